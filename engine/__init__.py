@@ -1,0 +1,1 @@
+"""HeartGraph: from hospital records to calibrated risks."""

@@ -1,0 +1,110 @@
+"""The canonical tables, which every source is read into and everything else is built from."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, get_args
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+Kind = Literal["context", "diagnosis", "lab", "medication", "procedure"]
+KINDS: tuple[Kind, ...] = get_args(Kind)
+"""The kinds of concept, which are also the graph's relations."""
+
+TIME = pa.timestamp("us")
+
+VISITS = pa.schema(
+    [
+        ("subject_id", pa.string()),  # ids are text, so that neither 64 bits nor leading zeros are lost
+        ("hadm_id", pa.string()),
+        ("admit_time", TIME),
+        ("discharge_time", TIME),  # null while the stay is in progress
+        ("died", pa.bool_()),  # the stay ended in death
+        ("death_time", TIME),  # null unless the stay ended in death and the source gives the time
+        ("age", pa.float32()),  # whole years at admission; 90 stands for 90 and over; null if unknown
+        ("emergency", pa.bool_()),  # an unplanned admission
+        ("sex", pa.string()),  # "F", "M" or null
+        ("admission_type", pa.string()),  # this and the next five: lower case, null if unknown
+        ("admission_source", pa.string()),
+        ("destination", pa.string()),
+        ("race", pa.string()),
+        ("insurance", pa.string()),
+        ("language", pa.string()),
+        ("source_split", pa.string()),  # "train", "tuning" or "held_out" where the source has its own split
+    ]
+)
+"""Sorted by patient, then admission. A patient's stays never overlap. A stay's row number is its `visit`."""
+
+CODES = pa.schema(
+    [
+        ("kind", pa.string()),
+        ("system", pa.string()),  # "ICD9", "ICD10", "drug", "item", "context", or another vocabulary's name
+        ("code", pa.string()),  # ICD without dots; a drug's cleaned name; a lab's item id; a context fact
+        ("unit", pa.string()),  # "" if none. One item in two units is two codes; letter case does not count.
+        ("name", pa.string()),  # never null, and never dependent on which patients are in the data
+    ]
+)
+"""Sorted by kind, system, code and lower-case unit. A code's row number is its `code_id`."""
+
+EVENTS = pa.schema(
+    [
+        ("visit", pa.int32()),
+        ("code_id", pa.int32()),
+        ("known_time", TIME),  # when the event became known, which may be after the discharge; never null
+        ("value", pa.float32()),  # a finite numeric result, or null
+        ("text", pa.string()),  # a lab result that is not a number, or a drug's dose and route; otherwise null
+        ("low", pa.float32()),  # the reference range, where the source has one
+        ("high", pa.float32()),
+        ("abnormal", pa.bool_()),  # never null
+    ]
+)
+"""Sorted by visit, code_id, known_time, value and text, in row groups small enough to fetch one patient quickly.
+
+A stay's own facts are events too, of kind and system "context". Known at admission: `age` (with a value), `sex:F`,
+`admission_type:…` and `admission_source:…`. Known at discharge: `stay_days` (with a value) and `destination:…`.
+"""
+
+
+@dataclass(frozen=True)
+class Finding:
+    """How often one rule for untidy records applied."""
+
+    table: str
+    issue: str
+    """What was found, such as "Discharge before admission"."""
+    rule: str
+    """What was done about it, as a sentence."""
+    rows: int
+    set_aside: bool
+    """Whether those rows are left out of the canonical tables."""
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """Where records came from, and what reading them found."""
+
+    source: str
+    """The layout's name, such as "MIMIC-IV"."""
+    synthetic: bool
+    fingerprints: dict[str, str]
+    """The SHA-256 of each file read, by its path within the data folder."""
+    findings: list[Finding]
+    absent_tables: list[str]
+    latest_time: str
+    """The latest admission, discharge or event time, in ISO form."""
+
+
+@dataclass(frozen=True)
+class Records:
+    """One data set in canonical form. Events stay on disk, because there may be hundreds of millions."""
+
+    visits: pd.DataFrame
+    codes: pd.DataFrame
+    events_file: Path
+    provenance: Provenance
+
+    def events(self, start: int, stop: int, columns: list[str] | None = None) -> pa.Table:
+        """The events of visits `start` up to, but not including, `stop`."""
+        within = [("visit", ">=", start), ("visit", "<", stop)]
+        return pq.read_table(self.events_file, columns=columns, filters=within)
