@@ -1,0 +1,1 @@
+"""Metrics, calibration and uncertainty: arrays in, small records and tables out."""

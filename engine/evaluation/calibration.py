@@ -1,0 +1,85 @@
+"""Maps from a model's logits to calibrated risks. Fit them on calibration patients and judge them on others."""
+
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+from pydantic import BaseModel, ConfigDict
+from scipy.special import expit
+
+from engine.evaluation.estimate import Floats
+from engine.evaluation.logistic import fit_line, fit_logistic
+from engine.evaluation.sample import as_labels
+
+Method = Literal["none", "temperature", "platt", "isotonic"]
+
+MIN_CALIBRATION_EVENTS = 20
+
+
+class Calibrator(BaseModel):
+    """A non-decreasing map from logits to risks. `reason` says why a fit fell back to `none`.
+
+    Isotonic maps interpolate between knots. The others are sigmoid(slope * logit + intercept); a temperature is
+    1 / slope.
+    """
+
+    model_config = ConfigDict(frozen=True)
+
+    method: Method = "none"
+    reason: str | None = None
+    slope: float = 1.0
+    intercept: float = 0.0
+    knot_logits: tuple[float, ...] = ()
+    knot_risks: tuple[float, ...] = ()
+
+    def risks(self, logits: ArrayLike) -> Floats:
+        """Calibrated risks, in the shape of `logits`."""
+        values = np.asarray(logits, dtype=float)
+        if self.method == "isotonic":
+            return np.asarray(np.interp(values, self.knot_logits, self.knot_risks))
+        return np.asarray(expit(self.slope * values + self.intercept))
+
+
+def fit_calibrator(logits: ArrayLike, labels: ArrayLike, method: Method = "platt") -> Calibrator:
+    """Fit `method` to one logit and one label a row, or fall back to `none` with the reason.
+
+    Temperature scaling cannot mend a wrong average risk. Isotonic regression overfits under about 1,000 rows.
+    """
+    if method == "none":
+        return Calibrator()
+    scores, outcomes = np.asarray(logits, dtype=float), as_labels(labels)
+    events, others = int(outcomes.sum()), int((~outcomes).sum())
+    if min(events, others) < MIN_CALIBRATION_EVENTS:
+        scarce = "events" if events <= others else "non-events"
+        return _uncalibrated(f"the calibration patients have fewer than {MIN_CALIBRATION_EVENTS} {scarce}")
+    if not np.isfinite(scores).all():
+        return _uncalibrated("some of the model's scores are not finite")
+    # Platt's softened outcomes keep every fit finite, and every risk off 0 and 1.
+    targets = np.where(outcomes, (events + 1) / (events + 2), 1 / (others + 2))
+    line = fit_line(scores, targets)
+    if line is None:
+        return _uncalibrated("the model gives every calibration patient the same score")
+    intercept, slope = line.coefficients
+    if slope <= 0:
+        return _uncalibrated("higher scores do not go with more events among the calibration patients")
+    if method == "platt":
+        return Calibrator(method=method, slope=slope, intercept=intercept)
+    return _temperature(scores, targets) if method == "temperature" else _isotonic(scores, targets)
+
+
+def _uncalibrated(cause: str) -> Calibrator:
+    return Calibrator(reason=f"Uncalibrated: {cause}.")
+
+
+def _temperature(logits: Floats, targets: Floats) -> Calibrator:
+    fit = fit_logistic(logits[:, None], targets)
+    if fit is None or fit.coefficients[0] <= 0:
+        return _uncalibrated("no positive temperature fits the calibration patients")
+    return Calibrator(method="temperature", slope=fit.coefficients[0])
+
+
+def _isotonic(logits: Floats, targets: Floats) -> Calibrator:
+    from sklearn.isotonic import IsotonicRegression
+
+    fit = IsotonicRegression().fit(logits, targets)
+    return Calibrator(method="isotonic", knot_logits=tuple(fit.X_thresholds_), knot_risks=tuple(fit.y_thresholds_))

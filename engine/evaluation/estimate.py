@@ -1,0 +1,54 @@
+"""A figure with its interval, and the rules for when there is too little data to give one."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+from pydantic import BaseModel, ConfigDict
+from scipy.special import ndtri
+
+Floats = NDArray[np.float64]
+Flags = NDArray[np.bool_]
+Indices = NDArray[np.intp]
+
+LEVEL = 0.95
+MIN_EVENTS = 10
+AMPLE_EVENTS = 100
+MIN_GROUP_PATIENTS = 11
+
+
+class Estimate(BaseModel):
+    """A value and its 95% interval, or no value and the `reason` why. A `caution` qualifies a value that is given."""
+
+    model_config = ConfigDict(frozen=True)
+
+    value: float | None = None
+    low: float | None = None
+    high: float | None = None
+    reason: str | None = None
+    caution: str | None = None
+
+
+def estimate_table(rows: list[tuple[Mapping[str, object], Estimate]], keys: list[str]) -> pd.DataFrame:
+    """One row an estimate: the `keys` columns that name it, then value, low, high (NaN if none), reason and caution."""
+    records = [{**names, **estimate.model_dump()} for names, estimate in rows]
+    table = pd.DataFrame(records, columns=[*keys, *Estimate.model_fields])
+    return table.astype({"value": float, "low": float, "high": float, "reason": "str", "caution": "str"})
+
+
+def wilson(events: ArrayLike, total: ArrayLike) -> tuple[Floats, Floats]:
+    """Wilson's 95% interval for a proportion of independent cases. `total` must be positive."""
+    hits, size = np.asarray(events, dtype=float), np.asarray(total, dtype=float)
+    z = ndtri((1 + LEVEL) / 2)
+    centre = (hits + z**2 / 2) / (size + z**2)
+    half = z * np.sqrt(hits * (size - hits) / size + z**2 / 4) / (size + z**2)
+    return np.clip(centre - half, 0, hits / size), np.clip(centre + half, hits / size, 1)
+
+
+def proportion(events: int, total: int) -> Estimate:
+    """A share of independent patients with Wilson's interval."""
+    if total < MIN_GROUP_PATIENTS:
+        return Estimate(reason=f"Not estimable: fewer than {MIN_GROUP_PATIENTS} patients.")
+    low, high = wilson(events, total)
+    return Estimate(value=events / total, low=float(low), high=float(high))

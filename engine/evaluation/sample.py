@@ -1,0 +1,131 @@
+"""Rows grouped by patient: whether they can support a figure, and intervals from resampling the patients.
+
+A resample is a vector of row weights (how often each row's patient was drawn), so a statistic sorts its data once
+and is then evaluated on a block of resamples at a time.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from engine.evaluation.estimate import AMPLE_EVENTS, LEVEL, MIN_EVENTS, MIN_GROUP_PATIENTS, Estimate, Flags, Floats
+
+Statistic = Callable[[Floats], Floats]
+"""Row weights [resamples, rows] to values [resamples] or [resamples, figures]."""
+
+SEED = 0
+FEWEST_RESAMPLES, MOST_RESAMPLES = 200, 1000
+_TOTAL_WEIGHTS = 10_000_000  # Large samples get fewer resamples, so that a page stays quick.
+_BLOCK_WEIGHTS = 500_000  # Bounds memory, and keeps a block in the processor's cache.
+
+
+class Patients:
+    """Whose each row is. The same ids give the same resamples, so intervals repeat and comparisons are paired."""
+
+    def __init__(self, patients: ArrayLike) -> None:
+        self.index, distinct = pd.factorize(np.asarray(patients), sort=True)
+        self.count = len(distinct)
+        self.rows = len(self.index)
+
+    def among(self, chosen: Flags) -> int:
+        """How many patients have a chosen row."""
+        return int(np.count_nonzero(np.bincount(self.index[chosen])))
+
+    def one_row_each(self) -> Flags:
+        """One row of every patient, drawn at random, for methods that need independent cases."""
+        order = np.random.default_rng(SEED).permutation(self.rows)
+        chosen = np.zeros(self.rows, dtype=bool)
+        chosen[order[np.unique(self.index[order], return_index=True)[1]]] = True
+        return chosen
+
+    def resample(self, *statistics: Statistic) -> list[Floats]:
+        """Each statistic on the rows as they are (first entry), then on every resample. NaN where it is undefined."""
+        generator = np.random.default_rng(SEED)
+        resamples = int(np.clip(_TOTAL_WEIGHTS // self.rows, FEWEST_RESAMPLES, MOST_RESAMPLES))
+        block = max(1, _BLOCK_WEIGHTS // self.rows)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            results = [[statistic(np.ones((1, self.rows)))] for statistic in statistics]
+            for start in range(0, resamples, block):
+                drawn = generator.integers(self.count, size=(min(block, resamples - start), self.count))
+                counts = np.array([np.bincount(draw, minlength=self.count) for draw in drawn], dtype=float)
+                weights = counts.take(self.index, axis=1)
+                for result, statistic in zip(results, statistics, strict=True):
+                    result.append(statistic(weights))
+        return [np.concatenate(result) for result in results]
+
+
+class Sample:
+    """Known outcomes and their patients. `reason` says why no figure can be given; `caution` qualifies those that can."""
+
+    def __init__(self, labels: ArrayLike, patients: ArrayLike) -> None:
+        self.labels = as_labels(labels)
+        self.patients = Patients(patients)
+        if self.labels.shape != (self.patients.rows,):
+            raise ValueError("There must be one label and one patient for each row.")
+        self.events = int(self.labels.sum())
+        self.reason: str | None = None
+        self.caution: str | None = None
+        # The commoner class goes first, so that the sentence about the rarer one is the one that stays.
+        for name, rows in sorted([("events", self.labels), ("non-events", ~self.labels)], key=lambda c: -c[1].sum()):
+            if rows.sum() < MIN_EVENTS:
+                self.reason = f"Not estimable: fewer than {MIN_EVENTS} {name}."
+            elif self.patients.among(rows) < MIN_EVENTS:
+                self.reason = f"Not estimable: the {name} come from fewer than {MIN_EVENTS} patients."
+            elif rows.sum() < AMPLE_EVENTS:
+                self.caution = f"Imprecise: only {rows.sum()} {name}, where at least {AMPLE_EVENTS} are advised."
+
+    @property
+    def suppression(self) -> str | None:
+        """Why these rows, as a subgroup, must show neither figures nor counts."""
+        if self.patients.count < MIN_GROUP_PATIENTS:
+            return f"Suppressed: fewer than {MIN_GROUP_PATIENTS} patients."
+        return f"Suppressed: fewer than {MIN_EVENTS} patients with the outcome, or without it." if self.reason else None
+
+    def risks(self, risks: ArrayLike) -> Floats:
+        """Check that these are probabilities (not logits), with the rows on the first axis."""
+        values = np.asarray(risks, dtype=float)
+        if len(values) != len(self.labels) or not ((values >= 0) & (values <= 1)).all():
+            raise ValueError("There must be a risk between 0 and 1 for each row.")
+        return values
+
+
+def shortfall(labels: ArrayLike, patients: ArrayLike) -> str | None:
+    """Why no figure can be estimated from these rows, if so: the sentence to show in place of an empty table."""
+    return Sample(labels, patients).reason
+
+
+def as_labels(labels: ArrayLike) -> Flags:
+    """Outcomes as booleans. An unknown outcome is refused: cast blindly, it would count as an event."""
+    values = np.asarray(labels)
+    flags = values.astype(bool)
+    if (values != flags).any():
+        raise ValueError("Labels must be 0 or 1. Leave out the rows whose outcome is unknown.")
+    return flags
+
+
+def weighted_mean(values: ArrayLike) -> Statistic:
+    """The mean of one value a row, or of each column."""
+    columns = np.asarray(values, dtype=float)
+    return lambda weights: np.asarray(((weights @ columns).T / weights.sum(axis=1)).T)
+
+
+def weighted_ratio(top: ArrayLike, bottom: ArrayLike) -> Statistic:
+    """The sum of `top` over the sum of `bottom`, by column if they have columns."""
+    above, below = np.asarray(top, dtype=float), np.asarray(bottom, dtype=float)
+    return lambda weights: (weights @ above) / (weights @ below)
+
+
+def interval(values: Floats, caution: str | None = None) -> Estimate:
+    """The percentile interval for one figure of `Patients.resample`."""
+    value, resampled = values[0], values[1:][np.isfinite(values[1:])]
+    if not np.isfinite(value) or len(resampled) < LEVEL * (len(values) - 1):
+        return Estimate(reason="Not estimable: too few rows bear on this figure.")
+    low, high = np.quantile(resampled, [(1 - LEVEL) / 2, (1 + LEVEL) / 2])
+    return Estimate(value=value, low=min(low, value), high=max(high, value), caution=caution)
+
+
+def band(values: Floats) -> Floats:
+    """Value, low and high [3, figures] for a curve from `Patients.resample`; NaN where a point is not estimable."""
+    return np.array([[point.value, point.low, point.high] for point in map(interval, values.T)], dtype=float).T

@@ -1,0 +1,80 @@
+"""The headline figures of a binary prediction, alone or against another model's, with intervals by patient."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from engine.evaluation.estimate import LEVEL, Estimate, Flags, Floats, Indices
+from engine.evaluation.logistic import fit_line, fit_logistic
+from engine.evaluation.metrics import Ordering, logits_of, row_losses
+from engine.evaluation.sample import Sample, Statistic, interval, weighted_mean
+
+PAIRED_METRICS = ("auroc", "auprc", "f1", "brier", "log_loss")
+METRICS = ("auroc", "auprc", "prevalence", "f1", "brier", "log_loss", "ece", "slope", "intercept", "observed_expected")
+PAPER_THRESHOLD = 0.5
+BINS = 10
+
+
+def summarise(
+    labels: ArrayLike, risks: ArrayLike, patients: ArrayLike, threshold: float | None = None
+) -> dict[str, Estimate]:
+    """Every one of `METRICS`. F1 flags risks at or above `threshold`: 0.5, as in the papers, if none is given."""
+    sample = Sample(labels, patients)
+    values, outcomes = sample.risks(risks), sample.labels
+    if sample.reason:
+        return dict.fromkeys(METRICS, Estimate(reason=sample.reason))
+    logits = logits_of(values)
+    fits = {
+        "slope": fit_line(logits, outcomes),
+        "intercept": fit_logistic(np.ones((len(logits), 1)), outcomes, offset=logits),
+    }
+    fitted = {name: fit.resampled() for name, fit in fits.items() if fit}
+    gaps = np.eye(BINS)[risk_bins(values)] * (outcomes - values)[:, None]
+    scores, means, *coefficients = sample.patients.resample(
+        _scores(outcomes, values, threshold), weighted_mean(np.column_stack([outcomes, values, gaps])), *fitted.values()
+    )
+    with np.errstate(divide="ignore"):
+        resampled = {"prevalence": means[:, 0], "observed_expected": means[:, 0] / means[:, 1]}
+    resampled |= dict(zip(PAIRED_METRICS, scores.T, strict=True))
+    resampled |= {name: columns[:, -1] for name, columns in zip(fitted, coefficients, strict=True)}
+    estimates = {name: interval(draws, sample.caution) for name, draws in resampled.items()}
+    estimates["ece"] = _calibration_error(means[:, 2:], sample.caution)
+    unfitted = Estimate(reason="Not estimable: the risks are all alike, or separate the outcomes completely.")
+    return {name: estimates.get(name, unfitted) for name in METRICS}
+
+
+def paired_differences(
+    labels: ArrayLike, risks: ArrayLike, reference_risks: ArrayLike, patients: ArrayLike, threshold: float | None = None
+) -> dict[str, Estimate]:
+    """`PAIRED_METRICS` of `risks` minus those of `reference_risks`, on the same rows and the same resamples."""
+    sample = Sample(labels, patients)
+    models = sample.risks(risks), sample.risks(reference_risks)
+    if sample.reason:
+        return dict.fromkeys(PAIRED_METRICS, Estimate(reason=sample.reason))
+    first, second = sample.patients.resample(*(_scores(sample.labels, model, threshold) for model in models))
+    return {name: interval(gap, sample.caution) for name, gap in zip(PAIRED_METRICS, (first - second).T, strict=True)}
+
+
+def risk_bins(risks: Floats, bins: int = BINS) -> Indices:
+    """Each row's bin, of about equal counts. Equal risks share a bin, so some bins may be empty."""
+    return np.searchsorted(np.quantile(risks, np.arange(1, bins) / bins), risks)
+
+
+def _scores(labels: Flags, risks: Floats, threshold: float | None) -> Statistic:
+    ordering = Ordering(labels, risks)
+    flagged = risks >= (PAPER_THRESHOLD if threshold is None else threshold)
+    columns = [labels & flagged, labels, flagged, (risks - labels) ** 2, row_losses(labels, logits_of(risks))]
+    means = weighted_mean(np.column_stack(columns))
+
+    def statistic(weights: Floats) -> Floats:
+        caught, events, flags, brier, loss = means(weights).T
+        return np.column_stack([ordering.areas(weights), 2 * caught / (events + flags), brier, loss])
+
+    return statistic
+
+
+def _calibration_error(gaps: Floats, caution: str | None) -> Estimate:
+    # Noise only ever adds to ECE, so a percentile interval would miss 0 even for perfect risks. The error in ECE is
+    # at most the summed error in the bins' gaps, and that can be resampled.
+    value = np.abs(gaps[0]).sum()
+    margin = np.quantile(np.abs(gaps[1:] - gaps[0]).sum(axis=1), LEVEL)
+    return Estimate(value=value, low=max(value - margin, 0), high=min(value + margin, 1), caution=caution)
