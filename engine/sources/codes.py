@@ -1,0 +1,142 @@
+"""Cleaning each distinct spelling of a code once, and naming it. A name depends on the code alone."""
+
+import re
+
+import pandas as pd
+
+from engine.errors import DataError
+from engine.schema import CODES, Finding
+from engine.sources.database import Database
+from engine.sources.layout import Dictionary, Feed, Rule
+
+_UNIT_WORDS = {
+    word.lower(): word
+    for word in "L dL mL uL µL fL mEq mOsm U IU mU mIU uIU K Hg mmHg pH FEU DDU EU GPL MPL kPa".split()  # noqa: SIM905
+}
+
+_MACROS = r"""
+    CREATE MACRO clean_code(system, code) AS
+        CASE WHEN system IN ('ICD9', 'ICD10') THEN nullif(upper(regexp_replace(code, '[.,\s\pZ]', '', 'g')), '')
+             WHEN system = 'drug' THEN tidy(replace(lower(code), '*nf*', ''))  -- a note that it is non-formulary
+             WHEN system = 'test' THEN lower(tidy(code))
+             ELSE regexp_replace(tidy(code), '^(\d+)[.,]0+$', '\1') END;
+    CREATE MACRO capitalised(x) AS upper(x[1]) || x[2:];
+    CREATE MACRO dotted(code, n) AS CASE WHEN length(code) > n THEN code[:n] || '.' || code[n + 1:] ELSE code END;
+    CREATE MACRO plain_name(kind, system, code) AS
+        CASE WHEN system = 'ICD9' AND kind = 'procedure' THEN 'ICD-9 procedure ' || dotted(code, 2)
+             WHEN system = 'ICD9' THEN 'ICD-9 ' || dotted(code, CASE WHEN code LIKE 'E%' THEN 4 ELSE 3 END)
+             WHEN system = 'ICD10' AND kind = 'procedure' THEN 'ICD-10 procedure ' || code
+             WHEN system = 'ICD10' THEN 'ICD-10 ' || dotted(code, 3)
+             WHEN system IN ('drug', 'test') THEN capitalised(code)
+             WHEN system = 'item' THEN 'Lab item ' || code
+             WHEN system = 'context' THEN
+                 CASE split_part(code, ':', 1)
+                      WHEN 'age' THEN 'Age'
+                      WHEN 'stay_days' THEN 'Length of stay'
+                      WHEN 'sex' THEN CASE code WHEN 'sex:F' THEN 'Female' ELSE 'Male' END
+                      WHEN 'admission_type' THEN 'Admission type: '
+                      WHEN 'admission_source' THEN 'Admitted from: '
+                      WHEN 'destination' THEN 'Discharged to: ' END
+                 || regexp_extract(code, '^(?:admission_type|admission_source|destination):(.*)', 1)
+             ELSE system || ' ' || code END;
+"""
+_INTRAVENOUS = r"(?i)^\s*(iv\b|ivp|i\.v|intravenous|pb\s*$)"
+
+_BLANK = Rule("Code or name is only spaces or NULL", "Set aside.", "clean IS NULL", True)
+_UNNAMED = Rule(
+    "Code absent from the dictionary",
+    "Kept, and named by its code.",
+    "clean IS NOT NULL AND title IS NULL AND system NOT IN ('drug', 'test')",
+)
+_TWO_UNITS = Rule(
+    "One item in two units",
+    "Kept as one code for each unit; letter case does not count.",
+    "(system, clean) IN (SELECT (system, clean) FROM cleaned WHERE kind = 'lab' AND clean_unit <> '' "
+    "GROUP BY system, clean HAVING count(DISTINCT clean_unit) > 1)",
+)
+
+
+def build_codes(
+    database: Database, feeds: list[Feed], dictionaries: list[Dictionary]
+) -> tuple[pd.DataFrame, list[Finding]]:
+    """The codes in `spellings`. Also leaves `code_ids`, which leads from each spelling to its code, in the database."""
+    database.run(_MACROS)
+    _load_titles(database, dictionaries)
+    units = [unit for (unit,) in database.run("SELECT DISTINCT unit FROM spellings")]
+    database.run(
+        """
+        CREATE TABLE cleaned AS
+        WITH units AS (SELECT unnest($units) AS unit, unnest($clean_units) AS clean_unit),
+        spelled AS (
+            SELECT *, CASE WHEN code NOT IN ('NULL', '\\N') THEN clean_code(system, code) END
+                      || CASE WHEN system = 'drug' AND regexp_matches(route, $intravenous)
+                              THEN ', intravenous' ELSE '' END AS clean
+            FROM spellings JOIN units USING (unit)
+        )
+        SELECT spelled.*, title FROM spelled LEFT JOIN titles USING (kind, system, clean)""",
+        {"units": units, "clean_units": [_clean_unit(unit) for unit in units], "intravenous": _INTRAVENOUS},
+    )
+    findings = []
+    for feed in feeds:
+        _check_icd(database, feed)
+        for rule in (_BLANK, _UNNAMED, _TWO_UNITS) if feed.kind == "lab" else (_BLANK, _UNNAMED):
+            query = f"SELECT coalesce(sum(rows), 0) FROM cleaned WHERE kind = ? AND {rule.condition}"
+            findings.append(rule.finding(feed.table.name, database.run(query, [feed.kind])[0][0]))
+    database.run("""
+        CREATE TABLE code_ids AS
+        SELECT *, (dense_rank() OVER (ORDER BY kind, system, clean, lower(clean_unit)) - 1)::INT AS code_id
+        FROM cleaned WHERE clean IS NOT NULL""")
+    codes = database.connection.sql("""
+        SELECT DISTINCT ON (code_id)
+               kind, system, clean AS code, clean_unit AS unit, coalesce(title, plain_name(kind, system, clean)) AS name
+        FROM code_ids ORDER BY code_id""").to_arrow_table()
+    return codes.cast(CODES).to_pandas(), findings
+
+
+def _clean_unit(unit: str) -> str:
+    """One spelling for every letter case of a unit, whichever of them the data happens to hold."""
+    unit = " ".join(unit.lower().split())
+    if unit in ("n/a", "na", "null", "\\n", "unk"):
+        return ""
+    return re.sub(r"[^\W\d]+", lambda word: _UNIT_WORDS.get(word[0], word[0]), unit)
+
+
+def _load_titles(database: Database, dictionaries: list[Dictionary]) -> None:
+    """Only the entries for codes in use, and for those codes with zeros restored, since dictionaries are large."""
+    database.run("""
+        CREATE TABLE titles (kind TEXT, system TEXT, clean TEXT, title TEXT);
+        CREATE TABLE wanted AS
+        SELECT DISTINCT kind, system, zeros || clean_code(system, code) AS clean
+        FROM spellings, unnest(['', '0', '00']) AS padding(zeros)""")
+    for dictionary in dictionaries:
+        with dictionary.table.reading():
+            database.run(f"""
+                INSERT INTO titles
+                WITH entries AS (
+                    SELECT '{dictionary.kind}' AS kind, {dictionary.system} AS system, {dictionary.code} AS code,
+                           {dictionary.name} AS title
+                    FROM {dictionary.rows or dictionary.table.rows} WHERE {dictionary.code} IS NOT NULL
+                )
+                SELECT kind, system, clean, min(tidy(title))
+                FROM (SELECT *, clean_code(system, code) AS clean FROM entries) SEMI JOIN wanted USING (kind, system, clean)
+                GROUP BY ALL""")
+
+
+def _check_icd(database: Database, feed: Feed) -> None:
+    """Refuse ICD codes that a spreadsheet has read as numbers, since 0389 and 389 are different diseases."""
+    icd = f"cleaned WHERE kind = '{feed.kind}' AND system IN ('ICD9', 'ICD10')"
+    digits = 2 if feed.kind == "procedure" else 3
+    misshapen = rf"""
+        regexp_matches(code, '\d[eE]\+\d')
+        OR system = 'ICD9' AND (regexp_full_match(clean, '\d\d?')
+                                OR length(regexp_extract(code, '^\s*(\d+)[.,]', 1)) NOT IN (0, {digits}))"""
+    known_only_with_zeros = """
+        title IS NULL AND EXISTS (FROM titles WHERE titles.kind = cleaned.kind AND titles.system = cleaned.system
+                                                AND titles.clean IN ('0' || cleaned.clean, '00' || cleaned.clean))"""
+    if database.count(f"{icd} AND ({misshapen})") or (
+        database.count(f"{icd} AND {known_only_with_zeros}") and not database.count(f"{icd} AND clean LIKE '0%'")
+    ):
+        raise DataError(
+            f"The ICD code column of {feed.table.file} has been saved as numbers, so leading zeros are lost and "
+            "0389 cannot be told from 389. Export it again as text, without passing through a spreadsheet."
+        )

@@ -1,0 +1,66 @@
+"""A private, offline DuckDB database with bounded memory, which leaves nothing behind."""
+
+import glob
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from engine.errors import DataError
+from engine.sources.values import DateOrder, literal, macros
+
+_MEGABYTES_PER_THREAD = 600
+_MAX_THREADS = 8
+
+
+@dataclass(frozen=True)
+class Database:
+    connection: duckdb.DuckDBPyConnection
+    scratch: Path
+
+    def run(self, sql: str, parameters: object = None) -> list[tuple[Any, ...]]:
+        return self.connection.execute(sql, parameters).fetchall()
+
+    def parquet(self, name: str) -> str:
+        """A scratch file in a FROM clause."""
+        return f"read_parquet({file_list([self.scratch / name])})"
+
+    def count(self, rows: str) -> int:
+        """The number of rows in `FROM rows`."""
+        return int(self.run(f"SELECT count(*) FROM {rows}")[0][0])
+
+
+def file_list(files: list[Path]) -> str:
+    """Files as a reader's arguments, such that no character in a path is taken as a pattern or a column."""
+    return f"[{', '.join(literal(glob.escape(str(path.absolute()))) for path in files)}], hive_partitioning = false"
+
+
+@contextmanager
+def open_database(parent: Path | None, date_order: DateOrder | None) -> Iterator[Database]:
+    with tempfile.TemporaryDirectory(prefix=".reading-", dir=parent) as scratch:
+        settings: dict[str, str | bool | int | float | list[str]] = {
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "temp_directory": str(Path(scratch) / "spill"),
+            "preserve_insertion_order": False,
+        }
+        with duckdb.connect(config=settings) as sql:
+            threads = min(sql.execute("SELECT current_setting('threads')").fetchall()[0][0], _MAX_THREADS)
+            sql.execute(f"""
+                SET threads = {threads};
+                SET memory_limit = '{max(threads, 2) * _MEGABYTES_PER_THREAD}MB';
+                SET enable_progress_bar = false;
+                SET TimeZone = 'UTC';
+                {macros(date_order)}""")
+            try:
+                yield Database(sql, Path(scratch))
+            except (duckdb.OutOfMemoryException, MemoryError):
+                raise DataError("Memory ran out while reading the records. Close other programs and retry.") from None
+            except (duckdb.IOException, OSError) as error:
+                raise DataError(
+                    f"A file could not be read or written ({error}). Check its permissions and the free disk space."
+                ) from None

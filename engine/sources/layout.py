@@ -1,0 +1,116 @@
+"""What a source must declare. Everything after that (cleaning, counting, sorting) is shared."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from engine.schema import Finding, Kind
+from engine.sources.database import Database
+from engine.sources.table import Table
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A kind of untidy row, found by an SQL condition, and what is done about it."""
+
+    issue: str
+    rule: str
+    condition: str
+    set_aside: bool = False
+
+    def finding(self, table: str, rows: int) -> Finding:
+        return Finding(table, self.issue, self.rule, rows, self.set_aside)
+
+
+@dataclass(frozen=True)
+class Stays:
+    """The stays of a source, as SQL expressions over `rows`."""
+
+    table: Table
+    rows: str
+    subject_id: str
+    hadm_id: str
+    admit_time: str
+    admit_dated: str
+    """Whether the admission is only a date."""
+    discharge_time: str
+    died: str = "NULL"
+    """Where null, a death time or the destination decides."""
+    death_time: str = "NULL"
+    age: str = "NULL"
+    sex: str = "NULL"
+    admission_type: str = "NULL"
+    admission_source: str = "NULL"
+    destination: str = "NULL"
+    race: str = "NULL"
+    insurance: str = "NULL"
+    language: str = "NULL"
+    source_split: str = "NULL"
+    rules: tuple[Rule, ...] = ()
+    """The source's own rules, as conditions over `rows`."""
+
+
+@dataclass(frozen=True)
+class Feed:
+    """One kind of event in one table, as SQL expressions over `rows`. Codes are given as the source spells them."""
+
+    kind: Kind
+    table: Table
+    subject_id: str
+    hadm_id: str
+    system: str
+    code: str
+    time: str = "NULL"
+    dated: str = "false"
+    """Whether the time is only a date."""
+    stored: str = "NULL"
+    """When a result was stored, where the source says."""
+    unit: str = "NULL"
+    route: str = "NULL"
+    value: str = "NULL"
+    decimal_mark: str = "NULL"
+    text: str = "NULL"
+    low: str = "NULL"
+    high: str = "NULL"
+    flag: str = "NULL"
+    """Text such as "abnormal" or "H"."""
+    clauses: str = ""
+    """Joins and conditions that follow the table in the FROM clause."""
+    rules: tuple[Rule, ...] = ()
+    """The source's own rules, as conditions over the table."""
+
+
+@dataclass(frozen=True)
+class Dictionary:
+    """The names of one kind of code, as SQL expressions over a table."""
+
+    kind: Kind
+    table: Table
+    system: str
+    code: str
+    name: str
+    rows: str = ""
+    """Where to read them from, if the table is already loaded."""
+
+
+@dataclass(frozen=True)
+class Extract:
+    source: str
+    stays: Stays
+    feeds: list[Feed]
+    dictionaries: list[Dictionary] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Tables are given by name, each with a column that it must have. The first required one identifies the layout."""
+
+    name: str
+    required: dict[str, str]
+    optional: dict[str, str]
+    extract: Callable[[Database, dict[str, Table]], Extract]
+
+
+def dose(amount: str, unit: str, route: str) -> str:
+    """A drug's text, such as "40 mg IV"."""
+    return f"concat_ws(' ', {amount}, {unit}, {route})"

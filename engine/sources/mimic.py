@@ -1,0 +1,153 @@
+"""MIMIC-III and MIMIC-IV, which have the same tables and differ in a few columns."""
+
+from engine.schema import Kind
+from engine.sources.database import Database
+from engine.sources.layout import Dictionary, Extract, Feed, Layout, Rule, Stays, dose
+from engine.sources.table import Table
+
+_BILLING: dict[Kind, tuple[str, str]] = {
+    "diagnosis": ("diagnoses_icd", "d_icd_diagnoses"),
+    "procedure": ("procedures_icd", "d_icd_procedures"),
+}
+
+
+def _extract(database: Database, tables: dict[str, Table]) -> Extract:
+    feeds, dictionaries = [], []
+    for kind, (events, titles) in _BILLING.items():
+        if table := tables.get(events):
+            table.require("hadm_id")
+            feeds.append(Feed(kind, table, table.id("subject_id"), table.id("hadm_id"), *_icd(table)))
+        if table := tables.get(titles):
+            dictionaries.append(Dictionary(kind, table, *_icd(table), name=table.text("long_title")))
+    if table := tables.get("prescriptions"):
+        feeds.append(_prescriptions(table))
+    if table := tables.get("labevents"):
+        feeds.append(_labs(table))
+    if table := tables.get("d_labitems"):
+        dictionaries.append(_lab_names(table))
+    source = "MIMIC-III" if tables["patients"].has("dob") else "MIMIC-IV"
+    return Extract(source, _stays(tables["admissions"], tables["patients"]), feeds, dictionaries)
+
+
+def _stays(admissions: Table, patients: Table) -> Stays:
+    admissions.require("hadm_id", "admittime", "dischtime")
+    if not admissions.has("deathtime"):
+        admissions.require("hospital_expire_flag")
+    admitted = admissions.time("admittime")
+    if patients.has("dob"):
+        born, age = patients.time("dob"), f"whole_years(people.born, {admitted})"
+    else:
+        patients.require("anchor_age", "anchor_year")
+        born = f"{patients.number('anchor_year')} - {patients.number('anchor_age')}"
+        age = f"year({admitted}) - people.born"
+    patients.load(
+        "people",
+        f"""{patients.id("subject_id")} AS person, count(*) AS copies,
+            agreed({born}) AS born, agreed({patients.text("gender")}) AS sex""",
+        "GROUP BY ALL",
+    )
+    return Stays(
+        admissions,
+        rows=f"{admissions.rows} LEFT JOIN people ON people.person = {admissions.id('subject_id')}",
+        subject_id=admissions.id("subject_id"),
+        hadm_id=admissions.id("hadm_id"),
+        admit_time=admitted,
+        admit_dated=admissions.dated("admittime"),
+        discharge_time=admissions.end("dischtime"),
+        died=admissions.flag("hospital_expire_flag"),
+        death_time=admissions.end("deathtime"),
+        age=age,
+        sex="people.sex",
+        admission_type=admissions.text("admission_type"),
+        admission_source=admissions.text("admission_location"),
+        destination=admissions.text("discharge_location"),
+        race=admissions.text(admissions.either("race", "ethnicity")),
+        insurance=admissions.text("insurance"),
+        language=admissions.text("language"),
+        rules=(
+            Rule("Patient listed more than once", "A birth date or sex that differs is unknown.", "people.copies > 1"),
+        ),
+    )
+
+
+def _icd(table: Table) -> tuple[str, str]:
+    """The code system and the code."""
+    if table.has("icd9_code"):
+        return "'ICD9'", table.code("icd9_code")
+    table.require("icd_code", "icd_version")
+    return table.icd_system("icd_version"), table.code("icd_code")
+
+
+def _prescriptions(table: Table) -> Feed:
+    start = table.either("starttime", "startdate")
+    table.require("hadm_id", "drug", start)
+    return Feed(
+        "medication",
+        table,
+        table.id("subject_id"),
+        table.id("hadm_id"),
+        system="'drug'",
+        code=table.text("drug"),
+        time=table.time(start),
+        dated="true" if start == "startdate" else table.dated(start),
+        route=table.text("route"),
+        text=dose(table.text("dose_val_rx"), table.text("dose_unit_rx"), table.text("route")),
+        rules=(
+            Rule(
+                "Carrier fluid or bag (drug type BASE)",
+                "Set aside; the drug it carries has its own row.",
+                f"{table.raw('drug_type')} ILIKE '%base%'",
+                set_aside=True,
+            ),
+            Rule(
+                "NDC is 0",
+                "Kept; drugs are known by name, not by NDC.",
+                f"try_cast({table.raw('ndc')} AS DOUBLE) = 0",
+            ),
+        ),
+    )
+
+
+def _labs(table: Table) -> Feed:
+    number = table.either("valuenum", "value")
+    table.require("itemid", "charttime", number)
+    return Feed(
+        "lab",
+        table,
+        table.id("subject_id"),
+        table.id("hadm_id"),
+        system="'item'",
+        code=table.text("itemid"),
+        time=table.time("charttime"),
+        dated=table.dated("charttime"),
+        stored=table.end("storetime"),
+        unit=table.text("valueuom"),
+        value=table.result(number),
+        decimal_mark=table.decimal_mark(number),
+        text=f"coalesce({table.text('value')}, {table.text(number)})",
+        low=table.number("ref_range_lower"),
+        high=table.number("ref_range_upper"),
+        flag=table.raw("flag"),
+    )
+
+
+def _lab_names(table: Table) -> Dictionary:
+    table.require("label")
+    fluid = f"replace(lower(tidy({table.text('fluid')})), ' (csf)', '')"
+    name = f"tidy({table.text('label')}) || coalesce(' (' || nullif({fluid}, 'blood') || ')', '')"
+    return Dictionary("lab", table, "'item'", table.text("itemid"), name)
+
+
+MIMIC = Layout(
+    "MIMIC",
+    required={"admissions": "subject_id", "patients": "subject_id", "diagnoses_icd": "subject_id"},
+    optional={
+        "procedures_icd": "subject_id",
+        "prescriptions": "subject_id",
+        "labevents": "subject_id",
+        "d_icd_diagnoses": "long_title",
+        "d_icd_procedures": "long_title",
+        "d_labitems": "itemid",
+    },
+    extract=_extract,
+)

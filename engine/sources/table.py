@@ -1,0 +1,216 @@
+"""One source table, in CSV, gzip or Parquet files, with its columns as typed SQL expressions."""
+
+import csv
+import gzip
+import re
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import groupby
+from pathlib import Path
+
+import duckdb
+
+from engine.errors import DataError
+from engine.limits import MAX_LINE_BYTES
+from engine.sources.database import Database, file_list
+from engine.sources.values import REFUSAL, literal
+
+_HEADER_SEARCH_LINES = 30
+_CUT_SHORT = "is damaged or was cut short. Download or copy it again."
+_NOT_UTF8 = "is not UTF-8 text. Save it again as CSV UTF-8."
+
+
+@dataclass(frozen=True)
+class _Shape:
+    """How a file is laid out. Shards of one shape are read together."""
+
+    columns: tuple[tuple[str, str], ...]
+    """Each column's name and type."""
+    delimiter: str = ""
+    """Empty for Parquet."""
+    title_lines: int = 0
+    compression: str = "none"
+
+
+class Table:
+    """CSV columns are all read as text and converted here, so that no type is ever guessed from a sample."""
+
+    def __init__(self, database: Database, name: str, files: list[Path], key: str) -> None:
+        """`key` is a column that the table must have, by which its header is found."""
+        self.name = name
+        self.file = files[0].name if len(files) == 1 else f"{files[0].name} (or another file of the {name} table)"
+        self._database = database
+        with self.reading():
+            shapes = [(self._shape(path, key), path) for path in files]
+        self._decimal_comma = shapes[0][0].delimiter == ";"
+        self.rows = f'"source {name}"'
+        """The table in a FROM clause."""
+        scans = [_scan(shape, [path for _, path in group]) for shape, group in groupby(shapes, lambda pair: pair[0])]
+        with self.reading():
+            database.run(f"CREATE VIEW {self.rows} AS {' UNION ALL BY NAME '.join(scans)}")
+            self._types = {row[0]: row[1] for row in database.run(f"DESCRIBE {self.rows}")}
+        self._shared = set.intersection(*({column for column, _ in shape.columns} for shape, _ in shapes))
+        self.require(key)
+
+    def has(self, column: str) -> bool:
+        return column in self._types
+
+    def require(self, *columns: str) -> None:
+        if missing := [column for column in columns if column not in self._shared]:
+            raise DataError(f"{self.file} has no column named {' or '.join(missing)}. Export it with that column.")
+
+    def either(self, *columns: str) -> str:
+        """The first of a column's possible names that this table uses."""
+        return next(filter(self.has, columns), columns[0])
+
+    def place(self, column: str) -> str:
+        return literal(f"Column {column} of {self.file}")
+
+    def raw(self, column: str) -> str:
+        """Like every expression below, null if the table lacks the column."""
+        return f'{self.rows}."{column}"::VARCHAR' if self.has(column) else "NULL::VARCHAR"
+
+    def text(self, column: str) -> str:
+        return f"bounded({self.raw(column)}, {self.place(column)})"
+
+    def code(self, column: str) -> str:
+        """Text whose leading zeros matter."""
+        if self._is_number(column):
+            cause = literal("is stored as numbers, which lose a code's leading zeros. Export it again as text.")
+            return f"CASE WHEN {self.raw(column)} IS NOT NULL THEN refuse({self.place(column)}, {cause}) END::VARCHAR"
+        return self.text(column)
+
+    def id(self, column: str) -> str:
+        if self._types.get(column, "").endswith(("INT", "INTEGER")):
+            return self.raw(column)
+        if exact_bits := {"FLOAT": 24, "DOUBLE": 53}.get(self._types.get(column, "")):
+            cause = literal("holds ids as floating-point numbers too large to be exact. Export it again as text.")
+            number = self.number(column)
+            return f"""CASE WHEN abs({number}) >= {2**exact_bits} THEN refuse({self.place(column)}, {cause})
+                            ELSE to_id({number}::VARCHAR, {self.place(column)}) END"""
+        return f"to_id({self.raw(column)}, {self.place(column)})"
+
+    def time(self, column: str) -> str:
+        if self._types.get(column, "").startswith(("TIMESTAMP", "DATE")):
+            time = f'{self.rows}."{column}"::TIMESTAMP'
+            return f"coalesce(plausible_time({time}), to_time({time}::VARCHAR, {self.place(column)}))"
+        return f"to_time({self.raw(column)}, {self.place(column)})" if self.has(column) else "NULL::TIMESTAMP"
+
+    def dated(self, column: str) -> str:
+        """Whether a time is only a date."""
+        if self._types.get(column, "").startswith("TIMESTAMP"):
+            return "false"
+        return f"NOT contains({self.raw(column)}, ':')"
+
+    def end(self, column: str) -> str:
+        """A time, or the end of the day if it is only a date."""
+        return f"CASE WHEN {self.dated(column)} THEN day_end({self.time(column)}) ELSE {self.time(column)} END"
+
+    def result(self, column: str) -> str:
+        """A number, or null for text such as "<0.01"."""
+        if self._is_number(column):
+            return f"""nullif({self.rows}."{column}"::DOUBLE, 'nan'::DOUBLE)"""
+        if not self.has(column):
+            return "NULL::DOUBLE"
+        return f"to_number({self.raw(column)}, {self._decimal_comma}, {self.place(column)})"
+
+    def number(self, column: str) -> str:
+        """A number, in a column that may hold nothing else."""
+        cause = literal("has a value that is not a number. Correct it or leave it empty.")
+        refusal = f"CASE WHEN NOT is_blank({self.raw(column)}) THEN refuse({self.place(column)}, {cause}) END"
+        return f"coalesce({self.result(column)}, {refusal})"
+
+    def decimal_mark(self, column: str) -> str:
+        """Which decimal mark a number seems to have, where the file could use either."""
+        if not self._decimal_comma:
+            return "NULL::VARCHAR"
+        return rf"nullif(regexp_extract({self.raw(column)}, '^\s*[-+]?\d+([.,])\d+\s*$', 1), '')"
+
+    def flag(self, column: str) -> str:
+        return f"to_flag({self.raw(column)}, {self.place(column)})"
+
+    def icd_system(self, column: str) -> str:
+        return f"icd_system({self.raw(column)}, {self.place(column)})"
+
+    def load(self, name: str, columns: str, clauses: str = "") -> None:
+        """Scan the table once, into a database table."""
+        with self.reading():
+            self._database.run(f"CREATE TABLE {name} AS SELECT {columns} FROM {self.rows} {clauses}")
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Reword errors for the user. DuckDB's own quote the row, which is a patient's."""
+        try:
+            yield
+        except UnicodeDecodeError:
+            raise DataError(f"{self.file} {_NOT_UTF8}") from None
+        except (EOFError, gzip.BadGzipFile, zlib.error):
+            raise DataError(f"{self.file} {_CUT_SHORT}") from None
+        except (duckdb.OutOfMemoryException, duckdb.InterruptException, duckdb.BinderException, duckdb.ParserException):
+            raise
+        except duckdb.Error as error:
+            if re.search("Could not write|Permission denied", str(error).partition("\n")[0]):
+                raise
+            raise DataError(self._explain(str(error))) from None
+
+    def _explain(self, message: str) -> str:
+        if refusal := re.match(f"[A-Za-z ]+: {REFUSAL}(.*)", message):
+            return refusal[1]
+        if "Invalid unicode" in message:
+            return f"{self.file} {_NOT_UTF8}"
+        if "Maximum line size" in message:
+            return (
+                f"{self.file} has a line longer than the limit of {MAX_LINE_BYTES:,} bytes. "
+                "Look for an unclosed quotation mark."
+            )
+        if line := re.search(r"CSV Error on Line: (\d+)", message):
+            return (
+                f"Line {line[1]} of {self.file} does not have the header's columns. Look there for a stray "
+                "separator or quotation mark; if it is the last line, the file may have been cut short."
+            )
+        return f"{self.file} {_CUT_SHORT}"
+
+    def _is_number(self, column: str) -> bool:
+        return bool(re.fullmatch(r"\w*INT(EGER)?|FLOAT|DOUBLE|DECIMAL.*", self._types.get(column, "")))
+
+    def _shape(self, path: Path, key: str) -> _Shape:
+        if path.suffix.lower() == ".parquet":
+            described = self._database.run(f"DESCRIBE FROM read_parquet({file_list([path])})")
+            return _Shape(
+                tuple(zip(_names(path, [row[0] for row in described]), (row[1] for row in described), strict=True))
+            )
+        zipped = path.suffix.lower() == ".gz"
+        with (gzip.open if zipped else open)(path, "rt", encoding="utf-8-sig") as file:
+            for number in range(_HEADER_SEARCH_LINES):
+                line = file.readline(csv.field_size_limit())
+                for delimiter in ",;\t|":
+                    cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+                    if len(cells) > 1 and key in map(_name, cells):
+                        columns = tuple((name, "VARCHAR") for name in _names(path, cells))
+                        return _Shape(columns, delimiter, number, "gzip" if zipped else "none")
+        raise DataError(f"{path.name} has no header row with a column named {key}. Export it with that column.")
+
+
+def _name(header: str) -> str:
+    return re.sub(r"\W+", "_", header.lower()).strip("_")
+
+
+def _names(path: Path, headers: list[str]) -> list[str]:
+    names = [_name(header) or f"unnamed_{position}" for position, header in enumerate(headers)]
+    if len(set(names)) < len(names):
+        repeated = next(name for name in names if names.count(name) > 1)
+        raise DataError(f"{path.name} has two columns named {repeated}. Remove or rename one.")
+    return names
+
+
+def _scan(shape: _Shape, files: list[Path]) -> str:
+    if not shape.delimiter:
+        names = ", ".join(f'"{name}"' for name, _ in shape.columns)
+        return f"SELECT * FROM read_parquet({file_list(files)}) AS file({names})"
+    return f"""
+        SELECT * FROM read_csv(
+            {file_list(files)}, auto_detect = false, columns = {dict(shape.columns)}, header = true,
+            skip = {shape.title_lines}, delim = {literal(shape.delimiter)}, quote = '"', escape = '"',
+            compression = '{shape.compression}', max_line_size = {MAX_LINE_BYTES})"""
