@@ -47,6 +47,9 @@ def open_database(parent: Path | None, date_order: DateOrder | None) -> Iterator
             "autoload_known_extensions": False,
             "temp_directory": str(Path(scratch) / "spill"),
             "preserve_insertion_order": False,
+            # DuckDB cannot size a gzip file, and would hold it in memory to join it: our joins put the large side
+            # first. Sharing subexpressions would run the slow ways of reading a value on clean values too.
+            "disabled_optimizers": "join_order,build_side_probe_side,common_subexpressions",
         }
         with duckdb.connect(config=settings) as sql:
             threads = min(sql.execute("SELECT current_setting('threads')").fetchall()[0][0], _MAX_THREADS)

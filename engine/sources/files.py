@@ -2,10 +2,8 @@
 
 import hashlib
 import re
-from collections.abc import Iterable
+from collections.abc import Collection
 from pathlib import Path
-
-from engine.errors import DataError
 
 _SUFFIX = re.compile(r"\.(parquet|(csv|tsv)(\.gz)?)$", re.IGNORECASE)
 _SHARD_NUMBER = re.compile(r"[-_.]?\d+$")
@@ -24,27 +22,18 @@ def data_files(folder: Path) -> list[Path]:
     return found
 
 
-def find_tables(folder: Path, files: list[Path], names: Iterable[str]) -> dict[str, list[Path]]:
-    """The files of each named table that is present: `labs.csv`, or shards such as `labs-01.csv` or `labs/a.csv`."""
-    names = set(names)
+def find_tables(folder: Path, files: list[Path], names: Collection[str]) -> dict[str, list[list[Path]]]:
+    """Each copy of each named table. A copy is one file, `labs.csv`, or shards such as `labs-01.csv` or `labs/a.csv`."""
     copies: dict[str, dict[tuple[Path, str], list[Path]]] = {}
     for path in files:
-        stem = _SUFFIX.sub("", path.name).lower()
-        numbered = _SHARD_NUMBER.sub("", stem)
-        parents = [(_SUFFIX.sub("", up.name).lower(), folder / up) for up in path.relative_to(folder).parents]
-        for name, place in [(stem, path), (numbered, path.parent), *parents]:
-            if name in names:
-                form = path.name[len(stem) :].lower()
-                copies.setdefault(name, {}).setdefault((place, form), []).append(path)
+        stem = _SUFFIX.sub("", path.name)
+        form = path.name.removeprefix(stem).lower()
+        parents = [(_SUFFIX.sub("", up.name), folder / up) for up in path.relative_to(folder).parents]
+        for name, place in [(stem, path), (_SHARD_NUMBER.sub("", stem), path.parent), *parents]:
+            if name.lower() in names:
+                copies.setdefault(name.lower(), {}).setdefault((place, form), []).append(path)
                 break
-    for name, places in copies.items():
-        if len(places) > 1:
-            first, second, *_ = (paths[0].relative_to(folder).as_posix() for paths in places.values())
-            raise DataError(
-                f"The {name} table is in {folder} twice, as {first} and {second}. "
-                "Move one away, or give the folder of a single data set."
-            )
-    return {name: paths for name, places in copies.items() for paths in places.values()}
+    return {name: list(places.values()) for name, places in copies.items()}
 
 
 def sha256(path: Path) -> str:

@@ -36,6 +36,8 @@ class Stays:
     died: str = "NULL"
     """Where null, a death time or the destination decides."""
     death_time: str = "NULL"
+    patient_death: str = "NULL"
+    """When the patient died, in hospital or not, where the source does not tie deaths to stays. Midnight is a date."""
     age: str = "NULL"
     sex: str = "NULL"
     admission_type: str = "NULL"
@@ -103,12 +105,18 @@ class Extract:
 
 @dataclass(frozen=True)
 class Layout:
-    """Tables are given by name, each with a column that it must have. The first required one identifies the layout."""
+    """Tables are given by name, each with a column that it must have."""
 
     name: str
     required: dict[str, str]
     optional: dict[str, str]
     extract: Callable[[Database, dict[str, Table]], Extract]
+    unusual: dict[str, str] = field(default_factory=dict)
+    """Tables that are read if present, but whose absence is not worth reporting."""
+
+    @property
+    def tables(self) -> dict[str, str]:
+        return self.required | self.optional | self.unusual
 
 
 def dose(amount: str, unit: str, route: str) -> str:

@@ -1,31 +1,35 @@
 """From a data folder to canonical records."""
 
 import json
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 from engine.errors import DataError
-from engine.schema import Provenance, Records
+from engine.schema import Finding, Provenance, Records
+from engine.sources.clinic import CLINIC
 from engine.sources.codes import build_codes
 from engine.sources.database import open_database
 from engine.sources.events import stage_context, write_events
 from engine.sources.files import data_files, find_tables, sha256
 from engine.sources.layout import Layout
+from engine.sources.meds import MEDS
 from engine.sources.mimic import MIMIC
+from engine.sources.omop import OMOP
 from engine.sources.staging import prepare_staging, stage
 from engine.sources.stays import clean_stays
 from engine.sources.table import Table
 from engine.sources.values import DateOrder
 
-LAYOUTS = (MIMIC,)
+LAYOUTS = (MIMIC, OMOP, CLINIC, MEDS)
 
 
 def read_records(data: Path, events_file: Path, date_order: DateOrder | None = None) -> Records:
     """Read a folder in any supported layout. Scratch files go beside `events_file`, which appears only when whole."""
     layout, files = _recognise(data)
-    keys = layout.required | layout.optional
     with open_database(events_file.parent, date_order) as database, ThreadPoolExecutor(1) as background:
-        tables = {name: Table(database, name, paths, keys[name]) for name, paths in files.items()}
+        tables = {name: Table(database, name, paths, layout.tables[name]) for name, paths in files.items()}
         extract = layout.extract(database, tables)
         visits, findings = clean_stays(database, extract.stays)
         hashing = background.submit(_fingerprints, data, files)
@@ -44,7 +48,7 @@ def read_records(data: Path, events_file: Path, date_order: DateOrder | None = N
         source=extract.source,
         synthetic=_is_synthetic(data, fingerprints),
         fingerprints=fingerprints,
-        findings=sorted(findings, key=lambda finding: list(keys).index(finding.table)),
+        findings=_combined(findings, list(layout.tables)),
         absent_tables=[name for name in layout.optional if name not in files],
         latest_time=max(written.latest_time, visits["admit_time"].max()).isoformat(),
     )
@@ -71,21 +75,37 @@ def _recognise(data: Path) -> tuple[Layout, dict[str, list[Path]]]:
         raise DataError(
             f"{error.filename} cannot be opened as a folder ({error.strerror}). Give the folder that holds the tables."
         ) from None
-    present = [(layout, find_tables(data, files, layout.required | layout.optional)) for layout in LAYOUTS]
-    complete = [(layout, found) for layout, found in present if layout.required.keys() <= found.keys()]
-    if len(complete) > 1:
-        names = " and ".join(layout.name for layout, _ in complete)
-        raise DataError(f"{data} holds both {names} tables. Give the folder of a single data set.")
-    if complete:
-        return complete[0]
-    layout, found = max(present, key=lambda pair: len(pair[1]))
-    if found:
-        missing = " or ".join(name for name in layout.required if name not in found)
+    found = {layout.name: find_tables(data, files, layout.tables) for layout in LAYOUTS}
+    layout = max(LAYOUTS, key=lambda layout: len(layout.required.keys() & found[layout.name].keys()))
+    tables = found[layout.name]
+    missing = [name for name in layout.required if name not in tables]
+    if len(missing) == len(layout.required):
+        expected = "; ".join(f"{', '.join(layout.required)} ({layout.name})" for layout in LAYOUTS)
+        raise DataError(f"{data} holds no known tables. It needs, as .csv, .csv.gz or .parquet files: {expected}.")
+    if missing:
         raise DataError(
-            f"{data} looks like {layout.name} data but has no {missing} table. Add it as .csv, .csv.gz or .parquet."
+            f"{data} looks like {layout.name} data but has no {' or '.join(missing)} table. "
+            "Add it as .csv, .csv.gz or .parquet."
         )
-    expected = "; ".join(f"{layout.name}: {', '.join(layout.required)}" for layout in LAYOUTS)
-    raise DataError(f"{data} holds no known tables. It needs these as .csv, .csv.gz or .parquet files. {expected}.")
+    for other in LAYOUTS:  # any folder may be called "data", so that alone does not make a second data set
+        if other not in (layout, MEDS) and other.required.keys() <= found[other.name].keys():
+            raise DataError(f"{data} holds both {layout.name} and {other.name} tables. Give the folder of just one.")
+    for name, copies in tables.items():
+        if len(copies) > 1:
+            first, second, *_ = (shards[0].relative_to(data).as_posix() for shards in copies)
+            raise DataError(
+                f"The {name} table is in {data} twice, as {first} and {second}. "
+                "Move one away, or give the folder of a single data set."
+            )
+    return layout, {name: copies[0] for name, copies in tables.items()}
+
+
+def _combined(findings: list[Finding], tables: list[str]) -> list[Finding]:
+    """By table, with each rule once: in MEDS, one table feeds every kind of event."""
+    rows: Counter[Finding] = Counter()
+    for finding in sorted(findings, key=lambda finding: tables.index(finding.table)):
+        rows[replace(finding, rows=0)] += finding.rows
+    return [replace(finding, rows=int(count)) for finding, count in rows.items()]
 
 
 def _is_synthetic(data: Path, fingerprints: dict[str, str]) -> bool:

@@ -82,17 +82,29 @@ def _load(database: Database, stays: Stays) -> None:
                    {stays.admit_time} AS admit_time, {stays.admit_dated} AS admit_dated,
                    {stays.discharge_time} AS discharge_time,
                    ({stays.died})::BOOLEAN AS died, ({stays.death_time})::TIMESTAMP AS death_time,
+                   ({stays.patient_death})::TIMESTAMP AS patient_death,
                    floor(({stays.age})::DOUBLE) AS age, lower(tidy({stays.sex}::VARCHAR)) AS sex,
                    {stays.source_split}::VARCHAR AS source_split, {categories} {own}
             FROM {stays.rows}
+        ), worded AS (
+            SELECT * REPLACE ({known}), coalesce(discharge_time, 'infinity') AS until FROM given
+        ), ended AS (
+            SELECT * REPLACE (coalesce(
+                died,
+                death_time IS NOT NULL
+                OR regexp_matches(destination, '^(died|dead|death|deceased|expired|patient died)')
+                OR CASE WHEN NOT is_midnight(patient_death) THEN patient_death BETWEEN admit_time AND until
+                        ELSE destination IS NULL AND patient_death BETWEEN admit_time::DATE AND until END,
+                false) AS died)
+            FROM worded
         ), cleaned AS (
-            SELECT * EXCLUDE (admit_dated) REPLACE (
+            SELECT * EXCLUDE (admit_dated, patient_death, until) REPLACE (
                 known_at(admit_time, admit_dated, discharge_time) AS admit_time,
-                coalesce(died, death_time IS NOT NULL
-                               OR regexp_matches(destination, '^(died|dead|death|deceased|expired)'), false) AS died,
-                CASE WHEN sex IN ('f', 'female', 'woman') THEN 'F' WHEN sex IN ('m', 'male', 'man') THEN 'M' END AS sex,
-                {known})
-            FROM given
+                CASE WHEN died AND patient_death BETWEEN admit_time::DATE AND until + INTERVAL 1 DAY
+                     THEN known_at(patient_death, is_midnight(patient_death), discharge_time)
+                     ELSE death_time END AS death_time,
+                CASE WHEN sex IN ('f', 'female', 'woman') THEN 'F' WHEN sex IN ('m', 'male', 'man') THEN 'M' END AS sex)
+            FROM ended
         )
         SELECT *, row_number() OVER (PARTITION BY cleaned) AS copy FROM cleaned""",
         {"unknown": _UNKNOWN},

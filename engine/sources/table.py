@@ -32,6 +32,7 @@ class _Shape:
     """Empty for Parquet."""
     title_lines: int = 0
     compression: str = "none"
+    quote: str = '"'
 
 
 class Table:
@@ -189,7 +190,9 @@ class Table:
                     cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
                     if len(cells) > 1 and key in map(_name, cells):
                         columns = tuple((name, "VARCHAR") for name in _names(path, cells))
-                        return _Shape(columns, delimiter, number, "gzip" if zipped else "none")
+                        # OMOP's vocabulary is published with tabs and no quoting, and has quotes in its names.
+                        quote = "" if (self.name, delimiter) == ("concept", "\t") and '"' not in line else '"'
+                        return _Shape(columns, delimiter, number, "gzip" if zipped else "none", quote)
         raise DataError(f"{path.name} has no header row with a column named {key}. Export it with that column.")
 
 
@@ -212,5 +215,5 @@ def _scan(shape: _Shape, files: list[Path]) -> str:
     return f"""
         SELECT * FROM read_csv(
             {file_list(files)}, auto_detect = false, columns = {dict(shape.columns)}, header = true,
-            skip = {shape.title_lines}, delim = {literal(shape.delimiter)}, quote = '"', escape = '"',
+            skip = {shape.title_lines}, delim = {literal(shape.delimiter)}, quote = '{shape.quote}', escape = '{shape.quote}',
             compression = '{shape.compression}', max_line_size = {MAX_LINE_BYTES})"""

@@ -76,6 +76,7 @@ def macros(date_order: DateOrder | None) -> str:
 
     -- A date without a time is known at the end of that day, or at discharge if that is sooner.
     CREATE MACRO day_end(t) AS t::DATE + TIME '23:59:59';
+    CREATE MACRO is_midnight(t) AS t = t::DATE;
     CREATE MACRO known_at(t, dated, discharge) AS
         CASE WHEN NOT dated THEN t WHEN discharge::DATE = t::DATE THEN discharge ELSE day_end(t) END;
 

@@ -1,0 +1,148 @@
+"""MEDS, which has no notion of a visit: stays and events are found by the code spellings of the MIMIC-IV conversion."""
+
+from dataclasses import replace
+
+from engine.errors import DataError
+from engine.schema import Finding, Kind
+from engine.sources.database import Database
+from engine.sources.layout import Dictionary, Extract, Feed, Layout, Rule, Stays
+from engine.sources.table import Table
+
+_PATTERNS: dict[Kind, str] = {
+    "diagnosis": "^DIAGNOSIS//ICD//(9|10)//(.+)",
+    "procedure": "^PROCEDURE//ICD//(9|10)//(.+)",
+    "medication": "^MEDICATION//(?:START//(.+)|((?:[^/]|/[^/])+)$)",
+    "lab": "^LAB//(?:RESULT//)?(.+?)(?://(.*))?$",
+}
+_STAY_CODES = "^(HOSPITAL_ADMISSION|HOSPITAL_DISCHARGE|GENDER|MEDS_BIRTH|MEDS_DEATH)(//|$)"
+
+
+def _extract(database: Database, tables: dict[str, Table]) -> Extract:
+    data = tables["data"]
+    data.require("time", "code")
+    used = "|".join([_STAY_CODES, *_PATTERNS.values()])
+    with data.reading():
+        unused = database.count(f"{data.rows} WHERE regexp_matches({data.raw('code')}, '{used}') IS NOT true")
+    issue = "Event of another kind, such as a transfer, an infusion or a dose given"
+    dictionaries = []
+    if (codes := tables.get("codes")) and codes.has("description"):
+        dictionaries = [
+            Dictionary(kind, codes, *_key(kind, codes), name=codes.text("description"))
+            for kind in ("diagnosis", "procedure", "lab")
+        ]
+    return Extract(
+        "MEDS",
+        _stays(database, data, tables.get("subject_splits")),
+        [_feed(kind, data) for kind in _PATTERNS],
+        dictionaries,
+        [Finding(data.name, issue, "Set aside.", unused, set_aside=True)],
+    )
+
+
+def _stays(database: Database, data: Table, splits: Table | None) -> Stays:
+    data.load(
+        "facts",
+        f"""{data.id("subject_id")} AS subject_id, {data.id("hadm_id")} AS hadm_id, {data.time("time")} AS time,
+            string_split({data.text("code")}, '//') AS parts, {data.text("race")} AS race,
+            {data.text("insurance")} AS insurance, {data.text("language")} AS language""",
+        f"WHERE regexp_matches({data.raw('code')}, '{_STAY_CODES}')",
+    )
+    if not database.count("facts WHERE parts[1] = 'HOSPITAL_ADMISSION'"):
+        raise DataError(
+            "The MEDS data has no HOSPITAL_ADMISSION codes, and so no stays. "
+            "Mark each stay with HOSPITAL_ADMISSION and HOSPITAL_DISCHARGE events."
+        )
+    if splits:
+        splits.require("split")
+        splits.load("splits", f"{splits.id('subject_id')} AS subject_id, {splits.text('split')} AS split")
+    database.run("""
+        CREATE TABLE IF NOT EXISTS splits (subject_id TEXT, split TEXT);
+        CREATE TABLE meds_stays AS
+        WITH people AS (
+            SELECT subject_id, min(time) FILTER (parts[1] = 'MEDS_BIRTH') AS born,
+                   min(time) FILTER (parts[1] = 'MEDS_DEATH') AS death,
+                   agreed(CASE WHEN parts[1] = 'GENDER' THEN parts[2] END) AS sex
+            FROM facts GROUP BY ALL
+        ), assigned AS (
+            SELECT subject_id, agreed(split) AS split FROM splits
+            WHERE split IN ('train', 'tuning', 'held_out') GROUP BY ALL
+        ), admissions AS (
+            SELECT *, row_number() OVER () AS admission FROM facts WHERE parts[1] = 'HOSPITAL_ADMISSION'
+        ), endings AS (  -- by the stay's id, or without one the next discharge
+            SELECT admission, min((discharge.time, discharge.parts[2])) AS ending
+            FROM admissions JOIN facts AS discharge USING (subject_id)
+            WHERE discharge.parts[1] = 'HOSPITAL_DISCHARGE' AND discharge.time IS NOT NULL
+              AND coalesce(admissions.hadm_id = discharge.hadm_id, discharge.time > admissions.time)
+            GROUP BY ALL
+        )
+        SELECT * FROM admissions LEFT JOIN endings USING (admission) LEFT JOIN people USING (subject_id)
+                                 LEFT JOIN assigned USING (subject_id)""")
+    return Stays(
+        data,
+        rows="meds_stays",
+        subject_id="subject_id",
+        hadm_id="coalesce(hadm_id, subject_id || '-' || strftime(time, '%Y%m%dT%H%M%S'))",
+        admit_time="time",
+        admit_dated="false",
+        discharge_time="ending[1]",
+        patient_death="death",
+        age="whole_years(born, time)",
+        sex="sex",
+        admission_type="parts[2]",
+        admission_source="parts[3]",
+        destination="ending[2]",
+        race="race",
+        insurance="insurance",
+        language="language",
+        source_split="split",
+    )
+
+
+def _part(kind: Kind, table: Table, group: int) -> str:
+    return f"nullif(regexp_extract({table.text('code')}, '{_PATTERNS[kind]}', {group}), '')"
+
+
+def _key(kind: Kind, table: Table) -> tuple[str, str]:
+    """The code system and the code, which for MIMIC are those that its own tables give."""
+    first, second = _part(kind, table, 1), _part(kind, table, 2)
+    if kind == "medication":
+        return "'drug'", f"nullif(coalesce({first}, {second}), 'UNK')"
+    if kind == "lab":
+        return f"CASE WHEN try_cast({first} AS BIGINT) IS NULL THEN 'test' ELSE 'item' END", first
+    return f"'ICD' || {first}", second
+
+
+def _feed(kind: Kind, data: Table) -> Feed:
+    system, code = _key(kind, data)
+    feed = Feed(
+        kind,
+        data,
+        data.id("subject_id"),
+        data.id("hadm_id"),
+        system,
+        code,
+        time=data.time("time"),
+        clauses=f"WHERE regexp_matches({data.raw('code')}, '{_PATTERNS[kind]}')",
+    )
+    if kind == "medication":
+        return replace(feed, route=data.text("route"), text=data.text("route"))
+    if kind == "lab":
+        return replace(
+            feed,
+            unit=_part(kind, data, 2),
+            value=data.result("numeric_value"),
+            text=data.text("text_value"),
+            rules=(
+                Rule("Specimen collected", "Set aside; its result is used.", f"{code} = 'SPECIMEN_COLLECTED'", True),
+                Rule("Intensive-care charting", "Set aside.", f"try_cast({code} AS BIGINT) // 10000 = 22", True),
+            ),
+        )
+    return feed
+
+
+MEDS = Layout(
+    "MEDS",
+    required={"data": "subject_id"},
+    optional={"codes": "code", "subject_splits": "subject_id"},
+    extract=_extract,
+)
