@@ -25,10 +25,6 @@ class Database:
     def run(self, sql: str, parameters: object = None) -> list[tuple[Any, ...]]:
         return self.connection.execute(sql, parameters).fetchall()
 
-    def parquet(self, name: str) -> str:
-        """A scratch file in a FROM clause."""
-        return f"read_parquet({file_list([self.scratch / name])})"
-
     def count(self, rows: str) -> int:
         """The number of rows in `FROM rows`."""
         return int(self.run(f"SELECT count(*) FROM {rows}")[0][0])

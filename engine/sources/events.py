@@ -117,10 +117,14 @@ def _mark_repeats(batches: Iterator[pa.RecordBatch]) -> Iterator[tuple[pa.Record
     """Each batch, and which of its rows equal the row before. Sorted rows need no table of those already seen."""
     last = None
     for batch in batches:
-        same = np.ones(len(batch) - 1, dtype=bool)
-        for column in batch.columns:
-            row, before = column[1:], column[:-1]
-            equal = pc.coalesce(pc.equal(row, before), pc.and_(row.is_null(), before.is_null()))
-            same &= equal.to_numpy(zero_copy_only=False)
-        yield batch, np.concatenate([[last is not None and batch[:1].equals(last)], same])
+        visit, code, time = (batch[name].to_numpy() for name in ("visit", "code_id", "known_time"))
+        rows = 1 + np.flatnonzero((time[1:] == time[:-1]) & (code[1:] == code[:-1]) & (visit[1:] == visit[:-1]))
+        for name in ("value", "text", "low", "high", "abnormal"):
+            this, before = batch[name].take(rows), batch[name].take(rows - 1)
+            equal = pc.coalesce(pc.equal(this, before), pc.and_(this.is_null(), before.is_null()))
+            rows = rows[equal.to_numpy(zero_copy_only=False)]
+        repeated = np.zeros(len(batch), dtype=bool)
+        repeated[rows] = True
+        repeated[0] = last is not None and batch[:1].equals(last)
+        yield batch, repeated
         last = batch[-1:]

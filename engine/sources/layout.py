@@ -1,7 +1,7 @@
 """What a source must declare. Everything after that (cleaning, counting, sorting) is shared."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from engine.schema import Finding, Kind
 from engine.sources.database import Database
@@ -61,24 +61,24 @@ class Feed:
     hadm_id: str
     system: str
     code: str
-    time: str = "NULL"
+    time: str = "NULL::TIMESTAMP"
     dated: str = "false"
     """Whether the time is only a date."""
-    stored: str = "NULL"
+    stored: str = "NULL::TIMESTAMP"
     """When a result was stored, where the source says."""
     unit: str = "NULL"
     route: str = "NULL"
-    value: str = "NULL"
+    value: str = "NULL::DOUBLE"
     decimal_mark: str = "NULL"
-    text: str = "NULL"
-    low: str = "NULL"
-    high: str = "NULL"
-    flag: str = "NULL"
+    text: str = "NULL::VARCHAR"
+    low: str = "NULL::DOUBLE"
+    high: str = "NULL::DOUBLE"
+    flag: str = "NULL::VARCHAR"
     """Text such as "abnormal" or "H"."""
-    clauses: str = ""
-    """Joins and conditions that follow the table in the FROM clause."""
+    rows: str = ""
+    """Where to read from, if not simply the table."""
     rules: tuple[Rule, ...] = ()
-    """The source's own rules, as conditions over the table."""
+    """The source's own rules, as conditions over `rows`."""
 
 
 @dataclass(frozen=True)
@@ -117,6 +117,16 @@ class Layout:
     @property
     def tables(self) -> dict[str, str]:
         return self.required | self.optional | self.unusual
+
+
+def own_columns(rules: tuple[Rule, ...]) -> str:
+    """A source's own rules as extra columns, which carry them past the point where its table is left behind."""
+    return "".join(f", {rule.condition} AS own_{number}" for number, rule in enumerate(rules))
+
+
+def own_rules(rules: tuple[Rule, ...]) -> list[Rule]:
+    """The same rules, over those columns."""
+    return [replace(rule, condition=f"own_{number}") for number, rule in enumerate(rules)]
 
 
 def dose(amount: str, unit: str, route: str) -> str:

@@ -122,7 +122,7 @@ def _feed(kind: Kind, data: Table) -> Feed:
         system,
         code,
         time=data.time("time"),
-        clauses=f"WHERE regexp_matches({data.raw('code')}, '{_PATTERNS[kind]}')",
+        rows=f"{data.rows} WHERE regexp_matches({data.raw('code')}, '{_PATTERNS[kind]}')",
     )
     if kind == "medication":
         return replace(feed, route=data.text("route"), text=data.text("route"))

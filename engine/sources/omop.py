@@ -16,6 +16,7 @@ _INPATIENT = {
 }
 _IF_ADMITTED = {8870: "emergency room", 581385: "observation", 8883: "same-day surgery", 38004207: "ambulatory"}
 """Places of service that some conversions give to admissions. They count only where an admission source is recorded."""
+_EMERGENCY_ROOM, _OBSERVATION = 8870, 581385
 _DIED = 4216643
 _INTRAVENOUS = 4171047
 
@@ -92,88 +93,134 @@ def _time(table: Table, start: str) -> str:
 
 
 def _stays(database: Database, visits: Table, person: Table, death: Table | None) -> Stays:
-    visits.require("visit_occurrence_id", "visit_concept_id")
-    person.require("year_of_birth")
-    year, month, day = (person.number(f"{part}_of_birth") for part in ("year", "month", "day"))
-    sex = f"CASE {_concept(person, 'gender_concept_id')} WHEN 8507 THEN 'M' WHEN 8532 THEN 'F' END"
-    person.load(
-        "people",
-        f"""{person.id("person_id")} AS person,
-            agreed(try_cast(concat_ws('-', {year}::INT, coalesce({month}, 1)::INT, coalesce({day}, 1)::INT) AS DATE)) AS born,
-            agreed(coalesce({sex}, {person.text("gender_source_value")})) AS sex,
-            agreed({person.text("race_source_value")}) AS race""",
-        "GROUP BY 1",
-    )
+    _load_people(person)
     if death:
         with death.reading():
             database.run(f"""
                 INSERT INTO deaths
                 SELECT {death.id("person_id")}, min({_time(death, "death")}) FROM {death.rows} GROUP BY 1""")
-
-    origin = "admitting_source" if visits.has("admitting_source_concept_id") else "admitted_from"
-    origin_text = visits.text(visits.either("admitted_from_source_value", "admitting_source_value"))
-    ending = "discharge_to" if visits.has("discharge_to_concept_id") else "discharged_to"
-    place = _concept(visits, "visit_concept_id")
+    _load_visits(visits)
     place_names = " ".join(f"WHEN {id} THEN '{name}'" for id, name in (_INPATIENT | _IF_ADMITTED).items())
-    admitted = f"coalesce(tidy({origin_text}), {_concept(visits, f'{origin}_concept_id')}::VARCHAR) IS NOT NULL"
-    is_stay = f"({place} IN {tuple(_INPATIENT)} OR {place} IN {tuple(_IF_ADMITTED)} AND {admitted}) IS true"
-    visits.load("other_visits", f"DISTINCT {visits.id('visit_occurrence_id')} AS id", f"WHERE NOT ({is_stay})")
+    database.run(f"""
+        CREATE TABLE omop_visits AS
+        SELECT *, (place IN {tuple(_INPATIENT)} OR place IN {tuple(_IF_ADMITTED)} AND admitted) IS true AS is_stay,
+               coalesce(start_time, start_date) AS began, coalesce(end_time, end_date) AS ended
+        FROM given_visits;
 
-    patient, start, end = visits.id("person_id"), _time(visits, "visit_start"), _time(visits, "visit_end")
-    # Conversions fill the times with midnight when they have only dates; one midnight alone may be real.
-    only_dates = f"{visits.time('visit_end_datetime')} IS NULL OR is_midnight({start}) AND is_midnight({end})"
+        CREATE TABLE other_visits AS SELECT DISTINCT id FROM omop_visits WHERE NOT is_stay;
+
+        -- An emergency-room admission starts at registration, so it can enclose the observation stay that led to it.
+        CREATE TABLE observed_first AS
+        SELECT emergency.person, emergency.id, max(observation.ended) AS observed_until
+        FROM omop_visits AS emergency JOIN omop_visits AS observation USING (person)
+        WHERE emergency.is_stay AND emergency.place = {_EMERGENCY_ROOM}
+          AND observation.is_stay AND observation.place = {_OBSERVATION}
+          AND emergency.began < observation.began AND observation.began < observation.ended
+          AND observation.ended < least(emergency.began + INTERVAL 24 HOURS, emergency.ended)
+        GROUP BY ALL""")
     return Stays(
         visits,
-        rows=f"{visits.rows} LEFT JOIN people ON people.person = {patient} LEFT JOIN deaths ON deaths.person = {patient}",
-        subject_id=patient,
-        hadm_id=visits.id("visit_occurrence_id"),
-        admit_time=start,
-        admit_dated=f"{visits.time('visit_start_datetime')} IS NULL",
-        discharge_time=f"CASE WHEN {only_dates} THEN day_end({end}) ELSE {end} END",
-        died=f"nullif({_concept(visits, f'{ending}_concept_id')} = {_DIED}, false)",
+        rows="""omop_visits LEFT JOIN observed_first USING (person, id)
+                LEFT JOIN people USING (person) LEFT JOIN deaths USING (person)""",
+        subject_id="person",
+        hadm_id="id",
+        admit_time="coalesce(observed_until, began)",
+        admit_dated="start_time IS NULL",
+        # Conversions fill the times with midnight when they have only dates; one midnight alone may be real.
+        discharge_time="""CASE WHEN end_time IS NULL OR is_midnight(began) AND is_midnight(ended)
+                               THEN day_end(ended) ELSE ended END""",
+        died="nullif(discharged_dead, false)",
         patient_death="deaths.time",
-        age=f"whole_years(people.born, {start})",
-        sex="people.sex",
-        admission_type=f"coalesce({_name_of(visits, 'visit_source_concept_id')}, CASE {place} {place_names} END)",
-        admission_source=f"coalesce({origin_text}, {_name_of(visits, f'{origin}_concept_id')})",
-        destination=f"coalesce({visits.text(f'{ending}_source_value')}, {_name_of(visits, f'{ending}_concept_id')})",
-        race="people.race",
-        rules=(Rule("Outpatient or emergency visit without an admission", "Set aside.", f"NOT ({is_stay})", True),),
+        age="whole_years(born, began)",
+        sex="sex",
+        admission_type=f"coalesce(source_type, CASE place {place_names} END)",
+        admission_source="origin",
+        destination="destination",
+        race="race",
+        rules=(
+            Rule("Outpatient or emergency visit without an admission", "Set aside.", "NOT is_stay", set_aside=True),
+            Rule(
+                "Emergency-room admission whose first day encloses an observation stay",
+                "Begins when the observation ends.",
+                "observed_until IS NOT NULL",
+            ),
+        ),
+    )
+
+
+def _load_people(person: Table) -> None:
+    person.require("year_of_birth")
+    year, month, day = (f"try_cast({person.number(f'{part}_of_birth')} AS INT)" for part in ("year", "month", "day"))
+    born = f"try_cast(concat_ws('-', {year}, coalesce({month}, 1), coalesce({day}, 1)) AS DATE)"
+    sex = f"CASE {_concept(person, 'gender_concept_id')} WHEN 8507 THEN 'M' WHEN 8532 THEN 'F' END"
+    person.load(
+        "people",
+        f"""{person.id("person_id")} AS person, agreed({born}) AS born,
+            agreed(coalesce({sex}, {person.text("gender_source_value")})) AS sex,
+            agreed(coalesce({person.text("race_source_value")}, {_name_of(person, "race_concept_id")})) AS race""",
+        "GROUP BY 1",
+    )
+
+
+def _load_visits(visits: Table) -> None:
+    visits.require(
+        "visit_occurrence_id",
+        "visit_concept_id",
+        *(visits.either(f"visit_{end}_date", f"visit_{end}_datetime") for end in ("start", "end")),
+    )
+    origin = visits.either("admitted_from_concept_id", "admitting_source_concept_id")
+    origin_text = visits.text(visits.either("admitted_from_source_value", "admitting_source_value"))
+    ending = visits.either("discharged_to_concept_id", "discharge_to_concept_id")
+    ending_text = visits.text(visits.either("discharged_to_source_value", "discharge_to_source_value"))
+    visits.load(
+        "given_visits",
+        f"""{visits.id("person_id")} AS person, {visits.id("visit_occurrence_id")} AS id,
+            {_concept(visits, "visit_concept_id")} AS place, {_name_of(visits, "visit_source_concept_id")} AS source_type,
+            {visits.time("visit_start_datetime")} AS start_time, {visits.time("visit_start_date")} AS start_date,
+            {visits.time("visit_end_datetime")} AS end_time, {visits.time("visit_end_date")} AS end_date,
+            NOT is_blank({origin_text}) OR {_concept(visits, origin)} IS NOT NULL AS admitted,
+            coalesce({origin_text}, {_name_of(visits, origin)}) AS origin,
+            coalesce({ending_text}, {_name_of(visits, ending)}) AS destination,
+            {_concept(visits, ending)} = {_DIED} AS discharged_dead""",
     )
 
 
 def _feed(kind: Kind, table: Table) -> Feed:
     _, prefix, start = _EVENTS[kind]
     table.require(f"{prefix}_concept_id")
-    standard, source = _concept(table, f"{prefix}_concept_id"), _concept(table, f"{prefix}_source_concept_id")
-    visit, spelling = table.id("visit_occurrence_id"), table.text(f"{prefix}_source_value")
-    concept = f"coalesce(standard.id, source.id, {standard}, {source})::VARCHAR"
+    concept = "coalesce(standard.id, source.id, standard_id, source_id)::VARCHAR"
     feed = Feed(
         kind,
         table,
         table.id("person_id"),
-        hadm_id=f"CASE WHEN other_visits.id IS NULL THEN {visit} END",  # an emergency visit may lead into a stay
+        hadm_id="CASE WHEN other_visits.id IS NULL THEN visit_id END",  # an emergency visit may lead into a stay
         system=f"CASE WHEN {concept} IS NULL THEN 'Local code' ELSE 'OMOP' END",
-        code=f"coalesce({concept}, {spelling})",
-        time=_time(table, start),
-        dated=f"is_midnight({_time(table, start)})",
-        clauses=f"""LEFT JOIN concepts AS standard ON standard.id = {standard}
-                    LEFT JOIN concepts AS source ON source.id = {source}
-                    LEFT JOIN other_visits ON other_visits.id = {visit}""",
+        code=f"coalesce({concept}, spelling)",
+        time="event_time",
+        dated="is_midnight(event_time)",
+        rows=f"""(
+            SELECT *, {_concept(table, f"{prefix}_concept_id")} AS standard_id,
+                   {_concept(table, f"{prefix}_source_concept_id")} AS source_id,
+                   {table.text(f"{prefix}_source_value")} AS spelling,
+                   {table.id("visit_occurrence_id")} AS visit_id, {_time(table, start)} AS event_time
+            FROM {table.rows}) AS {table.rows}
+            LEFT JOIN concepts AS standard ON standard.id = standard_id
+            LEFT JOIN concepts AS source ON source.id = source_id
+            LEFT JOIN other_visits ON other_visits.id = visit_id""",
     )
     if kind == "medication":
-        return _drugs(feed, spelling)
-    return _measurements(feed) if kind == "lab" else _billing(feed, spelling, source)
+        return _drugs(feed)
+    return _measurements(feed) if kind == "lab" else _billing(feed)
 
 
-def _billing(feed: Feed, spelling: str, source: str) -> Feed:
+def _billing(feed: Feed) -> Feed:
     """ICD codes are kept where the source had them, so that tasks and models carry over to other layouts."""
-    by_shape = f"CASE WHEN source.id IS NULL THEN {feed.kind}_system(upper(trim({spelling})), {source}) END"
+    by_shape = f"CASE WHEN source.id IS NULL THEN {feed.kind}_system(upper(trim(spelling)), source_id) END"
     icd = f"coalesce(icd_vocabulary(source.vocabulary), {by_shape})"
     return replace(
         feed,
         system=f"coalesce({icd}, {feed.system})",
-        code=f"CASE WHEN {icd} IS NOT NULL THEN coalesce(source.code, {spelling}) ELSE {feed.code} END",
+        code=f"CASE WHEN {icd} IS NOT NULL THEN coalesce(source.code, spelling) ELSE {feed.code} END",
         rules=(
             Rule("Code of an outpatient or emergency visit", "Set aside.", "other_visits.id IS NOT NULL", True),
             Rule("ICD code not in the vocabulary", "Its version is told from its shape.", f"{by_shape} IS NOT NULL"),
@@ -182,9 +229,11 @@ def _billing(feed: Feed, spelling: str, source: str) -> Feed:
     )
 
 
-def _drugs(feed: Feed, spelling: str) -> Feed:
+def _drugs(feed: Feed) -> Feed:
     table = feed.table
-    name = f"coalesce(standard.name, source.name, CASE WHEN regexp_matches({spelling}, '[A-Za-z]{{3}}') THEN {spelling} END)"
+    name = (
+        f"coalesce(standard.name, source.name, CASE WHEN regexp_matches(spelling, '[A-Za-z]{{3}}') THEN spelling END)"
+    )
     given = table.text("route_source_value")
     route = f"CASE WHEN {_concept(table, 'route_concept_id')} = {_INTRAVENOUS} THEN 'IV' ELSE {given} END"
     amount = f"regexp_replace(nullif({table.number('quantity')}, 0)::VARCHAR, '\\.0$', '')"
@@ -207,7 +256,7 @@ def _measurements(feed: Feed) -> Feed:
         text=f"coalesce({table.text('value_source_value')}, answer.name, {table.text('value_as_number')})",
         low=table.number("range_low"),
         high=table.number("range_high"),
-        clauses=f"""{feed.clauses}
+        rows=f"""{feed.rows}
                     LEFT JOIN concepts AS unit ON unit.id = {_concept(table, "unit_concept_id")}
                     LEFT JOIN concepts AS answer ON answer.id = {_concept(table, "value_as_concept_id")}""",
     )

@@ -3,14 +3,20 @@
 The result is a compact Parquet file. Its codes are still spelled as in the source, to be cleaned once each.
 """
 
+import re
 from dataclasses import dataclass
 
 from engine.errors import DataError
 from engine.schema import Finding
-from engine.sources.database import Database
-from engine.sources.layout import Feed, Rule
+from engine.sources.database import Database, file_list
+from engine.sources.layout import Feed, Rule, own_columns, own_rules
 from engine.sources.values import literal
 
+_BILLED_KINDS = ("diagnosis", "procedure")
+_GIVEN = (
+    *("subject_id", "hadm_id", "system", "code", "unit", "route", "time", "dated", "stored"),
+    *("value", "decimal_mark", "text", "low", "high", "flag"),
+)
 _ABNORMAL = "abnormal|abn|a|aa|h|hh|l|ll|high|low|critical|1|true|yes|y"
 _NO_RESULT = "'___', 'NULL', 'NA', 'NaN', 'nan', '\\N', ''"
 
@@ -81,15 +87,11 @@ def prepare_staging(database: Database) -> None:
 
 def stage(database: Database, feed: Feed) -> Staged:
     """Scan a feed, and add the ways it spells its codes to `spellings`."""
-    billed = feed.kind in ("diagnosis", "procedure")
-    own = [Rule(rule.issue, rule.rule, f"own_{number}", rule.set_aside) for number, rule in enumerate(feed.rules)]
-    rules = [*own, *_IDENTIFIED, *((*_PLACED, *_BILLED) if billed else (*_TIMED, *_PLACED, *_CHARTED))]
+    rules = [*own_rules(feed.rules), *_IDENTIFIED]
+    rules += (*_PLACED, *_BILLED) if feed.kind in _BILLED_KINDS else (*_TIMED, *_PLACED, *_CHARTED)
     rules += _MEASURED if feed.kind == "lab" else ()
-    rules.sort(key=lambda rule: not rule.set_aside)
-    file = literal(str(database.scratch / f"{feed.kind}.parquet"))
-    with feed.table.reading():
-        database.run(f"COPY ({_query(feed, rules, billed)}) TO {file} (COMPRESSION lz4)")
-    rows = database.parquet(f"{feed.kind}.parquet")
+    rules.sort(key=lambda rule: rule.set_aside)
+    rows = _scan(database, feed, rules)
     database.run(f"""
         CREATE OR REPLACE TABLE tally AS
         SELECT system, code, unit, route, marks, decimal_mark, count(*) AS rows FROM {rows} GROUP BY ALL""")
@@ -98,38 +100,49 @@ def stage(database: Database, feed: Feed) -> Staged:
             f"The results column of {feed.table.file} has both commas and points in its numbers, so 1.234 could "
             "mean two things. Save it with one decimal mark and no thousands separator."
         )
-    kept = f"marks & {sum(1 << bit for bit, rule in enumerate(rules) if rule.set_aside)} = 0"
+    kept = f"marks < {1 << sum(not rule.set_aside for rule in rules)}"
     database.run(f"""
         INSERT INTO spellings
         SELECT '{feed.kind}', system, code, unit, route, sum(rows) FROM tally WHERE {kept} GROUP BY ALL""")
-    counts = [0] * len(rules)
-    for marks, count in database.run("SELECT marks, sum(rows) FROM tally GROUP BY ALL"):
-        for bit, rule in enumerate(rules):
-            if marks >> bit & 1:
-                counts[bit] += count
-                if rule.set_aside:
-                    break
-    findings = [rule.finding(feed.table.name, count) for rule, count in zip(rules, counts, strict=True)]
+    tally = database.run("SELECT marks, sum(rows) FROM tally GROUP BY ALL")
+    findings = [
+        rule.finding(feed.table.name, sum(count for marks, count in tally if marks >> bit & 1))
+        for bit, rule in enumerate(rules)
+    ]
     return Staged(feed, f"(FROM {rows} WHERE {kept})", findings)
 
 
-def _query(feed: Feed, rules: list[Rule], billed: bool) -> str:
-    own = "".join(f", {rule.condition} AS own_{number}" for number, rule in enumerate(feed.rules))
-    marks = " | ".join(f"(({rule.condition}) IS TRUE)::INT * {1 << bit}" for bit, rule in enumerate(rules))
-    known_time = (
-        "CASE WHEN time::DATE > discharge_time::DATE THEN known_at(time, dated, NULL::TIMESTAMP) ELSE discharge_time END"
-        if billed
-        else "greatest(known_at(time, dated, discharge_time), stored)"
-    )
-    return f"""
+def _marks(rules: list[Rule]) -> str:
+    """A bit for each rule that applies. A row that is set aside is marked only with the first reason."""
+    bits = [(rule, f"WHEN {rule.condition} THEN {1 << bit}") for bit, rule in enumerate(rules)]
+    reasons = " ".join(case for rule, case in bits if rule.set_aside)
+    notes = " | ".join(f"CASE {case} ELSE 0 END" for rule, case in bits if not rule.set_aside)
+    return f"CASE {reasons} ELSE {notes} END"
+
+
+def _scan(database: Database, feed: Feed, rules: list[Rule]) -> str:
+    """Write the scratch file, and return it as a FROM clause."""
+    known_time = "greatest(known_at(time, dated, discharge_time), stored)"
+    if feed.kind in _BILLED_KINDS:
+        late = "time::DATE > discharge_time::DATE"
+        known_time = f"CASE WHEN {late} THEN known_at(time, dated, NULL::TIMESTAMP) ELSE discharge_time END"
+    optional = {
+        "unit": "coalesce(unit::VARCHAR, '')",
+        "route": "coalesce(route::VARCHAR, '')",
+        "value": "try_cast(value AS FLOAT)",
+        "low": "try_cast(low AS FLOAT)",
+        "high": "try_cast(high AS FLOAT)",
+        "decimal_mark": "decimal_mark::VARCHAR",
+        "system": "system",
+    }
+    # Writing is a large part of the cost, so a column that is the same on every row is put back on reading.
+    fixed = [name for name in optional if re.fullmatch(r"NULL(::\w+)?|'\w+'", getattr(feed, name))]
+    written = "".join(f", {sql} AS {name}" for name, sql in optional.items() if name not in fixed)
+    restored = "".join(f", {optional[name].replace(name, getattr(feed, name))} AS {name}" for name in fixed)
+    given = ", ".join(f"{getattr(feed, name)} AS {name}" for name in _GIVEN)
+    query = f"""
         WITH given AS (
-            SELECT {feed.subject_id} AS subject_id, {feed.hadm_id} AS hadm_id, {feed.system} AS system,
-                   {feed.code} AS code, {feed.unit}::VARCHAR AS unit, {feed.route}::VARCHAR AS route,
-                   ({feed.time})::TIMESTAMP AS time, {feed.dated} AS dated, ({feed.stored})::TIMESTAMP AS stored,
-                   ({feed.value})::DOUBLE AS value, {feed.decimal_mark}::VARCHAR AS decimal_mark,
-                   {feed.text}::VARCHAR AS text, ({feed.low})::DOUBLE AS low, ({feed.high})::DOUBLE AS high,
-                   {feed.flag}::VARCHAR AS flag {own}
-            FROM {feed.table.rows} {feed.clauses}
+            SELECT {given} {own_columns(feed.rules)} FROM {feed.rows or feed.table.rows}
         ), placed AS (
             SELECT *, {known_time} AS known_time, (value < low OR value > high) IS TRUE AS outside,
                    CASE WHEN flag IS NULL THEN false WHEN flag = 'abnormal' THEN true
@@ -138,9 +151,12 @@ def _query(feed: Feed, rules: list[Rule], billed: bool) -> str:
               ON subject_id = patient AND coalesce(hadm_id, '') = stay
              AND coalesce(time, '-infinity') BETWEEN opens AND closes
         )
-        SELECT visit, system, code, coalesce(unit, '') AS unit, coalesce(route, '') AS route, known_time,
-               try_cast(value AS FLOAT) AS value, decimal_mark,
-               CASE WHEN value IS NULL AND trim(text) NOT IN ({_NO_RESULT}) THEN tidy(text) END AS text,
-               try_cast(low AS FLOAT) AS low, try_cast(high AS FLOAT) AS high, flagged OR outside AS abnormal,
-               {marks} AS marks
+        SELECT visit, code, known_time, flagged OR outside AS abnormal, {_marks(rules)} AS marks,
+               CASE WHEN value IS NULL AND text NOT IN ({_NO_RESULT})
+                    THEN CASE WHEN text LIKE ' %' OR text LIKE '% ' OR text LIKE '%  %' THEN tidy(text) ELSE text END
+               END AS text {written}
         FROM placed"""
+    file = database.scratch / f"{feed.kind}.parquet"
+    with feed.table.reading():
+        database.run(f"COPY ({query}) TO {literal(str(file))} (COMPRESSION lz4, WRITE_BLOOM_FILTER false)")
+    return f"(SELECT * {restored} FROM read_parquet({file_list([file])}))"

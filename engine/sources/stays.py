@@ -6,7 +6,7 @@ from engine.errors import DataError
 from engine.limits import MAX_VISITS_PER_PATIENT
 from engine.schema import VISITS, Finding
 from engine.sources.database import Database
-from engine.sources.layout import Rule, Stays
+from engine.sources.layout import Rule, Stays, own_columns, own_rules
 
 _CATEGORIES = ("admission_type", "admission_source", "destination", "race", "insurance", "language")
 _UNKNOWN = r"\?|unk|null|na|n/a|\\n|unknown(/not specified)?|not mapped|.*not available.*|no matching concept"
@@ -47,12 +47,9 @@ _MERGE_RULES = (
 def clean_stays(database: Database, stays: Stays) -> tuple[pd.DataFrame, list[Finding]]:
     """The visits. Also leaves the tables `visits` and `stay_ids` (every id that leads to a visit) in the database."""
     table = stays.table
-    own_rules = [
-        Rule(rule.issue, rule.rule, f"own_{number}", rule.set_aside) for number, rule in enumerate(stays.rules)
-    ]
     with table.reading():
         _load(database, stays)
-    findings = _apply(database, table.name, [*own_rules, *_ROW_RULES], "stay_rows")
+    findings = _apply(database, table.name, [*own_rules(stays.rules), *_ROW_RULES], "stay_rows")
     _order(database)
     findings += _apply(database, table.name, list(_MERGE_RULES), "ordered_stays")
     _merge(database)
@@ -69,7 +66,6 @@ def clean_stays(database: Database, stays: Stays) -> tuple[pd.DataFrame, list[Fi
 
 
 def _load(database: Database, stays: Stays) -> None:
-    own = "".join(f", {rule.condition} AS own_{number}" for number, rule in enumerate(stays.rules))
     categories = ", ".join(f"lower(tidy({getattr(stays, name)}::VARCHAR)) AS {name}" for name in _CATEGORIES)
     known = ", ".join(
         f"CASE WHEN NOT regexp_full_match({name}, $unknown) THEN {name} END AS {name}" for name in _CATEGORIES
@@ -78,13 +74,13 @@ def _load(database: Database, stays: Stays) -> None:
         f"""
         CREATE TABLE stay_rows AS
         WITH given AS MATERIALIZED (
-            SELECT {stays.subject_id} AS subject_id, {stays.hadm_id} AS hadm_id,
+            SELECT bounded({stays.subject_id}, $place) AS subject_id, bounded({stays.hadm_id}, $place) AS hadm_id,
                    {stays.admit_time} AS admit_time, {stays.admit_dated} AS admit_dated,
                    {stays.discharge_time} AS discharge_time,
                    ({stays.died})::BOOLEAN AS died, ({stays.death_time})::TIMESTAMP AS death_time,
                    ({stays.patient_death})::TIMESTAMP AS patient_death,
                    floor(({stays.age})::DOUBLE) AS age, lower(tidy({stays.sex}::VARCHAR)) AS sex,
-                   {stays.source_split}::VARCHAR AS source_split, {categories} {own}
+                   {stays.source_split}::VARCHAR AS source_split, {categories} {own_columns(stays.rules)}
             FROM {stays.rows}
         ), worded AS (
             SELECT * REPLACE ({known}), coalesce(discharge_time, 'infinity') AS until FROM given
@@ -107,7 +103,7 @@ def _load(database: Database, stays: Stays) -> None:
             FROM ended
         )
         SELECT *, row_number() OVER (PARTITION BY cleaned) AS copy FROM cleaned""",
-        {"unknown": _UNKNOWN},
+        {"unknown": _UNKNOWN, "place": f"An id column of {stays.table.file}"},
     )
 
 

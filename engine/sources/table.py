@@ -74,6 +74,8 @@ class Table:
         return f'{self.rows}."{column}"::VARCHAR' if self.has(column) else "NULL::VARCHAR"
 
     def text(self, column: str) -> str:
+        if not self.has(column):
+            return "NULL::VARCHAR"
         return f"bounded({self.raw(column)}, {self.place(column)})"
 
     def code(self, column: str) -> str:
@@ -90,8 +92,8 @@ class Table:
             cause = literal("holds ids as floating-point numbers too large to be exact. Export it again as text.")
             number = self.number(column)
             return f"""CASE WHEN abs({number}) >= {2**exact_bits} THEN refuse({self.place(column)}, {cause})
-                            ELSE to_id({number}::VARCHAR, {self.place(column)}) END"""
-        return f"to_id({self.raw(column)}, {self.place(column)})"
+                            ELSE to_id({number}::VARCHAR, false, {self.place(column)}) END"""
+        return f"to_id({self.raw(column)}, {self._decimal_comma}, {self.place(column)})"
 
     def time(self, column: str) -> str:
         if self._types.get(column, "").startswith(("TIMESTAMP", "DATE")):
@@ -119,6 +121,8 @@ class Table:
 
     def number(self, column: str) -> str:
         """A number, in a column that may hold nothing else."""
+        if not self.has(column):
+            return "NULL::DOUBLE"
         cause = literal("has a value that is not a number. Correct it or leave it empty.")
         refusal = f"CASE WHEN NOT is_blank({self.raw(column)}) THEN refuse({self.place(column)}, {cause}) END"
         return f"coalesce({self.result(column)}, {refusal})"

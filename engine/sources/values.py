@@ -13,7 +13,7 @@ DateOrder = Literal["dmy", "mdy"]
 REFUSAL = "Refused: "
 """Starts the errors that our own SQL raises, which unlike DuckDB's hold no values and can be shown."""
 
-_CLOCKS = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"]
+_CLOCKS = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S %f", " %I:%M %p", " %I:%M:%S %p"]
 _PLAIN_DAYS = ["%Y %m %d", "%Y%m%d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d%b%Y"]
 
 
@@ -50,13 +50,13 @@ def macros(date_order: DateOrder | None) -> str:
     CREATE MACRO is_blank(x) AS
         regexp_full_match(x, '(?i)[\s\pZ]*(null|na|n/a|#n/a|nan|nat|none|<na>|\\n|-|\.)?[\s\pZ]*');
 
-    CREATE MACRO to_id(x, place) AS
-        CASE WHEN x IS NULL OR (strlen(x) <= 20 AND x >= '0' AND x < ':' AND x NOT LIKE '% '
-                                AND NOT contains(x, '.') AND NOT contains(x, ',') AND NOT contains(x, '+')) THEN x
+    CREATE MACRO to_id(x, decimal_comma, place) AS
+        CASE WHEN x >= '0' AND x < ':' AND x NOT LIKE '% ' AND NOT contains(x, '.')
+                  AND NOT (decimal_comma AND contains(x, ',')) OR x IS NULL THEN x
              WHEN is_blank(x) THEN NULL
              WHEN regexp_full_match(x, '\s*-?\d([.,]\d+)?[eE]\+\d+\s*')
              THEN refuse(place, 'has ids that were rounded to the form 1.23E+17. Export the column again as text.')
-             ELSE regexp_replace(tidy(bounded(x, place)), '^(-?\d+)[.,]0+$', '\1') END;
+             ELSE regexp_replace(tidy(x), '^(-?\d+)[.,]0+$', '\1') END;
 
     CREATE MACRO spelled_time(x, place) AS
         CASE WHEN regexp_matches(x, '^\d\d? \d\d? \d{{4}}\b') THEN {ordered}
@@ -67,9 +67,7 @@ def macros(date_order: DateOrder | None) -> str:
         CASE WHEN strlen(x) = 19 AND x >= '17' AND x < '25' THEN try_cast(x AS TIMESTAMP) END,
         CASE WHEN x IS NULL OR is_blank(x) OR x LIKE '9999-12-31%' THEN NULL ELSE coalesce(
             plausible_time(try_cast(x AS TIMESTAMPTZ)::TIMESTAMP),
-            plausible_time(spelled_time(tidy(regexp_replace(x, '^([^:]*?)[-/.,]([^:]*?)[-/., ]+(\d+),?', '\1 \2 \3')),
-                                        place)),
-            plausible_time(spelled_time(tidy(replace(x, ',', ' ')), place)),
+            plausible_time([spelled_time(words, place) FOR words IN [tidy(translate(x, '-/.,', '    '))]][1]),
             refuse(place, 'has a value that is not a date with a four-digit year'
                           || '{f" in {date_order} order" if date_order else ""}. Write times as 2024-01-31 14:30:00.')
         ) END);
