@@ -10,7 +10,7 @@ from engine.sources.simulator.course import DAY, HOUR
 from engine.sources.simulator.drawing import Array, State, Stays, select
 from engine.sources.simulator.variables import Code, Drug, Lab, Variable, load
 
-Entry = TypeVar("Entry", Code, Drug, Lab)
+Entry = TypeVar("Entry", bound=Code | Drug | Lab)
 
 # Coders list the reason for the stay first, then the type of heart failure, and lasting conditions last.
 LEADING_GROUPS = {"reason": 0, "failure_type": 1}

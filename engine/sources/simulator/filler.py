@@ -14,10 +14,10 @@ def pad(chart: Chart, stays: State, rng: np.random.Generator) -> Chart:
     drugs = [Drug(f"Filler drug {n}", "1", "mg", "PO") for n in range(1200)]
     labs = [Lab(90000 + n, f"Filler lab {n}", "Chemistry", "units", 30, 70) for n in range(70)]
     return Chart(
-        _extend(chart.diagnoses, diagnoses, 12, stays, rng),
+        _extend(chart.diagnoses, diagnoses, 16, stays, rng),
         _extend(chart.procedures, procedures, 3, stays, rng),
-        _extend(chart.drugs, drugs, 16, stays, rng),
-        _extend(chart.labs, labs, 18, stays, rng),
+        _extend(chart.drugs, drugs, 22, stays, rng),
+        _extend(chart.labs, labs, 22, stays, rng),
     )
 
 

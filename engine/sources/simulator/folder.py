@@ -1,7 +1,6 @@
 """Simulates patients in batches and writes the folder, whole or not at all."""
 
 import gzip
-import hashlib
 import json
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,6 +13,7 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from engine.errors import SettingsError
+from engine.sources.files import sha256
 from engine.sources.simulator import course, events, filler, mimic, truth
 
 Shape = Literal["clinic", "paper"]
@@ -55,7 +55,7 @@ def _write(folder: Path, patients: int, seed: int, shape: Shape) -> None:
         for name, table in tables.items():
             _append(folder / "hosp" / f"{name}.csv.gz", table)
     pyarrow.parquet.write_table(pa.concat_tables(risks), folder / "true_risks.parquet")
-    files = {f"hosp/{path.name}": _sha256(path) for path in sorted((folder / "hosp").iterdir())}
+    files = {f"hosp/{path.name}": sha256(path) for path in sorted((folder / "hosp").iterdir())}
     summary = {"patients": patients, "seed": seed, "shape": shape, "files": files, "causes": truth.causes()}
     (folder / "simulation.json").write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")
 
@@ -82,8 +82,3 @@ def _append(path: Path, table: pa.Table) -> None:
     with gzip.GzipFile(path, "ab", compresslevel=3, mtime=0) as file:
         file.write(header)
         pyarrow.csv.write_csv(table, file, pyarrow.csv.WriteOptions(include_header=False, quoting_style=quoting))
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

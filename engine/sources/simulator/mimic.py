@@ -105,7 +105,8 @@ def _prescriptions(stays: State, events: Events[Drug]) -> pa.Table:
     name, dose, unit, route = zip(*events.catalogue, strict=True)
     admitted, discharged = stays["admitted"][stay], stays["discharged"][stay]
     # Intravenous treatment ends before the stay does, by the time its oral successor starts.
-    weaned = np.isin(route, ["IV", "IV DRIP"])[entry] & ~stays["died"][stay] & (start < admitted + DAY)
+    intravenous = np.array([drug.intravenous for drug in events.catalogue])[entry]
+    weaned = intravenous & ~stays["died"][stay] & (start < admitted + DAY)
     stop = np.where(weaned, np.minimum(step_down(stays)[stay], discharged), discharged)
     return pa.table(
         {

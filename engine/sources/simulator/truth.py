@@ -41,7 +41,7 @@ def true_risks(stays: State) -> pa.Table:
 
 
 def causes() -> dict[str, list[dict[str, str]]]:
-    """For each task, the recorded terms of its equations. Hidden terms, and mere signs of them, are left out."""
+    """For each task, the recorded terms of its equations, coded as the reader codes them. Hidden terms are left out."""
     found = {
         task: {cause for variable in load() if variable.name in names for cause in _recorded(variable.effects)}
         for task, names in EQUATIONS.items()
@@ -59,7 +59,7 @@ def _recorded(terms: Iterable[str]) -> Iterator[tuple[str, str]]:
         elif variable.procedure:
             yield "procedure", variable.procedure.code
         elif variable.drug:
-            yield "medication", variable.drug.name.lower()
+            yield "medication", variable.drug.name.lower() + (", intravenous" if variable.drug.intravenous else "")
         elif variable.lab:
             yield "lab", str(variable.lab.item)
         elif variable.context:

@@ -23,6 +23,10 @@ class Drug(NamedTuple):
     unit: str
     route: str
 
+    @property
+    def intravenous(self) -> bool:
+        return self.route.startswith("IV")
+
 
 class Lab(NamedTuple):
     item: int
