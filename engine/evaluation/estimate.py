@@ -1,6 +1,7 @@
 """A figure with its interval, and the rules for when there is too little data to give one."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ LEVEL = 0.95
 MIN_EVENTS = 10
 AMPLE_EVENTS = 100
 MIN_GROUP_PATIENTS = 11
+TOO_FEW_PATIENTS = f"Not estimable: fewer than {MIN_GROUP_PATIENTS} patients."
 
 
 class Estimate(BaseModel):
@@ -30,7 +32,16 @@ class Estimate(BaseModel):
     caution: str | None = None
 
 
-def estimate_table(rows: list[tuple[Mapping[str, object], Estimate]], keys: list[str]) -> pd.DataFrame:
+@dataclass(frozen=True)
+class Curve:
+    """Points to draw, or none and the `reason` why."""
+
+    points: pd.DataFrame = field(default_factory=pd.DataFrame)
+    reason: str | None = None
+    caution: str | None = None
+
+
+def estimate_table(rows: Sequence[tuple[Mapping[str, object], Estimate]], keys: list[str]) -> pd.DataFrame:
     """One row an estimate: the `keys` columns that name it, then value, low, high (NaN if none), reason and caution."""
     records = [{**names, **estimate.model_dump()} for names, estimate in rows]
     table = pd.DataFrame(records, columns=[*keys, *Estimate.model_fields])
@@ -43,12 +54,4 @@ def wilson(events: ArrayLike, total: ArrayLike) -> tuple[Floats, Floats]:
     z = ndtri((1 + LEVEL) / 2)
     centre = (hits + z**2 / 2) / (size + z**2)
     half = z * np.sqrt(hits * (size - hits) / size + z**2 / 4) / (size + z**2)
-    return np.clip(centre - half, 0, hits / size), np.clip(centre + half, hits / size, 1)
-
-
-def proportion(events: int, total: int) -> Estimate:
-    """A share of independent patients with Wilson's interval."""
-    if total < MIN_GROUP_PATIENTS:
-        return Estimate(reason=f"Not estimable: fewer than {MIN_GROUP_PATIENTS} patients.")
-    low, high = wilson(events, total)
-    return Estimate(value=events / total, low=float(low), high=float(high))
+    return np.clip(centre - half, 0, 1), np.clip(centre + half, 0, 1)

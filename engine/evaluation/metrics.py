@@ -24,7 +24,7 @@ class Ordering:
     def areas(self, weights: Floats) -> Floats:
         """AUROC (ties count half) and AUPRC (average precision): [resamples, 2]."""
         events = weights.take(self._events, axis=1)
-        caught, alarms = _running_total(events), _running_total(weights.take(self._others, axis=1))
+        caught, alarms = running_total(events), running_total(weights.take(self._others, axis=1))
         true = caught.take(self._events_down_to, axis=1)
         false = alarms.take(self._others_down_to, axis=1)
         outranked = (alarms.take(self._others_above, axis=1) + false) / 2
@@ -33,7 +33,8 @@ class Ordering:
         return np.column_stack([roc, precision])
 
 
-def _running_total(weights: Floats) -> Floats:
+def running_total(weights: Floats) -> Floats:
+    """Sums of the first 0, 1, 2... weights of each resample."""
     totals = np.zeros((len(weights), weights.shape[1] + 1))
     np.cumsum(weights, axis=1, out=totals[:, 1:])
     return totals

@@ -1,10 +1,10 @@
-"""Scores for predicting the next visit's codes. Rows come a chunk at a time: the whole matrix would not fit in memory."""
+"""Scores for predicting the next visit's codes. Rows come a chunk at a time, as the whole matrix may not fit."""
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from engine.evaluation.estimate import AMPLE_EVENTS, MIN_GROUP_PATIENTS, Estimate, Floats, Indices
+from engine.evaluation.estimate import AMPLE_EVENTS, MIN_GROUP_PATIENTS, TOO_FEW_PATIENTS, Estimate, Floats, Indices
 from engine.evaluation.sample import Patients, interval, weighted_mean
 
 CUTOFFS = (10, 20, 30, 40)
@@ -79,7 +79,7 @@ class CodeTally:
         return float(THRESHOLDS[np.argmax(self._threshold_f1())])
 
     def weighted_f1(self, threshold: float) -> float:
-        """Weighted F1 when risks at or above `threshold`, to the nearest 0.01, are predicted. NaN with no true codes."""
+        """Weighted F1 when risks at or above `threshold`, to the nearest 0.01, are predicted. NaN if none is true."""
         return float(self._threshold_f1()[np.argmin(np.abs(THRESHOLDS - threshold))])
 
     def _threshold_f1(self) -> Floats:
@@ -97,7 +97,7 @@ def mean_estimate(values: ArrayLike, patients: ArrayLike) -> Estimate:
     known = ~np.isnan(numbers)
     owners = Patients(np.asarray(patients)[known])
     if owners.count < MIN_GROUP_PATIENTS:
-        return Estimate(reason=f"Not estimable: fewer than {MIN_GROUP_PATIENTS} patients.")
+        return Estimate(reason=TOO_FEW_PATIENTS)
     caution = f"Imprecise: only {owners.count} patients." if owners.count < AMPLE_EVENTS else None
     return interval(owners.resample(weighted_mean(numbers[known]))[0], caution)
 

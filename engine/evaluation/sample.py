@@ -10,14 +10,25 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from engine.evaluation.estimate import AMPLE_EVENTS, LEVEL, MIN_EVENTS, MIN_GROUP_PATIENTS, Estimate, Flags, Floats
+from engine.evaluation.estimate import (
+    AMPLE_EVENTS,
+    LEVEL,
+    MIN_EVENTS,
+    MIN_GROUP_PATIENTS,
+    TOO_FEW_PATIENTS,
+    Estimate,
+    Flags,
+    Floats,
+    Indices,
+    wilson,
+)
 
 Statistic = Callable[[Floats], Floats]
 """Row weights [resamples, rows] to values [resamples] or [resamples, figures]."""
 
 SEED = 0
 FEWEST_RESAMPLES, MOST_RESAMPLES = 200, 1000
-_TOTAL_WEIGHTS = 10_000_000  # Large samples get fewer resamples, so that a page stays quick.
+_TOTAL_WEIGHTS = 4_000_000  # Large samples get fewer resamples, so that a page stays quick.
 _BLOCK_WEIGHTS = 500_000  # Bounds memory, and keeps a block in the processor's cache.
 
 
@@ -57,7 +68,7 @@ class Patients:
 
 
 class Sample:
-    """Known outcomes and their patients. `reason` says why no figure can be given; `caution` qualifies those that can."""
+    """Known outcomes and their patients. `reason` says why no figure can be given; `caution` qualifies any that is."""
 
     def __init__(self, labels: ArrayLike, patients: ArrayLike) -> None:
         self.labels = as_labels(labels)
@@ -115,6 +126,24 @@ def weighted_ratio(top: ArrayLike, bottom: ArrayLike) -> Statistic:
     """The sum of `top` over the sum of `bottom`, by column if they have columns."""
     above, below = np.asarray(top, dtype=float), np.asarray(bottom, dtype=float)
     return lambda weights: (weights @ above) / (weights @ below)
+
+
+def rate(hits: Flags, owners: Indices) -> Estimate:
+    """The share of rows that are hits; `owners` is their `Patients.index`.
+
+    Wilson's interval, at the number of independent rows that these are worth. It needs no resampling, and unlike a
+    resampled interval it does not collapse when there are no hits.
+    """
+    patients = np.count_nonzero(np.bincount(owners))
+    if patients < MIN_GROUP_PATIENTS:
+        return Estimate(reason=TOO_FEW_PATIENTS)
+    share, worth = float(hits.mean()), float(patients)
+    if 0 < share < 1:
+        independent = len(hits) * share * (1 - share)
+        clustered = np.square(np.bincount(owners, weights=hits - share)).sum()
+        worth = len(hits) / max(1, clustered / independent)
+    low, high = wilson(share * worth, worth)
+    return Estimate(value=share, low=min(float(low), share), high=max(float(high), share))
 
 
 def interval(values: Floats, caution: str | None = None) -> Estimate:

@@ -30,7 +30,9 @@ def summarise(
     fitted = {name: fit.resampled() for name, fit in fits.items() if fit}
     gaps = np.eye(BINS)[risk_bins(values)] * (outcomes - values)[:, None]
     scores, means, *coefficients = sample.patients.resample(
-        _scores(outcomes, values, threshold), weighted_mean(np.column_stack([outcomes, values, gaps])), *fitted.values()
+        score_statistic(outcomes, values, threshold),
+        weighted_mean(np.column_stack([outcomes, values, gaps])),
+        *fitted.values(),
     )
     with np.errstate(divide="ignore"):
         resampled = {"prevalence": means[:, 0], "observed_expected": means[:, 0] / means[:, 1]}
@@ -50,8 +52,8 @@ def paired_differences(
     models = sample.risks(risks), sample.risks(reference_risks)
     if sample.reason:
         return dict.fromkeys(PAIRED_METRICS, Estimate(reason=sample.reason))
-    first, second = sample.patients.resample(*(_scores(sample.labels, model, threshold) for model in models))
-    return {name: interval(gap, sample.caution) for name, gap in zip(PAIRED_METRICS, (first - second).T, strict=True)}
+    first, second = sample.patients.resample(*(score_statistic(sample.labels, model, threshold) for model in models))
+    return score_intervals(first - second, sample.caution)
 
 
 def risk_bins(risks: Floats, bins: int = BINS) -> Indices:
@@ -59,7 +61,8 @@ def risk_bins(risks: Floats, bins: int = BINS) -> Indices:
     return np.searchsorted(np.quantile(risks, np.arange(1, bins) / bins), risks)
 
 
-def _scores(labels: Flags, risks: Floats, threshold: float | None) -> Statistic:
+def score_statistic(labels: Flags, risks: Floats, threshold: float | None = None) -> Statistic:
+    """`PAIRED_METRICS` under row weights: [resamples, 5]."""
     ordering = Ordering(labels, risks)
     flagged = risks >= (PAPER_THRESHOLD if threshold is None else threshold)
     columns = [labels & flagged, labels, flagged, (risks - labels) ** 2, row_losses(labels, logits_of(risks))]
@@ -70,6 +73,11 @@ def _scores(labels: Flags, risks: Floats, threshold: float | None) -> Statistic:
         return np.column_stack([ordering.areas(weights), 2 * caught / (events + flags), brier, loss])
 
     return statistic
+
+
+def score_intervals(scores: Floats, caution: str | None) -> dict[str, Estimate]:
+    """Name the columns of a resampled `score_statistic`, or of a mean or difference of several."""
+    return {name: interval(draws, caution) for name, draws in zip(PAIRED_METRICS, scores.T, strict=True)}
 
 
 def _calibration_error(gaps: Floats, caution: str | None) -> Estimate:

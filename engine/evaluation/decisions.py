@@ -1,0 +1,85 @@
+"""What acting on a risk threshold would do. A risk at or above the threshold is flagged."""
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from pydantic import BaseModel, ConfigDict
+
+from engine.evaluation.curves import operating_points
+from engine.evaluation.estimate import Curve, Estimate, Flags, Floats
+from engine.evaluation.metrics import running_total
+from engine.evaluation.sample import Sample, band, rate
+
+DECISION_THRESHOLDS = np.arange(1, 51) / 100
+
+
+class Workload(BaseModel):
+    """The first four are per 100 predictions, and flagged = caught + false alarms. The rest are shares of 1."""
+
+    model_config = ConfigDict(frozen=True)
+
+    flagged: Estimate
+    caught: Estimate
+    missed: Estimate
+    false_alarms: Estimate
+    sensitivity: Estimate
+    specificity: Estimate
+    precision: Estimate
+
+
+def workload(labels: ArrayLike, risks: ArrayLike, patients: ArrayLike, threshold: float) -> Workload:
+    """The work that a threshold makes and what it finds. Nothing is resampled, so it can follow a slider."""
+    sample = Sample(labels, patients)
+    if sample.reason:
+        return Workload(**dict.fromkeys(Workload.model_fields, Estimate(reason=sample.reason)))
+    events, flagged = sample.labels, sample.risks(risks) >= threshold
+
+    def share(hits: Flags, among: Flags | slice = slice(None), per: int = 1) -> Estimate:
+        found = rate(hits[among], sample.patients.index[among])
+        if found.value is None or found.low is None or found.high is None:
+            return found
+        return Estimate(value=per * found.value, low=per * found.low, high=per * found.high, caution=sample.caution)
+
+    return Workload(
+        flagged=share(flagged, per=100),
+        caught=share(flagged & events, per=100),
+        missed=share(~flagged & events, per=100),
+        false_alarms=share(flagged & ~events, per=100),
+        sensitivity=share(flagged, events),
+        specificity=share(~flagged, ~events),
+        precision=share(events, flagged),
+    )
+
+
+def best_f1_threshold(labels: ArrayLike, risks: ArrayLike, patients: ArrayLike) -> float | None:
+    """The threshold with the best F1, or None with too few events. Choose it on tuning rows, never on test rows."""
+    sample = Sample(labels, patients)
+    if sample.reason:
+        return None
+    table = operating_points(sample.labels, sample.risks(risks))
+    return float(table["threshold"].to_numpy()[table["f1"].argmax()])
+
+
+def decision_curve(
+    labels: ArrayLike, risks: ArrayLike, patients: ArrayLike, thresholds: ArrayLike = DECISION_THRESHOLDS
+) -> Curve:
+    """Columns threshold, net_benefit, low, high and treat_all; treating nobody is 0. Thresholds must be under 1."""
+    sample = Sample(labels, patients)
+    if sample.reason:
+        return Curve(reason=sample.reason)
+    values, cuts = sample.risks(risks), np.asarray(thresholds, dtype=float)
+    if not ((cuts >= 0) & (cuts < 1)).all():
+        raise ValueError("Decision thresholds must be at least 0 and under 1.")
+    odds = cuts / (1 - cuts)
+    order = np.argsort(-values)
+    events, others = order[sample.labels[order]], order[~sample.labels[order]]
+    classes = [(rows, np.searchsorted(-values[rows], -cuts, side="right")) for rows in (events, others)]
+
+    def net_benefit(weights: Floats) -> Floats:
+        caught, alarms = (running_total(weights.take(rows, axis=1))[:, flagged] for rows, flagged in classes)
+        return np.asarray((caught - alarms * odds) / weights.sum(axis=1, keepdims=True))
+
+    value, low, high = band(sample.patients.resample(net_benefit)[0])
+    treat_all = (len(events) - len(others) * odds) / len(values)
+    table = pd.DataFrame({"threshold": cuts, "net_benefit": value, "low": low, "high": high, "treat_all": treat_all})
+    return Curve(table, caution=sample.caution)

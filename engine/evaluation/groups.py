@@ -1,0 +1,97 @@
+"""Figures by subgroup or by diagnosis code. Groups are named row masks, so they may overlap."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from engine.evaluation.estimate import MIN_GROUP_PATIENTS, Estimate, Flags, Floats, estimate_table
+from engine.evaluation.sample import Patients, Sample, Statistic, interval, rate, weighted_mean
+from engine.evaluation.summary import METRICS, summarise
+
+UNKNOWN = "Unknown"
+_COUNTS = ["patients", "rows", "events"]
+
+
+def groups_of(values: ArrayLike) -> dict[str, Flags]:
+    """A mask for each distinct value, such as each age band, in sorted order; missing values are `UNKNOWN`."""
+    index, names = pd.factorize(pd.Series(np.asarray(values)), sort=True)
+    groups = {str(name): index == place for place, name in enumerate(names)}
+    if (index < 0).any():
+        groups[UNKNOWN] = groups.get(UNKNOWN, False) | (index < 0)
+    return groups
+
+
+def subgroup_table(
+    labels: ArrayLike,
+    risks: ArrayLike,
+    patients: ArrayLike,
+    groups: Mapping[str, ArrayLike],
+    threshold: float | None = None,
+) -> pd.DataFrame:
+    """An estimate table of `summarise`, by group and metric, with each group's patients, rows and events.
+
+    A suppressed group keeps its name and reason, and loses its counts too.
+    """
+    outcomes, values, owners = np.asarray(labels), np.asarray(risks), np.asarray(patients)
+    rows = []
+    for name, mask in groups.items():
+        inside = np.asarray(mask, dtype=bool)
+        group = Sample(outcomes[inside], owners[inside])
+        if group.suppression:
+            estimates = dict.fromkeys(METRICS, Estimate(reason=group.suppression))
+        else:
+            estimates = summarise(group.labels, values[inside], owners[inside], threshold)
+        rows.append((name, group, estimates))
+    return _by_group(rows)
+
+
+def outcome_rates(labels: ArrayLike, patients: ArrayLike, groups: Mapping[str, ArrayLike]) -> pd.DataFrame:
+    """As `subgroup_table`, with the metrics `rate` and `correlation` (phi, of being in the group with the outcome)."""
+    everyone, owners = Sample(labels, patients), np.asarray(patients)
+    rows = []
+    for name, mask in groups.items():
+        inside = np.asarray(mask, dtype=bool)
+        group = Sample(everyone.labels[inside], owners[inside])
+        estimates = dict.fromkeys(["rate", "correlation"], Estimate(reason=group.suppression))
+        if not group.suppression:
+            estimates["rate"] = rate(group.labels, group.patients.index).model_copy(update={"caution": group.caution})
+            estimates["correlation"] = (
+                interval(everyone.patients.resample(_phi(inside, everyone.labels))[0], group.caution)
+                if _ample(inside, everyone.patients)
+                else Estimate(reason=f"Not estimable: fewer than {MIN_GROUP_PATIENTS} patients are outside the group.")
+            )
+        rows.append((name, group, estimates))
+    return _by_group(rows)
+
+
+def correlation_matrix(patients: ArrayLike, groups: Mapping[str, ArrayLike]) -> pd.DataFrame:
+    """Phi between each pair of groups. NaN for a group with too few patients inside it, or outside."""
+    owners = Patients(patients)
+    masks = {name: np.asarray(mask, dtype=bool) for name, mask in groups.items()}
+    ample = pd.DataFrame({name: mask for name, mask in masks.items() if _ample(mask, owners)})
+    return ample.corr().reindex(index=list(groups), columns=list(groups))
+
+
+def _ample(inside: Flags, patients: Patients) -> bool:
+    return min(patients.among(inside), patients.among(~inside)) >= MIN_GROUP_PATIENTS
+
+
+def _phi(first: Flags, second: Flags) -> Statistic:
+    means = weighted_mean(np.column_stack([first, second, first & second]))
+
+    def statistic(weights: Floats) -> Floats:
+        a, b, both = means(weights).T
+        return np.asarray((both - a * b) / np.sqrt(a * (1 - a) * b * (1 - b)))
+
+    return statistic
+
+
+def _by_group(groups: list[tuple[str, Sample, dict[str, Estimate]]]) -> pd.DataFrame:
+    rows = []
+    for name, group, estimates in groups:
+        sizes = group.patients.count, group.patients.rows, group.events
+        counts = {} if group.suppression else dict(zip(_COUNTS, sizes, strict=True))
+        rows += [({"group": name, **counts, "metric": metric}, estimate) for metric, estimate in estimates.items()]
+    return estimate_table(rows, ["group", *_COUNTS, "metric"]).astype(dict.fromkeys(_COUNTS, "Int64"))

@@ -1,0 +1,78 @@
+"""Comparing training runs: the trials of a grid search, and ablations repeated over seeds."""
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy.special import fdtrc, nctdtrinc
+
+from engine.evaluation.estimate import LEVEL, Estimate, Flags
+from engine.evaluation.metrics import Ordering
+from engine.evaluation.sample import Sample
+
+MIN_SEEDS = 3
+AMPLE_SEEDS = 10
+_LARGEST_D = 500  # Beyond this the spread is mere rounding, and inverting the noncentral t can take minutes.
+
+
+def score_noise(labels: ArrayLike, scores: ArrayLike, patients: ArrayLike) -> float | None:
+    """The standard error of a trial's search score (the mean of AUROC and AUPRC), from its tuning logits or risks.
+
+    None with too few events.
+    """
+    sample = Sample(labels, patients)
+    if sample.reason:
+        return None
+    areas = sample.patients.resample(Ordering(sample.labels, np.asarray(scores, dtype=float)).areas)[0]
+    return float(np.nanstd(areas[1:].mean(axis=1), ddof=1))
+
+
+def within_noise(scores: ArrayLike, noise: float | None) -> Flags:
+    """The one-standard-error rule: the trials within `noise`, the best trial's `score_noise`, of the best score.
+
+    A failed trial (NaN) never is. If the noise is unknown, no finished trial can be told from the best.
+    """
+    values = np.asarray(scores, dtype=float)
+    return np.asarray(values >= np.nanmax(values, initial=-np.inf) - (np.inf if noise is None else noise))
+
+
+def setting_importance(settings: pd.DataFrame, scores: ArrayLike) -> pd.DataFrame:
+    """One-way analysis of variance for each column of `settings` (a row a trial), the most important first.
+
+    Columns: setting, share (of the scores' variance), chance_share (what an irrelevant setting would get), p_value and
+    best (the level with the best mean, as text). Failed trials and settings that never vary are left out. Pass trials
+    that were trained equally long: in a halving search, those of one round.
+    """
+    values = np.asarray(scores, dtype=float)
+    finished = np.isfinite(values)
+    results = pd.Series(values[finished])
+    rows = []
+    for name in settings:
+        by_level = results.groupby(settings[name].map(str).to_numpy()[finished])
+        between, within = by_level.ngroups - 1, len(results) - by_level.ngroups
+        if between > 0 and within > 0 and results.nunique() > 1:
+            share = min(np.var(by_level.transform("mean").to_numpy()) / np.var(values[finished]), 1.0)
+            p_value = fdtrc(between, within, share / between / ((1 - share) / within)) if share < 1 else 0.0
+            rows.append((name, share, between / (between + within), p_value, by_level.mean().idxmax()))
+    table = pd.DataFrame(rows, columns=["setting", "share", "chance_share", "p_value", "best"])
+    return table.sort_values("share", ascending=False, ignore_index=True)
+
+
+def cohens_d(scores: ArrayLike, reference_scores: ArrayLike) -> Estimate:
+    """The difference in mean score over seeds, in pooled standard deviations, with the exact (noncentral t) interval.
+
+    It weighs a difference against training noise only: a large d can be a tiny gain, or luck in the test patients.
+    """
+    first, second = (runs[np.isfinite(runs)] for runs in map(np.asarray, (scores, reference_scores)))
+    seeds = min(len(first), len(second))
+    if seeds < MIN_SEEDS:
+        return Estimate(reason=f"Not estimable: fewer than {MIN_SEEDS} seeds have a score.")
+    freedom = len(first) + len(second) - 2
+    gap = first.mean() - second.mean()
+    spread = np.sqrt((len(first) * first.var() + len(second) * second.var()) / freedom)
+    if spread <= abs(gap) / _LARGEST_D or np.ptp(first) == np.ptp(second) == 0:
+        return Estimate(reason="Not estimable: the score hardly varies with the seed.")
+    value = gap / spread
+    scale = np.sqrt(1 / len(first) + 1 / len(second))
+    low, high = scale * nctdtrinc(freedom, [(1 + LEVEL) / 2, (1 - LEVEL) / 2], value / scale)
+    caution = f"Imprecise: only {seeds} seeds." if seeds < AMPLE_SEEDS else None
+    return Estimate(value=value, low=low, high=high, caution=caution)
