@@ -53,6 +53,7 @@ def conformal_coverage(
     """
     calibration, calibration_values = _independent(calibration_labels, calibration_risks, calibration_patients)
     test, values = _independent(labels, risks, patients)
+    rows: list[tuple[dict[str, object], Estimate]]
     if calibration.reason or test.reason:
         side = "calibration" if calibration.reason else "test"
         reason = f"{calibration.reason or test.reason} This counts one stay for each {side} patient."

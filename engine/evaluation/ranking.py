@@ -20,9 +20,11 @@ def top_codes(risks: Floats, count: int) -> Indices:
     if np.isnan(risks).any():
         raise ValueError("Risks must not be NaN.")
     least = np.partition(risks, -count, axis=1)[:, -count, None]
-    rows, columns = np.nonzero(risks >= least)
-    ranked = columns[np.lexsort((-risks[rows, columns], rows))]
-    return ranked[np.searchsorted(rows, np.arange(len(risks)))[:, None] + np.arange(count)]
+    above, tied = risks > least, risks == least
+    chosen = above | (tied & (tied.cumsum(axis=1, dtype=np.int32) <= count - above.sum(axis=1, keepdims=True)))
+    columns = np.flatnonzero(chosen).reshape(len(risks), count) % risks.shape[1]
+    order = np.argsort(-np.take_along_axis(risks, columns, axis=1), axis=1, kind="stable")
+    return np.take_along_axis(columns, order, axis=1)
 
 
 def ranking_rows(

@@ -56,7 +56,8 @@ def smooth_reliability(labels: ArrayLike, risks: ArrayLike, patients: ArrayLike,
     fit = fit_logistic(_spline(logits, knots), sample.labels)
     if fit is None:
         return Curve(reason="Not estimable: the risks are all alike, or separate the outcomes completely.")
-    grid = np.linspace(*expit(np.quantile(logits, [0.01, 0.99])).tolist(), num=points)
+    first, last = expit(np.quantile(logits, [0.01, 0.99]))
+    grid = np.linspace(first, last, points)
     coefficients = sample.patients.resample(fit.resampled())[0]
     observed, low, high = band(expit(coefficients @ _spline(logits_of(grid), knots).T))
     caution = f"Imprecise: a smooth curve needs about {SMOOTH_EVENTS} events and as many non-events."
