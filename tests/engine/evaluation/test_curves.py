@@ -1,7 +1,10 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from sklearn import metrics as reference
 
+from engine.evaluation.calibration import Calibrator
 from engine.evaluation.curves import distribution_by_outcome, precision_recall_curve, roc_curve
 from engine.evaluation.decisions import decision_curve
 from engine.evaluation.ensemble import gain_with_size
@@ -46,7 +49,7 @@ def test_a_distribution_counts_each_row_under_its_own_outcome():
         decision_curve,
         binned_reliability,
         smooth_reliability,
-        gain_with_size,
+        partial(gain_with_size, calibrator=Calibrator()),
     ],
 )
 def test_no_curve_is_drawn_from_a_handful_of_events(curve, rows):
