@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 from typing import Literal, get_args
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
@@ -20,6 +21,7 @@ Shape = Literal["clinic", "paper"]
 
 MAX_PATIENTS = 1_000_000
 BATCH = 5_000
+TRUE_RISKS = "true_risks.parquet"
 FIRST_PATIENT, FIRST_VISIT = 10_000_001, 20_000_001
 
 
@@ -41,7 +43,7 @@ def simulate(out: Path, patients: int, seed: int = 0, shape: Shape = "clinic") -
         with TemporaryDirectory(prefix=".unfinished-", dir=out) as unfinished:
             _write(Path(unfinished), patients, seed, shape)
             # The records go last, so that they are never found without the note that they are synthetic.
-            for name in ("simulation.json", "true_risks.parquet", "hosp"):
+            for name in ("simulation.json", TRUE_RISKS, "hosp"):
                 Path(unfinished, name).rename(out / name)
     except OSError as error:
         raise SettingsError(f"Cannot write to {out}: {error.strerror}. Choose another folder.") from error
@@ -54,7 +56,7 @@ def _write(folder: Path, patients: int, seed: int, shape: Shape) -> None:
         risks.append(batch_risks)
         for name, table in tables.items():
             _append(folder / "hosp" / f"{name}.csv.gz", table)
-    pyarrow.parquet.write_table(pa.concat_tables(risks), folder / "true_risks.parquet")
+    pyarrow.parquet.write_table(pa.concat_tables(risks), folder / TRUE_RISKS)
     files = {f"hosp/{path.name}": sha256(path) for path in sorted((folder / "hosp").iterdir())}
     summary = {"patients": patients, "seed": seed, "shape": shape, "files": files, "causes": truth.causes()}
     (folder / "simulation.json").write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")
@@ -82,3 +84,9 @@ def _append(path: Path, table: pa.Table) -> None:
     with gzip.GzipFile(path, "ab", compresslevel=3, mtime=0) as file:
         file.write(header)
         pyarrow.csv.write_csv(table, file, pyarrow.csv.WriteOptions(include_header=False, quoting_style=quoting))
+
+
+def read_true_risks(folder: Path) -> pd.DataFrame | None:
+    """A simulated folder's true risks, unless they have been removed."""
+    file = folder / TRUE_RISKS
+    return pd.read_parquet(file) if file.exists() else None

@@ -1,0 +1,76 @@
+"""The Python API. Each function does what the command of the same name does, and takes its options as keywords.
+
+Heavy libraries are imported by the function that needs them.
+"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from engine.config import load_settings
+from engine.sources.download import download as _download
+from engine.sources.simulator import simulate as _simulate
+from engine.study.reader import Study
+
+if TYPE_CHECKING:
+    from engine.pipeline.prediction import Predictions
+
+Place = str | Path
+
+
+def open_study(study: Place | Study) -> Study:
+    return study if isinstance(study, Study) else Study(study)
+
+
+def inspect(data: Place, config: Place | None = None, **options: Any) -> dict[str, Any]:
+    from engine.pipeline import inspection
+
+    return inspection.inspect(Path(data), load_settings(config, **options))
+
+
+def train(data: Place, out: Place, config: Place | None = None, *, overwrite: bool = False, **options: Any) -> Study:
+    settings = load_settings(config, **options)
+    from engine.pipeline import training
+
+    return training.train(Path(data), Path(out), settings, overwrite)
+
+
+def predict(
+    study: Place | Study,
+    data: Place,
+    out: Place | None = None,
+    config: Place | None = None,
+    *,
+    browse: Place | None = None,
+    meds: bool = False,
+    overwrite: bool = False,
+    **options: Any,
+) -> "Predictions":
+    from engine.pipeline import files
+
+    opened, settings = open_study(study), load_settings(config, **options)
+    if out:
+        files.check_destination(Path(out), overwrite)
+    from engine.pipeline import prediction
+
+    predictions = prediction.predict(opened, Path(data), settings, Path(browse) if browse else None, overwrite)
+    if out:
+        files.write_predictions(files.as_meds(predictions.table) if meds else predictions.table, Path(out))
+    return predictions
+
+
+def simulate(out: Place, patients: int, **options: Any) -> None:
+    _simulate(Path(out), patients, **options)
+
+
+def download(name: str, out: Place) -> None:
+    _download(name, Path(out))
+
+
+def hetero_data(study: Place | Study, subject_id: str | int | None = None) -> Any:
+    """One patient's graph, or the whole study's, as PyG `HeteroData`."""
+    from engine.graph import export
+    from engine.study.patient import graph_of, visits_of
+
+    opened = open_study(study)
+    visits = range(len(opened.visits)) if subject_id is None else visits_of(opened, str(subject_id))
+    return export.hetero_data(graph_of(opened, visits))

@@ -1,0 +1,48 @@
+"""The options that several commands share. Each is None unless given, so that a configuration file can set it."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+
+def _defaults_from(context: typer.Context, file: Path | None) -> Path | None:
+    if file:
+        from engine.config import COMMAND_KEYS, read_config
+
+        context.default_map = {key: value for key, value in read_config(file).items() if key in COMMAND_KEYS}
+    return file
+
+
+def given(context: typer.Context) -> dict[str, Any]:
+    """The command's arguments and options, as keywords for the function in `engine.api`."""
+    return {name: value for name, value in context.params.items() if value not in (None, (), [])}
+
+
+Data = Annotated[Path, Argument(help="A folder of records: MIMIC-III, MIMIC-IV, OMOP, MEDS or a clinic's export.")]
+StudyFolder = Annotated[Path, Argument(help="A study made by `train`.")]
+Config = Annotated[
+    Path | None, Option(help="A TOML file of options and settings.", callback=_defaults_from, is_eager=True)
+]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is already there.")]
+Tasks = Annotated[
+    list[str] | None,
+    Option(help="mortality, readmission, heart-failure, heart-failure-subtypes, next-diagnoses, next-…. Repeatable."),
+]
+Models = Annotated[
+    list[str] | None,
+    Option(help="seqgnn, drr, chet, retain, lightgbm, logistic, lace, prevalence, repeat. Repeatable."),
+]
+Labels = Annotated[Path | None, Option(help="A file of subject_id, prediction_time and boolean_value.")]
+Population = Annotated[str | None, Option(help="heart-failure (default) or all.")]
+Protocol = Annotated[str | None, Option(help="prospective (default), or paper for the papers' hindsight rules.")]
+DataEnd = Annotated[str | None, Option(help="When follow-up ends, such as 2026-12-31. Default: the latest event.")]
+DateOrder = Annotated[str | None, Option(help="dmy or mdy, where dates could be read either way.")]
+SourceSplits = Annotated[bool | None, Option("--source-splits", help="Use a MEDS data set's own patient splits.")]
+TextModel = Annotated[str | None, Option(help="A sentence-transformer's hub name, a local folder, or none.")]
+Epochs = Annotated[int | None, Option(help="The most epochs a member trains for. Default 100.")]
+Device = Annotated[str | None, Option(help="auto (default), cpu, cuda or cuda:N.")]
+Jobs = Annotated[int | None, Option(help="Jobs at once. Default: one a core.")]
+Scheduler = Annotated[str | None, Option(help="The address of a Dask scheduler to run the jobs on.")]
+Seed = Annotated[int | None, Option(help="Seeds the patient split and the members. Default 0.")]

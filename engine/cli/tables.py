@@ -1,0 +1,102 @@
+"""Results as tables on the terminal."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from engine.config import ModelName
+from engine.evaluation.estimate import Estimate
+from engine.study.reader import Study
+
+if TYPE_CHECKING:
+    from engine.pipeline.prediction import Predictions
+
+_out = Console(markup=False, highlight=False, emoji=False)
+_FIGURES = {
+    "auroc": "AUROC",
+    "slope": "Calibration slope",
+    "recall_10": "Recall at 10",
+    "new_only_recall_10": "…on new codes",
+}
+RETROSPECTIVE = "Retrospective: the papers' rules use hindsight, so these figures overstate use at the bedside."
+
+
+def show(title: str, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    table = Table(*columns, title=title, title_justify="left", title_style="bold", box=box.SIMPLE_HEAD)
+    for row in rows:
+        table.add_row(*(f"{cell:,}" if isinstance(cell, int) else str(cell) for cell in row))
+    if table.row_count:
+        _out.print(table)
+
+
+def _notes(notes: Iterable[tuple[str, str | None]]) -> None:
+    about: dict[str, dict[str, None]] = {}
+    for subject, note in notes:
+        if note:
+            about.setdefault(note, {})[subject] = None
+    for note, subjects in about.items():
+        _out.print(f"{', '.join(subjects)}. {note}")
+
+
+def _figure(estimate: Estimate) -> str:
+    return (
+        "not estimable"
+        if estimate.value is None
+        else f"{estimate.value:.3f} ({estimate.low:.3f} to {estimate.high:.3f})"
+    )
+
+
+def _show_performance(title: str, summaries: Mapping[tuple[str, ModelName], dict[str, Estimate]]) -> None:
+    for names in ("auroc", "slope"), ("recall_10", "new_only_recall_10"):
+        having = {key: summary for key, summary in summaries.items() if names[0] in summary}
+        rows = [(*key, *(_figure(summary[name]) for name in names)) for key, summary in having.items()]
+        show(title, ["Task", "Model", *(_FIGURES[name] for name in names)], rows)
+        _notes((task, summary[names[0]].reason or summary[names[0]].caution) for (task, _), summary in having.items())
+
+
+def show_inspection(counts: dict[str, Any]) -> None:
+    _out.print(
+        f"{counts['source']}{', synthetic' * counts['synthetic']}: {counts['patients']:,} patients, "
+        f"{counts['visits']:,} stays, {counts['deaths']:,} deaths, {counts['heart_failure_visits']:,} stays with heart failure.\n"
+    )
+    tasks = counts["tasks"]
+    rates = [
+        (name, t["rows"], t["positives"], f"{t['positives'] / t['rows']:.1%}" if t["rows"] else "")
+        for name, t in tasks.items()
+    ]
+    show(f"Labels ({counts['protocol']}, {counts['population']})", ["Task", "Rows", "Positives", "Rate"], rates)
+    flows: dict[tuple[tuple[str, int, int], ...], list[str]] = {}
+    for name, task in tasks.items():
+        flows.setdefault(tuple((step["rule"], step["rows"], step["patients"]) for step in task["steps"]), []).append(
+            name
+        )
+    for steps, names in flows.items():
+        show(", ".join(names), ["Cohort step", "Rows", "Patients"], steps)
+    findings = [(f["table"], f["issue"], f["rows"], f["rule"]) for f in counts["findings"]]
+    show("Untidy records", ["Table", "Found", "Rows", "Rule"], findings)
+    if counts["absent_tables"]:
+        _out.print(f"Absent tables: {', '.join(counts['absent_tables'])}.")
+
+
+def show_study(study: Study) -> None:
+    models = {(task, name): model for task, entry in study.tasks.items() for name, model in entry.models.items()}
+    title = f"On {'synthetic ' * study.synthetic}test patients, with 95% intervals"
+    _show_performance(title, {key: model.summary for key, model in models.items()})
+    leads = {task: study.model(task).calibrators for task in study.tasks}
+    _notes((task + " (some codes)" * (len(each) > 1), one.reason) for task, each in leads.items() for one in each)
+    if study.retrospective:
+        _out.print(RETROSPECTIVE)
+
+
+def show_predictions(predictions: "Predictions") -> None:
+    known = [(c.kind, c.links, f"{c.known_share:.0%}", f"{c.group_share:.0%}") for c in predictions.coverage]
+    show("How much of these records the model knows", ["Kind", "Links", "The concept", "Its code group"], known)
+    _show_performance("On patients who were not in the study", predictions.validation)
+    table = predictions.table
+    for warning, stays in table[table["warning"] != ""].groupby("warning")["hadm_id"].nunique().items():
+        _out.print(f"{stays:,} stays have a score that rests on {warning}.")
+    if table["retrospective"].any():
+        _out.print(RETROSPECTIVE)

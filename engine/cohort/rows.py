@@ -1,0 +1,193 @@
+"""A task's rows: one for each prediction, with its time, its label, and the count at every cohort step."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from engine.cohort.outputs import SUBTYPES, diagnosis_keys, output_matrix
+from engine.cohort.stays import ADULT, Stays
+from engine.cohort.tasks import Task
+from engine.errors import DataError
+
+FIRST_DAY = np.timedelta64(24, "h")
+
+
+@dataclass(frozen=True)
+class Step:
+    """What remains of a cohort after one rule."""
+
+    rule: str
+    rows: int
+    patients: int
+
+
+@dataclass(frozen=True)
+class Cohort:
+    task: Task
+    rows: pd.DataFrame
+    """Every prediction that can be made, by visit and time: `visit`, `prediction_time`, `label`, `in_population`,
+    `prior_heart_failure` and `split`. The label is NaN if unknown; with several outputs it says whether any is
+    positive. Models learn from, and are judged on, the labelled rows in the population."""
+    outputs: list[str]
+    labels: sparse.csr_array
+    """[rows, outputs]."""
+    coded_later: sparse.csr_array
+    """[rows, codes]: the diagnoses that the labels came from, with those that are not among the outputs."""
+    coded_now: sparse.csr_array
+    """[rows, codes]: the stay's own diagnoses, for telling new ones from recurring ones afterwards."""
+    flow: list[Step]
+
+    def rows_in(self, split: str) -> np.ndarray:
+        return rows_in(self.rows, split)
+
+    def require_training_rows(self) -> None:
+        if emptied := next((step for step in self.flow if not step.rows), None):
+            fix = "Try --population all" if "heart failure" in emptied.rule else "Check the records"
+            raise DataError(
+                f"The cohort for {self.task.name} is empty: no row passes the step “{emptied.rule}”. "
+                f"{fix}, or choose another --task. `heartgraph inspect` shows every step."
+            )
+        if not len(self.rows_in("train")) or not self.outputs:
+            raise DataError(f"No training patient has an outcome for {self.task.name}. More patients are needed.")
+
+
+def usable(rows: pd.DataFrame) -> np.ndarray:
+    return (rows["in_population"] & rows["label"].notna()).to_numpy(bool)
+
+
+def rows_in(rows: pd.DataFrame, split: str) -> np.ndarray:
+    """The numbers of a split's usable rows."""
+    return np.flatnonzero(usable(rows) & (rows["split"] == split))
+
+
+def history_mask(stays: Stays, task: Task) -> np.ndarray:
+    """The stays that later predictions may look back on."""
+    return stays.heart_failure & stays.fully_treated if follows_seqgnn_paper(stays, task) else np.ones(len(stays), bool)
+
+
+def follows_seqgnn_paper(stays: Stays, task: Task) -> bool:
+    return stays.settings.protocol == "paper" and task.preset is not None
+
+
+def _timing(stays: Stays, task: Task) -> tuple[np.ndarray, str, np.ndarray]:
+    """Each stay's prediction time, and the rule for the stays that reach it."""
+    if task.rule != "death":
+        return stays.discharged, "Discharged alive", stays.finished & ~stays.died
+    if follows_seqgnn_paper(stays, task):
+        return stays.discharged, "Finished", stays.finished
+    time = stays.admitted + FIRST_DAY
+    return time, "Still in hospital after 24 hours", (stays.ended > time) & (time <= stays.follow_up_end)
+
+
+def _population(stays: Stays, task: Task) -> dict[str, np.ndarray]:
+    if follows_seqgnn_paper(stays, task):
+        rules = {
+            "Coded with heart failure": stays.heart_failure,
+            "Has a drug, an abnormal lab and a procedure": stays.fully_treated,
+        }
+        if task.rule == "return":
+            rules["Has a later stay"] = stays.remaining > 0
+        elif task.rule == "coded-within":
+            rules["Patient has two or more stays"] = np.bincount(stays.patient)[stays.patient] > 1
+        return rules
+    if stays.settings.protocol == "paper":
+        return {"The stay before the patient's last": stays.remaining == 1}
+    rules = {f"Aged {ADULT} or over": stays.adult}
+    if task.rule in ("death", "return") and stays.settings.population == "heart-failure":
+        rules["From the first stay with heart failure on"] = stays.heart_failure_so_far
+    return rules
+
+
+def _outputs(stays: Stays, task: Task, coded_later: sparse.csr_array) -> list[str]:
+    if task.outputs == "codes":
+        return diagnosis_keys(stays.records.codes)[coded_later.sum(axis=0) > 0].tolist()
+    return list(SUBTYPES) if task.outputs == "subtypes" else [task.name]
+
+
+def stay_outputs(stays: Stays, task: Task, outputs: list[str]) -> sparse.csr_array:
+    """[stays, outputs]: what each stay is coded with."""
+    coded = stays.diagnoses @ output_matrix(task, outputs, stays.records.codes)
+    if task.outputs == "subtypes" and stays.settings.protocol != "paper":
+        # ICD-9 coders add 428.0 beside a subtype and ICD-10 coders do not, so keeping it would teach the coding era.
+        dense, vague = coded.toarray(), np.isin(outputs, ["4280", "4289"])
+        dense[np.ix_(dense[:, ~vague].any(axis=1), vague)] = 0
+        return sparse.csr_array(dense)
+    return coded
+
+
+def _outcomes(stays: Stays, task: Task, following: sparse.csr_array) -> tuple[str, np.ndarray]:
+    """The rule for the stays whose outcome is known."""
+    if task.rule == "death":
+        return "Outcome known", stays.ended <= stays.follow_up_end
+    uncoded = following @ ~stays.finished > 0
+    if task.days is None:
+        return "Has a later, finished stay", (stays.remaining > 0) & ~uncoded
+    observed = stays.follow_up_end - stays.discharged >= np.timedelta64(task.days, "D")
+    return f"Followed up for {task.days} days", observed if task.rule == "return" else observed & ~uncoded
+
+
+def _flow(patient: np.ndarray, rules: dict[str, np.ndarray]) -> list[Step]:
+    passed = np.logical_and.accumulate(list(rules.values()))
+    return [
+        Step(rule, int(kept.sum()), len(np.unique(patient[kept]))) for rule, kept in zip(rules, passed, strict=True)
+    ]
+
+
+def _rows(stays: Stays, splits: np.ndarray, visit: np.ndarray, **columns: np.ndarray) -> pd.DataFrame:
+    known = {"prior_heart_failure": stays.heart_failure_so_far[visit], "split": splits[visit]}
+    return pd.DataFrame({"visit": visit.astype(np.int32), **columns, **known})
+
+
+def built_in_cohort(stays: Stays, task: Task, splits: np.ndarray, outputs: list[str] | None = None) -> Cohort:
+    """The rows of a built-in task. `outputs` are a trained study's; without them they come from training patients."""
+    time, timing_rule, reached = _timing(stays, task)
+    population = _population(stays, task)
+    in_population = np.all(list(population.values()), axis=0)
+    following = stays.following(task.days)
+    outcome_rule, known = _outcomes(stays, task, following)
+    coded_later = following @ stays.diagnoses
+    if outputs is None:
+        outputs = _outputs(stays, task, coded_later[reached & in_population & known & (splits == "train")])
+
+    if task.rule in ("death", "return"):
+        positive = stays.died if task.rule == "death" else following.sum(axis=1) > 0
+        labels = sparse.csr_array(positive[:, None])
+    else:
+        labels = following @ stay_outputs(stays, task, outputs) > 0
+        positive = (coded_later if task.outputs == "codes" else labels).sum(axis=1) > 0
+
+    visit = np.flatnonzero(reached)
+    label = np.where(known, positive, np.nan).astype(np.float32)
+    rows = _rows(
+        stays, splits, visit, prediction_time=time[visit], label=label[visit], in_population=in_population[visit]
+    )
+    rules = {"All stays": np.ones(len(stays), bool), **population, timing_rule: reached, outcome_rule: known}
+    coded = coded_later[visit], stays.diagnoses[visit]
+    return Cohort(task, rows, outputs, labels[visit].astype(np.float32), *coded, _flow(stays.patient, rules))
+
+
+def label_cohort(stays: Stays, task: Task, splits: np.ndarray, labels: pd.DataFrame) -> Cohort:
+    """The rows of a label file, each tied to the patient's latest stay begun by its prediction time."""
+    visits = stays.records.visits[["subject_id", "admit_time"]].assign(visit=np.arange(len(stays)))
+    tied = pd.merge_asof(
+        labels.sort_values("prediction_time"),
+        visits.sort_values("admit_time", kind="stable"),
+        left_on="prediction_time",
+        right_on="admit_time",
+        by="subject_id",
+    ).sort_values(["visit", "prediction_time", "label"])
+    rules = {
+        "Rows in the label file": np.ones(len(tied), bool),
+        "Patient is in the records": tied["subject_id"].isin(visits["subject_id"]).to_numpy(),
+        "A stay has begun by the prediction time": tied["visit"].notna().to_numpy(),
+        "Has a label": tied["label"].notna().to_numpy(),
+    }
+    flow = _flow(pd.factorize(tied["subject_id"])[0], rules)
+    tied = tied.dropna(subset="visit")
+    label, time = tied["label"].to_numpy(np.float32), tied["prediction_time"].to_numpy()
+    everyone = np.ones(len(tied), bool)
+    rows = _rows(stays, splits, tied["visit"].to_numpy(int), prediction_time=time, label=label, in_population=everyone)
+    nothing = sparse.csr_array((len(rows), len(stays.records.codes)), dtype=np.float32)
+    return Cohort(task, rows, [task.name], sparse.csr_array(np.nan_to_num(label)[:, None]), nothing, nothing, flow)

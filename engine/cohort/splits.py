@@ -1,0 +1,41 @@
+"""Patient splits, by a seeded hash of the id, so that a patient's split depends on nobody else."""
+
+import hashlib
+
+import numpy as np
+import pandas as pd
+
+from engine.config import Settings
+from engine.errors import DataError
+
+SPLITS = ("train", "tuning", "calibration", "test")
+NEW = "new"
+"""The split of patients who were scored after the study was trained."""
+
+_PROSPECTIVE = (65, 10, 10, 15)
+_SEQGNN_PAPER = (8000, 154, 0, 2000)
+_DRR_PAPER = {"MIMIC-III": (6000, 493, 0, 1000), "MIMIC-IV": (8000, 1000, 0, 1000)}
+
+
+def _draws(subjects: pd.Series, seed: int) -> np.ndarray:
+    """One number in [0, 1) for each stay, the same for all of a patient's."""
+    patient, ids = pd.factorize(subjects)
+    digests = b"".join(hashlib.sha256(f"{seed}:{subject}".encode()).digest()[:4] for subject in ids.tolist())
+    return np.frombuffer(digests, ">u4")[patient] / 2**32
+
+
+def assign_splits(visits: pd.DataFrame, settings: Settings, source: str, next_visit_paper: bool) -> np.ndarray:
+    """Each stay's split. The papers have no calibration patients, so there the tuning patients serve twice."""
+    draws = _draws(visits["subject_id"], settings.seed)
+    if settings.source_splits:
+        given = visits["source_split"]
+        if given.isna().any():
+            raise DataError(
+                f"The source gives no split for {given.isna().sum():,} stays. Complete it, or drop --source-splits."
+            )
+        train = np.where(draws < 10 / 75, "calibration", "train")
+        return np.select([given == "held_out", given == "tuning"], ["test", "tuning"], train)
+    sizes = _PROSPECTIVE
+    if settings.protocol == "paper":
+        sizes = _DRR_PAPER.get(source, _DRR_PAPER["MIMIC-IV"]) if next_visit_paper else _SEQGNN_PAPER
+    return np.array(SPLITS)[np.searchsorted(np.cumsum(sizes) / sum(sizes), draws, side="right")]

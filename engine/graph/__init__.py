@@ -1,0 +1,1 @@
+"""The patient health knowledge graph (PHKG): visits linked to concepts that all patients share."""

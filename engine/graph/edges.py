@@ -1,0 +1,56 @@
+"""Cut visits at a time. This is the one place that decides what a prediction may see of a visit."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from engine.graph.phkg import spans
+from engine.schema import Records
+
+_VISITS_A_BLOCK = 10_000
+
+
+@dataclass(frozen=True)
+class Edges:
+    table: pd.DataFrame
+    """The events behind the edges, snapshot after snapshot: `code_id`, `value`, `text`, `low`, `high`, `abnormal`."""
+    degrees: np.ndarray
+    """[snapshots]."""
+
+
+def latest_known(
+    events: pa.Table, visits: np.ndarray, cuts: np.ndarray, scope: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each snapshot (a visit and a cut-off), the latest event of each code known by then, inclusive.
+
+    Returns the events' row numbers, and the snapshot of each. `scope` is [codes, 2]: whether a code's ordinary
+    and abnormal events count.
+    """
+    visit, code, known = (events[column].to_numpy() for column in ("visit", "code_id", "known_time"))
+    starts = np.searchsorted(visit, visits)
+    lengths = np.searchsorted(visit, visits, side="right") - starts
+    event, snapshot = spans(starts, lengths), np.repeat(np.arange(len(visits), dtype=np.int32), lengths)
+    seen = known[event] <= cuts[snapshot]
+    if not scope.all():
+        seen &= scope[code, events["abnormal"].to_numpy().astype(int)][event]
+    event, snapshot = event[seen], snapshot[seen]
+    last = np.ones(len(event), bool)
+    last[:-1] = (np.diff(code[event]) != 0) | (np.diff(snapshot) != 0)
+    return event[last], snapshot[last]
+
+
+def read_edges(records: Records, visits: np.ndarray, cuts: np.ndarray, scope: np.ndarray) -> Edges:
+    """The edges of snapshots given in visit order, read a block at a time so that memory follows the edges."""
+    is_lab = (records.codes["kind"] == "lab").to_numpy()
+    tables, degrees = [], []
+    for block in np.split(np.arange(len(visits)), np.flatnonzero(np.diff(visits // _VISITS_A_BLOCK)) + 1):
+        events = records.events(int(visits[block[0]]), int(visits[block[-1]]) + 1)
+        event, snapshot = latest_known(events, visits[block], cuts[block], scope)
+        table = events.select(["code_id", "value", "text", "low", "high", "abnormal"]).take(event)
+        result = pc.if_else(is_lab[table["code_id"].to_numpy()], pc.utf8_lower(table["text"]), None)
+        tables.append(table.set_column(2, "text", pc.dictionary_encode(result)))
+        degrees.append(np.bincount(snapshot, minlength=len(block)))
+    return Edges(pa.concat_tables(tables).to_pandas(), np.concatenate(degrees))

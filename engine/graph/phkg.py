@@ -1,0 +1,140 @@
+"""The graph as arrays, and the examples that models learn from."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+
+def spans(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """The ranges `starts[i] : starts[i] + lengths[i]`, joined."""
+    positions: np.ndarray = np.arange(lengths.sum()) + np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
+    return positions
+
+
+def offsets(lengths: np.ndarray) -> np.ndarray:
+    return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+
+
+@dataclass(frozen=True)
+class Concepts:
+    """The concept nodes of one graph, sorted by kind. Each one's features depend on it and the vocabulary alone."""
+
+    table: pd.DataFrame
+    """`code_id`, `kind`, `system`, `code` and `description`."""
+    relation: np.ndarray
+    """[concepts]: the kind's place in `KINDS`."""
+    tokens: np.ndarray
+    """[concepts, 3]: the vocabulary's numbers for the concept, its code group and its code family; 0 if unknown.
+    These, unlike a concept's own row number, mean the same in every graph. A lab's code group is its item."""
+    value: np.ndarray
+    """[concepts]: the standardised value of a band; NaN for a concept without one."""
+    text: np.ndarray
+    """[concepts, width]: the description's vector. The width is 0 without a text model."""
+    token_count: int
+
+    def __len__(self) -> int:
+        return len(self.relation)
+
+
+@dataclass(frozen=True)
+class Graph:
+    """Snapshots linked to concepts, in CSR form. A snapshot is a visit as it was known at one time."""
+
+    concepts: Concepts
+    indptr: np.ndarray
+    """[snapshots + 1]: where each snapshot's edges start."""
+    concept: np.ndarray
+    """[edges], rising within each snapshot."""
+    value: np.ndarray
+    """[edges]: the exact result, or NaN."""
+    visit: np.ndarray
+    """[snapshots]: the row in the visits table."""
+    gap_days: np.ndarray
+    """[snapshots]: days since the previous admission; 0 at the first."""
+    emergency: np.ndarray
+    """[snapshots]: whether the admission was unplanned."""
+
+    def __len__(self) -> int:
+        return len(self.visit)
+
+    def degrees(self, snapshots: np.ndarray) -> np.ndarray:
+        degrees: np.ndarray = self.indptr[snapshots + 1] - self.indptr[snapshots]
+        return degrees
+
+    def edges(self, snapshots: np.ndarray) -> np.ndarray:
+        return spans(self.indptr[snapshots], self.degrees(snapshots))
+
+    def copies(self, snapshots: np.ndarray) -> Self:
+        """A graph with one snapshot for each entry of `snapshots`."""
+        edges = self.edges(snapshots)
+        return replace(
+            self,
+            indptr=offsets(self.degrees(snapshots)),
+            concept=self.concept[edges],
+            value=self.value[edges],
+            visit=self.visit[snapshots],
+            gap_days=self.gap_days[snapshots],
+            emergency=self.emergency[snapshots],
+        )
+
+    def without(self, edges: np.ndarray) -> Self:
+        """The same snapshots, less some edges, which are given in rising order."""
+        indptr = self.indptr - np.searchsorted(edges, self.indptr)
+        return replace(self, indptr=indptr, concept=np.delete(self.concept, edges), value=np.delete(self.value, edges))
+
+    def matrix(self) -> sparse.csr_array:
+        """[snapshots, concepts]."""
+        ones = np.ones(len(self.concept), np.float32)
+        return sparse.csr_array((ones, self.concept, self.indptr), shape=(len(self), len(self.concepts)))
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Predictions to learn from or to make. This is all that a model ever sees."""
+
+    graph: Graph
+    sequences: np.ndarray
+    """[rows, visits]: the snapshots of the earlier visits and then of the current one, padded on the right with -1."""
+    patients: np.ndarray
+    """[rows]: a number for each patient. A patient's rows are adjacent and in time order."""
+    labels: sparse.csr_array
+    """[rows, outputs]; 0 where unknown."""
+    weights: np.ndarray
+    """[rows]: how often each row counts in the loss. Only a bootstrap sample has weights other than 1."""
+    output_concepts: sparse.csr_array
+    """[concepts, outputs]: 1 where the concept is the diagnosis that the output predicts."""
+
+    def __len__(self) -> int:
+        return len(self.sequences)
+
+    @property
+    def lengths(self) -> np.ndarray:
+        lengths: np.ndarray = (self.sequences >= 0).sum(axis=1)
+        return lengths
+
+    @property
+    def current(self) -> np.ndarray:
+        """[rows]: the snapshot of the visit that the prediction is made in."""
+        current: np.ndarray = self.sequences[np.arange(len(self)), self.lengths - 1]
+        return current
+
+    def take(self, rows: np.ndarray | slice) -> Self:
+        """Some of the rows, over the same graph."""
+        return replace(
+            self,
+            sequences=self.sequences[rows],
+            patients=self.patients[rows],
+            labels=self.labels[rows],
+            weights=self.weights[rows],
+        )
+
+    def compact(self) -> Self:
+        """The same rows over a graph of only their own snapshots."""
+        present = self.sequences >= 0
+        snapshots, renumbered = np.unique(self.sequences[present], return_inverse=True)
+        sequences = self.sequences.copy()
+        sequences[present] = renumbered
+        return replace(self, graph=self.graph.copies(snapshots), sequences=sequences)

@@ -1,0 +1,97 @@
+"""Sentence-transformer vectors for concept descriptions, cached on disk."""
+
+import hashlib
+import os
+import sqlite3
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from platformdirs import user_cache_path
+
+from engine.errors import SettingsError
+
+NO_TEXT = "none"
+
+
+def _open_cache() -> sqlite3.Connection:
+    folder = Path(os.environ.get("HEARTGRAPH_CACHE") or user_cache_path("heartgraph"))
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    file = folder / "text-vectors.sqlite"
+    file.touch(mode=0o600)
+    cache = sqlite3.connect(file, timeout=60)
+    cache.execute("CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB)")
+    return cache
+
+
+def model_identity(model: str) -> str:
+    """A hub model is known by its name; a folder by its contents, which can change."""
+    if not Path(model).is_dir():
+        return model
+    digest = hashlib.sha256()
+    for file in sorted(path for path in Path(model).rglob("*") if path.is_file()):
+        with file.open("rb") as content:
+            digest.update(hashlib.file_digest(content, "sha256").digest())
+    return digest.hexdigest()
+
+
+def _run_model(model: str, texts: list[str]) -> np.ndarray:
+    for switch in ("HF_HUB_DISABLE_TELEMETRY", "HF_HUB_DISABLE_PROGRESS_BARS"):
+        os.environ.setdefault(switch, "1")
+    from sentence_transformers import SentenceTransformer
+
+    try:
+        encoder = SentenceTransformer(model, device="cpu", trust_remote_code=False)
+    except Exception as error:  # the hub, its HTTP client and the loaders share no base class
+        raise SettingsError(
+            f"The text model {model} could not be loaded ({type(error).__name__}). Check the name and the network, "
+            "give a downloaded copy with --text-model FOLDER, or train without text with --text-model none."
+        ) from None
+    vectors = encoder.encode(texts, batch_size=128, normalize_embeddings=True, show_progress_bar=False)
+    return np.asarray(vectors, np.float16)
+
+
+def encode(model: str, texts: list[str]) -> np.ndarray:
+    """[texts, width], in half precision. The cache holds hashes of the texts, never the texts."""
+    if model == NO_TEXT:
+        return np.zeros((len(texts), 0), np.float16)
+    identity = model_identity(model)
+    keys = {text: hashlib.sha256(f"{identity}\0{text}".encode()).digest() for text in texts}
+    with closing(_open_cache()) as cache:
+        query = "SELECT vector FROM vectors WHERE key = ?"
+        found = {text: row[0] for text, key in keys.items() if (row := cache.execute(query, [key]).fetchone())}
+        if missing := [text for text in keys if text not in found]:
+            found |= {text: vector.tobytes() for text, vector in zip(missing, _run_model(model, missing), strict=True)}
+            with cache:
+                cache.executemany("REPLACE INTO vectors VALUES (?, ?)", [(keys[text], found[text]) for text in missing])
+    return np.stack([np.frombuffer(found[text], np.float16) for text in texts])
+
+
+@dataclass(frozen=True)
+class TextVectors:
+    """The vectors that a study keeps, so that it needs the text model only for descriptions it has never met."""
+
+    model: str
+    descriptions: pd.Index = field(default_factory=lambda: pd.Index([], dtype=str))
+    vectors: np.ndarray = field(default_factory=lambda: np.zeros((0, 0), np.float16))
+
+    def covering(self, descriptions: pd.Series) -> Self:
+        """These vectors, with any that `descriptions` needs added."""
+        new = pd.Index(descriptions).difference(self.descriptions)
+        if new.empty:
+            return self
+        if self.descriptions.empty:
+            return type(self)(self.model, new, encode(self.model, new.tolist()))
+        vectors = encode(self.model, [self.descriptions[0], *new])
+        if vectors[0].shape != self.vectors[0].shape or not np.allclose(vectors[0], self.vectors[0], atol=0.01):
+            raise SettingsError(
+                f"The text model {self.model} is not the one this study was trained with. "
+                "Give that one with --text-model."
+            )
+        return type(self)(self.model, self.descriptions.append(new), np.concatenate([self.vectors, vectors[1:]]))
+
+    def of(self, descriptions: pd.Series) -> np.ndarray:
+        return self.vectors[self.descriptions.get_indexer(pd.Index(descriptions))].astype(np.float32)

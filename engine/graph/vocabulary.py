@@ -1,0 +1,135 @@
+"""The vocabulary: what is fitted on training patients to turn events into concepts."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from engine.graph.bands import band_of, fit_bands
+from engine.graph.edges import Edges
+
+
+def code_keys(codes: pd.DataFrame) -> pd.Series:
+    """What makes a code the same code in another data set."""
+    return codes["kind"] + "|" + codes["system"] + "|" + codes["code"] + "|" + codes["unit"].str.lower()
+
+
+def _groups(codes: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
+    """Each code's group (an ICD category, a drug's first word, a lab's item) and its wider family."""
+    code, icd = codes["code"], codes["system"].str.startswith("ICD")
+    scope = codes["kind"] + "|" + codes["system"] + "|"
+    group = code.str[:3].where(icd, code.str.replace(r"[ ,].*", "", regex=True))
+    group = group.where(icd | (codes["kind"] == "medication"), code + "|" + codes["unit"].str.lower())
+    return "group|" + scope + group, "family|" + scope + code.str[:2].where(icd, "")
+
+
+@dataclass(frozen=True)
+class Linked:
+    """Edges resolved to concepts."""
+
+    concept: np.ndarray
+    """[edges]."""
+    table: pd.DataFrame
+    """One row a concept: its code's columns, `code_id`, `description`, `value`, and three token names."""
+
+
+TOKEN_COLUMNS = ["identity", "group", "family"]
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    codes: pd.DataFrame
+    """The codes that enough training patients have, as in `CODES`."""
+    levels: pd.DataFrame
+    """What divides a code (`key`) into concepts: first the value bands, then the `result` texts such as ">8"."""
+    tokens: pd.Index
+    """The names that have a learned vector. Token 0 stands for all others."""
+
+    @classmethod
+    def fit(cls, codes: pd.DataFrame, edges: Edges, patients: np.ndarray, min_patients: int) -> Self:
+        """Fit on the snapshots whose entry in `patients` is not -1."""
+        patient = np.repeat(patients.astype(np.int32), edges.degrees)
+        table, patient = edges.table[patient >= 0], patient[patient >= 0]
+
+        def holders(column: np.ndarray, width: int) -> sparse.csr_array:
+            held = sparse.csr_array((np.ones(len(column), bool), (patient, column)), (patients.max() + 1, width))
+            return held.astype(np.float32)
+
+        common = holders(table["code_id"].to_numpy(), len(codes)).sum(axis=0) >= min_patients
+        results = table.assign(patient=patient).dropna(subset="text")
+        counts = results.groupby(["code_id", "text"], observed=True)["patient"].nunique()
+        texts = counts[counts >= min_patients].index.to_frame(index=False, name=["code_id", "result"])
+        texts = texts.astype({"result": str}).sort_values(["code_id", "result"])
+        levels = pd.concat([fit_bands(table[common[table["code_id"]]]), texts], ignore_index=True)
+        levels["key"] = code_keys(codes).iloc[levels.pop("code_id")].to_numpy()
+        unnumbered = cls(codes[common].reset_index(drop=True), levels, pd.Index([], dtype=str))
+
+        linked = unnumbered.link(codes, table)
+        token, names = pd.factorize(linked.table[TOKEN_COLUMNS].to_numpy().ravel(), sort=True)
+        concept = np.arange(len(linked.table)).repeat(len(TOKEN_COLUMNS))
+        named = sparse.csr_array((np.ones(len(token)), (concept, token)), shape=(len(linked.table), len(names)))
+        reach = (holders(linked.concept, len(linked.table)) @ named > 0).sum(axis=0)
+        return replace(unnumbered, tokens=pd.Index(["", *names[reach >= min_patients]], dtype=str))
+
+    @cached_property
+    def _bands(self) -> pd.DataFrame:
+        return self.levels[self.levels["upper"].notna()]
+
+    def is_measured(self, key: str) -> bool:
+        """Whether a code has value bands."""
+        return bool((self._bands["key"] == key).any())
+
+    def _levels_of(self, keys: pd.Series, edges: pd.DataFrame) -> np.ndarray:
+        """Each edge's row in `levels`; past their end, one more for a plain code and one for an abnormal one."""
+        code_id, value = edges["code_id"].to_numpy(), edges["value"].to_numpy()
+        level = len(self.levels) + edges["abnormal"].to_numpy(np.int32)
+        firsts = self._bands["key"].drop_duplicates()
+        first = np.append(firsts.index, -1).astype(np.int32)[pd.Index(firsts).get_indexer(pd.Index(keys))][code_id]
+        banded = np.flatnonzero((first >= 0) & ~np.isnan(value))
+        level[banded] = band_of(value[banded], first[banded], self._bands["upper"].to_numpy(np.float32))
+
+        worded = np.flatnonzero(edges["text"].notna().to_numpy() & np.isnan(value))
+        results = self.levels.iloc[len(self._bands) :]
+        known = pd.MultiIndex.from_frame(results[["key", "result"]].astype(str))
+        found = known.get_indexer(
+            pd.MultiIndex.from_arrays([keys.iloc[code_id[worded]], edges["text"].iloc[worded].astype(str)])
+        )
+        level[worded[found >= 0]] = len(self._bands) + found[found >= 0]
+        return level
+
+    def link(self, codes: pd.DataFrame, edges: pd.DataFrame) -> Linked:
+        """Resolve edges, whose `code_id` points into `codes`, to concepts."""
+        keys, width = code_keys(codes), len(self.levels) + 2
+        pair = edges["code_id"].to_numpy(np.int64) * width + self._levels_of(keys, edges)
+        concept, pairs = pd.factorize(pair, sort=True)
+        code_id, level = np.divmod(pairs, width)
+        table = codes.iloc[code_id].reset_index(drop=True).assign(code_id=code_id)
+        key = keys.iloc[code_id].reset_index(drop=True)
+        about = self.levels.reindex(level).reset_index(drop=True)
+
+        # A known code keeps the name it was trained under, whatever this data set calls it.
+        trained = self.codes["name"].set_axis(code_keys(self.codes))
+        name = trained.reindex(key).reset_index(drop=True).fillna(table["name"]).astype(str)
+        typical = pd.Series([f"{number:.4g}" for number in about["typical"]], dtype=str)
+        band = typical + " " + table["unit"] + " " + about["reading"].astype(str)
+        other = about["result"].fillna(pd.Series(np.where(level == width - 1, "abnormal", ""))).astype(str)
+        description = (name + " " + band.where(about["upper"].notna(), other)).str.lower()
+        group, family = _groups(table)
+        table = table.assign(
+            description=description.str.replace(r"\s+", " ", regex=True).str.strip(),
+            value=about["value"].astype(np.float32),
+            identity=key
+            + "|"
+            + pd.Series([f"<={upper}" for upper in about["upper"]], dtype=str).where(about["upper"].notna(), other),
+            group=group,
+            family=family,
+        )
+        return Linked(concept.astype(np.int32), table)
+
+    def numbers(self, concepts: pd.DataFrame) -> np.ndarray:
+        """[concepts, 3]: the tokens of linked concepts."""
+        found = [self.tokens.get_indexer(pd.Index(concepts[column])) for column in TOKEN_COLUMNS]
+        return np.maximum(np.stack(found, axis=1), 0)

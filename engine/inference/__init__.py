@@ -1,0 +1,1 @@
+"""Running trained models: scores, explanations and what-if."""

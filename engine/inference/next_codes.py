@@ -1,0 +1,79 @@
+"""Score next-visit diagnoses a chunk of rows at a time, since rows by members by codes would not fit in memory."""
+
+import numpy as np
+import pandas as pd
+
+from engine.cohort.rows import Cohort
+from engine.evaluation.calibration import Calibrator, Method, fit_calibrator
+from engine.evaluation.estimate import Estimate
+from engine.evaluation.ranking import CodeTally, mean_estimate, ranking_rows, top_codes
+from engine.graph.phkg import Examples
+from engine.inference.ensemble import Running
+from engine.study.results import Rankings, Scores
+
+LISTED, LISTED_NEW = 20, 10
+_CALIBRATION_PAIRS = 3_000_000
+
+
+def calibrate_codes(
+    running: Running, cohort: Cohort, examples: Examples, rows: np.ndarray, method: Method
+) -> tuple[Calibrator, float]:
+    """One calibrator for all codes, fitted on `rows`, and the threshold with the best weighted F1 on tuning rows."""
+    rows = np.sort(np.random.default_rng(0).permutation(rows)[: _CALIBRATION_PAIRS // len(cohort.outputs)])
+    sample = examples.take(rows)
+    calibrator = fit_calibrator(running.logits(sample).mean(axis=1).ravel(), sample.labels.toarray().ravel(), method)
+    tuning, tally = cohort.rows_in("tuning"), CodeTally(len(cohort.outputs))
+    for part, logits in running.chunked_logits(examples.take(tuning)):
+        true_counts = np.diff(cohort.coded_later[tuning[part]].indptr)
+        tally.add(calibrator.risks(logits.mean(axis=1)), examples.labels[tuning[part]].toarray(), true_counts)
+    return calibrator, tally.best_threshold()
+
+
+def _likeliest(
+    rows: np.ndarray, logits: np.ndarray, seen: np.ndarray, truth: np.ndarray, calibrator: Calibrator
+) -> pd.DataFrame:
+    mean, chosen = logits.mean(axis=1), np.zeros(seen.shape, bool)
+    for top in top_codes(mean, LISTED), top_codes(np.where(seen, -np.inf, mean), LISTED_NEW):
+        np.put_along_axis(chosen, top, True, axis=1)
+    row, output = np.nonzero(chosen)
+    scores = Scores(logits[row, :, output], calibrator)
+    risks = {name: getattr(scores, name).round(4).astype(np.float32) for name in ("risk", "low", "high")}
+    facts = {"recurring": seen[chosen], "happened": truth[chosen]}
+    table = pd.DataFrame({"row": rows[row].astype(np.int32), "output": output.astype(np.int32), **risks, **facts})
+    return table.iloc[np.lexsort((-scores.mean_logit, row))]
+
+
+def rank_codes(
+    running: Running,
+    cohort: Cohort,
+    examples: Examples,
+    held_out: np.ndarray,
+    calibrator: Calibrator,
+    threshold: float,
+    listed: bool,
+) -> tuple[Rankings, dict[str, Estimate]]:
+    """Judge the held-out rows and, if `listed`, list every row's likeliest codes."""
+    rows = np.arange(len(examples)) if listed else held_out
+    coded_now = examples.graph.matrix() @ examples.output_concepts
+    true_counts = np.diff(cohort.coded_later.indptr)
+    new_counts = true_counts - (cohort.coded_later.multiply(cohort.coded_now) > 0).sum(axis=1)
+    current, tally, ranked, recalls = examples.current, CodeTally(len(cohort.outputs)), [], []
+    for part, logits in running.chunked_logits(examples.take(rows)):
+        at = rows[part]
+        seen, truth = coded_now[current[at]].toarray() > 0, examples.labels[at].toarray() > 0
+        if listed:
+            ranked.append(_likeliest(at, logits, seen, truth, calibrator))
+        judged = np.isin(at, held_out)
+        at, risks = at[judged], calibrator.risks(logits[judged].mean(axis=1))
+        tally.add(risks, truth[judged], true_counts[at])
+        recalls.append(ranking_rows(risks, truth[judged], seen[judged], true_counts[at], new_counts[at]).assign(row=at))
+
+    lists, table = (
+        pd.concat(parts, ignore_index=True) if parts else pd.DataFrame({"row": rows[:0]}) for parts in (ranked, recalls)
+    )
+    patients = examples.patients[table["row"]]
+    summary = {name: mean_estimate(table[name], patients) for name in table.columns.drop("row")}
+    reason = summary["recall_10"].reason if summary else "Not estimable: no held-out patient has a later stay."
+    for name, value in ("weighted_f1", tally.weighted_f1(threshold)), ("weighted_f1_oracle_count", tally.oracle_f1()):
+        summary[name] = Estimate(reason=reason) if reason else Estimate(value=value)
+    return Rankings(lists, table), summary

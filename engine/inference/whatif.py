@@ -1,0 +1,68 @@
+"""Rerun a study's ensemble on an edited record. The change shows how the model reacts, not what a treatment does."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from engine.cohort.outputs import output_matrix
+from engine.errors import SettingsError
+from engine.graph.build import assemble, snapshot_edges
+from engine.graph.edges import Edges
+from engine.graph.phkg import Examples
+from engine.graph.vocabulary import code_keys
+from engine.inference.ensemble import Running
+from engine.inference.stored import stored_ensemble
+from engine.study.patient import snapshots_of
+from engine.study.reader import Study, remembered
+from engine.study.results import Scores
+
+
+@dataclass(frozen=True)
+class Edit:
+    """Remove a code from the current visit, or else add it or change its value."""
+
+    key: str
+    """As in `code_keys`. What is added or changed must be one of `study.vocabulary.codes`."""
+    value: float | None = None
+    """Needed for a code that has value bands."""
+    remove: bool = False
+
+
+@remembered
+def _lead(study: Study, task: str) -> Running:
+    return stored_ensemble(study, task, study.task(task).lead).on("cpu")
+
+
+def _edited(study: Study, table: pd.DataFrame, current: int, edit: Edit) -> pd.DataFrame:
+    kept = table[(table["snapshot"] != current) | (table["key"] != edit.key)]
+    if edit.remove:
+        return kept
+    known = study.vocabulary.codes[code_keys(study.vocabulary.codes) == edit.key]
+    if known.empty:
+        raise SettingsError("The model does not know that concept. Choose one from the study's vocabulary.")
+    value = np.float32(np.nan if edit.value is None else edit.value)
+    if study.vocabulary.is_measured(edit.key) != np.isfinite(value):
+        raise SettingsError("Give a number for a measured concept, and none for any other.")
+    return pd.concat([kept, known.assign(key=edit.key, snapshot=current, value=value, abnormal=False)])
+
+
+def what_if(study: Study, task: str, row: int, edits: Sequence[Edit] = ()) -> Scores:
+    """The lead model's scores for one row of a binary task. With no edits they are the stored ones."""
+    entry, snapshots = study.task(task), snapshots_of(study, task, row)
+    edges, count = snapshot_edges(study.stays, entry.task, snapshots), len(snapshots.visit)
+    named = study.codes.iloc[edges.table["code_id"]].reset_index(drop=True)
+    table = edges.table.join(named).assign(key=code_keys(named), snapshot=np.repeat(np.arange(count), edges.degrees))
+    for edit in edits:
+        table = _edited(study, table, count - 1, edit)
+
+    table = table.sort_values(["snapshot", "key"], ignore_index=True)
+    table["code_id"] = pd.factorize(table["key"], sort=True)[0]
+    codes = table.drop_duplicates("code_id").sort_values("code_id", ignore_index=True)[named.columns]
+    edges = Edges(table, np.bincount(table["snapshot"], minlength=count))
+    graph, _ = assemble(study.stays, codes, snapshots.visit, edges, study.vocabulary, study.text)
+    outputs = output_matrix(entry.task, entry.outputs, graph.concepts.table)
+    examples = Examples(graph, snapshots.sequences, np.zeros(1), sparse.csr_array((1, 1)), np.ones(1), outputs)
+    return Scores(_lead(study, task).logits(examples)[:, :, 0], study.model(task).calibrators[0])

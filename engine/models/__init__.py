@@ -1,0 +1,16 @@
+"""The models, all under the contract in `contract.py`."""
+
+from pkgutil import resolve_name
+
+from engine.config import ModelName
+from engine.models.contract import Model
+
+_MODELS: dict[ModelName, str] = {
+    "seqgnn": "seqgnn:SeqGNN",
+}
+
+
+def model_class(name: ModelName) -> type[Model]:
+    """Imported on demand, so that a baseline does not wait for torch."""
+    found: type[Model] = resolve_name(f"{__name__}.{_MODELS[name]}")
+    return found

@@ -1,0 +1,115 @@
+"""One typed batch: shared concept nodes, sparse edges, and sequences without padding."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from engine.graph.phkg import Concepts, Examples, offsets, spans
+from engine.models.links import Links
+from engine.schema import KINDS
+
+
+def tensor(array: np.ndarray, device: str, dtype: torch.dtype = torch.int64) -> Tensor:
+    return torch.tensor(array, dtype=dtype, device=device)
+
+
+@dataclass(frozen=True)
+class Nodes:
+    """A graph's concept features, put on the device once for all batches."""
+
+    tokens: Tensor
+    value: Tensor
+    text: Tensor
+
+    @classmethod
+    def of(cls, concepts: Concepts, device: str) -> "Nodes":
+        value, text = (tensor(array, device, torch.float32) for array in (concepts.value, concepts.text))
+        return cls(tensor(concepts.tokens, device), value, text)
+
+
+@dataclass(frozen=True)
+class Steps:
+    """The rows' sequences, packed as torch's RNNs take them: every first visit, then every second visit, and so on.
+
+    Decoders are causal, so a row whose sequence begins the next row's is read from partway along that one.
+    """
+
+    snapshot: Tensor
+    """[steps]."""
+    position: Tensor
+    """[steps]: 0 for a sequence's first visit."""
+    sizes: Tensor
+    """[positions], on the CPU: how many sequences reach each position. Longer sequences come first."""
+    readout: Tensor
+    """[rows]: the step of each row's current visit."""
+
+    @classmethod
+    def of(cls, sequences: np.ndarray, device: str) -> "Steps":
+        lengths = (sequences >= 0).sum(axis=1)
+        continued = np.append(((sequences[:-1] == sequences[1:]) | (sequences[:-1] < 0)).all(axis=1), False)
+        tracks = np.flatnonzero(~continued)
+        longest_first = np.argsort(-lengths[tracks], kind="stable")
+        by_position = sequences[tracks[longest_first], : lengths.max()].T
+        sizes = (by_position >= 0).sum(axis=1)
+        rank = np.argsort(longest_first)[np.searchsorted(tracks, np.arange(len(sequences)))]
+        return cls(
+            snapshot=tensor(by_position[by_position >= 0], device),
+            position=tensor(np.repeat(np.arange(len(sizes)), sizes), device),
+            sizes=tensor(sizes, "cpu"),
+            readout=tensor(offsets(sizes)[lengths - 1] + rank, device),
+        )
+
+    @cached_property
+    def pairs(self) -> tuple[Tensor, Tensor, Tensor]:
+        """Each step with each step at or before it in its sequence: the later step, the earlier, and the offsets
+        at which each later step's pairs start."""
+        sizes = self.sizes.numpy()
+        starts, position = offsets(sizes), np.repeat(np.arange(len(sizes)), sizes)
+        later = np.repeat(np.arange(len(position)), position + 1)
+        earlier = starts[spans(np.zeros_like(position), position + 1)] + later - starts[position[later]]
+        device = str(self.snapshot.device)
+        return tensor(later, device), tensor(earlier, device), tensor(offsets(position + 1), device)
+
+
+@dataclass(frozen=True)
+class Batch:
+    nodes: Nodes
+    concepts: Tensor
+    """[concepts]: the rows of `nodes` that this batch uses, sorted by relation."""
+    relation_sizes: list[int]
+    links: Links
+    gap: Tensor
+    """[snapshots]: log(1 + days since the previous admission)."""
+    steps: Steps
+
+    @classmethod
+    def of(cls, examples: Examples, nodes: Nodes) -> "Batch":
+        device, examples = str(nodes.tokens.device), examples.compact()
+        graph = examples.graph
+        present = np.zeros(len(graph.concepts), bool)
+        present[graph.concept] = True
+        used, renumbered = np.flatnonzero(present), np.cumsum(present, dtype=np.int32) - 1
+        source, starts = (
+            tensor(renumbered[graph.concept], device, torch.int32),
+            tensor(graph.indptr, device, torch.int32),
+        )
+        return cls(
+            nodes=nodes,
+            concepts=tensor(used, device),
+            relation_sizes=np.bincount(graph.concepts.relation[used], minlength=len(KINDS)).tolist(),
+            links=Links(source, starts, len(used)),
+            gap=tensor(np.log1p(graph.gap_days), device, torch.float32),
+            steps=Steps.of(examples.sequences, device),
+        )
+
+    @cached_property
+    def by_relation(self) -> Links:
+        """The same edges, with each snapshot split into one target for each relation."""
+        device = str(self.concepts.device)
+        relation = tensor(np.repeat(np.arange(len(KINDS)), self.relation_sizes), device)
+        target = self.links.target * len(KINDS) + relation[self.links.source]
+        bounds = torch.arange(len(self.gap) * len(KINDS) + 1, device=device)
+        return Links(self.links.source, torch.searchsorted(target, bounds, out_int32=True), self.links.sources)

@@ -1,0 +1,66 @@
+"""Causal decoders over packed steps: [steps, in] to [steps, width]. None computes anything on padding."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.utils.rnn import PackedSequence
+
+from engine.config import HEADS, SeqGNNSettings
+from engine.models.batch import Steps
+
+
+class Recurrent(nn.Module):
+    def __init__(self, width_in: int, settings: SeqGNNSettings) -> None:
+        super().__init__()
+        dropout = settings.dropout if settings.decoder_layers > 1 else 0.0
+        cell = nn.GRU if settings.decoder == "gru" else nn.LSTM
+        self.rnn = cell(width_in, settings.decoder_width, settings.decoder_layers, dropout=dropout)
+
+    def forward(self, visits: Tensor, steps: Steps) -> Tensor:
+        states: Tensor = self.rnn(PackedSequence(visits, steps.sizes))[0].data
+        return states
+
+
+class Block(nn.Module):
+    """`nn.TransformerEncoderLayer` with `norm_first` and a causal mask, attending over pairs of real steps."""
+
+    def __init__(self, width: int, dropout: float) -> None:
+        super().__init__()
+        self.project = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width))
+        self.merge = nn.Sequential(nn.Linear(width, width), nn.Dropout(dropout))
+        self.feed = nn.Sequential(
+            nn.LayerNorm(width),
+            nn.Linear(width, 4 * width),
+            nn.ReLU(),
+            nn.Linear(4 * width, width),
+            nn.Dropout(dropout),
+        )
+
+    def forward(self, states: Tensor, steps: Steps) -> Tensor:
+        later, earlier, starts = steps.pairs
+        query, key, value = self.project(states).float().view(len(states), 3, HEADS, -1).unbind(1)
+        scores = (query.index_select(0, later) * key.index_select(0, earlier)).sum(-1) * query.shape[-1] ** -0.5
+        peak = torch.segment_reduce(scores.detach(), "max", offsets=starts, unsafe=True)
+        shares = (scores - peak.index_select(0, later)).exp()[..., None]
+        mixed = torch.zeros_like(value).index_add(0, later, shares * value.index_select(0, earlier))
+        states = states + self.merge(
+            (mixed / torch.segment_reduce(shares, "sum", offsets=starts, unsafe=True)).flatten(1)
+        )
+        updated: Tensor = states + self.feed(states)
+        return updated
+
+
+class Transformer(nn.Module):
+    def __init__(self, width_in: int, settings: SeqGNNSettings, max_visits: int) -> None:
+        super().__init__()
+        width = settings.decoder_width
+        self.enter = nn.Linear(width_in, width)
+        self.positions = nn.Parameter(torch.randn(max_visits, width) * 0.02)
+        self.blocks = nn.ModuleList(Block(width, settings.dropout) for _ in range(settings.decoder_layers))
+        self.norm = nn.LayerNorm(width)
+
+    def forward(self, visits: Tensor, steps: Steps) -> Tensor:
+        states = self.enter(visits) + self.positions.index_select(0, steps.position)
+        for block in self.blocks:
+            states = block(states, steps)
+        normed: Tensor = self.norm(states)
+        return normed

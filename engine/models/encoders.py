@@ -1,0 +1,158 @@
+"""Graph encoders, with messages from concept to visit only.
+
+Each layer computes what the PyG layer of the same name does on a graph with only those edges, and is tested against
+it. A concept then has no neighbour but itself, so its state is computed once for the batch, and a visit's aggregation
+is one sparse product in place of a message for every edge.
+
+A layer takes concept states [concepts, in], visit states [snapshots, in] and optional edge weights, where 1 is an
+ordinary edge and 0 an absent one. `concepts` and `visits` give the two kinds of node their next states.
+"""
+
+from abc import abstractmethod
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from engine.config import HEADS, SeqGNNSettings
+from engine.models.batch import Batch
+from engine.schema import KINDS
+
+
+class Layer(nn.Module):
+    @abstractmethod
+    def concepts(self, concepts: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def visits(self, concepts: Tensor, visits: Tensor, batch: Batch, weights: Tensor | None) -> Tensor: ...
+
+
+def _or_ones(weights: Tensor | None, batch: Batch) -> Tensor:
+    return batch.gap.new_ones(len(batch.links.source)) if weights is None else weights
+
+
+class GIN(Layer):
+    """h' = MLP((1 + ε) h + Σ h_c). Xu et al. 2019."""
+
+    def __init__(self, width_in: int, width_out: int, hidden: int) -> None:
+        super().__init__()
+        self.eps = nn.Parameter(torch.zeros(1))
+        self.first, self.second = nn.Linear(width_in, hidden), nn.Linear(hidden, width_out)
+
+    def concepts(self, concepts: Tensor) -> Tensor:
+        # Scaling the weights is cheaper than scaling thousands of concepts.
+        updated: Tensor = self.second(F.linear(concepts, (1 + self.eps) * self.first.weight, self.first.bias).relu_())
+        return updated
+
+    def visits(self, concepts: Tensor, visits: Tensor, batch: Batch, weights: Tensor | None) -> Tensor:
+        updated: Tensor = self.second(
+            self.first((1 + self.eps) * visits + batch.links.gather(concepts, weights)).relu_()
+        )
+        return updated
+
+
+class GCN(Layer):
+    """h' = W (h / (n + 1) + Σ h_c / √(n + 1)) + b, for a visit with n concepts. Kipf and Welling 2017."""
+
+    def __init__(self, width_in: int, width_out: int) -> None:
+        super().__init__()
+        self.linear = nn.Linear(width_in, width_out)
+
+    def concepts(self, concepts: Tensor) -> Tensor:
+        updated: Tensor = self.linear(concepts)
+        return updated
+
+    def visits(self, concepts: Tensor, visits: Tensor, batch: Batch, weights: Tensor | None) -> Tensor:
+        degree = batch.links.total(_or_ones(weights, batch))[:, None] + 1
+        return self.concepts(visits / degree + batch.links.gather(concepts, weights) * degree.rsqrt())
+
+
+class RGCN(Layer):
+    """h' = W₀ h + Σ_r W_r mean(h_c of relation r) + b. Schlichtkrull et al. 2018."""
+
+    def __init__(self, width_in: int, width_out: int) -> None:
+        super().__init__()
+        self.root = nn.Linear(width_in, width_out)
+        self.relations = nn.Linear(len(KINDS) * width_in, width_out, bias=False)
+
+    def concepts(self, concepts: Tensor) -> Tensor:
+        updated: Tensor = self.root(concepts)
+        return updated
+
+    def visits(self, concepts: Tensor, visits: Tensor, batch: Batch, weights: Tensor | None) -> Tensor:
+        links = batch.by_relation
+        means = links.gather(concepts, weights) / links.total(_or_ones(weights, batch)).clamp(min=1)[:, None]
+        updated: Tensor = self.root(visits) + self.relations(means.view(len(visits), -1))
+        return updated
+
+
+class GAT(Layer):
+    """h' = ‖_k Σ α_kc W_k h_c + b, where α is a softmax over the visit's concepts and itself. Veličković et al. 2018."""
+
+    def __init__(self, width_in: int, width_out: int) -> None:
+        super().__init__()
+        self.linear = nn.Linear(width_in, width_out, bias=False)
+        self.source, self.target = (
+            nn.Parameter(nn.init.xavier_uniform_(torch.empty(HEADS, width_out // HEADS))) for _ in range(2)
+        )
+        self.bias = nn.Parameter(torch.zeros(width_out))
+
+    def concepts(self, concepts: Tensor) -> Tensor:
+        return F.linear(concepts, self.linear.weight, self.bias)
+
+    def visits(self, concepts: Tensor, visits: Tensor, batch: Batch, weights: Tensor | None) -> Tensor:
+        links, heads = batch.links, self.linear.weight.view(HEADS, -1, concepts.shape[1])
+        # W is linear, so score and sum the raw states, and apply it to the few visits in place of the many concepts.
+        as_source, as_target = (torch.einsum("ho,hoi->ih", side, heads) for side in (self.source, self.target))
+        asking = (visits @ as_target).float()
+        own = F.leaky_relu(asking + visits @ as_source, 0.2)
+        scores = (concepts @ as_source).float().index_select(0, links.source) + asking.index_select(0, links.target)
+        scores = F.leaky_relu(scores, 0.2)
+        peak = torch.maximum(
+            torch.segment_reduce(scores.detach(), "max", offsets=links.offsets, unsafe=True), own.detach()
+        )
+        shares, own = (scores - peak.index_select(0, links.target)).exp(), (own - peak).exp()
+        if weights is not None:
+            shares = shares * weights[:, None]
+        mixed = torch.stack([links.gather(concepts, share) for share in shares.unbind(1)], dim=1)
+        mixed = (mixed + own[..., None] * visits[:, None]) / (links.total(shares) + own).clamp(min=1e-16)[..., None]
+        return torch.einsum("vhi,hoi->vho", mixed, heads).flatten(1) + self.bias
+
+
+class Norm(nn.BatchNorm1d):
+    """Batch normalisation that also takes a batch of one node, which has no variance, by its running statistics."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if len(input) > 1:
+            return super().forward(input)
+        return F.batch_norm(input, self.running_mean, self.running_var, self.weight, self.bias, eps=self.eps)
+
+
+def _layer(settings: SeqGNNSettings, width_in: int, width_out: int) -> Layer:
+    if settings.encoder == "gin":
+        return GIN(width_in, width_out, settings.hidden)
+    return {"gcn": GCN, "rgcn": RGCN, "gat": GAT}[settings.encoder](width_in, width_out)
+
+
+class GraphEncoder(nn.Module):
+    """Layers, each followed by batch normalisation and ReLU. Visits and concepts are normalised apart, since a sum
+    over a hundred concepts is on another scale than one."""
+
+    def __init__(self, width_in: int, settings: SeqGNNSettings) -> None:
+        super().__init__()
+        widths = [width_in, *[settings.hidden] * (settings.encoder_layers - 1), settings.output]
+        self.start = nn.Parameter(torch.zeros(width_in))
+        self.layers = nn.ModuleList(_layer(settings, *pair) for pair in pairwise(widths))
+        self.visit_norms = nn.ModuleList(Norm(width) for width in widths[1:])
+        self.concept_norms = nn.ModuleList(Norm(width) for width in widths[1:-1])
+        self.dropout = nn.Dropout(settings.dropout)
+
+    def forward(self, concepts: Tensor, batch: Batch, weights: Tensor | None) -> Tensor:
+        visits = self.start.expand(len(batch.gap), -1)
+        for depth, layer in enumerate(self.layers):
+            assert isinstance(layer, Layer)
+            visits = self.dropout(self.visit_norms[depth](layer.visits(concepts, visits, batch, weights)).relu_())
+            if depth < len(self.concept_norms):
+                concepts = self.concept_norms[depth](layer.concepts(concepts)).relu_()
+        return visits

@@ -1,0 +1,198 @@
+"""What the torch models share: a head, saving, and one training loop."""
+
+import copy
+import math
+import time
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import binary_cross_entropy_with_logits
+from torch.optim.swa_utils import get_ema_multi_avg_fn
+
+from engine.config import FitSettings
+from engine.errors import TrainingError
+from engine.evaluation.metrics import auprc, auroc
+from engine.graph.phkg import Examples
+from engine.models.batch import Batch, Nodes, tensor
+from engine.models.contract import Epoch, Model, State
+
+_TUNING_PATIENTS_A_BATCH = 1024
+
+
+class Network(nn.Module):
+    """A network that turns a batch into one vector a row, and that into logits."""
+
+    def __init__(self, width: int, outputs: int, dropout: float) -> None:
+        super().__init__()
+        self.head_dropout, self.head = nn.Dropout(dropout), nn.Linear(width, outputs)
+
+    @abstractmethod
+    def embed(self, batch: Any) -> Tensor: ...
+
+    def forward(self, batch: Any) -> Tensor:
+        logits: Tensor = self.head(self.head_dropout(self.embed(batch)))
+        return logits
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """A batch with its labels, kept sparse until they are used."""
+
+    batch: Any
+    positives: Tensor
+    weights: Tensor
+
+    def labels(self, logits: Tensor) -> Tensor:
+        return logits.new_zeros(logits.numel()).index_fill_(0, self.positives, 1).view_as(logits)
+
+    def loss(self, logits: Tensor) -> Tensor:
+        return binary_cross_entropy_with_logits(logits, self.labels(logits), self.weights)
+
+
+class NeuralModel(Model):
+    ensemble = True
+    network: Network
+    structure: State
+    """What is fitted without gradients, such as a co-occurrence graph. It is there before `build` is called."""
+
+    @property
+    @abstractmethod
+    def fitting(self) -> FitSettings: ...
+
+    @abstractmethod
+    def build(self) -> Network: ...
+
+    def learn_structure(self, train: Examples) -> State:
+        return {}
+
+    def batcher(self, examples: Examples) -> Callable[[Examples], Any]:
+        """A function that makes a batch, on the device, from any rows over these examples' graph."""
+        nodes = Nodes.of(examples.graph.concepts, self.device)
+        return lambda rows: Batch.of(rows, nodes)
+
+    def prepare(self, examples: Examples) -> Any:
+        return self.batcher(examples)(examples)
+
+    @torch.no_grad()
+    def logits(self, prepared: Any) -> np.ndarray:
+        logits: np.ndarray = self.network(prepared).cpu().numpy()
+        return logits
+
+    @torch.no_grad()
+    def embeddings(self, prepared: Any, trained: bool = True) -> np.ndarray:
+        torch.manual_seed(self.settings.seed)
+        network = self.network if trained else self.build().to(self.device).eval()
+        return network.embed(prepared).cpu().numpy()
+
+    def state(self) -> State:
+        """Matrices are kept in half precision, which halves a study. `fit` leaves the member rounded the same way."""
+        weights = {
+            f"network.{name}": (value.half() if value.ndim > 1 and value.is_floating_point() else value).cpu().numpy()
+            for name, value in self.network.state_dict().items()
+        }
+        return weights | self.structure
+
+    def restore(self, state: State) -> None:
+        self.structure = {name: value for name, value in state.items() if not name.startswith("network.")}
+        weights = {name.removeprefix("network."): torch.tensor(state[name]) for name in state.keys() - self.structure}
+        self.network = self.build()
+        self.network.load_state_dict(weights)
+        self.network.to(self.device).eval().requires_grad_(False)
+
+    def lessons(self, examples: Examples, patients_a_batch: int, seed: int = 0) -> list[Lesson]:
+        """Deal whole patients into batches. They are made once and stay on the device; only their order changes."""
+        if not len(examples):
+            return []
+        ids, patient = np.unique(examples.patients, return_inverse=True)
+        number = (np.random.default_rng(seed).permutation(len(ids)) % math.ceil(len(ids) / patients_a_batch))[patient]
+        batch_of, lessons = self.batcher(examples), []
+        for rows in np.split(np.argsort(number, kind="stable"), np.cumsum(np.bincount(number))[:-1]):
+            part = examples.take(rows)
+            positives = tensor(np.ravel_multi_index(part.labels.nonzero(), part.labels.shape), self.device)
+            lessons.append(Lesson(batch_of(part), positives, tensor(part.weights[:, None], self.device, torch.float32)))
+        return lessons
+
+    def fit(self, train: Examples, tuning: Examples, seed: int) -> list[Epoch]:
+        torch.manual_seed(seed)
+        self.structure = self.learn_structure(train)
+        self.network = self.build()
+        rate = (train.labels.sum(axis=0) + 0.5) / (len(train) + 1)
+        self.network.head.bias.data = torch.tensor(np.log(rate / (1 - rate)), dtype=torch.float32)
+        size = self.fitting.batch_size or int(np.clip(len(np.unique(train.patients)) // 32, 32, 256))
+        trainer = Trainer(self, self.lessons(train, size, seed))
+        checks = self.lessons(tuning, _TUNING_PATIENTS_A_BATCH)
+
+        curve: list[Epoch] = []
+        self.network, best, best_epoch, best_loss = trainer.averaged, {}, 0, math.inf
+        for epoch in range(self.settings.epochs):
+            started, train_loss = time.perf_counter(), trainer.epoch()
+            tuning_loss, *ranking = _judge(self.network, checks)
+            if not math.isfinite(train_loss + (tuning_loss if checks else 0)):
+                raise TrainingError(f"The loss stopped being a number in epoch {epoch + 1}. Lower learning_rate.")
+            curve.append(Epoch(train_loss, tuning_loss, *ranking, time.perf_counter() - started))
+            if not checks or tuning_loss < best_loss:
+                best, best_epoch, best_loss = copy.deepcopy(self.state()), epoch, tuning_loss
+            if epoch - best_epoch >= self.fitting.patience:
+                break
+        self.restore(best)
+        return curve
+
+
+class Trainer:
+    """Adam over fixed lessons, with a running average of the weights. No step reads a value back from the device."""
+
+    def __init__(self, model: NeuralModel, lessons: list[Lesson]) -> None:
+        self.fitting, self.lessons, self.steps = model.fitting, lessons, 0
+        self.network = model.network.to(model.device)
+        self.averaged = copy.deepcopy(self.network) if self.fitting.averaging else self.network
+        self.tracked = [
+            [value for value in network.state_dict().values() if value.is_floating_point()]
+            for network in (self.averaged, self.network)
+        ]
+        self.optimiser = torch.optim.AdamW(
+            self.network.parameters(), self.fitting.learning_rate, weight_decay=self.fitting.weight_decay, fused=True
+        )
+        device = torch.device(model.device).type
+        capable = device == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+        mixed = model.settings.precision == "mixed" or (model.settings.precision == "auto" and capable)
+        self.precision = torch.autocast(device, torch.bfloat16, enabled=mixed)
+
+    def step(self, lesson: Lesson) -> Tensor:
+        with self.precision:
+            logits = self.network(lesson.batch)
+        loss = lesson.loss(logits.float())
+        self.optimiser.zero_grad()
+        (loss * logits.shape[1]).backward()  # summed over outputs, or thousands of them would sink below Adam's ε
+        self.optimiser.step()
+        self.steps += 1
+        if self.averaged is not self.network:
+            get_ema_multi_avg_fn(min(self.fitting.averaging, self.steps / (self.steps + 9)))(*self.tracked, self.steps)
+        return loss.detach()
+
+    def epoch(self) -> float:
+        self.network.train()
+        losses = [self.step(self.lessons[number]) for number in torch.randperm(len(self.lessons)).tolist()]
+        return float(torch.stack(losses).mean())
+
+
+@torch.no_grad()
+def _judge(network: Network, lessons: list[Lesson]) -> tuple[float, float, float]:
+    """Log loss, and for a few outputs AUROC and AUPRC pooled over them."""
+    network.eval()
+    total, rows, labels, scores = 0.0, 0, [], []
+    for lesson in lessons:
+        logits = network(lesson.batch)
+        total, rows = total + float(lesson.loss(logits)) * len(logits), rows + len(logits)
+        if logits.shape[1] <= 16:
+            labels.append(lesson.labels(logits).flatten().cpu().numpy())
+            scores.append(logits.flatten().cpu().numpy())
+    loss = total / rows if rows else math.nan
+    if not labels or not math.isfinite(loss):
+        return loss, math.nan, math.nan
+    pooled = np.concatenate(labels), np.concatenate(scores)
+    return loss, auroc(*pooled), auprc(*pooled)

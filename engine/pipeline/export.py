@@ -1,0 +1,52 @@
+"""Predictions as the table that `predict` gives."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from engine.cohort.rows import Cohort
+from engine.inference.scoring import Scored
+from engine.pipeline.results import Results
+from engine.study.results import Rankings, Scores, evidence
+
+_COLUMNS = ["subject_id", "hadm_id", "task", "model", "prediction_time", "risk", "low", "high", "label"]
+_CONTEXT = ["calibrated", "in_population", "split", "warning", "retrospective"]
+
+
+def _as_in_source(ids: pd.Series) -> pd.Series:
+    """Whole numbers where every id is one, so that the table joins with the source's own."""
+    if ids.str.fullmatch(r"0|-?[1-9]\d{0,18}").all():
+        numbers = pd.to_numeric(ids)
+        return numbers if numbers.dtype == np.int64 else ids
+    return ids
+
+
+def _risks(cohort: Cohort, scored: Scored) -> Iterator[pd.DataFrame]:
+    if isinstance(scored.scores, Rankings):
+        ranked = scored.scores.ranked
+        code, calibrated = np.array(cohort.outputs)[ranked["output"]], scored.calibrators[0].method != "none"
+        yield ranked.drop(columns="output").assign(code=code, calibrated=calibrated)
+        return
+    for output, (code, calibrator) in enumerate(zip(cohort.outputs, scored.calibrators, strict=True)):
+        scores = Scores(scored.scores[:, :, output], calibrator)
+        table = pd.DataFrame({"risk": scores.risk, "low": scores.low, "high": scores.high})
+        table = table.assign(
+            row=table.index, happened=cohort.labels[:, [output]].toarray(), calibrated=scores.calibrated
+        )
+        yield table if cohort.task.outputs == "binary" else table.assign(code=code)
+
+
+def prediction_table(results: Results, retrospective: bool) -> pd.DataFrame:
+    """A row for each visit, task and model and, where a task has several outputs, for each `code`."""
+    prepared, tables = results.prepared, []
+    ids = prepared.stays.records.visits[["subject_id", "hadm_id"]].apply(_as_in_source)
+    for cohort in prepared.cohorts:
+        task = cohort.task.name
+        rows = cohort.rows.join(ids, on="visit").assign(warning=evidence(prepared.built.examples[task])["warning"])
+        for model in cohort.task.models:
+            for risks in _risks(cohort, results.scored[task, model]):
+                table = risks.join(rows, on="row").assign(task=task, model=model, retrospective=retrospective)
+                tables.append(table.assign(label=table["happened"].astype("Int8").where(table["label"].notna())))
+    table = pd.concat(tables, ignore_index=True)
+    return table[[*_COLUMNS, *table.columns.intersection(["code", "recurring"]), *_CONTEXT]]

@@ -1,0 +1,36 @@
+"""Counts, label rates, and every row set aside, without training anything."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from engine.cohort.rows import Cohort, usable
+from engine.cohort.tasks import built_in_tasks, chosen_tasks
+from engine.config import Settings
+from engine.pipeline.prepare import cohort_of, read_stays, scratch_events, split
+
+
+def _counts(cohort: Cohort) -> dict[str, Any]:
+    labels = cohort.rows["label"][usable(cohort.rows)]
+    return {"rows": len(labels), "positives": int(labels.sum()), "steps": [asdict(step) for step in cohort.flow]}
+
+
+def inspect(data: Path, settings: Settings) -> dict[str, Any]:
+    """What `heartgraph inspect --json` prints. It covers every built-in task unless the settings name some."""
+    tasks = chosen_tasks(settings) if settings.tasks or settings.labels else list(built_in_tasks(settings).values())
+    with scratch_events() as events_file:
+        stays = read_stays(data, settings, events_file)
+        provenance, splits = stays.records.provenance, split(stays, tasks)
+        return {
+            "source": provenance.source,
+            "synthetic": provenance.synthetic,
+            "population": settings.population,
+            "protocol": settings.protocol,
+            "patients": int(stays.patient.max()) + 1,
+            "visits": len(stays),
+            "deaths": int(stays.died.sum()),
+            "heart_failure_visits": int(stays.heart_failure.sum()),
+            "tasks": {task.name: _counts(cohort_of(stays, task, splits)) for task in tasks},
+            "absent_tables": provenance.absent_tables,
+            "findings": [asdict(finding) for finding in provenance.findings if finding.rows],
+        }

@@ -1,0 +1,102 @@
+"""Score other patients with a trained study."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from engine.cohort.splits import NEW
+from engine.cohort.stays import Stays
+from engine.config import ModelName, Settings
+from engine.errors import DataError, SettingsError
+from engine.evaluation.estimate import Estimate
+from engine.graph.build import build
+from engine.inference.stored import stored_ensemble
+from engine.pipeline.export import prediction_table
+from engine.pipeline.prepare import Prepared, cohort_of, read_stays, scratch_events
+from engine.pipeline.results import Results, coverage
+from engine.progress import console, stage
+from engine.study.draft import drafting
+from engine.study.manifest import Coverage
+from engine.study.reader import Study
+
+_ABOUT_THIS_RUN = ("labels", "data_end", "date_order", "device", "jobs", "threads", "scheduler")
+
+
+@dataclass(frozen=True)
+class Predictions:
+    table: pd.DataFrame
+    coverage: list[Coverage]
+    """How much of the data the model knows."""
+    validation: dict[tuple[str, ModelName], dict[str, Estimate]]
+    """By task and model: performance on the patients who have outcomes and were not in the study."""
+
+
+def _splits(stays: Stays, study: Study) -> np.ndarray:
+    """Patients who were in the study keep their split, so that they never pass for an external validation."""
+    stay = ["subject_id", "hadm_id", "admit_time"]
+    rows = pd.concat([study.rows(task)[["visit", "split"]] for task in study.tasks]).drop_duplicates("visit")
+    known = study.visits[stay].iloc[rows["visit"]].assign(split=rows["split"].to_numpy())
+    split = stays.records.visits[stay].merge(known, how="left", on=stay)["split"]
+    return split.groupby(stays.patient).transform("first").fillna(NEW).to_numpy(str)
+
+
+def _results(study: Study, data: Path, options: Settings, events_file: Path) -> Results:
+    changes = {name: getattr(options, name) for name in _ABOUT_THIS_RUN}
+    if "text_model" in options.model_fields_set:
+        changes["text_model"] = options.text_model
+    settings = study.settings.model_copy(update=changes)
+    entries = [study.task(name) for name in options.tasks or study.tasks]
+    custom = [entry for entry in entries if entry.task.rule == "file"]
+    if custom and not settings.labels and (options.tasks or custom == entries):
+        raise SettingsError(f"The task {custom[0].task.name} needs prediction times. Give them with --labels FILE.")
+    if settings.labels and not custom:
+        raise SettingsError("--labels gives the times for a task trained on a label file, and there is none. Drop it.")
+
+    stays = read_stays(data, settings, events_file)
+    with stage("Building the graph"):
+        splits, cohorts = _splits(stays, study), []
+        for entry in entries:
+            if entry.task.rule == "file" and not settings.labels:
+                console.print(f"Skipping {entry.task.name}, which needs --labels.")
+                continue
+            models = tuple(model for model in entry.task.models if model in (options.models or entry.models))
+            if not models:
+                study.model(entry.task.name, options.models[0])
+            cohort = cohort_of(stays, entry.task.model_copy(update={"models": models}), splits, entry.outputs)
+            if entry.task.rule == "file" and (untied := cohort.flow[0].rows - len(cohort.rows)):
+                console.print(f"{untied:,} label rows are not scored: no stay of theirs had begun by then.")
+            cohorts += [cohort] if len(cohort.rows) else []
+        if not cohorts:
+            raise DataError(
+                "No stay has reached a prediction time. If the export is later than its last event, set --data-end."
+            )
+        built = build(stays, cohorts, splits, replace(study.text, model=settings.text_model), study.vocabulary)
+    keys = [(cohort.task.name, model) for cohort in cohorts for model in cohort.task.models]
+    return Results.of(
+        Prepared(stays, splits, cohorts, built), {key: stored_ensemble(study, *key) for key in keys}, study
+    )
+
+
+def predict(
+    study: Study, data: Path, options: Settings, browse: Path | None = None, overwrite: bool = False
+) -> Predictions:
+    """Score `data`. With `browse`, also keep the patients there as a study that the dashboard opens."""
+    study = study.origin
+    if browse is None:
+        with scratch_events() as events_file:
+            results = _results(study, data, options, events_file)
+    else:
+        if study.folder.resolve() == browse.resolve():
+            raise SettingsError(
+                "--browse would replace the trained study. Give the new patients a folder of their own."
+            )
+        with drafting(browse, {}, overwrite) as draft:
+            results = _results(study, data, options, draft.events_file)
+            results.publish(
+                draft, data, {key: (study.model(*key).seeds, study.model(*key).seconds) for key in results.scored}
+            )
+    graph = next(iter(results.prepared.built.examples.values())).graph
+    validation = {key: scored.summary for key, scored in results.scored.items()}
+    return Predictions(prediction_table(results, study.retrospective), coverage(graph), validation)

@@ -1,0 +1,30 @@
+"""Progress on the terminal. It names stages and counts, never patients."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+Item = TypeVar("Item")
+
+console = Console(stderr=True, highlight=False, markup=False)
+
+
+def _progress(*middle: BarColumn | MofNCompleteColumn) -> Progress:
+    title = TextColumn("{task.description:<24}", markup=False)
+    return Progress(SpinnerColumn(finished_text="✓"), title, *middle, TimeElapsedColumn(), console=console)
+
+
+@contextmanager
+def stage(description: str) -> Iterator[None]:
+    with _progress() as progress:
+        task = progress.add_task(description, total=1)
+        yield
+        progress.advance(task)
+
+
+def counted(items: Iterable[Item], description: str, total: int) -> Iterator[Item]:
+    with _progress(BarColumn(), MofNCompleteColumn()) as progress:
+        yield from progress.track(items, total, description=description)

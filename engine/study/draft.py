@@ -1,0 +1,161 @@
+"""Write a study. It grows in a hidden folder beside its place and is moved there whole, so that a reader never
+meets half a study and an interrupted run resumes."""
+
+import hashlib
+import json
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from filelock import FileLock, Timeout
+
+from engine.errors import StudyError
+from engine.graph.text import TextVectors
+from engine.graph.vocabulary import Vocabulary
+from engine.schema import Records
+from engine.study import files
+from engine.study.manifest import Manifest
+from engine.study.members import Member, read_member, write_member
+from engine.study.reader import Study
+from engine.study.results import Rankings
+
+_OWN = {files.MANIFEST, files.ORIGIN, "records", "vocabulary", "tasks"}
+_REPLACED = "replaced"
+
+
+@contextmanager
+def workspace(out: Path) -> Iterator[Path]:
+    """The private folder for work on the study at `out`, held by one run at a time."""
+    out = out.resolve()
+    folder = out.with_name(f".{out.name}.partial")
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    lock = FileLock(folder / "lock", timeout=0)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise StudyError(f"Another run is writing {out.name}. Wait for it to end, or choose another --out.") from None
+    try:
+        if (folder / _REPLACED).exists() and not out.exists():  # a run died between its two renames
+            (folder / _REPLACED).rename(out)
+        yield folder
+    finally:
+        lock.release()
+        if {entry.name for entry in folder.iterdir()} <= {"lock"}:
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def _require_room(out: Path, overwrite: bool) -> None:
+    if out.is_file():
+        raise StudyError(f"{out} is a file, and a study is a folder. Choose another place.")
+    names = {entry.name for entry in out.iterdir()} if out.exists() else set()
+    if files.MANIFEST in names and (out / "records").is_dir():
+        if not overwrite:
+            raise StudyError(f"{out} already holds a study. Choose another place, or replace it with --overwrite.")
+    elif names - {"experiments"}:
+        raise StudyError(f"{out} holds files that are not a study. Choose a new or empty folder.")
+
+
+@contextmanager
+def drafting(out: Path, plan: dict[str, Any], overwrite: bool) -> Iterator["Draft"]:
+    """A draft of the study at `out`. It has the members of any earlier attempt with exactly the same `plan`."""
+    with workspace(out) as folder:
+        _require_room(out, overwrite)
+        name = hashlib.sha256(json.dumps(plan, sort_keys=True).encode()).hexdigest()[:16]
+        draft = Draft(folder / name, out.resolve())
+        draft.keep_only_members()
+        draft.events_file.parent.mkdir(mode=0o700, parents=True)
+        try:
+            yield draft
+        finally:
+            draft.keep_only_members()
+
+
+@dataclass(frozen=True)
+class Draft:
+    folder: Path
+    out: Path
+
+    @property
+    def events_file(self) -> Path:
+        return self.folder / files.EVENTS
+
+    def keep_only_members(self) -> None:
+        """Members are the only work worth resuming. The rest is patient data, and quick to make again."""
+        for path in sorted([self.folder, *self.folder.rglob("*")], reverse=True):
+            if path.is_dir():
+                with suppress(OSError):
+                    path.rmdir()
+            elif not path.relative_to(self.folder).match("tasks/*/*/member-*.safetensors"):
+                path.unlink(missing_ok=True)
+
+    def has_member(self, task: str, model: str, number: int) -> bool:
+        return (self.folder / files.of_member(task, model, number)).exists()
+
+    def member(self, task: str, model: str, number: int) -> Member:
+        return read_member(self.folder / files.of_member(task, model, number))
+
+    def add_member(self, task: str, model: str, number: int, member: Member) -> None:
+        write_member(self.folder / files.of_member(task, model, number), member)
+
+    def add_records(self, records: Records) -> None:
+        files.write_table(self.folder / files.VISITS, records.visits)
+        files.write_table(self.folder / files.CODES, records.codes)
+
+    def add_vocabulary(self, vocabulary: Vocabulary, text: TextVectors) -> None:
+        files.write_table(self.folder / files.KNOWN_CODES, vocabulary.codes)
+        files.write_table(self.folder / files.LEVELS, vocabulary.levels)
+        files.write_table(self.folder / files.TOKENS, pd.DataFrame({"token": vocabulary.tokens}))
+        files.write_table(self.folder / files.DESCRIPTIONS, pd.DataFrame({"description": text.descriptions}))
+        files.write_arrays(self.folder / files.TEXT, {"vectors": text.vectors})
+
+    def add_rows(self, task: str, rows: pd.DataFrame, labels: np.ndarray | None) -> None:
+        files.write_table(self.folder / files.of_task(task, files.ROWS), rows)
+        if labels is not None:
+            files.write_arrays(self.folder / files.of_task(task, files.LABELS), {"labels": labels})
+
+    def add_scores(self, task: str, model: str, scores: np.ndarray | Rankings) -> None:
+        folder = self.folder / files.of_task(task, model)
+        if isinstance(scores, Rankings):
+            files.write_table(folder / files.RANKED, scores.ranked)
+            files.write_table(folder / files.RECALLS, scores.recalls)
+        else:
+            files.write_arrays(folder / files.LOGITS, {"logits": scores})
+
+    def add_drivers(self, task: str, drivers: pd.DataFrame) -> None:
+        files.write_table(self.folder / files.of_task(task, files.DRIVERS), drivers)
+        raising = drivers[(drivers["code_id"] >= 0) & (drivers["effect"] > 0)]
+        reasons = raising.loc[raising.groupby("row")["effect"].idxmax()]
+        files.write_table(self.folder / files.of_task(task, files.REASONS), reasons)
+
+    def add_embeddings(self, task: str, embeddings: dict[str, np.ndarray]) -> None:
+        files.write_arrays(self.folder / files.of_task(task, files.EMBEDDINGS), embeddings)
+
+    def add_origin(self, origin: Study) -> None:
+        for name in [*origin.manifest.files, files.MANIFEST]:
+            source = origin.folder / name if name == files.MANIFEST else origin.path(name)
+            with files.replacing(files.inside(self.folder / files.ORIGIN, name)) as copy:
+                shutil.copyfile(source, copy)
+
+    def publish(self, manifest: Manifest) -> Study:
+        """Seal the draft and move it into place. Whatever else the user keeps in that folder stays."""
+        names = sorted(path.relative_to(self.folder) for path in self.folder.rglob("*") if path.is_file())
+        sums = {n.as_posix(): files.checksum(self.folder / n) for n in names if n.parts[0] != files.ORIGIN}
+        sealed = manifest.model_copy(update={"files": sums})
+        files.write_bytes(self.folder / files.MANIFEST, sealed.model_dump_json(indent=1).encode())
+        for path in [self.folder, *self.folder.rglob("*")]:
+            path.chmod(0o700 if path.is_dir() else 0o600)
+        if self.out.exists():
+            top = str(self.out)
+            shutil.copytree(self.out, self.folder, True, lambda at, _: _OWN if at == top else (), dirs_exist_ok=True)
+            self.folder.chmod(0o700)
+            shutil.rmtree(self.folder.parent / _REPLACED, ignore_errors=True)
+            self.out.rename(self.folder.parent / _REPLACED)
+        self.folder.rename(self.out)
+        for leftover in filter(Path.is_dir, self.folder.parent.iterdir()):
+            shutil.rmtree(leftover)
+        return Study(self.out)

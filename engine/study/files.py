@@ -1,0 +1,78 @@
+"""A study's files: Parquet, safetensors and JSON, written atomically and readable by their owner alone."""
+
+import hashlib
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.parse import quote
+
+import numpy as np
+import pandas as pd
+from safetensors.numpy import save
+
+from engine.errors import StudyError
+
+MANIFEST = "manifest.json"
+ORIGIN = "origin"
+VISITS, CODES, EVENTS = (f"records/{table}.parquet" for table in ("visits", "codes", "events"))
+KNOWN_CODES, LEVELS, TOKENS, DESCRIPTIONS = (
+    f"vocabulary/{table}.parquet" for table in ("codes", "levels", "tokens", "descriptions")
+)
+TEXT = "vocabulary/text.safetensors"
+ROWS, LABELS, DRIVERS, REASONS = "rows.parquet", "labels.safetensors", "drivers.parquet", "reasons.parquet"
+EMBEDDINGS, LOGITS = "embeddings.safetensors", "logits.safetensors"
+RANKED, RECALLS = "ranked.parquet", "recalls.parquet"
+
+ROWS_A_GROUP = 32_768
+"""Small enough that one patient's rows are fetched without reading everybody's."""
+
+
+def of_task(task: str, *parts: str) -> str:
+    return "/".join(["tasks", quote(task, safe=""), *parts])
+
+
+def of_member(task: str, model: str, member: int) -> str:
+    return of_task(task, model, f"member-{member:02}.safetensors")
+
+
+def checksum(file: Path) -> str:
+    with file.open("rb") as content:
+        return hashlib.file_digest(content, "sha256").hexdigest()
+
+
+def inside(folder: Path, name: str) -> Path:
+    """The path of a study's file, which may not lead out of the study."""
+    path = (folder / name).resolve()
+    if not path.is_relative_to(folder.resolve()):
+        raise StudyError(f"The study {folder.name} points to a file outside its own folder, so it is not opened.")
+    return path
+
+
+@contextmanager
+def replacing(file: Path) -> Iterator[Path]:
+    """A private temporary path that becomes `file` if the block succeeds."""
+    file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    handle, temporary = tempfile.mkstemp(dir=file.parent, prefix=".", suffix=".tmp")
+    try:
+        yield Path(temporary)
+        os.fsync(handle)
+        Path(temporary).replace(file)
+    finally:
+        os.close(handle)
+        Path(temporary).unlink(missing_ok=True)
+
+
+def write_bytes(file: Path, content: bytes) -> None:
+    with replacing(file) as temporary:
+        temporary.write_bytes(content)
+
+
+def write_table(file: Path, table: pd.DataFrame) -> None:
+    with replacing(file) as temporary:
+        table.to_parquet(temporary, index=False, compression="zstd", row_group_size=ROWS_A_GROUP)
+
+
+def write_arrays(file: Path, arrays: dict[str, np.ndarray], metadata: dict[str, str] | None = None) -> None:
+    write_bytes(file, save({name: np.asarray(array, order="C") for name, array in arrays.items()}, metadata))

@@ -1,0 +1,30 @@
+"""A fitted member as one file, so that it is either wholly there or not there."""
+
+import io
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from safetensors import safe_open
+from safetensors.numpy import load_file
+
+from engine.study.files import write_arrays
+
+
+@dataclass(frozen=True)
+class Member:
+    state: dict[str, np.ndarray]
+    curve: pd.DataFrame
+    """One row an epoch: `train_loss`, `tuning_loss`, `tuning_auroc`, `tuning_auprc`, `seconds`. Empty for baselines."""
+    seconds: float
+
+
+def write_member(file: Path, member: Member) -> None:
+    write_arrays(file, member.state, {"curve": member.curve.to_csv(index=False), "seconds": str(member.seconds)})
+
+
+def read_member(file: Path) -> Member:
+    with safe_open(file, "numpy") as opened:
+        about = opened.metadata()
+    return Member(load_file(file), pd.read_csv(io.StringIO(about["curve"])), float(about["seconds"]))

@@ -1,0 +1,66 @@
+"""One patient's record, and what a prediction saw of it."""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from engine.errors import StudyError
+from engine.graph.build import Snapshots, assemble, event_scope, plan_snapshots
+from engine.graph.edges import latest_known, read_edges
+from engine.graph.phkg import Graph
+from engine.graph.vocabulary import code_keys
+from engine.study.reader import Study, remembered
+
+
+@remembered
+def _patients(study: Study) -> pd.Index:
+    return pd.Index(study.visits["subject_id"].drop_duplicates())
+
+
+def visits_of(study: Study, subject_id: str) -> range:
+    """A patient's rows in `study.visits`."""
+    if subject_id not in _patients(study):
+        raise StudyError(f"That patient is not in the study {study.name}. Choose one from the worklist.")
+    patient = _patients(study).get_loc(subject_id)
+    return range(*(int(np.searchsorted(study.stays.patient, patient, side)) for side in ("left", "right")))
+
+
+def rows_of(study: Study, task: str, visits: range) -> range:
+    """The rows of a task that fall in these visits."""
+    return range(*np.searchsorted(study.rows(task)["visit"], [visits.start, visits.stop]).tolist())
+
+
+def _named(study: Study, events: pa.Table) -> pd.DataFrame:
+    codes = study.codes.iloc[events["code_id"].to_numpy()].reset_index(drop=True)
+    return pd.concat([events.to_pandas(), codes.assign(key=code_keys(codes))], axis=1)
+
+
+def events_of(study: Study, visits: range) -> pd.DataFrame:
+    """Every event of these visits, with its code's columns and `key`."""
+    return _named(study, study.records.events(visits.start, visits.stop))
+
+
+def snapshots_of(study: Study, task: str, row: int) -> Snapshots:
+    at = study.rows(task).iloc[[row]]
+    times = at["prediction_time"].to_numpy("datetime64[us]")
+    return plan_snapshots(study.stays, study.task(task).task, at["visit"].to_numpy(), times)
+
+
+def seen_by(study: Study, task: str, row: int) -> pd.DataFrame:
+    """`events_of` the visits that a prediction looks at. `known` marks the events known in time, and `linked` those
+    in the model's graph: the latest known of each code in each visit."""
+    snapshots = snapshots_of(study, task, row)
+    events = study.records.events(int(snapshots.visit[0]), int(snapshots.visit[-1]) + 1)
+    linked, _ = latest_known(events, snapshots.visit, snapshots.cut, event_scope(study.stays, study.task(task).task))
+    table = _named(study, events)
+    table["linked"] = table.index.isin(linked)
+    table["known"] = table["known_time"] <= table["visit"].map(pd.Series(snapshots.cut, index=snapshots.visit))
+    return table[table["visit"].isin(snapshots.visit)].reset_index(drop=True)
+
+
+def graph_of(study: Study, visits: range) -> Graph:
+    """The graph of these visits, each as it was known at its discharge."""
+    stays, visit = study.stays, np.array(visits)
+    task = next(iter(study.tasks.values())).task
+    edges = read_edges(study.records, visit, stays.discharged[visit], event_scope(stays, task))
+    return assemble(stays, study.codes, visit, edges, study.vocabulary, study.text)[0]

@@ -1,0 +1,220 @@
+"""Read a study. Nothing here needs a model, and every file is checked against the manifest before its first use."""
+
+import json
+from collections.abc import Callable, Hashable
+from functools import cached_property, wraps
+from pathlib import Path
+from typing import Concatenate, ParamSpec, TypeVar
+
+import numpy as np
+import pandas as pd
+from safetensors.numpy import load_file
+
+from engine.cohort.rows import rows_in
+from engine.cohort.splits import NEW
+from engine.cohort.stays import Stays
+from engine.config import ModelName
+from engine.errors import StudyError
+from engine.graph.text import TextVectors
+from engine.graph.vocabulary import Vocabulary
+from engine.schema import Records
+from engine.study import files
+from engine.study.manifest import FORMAT, Manifest, ModelEntry, TaskEntry
+from engine.study.members import Member, read_member
+from engine.study.results import Scores
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+def remembered(
+    method: Callable[Concatenate["Study", Arguments], Result],
+) -> Callable[Concatenate["Study", Arguments], Result]:
+    """Keep a function's results for as long as the study, its first argument, lives. Callers must not change them."""
+
+    @wraps(method)
+    def recall(study: "Study", /, *args: Arguments.args, **options: Arguments.kwargs) -> Result:
+        key = (method, args, frozenset(options.items()))
+        if key not in study.memory:
+            study.memory[key] = method(study, *args, **options)
+        result: Result = study.memory[key]  # type: ignore[assignment]
+        return result
+
+    return recall
+
+
+def find_studies(folder: Path) -> list[Path]:
+    """The folder itself if it is a study, or else the studies directly inside it."""
+    if (folder / files.MANIFEST).exists():
+        return [folder]
+    return sorted(file.parent for file in folder.glob(f"[!.]*/{files.MANIFEST}"))
+
+
+def edition(folder: Path) -> int:
+    """A number that changes when the study is replaced, for keying caches."""
+    manifest = folder / files.MANIFEST
+    return manifest.stat().st_mtime_ns if manifest.exists() else 0
+
+
+def held_out_rows(rows: pd.DataFrame, scored: bool) -> np.ndarray:
+    """The rows that performance is judged on: the test patients', or in a scored study the new patients'."""
+    return rows_in(rows, NEW if scored else "test")
+
+
+class Study:
+    def __init__(self, folder: str | Path) -> None:
+        self.folder = Path(folder)
+        self.name = self.folder.resolve().name
+        self.memory: dict[Hashable, object] = {}
+        self._checked: dict[str, tuple[int, int, int]] = {}
+        file = files.inside(self.folder, files.MANIFEST)
+        if not file.is_file():
+            raise StudyError(f"There is no finished study in {folder}. Make one with `heartgraph train DATA --out …`.")
+        try:
+            content = json.loads(file.read_bytes())
+            if content["format"] > FORMAT:
+                raise StudyError(f"The study {self.name} was made by a newer HeartGraph. Upgrade to open it.")
+            self.manifest = Manifest.model_validate(content)
+        except PermissionError:
+            raise StudyError(f"The study {self.name} belongs to another user, who alone can read it.") from None
+        except (ValueError, KeyError, TypeError):
+            raise self._damaged(files.MANIFEST, "unreadable") from None
+        self.settings = self.manifest.settings
+
+    def _damaged(self, name: str, how: str) -> StudyError:
+        return StudyError(f"The study {self.name} is damaged: {name} is {how}. Restore it from a copy, or train again.")
+
+    def path(self, name: str) -> Path:
+        """A file of this study, once it is known to be the file that the manifest describes."""
+        path = files.inside(self.folder, name)
+        if name not in self.manifest.files or not path.is_file():
+            raise self._damaged(name, "missing")
+        status = path.stat()
+        if self._checked.get(name) != (stamp := (status.st_ino, status.st_size, status.st_mtime_ns)):
+            if files.checksum(path) != self.manifest.files[name]:
+                raise self._damaged(name, "not as it was written")
+            self._checked[name] = stamp
+        return path
+
+    def verify(self) -> None:
+        for name in self.manifest.files:
+            self.path(name)
+
+    @cached_property
+    def origin(self) -> "Study":
+        """The study that trained the models: this one, unless it holds patients scored later."""
+        return Study(files.inside(self.folder, files.ORIGIN)) if self.manifest.scored else self
+
+    @property
+    def synthetic(self) -> bool:
+        """Whether no real patient is anywhere in the study."""
+        return self.manifest.provenance.synthetic and self.origin.manifest.provenance.synthetic
+
+    @property
+    def retrospective(self) -> bool:
+        return self.settings.protocol == "paper"
+
+    @property
+    def tasks(self) -> dict[str, TaskEntry]:
+        return self.manifest.tasks
+
+    def task(self, name: str) -> TaskEntry:
+        if name not in self.tasks:
+            raise StudyError(f"The study {self.name} has no task {name}. It has {', '.join(self.tasks)}.")
+        return self.tasks[name]
+
+    def model(self, task: str, model: ModelName | None = None) -> ModelEntry:
+        """Here and below, `model` defaults to the task's lead."""
+        entry = self.task(task)
+        if model and model not in entry.models:
+            raise StudyError(f"The study has no {model} for {task}. It has {', '.join(entry.models)}.")
+        return entry.models[model or entry.lead]
+
+    def _of_model(self, task: str, model: ModelName | None, name: str) -> str:
+        self.model(task, model)
+        return files.of_task(task, model or self.task(task).lead, name)
+
+    @remembered
+    def _table(self, name: str) -> pd.DataFrame:
+        return pd.read_parquet(self.path(name))
+
+    @remembered
+    def _arrays(self, name: str) -> dict[str, np.ndarray]:
+        return load_file(self.path(name))
+
+    @property
+    def records(self) -> Records:
+        visits, codes = self._table(files.VISITS), self._table(files.CODES)
+        return Records(visits, codes, self.path(files.EVENTS), self.manifest.provenance)
+
+    @property
+    def visits(self) -> pd.DataFrame:
+        return self._table(files.VISITS)
+
+    @property
+    def codes(self) -> pd.DataFrame:
+        return self._table(files.CODES)
+
+    @cached_property
+    def stays(self) -> Stays:
+        return Stays(self.records, self.settings)
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        tokens = pd.Index(self._table(files.TOKENS)["token"])
+        return Vocabulary(self._table(files.KNOWN_CODES), self._table(files.LEVELS), tokens)
+
+    @cached_property
+    def text(self) -> TextVectors:
+        descriptions = pd.Index(self._table(files.DESCRIPTIONS)["description"])
+        return TextVectors(self.settings.text_model, descriptions, self._arrays(files.TEXT)["vectors"])
+
+    def rows(self, task: str) -> pd.DataFrame:
+        """The columns of `Cohort.rows` and of `evidence`, and `true_risk` for simulated patients. A row's number
+        identifies it in everything below."""
+        self.task(task)
+        return self._table(files.of_task(task, files.ROWS))
+
+    @remembered
+    def held_out(self, task: str) -> np.ndarray:
+        return held_out_rows(self.rows(task), self.manifest.scored)
+
+    def subtype_labels(self, task: str) -> np.ndarray:
+        """[rows, outputs]."""
+        return self._arrays(files.of_task(task, files.LABELS))["labels"]
+
+    @remembered
+    def scores(self, task: str, model: ModelName | None = None, output: int = 0) -> Scores:
+        """For every task but `next-diagnoses`, which has `ranked` and `recalls`."""
+        logits = self._arrays(self._of_model(task, model, files.LOGITS))["logits"]
+        return Scores(logits[:, :, output], self.model(task, model).calibrators[output])
+
+    def ranked(self, task: str, row: int) -> pd.DataFrame:
+        """The lead model's `Rankings.ranked` for one row."""
+        return pd.read_parquet(self.path(self._of_model(task, None, files.RANKED)), filters=[("row", "==", row)])
+
+    def recalls(self, task: str, model: ModelName | None = None) -> pd.DataFrame:
+        return self._table(self._of_model(task, model, files.RECALLS))
+
+    def explained(self, task: str) -> bool:
+        """Whether the task has `drivers` and `reasons`, as binary tasks led by SeqGNN do."""
+        return files.of_task(task, files.DRIVERS) in self.manifest.files
+
+    def drivers(self, task: str, row: int) -> pd.DataFrame:
+        """What moves one risk most: `visit`, `code_id` (-1 for a whole earlier visit), `value`, `effect` (the risk
+        minus the risk without it) and `agreeing` (how many members move the same way)."""
+        return pd.read_parquet(self.path(files.of_task(task, files.DRIVERS)), filters=[("row", "==", row)])
+
+    def reasons(self, task: str) -> pd.DataFrame:
+        """For each `row` that has one, the driver concept that raises its risk most."""
+        return self._table(files.of_task(task, files.REASONS))
+
+    def embeddings(self, task: str) -> dict[str, np.ndarray]:
+        """The lead network's first member's view of each row: `trained` [rows, width], and for the held-out rows
+        `sample`, `untrained` [sample, width]. Empty unless a network leads a binary task."""
+        name = files.of_task(task, files.EMBEDDINGS)
+        return self._arrays(name) if name in self.manifest.files else {}
+
+    def members(self, task: str, model: ModelName | None = None) -> list[Member]:
+        count, model = len(self.model(task, model).seeds), model or self.task(task).lead
+        return [read_member(self.origin.path(files.of_member(task, model, number))) for number in range(count)]

@@ -1,0 +1,1 @@
+"""Fitting members, alone or as ensembles and searches."""
