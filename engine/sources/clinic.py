@@ -12,20 +12,18 @@ def _extract(database: Database, tables: dict[str, Table]) -> Extract:
     feeds, dictionaries = [], []
     for kind, name in _BILLING.items():
         if table := tables.get(name):
-            table.require("stay_id", "icd_code", "icd_version")
-            feeds.append(Feed(kind, table, table.id("patient_id"), table.id("stay_id"), *_icd(table)))
+            table.require("stay_id")
+            feeds.append(
+                Feed(kind, table, table.id("patient_id"), table.id("stay_id"), *table.icd("icd_code", "icd_version"))
+            )
         if table := tables.get(f"{kind}_names"):
-            table.require("icd_version", "name")
-            dictionaries.append(Dictionary(kind, table, *_icd(table), name=table.text("name")))
+            table.require("name")
+            dictionaries.append(Dictionary(kind, table, *table.icd("icd_code", "icd_version"), name=table.text("name")))
     if table := tables.get("medications"):
         feeds.append(_medications(table))
     if table := tables.get("labs"):
         feeds.append(_labs(table))
     return Extract("Clinic export", _stays(tables["stays"]), feeds, dictionaries)
-
-
-def _icd(table: Table) -> tuple[str, str]:
-    return table.icd_system("icd_version"), table.code("icd_code")
 
 
 def _stays(table: Table) -> Stays:

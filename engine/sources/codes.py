@@ -9,10 +9,8 @@ from engine.schema import CODES, Finding
 from engine.sources.database import Database
 from engine.sources.layout import Dictionary, Feed, Rule
 
-_UNIT_WORDS = {
-    word.lower(): word
-    for word in "L dL mL uL µL fL mEq mOsm U IU mU mIU uIU K Hg mmHg pH FEU DDU EU GPL MPL kPa".split()  # noqa: SIM905
-}
+_UNIT_WORDS = "L dL mL uL µL fL mEq mOsm U IU mU mIU uIU K Hg mmHg pH FEU DDU EU GPL MPL kPa"
+_TEST_WORDS = "NT proBNP BNP BUN eGFR INR PT PTT aPTT CRP HbA1c WBC RBC ALT AST LDL HDL TSH pH pO2 pCO2 CO2 I T"
 
 _MACROS = r"""
     CREATE MACRO clean_code(system, code) AS
@@ -90,15 +88,21 @@ def build_codes(
         SELECT DISTINCT ON (code_id)
                kind, system, clean AS code, clean_unit AS unit, coalesce(title, plain_name(kind, system, clean)) AS name
         FROM code_ids ORDER BY code_id""").to_arrow_table()
-    return codes.cast(CODES).to_pandas(), findings
+    frame = codes.cast(CODES).to_pandas()
+    tests = (frame["system"] == "test") & (frame["name"].str.lower() == frame["code"])
+    frame.loc[tests, "name"] = frame.loc[tests, "name"].map(lambda name: _recased(name, _TEST_WORDS)).astype(str)
+    return frame, findings
 
 
 def _clean_unit(unit: str) -> str:
     """One spelling for every letter case of a unit, whichever of them the data happens to hold."""
     unit = " ".join(unit.lower().split())
-    if unit in ("n/a", "na", "null", "\\n", "unk"):
-        return ""
-    return re.sub(r"[^\W\d]+", lambda word: _UNIT_WORDS.get(word[0], word[0]), unit)
+    return "" if unit in ("n/a", "na", "null", "\\n", "unk") else _recased(unit, _UNIT_WORDS)
+
+
+def _recased(text: str, words: str) -> str:
+    usual = {word.lower(): word for word in words.split()}
+    return re.sub(r"[^\W\d]\w*", lambda word: usual.get(word[0].lower(), word[0]), text)
 
 
 def _load_titles(database: Database, dictionaries: list[Dictionary]) -> None:
@@ -118,7 +122,8 @@ def _load_titles(database: Database, dictionaries: list[Dictionary]) -> None:
                     FROM {dictionary.rows or dictionary.table.rows} WHERE {dictionary.code} IS NOT NULL
                 )
                 SELECT kind, system, clean, min(tidy(title))
-                FROM (SELECT *, clean_code(system, code) AS clean FROM entries) SEMI JOIN wanted USING (kind, system, clean)
+                FROM (SELECT *, clean_code(system, code) AS clean FROM entries)
+                     SEMI JOIN wanted USING (kind, system, clean)
                 GROUP BY ALL""")
 
 

@@ -1,6 +1,8 @@
 """Sorting the staged events of every kind into the one events file."""
 
+import re
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -18,6 +20,7 @@ from engine.sources.database import Database
 from engine.sources.staging import Staged
 
 _ROW_GROUP = 131_072
+_KEY = ["visit", "code_id", "known_time"]
 
 _CEILINGS = {
     ("potassium", "mEq/L"): 30,
@@ -68,22 +71,26 @@ def stage_context(database: Database) -> None:
 def write_events(database: Database, staged: list[Staged], codes: pd.DataFrame, file: Path) -> Written:
     sources = {"context": "context"} | {part.feed.kind: part.rows for part in staged}
     _check_sizes(database, list(sources.values()))
-    ceiling = np.array(
-        [_CEILINGS.get(key, np.nan) for key in zip(codes["name"].str.lower(), codes["unit"], strict=True)]
-    )
+    ceiling = np.array([_ceiling(name, unit) for name, unit in zip(codes["name"], codes["unit"], strict=True)])
     floor = np.where(np.isnan(ceiling), np.nan, 0)
     duplicates, impossible = np.zeros((2, len(codes)), dtype=np.int64)
     latest = datetime.min
-    with pq.ParquetWriter(file, EVENTS, compression="lz4", write_statistics=["visit"]) as writer:
-        for batch, repeated in _mark_repeats(_sorted(database, sources)):
-            code, value = batch["code_id"].to_numpy(), batch["value"].to_numpy(zero_copy_only=False)
+    with (
+        pq.ParquetWriter(file, EVENTS, compression="lz4", use_dictionary=["text"], write_statistics=_KEY[:2]) as out,
+        ThreadPoolExecutor(1) as writer,  # one batch is written while the next is prepared
+    ):
+        writing = writer.submit(lambda: None)
+        for batch in _whole_visits(_sorted(database, sources)):
+            order, repeated = _settle_ties(batch)
+            code, value = batch["code_id"].to_numpy(), batch["value"].to_numpy(zero_copy_only=False)[order]
             wrong = ~repeated & ((value > ceiling[code]) | (value < floor[code]))
             duplicates += np.bincount(code[repeated], minlength=len(codes))
             impossible += np.bincount(code[wrong], minlength=len(codes))
-            kept = batch.filter(pa.array(~(repeated | wrong)))
-            if len(kept):
-                writer.write_batch(kept)
-                latest = max(latest, pc.max(kept["known_time"]).as_py())
+            kept = batch.take(order[~(repeated | wrong)])
+            writing.result()
+            writing = writer.submit(out.write_batch, kept)
+            latest = max(latest, pc.max(kept["known_time"]).as_py() or latest)
+        writing.result()
     findings = []
     for part in staged:
         table, own = part.feed.table.name, (codes["kind"] == part.feed.kind).to_numpy()
@@ -92,6 +99,11 @@ def write_events(database: Database, staged: list[Staged], codes: pd.DataFrame, 
             issue = "Impossible result, such as a negative sodium"
             findings.append(Finding(table, issue, "Set aside.", int(impossible.sum()), True))
     return Written(findings, latest)
+
+
+def _ceiling(name: str, unit: str) -> float:
+    test = re.sub(r" \[.*\] (in|of) (serum or plasma|blood)$", "", name.lower())  # as LOINC names it
+    return _CEILINGS.get((test, unit), np.nan)
 
 
 def _check_sizes(database: Database, sources: list[str]) -> None:
@@ -109,22 +121,43 @@ def _sorted(database: Database, sources: dict[str, str]) -> Iterator[pa.RecordBa
             FROM {rows} JOIN (FROM code_ids WHERE kind = '{kind}') USING (system, code, unit, route)"""
         for kind, rows in sources.items()
     )
-    for batch in database.connection.sql(f"FROM ({parts}) ORDER BY ALL").to_arrow_reader(_ROW_GROUP):
+    for batch in database.connection.sql(f"FROM ({parts}) ORDER BY {', '.join(_KEY)}").to_arrow_reader(_ROW_GROUP):
         yield batch.cast(EVENTS)
 
 
-def _mark_repeats(batches: Iterator[pa.RecordBatch]) -> Iterator[tuple[pa.RecordBatch, np.ndarray]]:
-    """Each batch, and which of its rows equal the row before. Sorted rows need no table of those already seen."""
-    last = None
+def _whole_visits(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """The same rows, cut only between visits."""
+    waiting: list[pa.RecordBatch] = []
     for batch in batches:
-        visit, code, time = (batch[name].to_numpy() for name in ("visit", "code_id", "known_time"))
-        rows = 1 + np.flatnonzero((time[1:] == time[:-1]) & (code[1:] == code[:-1]) & (visit[1:] == visit[:-1]))
-        for name in ("value", "text", "low", "high", "abnormal"):
-            this, before = batch[name].take(rows), batch[name].take(rows - 1)
-            equal = pc.coalesce(pc.equal(this, before), pc.and_(this.is_null(), before.is_null()))
-            rows = rows[equal.to_numpy(zero_copy_only=False)]
-        repeated = np.zeros(len(batch), dtype=bool)
-        repeated[rows] = True
-        repeated[0] = last is not None and batch[:1].equals(last)
-        yield batch, repeated
-        last = batch[-1:]
+        visit = batch["visit"].to_numpy()
+        if cut := int(np.searchsorted(visit, visit[-1])):
+            yield pa.concat_batches([*waiting, batch[:cut]])
+            waiting = []
+        waiting.append(batch[cut:])
+    if waiting:
+        yield pa.concat_batches(waiting)
+
+
+def _settle_ties(batch: pa.RecordBatch) -> tuple[np.ndarray, np.ndarray]:
+    """The order that sorts rows by every column, and which rows, in that order, equal the one before.
+
+    Few rows tie on the key, and DuckDB sorts by the key alone in half the time it takes for every column.
+    """
+    follows = _equal_to_previous(batch.select(_KEY))
+    tied = np.flatnonzero(follows | np.roll(follows, -1))
+    order, repeated = np.arange(len(batch)), np.zeros(len(batch), dtype=bool)
+    if len(tied):
+        order[tied] = tied[pc.sort_indices(batch.take(tied), [(name, "ascending") for name in EVENTS.names])]
+        repeated[tied] = _equal_to_previous(batch.take(order[tied]))
+    return order, repeated
+
+
+def _equal_to_previous(batch: pa.RecordBatch) -> np.ndarray:
+    same = np.arange(len(batch)) > 0
+    for column in batch.columns:
+        row, before = column[1:], column[:-1]
+        equal = pc.equal(row, before)
+        if column.null_count:
+            equal = pc.coalesce(equal, pc.and_(row.is_null(), before.is_null()))
+        same[1:] &= equal.to_numpy(zero_copy_only=False)
+    return same

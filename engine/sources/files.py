@@ -23,7 +23,7 @@ def data_files(folder: Path) -> list[Path]:
 
 
 def find_tables(folder: Path, files: list[Path], names: Collection[str]) -> dict[str, list[list[Path]]]:
-    """Each copy of each named table. A copy is one file, `labs.csv`, or shards such as `labs-01.csv` or `labs/a.csv`."""
+    """Each copy of each named table: one file, `labs.csv`, or shards such as `labs-01.csv` or `labs/a.csv`."""
     copies: dict[str, dict[tuple[Path, str], list[Path]]] = {}
     for path in files:
         stem = _SUFFIX.sub("", path.name)

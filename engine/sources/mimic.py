@@ -74,8 +74,7 @@ def _icd(table: Table) -> tuple[str, str]:
     """The code system and the code."""
     if table.has("icd9_code"):
         return "'ICD9'", table.code("icd9_code")
-    table.require("icd_code", "icd_version")
-    return table.icd_system("icd_version"), table.code("icd_code")
+    return table.icd("icd_code", "icd_version")
 
 
 def _prescriptions(table: Table) -> Feed:

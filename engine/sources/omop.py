@@ -175,7 +175,8 @@ def _load_visits(visits: Table) -> None:
     visits.load(
         "given_visits",
         f"""{visits.id("person_id")} AS person, {visits.id("visit_occurrence_id")} AS id,
-            {_concept(visits, "visit_concept_id")} AS place, {_name_of(visits, "visit_source_concept_id")} AS source_type,
+            {_concept(visits, "visit_concept_id")} AS place,
+            {_name_of(visits, "visit_source_concept_id")} AS source_type,
             {visits.time("visit_start_datetime")} AS start_time, {visits.time("visit_start_date")} AS start_date,
             {visits.time("visit_end_datetime")} AS end_time, {visits.time("visit_end_date")} AS end_date,
             NOT is_blank({origin_text}) OR {_concept(visits, origin)} IS NOT NULL AS admitted,
@@ -199,10 +200,10 @@ def _feed(kind: Kind, table: Table) -> Feed:
         time="event_time",
         dated="is_midnight(event_time)",
         rows=f"""(
-            SELECT *, {_concept(table, f"{prefix}_concept_id")} AS standard_id,
+            SELECT {_concept(table, f"{prefix}_concept_id")} AS standard_id,
                    {_concept(table, f"{prefix}_source_concept_id")} AS source_id,
                    {table.text(f"{prefix}_source_value")} AS spelling,
-                   {table.id("visit_occurrence_id")} AS visit_id, {_time(table, start)} AS event_time
+                   {table.id("visit_occurrence_id")} AS visit_id, {_time(table, start)} AS event_time, *
             FROM {table.rows}) AS {table.rows}
             LEFT JOIN concepts AS standard ON standard.id = standard_id
             LEFT JOIN concepts AS source ON source.id = source_id
@@ -231,9 +232,7 @@ def _billing(feed: Feed) -> Feed:
 
 def _drugs(feed: Feed) -> Feed:
     table = feed.table
-    name = (
-        f"coalesce(standard.name, source.name, CASE WHEN regexp_matches(spelling, '[A-Za-z]{{3}}') THEN spelling END)"
-    )
+    name = "coalesce(standard.name, source.name, CASE WHEN regexp_matches(spelling, '[A-Za-z]{3}') THEN spelling END)"
     given = table.text("route_source_value")
     route = f"CASE WHEN {_concept(table, 'route_concept_id')} = {_INTRAVENOUS} THEN 'IV' ELSE {given} END"
     amount = f"regexp_replace(nullif({table.number('quantity')}, 0)::VARCHAR, '\\.0$', '')"

@@ -130,8 +130,8 @@ def _scan(database: Database, feed: Feed, rules: list[Rule]) -> str:
         "unit": "coalesce(unit::VARCHAR, '')",
         "route": "coalesce(route::VARCHAR, '')",
         "value": "try_cast(value AS FLOAT)",
-        "low": "try_cast(low AS FLOAT)",
-        "high": "try_cast(high AS FLOAT)",
+        "low": "CASE WHEN abs(low) < 1e15 THEN low::FLOAT END",
+        "high": "CASE WHEN abs(high) < 1e15 THEN high::FLOAT END",
         "decimal_mark": "decimal_mark::VARCHAR",
         "system": "system",
     }

@@ -19,6 +19,10 @@ from engine.sources.values import REFUSAL, literal
 
 _HEADER_SEARCH_LINES = 30
 _CUT_SHORT = "is damaged or was cut short. Download or copy it again."
+_LONG_LINE = (
+    f"has a line longer than the limit of {MAX_LINE_BYTES:,} bytes. "
+    "Look for an unclosed quotation mark, or a copy that did not finish."
+)
 _NOT_UTF8 = "is not UTF-8 text. Save it again as CSV UTF-8."
 
 
@@ -136,8 +140,11 @@ class Table:
     def flag(self, column: str) -> str:
         return f"to_flag({self.raw(column)}, {self.place(column)})"
 
-    def icd_system(self, column: str) -> str:
-        return f"icd_system({self.raw(column)}, {self.place(column)})"
+    def icd(self, code: str, version: str) -> tuple[str, str]:
+        """The code system and the code."""
+        self.require(code, version)
+        system = f"icd_system({self.raw(version)}, {self.place(version)})"
+        return f"CASE WHEN {self.raw(code)} IS NOT NULL THEN {system} END", self.code(code)
 
     def load(self, name: str, columns: str, clauses: str = "") -> None:
         """Scan the table once, into a database table."""
@@ -165,15 +172,14 @@ class Table:
             return refusal[1]
         if "Invalid unicode" in message:
             return f"{self.file} {_NOT_UTF8}"
-        if "Maximum line size" in message:
-            return (
-                f"{self.file} has a line longer than the limit of {MAX_LINE_BYTES:,} bytes. "
-                "Look for an unclosed quotation mark."
-            )
+        if re.search("Maximum line size|Parallel CSV Reader", message):
+            return f"{self.file} {_LONG_LINE}"
+        if "state machine" in message:
+            return f"{self.file} mixes Windows and Unix line ends. Save it again with one kind."
         if line := re.search(r"CSV Error on Line: (\d+)", message):
             return (
                 f"Line {line[1]} of {self.file} does not have the header's columns. Look there for a stray "
-                "separator or quotation mark; if it is the last line, the file may have been cut short."
+                "separator, space or quotation mark; if it is the last line, the file may have been cut short."
             )
         return f"{self.file} {_CUT_SHORT}"
 
@@ -187,6 +193,8 @@ class Table:
                 tuple(zip(_names(path, [row[0] for row in described]), (row[1] for row in described), strict=True))
             )
         zipped = path.suffix.lower() == ".gz"
+        if not zipped and _ends_in_long_line(path):
+            raise DataError(f"{path.name} {_LONG_LINE}")
         with (gzip.open if zipped else open)(path, "rt", encoding="utf-8-sig") as file:
             for number in range(_HEADER_SEARCH_LINES):
                 line = file.readline(csv.field_size_limit())
@@ -198,6 +206,14 @@ class Table:
                         quote = "" if (self.name, delimiter) == ("concept", "\t") and '"' not in line else '"'
                         return _Shape(columns, delimiter, number, "gzip" if zipped else "none", quote)
         raise DataError(f"{path.name} has no header row with a column named {key}. Export it with that column.")
+
+
+def _ends_in_long_line(path: Path) -> bool:
+    """DuckDB drops a very long last line in silence, and an unfinished copy can end in one, of zeros."""
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - MAX_LINE_BYTES))
+        tail = file.read()
+    return len(tail) == MAX_LINE_BYTES and not re.search(rb"[\r\n]", tail)
 
 
 def _name(header: str) -> str:
@@ -216,8 +232,11 @@ def _scan(shape: _Shape, files: list[Path]) -> str:
     if not shape.delimiter:
         names = ", ".join(f'"{name}"' for name, _ in shape.columns)
         return f"SELECT * FROM read_parquet({file_list(files)}) AS file({names})"
-    return f"""
-        SELECT * FROM read_csv(
-            {file_list(files)}, auto_detect = false, columns = {dict(shape.columns)}, header = true,
-            skip = {shape.title_lines}, delim = {literal(shape.delimiter)}, quote = '{shape.quote}', escape = '{shape.quote}',
-            compression = '{shape.compression}', max_line_size = {MAX_LINE_BYTES})"""
+    # One scan for each file: given a list, DuckDB can lose the rows after an unclosed quotation mark in silence.
+    return " UNION ALL ".join(
+        f"""SELECT * FROM read_csv(
+            {file_list([path])}, auto_detect = false, columns = {dict(shape.columns)}, header = true,
+            skip = {shape.title_lines}, delim = {literal(shape.delimiter)}, quote = '{shape.quote}',
+            escape = '{shape.quote}', compression = '{shape.compression}', max_line_size = {MAX_LINE_BYTES})"""
+        for path in files
+    )
