@@ -1,42 +1,21 @@
 """One source table, in CSV, gzip or Parquet files, with its columns as typed SQL expressions."""
 
-import csv
 import gzip
 import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from itertools import groupby
 from pathlib import Path
 
 import duckdb
 
 from engine.errors import DataError
-from engine.limits import MAX_LINE_BYTES
 from engine.sources.database import Database, file_list
+from engine.sources.text_files import LONG_LINE, column_name, open_text
 from engine.sources.values import REFUSAL, literal
 
-_HEADER_SEARCH_LINES = 30
 _CUT_SHORT = "is damaged or was cut short. Download or copy it again."
-_LONG_LINE = (
-    f"has a line longer than the limit of {MAX_LINE_BYTES:,} bytes. "
-    "Look for an unclosed quotation mark, or a copy that did not finish."
-)
 _NOT_UTF8 = "is not UTF-8 text. Save it again as CSV UTF-8."
-
-
-@dataclass(frozen=True)
-class _Shape:
-    """How a file is laid out. Shards of one shape are read together."""
-
-    columns: tuple[tuple[str, str], ...]
-    """Each column's name and type."""
-    delimiter: str = ""
-    """Empty for Parquet."""
-    title_lines: int = 0
-    compression: str = "none"
-    quote: str = '"'
 
 
 class Table:
@@ -47,16 +26,14 @@ class Table:
         self.name = name
         self.file = files[0].name if len(files) == 1 else f"{files[0].name} (or another file of the {name} table)"
         self._database = database
-        with self.reading():
-            shapes = [(self._shape(path, key), path) for path in files]
-        self._decimal_comma = shapes[0][0].delimiter == ";"
+        self._decimal_comma = False
         self.rows = f'"source {name}"'
         """The table in a FROM clause."""
-        scans = [_scan(shape, [path for _, path in group]) for shape, group in groupby(shapes, lambda pair: pair[0])]
         with self.reading():
+            scans, columns = zip(*(self._scan(path, key) for path in files), strict=True)
             database.run(f"CREATE VIEW {self.rows} AS {' UNION ALL BY NAME '.join(scans)}")
             self._types = {row[0]: row[1] for row in database.run(f"DESCRIBE {self.rows}")}
-        self._shared = set.intersection(*({column for column, _ in shape.columns} for shape, _ in shapes))
+        self._shared = set.intersection(*map(set, columns))
         self.require(key)
 
     def has(self, column: str) -> bool:
@@ -173,7 +150,7 @@ class Table:
         if "Invalid unicode" in message:
             return f"{self.file} {_NOT_UTF8}"
         if re.search("Maximum line size|Parallel CSV Reader", message):
-            return f"{self.file} {_LONG_LINE}"
+            return f"{self.file} {LONG_LINE}"
         if "state machine" in message:
             return f"{self.file} mixes Windows and Unix line ends. Save it again with one kind."
         if line := re.search(r"CSV Error on Line: (\d+)", message):
@@ -186,57 +163,24 @@ class Table:
     def _is_number(self, column: str) -> bool:
         return bool(re.fullmatch(r"\w*INT(EGER)?|FLOAT|DOUBLE|DECIMAL.*", self._types.get(column, "")))
 
-    def _shape(self, path: Path, key: str) -> _Shape:
+    def _scan(self, path: Path, key: str) -> tuple[str, list[str]]:
+        """The query that reads one file, and its columns."""
         if path.suffix.lower() == ".parquet":
-            described = self._database.run(f"DESCRIBE FROM read_parquet({file_list([path])})")
-            return _Shape(
-                tuple(zip(_names(path, [row[0] for row in described]), (row[1] for row in described), strict=True))
-            )
-        zipped = path.suffix.lower() == ".gz"
-        if not zipped and _ends_in_long_line(path):
-            raise DataError(f"{path.name} {_LONG_LINE}")
-        with (gzip.open if zipped else open)(path, "rt", encoding="utf-8-sig") as file:
-            for number in range(_HEADER_SEARCH_LINES):
-                line = file.readline(csv.field_size_limit())
-                for delimiter in ",;\t|":
-                    cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-                    if len(cells) > 1 and key in map(_name, cells):
-                        columns = tuple((name, "VARCHAR") for name in _names(path, cells))
-                        # OMOP's vocabulary is published with tabs and no quoting, and has quotes in its names.
-                        quote = "" if (self.name, delimiter) == ("concept", "\t") and '"' not in line else '"'
-                        return _Shape(columns, delimiter, number, "gzip" if zipped else "none", quote)
-        raise DataError(f"{path.name} has no header row with a column named {key}. Export it with that column.")
-
-
-def _ends_in_long_line(path: Path) -> bool:
-    """DuckDB drops a very long last line in silence, and an unfinished copy can end in one, of zeros."""
-    with path.open("rb") as file:
-        file.seek(max(0, path.stat().st_size - MAX_LINE_BYTES))
-        tail = file.read()
-    return len(tail) == MAX_LINE_BYTES and not re.search(rb"[\r\n]", tail)
-
-
-def _name(header: str) -> str:
-    return re.sub(r"\W+", "_", header.lower()).strip("_")
+            rows = f"read_parquet({file_list([path])})"
+            names = _names(path, [row[0] for row in self._database.run(f"DESCRIBE FROM {rows}")])
+            aliases = ", ".join(f'"{name}"' for name in names)
+            return f"SELECT * FROM {rows} AS file({aliases})", names
+        file = open_text(path, key, self._database.scratch)
+        self._decimal_comma |= file.delimiter == ";"
+        names = _names(path, file.headers)
+        # OMOP's vocabulary is published with tabs and no quoting, and has quotation marks in its names.
+        published = self.name == "concept" and file.delimiter == "\t" and not file.quoted_header
+        return file.scan(names, quoted=not published), names
 
 
 def _names(path: Path, headers: list[str]) -> list[str]:
-    names = [_name(header) or f"unnamed_{position}" for position, header in enumerate(headers)]
+    names = [column_name(header) or f"unnamed_{position}" for position, header in enumerate(headers)]
     if len(set(names)) < len(names):
         repeated = next(name for name in names if names.count(name) > 1)
         raise DataError(f"{path.name} has two columns named {repeated}. Remove or rename one.")
     return names
-
-
-def _scan(shape: _Shape, files: list[Path]) -> str:
-    if not shape.delimiter:
-        names = ", ".join(f'"{name}"' for name, _ in shape.columns)
-        return f"SELECT * FROM read_parquet({file_list(files)}) AS file({names})"
-    # One scan for each file: given a list, DuckDB can lose the rows after an unclosed quotation mark in silence.
-    return " UNION ALL ".join(
-        f"""SELECT * FROM read_csv(
-            {file_list([path])}, auto_detect = false, columns = {dict(shape.columns)}, header = true,
-            skip = {shape.title_lines}, delim = {literal(shape.delimiter)}, quote = '{shape.quote}',
-            escape = '{shape.quote}', compression = '{shape.compression}', max_line_size = {MAX_LINE_BYTES})"""
-        for path in files
-    )

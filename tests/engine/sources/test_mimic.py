@@ -1,6 +1,11 @@
+import numpy as np
 import pandas as pd
 import pytest
 
+from engine.cohort.rows import built_in_cohort
+from engine.cohort.stays import Stays
+from engine.cohort.tasks import built_in_tasks
+from engine.config import Settings
 from engine.sources import read_records
 
 
@@ -115,3 +120,15 @@ def test_a_data_set_with_few_tables_and_text_results_reads(real_data, tmp_path):
     assert "procedures_icd" in records.provenance.absent_tables
     assert {"ICD-9 428", "Hemoglobin A1c", "Metformin"} <= set(records.codes["name"])
     assert {">8", "Norm"} <= set(records.events(0, 5000, ["text"])["text"].to_pylist())
+
+
+@pytest.mark.parametrize("task", ["mortality", "readmission", "heart-failure"])
+def test_meds_labels_agree_with_the_tables_labels(real, task):
+    def labels(name):
+        stays = Stays(real(name).records, Settings(population="all"))
+        rows = built_in_cohort(stays, built_in_tasks(stays.settings)[task], np.full(len(stays), "train")).rows
+        return rows.join(stays.records.visits, on="visit").set_index("hadm_id")[["prediction_time", "label"]]
+
+    meds, csv = labels("mimic4-demo-meds"), labels("mimic4-demo")
+    assert meds["label"].count() > 25
+    pd.testing.assert_frame_equal(meds, csv[csv.index.isin(real("mimic4-demo-meds").visits["hadm_id"])])

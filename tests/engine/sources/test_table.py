@@ -38,6 +38,19 @@ def test_a_european_spreadsheet_reads_like_the_clean_file(tidy, tmp_path):
     assert got.count("No patient") == len(TIDY)
 
 
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda text: "Ward report\n" + text.replace("\n", "\r\n"),
+        lambda text: '"Ward\nreport"\n' + text,
+        lambda text: text.replace("\n", "\r\n", 2) + "  \n",
+    ],
+    ids=["title with another line end", "title on two lines", "mixed line ends and a line of spaces"],
+)
+def test_hand_edited_files_lose_no_rows(change, tidy, tmp_path):
+    read(rewrite(save(TIDY, tmp_path), change)).assert_same(tidy())
+
+
 def test_any_letter_case_nesting_compression_and_shards_are_found(tidy, tmp_path):
     folder, t = tmp_path / "o'clock [1]" / "year=2020", mimic4(TIDY)
     save({"core/Admissions": t.pop("admissions")}, folder, ".CSV")
@@ -123,9 +136,10 @@ def test_a_missing_or_repeated_column_is_named(tmp_path):
         (f"{BIG_ID},23,2020-07-01,,0,55,M,a,b,c,d\n".encode(), "Line 6 of stays.csv"),
         (f"{BIG_ID},23,2020-07".encode(), "Line 6 of stays.csv.*cut short"),
         (f'{BIG_ID},23,2020-07-01,,0,55,M,a,b,"c\n'.encode(), "Line 6 of stays.csv.*quotation mark"),
-        (f"{BIG_ID},23,2020-07-01,,0,55,M,a,b,c\r\n".encode(), "stays.csv mixes .* line ends"),
+        (b"1,12,2020-01-02,,0,,,,,\n" * 50_000 + b"1,12,2020-01-02,,0,,,,,\r\n" * 2, "stays.csv mixes .* line ends"),
         (f"{BIG_ID},23,2020-07-01,,0,55,M,a,b,café\n".encode("cp1252"), "stays.csv is not UTF-8"),
     ],
+    ids=["extra field", "cut short", "unclosed quote", "late change of line end", "encoding"],
 )
 def test_a_malformed_line_is_refused_without_quoting_it(ending, message, tmp_path):
     with (save(TIDY, tmp_path) / "stays.csv").open("ab") as file:
