@@ -136,7 +136,7 @@ def test_a_missing_or_repeated_column_is_named(tmp_path):
         (f"{BIG_ID},23,2020-07-01,,0,55,M,a,b,c,d\n".encode(), "Line 6 of stays.csv"),
         (f"{BIG_ID},23,2020-07".encode(), "Line 6 of stays.csv.*cut short"),
         (f'{BIG_ID},23,2020-07-01,,0,55,M,a,b,"c\n'.encode(), "Line 6 of stays.csv.*quotation mark"),
-        (b"1,12,2020-01-02,,0,,,,,\n" * 50_000 + b"1,12,2020-01-02,,0,,,,,\r\n" * 2, "stays.csv mixes .* line ends"),
+        (b"1,12,2020-01-02,,0,,,,,\n" * 50_000 + b"1,12,2020-01-02,,0,,,,,home\r\n", "stays.csv mixes .* line ends"),
         (f"{BIG_ID},23,2020-07-01,,0,55,M,a,b,café\n".encode("cp1252"), "stays.csv is not UTF-8"),
     ],
     ids=["extra field", "cut short", "unclosed quote", "late change of line end", "encoding"],
