@@ -2,6 +2,10 @@ import os
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
+
+from engine import api
+from engine.study.reader import Study
 
 
 @pytest.fixture(scope="session")
@@ -12,3 +16,44 @@ def real_data():
         stop = pytest.fail if os.environ.get("HEARTGRAPH_REQUIRE_DATA") else pytest.skip
         stop(f"{folder} is absent; point HEARTGRAPH_TEST_DATA at the test data")
     return folder
+
+
+@pytest.fixture(scope="session")
+def once(tmp_path_factory):
+    """`once(name, make)` calls `make(path)` once for the whole run, however many workers ask, and gives the path."""
+    root = tmp_path_factory.getbasetemp()
+    root = root.parent if os.environ.get("PYTEST_XDIST_WORKER") else root
+
+    def made(name, make):
+        with FileLock(root / f"{name}.lock"):
+            if not (root / name).exists():
+                make(root / name)
+        return root / name
+
+    return made
+
+
+@pytest.fixture(scope="session")
+def demo_study():
+    """The committed synthetic study. Like every shared fixture, it must be copied before it is changed."""
+    return Study(Path(__file__).parents[1] / "artifacts" / "demo")
+
+
+@pytest.fixture(scope="session")
+def simulated(once):
+    """A folder of 400 simulated patients."""
+    return once("simulated", lambda path: api.simulate(path, 400, seed=1))
+
+
+@pytest.fixture(scope="session")
+def mimic4_study(once, real_data):
+    """The default tasks and models on real patients, too few to estimate or calibrate anything."""
+    data = real_data / "mimic4-demo"
+    return Study(once("mimic4-study", lambda path: api.train(data, path, members=2, epochs=3, jobs=1)))
+
+
+@pytest.fixture(scope="session")
+def scored_study(once, real_data, mimic4_study):
+    """MIMIC-III's patients, scored by `mimic4_study` and kept for browsing."""
+    data = real_data / "mimic3-demo"
+    return Study(once("scored-study", lambda path: api.predict(mimic4_study, data, browse=path, jobs=1)))

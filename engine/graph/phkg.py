@@ -121,6 +121,12 @@ class Examples:
         current: np.ndarray = self.sequences[np.arange(len(self)), self.lengths - 1]
         return current
 
+    def base_logits(self) -> np.ndarray:
+        """[outputs]: the logit of each output's rate, kept finite."""
+        rate = (self.labels.sum(axis=0) + 0.5) / (len(self) + 1)
+        logits: np.ndarray = np.log(rate / (1 - rate)).astype(np.float32)
+        return logits
+
     def take(self, rows: np.ndarray | slice) -> Self:
         """Some of the rows, over the same graph."""
         return replace(

@@ -7,6 +7,14 @@ from engine.models.contract import Model
 
 _MODELS: dict[ModelName, str] = {
     "seqgnn": "seqgnn:SeqGNN",
+    "drr": "drr:DRR",
+    "chet": "drr:Chet",
+    "retain": "retain:Retain",
+    "lightgbm": "boosting:LightGBM",
+    "logistic": "logistic:Logistic",
+    "lace": "lace:Lace",
+    "prevalence": "rates:Prevalence",
+    "repeat": "rates:Repeat",
 }
 
 

@@ -64,3 +64,22 @@ class Model(ABC):
     @abstractmethod
     def logits(self, prepared: Any) -> np.ndarray:
         """[rows, outputs], finite and uncalibrated."""
+
+
+class Baseline(Model):
+    """A model that is fitted once and whose state is simply its `learned` arrays."""
+
+    learned: State
+
+    @abstractmethod
+    def learn(self, train: Examples, tuning: Examples, seed: int) -> State: ...
+
+    def fit(self, train: Examples, tuning: Examples, seed: int) -> list[Epoch]:
+        self.restore(self.learn(train, tuning, seed))
+        return []
+
+    def state(self) -> State:
+        return self.learned
+
+    def restore(self, state: State) -> None:
+        self.learned = state

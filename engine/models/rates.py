@@ -1,0 +1,51 @@
+"""The two baselines that only count."""
+
+import numpy as np
+from scipy import sparse
+
+from engine.graph.phkg import Examples
+from engine.models.contract import Baseline, State
+from engine.models.tables import earlier_visits
+
+
+class Prevalence(Baseline):
+    """Everybody gets the training rate."""
+
+    def learn(self, train: Examples, tuning: Examples, seed: int) -> State:
+        return {"logits": train.base_logits()}
+
+    def logits(self, prepared: Examples) -> np.ndarray:
+        return np.tile(self.learned["logits"], (len(prepared), 1))
+
+
+class Repeat(Baseline):
+    """The patient's codes come again: this stay's first, then earlier stays', then the rest by prevalence.
+
+    Each tier's risk is its training rate. Prevalence only orders the codes within a tier.
+    """
+
+    _TIE_BREAK = 1e-3
+
+    @staticmethod
+    def _tiers(examples: Examples) -> list[sparse.csr_array]:
+        examples = examples.compact()
+        coded = examples.graph.matrix() @ examples.output_concepts
+        now = coded[examples.current] > 0
+        return [now, (earlier_visits(examples) @ coded > 0) > now]
+
+    def learn(self, train: Examples, tuning: Examples, seed: int) -> State:
+        tiers = self._tiers(train)
+        hits, tries = np.array([(tier.multiply(train.labels).sum(), tier.sum()) for tier in tiers], float).T
+        base = train.base_logits()
+        # What is left of each code's rate once the repeats are taken out.
+        repeated = tiers[0] + tiers[1]
+        fresh = (train.labels.sum(axis=0) - repeated.multiply(train.labels).sum(axis=0) + 0.5) / (
+            len(train) - repeated.sum(axis=0) + 1
+        )
+        rate = (hits + 0.5) / (tries + 1)
+        logits = [*(np.log(r / (1 - r)) + self._TIE_BREAK * base for r in rate), np.log(fresh / (1 - fresh))]
+        return {"logits": np.stack(logits).astype(np.float32)}
+
+    def logits(self, prepared: Examples) -> np.ndarray:
+        now, before, never = self.learned["logits"]
+        return np.select([tier.toarray() for tier in self._tiers(prepared)], [now, before], never)
