@@ -58,6 +58,12 @@ def predict(
     return predictions
 
 
+def serve(study: Place | None = None, *, port: int | None = None, address: str | None = None) -> None:
+    from engine import serving
+
+    serving.serve(Path(study) if study else None, address, port)
+
+
 def simulate(out: Place, patients: int, **options: Any) -> None:
     _simulate(Path(out), patients, **options)
 

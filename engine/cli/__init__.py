@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from engine.cli import data, studies
+from engine.cli import data, serve, studies
 from engine.errors import HeartGraphError
 
 app = typer.Typer(
@@ -14,7 +14,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,  # they print local variables, which may be patient data
 )
-for command in (data.inspect, studies.train, studies.predict, data.simulate, data.download):
+for command in (data.inspect, studies.train, studies.predict, serve.serve, data.simulate, data.download):
     app.command()(command)
 
 
