@@ -1,0 +1,30 @@
+"""Tables, whose cells are never read as markup, and their export."""
+
+from collections.abc import Callable
+from typing import Any
+
+import pandas as pd
+import streamlit as st
+
+from engine.spreadsheet import spreadsheet_csv
+
+
+def offer_csv(table: pd.DataFrame, name: str, on_export: Callable[[], None] | None = None) -> None:
+    """A button that saves `name`.csv. Exports of patients pass an `on_export` that calls `access.record`."""
+    st.download_button(
+        "Download CSV",
+        lambda: spreadsheet_csv(table),
+        file_name=f"{name}.csv",
+        mime="text/csv",
+        key=f"download {name}",
+        on_click=on_export or "ignore",
+        type="tertiary",
+        icon=":material/download:",
+    )
+
+
+def show_table(table: pd.DataFrame, name: str | None = None, **options: Any) -> None:
+    """The table, and its CSV button if it has a `name`. `options` are those of `st.dataframe`."""
+    st.dataframe(table, **{"hide_index": True, "placeholder": "", **options})
+    if name:
+        offer_csv(table, name)

@@ -1,0 +1,72 @@
+"""The pages. A view's module is imported when somebody first opens it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib import import_module
+
+import streamlit as st
+
+from engine.study.reader import Study
+
+
+@dataclass(frozen=True)
+class View:
+    module: str
+    """Its name in `dashboard.views`."""
+    title: str
+    icon: str
+    """A name from Material Symbols."""
+
+    @property
+    def path(self) -> str:
+        return self.module.replace("_", "-")
+
+    @property
+    def page(self) -> st.Page:
+        # The shell calls `show` itself. The page has no icon, because the browser would fetch it from Google.
+        return st.Page(lambda: None, title=self.title, url_path=self.path, default=self is HOME)
+
+    @property
+    def show(self) -> Callable[[Study], None]:
+        show: Callable[[Study], None] = import_module(f"dashboard.views.{self.module}").show
+        return show
+
+
+HOME = View("overview", "Home", "home")
+CLINIC = [
+    View("worklist", "Worklist", "format_list_numbered"),
+    View("patient", "Patient", "person"),
+    View("graph", "Visit graph", "hub"),
+    View("why", "Why", "help"),
+    View("what_if", "What-if", "tune"),
+    View("similar", "Similar patients", "group"),
+    View("next_diagnoses", "Next diagnoses", "event_upcoming"),
+    View("model_facts", "Model facts", "fact_check"),
+]
+RESEARCH: list[View] = [
+    # View("module", "Title", "icon"),
+]
+VIEWS = {view.module: view for view in [HOME, *CLINIC, *RESEARCH]}
+
+
+def current_view() -> View:
+    page = st.navigation([view.page for view in VIEWS.values()], position="hidden")
+    return next((view for view in VIEWS.values() if view.path == page.url_path), HOME)
+
+
+def link(module: str, label: str | None = None) -> None:
+    view = VIEWS[module]
+    st.page_link(view.page, label=label, icon=f":material/{view.icon}:", width="content" if label else "stretch")
+
+
+def go_to(module: str) -> None:
+    st.switch_page(VIEWS[module].page)
+
+
+def show_menu() -> None:
+    with st.container(gap=None, key="menu"):
+        link(HOME.module)
+        for group, views in ("Clinic", CLINIC), ("Research", RESEARCH):
+            st.caption(group)
+            for view in views:
+                link(view.module)

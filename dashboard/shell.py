@@ -1,0 +1,66 @@
+"""What surrounds every page: the choice of study, the access check, the data's standing, and errors as sentences."""
+
+import logging
+import os
+import traceback
+from pathlib import Path
+
+import streamlit as st
+
+from dashboard import access, navigation
+from dashboard.components.text import plain
+from engine.errors import HeartGraphError, StudyError
+from engine.study.reader import Study, edition, find_studies
+
+HERE = Path(__file__).resolve().parent
+UNEXPECTED = "This page could not be drawn. Reload it; if that fails, report the lines in the server's log."
+
+
+def run() -> None:
+    st.set_page_config(page_title="HeartGraph", page_icon="🫀", layout="wide")
+    view = navigation.current_view()
+    st.set_page_config(page_title=f"{view.title} · HeartGraph")
+    st.html(HERE / "style.css")
+    try:
+        with st.sidebar:
+            st.html('<p class="brand">HeartGraph</p>')
+            folder = _pick_study()
+            navigation.show_menu()
+        study = _open(folder, edition(folder))
+        if access.admit(study):
+            _show_standing(study)
+            view.show(study)
+    except HeartGraphError as error:
+        st.warning(plain(str(error)))
+    except Exception as error:
+        # An exception's message can hold a patient's values, so only its type and its lines of code are logged.
+        lines = "".join(traceback.format_tb(error.__traceback__))
+        logging.getLogger("heartgraph").error("%s on the page %s:\n%s", type(error).__name__, view.title, lines)
+        st.error(UNEXPECTED)
+
+
+def _pick_study() -> Path:
+    """The newest study comes first, so that one just trained is the one that opens."""
+    root = Path(os.environ.get("HEARTGRAPH_STUDIES") or HERE.parent / "artifacts").resolve()
+    folders = {folder.name: folder for folder in sorted(find_studies(root), key=edition, reverse=True)}
+    if not folders:
+        raise StudyError(f"There is no study in {root}. Make one with `heartgraph train DATA --out {root / 'NAME'}`.")
+    return folders[st.selectbox("Study", list(folders), key="study", bind="query-params")]
+
+
+@st.cache_resource(max_entries=4, show_spinner=False)
+def _open(folder: Path, edition: int) -> Study:
+    return Study(folder)
+
+
+def _show_standing(study: Study) -> None:
+    notes = []
+    if study.manifest.provenance.synthetic:
+        notes.append("**Synthetic data.** These patients are simulated, and the figures say nothing about real ones.")
+    elif study.origin.manifest.provenance.synthetic:
+        notes.append("**Real patients, scored by a model trained on synthetic data.** Do not act on these risks.")
+    if study.retrospective:
+        notes.append("**Retrospective study.** The papers' rules use hindsight, so these risks could not guide care.")
+    with st.container(key="standing", gap=None):
+        for note in notes:
+            st.markdown(note)

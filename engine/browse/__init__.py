@@ -1,0 +1,1 @@
+"""The arithmetic behind the clinicians' pages. It needs no model, so it never imports torch."""

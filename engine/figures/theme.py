@@ -1,0 +1,63 @@
+"""One palette and one look for every figure.
+
+The colours are Okabe and Ito's, with lightness adjusted to stand out on both white and near-black. Backgrounds are
+transparent and text takes the page's colour, so one figure serves both themes.
+"""
+
+import html
+import textwrap
+from typing import Any
+
+import plotly.graph_objects as go
+
+from engine.schema import Kind
+
+BLUE = "#1f78c1"
+ORANGE = "#c98500"
+GREEN = "#009e73"
+VERMILION = "#d0480f"
+PURPLE = "#c56fa3"
+SKY = "#3d9fd6"
+GREY = "#7f8590"
+PALETTE = [BLUE, ORANGE, GREEN, VERMILION, PURPLE, SKY, GREY]
+"""In order of use. Past four series, vary the dash or the symbol too."""
+
+RISK, RAISES, LOWERS = BLUE, VERMILION, BLUE
+EVENT, NO_EVENT = VERMILION, BLUE
+KIND_COLOURS: dict[Kind, str] = {
+    "diagnosis": VERMILION,
+    "lab": BLUE,
+    "medication": GREEN,
+    "procedure": PURPLE,
+    "context": GREY,
+}
+
+
+def tint(colour: str, opacity: float = 0.18) -> str:
+    """A see-through form of a palette colour, for bands."""
+    red, green, blue = bytes.fromhex(colour[1:])
+    return f"rgba({red},{green},{blue},{opacity})"
+
+
+def label(text: object, width: int | None = None) -> str:
+    """Text from a study, made safe for a name, tick, title or hover text; Plotly reads tags in all of them.
+
+    `width` wraps it. Never put it into a `hovertemplate`: pass it as `text` or `customdata`.
+    """
+    lines = textwrap.wrap(str(text), width) if width else [str(text)]
+    return "<br>".join(html.escape(line, quote=False) for line in lines)
+
+
+def styled(figure: go.Figure, height: int = 340, **layout: Any) -> go.Figure:
+    """Give a figure the shared look, then any `layout` of its own."""
+    figure.update_layout(
+        height=height,
+        colorway=PALETTE,
+        margin={"l": 8, "r": 8, "t": 32, "b": 8},
+        paper_bgcolor="rgba(0,0,0,0)",
+        plot_bgcolor="rgba(0,0,0,0)",
+        legend={"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom", "title": None},
+        hoverlabel={"align": "left"},
+    )
+    axis = {"gridcolor": tint(GREY), "zerolinecolor": tint(GREY, 0.4), "automargin": True}
+    return figure.update_xaxes(axis).update_yaxes(axis).update_layout(**layout)
