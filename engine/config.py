@@ -4,7 +4,7 @@ import re
 import tomllib
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
 from pydantic import model_validator as validator
@@ -101,6 +101,21 @@ PRESETS: dict[Preset, dict[str, Any]] = {
 
 class DRRSettings(FitSettings):
     """DRR and its backbone, Chet."""
+
+    code_dim: Width = 32
+    graph_dim: Width = 16
+    attention_dim: Width = 16
+    hidden: Width = 64
+    dropout: Share = 0.2
+    threshold: Share = 0.01
+    """The least share of a code's co-occurrences that makes another code its neighbour."""
+    direct_path: bool = True
+    mask_rate: Share = 0.1
+    """The chance that training hides a diagnosis. This and the settings below are DRR's alone."""
+    fusion: bool = True
+    channels: Width = 8
+    exact_summaries: bool = False
+    """Whether fusion recomputes every absent code's features at every visit, as the paper does."""
 
 
 class Settings(Section):
@@ -207,3 +222,56 @@ COMMAND_KEYS = {
     "ablation",
 }
 """Keys that belong to one command. They may share a file with the settings."""
+
+
+Value = bool | int | float | str
+PAPER_GRID: dict[str, list[Value]] = {
+    "dim": [30, 100, 300],
+    "encoder": ["gcn", "gat", "rgcn", "gin"],
+    "decoder": ["gru", "lstm", "transformer"],
+    "encoder_layers": [1, 3, 5, 10],
+    "decoder_layers": [1, 3, 5, 10],
+}
+TextVariant = Literal["word2vec", "one-hot", "none"]
+Part = Literal["time-gap", "lab-values", "history", "medication", "lab", "procedure", "diagnosis", "context"]
+
+
+class ExperimentSettings(Section):
+    """What `[search]` and `[ablation]` share. With these, one file can serve `train`, `search` and `ablate`."""
+
+    tasks: Annotated[list[str], OneOrMany] = Field([], validation_alias=AliasChoices("task", "tasks"))
+    """In place of the study's tasks."""
+    epochs: int | None = Field(None, ge=1, le=10_000)
+    """In place of the study's epochs."""
+    fixed: dict[str, Value] = {}
+    """SeqGNN settings that hold for the whole experiment, over those in `[seqgnn]`."""
+
+    @classmethod
+    def load(cls, table: str, config: str | Path | None, options: dict[str, Any]) -> Self:
+        """The file's `table`, overridden by the options that belong in it. Those are taken out of `options`."""
+        own = {name: options.pop(name, None) for name in ["task", *cls.model_fields]}
+        layers = [read_config(Path(config)).get(table, {}) if config else {}, options.pop(table, {}), own]
+        if not all(isinstance(layer, dict) for layer in layers):
+            raise SettingsError(f"Bad setting. {table} should be a table: put its settings under a line [{table}].")
+        given = [(key.replace("-", "_"), value) for layer in layers for key, value in layer.items()]
+        return cls.checked({"tasks" if key == "task" else key: value for key, value in given if value is not None})
+
+
+class SearchSettings(ExperimentSettings):
+    grid: dict[str, Annotated[list[Value], Field(min_length=1)]] | None = Field(None, min_length=1)
+    """The values to try of each SeqGNN setting. By default the paper's, for the settings that are not `fixed`."""
+    exhaustive: bool = False
+    reduction: int = Field(4, ge=2, le=100)
+    """One trial in this many goes on to the next round."""
+    first_epochs: int = Field(1, ge=1, le=10_000)
+    """Epochs in the first round. They double each round."""
+    first_share: float = Field(1.0, gt=0, le=1)
+    """The share of the training patients in the first round. It doubles each round."""
+
+
+class AblationSettings(ExperimentSettings):
+    seeds: int = Field(5, ge=1, le=1000)
+    text: Annotated[list[TextVariant], OneOrMany] = list(get_args(TextVariant))
+    encoders: Annotated[list[str], OneOrMany] = []
+    """Hugging Face encoders to compare with the study's text model, by hub name or folder."""
+    without: Annotated[list[Part], OneOrMany] = list(get_args(Part))

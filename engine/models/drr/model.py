@@ -1,0 +1,87 @@
+"""Chet (Lu, Han and Ning, arXiv:2112.05195), and DRR, which adds masking, unrelated codes and feature fusion."""
+
+from functools import cached_property
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from engine.config import DRRSettings
+from engine.graph.phkg import Examples
+from engine.models.contract import State
+from engine.models.drr.batch import Batcher, Diagnoses, Sets, draw_kept
+from engine.models.drr.codes import Codes
+from engine.models.drr.layers import Fusion, GraphLayer, Transition
+from engine.models.drr.pooling import attend
+from engine.models.drr.repeats import RepeatPath
+from engine.models.neural import Network, NeuralModel
+
+_PAPER: dict[str, Any] = {
+    "code_dim": 48, "graph_dim": 32, "attention_dim": 32, "channels": 32, "exact_summaries": True,
+    "direct_path": False, "learning_rate": 0.01, "weight_decay": 0.0, "batch_size": 32, "averaging": 0.0,
+}  # fmt: skip
+
+
+class DiagnosisNetwork(Network):
+    """Chet, or with `reasoning` DRR."""
+
+    def __init__(self, codes: int, outputs: int, settings: DRRSettings, reasoning: bool) -> None:
+        super().__init__(settings.hidden, outputs, settings.dropout)
+        self.mask_rate = settings.mask_rate if reasoning else 0.0
+        self.graph = GraphLayer(codes, settings, reasoning)
+        self.transition = Transition(settings)
+        self.fusion = Fusion(codes, settings) if reasoning and settings.fusion else None
+        self.importance = nn.Sequential(
+            nn.Linear(settings.hidden, settings.attention_dim), nn.Linear(settings.attention_dim, 1, bias=False)
+        )
+        self.repeats = RepeatPath(outputs) if settings.direct_path else None
+
+    def embed(self, batch: Diagnoses) -> Tensor:
+        # The layers are small and bound by memory, so only the head gains from mixed precision.
+        with torch.autocast(batch.code.device.type, enabled=False):
+            sets = Sets.of(batch, draw_kept(batch, self.mask_rate if self.training else 0.0))
+            now, before = self.graph(batch, sets)
+            vectors = [self.transition(now, before, batch, sets.kept)]
+            if self.fusion:
+                vectors.append(self.fusion(self.graph, now, batch, sets))
+            visits = torch.stack(vectors, dim=1)
+            return attend(self.importance(visits)[..., 0], visits, batch.steps)
+
+    def forward(self, batch: Diagnoses) -> Tensor:
+        logits = super().forward(batch)
+        return self.repeats(logits, batch.repeats) if self.repeats else logits
+
+
+class Chet(NeuralModel):
+    network: DiagnosisNetwork
+    reasoning: ClassVar[bool] = False
+    published: ClassVar[dict[str, dict[str, Any]]] = {
+        "codes": {"hidden": 256, "dropout": 0.45},
+        "binary": {"hidden": 100, "dropout": 0.0},
+    }
+    """What the paper used on MIMIC-III."""
+
+    @cached_property
+    def fitting(self) -> DRRSettings:
+        own = self.settings.drr
+        if self.settings.protocol != "paper":
+            return own
+        published = self.published["binary" if self.shape.outputs == 1 else "codes"]
+        return DRRSettings.checked(_PAPER | published | own.model_dump(exclude_unset=True))
+
+    def learn_structure(self, train: Examples) -> State:
+        return Codes.fit(train, self.fitting.threshold).state()
+
+    def build(self) -> DiagnosisNetwork:
+        return DiagnosisNetwork(len(self.structure["tokens"]), self.shape.outputs, self.fitting, self.reasoning)
+
+    def batcher(self, examples: Examples) -> Batcher:
+        return Batcher(Codes.restored(self.structure), examples, self.device)
+
+
+class DRR(Chet):
+    reasoning = True
+    published: ClassVar[dict[str, dict[str, Any]]] = {
+        "codes": {"hidden": 256, "dropout": 0.45, "mask_rate": 0.6},
+        "binary": {"hidden": 32, "dropout": 0.0, "mask_rate": 0.0},
+    }

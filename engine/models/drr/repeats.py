@@ -1,0 +1,45 @@
+"""A direct path from the diagnoses that a patient has had to the outputs that predict those same diagnoses."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from engine.graph.phkg import Examples
+from engine.models.batch import tensor
+from engine.models.tables import earlier_visits
+
+
+@dataclass(frozen=True)
+class Repeats:
+    """The pairs of a row and an output whose diagnosis is somewhere in that row's visits."""
+
+    row: Tensor
+    output: Tensor
+    history: Tensor
+    """[pairs, 3]: whether it is coded now, whether it was before, and the share of all the visits that have it."""
+
+    @classmethod
+    def of(cls, examples: Examples, device: str) -> Self:
+        coded = (examples.graph.matrix() @ examples.output_concepts > 0).astype(np.float32)
+        now, earlier = coded[examples.current], earlier_visits(examples) @ coded
+        # One sparse sum lines the two counts up: the lowest bit is this visit.
+        both = (now + 2 * earlier).tocoo()
+        before, present = np.divmod(both.data, 2)
+        history = np.column_stack([present, before > 0, (present + before) / examples.lengths[both.row]])
+        return cls(tensor(both.row, device), tensor(both.col, device), tensor(history, device, torch.float32))
+
+
+class RepeatPath(nn.Module):
+    """Adds `history · (shared + own[output])` to a logit. The shared part serves codes too rare to learn their own."""
+
+    def __init__(self, outputs: int) -> None:
+        super().__init__()
+        self.shared, self.own = nn.Parameter(torch.ones(3)), nn.Parameter(torch.zeros(outputs, 3))
+
+    def forward(self, logits: Tensor, repeats: Repeats) -> Tensor:
+        lift = (repeats.history * (self.shared + self.own.index_select(0, repeats.output))).sum(dim=1)
+        cells = repeats.row * logits.shape[1] + repeats.output
+        return logits.float().flatten().index_add(0, cells, lift).view_as(logits)
