@@ -6,13 +6,14 @@ Heavy libraries are imported by the function that needs them.
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from engine.config import load_settings
+from engine.config import AblationSettings, SearchSettings, load_settings
 from engine.sources.download import download as _download
 from engine.sources.simulator import simulate as _simulate
 from engine.study.reader import Study
 
 if TYPE_CHECKING:
     from engine.pipeline.prediction import Predictions
+    from engine.study.runs import Ablation, Search
 
 Place = str | Path
 
@@ -62,6 +63,26 @@ def serve(study: Place | None = None, *, port: int | None = None, address: str |
     from engine import serving
 
     serving.serve(Path(study) if study else None, address, port)
+
+
+def search(
+    data: Place, out: Place, config: Place | None = None, *, overwrite: bool = False, **options: Any
+) -> "list[Search]":
+    """One search for each task. The settings of `[search]`, such as `grid`, are keywords too."""
+    own, settings = SearchSettings.load("search", config, options), load_settings(config, **options)
+    from engine.pipeline.search import search
+
+    return search(Path(data), Path(out), settings, own, overwrite)
+
+
+def ablate(
+    data: Place, out: Place, config: Place | None = None, *, overwrite: bool = False, **options: Any
+) -> "list[Ablation]":
+    """One ablation for each task. The settings of `[ablation]`, such as `without`, are keywords too."""
+    own, settings = AblationSettings.load("ablation", config, options), load_settings(config, **options)
+    from engine.pipeline.ablation import ablate
+
+    return ablate(Path(data), Path(out), settings, own, overwrite)
 
 
 def simulate(out: Place, patients: int, **options: Any) -> None:

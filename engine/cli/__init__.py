@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from engine.cli import data, serve, studies
+from engine.cli import data, experiments, serve, studies
 from engine.errors import HeartGraphError
 
 app = typer.Typer(
@@ -15,6 +15,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # they print local variables, which may be patient data
 )
 for command in (data.inspect, studies.train, studies.predict, serve.serve, data.simulate, data.download):
+    app.command()(command)
+for command in (experiments.search, experiments.ablate):
     app.command()(command)
 
 
