@@ -26,8 +26,8 @@ def _shown_graph(study: Study) -> sparse.csr_array:
         edges = slice(*graph.indptr[source : source + 2])
         stays = holders.indices[slice(*holders.indptr[source : source + 2])]
         stay, edge = coded[stays][:, graph.indices[edges]].nonzero()
-        distinct = np.unique(edge.astype(np.int64) * len(study.stays) + patient[stays[stay]])
-        patients[edges] = np.bincount(distinct // len(study.stays), minlength=edges.stop - edges.start)
+        distinct = np.unique(patient[stays[stay]].astype(np.int64) * graph.shape[1] + edge)
+        patients[edges] = np.bincount(distinct % graph.shape[1], minlength=edges.stop - edges.start)
     graph.data[patients < MIN_GROUP_PATIENTS] = 0
     graph.eliminate_zeros()
     return graph

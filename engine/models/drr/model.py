@@ -3,6 +3,7 @@
 from functools import cached_property
 from typing import Any, ClassVar
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -70,10 +71,13 @@ class Chet(NeuralModel):
         return DRRSettings.checked(_PAPER | published | own.model_dump(exclude_unset=True))
 
     def learn_structure(self, train: Examples) -> State:
-        return Codes.fit(train, self.fitting.threshold).state()
+        """The member keeps its own sizes, as a study's stored settings no longer say which of them the user chose."""
+        sizes = np.array(list(self.fitting.model_dump_json().encode()), np.uint8)
+        return Codes.fit(train, self.fitting.threshold).state() | {"settings": sizes}
 
     def build(self) -> DiagnosisNetwork:
-        return DiagnosisNetwork(len(self.structure["tokens"]), self.shape.outputs, self.fitting, self.reasoning)
+        settings = DRRSettings.model_validate_json(self.structure["settings"].tobytes())
+        return DiagnosisNetwork(len(self.structure["tokens"]), self.shape.outputs, settings, self.reasoning)
 
     def batcher(self, examples: Examples) -> Batcher:
         return Batcher(Codes.restored(self.structure), examples, self.device)
