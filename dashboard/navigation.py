@@ -44,7 +44,13 @@ CLINIC = [
     View("model_facts", "Model facts", "fact_check"),
 ]
 RESEARCH: list[View] = [
-    # View("module", "Title", "icon"),
+    View("cohort", "Cohort", "filter_alt"),
+    View("performance", "Performance", "show_chart"),
+    View("calibration", "Calibration", "straighten"),
+    View("uncertainty", "Uncertainty", "blur_on"),
+    View("comparison", "Model comparison", "leaderboard"),
+    View("embedding_map", "Embedding map", "scatter_plot"),
+    View("data_quality", "Data quality", "rule"),
 ]
 VIEWS = {view.module: view for view in [HOME, *CLINIC, *RESEARCH]}
 

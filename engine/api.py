@@ -85,6 +85,12 @@ def ablate(
     return ablate(Path(data), Path(out), settings, own, overwrite)
 
 
+def report(study: Place | Study, out: Place, *, overwrite: bool = False) -> None:
+    from engine.report.file import write_report
+
+    write_report(open_study(study), Path(out), overwrite)
+
+
 def simulate(out: Place, patients: int, **options: Any) -> None:
     _simulate(Path(out), patients, **options)
 

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from engine.cli import data, experiments, serve, studies
+from engine.cli import data, experiments, report, serve, studies
 from engine.errors import HeartGraphError
 
 app = typer.Typer(
@@ -16,7 +16,7 @@ app = typer.Typer(
 )
 for command in (data.inspect, studies.train, studies.predict, serve.serve, data.simulate, data.download):
     app.command()(command)
-for command in (experiments.search, experiments.ablate):
+for command in (report.report, experiments.search, experiments.ablate):
     app.command()(command)
 
 

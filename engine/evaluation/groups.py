@@ -50,18 +50,17 @@ def subgroup_table(
 def outcome_rates(labels: ArrayLike, patients: ArrayLike, groups: Mapping[str, ArrayLike]) -> pd.DataFrame:
     """As `subgroup_table`, with the metrics `rate` and `correlation` (phi, of being in the group with the outcome)."""
     everyone, owners = Sample(labels, patients), np.asarray(patients)
+    masks = {name: np.asarray(mask, dtype=bool) for name, mask in groups.items()}
+    ample = {name: _phi(mask, everyone.labels) for name, mask in masks.items() if _ample(mask, everyone.patients)}
+    draws = dict(zip(ample, everyone.patients.resample(*ample.values()), strict=True)) if ample else {}
+    few_outside = Estimate(reason=f"Not estimable: fewer than {MIN_GROUP_PATIENTS} patients are outside the group.")
     rows = []
-    for name, mask in groups.items():
-        inside = np.asarray(mask, dtype=bool)
+    for name, inside in masks.items():
         group = Sample(everyone.labels[inside], owners[inside])
         estimates = dict.fromkeys(["rate", "correlation"], Estimate(reason=group.suppression))
         if not group.suppression:
             estimates["rate"] = rate(group.labels, group.patients.index).model_copy(update={"caution": group.caution})
-            estimates["correlation"] = (
-                interval(everyone.patients.resample(_phi(inside, everyone.labels))[0], group.caution)
-                if _ample(inside, everyone.patients)
-                else Estimate(reason=f"Not estimable: fewer than {MIN_GROUP_PATIENTS} patients are outside the group.")
-            )
+            estimates["correlation"] = interval(draws[name], group.caution) if name in draws else few_outside
         rows.append((name, group, estimates))
     return _by_group(rows)
 

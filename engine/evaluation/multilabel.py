@@ -12,6 +12,8 @@ from engine.evaluation.sample import Patients, Sample, interval, weighted_mean
 from engine.evaluation.summary import PAIRED_METRICS, score_intervals, score_statistic
 
 CODE_METRICS = (*PAIRED_METRICS, "prevalence")
+NO_CODE = f"Not estimable: no code has {MIN_EVENTS} patients with it and {MIN_EVENTS} without."
+SCARCE_CODES = f"Imprecise: some codes have fewer than {AMPLE_EVENTS} events or non-events."
 
 
 @dataclass(frozen=True)
@@ -39,16 +41,14 @@ def code_scores(
         if not sample.reason
     }
     scored = tuple(statistics)
-    reason = f"Not estimable: no code has {MIN_EVENTS} patients with it and {MIN_EVENTS} without."
-    macro = dict.fromkeys(CODE_METRICS, Estimate(reason=reason))
+    macro = dict.fromkeys(CODE_METRICS, Estimate(reason=NO_CODE))
     if scored:
         prevalence = weighted_mean(np.column_stack([samples[code].labels for code in scored]))
         shares, *scores = Patients(patients).resample(prevalence, *statistics.values())
         for code, score, share in zip(scored, scores, shares.T, strict=True):
             caution = samples[code].caution
             estimates[code] = score_intervals(score, caution) | {"prevalence": interval(share, caution)}
-        scarce = any(samples[code].caution for code in scored)
-        caution = f"Imprecise: some codes have fewer than {AMPLE_EVENTS} events or non-events." if scarce else None
+        caution = SCARCE_CODES if any(samples[code].caution for code in scored) else None
         macro = score_intervals(np.mean(scores, axis=0), caution)
         macro["prevalence"] = interval(shares.mean(axis=1), caution)
     rows = [({"code": code, "metric": name}, found) for code in codes for name, found in estimates[code].items()]

@@ -9,8 +9,8 @@ from scipy.special import entr
 
 from engine.evaluation.estimate import Estimate, Flags, Floats, estimate_table
 from engine.evaluation.ranking import mean_estimate
-from engine.evaluation.sample import Patients, as_labels, rate
-from engine.evaluation.summary import summarise
+from engine.evaluation.sample import Patients, Sample, as_labels, rate
+from engine.evaluation.summary import PAIRED_METRICS, score_intervals, score_statistic
 
 DEFERRED_SHARES = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5)
 
@@ -52,12 +52,11 @@ def deferral_table(
     patients: ArrayLike,
     uncertainty: ArrayLike,
     shares: Sequence[float] = DEFERRED_SHARES,
-    threshold: float | None = None,
 ) -> pd.DataFrame:
-    """An estimate table of `summarise` on the rows kept when the most uncertain `shares` go to a person.
+    """An estimate table of `PAIRED_METRICS` on the rows kept when the most uncertain `shares` go to a person.
 
     `deferred` and `events_deferred` are the shares of rows and of events set aside. Equally uncertain rows are kept
-    together, so `deferred` can fall short of the share asked for. Read the scores beside `prevalence`: deferring the
+    together, so `deferred` can fall short of the share asked for. Read them beside the metric `rate`: deferring the
     sickest lowers the Brier score without making any prediction better.
     """
     outcomes, values, owners = as_labels(labels), np.asarray(risks), np.asarray(patients)
@@ -66,7 +65,11 @@ def deferral_table(
     for cut in np.unique(np.quantile(doubt, 1 - np.asarray(shares), method="lower"))[::-1] if len(doubt) else ():
         kept = doubt <= cut
         lost = {"deferred": np.mean(~kept), "events_deferred": outcomes[~kept].sum() / (outcomes.sum() or np.nan)}
-        estimates = summarise(outcomes[kept], values[kept], owners[kept], threshold)
+        left = Sample(outcomes[kept], owners[kept])
+        estimates = dict.fromkeys([*PAIRED_METRICS, "rate"], Estimate(reason=left.reason))
+        if not left.reason:
+            (draws,) = left.patients.resample(score_statistic(left.labels, left.risks(values[kept])))
+            estimates = score_intervals(draws, left.caution) | {"rate": rate(left.labels, left.patients.index)}
         rows += [({**lost, "metric": metric}, estimate) for metric, estimate in estimates.items()]
     return estimate_table(rows, ["deferred", "events_deferred", "metric"])
 

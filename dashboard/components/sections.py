@@ -1,0 +1,71 @@
+"""A researcher's page: a tab for each section, of which only the open one is computed."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import TypeVar, get_args
+
+import streamlit as st
+
+from dashboard.components.blocks import show_blocks
+from dashboard.components.tasks import pick_task
+from dashboard.components.text import plain
+from engine.analysis.groupings import GROUPINGS
+from engine.analysis.judged import commonest_output, training_rate
+from engine.analysis.section import Part, Section, View, has_parts, has_subtypes
+from engine.analysis.wording import MODELS, judged_on, subtype
+from engine.study.reader import Study
+
+Choice = TypeVar("Choice")
+
+
+def _choose(label: str, choices: Sequence[Choice], first: Choice, name: Callable[[Choice], str], scope: str) -> Choice:
+    """A choice that follows the user between tabs and pages, though Streamlit forgets a widget that is not drawn."""
+    chosen, key = st.session_state.setdefault("research choices", {}), f"{label} {scope}"
+    st.session_state[key] = chosen.get(key, first) if chosen.get(key, first) in choices else first
+
+    def remember() -> None:
+        chosen[key] = st.session_state[key]
+
+    return st.selectbox(label, choices, format_func=name, key=key, on_change=remember, width=260)
+
+
+def _view(study: Study, task: str, section: Section) -> View:
+    if "task" not in section.controls:
+        return View()
+    entry, view, scope = study.task(task), View(task), f"{study.name} {task}"
+    with st.container(horizontal=True, gap="medium"):
+        if "model" in section.controls:
+            view = replace(view, model=_choose("Model", list(entry.models), entry.lead, MODELS.__getitem__, scope))
+        if "output" in section.controls and has_subtypes(entry.task):
+            names, first = [subtype(code) for code in entry.outputs], commonest_output(study, task)
+            view = replace(view, output=_choose("Subtype", range(len(names)), first, names.__getitem__, scope))
+        if "part" in section.controls and has_parts(entry.task):
+            view = replace(view, part=_choose("Patients", get_args(Part), view.part, str, scope))
+        if "grouping" in section.controls:
+            view = replace(view, grouping=_choose("Group by", list(GROUPINGS), view.grouping, str, ""))
+        if "confidence" in section.controls:
+            view = replace(view, confidence=_choose("Target", [0.8, 0.9, 0.95], view.confidence, "{:.0%}".format, ""))
+        if "threshold" in section.controls:
+            rate, key = round(100 * training_rate(study, view)), f"threshold {scope} {view.output}"
+            hint = "It starts at the outcome's rate among training patients, which is no clinical recommendation."
+            percent = st.slider("Risk threshold", 1, 99, rate, format="%d%%", key=key, help=hint, width=320)
+            view = replace(view, threshold=percent / 100)
+    return view
+
+
+def show_sections(study: Study, title: str, sections: Sequence[Section], about: str | None = None) -> None:
+    """`about` goes under the title. By default it says whom the figures were measured on."""
+    st.title(title, anchor=False)
+    st.caption(plain(about or judged_on(study)))
+    tasks = [name for name, entry in study.tasks.items() if any(section.fits(entry.task) for section in sections)]
+    task = pick_task(study, tasks)
+    fitting = [section for section in sections if section.fits(study.task(task).task)]
+    names = [section.title for section in fitting]
+    tabs = st.tabs(names, key=f"{title} section", on_change="rerun") if len(names) > 1 else [st.container()]
+    for section, tab in zip(fitting, tabs, strict=True):
+        if len(tabs) == 1 or tab.open:
+            with tab:
+                view = _view(study, task, section)
+                with st.spinner("Computing…"):
+                    blocks = section.blocks(study, view)
+                show_blocks(blocks)

@@ -1,0 +1,82 @@
+"""The records as a whole, whatever the task."""
+
+import numpy as np
+import pandas as pd
+import pyarrow.parquet as pq
+
+from engine.analysis.blocks import Block, Table, Text
+from engine.analysis.groupings import CODE_NOTE, subtypes_coded
+from engine.analysis.section import View
+from engine.analysis.wording import NOTHING, count, subtype
+from engine.cohort.outputs import SUBTYPES
+from engine.evaluation.estimate import MIN_GROUP_PATIENTS
+from engine.schema import KINDS
+from engine.study.reader import Study, remembered
+
+
+def _stays_with_code(study: Study, chosen: np.ndarray) -> np.ndarray:
+    """[sets, codes] for `chosen` [sets, stays]. Events are sorted by stay and code, so repeats are neighbours."""
+    codes = len(study.codes)
+    counts, last = np.zeros((len(chosen), codes), np.int64), -1
+    for batch in pq.ParquetFile(study.records.events_file).iter_batches(1 << 20, columns=["visit", "code_id"]):
+        visit, code = batch["visit"].to_numpy(), batch["code_id"].to_numpy()
+        pair = visit.astype(np.int64) * codes + code
+        first, last = np.diff(pair, prepend=last) != 0, pair[-1]
+        counts += [np.bincount(code[first & stays[visit]], minlength=codes) for stays in chosen]
+    return counts
+
+
+def _statistics(study: Study) -> Table:
+    sets = {"All stays": np.ones(len(study.visits), bool), "Stays with heart failure": study.stays.heart_failure}
+    kinds = {kind: (study.codes["kind"] == kind).to_numpy() for kind in KINDS if kind != "context"}
+    shown, data = {}, {}
+    for (name, stays), held in zip(sets.items(), _stays_with_code(study, np.array(list(sets.values()))), strict=True):
+        counts = {
+            "Patients": len(np.unique(study.stays.patient[stays])),
+            "Stays": int(stays.sum()),
+            "Deaths in hospital": int(study.stays.died[stays].sum()),
+            **{f"Distinct {kind} codes": int(np.count_nonzero(held[codes])) for kind, codes in kinds.items()},
+        }
+        means = {
+            f"Mean {kind} codes a stay": held[codes].sum() / (stays.sum() or np.nan) for kind, codes in kinds.items()
+        }
+        data[name] = counts | means
+        shown[name] = [*map(count, counts.values()), *(NOTHING if np.isnan(m) else f"{m:.1f}" for m in means.values())]
+    table = pd.DataFrame(data).rename_axis("Statistic").reset_index()
+    return Table("Data set", table.assign(**shown), "A code counts once a stay, however often it was recorded.", table)
+
+
+def _codes(study: Study) -> Table:
+    lines = []
+    for code, stays in zip(SUBTYPES, subtypes_coded(study).T, strict=True):
+        patients = len(np.unique(study.stays.patient[stays]))
+        few = 0 < patients < MIN_GROUP_PATIENTS
+        lines.append((subtype(code), *(["Suppressed"] * 2 if few else [count(stays.sum()), count(patients)])))
+    caption = f"{CODE_NOTE} Counts for fewer than {MIN_GROUP_PATIENTS} patients are suppressed."
+    return Table("Heart-failure codes", pd.DataFrame(lines, columns=["Code", "Stays", "Patients"]), caption)
+
+
+@remembered
+def data_set(study: Study, view: View) -> list[Block]:
+    return [_statistics(study), _codes(study)]
+
+
+def known_concepts(study: Study) -> Table:
+    data = pd.DataFrame(
+        [(one.kind.capitalize(), one.links, one.known_share, one.group_share) for one in study.manifest.coverage],
+        columns=["Kind", "Links", "Concept is known", "Its code group is known"],
+    )
+    shares = {column: data[column].map("{:.1%}".format) for column in data.columns[2:]}
+    caption = "A link joins a visit to a concept. A concept is known if enough training patients had it."
+    return Table("How much the model knows", data.assign(Links=data["Links"].map(count), **shares), caption, data)
+
+
+def findings(study: Study) -> list[Block]:
+    provenance = study.manifest.provenance
+    found = [(one.issue, one.table, one.rows, one.rule) for one in provenance.findings if one.rows]
+    data = pd.DataFrame(found, columns=["Found", "Table", "Rows", "Rule"])
+    table = Table("Untidy records", data.assign(Rows=data["Rows"].map(count)), data=data)
+    blocks: list[Block] = [table if found else Text("No rule for untidy records had to be applied.")]
+    if provenance.absent_tables:
+        blocks.append(Text(f"Absent tables: {', '.join(provenance.absent_tables)}.", "caution"))
+    return blocks

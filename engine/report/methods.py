@@ -1,0 +1,144 @@
+"""The checklist's methods, as far as a study records them."""
+
+from pathlib import PurePath
+
+import pandas as pd
+
+from engine.analysis.blocks import Block, Table, Text
+from engine.analysis.groupings import GROUPINGS
+from engine.analysis.records import findings, known_concepts
+from engine.analysis.wording import MODELS, counted, judged_on
+from engine.cohort.rows import follows_seqgnn_paper
+from engine.cohort.tasks import Task
+from engine.evaluation.estimate import AMPLE_EVENTS, MIN_EVENTS, MIN_GROUP_PATIENTS
+from engine.report.chapter import Chapter, for_authors
+from engine.study.reader import Study
+
+_SHIFTED_FROM = 2100
+
+
+def source(study: Study) -> str:
+    provenance, visits = study.manifest.provenance, study.visits
+    kind = "Simulated records" if provenance.synthetic else "Hospital records"
+    size = f"{counted(len(visits), 'stay')} of {counted(visits['subject_id'].nunique(), 'patient')}"
+    return f"{kind} in the layout {provenance.source}: {size}."
+
+
+def _data(study: Study) -> list[Block]:
+    years = study.visits["admit_time"].dt.year
+    dates = f"Admissions run from {years.min()} to {years.max()}."
+    if years.median() >= _SHIFTED_FROM:
+        dates = "The dates are shifted, so the period of collection cannot be read from them."
+    trained = [Text(f"The models were trained elsewhere. {source(study.origin)}")] * study.manifest.scored
+    return [Text(f"{source(study)} {dates}"), *trained, for_authors("Why this source, and how representative it is.")]
+
+
+def _outcome(study: Study, task: Task) -> tuple[str, str, str, str]:
+    codes = [
+        f"{system} {', '.join(starts)}" for system, starts in [("ICD-9", task.icd9), ("ICD-10", task.icd10)] if starts
+    ]
+    whole_stay = task.rule == "death" and follows_seqgnn_paper(study.stays, task)
+    at = "discharge" if whole_stay else task.predicted_at
+    return task.title, f"Patients {task.event}", at.capitalize(), "; ".join(codes)
+
+
+def _predictors(study: Study) -> Text:
+    settings = study.settings
+    # A local folder's path says where the study was made, and nothing about the model.
+    model = PurePath(settings.text_model).name
+    text = "Descriptions were not used." if model == "none" else f"Descriptions were encoded by {model}."
+    return Text(
+        "The diagnoses, procedures, drugs and lab results known by the prediction time, in this stay and earlier ones "
+        f"(at most {settings.max_visits} in all), with age, sex and the type and source of admission. Billing codes, "
+        "length of stay and destination count as known only at discharge. Race, insurance and language are not "
+        f"inputs. {text} DRR and Chet read diagnoses only."
+    )
+
+
+def _analysis(study: Study) -> list[Block]:
+    settings = study.settings
+    split = "by the source's own split" if settings.source_splits else "at random, by a seeded hash of the patient id"
+    calibrating = "tuning" if study.retrospective else "separate calibration"
+    calibration = (
+        f"Calibration ({settings.calibration}) is fitted on {calibrating} patients, where they have enough events."
+    )
+    if settings.calibration == "none":
+        calibration = "Risks were not calibrated."
+    models = [
+        (
+            entry.task.title,
+            ", ".join(MODELS[name] + f" × {len(m.seeds)}" * (len(m.seeds) > 1) for name, m in entry.models.items()),
+        )
+        for entry in study.tasks.values()
+    ]
+    return [
+        Text(
+            f"Patients were split {split}. The vocabulary, lab bands and models were fitted on training patients. Each "
+            f"network trained for at most {counted(settings.epochs, 'epoch')}, stopping early on the tuning patients' "
+            f"log loss. An ensemble's members differ in their seeds{' and resampled patients' * settings.bootstrap}, "
+            f"and their logits are averaged. {calibration}"
+        ),
+        Table("Models", pd.DataFrame(models, columns=["Task", "Models, of which the first leads"])),
+        Text(
+            "Intervals are 95%. Those of scores come from resampling patients, and those of differences from scoring "
+            "both models on each resample. Those of rates are Wilson's, at the effective number of independent rows."
+        ),
+        for_authors("How the settings were chosen, and whether the test patients were looked at beforehand."),
+    ]
+
+
+def methods(study: Study) -> Chapter:
+    tasks = study.tasks.values()
+    rules = [(entry.task.title, "; ".join(step.rule for step in entry.flow[1:]) + ".") for entry in tasks]
+    outcomes = pd.DataFrame(
+        [_outcome(study, entry.task) for entry in tasks], columns=["Task", "Outcome", "Predicted at", "Codes starting"]
+    )
+    items: dict[str, list[Block]] = {
+        "Data": _data(study),
+        "Participants": [
+            Table("Eligibility", pd.DataFrame(rules, columns=["Task", "Rules, in order"])),
+            for_authors("The setting, the centres and the treatments received."),
+        ],
+        "Data preparation": findings(study),
+        "Outcome": [
+            Table("Outcomes", outcomes),
+            for_authors("Why these outcomes, and how reliably they are recorded."),
+        ],
+        "Predictors": [_predictors(study)],
+        "Sample size": [
+            Text(
+                "Every eligible record was used; item 21 counts the events. No figure is given from fewer than "
+                f"{MIN_EVENTS} patients with the outcome or without it, and one from fewer than {AMPLE_EVENTS} events "
+                "is marked as imprecise."
+            ),
+            for_authors("Why this many patients are enough."),
+        ],
+        "Missing data": [
+            Text(
+                "A code, drug or test that was not recorded is absent from the patient's graph. A prediction whose "
+                "outcome is unknown is left out of training and of every score. Item 20 counts both these and unknown "
+                "patient characteristics."
+            ),
+            known_concepts(study),
+        ],
+        "Analytical methods": _analysis(study),
+        "Class imbalance": [Text("Classes were neither reweighted nor rebalanced, since that distorts risks.")],
+        "Fairness": [
+            Text(
+                f"Item 23 gives performance by {', '.join(GROUPINGS).lower()}. Groups of fewer than "
+                f"{MIN_GROUP_PATIENTS} patients are pooled or suppressed. No model was adjusted for fairness."
+            )
+        ],
+        "Model output": [
+            Text(
+                "A risk, and for an ensemble the range across its members. Workload is shown at a threshold equal to "
+                "the outcome's rate among training patients, as an example."
+            ),
+            for_authors("The threshold at which anybody would act, and why."),
+        ],
+        "Training versus evaluation": [Text(f"{judged_on(study)} Item 20 compares the splits.")],
+        "Ethical approval": [for_authors("The approving body, and consent or its waiver.")],
+    }
+    return Chapter(
+        "Methods", parts=[Chapter(title, blocks, item=item) for item, (title, blocks) in enumerate(items.items(), 5)]
+    )
