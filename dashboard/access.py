@@ -16,6 +16,7 @@ from streamlit.errors import StreamlitSecretNotFoundError
 
 from engine.config import Section
 from engine.serving import is_loopback, stop_address_lookups
+from engine.study.experiments import Untrained
 from engine.study.reader import Study
 
 PROXY_HEADERS = ("Forwarded", "Via", "X-Forwarded-For", "X-Forwarded-Host", "X-Real-Ip")
@@ -71,12 +72,14 @@ def _secrets() -> Mapping[str, Any]:
         return {} if error.error_id == "no-secrets-found" else {"auth": None}
 
 
-def _guarded(study: Study) -> bool:
+def _guarded(study: Study | Untrained) -> bool:
+    if study.synthetic:
+        return False
     configured = not _secrets().keys().isdisjoint(Policy.model_fields)
-    return not study.synthetic and (configured or not is_private(st.get_option("server.address"), st.context.headers))
+    return configured or not is_private(st.get_option("server.address"), st.context.headers)
 
 
-def _logged(log: Path, study: Study, subject_id: str | None, what: str) -> bool:
+def _logged(log: Path, study: Study | Untrained, subject_id: str | None, what: str) -> bool:
     """Append one line, or say that it cannot be done. Every click reruns the page, so repeats count once a minute."""
     now = datetime.now(UTC)
     entry = {
@@ -100,7 +103,7 @@ def _logged(log: Path, study: Study, subject_id: str | None, what: str) -> bool:
     return True
 
 
-def _let_in(study: Study, subject_id: str | None, what: str) -> bool:
+def _let_in(study: Study | Untrained, subject_id: str | None, what: str) -> bool:
     try:
         access = Policy.model_validate(_secrets()).access
     except ValidationError as error:
@@ -128,7 +131,7 @@ def _let_in(study: Study, subject_id: str | None, what: str) -> bool:
     return _logged(log, study, subject_id, what)
 
 
-def admit(study: Study) -> bool:
+def admit(study: Study | Untrained) -> bool:
     """Whether this visitor may see the study. If not, the sign-in or the reason has been drawn."""
     if not _guarded(study):
         return True

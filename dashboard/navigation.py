@@ -50,6 +50,8 @@ RESEARCH: list[View] = [
     View("uncertainty", "Uncertainty", "blur_on"),
     View("comparison", "Model comparison", "leaderboard"),
     View("embedding_map", "Embedding map", "scatter_plot"),
+    View("grid_search", "Grid search", "grid_view"),
+    View("ablations", "Ablations", "content_cut"),
     View("data_quality", "Data quality", "rule"),
 ]
 VIEWS = {view.module: view for view in [HOME, *CLINIC, *RESEARCH]}

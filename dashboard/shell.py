@@ -9,8 +9,10 @@ import streamlit as st
 
 from dashboard import access, navigation
 from dashboard.components.text import plain
+from engine.browse.facts import standing
 from engine.errors import HeartGraphError, StudyError
-from engine.study.reader import Study, edition, find_studies
+from engine.study.experiments import Untrained, find_with_untrained
+from engine.study.reader import Study, edition
 
 HERE = Path(__file__).resolve().parent
 UNEXPECTED = "This page could not be drawn. Reload it; if that fails, report the lines in the server's log."
@@ -26,8 +28,14 @@ def run() -> None:
             st.html('<p class="brand">HeartGraph</p>')
             folder = _pick_study()
             navigation.show_menu()
+        if bare := Untrained.at(folder):
+            from dashboard import untrained
+
+            untrained.show(bare, view)
+            return
         study = _open(folder, edition(folder))
         if access.admit(study):
+            _start_afresh_if_changed(folder)
             _show_standing(study)
             view.show(study)
     except HeartGraphError as error:
@@ -42,7 +50,7 @@ def run() -> None:
 def _pick_study() -> Path:
     """The newest study comes first, so that one just trained is the one that opens."""
     root = Path(os.environ.get("HEARTGRAPH_STUDIES") or HERE.parent / "artifacts").resolve()
-    folders = {folder.name: folder for folder in sorted(find_studies(root), key=edition, reverse=True)}
+    folders = {folder.name: folder for folder in sorted(find_with_untrained(root), key=edition, reverse=True)}
     if not folders:
         raise StudyError(f"There is no study in {root}. Make one with `heartgraph train DATA --out {root / 'NAME'}`.")
     return folders[st.selectbox("Study", list(folders), key="study", bind="query-params")]
@@ -53,14 +61,15 @@ def _open(folder: Path, edition: int) -> Study:
     return Study(folder)
 
 
+def _start_afresh_if_changed(folder: Path) -> None:
+    """An id or a row number from one study may mean somebody else in another."""
+    opened = (folder, edition(folder))
+    if st.session_state.setdefault("opened", opened) != opened:
+        st.session_state["opened"] = opened
+        st.session_state.pop("place", None)
+
+
 def _show_standing(study: Study) -> None:
-    notes = []
-    if study.manifest.provenance.synthetic:
-        notes.append("**Synthetic data.** These patients are simulated, and the figures say nothing about real ones.")
-    elif study.origin.manifest.provenance.synthetic:
-        notes.append("**Real patients, scored by a model trained on synthetic data.** Do not act on these risks.")
-    if study.retrospective:
-        notes.append("**Retrospective study.** The papers' rules use hindsight, so these risks could not guide care.")
     with st.container(key="standing", gap=None):
-        for note in notes:
-            st.markdown(note)
+        for warning, meaning in standing(study).items():
+            st.markdown(f"**{warning}** {meaning}")

@@ -11,7 +11,8 @@ from typing import Any
 from streamlit import net_util
 
 from engine.errors import SettingsError, StudyError
-from engine.study.reader import Study, find_studies
+from engine.study.experiments import Untrained, find_with_untrained
+from engine.study.reader import Study
 
 ROOT = Path(__file__).parents[1]
 DASHBOARD = ROOT / "dashboard"
@@ -35,11 +36,12 @@ def studies_to_open(study: Path | None) -> Path:
     if study is None:
         # A wheel carries the demo inside the dashboard, and a checkout under artifacts.
         for folder in (Path("artifacts"), DASHBOARD / "demo", ROOT / "artifacts" / "demo"):
-            if find_studies(folder):
+            if find_with_untrained(folder):
                 return folder.resolve()
         raise StudyError("There is no study in ./artifacts, and the demo is missing. Name one: heartgraph serve STUDY.")
-    if len(find_studies(study)) < 2:
-        Study(next(iter(find_studies(study)), study))  # says here, not in the browser, why it cannot be opened
+    first, *others = find_with_untrained(study) or [study]
+    if not others and not Untrained.at(first):
+        Study(first)  # says here, not in the browser, why it cannot be opened
     return study.resolve()
 
 
@@ -71,9 +73,9 @@ def check_free(address: str, port: int | None) -> None:
 def serve(study: Path | None, address: str | None, port: int | None) -> None:
     from streamlit.web import cli
 
-    chosen = options(address, port)
-    os.environ["HEARTGRAPH_STUDIES"] = str(studies_to_open(study))
+    studies, chosen = studies_to_open(study), options(address, port)
     check_free(chosen["server.address"], port)
+    os.environ["HEARTGRAPH_STUDIES"] = str(studies)
     stop_address_lookups()
     flags = [
         f"--{name}={item}" for name, value in chosen.items() for item in (value if isinstance(value, list) else [value])

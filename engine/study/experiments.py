@@ -17,7 +17,8 @@ from engine.errors import StudyError
 from engine.study import files
 from engine.study.draft import _require_room, workspace
 from engine.study.manifest import Manifest
-from engine.study.runs import Basis, Experiment, Run
+from engine.study.reader import find_studies
+from engine.study.runs import Ablation, Basis, Experiment, Run, Search
 
 FOLDER = "experiments"
 SPLIT_SETTINGS = ("seed", "source_splits", "protocol")
@@ -125,3 +126,34 @@ def mismatch(basis: Basis, manifest: Manifest) -> str | None:
             "the study's test patients. Choosing settings by it would flatter the study's test scores."
         )
     return f"This was run on another cohort than the study's ({', '.join(cohort)} differs)." if cohort else None
+
+
+def _holds_only_experiments(folder: Path) -> bool:
+    return (folder / FOLDER).is_dir() and not (folder / files.MANIFEST).exists()
+
+
+@dataclass(frozen=True)
+class Untrained:
+    """A folder that has experiments, and no trained study yet."""
+
+    folder: Path
+
+    @classmethod
+    def at(cls, folder: Path) -> Self | None:
+        return cls(folder) if _holds_only_experiments(folder) else None
+
+    @property
+    def synthetic(self) -> bool:
+        """Whether every experiment is known to have run on simulated patients."""
+        books: list[Logbook[Any]] = [*logbooks(self.folder, Search), *logbooks(self.folder, Ablation)]
+        try:
+            return bool(books) and all(book.read().basis.synthetic for book in books)
+        except StudyError:
+            return False
+
+
+def find_with_untrained(folder: Path) -> list[Path]:
+    """Like `find_studies`, with the folders that have only experiments so far."""
+    if (folder / files.MANIFEST).exists() or (_holds_only_experiments(folder) and not find_studies(folder)):
+        return [folder]
+    return [*find_studies(folder), *filter(_holds_only_experiments, sorted(folder.glob("[!.]*")))]

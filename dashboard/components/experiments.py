@@ -1,0 +1,75 @@
+"""The frame of the pages on searches and ablations: choosing one, and following it while it runs."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+import streamlit as st
+
+from dashboard.components.text import plain
+from engine.analysis.experiment import duration
+from engine.errors import StudyError
+from engine.study.experiments import Kind, Logbook, Untrained, logbooks, mismatch
+from engine.study.reader import Study
+
+REFRESH_SECONDS = 4
+
+
+def _readable(study: Study | Untrained, kind: type[Kind]) -> dict[str, tuple[Logbook[Kind], Kind]]:
+    """By name, the newest first."""
+    found = []
+    for logbook in logbooks(study.folder, kind):
+        try:
+            found.append((logbook, logbook.read()))
+        except StudyError as error:
+            st.warning(plain(error))
+    return {pair[0].name: pair for pair in sorted(found, key=lambda pair: pair[1].basis.started, reverse=True)}
+
+
+def _pick(experiments: dict[str, Kind]) -> str:
+    """The page opens on one that is still running, or else on the task that the user was looking at."""
+    titles = {one.basis.task.name: one.basis.task.title for one in reversed(experiments.values())}
+    running = [one.basis.task.name for one in experiments.values() if not one.finished]
+    wanted = next(name for name in [*running, st.session_state.get("task"), *titles] if name in titles)
+    key, tasks = "experiment task", list(titles)
+    if st.session_state.get(key) not in titles:
+        st.session_state[key] = wanted
+
+    def remember() -> None:
+        st.session_state["task"] = st.session_state[key]
+
+    with st.container(horizontal=True, gap="medium"):
+        task = st.selectbox("Prediction", tasks, format_func=titles.__getitem__, key=key, on_change=remember, width=320)
+        started = {
+            name: f"{one.basis.started:%d %b %Y, %H:%M:%S} UTC, {one.planned:,} runs ({name[-4:]})"
+            for name, one in experiments.items()
+            if one.basis.task.name == task
+        }
+        if len(started) == 1:
+            return next(iter(started))
+        return str(st.selectbox("Started", list(started), format_func=started.__getitem__, width=380))
+
+
+def _follow(logbook: Logbook[Kind], draw: Callable[[Kind], None]) -> None:
+    with suppress(StudyError, FileNotFoundError):
+        if not (experiment := logbook.read()).finished:
+            done, idle = len(experiment.runs), duration(max(time.time() - logbook.changed(), 0))
+            st.progress(min(done / experiment.planned, 1), f"{done:,} of {experiment.planned:,} runs")
+            st.caption(f"Not finished; last heard from {idle} ago. If it was stopped, the same command resumes it.")
+            draw(experiment)
+            return
+    st.rerun()  # the whole page then shows it finished, or says what is wrong
+
+
+def show_experiment(study: Study | Untrained, kind: type[Kind], command: str, draw: Callable[[Kind], None]) -> None:
+    found = _readable(study, kind)
+    if not found:
+        st.info(f"This study has no {kind.kind} to show. Run one with `heartgraph {command} DATA --out STUDY`.")
+        return
+    logbook, experiment = found[_pick({name: one for name, (_, one) in found.items()})]
+    if isinstance(study, Study) and (warning := mismatch(experiment.basis, study.manifest)):
+        st.warning(plain(warning), icon=":material/warning:")
+    if experiment.finished:
+        draw(experiment)
+    else:
+        st.fragment(_follow, run_every=REFRESH_SECONDS)(logbook, draw)

@@ -1,0 +1,23 @@
+"""Ablations: what the text vectors and each part of the graph add."""
+
+import streamlit as st
+
+from dashboard.components.blocks import show_blocks
+from dashboard.components.experiments import show_experiment
+from dashboard.components.text import plain
+from engine.analysis.ablation import METRICS, comparison
+from engine.analysis.experiment import conditions
+from engine.study.experiments import Untrained
+from engine.study.reader import Study
+from engine.study.runs import Ablation
+
+
+def _draw(ablation: Ablation) -> None:
+    st.caption(plain(conditions(ablation.basis)))
+    metric = st.selectbox("Compare by", list(METRICS), format_func=METRICS.__getitem__, width=320)
+    show_blocks(comparison(ablation, metric))
+
+
+def show(study: Study | Untrained) -> None:
+    st.title("Ablations", anchor=False)
+    show_experiment(study, Ablation, "ablate", _draw)
