@@ -74,6 +74,8 @@ def dense_logits(network: DiagnosisNetwork, graph: Tensor, visits: Tensor) -> Te
         visit = _visit(network.graph, graph, coded)
         states = _states(network.transition, visit, last, states)
         vectors.append(states[coded > 0].amax(dim=0) if coded.any() else torch.zeros_like(states[0]))
+        if network.summands is not None:
+            vectors[-1] = vectors[-1] + coded @ network.summands
         if network.fusion:
             summaries = _summaries(network.fusion, network.graph, graph, visit)
             vectors.append(_fused(network.fusion, summaries, last_summaries or summaries))

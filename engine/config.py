@@ -50,6 +50,8 @@ class FitSettings(Section):
 
     learning_rate: float = Field(0.003, gt=0, le=1)
     weight_decay: float = Field(0.0, ge=0, le=100)
+    shrinkage: float = Field(150.0, ge=0)
+    """The precision of a normal prior on concept vectors. Its pull fades as the training rows grow in number."""
     batch_size: int | None = Field(None, ge=1)
     """Patients a step. By default it grows with the cohort."""
     patience: int = Field(5, ge=1)
@@ -70,9 +72,13 @@ class SeqGNNSettings(FitSettings):
     decoder_layers: Depth = 1
     decoder_width: Width = 64
     dropout: Share = 0.2
-    concept_dropout: Share = 0.1
+    concept_dropout: Share = 0.3
     initial_scale: float = Field(0.02, gt=0)
     code_groups: bool = True
+    value_slopes: bool = True
+    interactions: bool = True
+    changes: bool = True
+    return_loss: float = Field(1.0, ge=0)
     direct_path: bool = True
     time_gap: bool = True
     lab_values: bool = True
@@ -90,6 +96,7 @@ _PAPER: dict[str, Any] = {
     "encoder": "gin", "hidden": 512, "output": 256, "decoder_width": 128, "text_dim": 32, "value_dim": 32,
     "dropout": 0.2, "learning_rate": 0.001, "weight_decay": 0.0, "batch_size": 256, "averaging": 0.0,
     "concept_dropout": 0.0, "initial_scale": 1.0, "code_groups": False, "direct_path": False,
+    "value_slopes": False, "interactions": False, "changes": False, "return_loss": 0.0, "shrinkage": 0.0,
 }  # fmt: skip
 PRESETS: dict[Preset, dict[str, Any]] = {
     "diagnosis": _PAPER | {"dim": 300, "encoder_layers": 5, "decoder": "transformer", "decoder_layers": 5},
@@ -102,14 +109,20 @@ PRESETS: dict[Preset, dict[str, Any]] = {
 class DRRSettings(FitSettings):
     """DRR and its backbone, Chet."""
 
+    learning_rate: float = Field(0.01, gt=0, le=1)
+    weight_decay: float = Field(0.1, ge=0, le=100)
+    patience: int = Field(3, ge=1)
     code_dim: Width = 32
     graph_dim: Width = 16
     attention_dim: Width = 16
     hidden: Width = 64
-    dropout: Share = 0.2
+    dropout: Share = 0.3
     threshold: Share = 0.01
     """The least share of a code's co-occurrences that makes another code its neighbour."""
     direct_path: bool = True
+    """Whether a patient's diagnoses lift their own outputs directly."""
+    code_sums: bool = True
+    """Whether each visit's vector also gets the sum of a learned vector for each of its codes."""
     mask_rate: Share = 0.1
     """The chance that training hides a diagnosis. This and the settings below are DRR's alone."""
     fusion: bool = True
@@ -261,11 +274,11 @@ class SearchSettings(ExperimentSettings):
     grid: dict[str, Annotated[list[Value], Field(min_length=1)]] | None = Field(None, min_length=1)
     """The values to try of each SeqGNN setting. By default the paper's, for the settings that are not `fixed`."""
     exhaustive: bool = False
-    reduction: int = Field(4, ge=2, le=100)
+    reduction: int = Field(5, ge=2, le=100)
     """One trial in this many goes on to the next round."""
     first_epochs: int = Field(1, ge=1, le=10_000)
     """Epochs in the first round. They double each round."""
-    first_share: float = Field(1.0, gt=0, le=1)
+    first_share: float = Field(0.5, gt=0, le=1)
     """The share of the training patients in the first round. It doubles each round."""
 
 

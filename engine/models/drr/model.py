@@ -19,7 +19,8 @@ from engine.models.neural import Network, NeuralModel
 
 _PAPER: dict[str, Any] = {
     "code_dim": 48, "graph_dim": 32, "attention_dim": 32, "channels": 32, "exact_summaries": True,
-    "direct_path": False, "learning_rate": 0.01, "weight_decay": 0.0, "batch_size": 32, "averaging": 0.0,
+    "direct_path": False, "code_sums": False,
+    "learning_rate": 0.01, "weight_decay": 0.0, "batch_size": 32, "averaging": 0.0, "patience": 10,
 }  # fmt: skip
 
 
@@ -31,6 +32,7 @@ class DiagnosisNetwork(Network):
         self.mask_rate = settings.mask_rate if reasoning else 0.0
         self.graph = GraphLayer(codes, settings, reasoning)
         self.transition = Transition(settings)
+        self.summands = nn.Parameter(torch.randn(codes, settings.hidden) * 0.02) if settings.code_sums else None
         self.fusion = Fusion(codes, settings) if reasoning and settings.fusion else None
         self.importance = nn.Sequential(
             nn.Linear(settings.hidden, settings.attention_dim), nn.Linear(settings.attention_dim, 1, bias=False)
@@ -43,6 +45,8 @@ class DiagnosisNetwork(Network):
             sets = Sets.of(batch, draw_kept(batch, self.mask_rate if self.training else 0.0))
             now, before = self.graph(batch, sets)
             vectors = [self.transition(now, before, batch, sets.kept)]
+            if self.summands is not None:
+                vectors[0] = vectors[0] + batch.slots.gather(self.summands, sets.present)
             if self.fusion:
                 vectors.append(self.fusion(self.graph, now, batch, sets))
             visits = torch.stack(vectors, dim=1)

@@ -19,8 +19,8 @@ CODES = 24
 LENGTHS = np.array([1, 4, 2, 1, 3, 5, 2, 3])
 SMALL = {"code_dim": 6, "graph_dim": 5, "attention_dim": 4, "channels": 3, "hidden": 7, "dropout": 0, "threshold": 0.12}
 FORMS = {
-    "chet": (Chet, {}),
-    "drr": (DRR, {"exact_summaries": True}),
+    "chet": (Chet, {"code_sums": False}),
+    "drr": (DRR, {"exact_summaries": True, "code_sums": False}),
     "quick summaries": (DRR, {"exact_summaries": False}),
     "no fusion": (DRR, {"fusion": False}),
 }
