@@ -78,6 +78,8 @@ def serve(study: Path | None, address: str | None, port: int | None) -> None:
     os.environ["HEARTGRAPH_STUDIES"] = str(studies)
     stop_address_lookups()
     flags = [
-        f"--{name}={item}" for name, value in chosen.items() for item in (value if isinstance(value, list) else [value])
+        f"--{name}={str(item).lower() if isinstance(item, bool) else item}"
+        for name, value in chosen.items()
+        for item in (value if isinstance(value, list) else [value])
     ]
     cli.main(["run", str(DASHBOARD / "Home.py"), *flags], prog_name="streamlit", standalone_mode=False)
