@@ -12,17 +12,18 @@ from urllib.parse import urlsplit
 import streamlit as st
 from platformdirs import user_state_path
 from pydantic import BaseModel, Field, ValidationError
+from streamlit import config
 from streamlit.errors import StreamlitSecretNotFoundError
 
 from engine.config import Section
-from engine.serving import is_loopback, stop_address_lookups
+from engine.serving import is_loopback, stop_leaks
 from engine.study.experiments import Untrained
 from engine.study.reader import Study
 
 PROXY_HEADERS = ("Forwarded", "Via", "X-Forwarded-For", "X-Forwarded-Host", "X-Real-Ip")
 
 # Under `streamlit run`, an import is the first chance that any of our code gets.
-stop_address_lookups()
+stop_leaks()
 
 
 class Provider(BaseModel):
@@ -76,7 +77,9 @@ def _guarded(study: Study | Untrained) -> bool:
     if study.synthetic:
         return False
     configured = not _secrets().keys().isdisjoint(Policy.model_fields)
-    return configured or not is_private(st.get_option("server.address"), st.context.headers)
+    # No address means every interface, except in Streamlit's AppTest, where there is no server to bind.
+    address = config.get_option("server.address") or ("localhost" if config.get_option("global.appTest") else None)
+    return configured or not is_private(address, st.context.headers)
 
 
 def _logged(log: Path, study: Study | Untrained, subject_id: str | None, what: str) -> bool:

@@ -2,6 +2,7 @@
 
 import errno
 import ipaddress
+import logging
 import os
 import socket
 import tomllib
@@ -26,10 +27,13 @@ def is_loopback(host: str | None) -> bool:
         return False
 
 
-def stop_address_lookups() -> None:
-    """Streamlit asks outside services for the machine's addresses, to print them and to judge a foreign origin, and
-    has no setting against it. It takes None for "unknown", and then turns that origin away."""
+def stop_leaks() -> None:
+    """Turn off two things for which Streamlit has no setting."""
+    # It asks outside services for the machine's addresses, to print them and to judge a foreign origin.
+    # It takes None for "unknown", and then turns that origin away.
     net_util.get_internal_ip = net_util.get_external_ip = lambda: None  # type: ignore[assignment]
+    # Once a config.toml has changed it prints each request, and a page's address can hold a patient's id.
+    logging.getLogger("uvicorn.access").addFilter(lambda _: False)
 
 
 def studies_to_open(study: Path | None) -> Path:
@@ -76,7 +80,7 @@ def serve(study: Path | None, address: str | None, port: int | None) -> None:
     studies, chosen = studies_to_open(study), options(address, port)
     check_free(chosen["server.address"], port)
     os.environ["HEARTGRAPH_STUDIES"] = str(studies)
-    stop_address_lookups()
+    stop_leaks()
     flags = [
         f"--{name}={str(item).lower() if isinstance(item, bool) else item}"
         for name, value in chosen.items()
