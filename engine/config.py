@@ -50,7 +50,7 @@ class FitSettings(Section):
 
     learning_rate: float = Field(0.003, gt=0, le=1)
     weight_decay: float = Field(0.0, ge=0, le=100)
-    shrinkage: float = Field(150.0, ge=0)
+    shrinkage: float = Field(100.0, ge=0)
     """The precision of a normal prior on concept vectors. Its pull fades as the training rows grow in number."""
     batch_size: int | None = Field(None, ge=1)
     """Patients a step. By default it grows with the cohort."""
@@ -61,6 +61,8 @@ class FitSettings(Section):
 
 
 class SeqGNNSettings(FitSettings):
+    learning_rate: float = Field(0.005, gt=0, le=1)
+    patience: int = Field(4, ge=1)
     dim: Width = 32
     text_dim: Width = 32
     value_dim: Width = 32
@@ -78,7 +80,7 @@ class SeqGNNSettings(FitSettings):
     value_slopes: bool = True
     interactions: bool = True
     changes: bool = True
-    return_loss: float = Field(1.0, ge=0)
+    return_loss: float = Field(0.5, ge=0)
     direct_path: bool = True
     time_gap: bool = True
     lab_values: bool = True

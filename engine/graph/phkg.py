@@ -106,6 +106,8 @@ class Examples:
     """[rows]: how often each row counts in the loss. Only a bootstrap sample has weights other than 1."""
     output_concepts: sparse.csr_array
     """[concepts, outputs]: 1 where the concept is the diagnosis that the output predicts."""
+    returns: np.ndarray | None = None
+    """[rows]: whether the patient has a later stay. Like the labels, it is a target and never an input."""
 
     def __len__(self) -> int:
         return len(self.sequences)
@@ -135,6 +137,7 @@ class Examples:
             patients=self.patients[rows],
             labels=self.labels[rows],
             weights=self.weights[rows],
+            returns=None if self.returns is None else self.returns[rows],
         )
 
     def compact(self) -> Self:

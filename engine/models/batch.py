@@ -63,6 +63,13 @@ class Steps:
         )
 
     @cached_property
+    def consecutive(self) -> tuple[Tensor, Tensor]:
+        """The snapshot of every step but a first one, and the snapshot of the step before it."""
+        sizes = self.sizes.numpy()
+        previous = tensor(spans(offsets(sizes)[:-2], sizes[1:]), str(self.snapshot.device))
+        return self.snapshot[sizes[0] :], self.snapshot[previous]
+
+    @cached_property
     def pairs(self) -> tuple[Tensor, Tensor, Tensor]:
         """Each step with each step at or before it in its sequence: the later step, the earlier, and the offsets
         at which each later step's pairs start."""
@@ -80,6 +87,12 @@ class Batch:
     concepts: Tensor
     """[concepts]: the rows of `nodes` that this batch uses, sorted by relation."""
     relation_sizes: list[int]
+    measured: Tensor
+    """The places among `concepts` of those that have a value."""
+    token_links: Links
+    """From known tokens to the concepts that have them."""
+    identity_links: Links
+    """The same without groups and families."""
     links: Links
     gap: Tensor
     """[snapshots]: log(1 + days since the previous admission)."""
@@ -92,24 +105,45 @@ class Batch:
         present = np.zeros(len(graph.concepts), bool)
         present[graph.concept] = True
         used, renumbered = np.flatnonzero(present), np.cumsum(present, dtype=np.int32) - 1
-        source, starts = (
-            tensor(renumbered[graph.concept], device, torch.int32),
-            tensor(graph.indptr, device, torch.int32),
-        )
+
+        def links(source: np.ndarray, starts: np.ndarray, sources: int) -> Links:
+            return Links(tensor(source, device, torch.int32), tensor(starts, device, torch.int32), sources)
+
+        def known(tokens: np.ndarray) -> Links:
+            return links(tokens[tokens > 0], offsets((tokens > 0).sum(axis=1)), graph.concepts.token_count)
+
         return cls(
             nodes=nodes,
             concepts=tensor(used, device),
             relation_sizes=np.bincount(graph.concepts.relation[used], minlength=len(KINDS)).tolist(),
-            links=Links(source, starts, len(used)),
+            measured=tensor(np.flatnonzero(~np.isnan(graph.concepts.value[used])), device),
+            token_links=known(graph.concepts.tokens[used]),
+            identity_links=known(graph.concepts.tokens[used, :1]),
+            links=links(renumbered[graph.concept], graph.indptr, len(used)),
             gap=tensor(np.log1p(graph.gap_days), device, torch.float32),
             steps=Steps.of(examples.sequences, device),
         )
 
     @cached_property
+    def relation(self) -> Tensor:
+        """[concepts]."""
+        return tensor(np.repeat(np.arange(len(KINDS)), self.relation_sizes), str(self.concepts.device))
+
+    @cached_property
+    def is_measured(self) -> Tensor:
+        """[concepts]: 1 or 0."""
+        return self.gap.new_zeros(len(self.concepts)).index_fill_(0, self.measured, 1)
+
+    @cached_property
+    def edge_frailty(self) -> Tensor:
+        """[edges]: the share of the concept dropout rate that applies to each."""
+        sturdy = (self.relation == KINDS.index("context")) | (self.relation == KINDS.index("lab"))
+        return torch.where(sturdy, 1 / 3, 1.0)[self.links.source]
+
+    @cached_property
     def by_relation(self) -> Links:
         """The same edges, with each snapshot split into one target for each relation."""
         device = str(self.concepts.device)
-        relation = tensor(np.repeat(np.arange(len(KINDS)), self.relation_sizes), device)
-        target = self.links.target * len(KINDS) + relation[self.links.source]
+        target = self.links.target * len(KINDS) + self.relation[self.links.source]
         bounds = torch.arange(len(self.gap) * len(KINDS) + 1, device=device)
         return Links(self.links.source, torch.searchsorted(target, bounds, out_int32=True), self.links.sources)

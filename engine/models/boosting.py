@@ -10,9 +10,10 @@ from engine.graph.phkg import Examples
 from engine.models.contract import Baseline, State
 from engine.models.tables import table
 
+_SMALLEST_LEAF = 20
 _FIXED = {
     "objective": "binary", "learning_rate": 0.03, "feature_fraction": 0.3, "bagging_fraction": 0.8, "bagging_freq": 1,
-    "lambda_l2": 10.0, "max_bin": 63, "deterministic": True, "force_row_wise": True, "verbosity": -1,
+    "lambda_l2": 10.0, "min_data_in_leaf": _SMALLEST_LEAF, "max_bin": 63, "deterministic": True, "force_col_wise": True, "verbosity": -1,
 }  # fmt: skip
 _LEAVES = (4, 12, 36, 108)
 _MOST_TREES, _WITHOUT_TUNING, _PATIENCE = 3000, 100, 50
@@ -35,7 +36,7 @@ class LightGBM(Baseline):
 
     def learn(self, train: Examples, tuning: Examples, seed: int) -> State:
         x, tuning_x = self.prepare(train), self.prepare(tuning)
-        columns = np.flatnonzero(np.bincount(x.indices) >= 5)
+        columns = np.flatnonzero(np.bincount(x.indices) >= _SMALLEST_LEAF)
         state = {"columns": columns, "base": train.base_logits()}
         x, tuning_x = (sparse.csr_matrix(part[:, columns]) for part in (x, tuning_x))
         for output, (y, tuning_y) in enumerate(zip(train.labels.T.toarray(), tuning.labels.T.toarray(), strict=True)):

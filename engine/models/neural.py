@@ -38,6 +38,14 @@ class Network(nn.Module):
         logits: Tensor = self.head(self.head_dropout(self.embed(batch)))
         return logits
 
+    def losses(self, lesson: "Lesson") -> tuple[Tensor, Tensor | float]:
+        """The task's loss, and any other that training adds to it."""
+        return lesson.loss(self(lesson.batch).float()), 0.0
+
+    def shrunk(self) -> list[Tensor]:
+        """The parameters that the `shrinkage` setting pulls towards 0."""
+        return []
+
 
 @dataclass(frozen=True)
 class Lesson:
@@ -46,6 +54,7 @@ class Lesson:
     batch: Any
     positives: Tensor
     weights: Tensor
+    returns: Tensor | None
 
     def labels(self, logits: Tensor) -> Tensor:
         return logits.new_zeros(logits.numel()).index_fill_(0, self.positives, 1).view_as(logits)
@@ -114,7 +123,9 @@ class NeuralModel(Model):
         for rows in np.split(np.argsort(number, kind="stable"), np.cumsum(np.bincount(number))[:-1]):
             part = examples.take(rows)
             positives = tensor(np.ravel_multi_index(part.labels.nonzero(), part.labels.shape), self.device)
-            lessons.append(Lesson(batch_of(part), positives, tensor(part.weights[:, None], self.device, torch.float32)))
+            weights = tensor(part.weights[:, None], self.device, torch.float32)
+            returns = None if part.returns is None else tensor(part.returns[:, None], self.device, torch.float32)
+            lessons.append(Lesson(batch_of(part), positives, weights, returns))
         return lessons
 
     def fit(self, train: Examples, tuning: Examples, seed: int) -> list[Epoch]:
@@ -122,7 +133,7 @@ class NeuralModel(Model):
         self.structure = self.learn_structure(train)
         self.network = self.build()
         self.network.head.bias.data = torch.tensor(train.base_logits())
-        size = self.fitting.batch_size or int(np.clip(len(np.unique(train.patients)) // 32, 32, 256))
+        size = self.fitting.batch_size or int(np.clip(len(np.unique(train.patients)) // 32, 32, 1024))
         trainer = Trainer(self, self.lessons(train, size, seed))
         checks = self.lessons(tuning, _TUNING_PATIENTS_A_BATCH)
 
@@ -153,8 +164,12 @@ class Trainer:
             [value for value in network.state_dict().values() if value.is_floating_point()]
             for network in (self.averaged, self.network)
         ]
-        self.optimiser = torch.optim.AdamW(
-            self.network.parameters(), self.fitting.learning_rate, weight_decay=self.fitting.weight_decay, fused=True
+        shrunk, rows = set(self.network.shrunk()), sum(len(lesson.weights) for lesson in lessons)
+        parameters = list(self.network.parameters())
+        free = {"params": [p for p in parameters if p not in shrunk], "decoupled_weight_decay": True}
+        prior = {"params": [p for p in parameters if p in shrunk], "weight_decay": self.fitting.shrinkage / rows}
+        self.optimiser = torch.optim.Adam(
+            [free, prior], self.fitting.learning_rate, weight_decay=self.fitting.weight_decay, fused=True
         )
         device = torch.device(model.device).type
         capable = device == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
@@ -163,10 +178,10 @@ class Trainer:
 
     def step(self, lesson: Lesson) -> Tensor:
         with self.precision:
-            logits = self.network(lesson.batch)
-        loss = lesson.loss(logits.float())
+            loss, side_loss = self.network.losses(lesson)
         self.optimiser.zero_grad()
-        (loss * logits.shape[1]).backward()  # summed over outputs, or thousands of them would sink below Adam's ε
+        # Summed over outputs, or the gradients of thousands of them would sink below Adam's ε.
+        (loss * self.network.head.out_features + side_loss).backward()
         self.optimiser.step()
         self.steps += 1
         if self.averaged is not self.network:

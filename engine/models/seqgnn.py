@@ -3,43 +3,91 @@
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import binary_cross_entropy_with_logits, pad
 
 from engine.config import SeqGNNSettings, Settings
 from engine.models.batch import Batch
 from engine.models.contract import Shape
 from engine.models.decoders import Recurrent, Transformer
-from engine.models.encoders import GraphEncoder
-from engine.models.neural import Network, NeuralModel
+from engine.models.encoders import GraphEncoder, Norm
+from engine.models.neural import Lesson, Network, NeuralModel
 
 
-def _scalar_mlp(width: int) -> nn.Module:
-    return nn.Sequential(nn.Linear(1, width), nn.ReLU(inplace=True), nn.Linear(width, width))
+def _mlp(width_in: int, width: int) -> nn.Sequential:
+    return nn.Sequential(nn.Linear(width_in, width), nn.ReLU(inplace=True), nn.Linear(width, width))
 
 
 class ConceptInput(nn.Module):
-    """[concepts, width]: a learned identity, the projected text vector, and the value through an MLP."""
+    """[concepts, width]: a learned identity, the projected text vector, and the value through an MLP.
+
+    The identity is the sum of the concept's own vector, its group's and its family's, and of its item's slope times
+    its value. The paper's MLP is shared by all items, so without the slope a value could not say which item it is of.
+    """
 
     def __init__(self, settings: SeqGNNSettings, shape: Shape) -> None:
         super().__init__()
-        self.groups = settings.code_groups
-        self.identity = nn.Parameter(torch.randn(shape.tokens, settings.dim) * settings.initial_scale)
+        self.groups, scale = settings.code_groups, settings.initial_scale
+        self.identity = nn.Parameter(torch.randn(shape.tokens, settings.dim) * scale)
+        sloped = settings.value_slopes and settings.lab_values
+        self.slopes = nn.Parameter(torch.randn(shape.tokens, settings.dim) * scale) if sloped else None
         self.text = nn.Linear(shape.text_width, settings.text_dim, bias=False) if shape.text_width else None
-        self.value = _scalar_mlp(settings.value_dim) if settings.lab_values else None
+        self.value = _mlp(1, settings.value_dim) if settings.lab_values else None
+        if self.value:
+            for parameter in self.value[2].parameters():
+                parameter.data *= min(1.0, 5 * scale)
         self.width = settings.dim + settings.text_dim * bool(self.text) + settings.value_dim * bool(self.value)
 
     def forward(self, batch: Batch) -> Tensor:
-        tokens = batch.nodes.tokens[batch.concepts, : 3 if self.groups else 1]
-        parts = [
-            (self.identity.index_select(0, tokens.flatten()).unflatten(0, tokens.shape) * (tokens > 0)[..., None]).sum(
-                1
-            )
-        ]
+        nodes, measured = batch.nodes, batch.measured
+        value = nodes.value[batch.concepts[measured], None]
+        tokens = batch.token_links if self.groups else batch.identity_links
+        parts = [tokens.gather(self.identity)]
+        if self.slopes is not None:
+            slopes = self.slopes.index_select(0, nodes.tokens[batch.concepts[measured], 1])
+            parts[0] = parts[0].index_add(0, measured, slopes * value.asinh())
         if self.text:
-            parts.append(self.text(batch.nodes.text.index_select(0, batch.concepts)))
+            # Projecting every node is quicker than copying out most of them.
+            whole = 2 * len(batch.concepts) > len(nodes.text)
+            text = self.text(nodes.text if whole else nodes.text.index_select(0, batch.concepts))
+            parts.append(text.index_select(0, batch.concepts) if whole else text)
         if self.value:
-            value = batch.nodes.value[batch.concepts, None]
-            parts.append(self.value(value.nan_to_num()) * ~value.isnan())
+            values = self.value(value)
+            parts.append(values.new_zeros(len(batch.concepts), values.shape[1]).index_copy(0, measured, values))
         return torch.cat(parts, dim=1)
+
+
+class Interactions(nn.Module):
+    """[snapshots, output]: the sum, over all pairs of a visit's concepts, of the product of their identities.
+
+    As in a factorisation machine, (Σ x)² − Σ x² gives it at the cost of two sums.
+    """
+
+    def __init__(self, settings: SeqGNNSettings) -> None:
+        super().__init__()
+        self.dim, self.project = (
+            settings.dim,
+            nn.Sequential(Norm(settings.dim), nn.Linear(settings.dim, settings.output)),
+        )
+
+    def forward(self, concepts: Tensor, batch: Batch, weights: Tensor | None) -> Tensor:
+        identity = concepts[:, : self.dim]
+        squares = batch.links.gather(identity.square(), None if weights is None else weights.square())
+        pairs: Tensor = self.project(batch.links.gather(identity, weights).square() - squares)
+        return pairs
+
+
+class Changes(nn.Module):
+    """[steps, output]: an MLP of how the measured concepts differ from the previous visit's; 0 at a first visit."""
+
+    def __init__(self, width_in: int, settings: SeqGNNSettings) -> None:
+        super().__init__()
+        self.mlp = _mlp(width_in, settings.output)
+
+    def forward(self, concepts: Tensor, batch: Batch, weights: Tensor | None) -> Tensor:
+        measured = batch.links.gather(concepts * batch.is_measured[:, None], weights)
+        later, previous = batch.steps.consecutive
+        change = self.mlp(measured.index_select(0, later) - measured.index_select(0, previous))
+        return pad(change, (0, 0, len(batch.steps.snapshot) - len(later), 0))
 
 
 class SeqGNNNetwork(Network):
@@ -50,26 +98,51 @@ class SeqGNNNetwork(Network):
         self.settings = own
         self.inputs = ConceptInput(own, shape)
         self.encoder = GraphEncoder(self.inputs.width, own)
-        self.gap = _scalar_mlp(own.value_dim) if own.time_gap else None
+        self.interactions = Interactions(own) if own.interactions else None
+        self.changes = Changes(self.inputs.width, own) if own.changes else None
+        self.gap = _mlp(1, own.value_dim) if own.time_gap else None
         recurrent = own.decoder != "transformer"
         self.decoder = Recurrent(step_width, own) if recurrent else Transformer(step_width, own, settings.max_visits)
+        self.return_head = nn.Linear(self.head.in_features, 1) if own.return_loss else None
+
+    def shrunk(self) -> list[Tensor]:
+        return [self.inputs.identity, *([self.inputs.text.weight] if self.inputs.text else [])]
+
+    def _dropped(self, batch: Batch) -> Tensor:
+        """Random edge weights that hide some concepts. Codes are many and weak, so they are hidden more often than
+        measurements and the stay's own facts."""
+        rate = self.settings.concept_dropout * batch.edge_frailty
+        return (torch.rand_like(rate) >= rate) / (1 - rate)
 
     def embed(self, batch: Batch, weights: Tensor | None = None) -> Tensor:
-        if self.training and (rate := self.settings.concept_dropout):
-            weights = (torch.rand(len(batch.links.source), device=batch.gap.device) >= rate) / (1 - rate)
-        visits = self.encoder(self.inputs(batch), batch, weights)
-        # Under autocast cuDNN would run the RNNs in float16, which needs loss scaling.
-        with torch.autocast(visits.device.type, enabled=False):
-            return self.decode(visits.float(), batch)
-
-    def decode(self, visits: Tensor, batch: Batch) -> Tensor:
-        if self.gap:
-            visits = torch.cat([visits, self.gap(batch.gap[:, None])], dim=1)
+        concepts = self.inputs(batch)
+        kept = self._dropped(batch) if self.training and self.settings.concept_dropout else weights
+        visits = self.encoder(concepts, batch, kept)
+        if self.interactions:
+            visits = visits + self.interactions(concepts, batch, kept)
         steps = visits.index_select(0, batch.steps.snapshot)
+        if self.changes:
+            steps = steps + self.changes(concepts, batch, weights)
+        # Under autocast cuDNN would run the RNNs in float16, which needs loss scaling.
+        with torch.autocast(steps.device.type, enabled=False):
+            return self._decode(steps.float(), batch)
+
+    def _decode(self, steps: Tensor, batch: Batch) -> Tensor:
+        if self.gap:
+            steps = torch.cat([steps, self.gap(batch.gap[batch.steps.snapshot, None])], dim=1)
         states: Tensor = self.decoder(steps, batch.steps)
         if self.settings.direct_path:
             states = torch.cat([states, steps], dim=1)
         return states.index_select(0, batch.steps.readout)
+
+    def losses(self, lesson: Lesson) -> tuple[Tensor, Tensor | float]:
+        """Whether the patient ever comes back is a second, commoner outcome to learn the same features from."""
+        vectors = self.head_dropout(self.embed(lesson.batch))
+        loss = lesson.loss(self.head(vectors).float())
+        if self.return_head is None or lesson.returns is None:
+            return loss, 0.0
+        side = binary_cross_entropy_with_logits(self.return_head(vectors).float(), lesson.returns, lesson.weights)
+        return loss, self.settings.return_loss * side
 
 
 class SeqGNN(NeuralModel):
