@@ -19,7 +19,7 @@ UNEXPECTED = "This page could not be drawn. Reload it; if that fails, report the
 
 
 def run() -> None:
-    st.set_page_config(page_title="HeartGraph", page_icon="🫀", layout="wide")
+    st.set_page_config(page_title="HeartGraph", page_icon="🫀", layout="wide", initial_sidebar_state=240)
     view = navigation.current_view()
     st.set_page_config(page_title=f"{view.title} · HeartGraph")
     st.html(HERE / "style.css")

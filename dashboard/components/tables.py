@@ -9,11 +9,13 @@ import streamlit as st
 from engine.spreadsheet import spreadsheet_csv
 
 
-def offer_csv(table: pd.DataFrame, name: str, on_export: Callable[[], None] | None = None) -> None:
+def offer_csv(
+    table: pd.DataFrame | Callable[[], pd.DataFrame], name: str, on_export: Callable[[], None] | None = None
+) -> None:
     """A button that saves `name`.csv. Exports of patients pass an `on_export` that calls `access.record`."""
     st.download_button(
         "Download CSV",
-        lambda: spreadsheet_csv(table),
+        lambda: spreadsheet_csv(table if isinstance(table, pd.DataFrame) else table()),
         file_name=f"{name}.csv",
         mime="text/csv",
         key=f"download {name}",
@@ -28,3 +30,12 @@ def show_table(table: pd.DataFrame, name: str | None = None, **options: Any) -> 
     st.dataframe(table, **{"hide_index": True, "placeholder": "", **options})
     if name:
         offer_csv(table, name)
+
+
+def pick_row(table: pd.DataFrame, key: str, most: int, **options: Any) -> int | None:
+    """The table, `most` rows high, and the position of the row that was just clicked."""
+    height = 35 * (min(len(table), most) + 1) + 3
+    state = st.dataframe(
+        table, height=height, hide_index=True, key=key, on_select="rerun", selection_mode="single-cell", **options
+    )
+    return next((row for row, _ in state["selection"]["cells"]), None)

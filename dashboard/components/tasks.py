@@ -9,32 +9,47 @@ from engine.errors import StudyError
 from engine.study.reader import Study
 
 MOST_BUTTONS = 4
+USUAL_TASK = "readmission"
 
 
 def binary_tasks(study: Study) -> list[str]:
     return [name for name, entry in study.tasks.items() if entry.task.outputs == "binary"]
 
 
-def pick_task(study: Study, among: Sequence[str] | None = None) -> str:
-    """One of `among`, or of the study's yes-or-no tasks. With none to offer, the page ends in a sentence."""
-    titles = {name: study.task(name).task.title for name in (binary_tasks(study) if among is None else among)}
-    if not titles:
-        raise StudyError("This study has no task that this page can show. Train one with `--task readmission`.")
-    names, key = list(titles), "task picker"
+def current_task(study: Study, among: Sequence[str]) -> str:
+    """The task last chosen, if it is `among` these. With none to offer, the page ends in a sentence."""
+    if not among:
+        raise StudyError(f"The study {study.name} has no task for this page. Train one with `--task readmission`.")
     wanted = st.session_state.setdefault("task", st.query_params.get("task"))
-    st.session_state[key] = wanted if wanted in titles else names[0]
+    return next(task for task in (str(wanted), USUAL_TASK, among[0]) if task in among)
+
+
+def pick_task(study: Study, among: Sequence[str] | None = None) -> str:
+    """One of `among`, or of the study's yes-or-no tasks."""
+    titles = {name: study.task(name).task.title for name in (binary_tasks(study) if among is None else among)}
+    names, key = list(titles), "task picker"
+    st.session_state[key] = current_task(study, names)
 
     def remember() -> None:
         st.session_state["task"] = st.session_state[key]
 
     if len(names) > MOST_BUTTONS:
-        st.selectbox("Prediction", names, format_func=titles.__getitem__, key=key, on_change=remember, width=400)
+        st.selectbox(
+            "Prediction",
+            names,
+            format_func=titles.__getitem__,
+            key=key,
+            on_change=remember,
+            width=400,
+            label_visibility="collapsed",
+        )
     else:
         st.segmented_control(
             "Prediction",
             names,
             format_func=lambda name: plain(titles[name]),
             required=True,
+            wrap=True,
             key=key,
             on_change=remember,
             label_visibility="collapsed",

@@ -1,0 +1,24 @@
+"""HTML from the templates, which escape every value put into them."""
+
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import streamlit as st
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from engine.browse import words
+from engine.figures import theme
+
+
+@cache
+def templates() -> Environment:
+    loader = FileSystemLoader(Path(__file__).parents[1] / "templates")
+    environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, auto_reload=False)
+    environment.globals.update(words=words, theme=theme)
+    return environment
+
+
+def show_piece(macro: str, *values: Any, **options: Any) -> None:
+    """Draw one of the macros in pieces.html."""
+    st.html(str(getattr(templates().get_template("pieces.html").module, macro)(*values, **options)))

@@ -1,0 +1,52 @@
+"""A `Drawing` in pyvis. The page is our own, because pyvis's loads files from other sites and leaves text unescaped."""
+
+from dataclasses import asdict
+from functools import cache
+from importlib.resources import files
+
+import streamlit as st
+from jinja2 import Template
+from pyvis.network import Network
+
+from dashboard.components.markup import templates
+from dashboard.components.text import plain
+from engine.browse.drawing import Drawing
+from engine.figures.theme import GREY, KIND_COLOURS
+
+SHAPES = {"diagnosis": "diamond", "procedure": "triangle", "context": "hexagon", "lab": "dot", "medication": "square"}
+_SMALLEST, _LARGEST = 5, 13
+_MARGIN = 30
+
+Key = tuple[str, str, bool]
+"""A line of the legend: its words, the kind of node, and whether that is hollow."""
+
+
+@cache
+def _page() -> Template:
+    library = (files("pyvis") / "lib/vis-9.1.2/vis-network.min.js").read_text(encoding="utf-8")
+    return templates().get_template("network.html", globals={"library": library})
+
+
+def network_html(drawing: Drawing, legend: list[Key]) -> str:
+    network = Network(directed=True)  # undirected edges take quadratic time to add
+    for node in drawing.nodes:
+        stay = node.kind == "stay"
+        network.add_node(
+            node.id,
+            label=node.caption if stay else " ",
+            shape="box" if stay else SHAPES[node.kind],
+            title=node.tooltip,
+            size=float(_SMALLEST + (_LARGEST - _SMALLEST) * node.weight**0.5),
+            **{name: value for name, value in asdict(node).items() if name not in ("id", "tooltip", "weight")},
+        )
+    for link in drawing.links:
+        network.add_edge(link.source, link.target, strength=float(link.strength))
+    heights = [node.y for node in drawing.nodes]
+    frame = {"top": min(heights) - _MARGIN, "bottom": max(heights) + _MARGIN, "headings": drawing.headings}
+    look = {"colours": {**KIND_COLOURS, "stay": GREY}, "shapes": SHAPES, "legend": legend}
+    return _page().render(nodes=network.nodes, edges=network.edges, frame=frame, **look)
+
+
+def show_network(drawing: Drawing, legend: list[Key], alt: str) -> None:
+    st.iframe(network_html(drawing, legend), alt=alt)
+    st.caption(plain(" ".join(drawing.notes)))

@@ -1,0 +1,90 @@
+"""One patient: the risks at a stay, their course over time, what changed, and the labs."""
+
+import numpy as np
+import streamlit as st
+
+from dashboard import access, navigation
+from dashboard.components.charts import show_chart
+from dashboard.components.focus import Focus, pick_focus
+from dashboard.components.markup import show_piece
+from dashboard.components.summary import summary_html
+from dashboard.components.tasks import binary_tasks
+from dashboard.components.text import plain
+from engine.browse.record import Record, changes, lab_names, lab_results
+from engine.browse.risks import risk_history, risk_of, typical_risk
+from engine.figures.patient import Trend, lab_trends, timeline
+from engine.study.reader import Study
+
+FIRST_LABS, MOST_LABS = 3, 8
+
+
+def show(study: Study) -> None:
+    focus = pick_focus(study, "Patient", binary_tasks(study) or list(study.tasks), outcomes=True)
+    if focus.chosen is None:
+        st.info(plain(focus.absence))
+    whole = Record.of(study, focus.visits)
+    known = whole.known_at(focus.time)
+    record = whole if focus.hindsight else known
+
+    trends, risks = [], []
+    for task in binary_tasks(study):
+        history = risk_history(study, task, focus.visits)
+        if not focus.hindsight:
+            history = history[history["prediction_time"] <= focus.time].assign(label=np.nan)
+        if len(history):
+            trends.append(Trend(study.task(task).task.title, history, typical_risk(study, task)))
+        if len(rows := history.index[history["visit"] == focus.visit]):
+            risks.append(risk_of(study, task, focus.row if task == focus.task else int(rows[-1])))
+    changed = changes(record if focus.chosen is None else known, focus.visit)
+
+    show_piece("cards", risks, focus.hindsight, focus.task)
+    with st.container(horizontal=True, vertical_alignment="center"):
+        navigation.link("why", "Why this risk?")
+        navigation.link("model_facts", "How far to trust it")
+        st.download_button(
+            "Printable summary",
+            lambda: summary_html(focus, risks, changed),
+            file_name="patient-summary.html",
+            mime="text/html",
+            on_click=access.record,
+            args=(study, focus.patient, "summary export"),
+            type="tertiary",
+            icon=":material/print:",
+        )
+    if found := {mark: meaning for risk in risks for mark, meaning in risk.cautions.items()}:
+        show_piece("cautions", found)
+
+    st.header("Over time")
+    show_chart(timeline(record.stays, trends, focus.time), "The patient's stays and risks over time", "timeline")
+    left, right = st.columns(2, gap="large")
+    with left:
+        st.header("Since the last stay")
+        if changed:
+            show_piece("changes", changed)
+        else:
+            st.caption("This is the patient's first recorded stay, so there is nothing to compare it with.")
+    with right:
+        st.header("Labs")
+        _show_labs(focus, record)
+
+
+def _show_labs(focus: Focus, record: Record) -> None:
+    names = lab_names(record, focus.visit)
+    if not names:
+        st.caption("No numeric lab result is recorded.")
+        return
+    keys = st.multiselect(
+        "Labs to draw",
+        names,
+        list(names)[:FIRST_LABS],
+        format_func=names.__getitem__,
+        max_selections=MOST_LABS,
+        label_visibility="collapsed",
+    )
+    labs = {names[key]: lab_results(record, key) for key in keys}
+    if len(record.stays) > 1 and not st.toggle("All stays", True, key="all labs", persist_state="session"):
+        labs = {name: own for name, table in labs.items() if len(own := table[table["visit"] == focus.visit])}
+    if labs:
+        show_chart(lab_trends(labs), "Lab results over their reference ranges", "labs")
+    else:
+        st.caption("Choose a lab that has results here.")

@@ -1,0 +1,43 @@
+"""What raises and lowers one risk."""
+
+import streamlit as st
+
+from dashboard import navigation
+from dashboard.components.focus import pick_focus
+from dashboard.components.markup import show_piece
+from engine.browse.drivers import drivers_of
+from engine.study.reader import Study
+
+FIRST = 5
+
+
+def show(study: Study) -> None:
+    focus = pick_focus(study, "Why")
+    risk = focus.show_risk()
+    drivers = drivers_of(study, focus.task, risk.row, focus.visits)
+    everything = st.session_state.get("all drivers")
+    most = len(drivers.concepts) + len(drivers.stays) if everything else FIRST
+    left, right = st.columns(2, gap="large")
+    with left:
+        st.header("Raises the risk")
+        show_piece("drivers", drivers.raising(most), risk.members, drivers.largest)
+    with right:
+        st.header("Lowers the risk")
+        show_piece("drivers", drivers.lowering(most), risk.members, drivers.largest)
+
+    left, right = st.columns(2, gap="large")
+    with left:
+        st.header("Earlier stays, each as a whole")
+        if drivers.stays.empty:
+            st.caption("The model read no earlier stay, so this risk rests on the present one alone.")
+        else:
+            show_piece("drivers", drivers.stays.head(most), risk.members, drivers.largest)
+    with right:
+        st.header("How to read this")
+        st.caption(
+            "Each number is how far the risk, in 100, is from what the models give without that one entry. "
+            "The numbers do not add up to the risk. They describe the model, not what caused anything: "
+            "a drug can raise a risk because sicker patients get it."
+        )
+        st.toggle(f"List all that were measured, not just {FIRST} of each", key="all drivers", persist_state="session")
+        navigation.link("what_if", "Try a change")

@@ -1,0 +1,148 @@
+"""One patient over time: stays, risks and labs."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import plotly.graph_objects as go
+
+from engine.browse.record import stay_sentence
+from engine.browse.words import moment, per_100, span
+from engine.figures.theme import EVENT, GREEN, GREY, RISK, label, styled, tint
+
+Part = dict[str, Any]
+"""A trace, shape or annotation, as Plotly takes it. Building these as objects would triple a page's time."""
+
+_TITLE = 34
+_HOVER = {"hovertemplate": "%{text}<extra></extra>", "showlegend": False}
+_MARKS = {
+    "Outcome not known": {"color": RISK, "symbol": "circle", "size": 9},
+    "It happened": {"color": EVENT, "symbol": "diamond", "size": 12},
+    "It did not": {"color": RISK, "symbol": "circle-open", "size": 9, "line": {"width": 2}},
+}
+
+
+@dataclass(frozen=True)
+class Trend:
+    title: str
+    history: pd.DataFrame
+    """As from `risk_history`. Where `label` is NaN no outcome is drawn."""
+    typical: float | None
+
+
+@dataclass(frozen=True)
+class _Panel:
+    title: str
+    height: int
+    traces: list[Part]
+    axis: Part
+
+
+def _stacked(panels: Sequence[_Panel], **layout: Any) -> go.Figure:
+    """Panels one above another on one time axis. `title` must be safe already."""
+    height = top = sum(panel.height + _TITLE for panel in panels)
+    traces, titles, axes = [], [], {}
+    for place, panel in enumerate(panels, 1):
+        number, top = place if place > 1 else "", top - _TITLE
+        traces += [{"type": "scatter", **trace, "yaxis": f"y{number}"} for trace in panel.traces]
+        at = {"x": 0, "xanchor": "left", "xref": "paper", "y": top / height, "yanchor": "bottom", "yref": "paper"}
+        titles.append({"text": f"<b>{panel.title}</b>", "showarrow": False, "font": {"size": 13}, **at})
+        domain = [(top - panel.height) / height, top / height]
+        axes[f"yaxis{number}"] = {"domain": domain, "fixedrange": True, "zeroline": False, "nticks": 4, **panel.axis}
+        top -= panel.height
+    time = {"type": "date", "anchor": "free", "position": 0, "ticks": "outside", "tickcolor": tint(GREY, 0.5)}
+    figure = go.Figure(traces, {"annotations": titles, "xaxis": time | layout.pop("xaxis", {}), **axes, **layout})
+    legend = {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "itemclick": False, "itemdoubleclick": False}
+    return styled(figure, height + 70, legend=legend)
+
+
+def _stay_panel(stays: pd.DataFrame, ends: pd.Series) -> _Panel:
+    x = [time for pair in zip(stays["admit_time"], ends, strict=True) for time in (*pair, None)]
+    text = [text for _, stay in stays.iterrows() for text in [label(stay_sentence(stay), 50)] * 3]
+    look = {"line": {"color": GREY, "width": 14}, "marker": {"symbol": "line-ns", "size": 10}}
+    look["marker"]["line"] = {"color": GREY, "width": 3}
+    traces = [{"x": x, "y": [0] * len(x), "text": text, "mode": "lines+markers", **look, **_HOVER}]
+    if stays["died"].iloc[-1]:
+        cross = {"mode": "markers", "marker": {"symbol": "x", "size": 13, "color": EVENT}, "name": "Died"}
+        traces.append({"x": x[-2:-1], "y": [0], "text": text[-1:], **cross, **_HOVER, "showlegend": True})
+    return _Panel("Stays", 22, traces, {"visible": False})
+
+
+def _risk_panel(trend: Trend, limits: list[pd.Timestamp], listed: set[str]) -> _Panel:
+    """`listed` gathers the names that are in the legend already."""
+
+    def named(name: str) -> Part:
+        first = name not in listed
+        listed.add(name)
+        return {"name": name, "showlegend": first}
+
+    history = trend.history
+    x, (risk, low, high) = history["prediction_time"], (100 * history[name] for name in ("risk", "low", "high"))
+    quiet = {"mode": "lines", "hoverinfo": "skip", "showlegend": False}
+    traces: list[Part] = []
+    if trend.typical is not None:
+        dashes = {"color": GREY, "dash": "dot", "width": 1.5}
+        traces.append({"x": limits, "y": [100 * trend.typical] * 2, "line": dashes, **quiet, **named("Typical risk")})
+    if (high > low).any():
+        band = {"fill": "toself", "fillcolor": tint(RISK), "line": {"width": 0}, **named("Range across models")}
+        traces.append({"x": [*x, *x[::-1]], "y": [*high, *low[::-1]], **quiet, **band})
+    whiskers = {"array": high - risk, "arrayminus": risk - low, "color": tint(RISK, 0.4), "thickness": 5, "width": 0}
+    traces.append({"x": x, "y": risk, "line": {"color": RISK, "width": 1.5}, "error_y": whiskers, **quiet})
+    outcome = np.select(
+        [history["label"] == 1, history["label"] == 0], ["It happened", "It did not"], "Outcome not known"
+    )
+    for name in np.unique(outcome).tolist():
+        own = history[outcome == name]
+        text = [
+            f"<b>{per_100(at.risk)} in 100</b> ({span(at.low, at.high)})<br>{moment(at.prediction_time)}<br>{name}"
+            for _, at in own.iterrows()
+        ]
+        marks = {"mode": "markers", "marker": _MARKS[name], "text": text, "cliponaxis": False}
+        traces.append({"x": own["prediction_time"], "y": 100 * own["risk"], **marks, **_HOVER, **named(name)})
+    ceiling = min(102, 1.2 * max(high.max(), 100 * (trend.typical or 0), 5))
+    return _Panel(f"{label(trend.title)}, in 100", 84, traces, {"range": [0, ceiling]})
+
+
+def timeline(stays: pd.DataFrame, trends: Sequence[Trend], now: pd.Timestamp) -> go.Figure:
+    """The stays and each task's risks, with a line at `now`, where a stay in progress ends."""
+    ends = stays["discharge_time"].fillna(stays["admit_time"].clip(lower=now))
+    first = stays["admit_time"].min()
+    last = max(ends.max(), now, *(trend.history["prediction_time"].max() for trend in trends))
+    margin = max((last - first) / 30, pd.Timedelta(hours=12))
+    limits, listed = [first - margin, last + margin], set[str]()
+    panels = [_stay_panel(stays, ends), *(_risk_panel(trend, limits, listed) for trend in trends)]
+    line = {"type": "line", "x0": now, "x1": now, "y0": 0, "y1": 1, "yref": "paper", "layer": "below"}
+    return _stacked(panels, xaxis={"range": limits}, shapes=[{**line, "line": {"color": tint(GREY, 0.5), "width": 1}}])
+
+
+def lab_trends(labs: Mapping[str, pd.DataFrame]) -> go.Figure:
+    """Each lab's `lab_results` by its name, over the reference range that came with each result."""
+    panels = []
+    for name, results in labs.items():
+        x, ranged = results["known_time"], results.dropna(subset=["low", "high"])
+        times, outside = ranged["known_time"], [results["value"] < results["low"], results["value"] > results["high"]]
+        band = {
+            "x": [*times, *times[::-1]],
+            "y": [*ranged["high"], *ranged["low"][::-1]],
+            "mode": "lines",
+            "fill": "toself",
+            "fillcolor": tint(GREEN, 0.14),
+            "line": {"color": tint(GREEN, 0.14), "width": 6 if times.nunique() == 1 else 0},
+            "name": "Reference range",
+            "showlegend": not panels,
+            "hoverinfo": "skip",
+        }
+        marker = {
+            "symbol": np.select(outside, ["triangle-down", "triangle-up"], "circle"),
+            "color": np.select(outside, [EVENT, EVENT], RISK),
+            "size": np.select(outside, [9, 9], 6),
+            "line": {"width": 0},
+            "opacity": 1,
+        }
+        text = [f"<b>{label(result)}</b><br>{moment(time)}" for result, time in zip(results["result"], x, strict=True)]
+        line = {"mode": "lines+markers", "line": {"color": tint(RISK, 0.5), "width": 1.5}, "cliponaxis": False}
+        values = {"x": x, "y": results["value"], "text": text, "marker": marker, **line, **_HOVER}
+        panels.append(_Panel(label(name), 76, [band, values], {}))
+    return _stacked(panels)
