@@ -24,12 +24,12 @@ def _text(block: Text) -> None:
             st.markdown(text)
 
 
-def _titled(block: Table | Chart | Blank) -> None:
+def _titled(block: Table | Chart | Blank, topic: str) -> None:
     with st.container(border=True, height="stretch", gap="xsmall"):
         with st.container(horizontal=True, horizontal_alignment="distribute", vertical_alignment="center"):
             st.markdown(f"**{plain(block.title)}**")
             if isinstance(block, Table):
-                offer_csv(block.download, block.file_stem)
+                offer_csv(block.download, block.file_stem(topic))
         if isinstance(block, Chart):
             show_chart(block.figure, plain(block.title), key=f"chart {block.title}")
         elif isinstance(block, Table) and block.sortable:
@@ -40,8 +40,8 @@ def _titled(block: Table | Chart | Blank) -> None:
             st.caption(plain(small_print))
 
 
-def show_blocks(blocks: list[Block]) -> None:
-    """The tables and charts on one page need distinct titles."""
+def show_blocks(blocks: list[Block], topic: str = "") -> None:
+    """The tables and charts on one page need distinct titles. `topic` goes into the names of the downloads."""
     st.html(f"<style>{STYLE}</style>")
     for line in lines(blocks):
         for place, block in zip(st.columns(2) if len(line) > 1 else [st.container()], line, strict=True):
@@ -51,4 +51,4 @@ def show_blocks(blocks: list[Block]) -> None:
                 elif isinstance(block, Cards):
                     st.html(cards_html(block))
                 else:
-                    _titled(block)
+                    _titled(block, topic)

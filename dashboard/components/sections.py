@@ -34,8 +34,9 @@ def _view(study: Study, task: str, section: Section) -> View:
         return View()
     entry, view, scope = study.task(task), View(task), f"{study.name} {task}"
     with st.container(horizontal=True, gap="medium"):
-        if "model" in section.controls:
-            view = replace(view, model=_choose("Model", list(entry.models), entry.lead, MODELS.__getitem__, scope))
+        if "model" in section.controls or "reference" in section.controls:
+            label = "Model" if "model" in section.controls else "Compare with"
+            view = replace(view, model=_choose(label, list(entry.models), entry.lead, MODELS.__getitem__, scope))
         if "output" in section.controls and has_subtypes(entry.task):
             names, first = [subtype(code) for code in entry.outputs], commonest_output(study, task)
             view = replace(view, output=_choose("Subtype", range(len(names)), first, names.__getitem__, scope))
@@ -68,4 +69,4 @@ def show_sections(study: Study, title: str, sections: Sequence[Section], about: 
                 view = _view(study, task, section)
                 with st.spinner("Computing…"):
                     blocks = section.blocks(study, view)
-                show_blocks(blocks)
+                show_blocks(blocks, view.task)

@@ -43,9 +43,9 @@ class Table:
     def download(self) -> pd.DataFrame:
         return self.shown if self.data is None else self.data
 
-    @property
-    def file_stem(self) -> str:
-        return re.sub(r"[^a-z0-9]+", "-", f"heartgraph {self.title}".lower()).strip("-")
+    def file_stem(self, topic: str = "") -> str:
+        """`topic`, such as a task's name, tells apart the downloads of tables with one title."""
+        return re.sub(r"[^a-z0-9]+", "-", f"heartgraph {self.title} {topic}".lower())[:120].strip("-")
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,7 @@
 """Whether risks come true as often as they say."""
 
-from typing import get_args
+from dataclasses import replace
 
-import numpy as np
 import pandas as pd
 
 from engine.analysis.blocks import Blank, Block, Cards, Chart, Table, Text
@@ -10,25 +9,40 @@ from engine.analysis.codes import subtype_calibration
 from engine.analysis.groupings import BY_CODE, CODE_NOTE, GROUPINGS
 from engine.analysis.judged import Judged, development, estimable, held_out
 from engine.analysis.section import Section, View, has_subtypes
-from engine.analysis.wording import INTERVALS, cautions, count, estimates_table, metric_cards, written
+from engine.analysis.wording import (
+    INTERVALS,
+    cautions,
+    count,
+    estimates_table,
+    metric_cards,
+    percentage,
+    written,
+)
 from engine.evaluation.calibration import Method, fit_calibrator
 from engine.evaluation.curves import distribution_by_outcome
-from engine.evaluation.estimate import Estimate
+from engine.evaluation.estimate import Curve, Estimate
 from engine.evaluation.groups import subgroup_table
 from engine.evaluation.reliability import binned_reliability, compare_calibrators, smooth_reliability
 from engine.figures.categories import forest
 from engine.figures.curves import Line, axis, guide, line_chart, with_histogram
-from engine.figures.theme import BLUE, GREEN, ORANGE, PURPLE
 from engine.study.reader import Study, remembered
 
 METHODS: dict[Method, str] = {"none": "None", "temperature": "Temperature", "platt": "Platt", "isotonic": "Isotonic"}
 _MEASURES = ("ece", "slope", "intercept", "observed_expected")
 
 
-def _diagram(title: str, lines: list[Line], caption: str) -> Chart:
-    top = min(1.0, 1.05 * max(np.nanmax(np.r_[line.x, line.band[1] if line.band else line.y]) for line in lines))
+def _diagrams(curves: dict[str, Curve], height: int, smooth: str | None = None) -> list[Chart | Blank]:
+    """Reliability diagrams on the same axes. All are drawn as bins but the one titled `smooth`."""
+    highest = (curve.points[["risk", "high"]].max(axis=None) for curve in curves.values() if not curve.reason)
+    top = min(1.01, 1.05 * max(highest, default=1))
     x, y = (axis(name, ".0%", (-0.02 * top, top)) for name in ("Predicted risk", "Observed rate"))
-    return Chart(title, line_chart([guide("Perfect", [0, 1], [0, 1]), *lines], x, y, 440), caption, half=True)
+
+    def diagram(title: str, points: pd.DataFrame) -> Chart:
+        line = Line("Observed", points["risk"], points["observed"], band=(points["low"], points["high"]))
+        lines = [guide("Perfect", [0, 1], [0, 1]), line if title == smooth else replace(line, marks="markers")]
+        return Chart(title, line_chart(lines, x, y, height), half=True)
+
+    return [Blank(title, c.reason, half=True) if c.reason else diagram(title, c.points) for title, c in curves.items()]
 
 
 def _verdict(summary: dict[str, Estimate]) -> str:
@@ -68,23 +82,19 @@ def reliability(study: Study, view: View, judged: Judged) -> list[Block]:
         Cards(metric_cards(judged.summary, _MEASURES)),
         _calibrated_by(study, judged),
     ]
-    for title, curve, caption in [
-        ("Reliability in bins", binned, "Bins of about equal counts, with 95% intervals."),
-        ("Smooth reliability", smooth, f"A spline with a pointwise 95% band. {smooth.caution or ''}"),
-    ]:
-        if curve.reason:
-            blocks.append(Blank(title, curve.reason, half=True))
-            continue
-        points, band = curve.points, (curve.points["low"], curve.points["high"])
-        line = Line(
-            "Observed", points["risk"], points["observed"], band=band, marks="markers" if curve is binned else "lines"
-        )
-        blocks.append(chart := _diagram(title, [line], f"{caption} The bars show where the risks lie."))
-        with_histogram(chart.figure, distribution_by_outcome(*judged.arrays).points)
+    diagrams = _diagrams({"Reliability in bins": binned, "Smooth reliability": smooth}, 440, "Smooth reliability")
+    captions = [
+        "Bins of about equal counts, with 95% intervals. The bars show where the risks lie.",
+        f"A spline with a pointwise 95% band. {smooth.caution or ''}",
+    ]
+    histogram = distribution_by_outcome(*judged.arrays).points
+    for one, caption in zip(diagrams, captions, strict=True):
+        drawn = isinstance(one, Chart) and replace(one, figure=with_histogram(one.figure, histogram), caption=caption)
+        blocks.append(drawn or one)
     if not binned.reason:
         bins = binned.points
         shown = {
-            "Mean predicted risk": bins["risk"].map("{:.1%}".format),
+            "Mean predicted risk": bins["risk"].map(percentage),
             "Observed rate": [
                 f"{rate:.1%} ({low:.1%} to {high:.1%})"
                 for rate, low, high in bins[["observed", "low", "high"]].to_numpy()
@@ -104,22 +114,16 @@ def methods(study: Study, view: View, judged: Judged) -> list[Block]:
     names = METHODS | {(used := judged.scores.calibrator.method): f"{METHODS[used]} (in use)"}
     caption = f"Each is fitted on {len(fitting.labels):,} predictions for other patients. {INTERVALS}"
     metrics = [*_MEASURES[:3], "brier", "log_loss", "auprc"]
-    blocks: list[Block] = [
-        estimates_table(
-            "Calibration methods", found.assign(method=found["method"].map(names)), "method", metrics, caption
+    curves = {}
+    for method, name in names.items():
+        fit = fit_calibrator(fitting.scores.mean_logit, fitting.labels, method)
+        curves[name] = (
+            Curve(reason=fit.reason)
+            if fit.reason
+            else binned_reliability(judged.labels, fit.risks(logits), judged.patients)
         )
-    ]
-    for method, colour in zip(get_args(Method), (ORANGE, GREEN, BLUE, PURPLE), strict=True):
-        calibrator = fit_calibrator(fitting.scores.mean_logit, fitting.labels, method)
-        curve = binned_reliability(judged.labels, calibrator.risks(logits), judged.patients)
-        if reason := calibrator.reason or curve.reason:
-            blocks.append(Blank(names[method], reason, half=True))
-            continue
-        points, band = curve.points, (curve.points["low"], curve.points["high"])
-        line = Line("Observed", points["risk"], points["observed"], colour, band=band, marks="markers")
-        blocks.append(chart := _diagram(names[method], [line], ""))
-        chart.figure.update_layout(height=300, showlegend=False)
-    return blocks
+    found = found.assign(method=found["method"].map(names))
+    return [estimates_table("Calibration methods", found, "method", metrics, caption), *_diagrams(curves, 320)]
 
 
 @remembered
@@ -148,7 +152,7 @@ def subgroups(study: Study, view: View) -> list[Block]:
     beside = {
         "Patients": found["patients"].map(count),
         "Events": found["events"].map(count),
-        "Mean predicted risk": found["predicted"].map("{:.1%}".format, na_action="ignore").fillna("–"),
+        "Mean predicted risk": found["predicted"].map(percentage),
     }
     metrics = ["prevalence", "observed_expected", "slope", "auroc"]
     caption = f"{CODE_NOTE} {INTERVALS}" if view.grouping == BY_CODE else INTERVALS

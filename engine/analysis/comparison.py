@@ -1,5 +1,7 @@
 """Every model on the same patients: is the network better than something simple?"""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -11,7 +13,6 @@ from engine.analysis.wording import (
     METRICS,
     MODELS,
     NETWORKS,
-    NOTHING,
     cautions,
     duration,
     estimates_table,
@@ -54,18 +55,18 @@ def verdict(study: Study, task: str, part: Part = "All patients") -> str:
         return f"This task has no {'simple model' if networks else 'network'} to compare with."
     network, metric = networks[0], found.metrics[0]
     gaps = {model: found.scores(model, minus=network)[metric] for model in simple}
-    known = {model: (gap.value, gap.low, gap.high) for model, gap in gaps.items() if gap.value is not None}
+    known = [model for model in simple if gaps[model].value is not None]
     if not known:
         return f"The models cannot be compared. {gaps[simple[0]].reason}"
     winners = [model for model in known if (gaps[model].low or 0) > 0]
     ties = [model for model in known if (gaps[model].high or 0) >= 0]
     rival = max(winners or ties or known, key=lambda model: gaps[model].value or 0)
-    difference = f"{MODELS[rival]} minus {MODELS[network]} in {headline(study, task)} is {written(gaps[rival], '+.3f')}"
+    gap = f"Its {headline(study, task)} differs by {written(gaps[rival], '+.3f')}."
     if winners:
-        return f"A simple model wins: {difference}."
+        return f"A simple model wins: {MODELS[rival]} beats {MODELS[network]}. {gap}"
     if ties:
-        return f"A simple model ties, as far as these patients can show: {difference}."
-    return f"{MODELS[network]} beats every simple model. The nearest: {difference}."
+        return f"A simple model ties: these patients cannot tell {MODELS[rival]} from {MODELS[network]}. {gap}"
+    return f"{MODELS[network]} beats every simple model. The nearest is {MODELS[rival]}. {gap}"
 
 
 def _estimates(found: Comparison, models: list[ModelName], minus: ModelName | None = None) -> pd.DataFrame:
@@ -90,18 +91,21 @@ def _training(study: Study, task: str) -> Table:
     return Table("Training time", shown, "As measured when the study was trained, with other jobs running.", data)
 
 
-def _scores(study: Study, task: str, found: Comparison) -> Table:
-    entry = study.task(task)
+def _scores(study: Study, view: View, found: Comparison) -> Table:
+    entry = study.task(view.task)
     scores = _estimates(found, list(entry.models))
     beside, caption = {}, INTERVALS
     if entry.task.outputs == "codes":
         for name, metric in ("Weighted F1", "weighted_f1"), ("w-F1 (oracle count)", "weighted_f1_oracle_count"):
             values = {MODELS[model]: one.summary[metric].value for model, one in entry.models.items()}
             scores[metric] = scores["model"].map(values).astype(float)
-            beside[name] = scores[metric].map(number, na_action="ignore").fillna(NOTHING)
+            beside[name] = scores[metric].map(number)
         caption += " The oracle count uses hindsight."
-    elif entry.task.outputs == "subtypes":
-        caption += " Scores are means over the estimable codes."
+    else:
+        each = [held_out(study, replace(view, output=output)) for output in range(len(entry.outputs))]
+        rate = np.mean([one.labels.mean() for one in each if not one.sample.reason])
+        caption += " Scores are means over the estimable codes." * (len(each) > 1)
+        caption += f" The prevalence, which is AUPRC's chance level, is {rate:.1%}."
     return estimates_table("Scores", scores, "model", found.metrics, caption, beside)
 
 
@@ -118,10 +122,7 @@ def one_task(study: Study, view: View) -> list[Block]:
         Text(verdict(study, view.task, view.part), "finding"),
         Chart(f"{name} by model", forest(scores["model"].tolist(), scores, axis(name)), half=True),
     ]
-    tables: list[Block] = [_scores(study, view.task, found)]
-    if entry.task.outputs == "binary":
-        rate = held_out(study, view).labels.mean()
-        tables.append(Text(f"The prevalence, which is AUPRC's chance level, is {rate:.1%}.", "note"))
+    tables: list[Block] = [_scores(study, view, found)]
     if others := [model for model in entry.models if model != reference]:
         gaps, title = _estimates(found, others, minus=reference), f"Difference from {MODELS[reference]}"
         own = gaps.query("metric == @metric")
@@ -157,6 +158,6 @@ def every_task(study: Study, view: View) -> list[Block]:
 
 
 SECTIONS = [
-    Section("Paired differences", one_task, ("task", "model", "part"), any_task),
+    Section("Paired differences", one_task, ("task", "reference", "part"), any_task),
     Section("Every task", every_task, (), any_task),
 ]

@@ -74,7 +74,7 @@ def learning_curves(study: Study, view: View) -> list[Block]:
             NOTHING if np.isnan(low) else curve["tuning_loss"].idxmin()
             for curve, low in zip(curves, lowest, strict=True)
         ],
-        "Lowest tuning log loss": [NOTHING if np.isnan(low) else number(low, ".4f") for low in lowest],
+        "Lowest tuning log loss": [number(low, ".4f") for low in lowest],
         "Training time": [duration(member.seconds) for member in members],
     }
     data = pd.concat(curves, keys=summary["Member"], names=["member", "epoch"]).reset_index()

@@ -8,10 +8,10 @@ from engine.analysis.blocks import Cards, Table
 
 STYLE = """
 .hg-cards { display: grid; grid-template-columns: repeat(auto-fit, minmax(9.5rem, 1fr)); gap: .75rem; }
-.hg-card { border: 1px solid #7f859050; border-radius: .5rem; padding: .7rem .9rem; overflow-wrap: anywhere;
+.hg-card { border: 1px solid #7f859050; border-radius: .5rem; padding: .7rem .8rem; overflow-wrap: anywhere;
   display: grid; grid-row: span 3; grid-template-rows: subgrid; gap: 0; }
 .hg-card b { font-size: 1.7rem; font-weight: 500; line-height: 1.3; }
-.hg-card span { font-size: .85rem; opacity: .8; }
+.hg-card span { font-size: .8rem; opacity: .8; }
 .hg-table { overflow-x: auto; }
 .hg-table table { border-collapse: collapse; width: 100%; font-size: .875rem; font-variant-numeric: tabular-nums; }
 .hg-table th, .hg-table td { border-bottom: 1px solid #7f859038; padding: .4rem .9rem .4rem 0; text-align: left;

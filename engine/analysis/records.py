@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 from engine.analysis.blocks import Block, Table, Text
 from engine.analysis.groupings import CODE_NOTE, subtypes_coded
 from engine.analysis.section import View
-from engine.analysis.wording import NOTHING, count, subtype
+from engine.analysis.wording import count, number, subtype
 from engine.cohort.outputs import SUBTYPES
 from engine.evaluation.estimate import MIN_GROUP_PATIENTS
 from engine.schema import KINDS
@@ -41,7 +41,7 @@ def _statistics(study: Study) -> Table:
             f"Mean {kind} codes a stay": held[codes].sum() / (stays.sum() or np.nan) for kind, codes in kinds.items()
         }
         data[name] = counts | means
-        shown[name] = [*map(count, counts.values()), *(NOTHING if np.isnan(m) else f"{m:.1f}" for m in means.values())]
+        shown[name] = [*map(count, counts.values()), *(number(mean, ".1f") for mean in means.values())]
     table = pd.DataFrame(data).rename_axis("Statistic").reset_index()
     return Table("Data set", table.assign(**shown), "A code counts once a stay, however often it was recorded.", table)
 

@@ -11,7 +11,7 @@ from engine.evaluation.conformal import CONFIDENCE
 from engine.study.reader import Study
 
 Part = Literal["All patients", "Onset", "Recurrence"]
-Control = Literal["task", "model", "output", "part", "grouping", "threshold", "confidence"]
+Control = Literal["task", "model", "reference", "output", "part", "grouping", "threshold", "confidence"]
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ _RIVALS = {"lace": ORANGE, "repeat": PURPLE, "logistic": GREEN}
 def _benefits(study: Study, view: View) -> dict[ModelName, pd.DataFrame]:
     """The chosen model's decision curve, then its rivals'. The range comes from the training patients alone."""
     entry = study.task(view.task)
-    thresholds = np.arange(1, np.clip(round(400 * training_rate(study, view)), 20, 95) + 1) / 100
+    thresholds = np.arange(1, np.clip(round(300 * training_rate(study, view)), 20, 95) + 1) / 100
     models = dict.fromkeys([view.model or entry.lead, *(model for model in entry.models if model in _RIVALS)])
     return {
         model: decision_curve(*held_out(study, replace(view, model=model)).arrays, thresholds).points

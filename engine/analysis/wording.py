@@ -50,6 +50,8 @@ _FORMATS = {"prevalence": ".1%", "rate": ".1%"} | dict.fromkeys(
 
 def number(value: float, form: str = ".3f") -> str:
     """With a true minus sign, and never a negative zero."""
+    if pd.isna(value):
+        return NOTHING
     sign = "+" * form.startswith("+")
     return format(value, f"{sign}z{form.removeprefix('+')}").replace("-", "−")
 
@@ -69,7 +71,7 @@ def written(estimate: Estimate, form: str = ".3f") -> str:
 def card(label: str, estimate: Estimate, form: str = ".3f") -> Card:
     if estimate.value is None:
         return Card(label, NOTHING, "Not estimable")
-    return Card(label, number(estimate.value, form), span(estimate, form))
+    return Card(label, number(estimate.value, form), span(estimate, form) and f"95% CI {span(estimate, form)}")
 
 
 def metric_cards(estimates: Mapping[str, Estimate], metrics: Sequence[str]) -> list[Card]:
@@ -81,7 +83,11 @@ def cautions(sentences: Iterable[str | None]) -> list[Block]:
 
 
 def count(value: float) -> str:
-    return NOTHING if pd.isna(value) else f"{value:,.0f}"
+    return number(value, ",.0f")
+
+
+def percentage(value: float) -> str:
+    return number(value, ".1%")
 
 
 def counted(number: int, noun: str) -> str:

@@ -58,9 +58,9 @@ def correlation_map(matrix: pd.DataFrame) -> go.Figure:
     """A square table of correlations. Its columns are named more briefly than its rows."""
     places = list(range(len(matrix)))
     heat = go.Heatmap(
-        z=compact(matrix),
-        zmin=-1,
-        zmax=1,
+        z=compact(matrix.mask(np.eye(len(matrix), dtype=bool))),  # the diagonal's 1s would wash out the rest
+        zmid=0,
+        hoverongaps=False,
         colorscale=[[0, tint(BLUE, 1)], [0.5, tint(GREY, 0.08)], [1, tint(VERMILION, 1)]],
         colorbar={"thickness": 10, "outlinewidth": 0},
         xgap=2,

@@ -42,7 +42,7 @@ def guide(name: str, x: ArrayLike, y: ArrayLike) -> Line:
 def axis(title: str, form: str | None = None, limits: Sequence[float] | None = None) -> dict[str, Any]:
     """`form` is a d3 format. Hovering shows a percentage to one more place than the ticks do."""
     hover = ".1%" if form and "%" in form else ".4~g"
-    return {"title": {"text": title, "standoff": 8}, "tickformat": form, "hoverformat": hover, "range": limits}
+    return {"title": {"text": title, "standoff": 14}, "tickformat": form, "hoverformat": hover, "range": limits}
 
 
 def compact(values: ArrayLike) -> np.ndarray:

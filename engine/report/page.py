@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import re
 from base64 import b64encode
 from collections.abc import Iterator
 from html import escape
@@ -29,7 +28,7 @@ def _chart(block: Chart) -> str:
 
 def _download(block: Table, topic: str) -> str:
     content = b64encode(spreadsheet_csv(block.download)).decode()
-    return f'<a download="{block.file_stem}{topic}.csv" href="data:text/csv;base64,{content}">Download CSV</a>'
+    return f'<a download="{block.file_stem(topic)}.csv" href="data:text/csv;base64,{content}">Download CSV</a>'
 
 
 def _block(block: Block, topic: str) -> str:
@@ -50,9 +49,7 @@ def _name(chapter: Chapter) -> str:
 
 
 def _chapter(chapter: Chapter, place: tuple[int, ...], topic: str = "") -> Iterator[str]:
-    """`topic` tells apart the downloads of tables with one title. It is the chapter below a checklist item's."""
-    if len(place) == 3:
-        topic = "-" + re.sub(r"[^a-z0-9]+", "-", chapter.title.lower())[:60].strip("-")
+    topic = chapter.title if len(place) == 3 else topic  # tasks are at this depth
     level = len(place) + 1
     heading = f'<h{level} id="{_anchor(place)}">{_name(chapter)}</h{level}>'
     yield f"<details><summary>{heading}</summary>" if chapter.folded else f"<section>{heading}"
