@@ -41,12 +41,14 @@ def score(ensemble: Ensemble, cohort: Cohort, examples: Examples, trained: Model
         return Scored(rankings, [calibrator], threshold, summary)
 
     logits, labels = running.logits(examples), examples.labels.toarray()
+    if cohort.task.outputs == "subtypes":  # fifteen outputs would otherwise be most of a study
+        logits = logits.astype(np.float16)
     outputs = range(labels.shape[1])
     if trained:
         calibrators = trained.calibrators
     else:
         calibrators = [
-            fit_calibrator(logits[calibration, :, k].mean(axis=1), labels[calibration, k], method) for k in outputs
+            fit_calibrator(logits[calibration, :, k].mean(axis=1, dtype=float), labels[calibration, k], method) for k in outputs
         ]
     risks = np.column_stack([Scores(logits[held_out, :, k], calibrators[k]).risk for k in outputs])
     binary = cohort.task.outputs == "binary"

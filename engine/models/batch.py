@@ -30,6 +30,13 @@ class Nodes:
         return cls(tensor(concepts.tokens, device), value, text)
 
 
+def shared_sequences(sequences: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows whose sequence does not begin the next row's, and for every row the one of those that holds it."""
+    continued = np.append(((sequences[:-1] == sequences[1:]) | (sequences[:-1] < 0)).all(axis=1), False)
+    tracks = np.flatnonzero(~continued)
+    return tracks, np.searchsorted(tracks, np.arange(len(sequences)))
+
+
 @dataclass(frozen=True)
 class Steps:
     """The rows' sequences, packed as torch's RNNs take them: every first visit, then every second visit, and so on.
@@ -49,12 +56,11 @@ class Steps:
     @classmethod
     def of(cls, sequences: np.ndarray, device: str) -> "Steps":
         lengths = (sequences >= 0).sum(axis=1)
-        continued = np.append(((sequences[:-1] == sequences[1:]) | (sequences[:-1] < 0)).all(axis=1), False)
-        tracks = np.flatnonzero(~continued)
+        tracks, track = shared_sequences(sequences)
         longest_first = np.argsort(-lengths[tracks], kind="stable")
         by_position = sequences[tracks[longest_first], : lengths.max()].T
         sizes = (by_position >= 0).sum(axis=1)
-        rank = np.argsort(longest_first)[np.searchsorted(tracks, np.arange(len(sequences)))]
+        rank = np.argsort(longest_first)[track]
         return cls(
             snapshot=tensor(by_position[by_position >= 0], device),
             position=tensor(np.repeat(np.arange(len(sizes)), sizes), device),

@@ -6,8 +6,9 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, pad
 
 from engine.config import SeqGNNSettings, Settings
+from engine.graph.phkg import Examples
 from engine.models.batch import Batch
-from engine.models.contract import Shape
+from engine.models.contract import Shape, State
 from engine.models.decoders import Recurrent, Transformer
 from engine.models.encoders import GraphEncoder, Norm
 from engine.models.neural import Lesson, Network, NeuralModel
@@ -24,12 +25,13 @@ class ConceptInput(nn.Module):
     its value. The paper's MLP is shared by all items, so without the slope a value could not say which item it is of.
     """
 
-    def __init__(self, settings: SeqGNNSettings, shape: Shape) -> None:
+    def __init__(self, settings: SeqGNNSettings, shape: Shape, items: np.ndarray) -> None:
         super().__init__()
         self.groups, scale = settings.code_groups, settings.initial_scale
         self.identity = nn.Parameter(torch.randn(shape.tokens, settings.dim) * scale)
         sloped = settings.value_slopes and settings.lab_values
-        self.slopes = nn.Parameter(torch.randn(shape.tokens, settings.dim) * scale) if sloped else None
+        self.slopes = nn.Parameter(torch.randn(len(items) + 1, settings.dim) * scale) if sloped else None
+        self.item = nn.Buffer(torch.tensor(np.searchsorted(items, np.arange(shape.tokens))), persistent=False)
         self.text = nn.Linear(shape.text_width, settings.text_dim, bias=False) if shape.text_width else None
         self.value = _mlp(1, settings.value_dim) if settings.lab_values else None
         if self.value:
@@ -43,7 +45,7 @@ class ConceptInput(nn.Module):
         tokens = batch.token_links if self.groups else batch.identity_links
         parts = [tokens.gather(self.identity)]
         if self.slopes is not None:
-            slopes = self.slopes.index_select(0, nodes.tokens[batch.concepts[measured], 1])
+            slopes = self.slopes.index_select(0, self.item[nodes.tokens[batch.concepts[measured], 1]])
             parts[0] = parts[0].index_add(0, measured, slopes * value.asinh())
         if self.text:
             # Projecting every node is quicker than copying out most of them.
@@ -91,12 +93,12 @@ class Changes(nn.Module):
 
 
 class SeqGNNNetwork(Network):
-    def __init__(self, settings: Settings, shape: Shape) -> None:
+    def __init__(self, settings: Settings, shape: Shape, items: np.ndarray) -> None:
         own = settings.seqgnn
         step_width = own.output + own.value_dim * own.time_gap
         super().__init__(own.decoder_width + step_width * own.direct_path, shape.outputs, own.dropout)
         self.settings = own
-        self.inputs = ConceptInput(own, shape)
+        self.inputs = ConceptInput(own, shape, items)
         self.encoder = GraphEncoder(self.inputs.width, own)
         self.interactions = Interactions(own) if own.interactions else None
         self.changes = Changes(self.inputs.width, own) if own.changes else None
@@ -152,8 +154,13 @@ class SeqGNN(NeuralModel):
     def fitting(self) -> SeqGNNSettings:
         return self.settings.seqgnn
 
+    def learn_structure(self, train: Examples) -> State:
+        """The tokens of the items that have value bands, which are the only ones that need a slope."""
+        concepts = train.graph.concepts
+        return {"items": np.unique(concepts.tokens[~np.isnan(concepts.value), 1])}
+
     def build(self) -> SeqGNNNetwork:
-        return SeqGNNNetwork(self.settings, self.shape)
+        return SeqGNNNetwork(self.settings, self.shape, self.structure["items"])
 
     def slopes(self, batch: Batch) -> np.ndarray:
         """[edges]: the derivative of the summed logits by each edge's weight, a first guess at its influence."""
