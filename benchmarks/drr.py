@@ -39,7 +39,7 @@ def diagnosis_examples(coded: sparse.csr_array, lengths: np.ndarray) -> Examples
     graph = Graph(concepts, coded.indptr, coded.indices, np.full(coded.nnz, np.nan), np.arange(visits), *[nothing] * 2)
     sequences = np.full((len(lengths), lengths.max()), -1)
     sequences[np.arange(lengths.max()) < lengths[:, None]] = spans(offsets(lengths)[:-1], lengths)
-    labels = sparse.csr_array((len(lengths), codes), dtype=np.float32)
+    labels = sparse.csr_array(np.zeros((len(lengths), codes), np.float32))
     same = sparse.eye_array(codes, dtype=np.float32, format="csr")
     return Examples(graph, sequences, np.arange(len(lengths)), labels, np.ones(len(lengths), np.float32), same)
 

@@ -17,7 +17,7 @@ from engine.models.drr.model import DiagnosisNetwork
 
 CODES = 24
 LENGTHS = np.array([1, 4, 2, 1, 3, 5, 2, 3])
-SMALL = {"code_dim": 6, "graph_dim": 5, "attention_dim": 4, "channels": 3, "hidden": 7, "dropout": 0, "threshold": 0.12}
+SMALL = {"code_dim": 6, "graph_dim": 5, "attention_dim": 4, "channels": 3, "hidden": 7, "dropout": 0, "threshold": 0.08}
 FORMS = {
     "chet": (Chet, {"code_sums": False}),
     "drr": (DRR, {"exact_summaries": True, "code_sums": False}),
@@ -58,6 +58,13 @@ def assert_matches_dense(model, logits, histories):
 def histories_of(examples):
     coded = torch.tensor(np.pad(examples.graph.matrix().toarray(), ((0, 0), (1, 0))))
     return [coded[row[row >= 0]] for row in examples.sequences]
+
+
+def test_the_patients_have_persistent_codes_and_both_kinds_of_emerging_code(patients):
+    batch = untrained(DRR, patients).prepare(patients)
+    was_present, was_near = batch.previous_entry < len(batch.code), batch.previous_slot < len(batch.slot_entry)
+    roles = (was_present.long() + was_near)[batch.position_sizes[0] :]
+    assert roles.bincount(minlength=3).min() >= 10
 
 
 @every_form
