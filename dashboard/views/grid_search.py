@@ -16,7 +16,7 @@ _SECTIONS = {"Trials": sections.every_trial, "Settings": sections.settings, "Tra
 
 def _show_config(search: Search, trial: int) -> None:
     config = search.config(trial)
-    standing = "is the best of the last round" if search.finished else "leads so far"
+    standing = "is the choice" if search.finished else "leads so far"
     st.markdown(f"Trial {trial} {standing}. To train it, save this file and run:")
     st.code("heartgraph train DATA --out STUDY --config chosen-trial.toml", "bash", wrap_lines=True)
     st.download_button(

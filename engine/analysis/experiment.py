@@ -21,9 +21,9 @@ def conditions(basis: Basis, varied: Collection[str] = ()) -> str:
     sentences = [
         f"Trained on {basis.training_patients:,} patients and scored on {basis.scored_patients:,} {basis.scored_on}"
         f"{pooled}. The outcome's rate there is {basis.prevalence:.1%}, which is the AUPRC of guessing.",
-        "No test patient was used.",
+        "The split's test patients were not used.",
         changed and f"Every network had {changed}.",
-        narrow and "That is narrower than the default network and the paper's, and wider ones may rank differently.",
+        "That is narrower than the default network and the paper's, and wider ones may rank differently." * narrow,
     ]
     return " ".join(filter(None, sentences))
 

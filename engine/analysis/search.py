@@ -92,7 +92,7 @@ def settings(search: Search) -> list[Block]:
 
 def training(search: Search) -> list[Block]:
     trials, runs = _scored(search), search.table()
-    axis = {"title": "Seconds an epoch", "type": "log"}
+    axis = {"title": "Seconds an epoch", "type": "log", "tickformat": "~g", "dtick": "D2"}
     shares = trials["step"].map(lambda step: search.rounds[step].share)
     pace = (trials["seconds"] / trials["epochs"] / shares).clip(lower=0.001)
     rounds = [

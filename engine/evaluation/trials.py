@@ -26,13 +26,15 @@ def score_noise(labels: ArrayLike, scores: ArrayLike, patients: ArrayLike) -> fl
     return float(np.nanstd(areas[1:].mean(axis=1), ddof=1))
 
 
-def within_noise(scores: ArrayLike, noise: float | None) -> Flags:
+def within_noise(scores: ArrayLike, noise: float | None, best: float | None = None) -> Flags:
     """The one-standard-error rule: the trials within `noise`, the best trial's `score_noise`, of the best score.
 
+    Give `best` if it is not simply the highest of `scores`.
     A failed trial (NaN) never is. If the noise is unknown, no finished trial can be told from the best.
     """
     values = np.asarray(scores, dtype=float)
-    return np.asarray(values >= np.nanmax(values, initial=-np.inf) - (np.inf if noise is None else noise))
+    top = np.nanmax(values, initial=-np.inf) if best is None else best
+    return np.asarray(values >= top - (np.inf if noise is None else noise))
 
 
 def setting_importance(settings: pd.DataFrame, scores: ArrayLike) -> pd.DataFrame:

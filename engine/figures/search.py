@@ -1,6 +1,6 @@
 """Figures of a grid search. Their `trials` are rows of `Search.trials` that have a score, best first."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,7 @@ import plotly.graph_objects as go
 from engine.config import Value
 from engine.figures.theme import BLUE, GREY, PALETTE, VERMILION, label, styled, tint
 
-Grid = Mapping[str, Sequence[Value]]
+Grid = Mapping[str, list[Value]]
 
 _SYMBOLS = ["circle", "square", "diamond", "triangle-up", "cross", "x", "pentagon"]
 _SCORE = {"title": "MMA", "zeroline": False}

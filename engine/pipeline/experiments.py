@@ -145,6 +145,7 @@ def conduct(data: Path, out: Path, settings: Settings, benches: list[Bench[Kind]
         raise DataError(refusals[0])
     for refusal_text in refusals:
         console.print(f"Left out. {refusal_text}")
-    if failed := next((one for one in experiments if all(run.failure for run in one.runs)), None):
-        raise TrainingError(f"Every run for {failed.basis.task.name} failed. The first: {failed.runs[0].failure}")
+    if failed := next((one for one in experiments if one.fruitless), None):
+        reason = next(run.failure for run in failed.runs if run.failure)
+        raise TrainingError(f"Every network for {failed.basis.task.name} failed. The first: {reason}")
     return experiments

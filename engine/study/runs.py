@@ -1,5 +1,6 @@
 """What a search and an ablation record. Both are lists of training runs, and neither holds a patient's row."""
 
+from abc import abstractmethod
 from datetime import datetime
 from itertools import product
 from typing import Any, ClassVar, Literal, Self
@@ -67,6 +68,15 @@ class Experiment(Record):
     finished: bool = False
     runs: list[Run] = []
 
+    @property
+    @abstractmethod
+    def planned(self) -> int:
+        """How many runs there will be."""
+
+    @property
+    def fruitless(self) -> bool:
+        return all(run.failure for run in self.runs)
+
     def table(self) -> pd.DataFrame:
         """One row a run, in order: its fields, `score` and `epochs`. A failed run's figures are NaN."""
         rows = [dict(run) | {"score": run.score, "epochs": len(run.curve)} for run in self.runs]
@@ -110,9 +120,14 @@ class Search(Experiment):
 
     @property
     def best(self) -> Run | None:
-        """The best run of the latest round that has a score. Once the search is finished, it is the chosen trial."""
-        scored = [run for run in self.runs if run.score is not None]
+        """The best run of the latest round, and never of a trial that failed later. In the end it is the choice."""
+        failed = {run.candidate for run in self.runs if run.score is None}
+        scored = [run for run in self.runs if run.candidate not in failed]
         return max(scored, key=lambda run: (run.step, run.score, -run.candidate), default=None)
+
+    @property
+    def fruitless(self) -> bool:
+        return self.best is None
 
     def trials(self, round: int | None = None) -> pd.DataFrame:
         """Each trial's run in one round, or else its latest, best first: `table`'s columns, the grid's settings, and
@@ -120,8 +135,8 @@ class Search(Experiment):
         runs, best = self.table(), self.best
         runs = runs.drop_duplicates("candidate", keep="last") if round is None else runs[runs["step"] == round]
         trials = runs.join(pd.DataFrame(configurations(self.grid)), on="candidate")
-        near = within_noise(np.append(trials["score"], best.score if best else np.nan), best.noise if best else None)
-        return trials.assign(near=near[:-1]).sort_values(
+        near = within_noise(trials["score"], best.noise, best.score) if best else False
+        return trials.assign(near=near).sort_values(
             ["step", "score", "candidate"], ascending=[False, False, True], ignore_index=True
         )
 

@@ -20,6 +20,7 @@ def test_trials_near_the_best_are_within_noise_and_failed_ones_never_are():
     scores = [0.70, np.nan, 0.685, 0.60]
     assert within_noise(scores, 0.02).tolist() == [True, False, True, False]
     assert within_noise(scores, None).tolist() == [True, False, True, True]
+    assert within_noise(scores, 0.02, best=0.61).tolist() == [True, False, True, True]
     assert within_noise([], 0.02).tolist() == []
 
 
