@@ -50,4 +50,4 @@ def similar_patients(study: Study, task: str, row: int, most: int) -> pd.DataFra
     if not study.stays.discharged[visit] <= study.rows(task)["prediction_time"].iloc[row]:
         own = own.iloc[:0]  # not coded until discharge
     shared = ["; ".join(own[own.index.isin(_diagnoses(origin, other).index)]) for other in table["visit"]]
-    return table.assign(shared=shared).reset_index(drop=True)
+    return pd.DataFrame(table).assign(shared=shared).reset_index(drop=True)

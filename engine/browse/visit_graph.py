@@ -83,7 +83,7 @@ def _concept_nodes(chosen: pd.DataFrame, links: pd.DataFrame, whole: bool) -> li
     for side, sign, half in _halves(chosen.assign(order=order).sort_values(["order", "centre"], kind="stable")):
         for y, (key, concept) in zip(column(len(half)), half.iterrows(), strict=True):
             own = links[links["key"] == key]
-            strongest = own.loc[own["effect"].abs().fillna(-1)[::-1].idxmax()]
+            strongest = own.iloc[own["effect"].abs().fillna(-1).argmax()]
             value = "" if concept["kind"] == "medication" else strongest["result"]
             name = caption(concept["name"], f"×{len(own)}" if len(own) > 1 else value)
             x = sign * (200 - 50 * (2 * y / (ROW * len(half))) ** 2)

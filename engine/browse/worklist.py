@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from engine.browse.facts import standing
 from engine.browse.risks import SEEN, marks
 from engine.browse.words import quantities
 from engine.study.reader import Study, remembered
@@ -105,8 +106,8 @@ def exported(table: pd.DataFrame, study: Study, task: str) -> pd.DataFrame:
     """A `worklist` as a file that can be read on its own."""
     risks = table[["risk", "low", "high", "change"]].round(4)
     about = table[["action", "reason", "age", "sex", "status", "cautions"]]
-    data = {"task": task, "synthetic": study.manifest.provenance.synthetic, "retrospective": study.retrospective}
-    return pd.concat([table[["subject_id", "prediction_time"]], risks, about], axis=1).assign(**data)
+    joined = pd.concat([table[["subject_id", "prediction_time"]], risks, about], axis=1)
+    return joined.assign(task=task, study_warning=" ".join(standing(study)))
 
 
 @remembered

@@ -1,7 +1,7 @@
 """One palette and one look for every figure.
 
-The colours are Okabe and Ito's, with lightness adjusted to stand out on both white and near-black. Backgrounds are
-transparent and text takes the page's colour, so one figure serves both themes.
+The hues are Okabe and Ito's, adjusted to stand out on both white and near-black and yet stay apart for colour-blind
+readers. Backgrounds are transparent and text takes the page's colour, so one figure serves both themes.
 """
 
 import html
@@ -12,13 +12,13 @@ import plotly.graph_objects as go
 
 from engine.schema import Kind
 
-BLUE = "#1f78c1"
-ORANGE = "#c98500"
-GREEN = "#009e73"
-VERMILION = "#d0480f"
-PURPLE = "#c56fa3"
-SKY = "#3d9fd6"
-GREY = "#7f8590"
+BLUE = "#146fba"
+ORANGE = "#d87f00"
+GREEN = "#0daa63"
+VERMILION = "#bd4106"
+PURPLE = "#c87abb"
+SKY = "#4d91ff"
+GREY = "#847e82"
 PALETTE = [BLUE, ORANGE, GREEN, VERMILION, PURPLE, SKY, GREY]
 """In order of use. Past four series, vary the dash or the symbol too."""
 

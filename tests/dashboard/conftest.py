@@ -1,24 +1,36 @@
-"""`tab.open("worklist", "demo")` drives a real browser against a real server; `app("worklist", study)` needs neither."""
+"""`tab.open("worklist", "demo")` drives a real browser and server; `app("worklist", study)` needs neither."""
 
 import os
 import shutil
 
 import pytest
-from playwright.sync_api import sync_playwright
 
-from tests.dashboard.driving import Tab, run_app, serving
+from benchmarks.browser import chromium, serving
+from engine import api
+from engine.study.reader import Study
+from tests.dashboard.awkward import LABELS, make_awkward
+from tests.dashboard.driving import Tab, run_app
+
+
+@pytest.fixture(scope="session")
+def awkward_data(once):
+    return once("awkward-data", make_awkward)
+
+
+@pytest.fixture(scope="session")
+def awkward_study(once, awkward_data):
+    """Trained on names full of markup, with real dates, stays in progress, and several labels a stay."""
+    tasks = {"tasks": ["mortality", "readmission", "next-diagnoses"], "labels": awkward_data / LABELS}
+    options = {"models": ["seqgnn"], "members": 2, "epochs": 2, "jobs": 1, "text_model": "none"}
+    return Study(once("awkward-study", lambda path: api.train(awkward_data, path, **tasks, **options)))
 
 
 @pytest.fixture(scope="session")
 def browser():
-    if not (chromium := shutil.which("chromium")):
+    if not shutil.which("chromium"):
         pytest.skip("Chromium is not installed")
-    with sync_playwright() as playwright:
-        # No name resolves, so even a request that a test cannot intercept stays on this machine.
-        offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"
-        browser = playwright.chromium.launch(executable_path=chromium, args=[offline])
+    with chromium() as browser:
         yield browser
-        browser.close()
 
 
 @pytest.fixture(scope="session")
@@ -56,10 +68,10 @@ def tab(browser, server, studies, request):
 
 @pytest.fixture
 def app(monkeypatch):
-    """`app(view, study, **session_state)` runs a page through Home.py, and gives the `AppTest`."""
+    """`app(view, study, patient, **session_state)` runs a page through Home.py, and gives the `AppTest`."""
 
-    def run(view, study, **state):
+    def run(view, study, patient=None, **state):
         monkeypatch.setenv("HEARTGRAPH_STUDIES", os.fspath(getattr(study, "folder", study)))
-        return run_app(view, state)
+        return run_app(view, patient, state)
 
     return run

@@ -1,45 +1,15 @@
-"""Start the dashboard and drive it, in a browser or in Streamlit's own test harness."""
+"""Drive the dashboard, in a browser or in Streamlit's own test harness."""
 
-import os
-import socket
-import subprocess
-import sys
-import time
-from contextlib import contextmanager
-from pathlib import Path
+import re
+from html import unescape
 from urllib.parse import urlencode
 
 from streamlit.testing.v1 import AppTest
 from streamlit.util import calc_hash
 
+from benchmarks.browser import FINISHED, SCRIPT
 from dashboard.navigation import HOME, VIEWS
 from dashboard.shell import UNEXPECTED
-
-SCRIPT = Path(__file__).parents[2] / "dashboard" / "Home.py"
-_FINISHED = """() => document.querySelector('[data-testid=stApp]')?.dataset.testScriptState == 'notRunning'
-    && document.querySelector('[data-testid=stMain] :is(h1, [data-testid=stAlert], button)')
-    && !document.querySelector('[data-stale=true], [data-testid=stSkeleton]')
-    && [...document.querySelectorAll('[data-testid=stPlotlyChart]')].every(c => c.querySelector('.main-svg'))"""
-
-
-@contextmanager
-def serving(studies, script=SCRIPT):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    flags = ["--server.address=127.0.0.1", f"--server.port={port}", "--server.headless=true"]
-    command = [sys.executable, "-m", "streamlit", "run", script, *flags, "--browser.gatherUsageStats=false"]
-    process = subprocess.Popen(command, env={**os.environ, "HEARTGRAPH_STUDIES": str(studies)})
-    try:
-        while True:
-            assert process.poll() is None, "The server stopped."
-            with socket.socket() as probe:
-                if not probe.connect_ex(("127.0.0.1", port)):
-                    break
-            time.sleep(0.05)
-        yield f"http://127.0.0.1:{port}"
-    finally:
-        process.kill()
-        process.wait()
 
 
 class Tab:
@@ -70,7 +40,7 @@ class Tab:
     def wait(self):
         """Wait until the page has finished, and fail if it shows an exception. After a click, first wait for
         something that the click brings, or this may see the page as it was."""
-        self.page.wait_for_function(_FINISHED)
+        self.page.wait_for_function(FINISHED)
         assert not self.page.get_by_test_id("stException").count()
         assert UNEXPECTED not in self.text
         return self.page
@@ -80,9 +50,11 @@ class Tab:
         return self.page.get_by_test_id("stMain").inner_text()
 
 
-def run_app(view, state):
+def run_app(view, patient, state):
     app = AppTest.from_file(SCRIPT, default_timeout=120)
     app._page_hash = calc_hash(VIEWS[view].path)  # `switch_page` knows only pages that are files
+    if patient:
+        app.query_params["patient"] = patient
     for name, value in state.items():
         app.session_state[name] = value
     return checked(app.run())
@@ -95,7 +67,11 @@ def checked(app):
 
 
 def words(app):
-    """All the prose of an `AppTest`'s page, without Markdown's escapes."""
+    """All the prose of an `AppTest`'s page, without Markdown's escapes or HTML's tags."""
     kinds = {"title", "header", "subheader", "markdown", "caption", "info", "warning", "error", "success", "text"}
-    found = [node.value if node.type in kinds else node.proto.body for node in app.main if node.type in {*kinds, "html"}]
-    return "\n".join(found).replace("\\", "")
+    found = [
+        node.value.replace("\\", "") if node.type in kinds else unescape(re.sub("<[^>]*>", "", node.proto.body))
+        for node in app.main
+        if node.type in {*kinds, "html"}
+    ]
+    return "\n".join(" ".join(text.split()) for text in found)
