@@ -201,7 +201,8 @@ class Settings(Section):
 
     def identity(self) -> dict[str, Any]:
         """The settings that decide what a study is, as opposed to where it is computed."""
-        chosen = {"chosen": sorted(self.seqgnn.model_fields_set)}  # which of them override a preset
+        # Which ones the user chose matters too, since those override a paper's.
+        chosen = {"chosen": sorted(self.seqgnn.model_fields_set), "drr_chosen": sorted(self.drr.model_fields_set)}
         return self.model_dump(mode="json", exclude={"device", "jobs", "scheduler", "labels"}) | chosen
 
 
@@ -276,7 +277,7 @@ class SearchSettings(ExperimentSettings):
     grid: dict[str, Annotated[list[Value], Field(min_length=1)]] | None = Field(None, min_length=1)
     """The values to try of each SeqGNN setting. By default the paper's, for the settings that are not `fixed`."""
     exhaustive: bool = False
-    reduction: int = Field(5, ge=2, le=100)
+    reduction: int = Field(6, ge=2, le=100)
     """One trial in this many goes on to the next round."""
     first_epochs: int = Field(1, ge=1, le=10_000)
     """Epochs in the first round. They double each round."""

@@ -16,8 +16,8 @@ def grid(**settings):
 
 
 def test_each_round_has_fewer_trials_and_more_training_and_the_last_is_full():
-    assert rounds(576) == [(576, 1, 0.5), (116, 2, 1), (24, 4, 1), (5, 100, 1)]
-    assert rounds(576, epochs=2) == [(576, 1, 0.5), (116, 2, 1)]
+    assert rounds(576) == [(576, 1, 0.5), (96, 2, 1), (16, 4, 1), (3, 100, 1)]
+    assert rounds(576, epochs=2) == [(576, 1, 0.5), (96, 2, 1)]
 
 
 def test_an_exhaustive_search_or_a_tiny_grid_has_one_full_round():
