@@ -11,8 +11,9 @@ MARKUP = "<img src=x> ![a](b) *NF*"
 
 
 def rows(page):
-    """The cells of every table row."""
-    return [re.findall(r"<t[hd][^>]*>(.*?)</t[hd]>", row) for row in re.findall("<tr>.*?</tr>", page)]
+    """The cells of every table row, and the three lines of every card."""
+    html = "".join(node.proto.body for node in page.main if node.type == "html")
+    return [re.findall(">([^<]+)<", row) for row in re.findall('<tr>.*?</tr>|<div class="hg-card">.*?</div>', html)]
 
 
 @pytest.fixture(scope="module")
@@ -37,21 +38,21 @@ def untidy(tmp_path_factory, demo_study):
 
 
 def test_findings_come_with_count_and_rule_those_set_aside_first_and_largest_first(app, untidy):
-    page = words(app("data_quality", untidy))
+    page = app("data_quality", untidy)
     assert [row for row in rows(page) if row[0].endswith("labs")] == [
         ["No time · labs", "1,200", "Rule 1200."],
         ["Twice · labs", "5", "Rule 5."],
         ["Late · labs", "70", "Rule 70."],
         ["Newborn · labs", "0", "Rule 0."],
     ]
-    assert "Rows set aside</span><b>1,205</b>" in page
+    assert ["Rows set aside", "1,205", "which no model sees"] in rows(page)
 
 
 def test_coverage_is_never_rounded_up_and_a_mostly_unknown_kind_is_named(app, untidy):
-    page = words(app("data_quality", untidy))
+    page = app("data_quality", untidy)
     assert ["Diagnosis", "29.0%", "70.0%", "1,000"] in rows(page)
     assert ["Lab", "99.9%", "100.0%", "50,000"] in rows(page)
-    assert "unknown to the model: diagnosis." in page
+    assert "unknown to the model: diagnosis." in words(page)
 
 
 def test_tidy_well_known_records_raise_no_warning(app, demo_study):
@@ -59,9 +60,9 @@ def test_tidy_well_known_records_raise_no_warning(app, demo_study):
 
 
 def test_patients_scored_later_are_described_by_their_own_records(app, scored_study):
-    page = words(app("data_quality", scored_study))
-    assert "in the MIMIC-III layout" in page
-    assert "Stays kept</span><b>129</b>" in page
+    page = app("data_quality", scored_study)
+    assert "in the MIMIC-III layout" in words(page)
+    assert ["Stays kept", "129", "of 100 patients"] in rows(page)
 
 
 def test_absent_tables_and_files_are_named_as_text(tab, untidy):
