@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TypeVar, get_args
+from typing import TypeVar
 
 import streamlit as st
 
@@ -11,7 +11,7 @@ from dashboard.components.tasks import pick_task
 from dashboard.components.text import plain
 from engine.analysis.groupings import GROUPINGS
 from engine.analysis.judged import commonest_output, training_rate
-from engine.analysis.section import Part, Section, View, has_parts, has_subtypes
+from engine.analysis.section import PARTS, Section, View, has_parts, has_subtypes
 from engine.analysis.wording import MODELS, judged_on, subtype
 from engine.study.reader import Study
 
@@ -36,12 +36,13 @@ def _view(study: Study, task: str, section: Section) -> View:
     with st.container(horizontal=True, gap="medium"):
         if "model" in section.controls or "reference" in section.controls:
             label = "Model" if "model" in section.controls else "Compare with"
-            view = replace(view, model=_choose(label, list(entry.models), entry.lead, MODELS.__getitem__, scope))
+            model = _choose(label, list(entry.models), entry.lead, MODELS.__getitem__, scope)
+            view = replace(view, model=model)
         if "output" in section.controls and has_subtypes(entry.task):
             names, first = [subtype(code) for code in entry.outputs], commonest_output(study, task)
             view = replace(view, output=_choose("Subtype", range(len(names)), first, names.__getitem__, scope))
         if "part" in section.controls and has_parts(entry.task):
-            view = replace(view, part=_choose("Patients", get_args(Part), view.part, str, scope))
+            view = replace(view, part=_choose("Patients", PARTS, view.part, str, scope))
         if "grouping" in section.controls:
             view = replace(view, grouping=_choose("Group by", list(GROUPINGS), view.grouping, str, ""))
         if "confidence" in section.controls:
@@ -61,12 +62,12 @@ def show_sections(study: Study, title: str, sections: Sequence[Section], about: 
     tasks = [name for name, entry in study.tasks.items() if any(section.fits(entry.task) for section in sections)]
     task = pick_task(study, tasks)
     fitting = [section for section in sections if section.fits(study.task(task).task)]
-    names = [section.title for section in fitting]
-    tabs = st.tabs(names, key=f"{title} section", on_change="rerun") if len(names) > 1 else [st.container()]
-    for section, tab in zip(fitting, tabs, strict=True):
-        if len(tabs) == 1 or tab.open:
-            with tab:
-                view = _view(study, task, section)
-                with st.spinner("Computing…"):
-                    blocks = section.blocks(study, view)
-                show_blocks(blocks, view.task)
+    section, place = fitting[0], st.container()
+    if len(fitting) > 1:
+        tabs = st.tabs([one.title for one in fitting], key=f"{title} section", on_change="rerun")
+        section, place = next((one, tab) for one, tab in zip(fitting, tabs, strict=True) if tab.open)
+    with place:
+        view = _view(study, task, section)
+        with st.spinner("Computing…"):
+            blocks = section.blocks(study, view)
+        show_blocks(blocks, view.task)

@@ -33,7 +33,7 @@ _MEASURES = ("ece", "slope", "intercept", "observed_expected")
 
 def _diagrams(curves: dict[str, Curve], height: int, smooth: str | None = None) -> list[Chart | Blank]:
     """Reliability diagrams on the same axes. All are drawn as bins but the one titled `smooth`."""
-    highest = (curve.points[["risk", "high"]].max(axis=None) for curve in curves.values() if not curve.reason)
+    highest = (curve.points[["risk", "high"]].to_numpy().max() for curve in curves.values() if not curve.reason)
     top = min(1.01, 1.05 * max(highest, default=1))
     x, y = (axis(name, ".0%", (-0.02 * top, top)) for name in ("Predicted risk", "Observed rate"))
 
@@ -53,7 +53,7 @@ def _verdict(summary: dict[str, Estimate]) -> str:
         return under if found.high < 1 else over if found.low > 1 else None
 
     level = side("observed_expected", "too high on average", "too low on average")
-    spread = side("slope", "too extreme", "too close to the average")
+    spread = side("slope", "too extreme", "too timid: the high ones should be higher and the low ones lower")
     if level or spread:
         return f"The risks are {' and '.join(filter(None, [level, spread]))}."
     if summary["slope"].value is None:

@@ -86,7 +86,9 @@ def _characteristics(study: Study, task: str, rows: np.ndarray) -> dict[str, str
     lines |= {
         "Age, years": middle(visits["age"]),
         "Age unknown": share(visits["age"].isna()),
-        "Length of stay, days": middle((visits["discharge_time"] - visits["admit_time"]) / pd.Timedelta(days=1), ".1f"),
+        "Length of stay, days": middle(
+            (visits["discharge_time"] - visits["admit_time"]).to_numpy() / np.timedelta64(1, "D"), ".1f"
+        ),
         "Earlier stays": middle(at - np.searchsorted(study.stays.patient, patients)),
         "Clinical concepts known at the prediction": middle(table["concepts"]),
         "Unplanned admission": share(visits["emergency"]),
@@ -130,8 +132,7 @@ def by_code(study: Study, view: View) -> list[Block]:
     if len(rates := found[(found["metric"] == "rate") & found["value"].notna()]):
         figure = forest(rates["group"].tolist(), rates, axis("Outcome rate", ".0%"), reference=labels.mean())
         blocks.append(Chart("Outcome rate by code", figure, "The dotted line is the whole cohort's rate.", half=True))
-        matrix = correlation_matrix(patients, {"Outcome": labels, **{name: groups[name] for name in rates["group"]}})
-        matrix = matrix.rename(columns=lambda name: name.split()[0])
+        matrix = correlation_matrix(patients, {"Outcome": labels, **{g.split()[0]: groups[g] for g in rates["group"]}})
         caption = "Phi: the correlation between two yes-or-no facts about a stay."
         blocks.append(Chart("Correlations", correlation_map(matrix), caption, half=True))
     counts = {"Stays": found["rows"].map(count), "With the outcome": found["events"].map(count)}

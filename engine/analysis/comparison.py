@@ -61,7 +61,7 @@ def verdict(study: Study, task: str, part: Part = "All patients") -> str:
     winners = [model for model in known if (gaps[model].low or 0) > 0]
     ties = [model for model in known if (gaps[model].high or 0) >= 0]
     rival = max(winners or ties or known, key=lambda model: gaps[model].value or 0)
-    gap = f"Its {headline(study, task)} differs by {written(gaps[rival], '+.3f')}."
+    gap = f"The simple model's {headline(study, task)} differs by {written(gaps[rival], '+.3f')}."
     if winners:
         return f"A simple model wins: {MODELS[rival]} beats {MODELS[network]}. {gap}"
     if ties:
@@ -88,7 +88,7 @@ def _training(study: Study, task: str) -> Table:
             "One member": (data["Seconds"] / data["Members"]).map(duration),
         }
     )
-    return Table("Training time", shown, "As measured when the study was trained, with other jobs running.", data)
+    return Table("Training time", shown, "As measured during training, when jobs may have shared the machine.", data)
 
 
 def _scores(study: Study, view: View, found: Comparison) -> Table:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from engine.analysis.blocks import Block, Cards, Chart, Table, Text
 from engine.analysis.judged import Judged, development, estimable, held_out
-from engine.analysis.section import Part, View
+from engine.analysis.section import PARTS, View, has_parts
 from engine.analysis.wording import (
     INTERVALS,
     METRICS,
@@ -87,6 +87,8 @@ def _tuned_f1(study: Study, view: View, judged: Judged) -> str:
 def discrimination(study: Study, view: View, judged: Judged) -> list[Block]:
     name = "Ensemble" if judged.members > 1 else MODELS[view.model or study.task(view.task).lead]
     note = f"{judged.size} An AUPRC equal to the prevalence is chance. {_tuned_f1(study, view, judged)}"
+    if has_parts(study.task(view.task).task) and view.part == "All patients":
+        note += " Onset and recurrence are taken together here, which flatters a model."
     return [
         Cards(metric_cards(judged.summary, HEADLINE)),
         Text(note, "note"),
@@ -97,8 +99,7 @@ def discrimination(study: Study, view: View, judged: Judged) -> list[Block]:
 
 @remembered
 def onset_and_recurrence(study: Study, view: View) -> list[Block]:
-    parts: tuple[Part, ...] = ("All patients", "Onset", "Recurrence")
-    judged: dict[str, Judged] = {part: held_out(study, replace(view, part=part)) for part in parts}
+    judged: dict[str, Judged] = {part: held_out(study, replace(view, part=part)) for part in PARTS}
     rows = [
         ({"patients": part, "rows": len(one.labels), "events": one.sample.events, "metric": metric}, estimate)
         for part, one in judged.items()

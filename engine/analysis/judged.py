@@ -9,7 +9,8 @@ import pandas as pd
 
 from engine.analysis.blocks import Blank, Block
 from engine.analysis.section import Blocks, Part, View
-from engine.analysis.wording import cautions, counted
+from engine.analysis.wording import cautions
+from engine.browse.words import counted
 from engine.cohort.rows import rows_in
 from engine.evaluation.estimate import Estimate
 from engine.evaluation.sample import Sample
@@ -57,7 +58,7 @@ def patients_of(study: Study, task: str, rows: np.ndarray) -> np.ndarray:
 def labels_of(study: Study, task: str, rows: np.ndarray, output: int = 0) -> np.ndarray:
     several = study.task(task).task.outputs == "subtypes"
     labels: np.ndarray = study.subtype_labels(task)[:, output] if several else study.rows(task)["label"].to_numpy()
-    return labels[rows] > 0
+    return np.asarray(labels[rows] > 0)
 
 
 def held_out_part(study: Study, task: str, part: Part) -> np.ndarray:

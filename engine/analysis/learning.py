@@ -27,10 +27,7 @@ def ensemble_size(study: Study, view: View, judged: Judged) -> list[Block]:
     gains, points = gain_over_members(*arguments), gain_with_size(*arguments).points
     blocks: list[Block] = [
         Cards(
-            [
-                card(f"Change in {METRICS[name]}", gains[name], "+.4f")
-                for name in ("auroc", "auprc", "brier", "log_loss")
-            ]
+            [card(f"{METRICS[name]}, change", gains[name], "+.4f") for name in ("auroc", "auprc", "brier", "log_loss")]
         ),
         Text(
             f"The ensemble of {judged.members} minus its average member, with paired 95% intervals. Lower is better "
@@ -63,7 +60,7 @@ def learning_curves(study: Study, view: View) -> list[Block]:
             if curve[column].notna().any()
         ]
         if not lines:
-            return Blank(title, "The tuning patients are too few to give these scores.", half=True)
+            return Blank(title, "These need a yes-or-no task, and tuning patients with each outcome.", half=True)
         return Chart(title, line_chart(lines, epochs, axis(y)), "One line for each member.", half=True)
 
     lowest = [curve["tuning_loss"].min() for curve in curves]
@@ -77,7 +74,7 @@ def learning_curves(study: Study, view: View) -> list[Block]:
         "Lowest tuning log loss": [number(low, ".4f") for low in lowest],
         "Training time": [duration(member.seconds) for member in members],
     }
-    data = pd.concat(curves, keys=summary["Member"], names=["member", "epoch"]).reset_index()
+    data = pd.concat(dict(enumerate(curves, 1)), names=["member", "epoch"]).reset_index()
     return [
         chart("Loss by epoch", "Log loss", {"train_loss": ("Training", BLUE), "tuning_loss": ("Tuning", ORANGE)}),
         chart("Tuning scores by epoch", "Score", {"tuning_auroc": ("AUROC", GREEN), "tuning_auprc": ("AUPRC", PURPLE)}),

@@ -1,11 +1,13 @@
 """Tables and cards as HTML, for the pages and the report alike. Colours are see-through, to suit either theme."""
 
 from html import escape
+from typing import Any
 
 import pandas as pd
 
 from engine.analysis.blocks import Cards, Table
 
+_LONG = 60
 STYLE = """
 .hg-cards { display: grid; grid-template-columns: repeat(auto-fit, minmax(9.5rem, 1fr)); gap: .75rem; }
 .hg-card { border: 1px solid #7f859050; border-radius: .5rem; padding: .7rem .8rem; overflow-wrap: anywhere;
@@ -18,13 +20,16 @@ STYLE = """
   vertical-align: top; }
 .hg-table thead th { border-bottom-color: #7f8590; font-weight: 600; vertical-align: bottom; }
 .hg-table tbody th { font-weight: 400; min-width: 7rem; }
+.hg-table .hg-prose { display: block; min-width: 13rem; }
 .hg-table .hg-number { white-space: nowrap; }
 .hg-table small { display: inline-block; font-size: .9em; opacity: .75; }
 """
 
 
-def _cell(value: object) -> str:
-    text = "" if pd.isna(value) else str(value)  # type: ignore[call-overload]
+def _cell(value: Any) -> str:
+    text = "" if pd.isna(value) else str(value)
+    if len(text) > _LONG:
+        return f'<span class="hg-prose">{escape(text)}</span>'
     figure, bracket, rest = text.partition(" (")
     if not (bracket and figure.lstrip("+−")[:1].isdigit()):
         return escape(text)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 from engine.analysis.blocks import Block
 from engine.cohort.tasks import Task
@@ -11,6 +11,7 @@ from engine.evaluation.conformal import CONFIDENCE
 from engine.study.reader import Study
 
 Part = Literal["All patients", "Onset", "Recurrence"]
+PARTS: tuple[Part, ...] = get_args(Part)
 Control = Literal["task", "model", "reference", "output", "part", "grouping", "threshold", "confidence"]
 
 

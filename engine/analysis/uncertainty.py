@@ -207,7 +207,7 @@ def conformal(study: Study, view: View) -> list[Block]:
 
 
 SECTIONS = [
-    Section("By outcome", distributions),
+    Section("By outcome", distributions, essential=True),
     Section("Entropy", entropy),
     Section("The band", band, ("task", "model", "output", "threshold")),
     Section("Deferral", deferral),

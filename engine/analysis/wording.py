@@ -19,7 +19,7 @@ MODELS: dict[ModelName, str] = {
     "logistic": "Logistic regression",
     "lace": "LACE",
     "prevalence": "Prevalence",
-    "repeat": "Repeat earlier codes",
+    "repeat": "Repeating earlier codes",
 }
 NETWORKS = ("seqgnn", "drr", "chet", "retain")
 METRICS = {
@@ -90,10 +90,6 @@ def percentage(value: float) -> str:
     return number(value, ".1%")
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
 def duration(seconds: float) -> str:
     if seconds < 1:
         return "under 1 s"
@@ -134,8 +130,9 @@ def estimates_table(
         rows = kept[kept["metric"] == metric]
         shown[METRICS[metric]] = [written(one, form or _FORMATS.get(metric, ".3f")) for one in each_estimate(rows)]
     notes = [caption, *kept["reason"].dropna().unique()]
-    if len(imprecise := kept["caution"].dropna().unique()):
-        notes.append(imprecise[0] if len(imprecise) == 1 else "Imprecise: some lines rest on few events.")
+    if kept["caution"].notna().any():
+        alike = kept["caution"].nunique(dropna=False) == 1
+        notes.append(kept["caution"].iloc[0] if alike else "Imprecise: some lines rest on few events.")
     return Table(title, shown, " ".join(filter(None, notes)), kept)
 
 

@@ -13,11 +13,14 @@ from engine.evaluation.estimate import Curve, Estimate
 from engine.evaluation.sample import Sample
 from engine.evaluation.summary import PAIRED_METRICS, score_intervals, score_statistic
 
+_MOST_CHOICES = 20
+
 
 def gain_with_size(labels: ArrayLike, member_logits: ArrayLike, patients: ArrayLike, calibrator: Calibrator) -> Curve:
     """Columns size, metric, mean, lowest and highest, over ensembles of each size that use every member equally.
 
-    The range is across choices of members, not a confidence interval: `gain_over_members` gives that.
+    The range is across choices of members, not a confidence interval: `gain_over_members` gives that. Past 20
+    members, only 20 sizes and 20 choices of each are taken.
     """
     sample = Sample(labels, patients)
     if sample.reason:
@@ -25,8 +28,9 @@ def gain_with_size(labels: ArrayLike, member_logits: ArrayLike, patients: ArrayL
     members = np.ascontiguousarray(np.transpose(member_logits), dtype=float)
     count, unweighted = len(members), np.ones((1, sample.patients.rows))
     points = []
-    for size in range(1, count + 1):
-        choices = ((first + np.arange(size)) % count for first in range(count if size < count else 1))
+    spread = np.unique(np.linspace(0, count - 1, _MOST_CHOICES).round().astype(int))
+    for size in spread + 1:
+        choices = ((first + np.arange(size)) % count for first in (spread if size < count else [0]))
         ensembles = (sample.risks(calibrator.risks(members[choice].mean(axis=0))) for choice in choices)
         scores = np.vstack([score_statistic(sample.labels, risks)(unweighted) for risks in ensembles])
         points += [(size, name, s.mean(), s.min(), s.max()) for name, s in zip(PAIRED_METRICS, scores.T, strict=True)]

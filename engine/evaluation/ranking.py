@@ -102,8 +102,3 @@ def mean_estimate(values: ArrayLike, patients: ArrayLike) -> Estimate:
         return Estimate(reason=TOO_FEW_PATIENTS)
     caution = f"Imprecise: only {owners.count} patients." if owners.count < AMPLE_EVENTS else None
     return interval(owners.resample(weighted_mean(numbers[known]))[0], caution)
-
-
-def mean_difference(values: ArrayLike, reference_values: ArrayLike, patients: ArrayLike) -> Estimate:
-    """The mean of `values` minus `reference_values`, paired by row."""
-    return mean_estimate(np.asarray(values, dtype=float) - np.asarray(reference_values, dtype=float), patients)

@@ -102,11 +102,6 @@ class Sample:
         return values
 
 
-def shortfall(labels: ArrayLike, patients: ArrayLike) -> str | None:
-    """Why no figure can be estimated from these rows, if so: the sentence to show in place of an empty table."""
-    return Sample(labels, patients).reason
-
-
 def as_labels(labels: ArrayLike) -> Flags:
     """Outcomes as booleans. An unknown outcome is refused: cast blindly, it would count as an event."""
     values = np.asarray(labels)

@@ -1,4 +1,4 @@
-"""The headline figures of a binary prediction, alone or against another model's, with intervals by patient."""
+"""The headline figures of a binary prediction, with intervals by patient."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -42,18 +42,6 @@ def summarise(
     estimates["ece"] = _calibration_error(means[:, 2:], sample.caution)
     unfitted = Estimate(reason="Not estimable: the risks are all alike, or separate the outcomes completely.")
     return {name: estimates.get(name, unfitted) for name in METRICS}
-
-
-def paired_differences(
-    labels: ArrayLike, risks: ArrayLike, reference_risks: ArrayLike, patients: ArrayLike, threshold: float | None = None
-) -> dict[str, Estimate]:
-    """`PAIRED_METRICS` of `risks` minus those of `reference_risks`, on the same rows and the same resamples."""
-    sample = Sample(labels, patients)
-    models = sample.risks(risks), sample.risks(reference_risks)
-    if sample.reason:
-        return dict.fromkeys(PAIRED_METRICS, Estimate(reason=sample.reason))
-    first, second = sample.patients.resample(*(score_statistic(sample.labels, model, threshold) for model in models))
-    return score_intervals(first - second, sample.caution)
 
 
 def risk_bins(risks: Floats, bins: int = BINS) -> Indices:

@@ -19,7 +19,7 @@ def _by_name(figure: go.Figure, names: Sequence[str], x: dict[str, Any], **layou
     ticks = [label(name, _NAME_WIDTH) for name in names]
     side = {"tickvals": list(range(len(names))), "ticktext": ticks, "range": [len(names) - 0.5, -0.5]}
     height = 110 + len(names) * (28 + 12 * max(tick.count("<br>") for tick in ticks))
-    y = {**side, "zeroline": False, "showgrid": False, "fixedrange": True}
+    y = {**side, "zeroline": False, "showgrid": False, "fixedrange": True, "ticklabelstandoff": 6}
     return styled(figure, height, xaxis={**x, "showgrid": True}, yaxis=y, **layout)
 
 
@@ -55,7 +55,6 @@ def stacked_bars(names: Sequence[str], parts: Mapping[str, ArrayLike], x: dict[s
 
 
 def correlation_map(matrix: pd.DataFrame) -> go.Figure:
-    """A square table of correlations. Its columns are named more briefly than its rows."""
     places = list(range(len(matrix)))
     heat = go.Heatmap(
         z=compact(matrix.mask(np.eye(len(matrix), dtype=bool))),  # the diagonal's 1s would wash out the rest

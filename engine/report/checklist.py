@@ -4,6 +4,7 @@ import pandas as pd
 
 from engine.analysis.blocks import Block, Table, Text
 from engine.analysis.comparison import compared, headline, verdict
+from engine.analysis.section import PARTS, has_parts
 from engine.analysis.wording import MODELS, RETROSPECTIVE, judged_on, written
 from engine.report.chapter import Chapter, for_authors
 from engine.report.methods import methods, source
@@ -23,9 +24,12 @@ def _standing(study: Study) -> list[str]:
 def _abstract(study: Study) -> Table:
     lines = []
     for task, entry in study.tasks.items():
-        found = compared(study, task, "All patients")
-        score = written(found.scores(entry.lead)[found.metrics[0]])
-        lines.append((entry.task.title, f"{MODELS[entry.lead]}, {headline(study, task)}", score, verdict(study, task)))
+        measure = f"{MODELS[entry.lead]}, {headline(study, task)}"
+        for part in PARTS if has_parts(entry.task) and entry.task.outputs == "binary" else PARTS[:1]:
+            found = compared(study, task, part)
+            title = entry.task.title if part == "All patients" else f"{entry.task.title}: {part.lower()} only"
+            score = written(found.scores(entry.lead)[found.metrics[0]])
+            lines.append((title, measure, score, verdict(study, task, part)))
     shown = pd.DataFrame(lines, columns=["Task", "Measure", "Value", "Against simple models"])
     return Table("Main results", shown, "Brackets hold 95% intervals. A tie means that the paired interval holds 0.")
 
@@ -38,7 +42,7 @@ def _limits(study: Study) -> list[Block]:
     for task, entry in study.tasks.items():
         found, calibrators = compared(study, task, "All patients"), study.model(task).calibrators
         reasons = dict.fromkeys(
-            f"{'Some codes. ' * (len(calibrators) > 1)}{one.reason}" for one in calibrators if one.reason
+            f"{one.reason}{' That holds for some codes.' * (len(calibrators) > 1)}" for one in calibrators if one.reason
         )
         if own := " ".join(filter(None, [found.reason or found.caution, *reasons])):
             limits.append(f"{entry.task.title}. {own}")
@@ -78,7 +82,7 @@ def chapters(study: Study) -> list[Chapter]:
         ),
         Chapter("Objectives", [Text(f"{work} of the models, and their comparison on identical patients.")], item=4),
     ]
-    openness = [
+    openness: list[Block] = [
         Text(f"Trained with {packages}."),
         for_authors("Funding, conflicts of interest, protocol, registration, and how to obtain the data and the code."),
     ]

@@ -7,7 +7,8 @@ import pandas as pd
 from engine.analysis.blocks import Block, Table, Text
 from engine.analysis.groupings import GROUPINGS
 from engine.analysis.records import findings, known_concepts
-from engine.analysis.wording import MODELS, counted, judged_on
+from engine.analysis.wording import MODELS, judged_on
+from engine.browse.words import counted
 from engine.cohort.rows import follows_seqgnn_paper
 from engine.cohort.tasks import Task
 from engine.evaluation.estimate import AMPLE_EVENTS, MIN_EVENTS, MIN_GROUP_PATIENTS
@@ -39,7 +40,7 @@ def _outcome(study: Study, task: Task) -> tuple[str, str, str, str]:
     ]
     whole_stay = task.rule == "death" and follows_seqgnn_paper(study.stays, task)
     at = "discharge" if whole_stay else task.predicted_at
-    return task.title, f"Patients {task.event}", at.capitalize(), "; ".join(codes)
+    return task.title, task.event, at.capitalize(), "; ".join(codes)
 
 
 def _predictors(study: Study) -> Text:
@@ -51,7 +52,7 @@ def _predictors(study: Study) -> Text:
         "The diagnoses, procedures, drugs and lab results known by the prediction time, in this stay and earlier ones "
         f"(at most {settings.max_visits} in all), with age, sex and the type and source of admission. Billing codes, "
         "length of stay and destination count as known only at discharge. Race, insurance and language are not "
-        f"inputs. {text} DRR and Chet read diagnoses only."
+        f"inputs. {text} Not every model reads them all."
     )
 
 
@@ -59,9 +60,7 @@ def _analysis(study: Study) -> list[Block]:
     settings = study.settings
     split = "by the source's own split" if settings.source_splits else "at random, by a seeded hash of the patient id"
     calibrating = "tuning" if study.retrospective else "separate calibration"
-    calibration = (
-        f"Calibration ({settings.calibration}) is fitted on {calibrating} patients, where they have enough events."
-    )
+    calibration = f"{settings.calibration.capitalize()} calibration uses {calibrating} patients, given enough events."
     if settings.calibration == "none":
         calibration = "Risks were not calibrated."
     models = [
@@ -91,7 +90,8 @@ def methods(study: Study) -> Chapter:
     tasks = study.tasks.values()
     rules = [(entry.task.title, "; ".join(step.rule for step in entry.flow[1:]) + ".") for entry in tasks]
     outcomes = pd.DataFrame(
-        [_outcome(study, entry.task) for entry in tasks], columns=["Task", "Outcome", "Predicted at", "Codes starting"]
+        [_outcome(study, entry.task) for entry in tasks],
+        columns=["Task", "Risk that patients…", "Predicted at", "Codes starting"],
     )
     items: dict[str, list[Block]] = {
         "Data": _data(study),
@@ -116,8 +116,8 @@ def methods(study: Study) -> Chapter:
         "Missing data": [
             Text(
                 "A code, drug or test that was not recorded is absent from the patient's graph. A prediction whose "
-                "outcome is unknown is left out of training and of every score. Item 20 counts both these and unknown "
-                "patient characteristics."
+                "outcome is unknown is left out of training and of every score. Item 20 counts those predictions, and "
+                "unknown ages, sexes, races and insurers."
             ),
             known_concepts(study),
         ],
@@ -125,7 +125,7 @@ def methods(study: Study) -> Chapter:
         "Class imbalance": [Text("Classes were neither reweighted nor rebalanced, since that distorts risks.")],
         "Fairness": [
             Text(
-                f"Item 23 gives performance by {', '.join(GROUPINGS).lower()}. Groups of fewer than "
+                f"For yes-or-no tasks, item 23 gives performance by {', '.join(GROUPINGS).lower()}. Groups under "
                 f"{MIN_GROUP_PATIENTS} patients are pooled or suppressed. No model was adjusted for fairness."
             )
         ],

@@ -1,9 +1,11 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 from sklearn.metrics import f1_score
 
-from engine.evaluation.ranking import THRESHOLDS, CodeTally, mean_difference, mean_estimate, ranking_rows
+from engine.evaluation.comparison import Comparison
+from engine.evaluation.ranking import THRESHOLDS, CodeTally, mean_estimate, ranking_rows
 
 
 def visits(codes):
@@ -56,7 +58,8 @@ def test_a_mean_and_a_paired_difference_match_t_intervals_and_skip_undefined_row
     first, noise = np.random.default_rng(0).normal(size=(2, 400))
     second = first + 0.1 * noise
     mean = mean_estimate(np.r_[first, np.nan], np.arange(401))
-    difference = mean_difference(first, second, np.arange(400))
+    models = {"first": pd.DataFrame({"recall": first}), "second": pd.DataFrame({"recall": second})}
+    difference = Comparison.of_means(models, np.arange(400), ["recall"]).scores("first", minus="second")["recall"]
     assert (mean.low, mean.high) == pytest.approx(stats.ttest_1samp(first, 0).confidence_interval(), abs=0.012)
     expected = stats.ttest_rel(first, second).confidence_interval()
     assert (difference.low, difference.high) == pytest.approx(expected, abs=0.0012)

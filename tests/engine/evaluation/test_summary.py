@@ -6,8 +6,14 @@ from scipy.special import expit, logit
 from sklearn import metrics as reference
 from sklearn.calibration import calibration_curve
 
-from engine.evaluation.summary import METRICS, paired_differences, summarise
+from engine.evaluation.comparison import Comparison
+from engine.evaluation.summary import METRICS, summarise
 from tests.engine.evaluation.cohorts import draw, width
+
+
+def paired_differences(labels, first, second, patients):
+    risks = {"first": first[:, None], "second": second[:, None]}
+    return Comparison.of_risks(labels[:, None] > 0, risks, patients).scores("first", minus="second")
 
 
 def test_every_figure_matches_an_independent_library():
