@@ -49,7 +49,7 @@ def test_only_the_open_tab_is_drawn_and_its_threshold_moves_the_workload(tab):
 def test_the_chosen_model_survives_a_task_that_lacks_it(app, demo_study):
     page = app("performance", demo_study, task="readmission")
     checked(page.selectbox(key="Model demo readmission").set_value("lace").run())
-    lace = f"<b>{demo_study.model('readmission', 'lace').summary['auroc'].value:.3f}</b>"
+    lace = f"AUROC{demo_study.model('readmission', 'lace').summary['auroc'].value:.3f}"
     assert lace in words(page)
     for task, expected in (
         ("next-diagnoses", "oracle count"),
