@@ -18,7 +18,9 @@ def show_estimate(label: str, estimate: Estimate, form: str = ".2f", help: str |
     """A card with the figure, its interval and any caution."""
     with st.container(border=True, gap=None, height="stretch"):
         st.metric(plain(label), "–" if estimate.value is None else f"{estimate.value:{form}}", help=help)
-        interval = estimate.low is not None and f"{LEVEL:.0%} interval {estimate.low:{form}} to {estimate.high:{form}}."
+        interval = (
+            "" if estimate.low is None else f"{LEVEL:.0%} interval {estimate.low:{form}} to {estimate.high:{form}}."
+        )
         st.caption(plain(" ".join(filter(None, [interval, estimate.reason, estimate.caution]))))
 
 

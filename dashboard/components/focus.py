@@ -74,9 +74,9 @@ class Focus:
 
     @property
     def time(self) -> pd.Timestamp:
-        if self.chosen is None:
-            return pd.Timestamp(self.study.visits["admit_time"].iloc[self.visit])
-        return pd.Timestamp(self.study.rows(self.task)["prediction_time"].iloc[self.chosen])
+        admitted, predicted = self.study.visits["admit_time"], self.study.rows(self.task)["prediction_time"]
+        time: pd.Timestamp = admitted.iloc[self.visit] if self.chosen is None else predicted.iloc[self.chosen]
+        return time
 
     @property
     def introduction(self) -> str:

@@ -12,6 +12,7 @@ from dashboard.components.text import plain
 from engine.browse.risks import typical_risk, workload_at
 from engine.browse.words import counted, per_100, person, span
 from engine.browse.worklist import ABOVE, REVIEW, Filters, exported, opening_filters, opening_threshold, worklist
+from engine.evaluation.decisions import Workload
 from engine.figures.theme import RISK
 from engine.study.reader import Study
 
@@ -30,7 +31,8 @@ def show(study: Study) -> None:
     task = pick_task(study)
     access.record(study, None, "worklist")
     about, filters, threshold = st.empty(), *_controls(study, task)
-    table = worklist(study, task, filters, threshold / 100)
+    cut = (threshold - 0.5) / 100  # a risk that is shown as 30 counts from 30
+    table = worklist(study, task, filters, cut)
     event, typical = study.task(task).task.event, typical_risk(study, task)
     usual = "" if typical is None else f" Typical is {per_100(typical)}."
     about.markdown(plain(f"How many in 100 {event}, at each patient's latest prediction.{usual}"))
@@ -50,7 +52,7 @@ def show(study: Study) -> None:
         offer_csv(
             lambda: exported(table, study, task), "worklist", lambda: access.record(study, None, "worklist export")
         )
-    st.markdown(_workload(study, task, threshold))
+    st.markdown(_workload(workload_at(study, task, cut), threshold))
     if study.task(task).task.rule == "death" and filters.closed and not filters.died:
         st.caption("Patients who died are left out, so these past predictions are the survivors' alone.")
     if not study.scores(task).calibrated:
@@ -132,8 +134,7 @@ def _contents(table: pd.DataFrame, filters: Filters) -> str:
     return " ".join(filter(None, sentences))
 
 
-def _workload(study: Study, task: str, threshold: int) -> str:
-    work = workload_at(study, task, threshold / 100)
+def _workload(work: Workload, threshold: int) -> str:
     if work.flagged.reason:
         return f"What this threshold would catch and miss is unknown. {work.flagged.reason}"
     caught, alarms, missed = (round(part.value or 0) for part in (work.caught, work.false_alarms, work.missed))

@@ -13,7 +13,6 @@ from engine.study.patient import seen_by
 from engine.study.reader import Study
 
 MOST_LATE = 8
-_CLEAR_LINKS = 45
 _TOOLTIP_STAYS = 6
 _STAY_ROW = 36
 
@@ -118,8 +117,8 @@ def draw(seen: Seen, kinds: Collection[str], most: int, hindsight: bool) -> Draw
         name, current = f"Stay {stay['number']} · {stay['admit_time']:%b %Y}", visit == seen.stays.index[-1]
         nodes.append(Node(f"stay {visit}", "stay", name, stay_sentence(stay), 0, y, "centre", hollow=not current))
 
-    # The more links there are, the further those without a measured effect fade.
-    faint = 0.35 * min(1, _CLEAR_LINKS / max(len(links), 1)) ** 0.4
+    # The more stays share a concept, the further its links fade, unless they have a measured effect.
+    faint = 0.35 / np.sqrt(links["key"].map(chosen["stays"]))
     strength = (0.45 + 0.55 * links["effect"].abs() / links["effect"].abs().max()).fillna(faint)
     lines = list(map(Link, "concept " + links["key"], "stay " + links["visit"].astype(str), strength))
     stays = [f"stay {visit}" for visit in seen.stays.index]

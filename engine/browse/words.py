@@ -76,5 +76,5 @@ def results(events: pd.DataFrame) -> pd.Series:
 
 def person(age: float, sex: object) -> str:
     """Such as "Female, 73"."""
-    years = "" if np.isnan(age) else "90 or over" if age >= 90 else f"{age:.0f}"
+    years = "" if np.isnan(age) else "90+" if age >= 90 else f"{age:.0f}"
     return ", ".join(filter(None, [{"F": "Female", "M": "Male"}.get(str(sex)), years]))

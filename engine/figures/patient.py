@@ -107,7 +107,7 @@ def _risk_panel(trend: Trend, limits: list[pd.Timestamp], listed: set[str]) -> _
 
 def timeline(stays: pd.DataFrame, trends: Sequence[Trend], now: pd.Timestamp) -> go.Figure:
     """The stays and each task's risks, with a line at `now`, where a stay in progress ends."""
-    ends = stays["discharge_time"].fillna(stays["admit_time"].clip(lower=now))
+    ends = stays["discharge_time"].fillna(stays["admit_time"].where(stays["admit_time"] > now, now))
     first = stays["admit_time"].min()
     last = max(ends.max(), now, *(trend.history["prediction_time"].max() for trend in trends))
     margin = max((last - first) / 30, pd.Timedelta(hours=12))
@@ -119,7 +119,7 @@ def timeline(stays: pd.DataFrame, trends: Sequence[Trend], now: pd.Timestamp) ->
 
 def lab_trends(labs: Mapping[str, pd.DataFrame]) -> go.Figure:
     """Each lab's `lab_results` by its name, over the reference range that came with each result."""
-    panels = []
+    panels: list[_Panel] = []
     for name, results in labs.items():
         x, ranged = results["known_time"], results.dropna(subset=["low", "high"])
         times, outside = ranged["known_time"], [results["value"] < results["low"], results["value"] > results["high"]]

@@ -58,7 +58,7 @@ def test_during_a_stay_nothing_later_is_known_and_nothing_counts_as_gone(record)
 
 def test_a_later_death_is_stated_beside_an_earlier_stay(record):
     assert introduction(record.stays, 7) == (
-        "Female, 90 or over · Stay 1 · Admitted 1 Mar 2024, unplanned, 3 days, discharged to home · Died during stay 2"
+        "Female, 90+ · Stay 1 · Admitted 1 Mar 2024, unplanned, 3 days, discharged to home · Died during stay 2"
     )
 
 

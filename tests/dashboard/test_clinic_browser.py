@@ -1,0 +1,138 @@
+"""Walks through the clinicians' pages in Chromium. The `tab` fixture fails a test that makes an outside request."""
+
+import csv
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from engine.browse.worklist import latest_predictions, opening_order
+from engine.study.patient import visits_of
+from tests.dashboard.awkward import MARKUP, TASK
+
+expect.set_options(timeout=60_000)
+_PLACES = "nodes.map(node => ({...node, ...network.canvasToDOM(network.getPosition(node.id))}))"
+
+
+def graph(tab):
+    """The graph's frame, once it is drawn, and its nodes at their places on the canvas."""
+    expect(tab.page.frame_locator("iframe").locator("canvas")).to_be_visible()
+    frame = tab.page.locator("iframe").element_handle().content_frame()
+    frame.wait_for_function("typeof scroller != 'undefined' && network.getScale() == scale()")
+    return frame, frame.evaluate(_PLACES)
+
+
+def tooltip(frame, node):
+    frame.locator("canvas").hover(position={"x": node["x"], "y": node["y"]})
+    expect(frame.locator(".vis-tooltip")).to_be_visible()
+    return frame.locator(".vis-tooltip").inner_text()
+
+
+def download(tab, button):
+    with tab.page.expect_download() as started:
+        tab.page.get_by_role("button", name=button).click()
+    return started.value.path().read_text()
+
+
+@pytest.mark.parametrize("name", ["demo", "mimic4"])
+def test_a_clinician_walks_from_the_worklist_to_a_what_if(tab, request, name):
+    patient = opening_order(request.getfixturevalue(f"{name}_study"), "readmission")[0]
+    page = tab.open("overview", name)
+    assert not page.locator("link[rel*=icon][href^=http]").count()
+    page.get_by_role("button", name="Open the worklist").click()
+    page.locator("[data-testid=stDataFrame] .dvn-scroller").click(position={"x": 40, "y": 52})
+
+    expect(page.locator("h1")).to_have_text(f"Patient · {patient}")
+    tab.wait()
+    risk = page.locator(".card.chosen .figure").inner_text()
+    assert page.locator(".js-plotly-plot").count() == 2
+    assert patient not in page.url
+
+    tab.go("Visit graph")
+    frame, nodes = graph(tab)
+    strongest = max(nodes, key=lambda node: node["size"])
+    assert f"moves the risk by {strongest['effect']} in 100" in tooltip(frame, strongest)
+
+    tab.go("Why")
+    expect(page.locator(".strip .figure")).to_have_text(risk)
+    expect(page.locator(".rows").first).to_contain_text("models agree")
+
+    tab.go("What-if")
+    expect(page.locator(".pair .figure")).to_have_text([risk, risk])
+    page.get_by_role("combobox", name="Remove from this stay").click()
+    page.get_by_role("option").nth(1).click()
+    expect(page.get_by_text(re.compile("The risk (moves by|does not move)"))).to_be_visible()
+    tab.wait()
+    assert ("Synthetic data" in tab.text) == (name == "demo")
+
+
+def test_twenty_real_stays_are_readable_at_once_in_the_dark_theme(tab, mimic4_study):
+    patient = mimic4_study.visits["subject_id"].mode()[0]
+    tab.page.emulate_media(color_scheme="dark")
+    page = tab.open("graph", "mimic4", patient=patient)
+    page.get_by_text("All stays so far").click()
+    unread = len(visits_of(mimic4_study, patient)) - mimic4_study.settings.max_visits
+    expect(page.get_by_text(f"{unread} earlier stays that the model did not read")).to_be_visible()
+    expect(page.frame_locator("iframe").locator("#graph")).to_have_css("height", re.compile(r"^[5-9]\d\dpx"))
+    frame, nodes = graph(tab)
+    box = frame.locator("canvas").bounding_box()
+    assert all(0 < node["x"] < box["width"] and 0 < node["y"] < box["height"] for node in nodes)
+    assert not frame.evaluate("network.physics.physicsEnabled")
+    assert frame.evaluate("ink") == page.get_by_test_id("stApp").evaluate("app => getComputedStyle(app).color")
+
+
+def test_the_summary_prints_on_one_page_for_the_busiest_patients(tab, mimic4_study, demo_study):
+    for name, study in ("mimic4", mimic4_study), ("demo", demo_study):
+        patient = study.visits["subject_id"].mode()[0]
+        tab.open("patient", name, patient=patient)
+        summary = tab.page.context.new_page()
+        summary.set_content(download(tab, "Printable summary"))
+        assert all(part in summary.inner_text("body") for part in (patient, "in 100", "What moves", "Since the last"))
+        assert len(re.findall(rb"/Type\s*/Page\b", summary.pdf(format="Letter", prefer_css_page_size=False))) == 1
+        summary.close()
+
+
+def test_markup_in_names_stays_text_on_every_page_tooltip_and_export(tab, awkward_study):
+    table = latest_predictions(awkward_study, "readmission")
+    patient = next(each for each in table["subject_id"] if len(visits_of(awkward_study, each)) > 2)
+    markup, page = MARKUP.lower(), tab.page
+
+    def require_inert(where):
+        assert not where.locator("img[src='x'], img[src='/y'], a[href='/z'], a[href*='example.test']").count()
+        assert where.evaluate("top.ran") is None
+
+    tab.open("patient", awkward_study, patient=patient)
+    assert markup in page.get_by_text("discharged to").first.inner_text().replace("\u2060", "")
+    assert markup in page.locator(".changes").inner_text().lower()
+    assert markup in page.locator(".annotation-text").last.text_content().lower()
+    expect(page.get_by_role("radio", name=TASK)).to_be_visible()
+    page.locator(".js-plotly-plot").first.evaluate("plot => Plotly.Fx.hover(plot, [{curveNumber: 0, pointNumber: 0}])")
+    expect(page.locator(".hovertext")).to_contain_text("<img")
+    require_inert(page)
+    summary = page.context.new_page()
+    summary.set_content(download(tab, "Printable summary"))
+    assert markup in summary.inner_text("body").lower()
+    require_inert(summary)
+    summary.close()
+
+    for title in "Why", "Next diagnoses":
+        tab.go(title)
+        expect(page.locator(".rows").filter(has_text="onerror").first).to_contain_text(MARKUP, ignore_case=True)
+        require_inert(page)
+    tab.go("Visit graph")
+    expect(page.frame_locator("iframe").locator("#legend")).to_contain_text("Drugs")
+    frame, nodes = graph(tab)
+    assert markup in tooltip(frame, next(node for node in nodes if node["kind"] == "medication")).lower()
+    require_inert(frame)
+
+    tab.go("What-if")
+    page.get_by_role("combobox", name="Change a result").fill("sodium")
+    page.get_by_role("option").filter(has_text="onerror").first.click()
+    page.keyboard.press("Escape")
+    expect(page.get_by_test_id("stNumberInput")).to_contain_text("**b** </script>")
+    require_inert(page)
+    for title in "Similar patients", "Model facts", "Home", "Worklist":
+        require_inert(tab.go(title))
+    reasons = [row["reason"] for row in csv.DictReader(download(tab, "Download CSV").splitlines())]
+    assert any(reason.lower().startswith(f"'{markup}") for reason in reasons)
+    assert not any(reason.startswith("=") for reason in reasons)

@@ -1,0 +1,296 @@
+"""The clinicians' pages and the shell, through Home.py, without a browser."""
+
+import logging
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from benchmarks.browser import ROOT
+from dashboard.navigation import CLINIC, HOME, VIEWS
+from dashboard.shell import UNEXPECTED
+from engine import api
+from engine.browse.drivers import drivers_of
+from engine.browse.edits import choices
+from engine.browse.words import per_100, points
+from engine.browse.worklist import latest_predictions, opening_order
+from engine.study.patient import rows_of, visits_of
+from engine.study.reader import Study
+from tests.dashboard.awkward import TASK
+from tests.dashboard.driving import checked, words
+
+PAGES = [view.module for view in [HOME, *CLINIC]]
+CLINIC_FILES = ROOT / "docs" / "clinic-template"
+ABOUT_A_RISK = ["patient", "graph", "why", "what_if", "similar"]
+
+
+def patient_where(study, chosen):
+    return study.visits["subject_id"][chosen].iloc[0]
+
+
+def stay_counts(study):
+    return study.visits.groupby("subject_id")["hadm_id"].transform("size")
+
+
+def stored_risk(study, task, patient):
+    return f"{per_100(study.scores(task).risk[rows_of(study, task, visits_of(study, patient))[-1]])} in 100"
+
+
+def by_label(widgets, label):
+    return next(widget for widget in widgets if widget.label == label)
+
+
+@pytest.fixture(scope="module")
+def baseline_study(once, simulated):
+    """One task, led by a model with no band, drivers or embedding, under the papers' rules."""
+    options = {"tasks": ["mortality"], "models": ["logistic"], "protocol": "paper", "text_model": "none", "jobs": 1}
+    return Study(once("baseline-study", lambda path: api.train(simulated, path, **options)))
+
+
+@pytest.fixture(scope="module")
+def clinic_study(once, awkward_study):
+    """A clinic's own files, scored by a model that knows few of their codes."""
+    data, labels = CLINIC_FILES, once("clinic-labels", write_clinic_labels)
+    return Study(
+        once("clinic-study", lambda path: api.predict(awkward_study, data, browse=path, labels=labels, jobs=1))
+    )
+
+
+def write_clinic_labels(path):
+    path.write_text("subject_id,prediction_time,boolean_value\nP001,2023-01-10 12:00,\n")
+
+
+@pytest.mark.parametrize("view", [*ABOUT_A_RISK, "next_diagnoses"])
+def test_a_patient_with_one_stay_has_every_page(app, demo_study, view):
+    patient = patient_where(demo_study, (stay_counts(demo_study) == 1) & ~demo_study.visits["died"])
+    page = app(view, demo_study, patient)
+    expected = {"patient": "first recorded stay", "why": "no earlier stay", "next_diagnoses": "If admitted again"}
+    assert expected.get(view, stored_risk(demo_study, "readmission", patient)) in words(page)
+    assert not page.warning
+
+
+@pytest.mark.parametrize("view", [*ABOUT_A_RISK, "next_diagnoses"])
+def test_a_patient_without_a_prediction_gets_a_sentence(app, demo_study, view):
+    patient = patient_where(demo_study, (stay_counts(demo_study) == 1) & demo_study.visits["died"])
+    assert "predicted at discharge, and no stay of this patient's got that far" in words(app(view, demo_study, patient))
+
+
+@pytest.mark.parametrize("view", [*ABOUT_A_RISK, "next_diagnoses"])
+def test_a_training_patient_is_marked_wherever_a_risk_shows(app, awkward_study, view):
+    table = latest_predictions(awkward_study, "readmission")
+    patient = table["subject_id"][table["cautions"].str.contains("Training")].iloc[0]
+    assert "Training patient" in words(app(view, awkward_study, patient))
+
+
+@pytest.mark.parametrize("view", ABOUT_A_RISK)
+def test_a_stay_in_progress_can_be_browsed(app, awkward_study, view):
+    table = latest_predictions(awkward_study, "mortality")
+    patient = table["subject_id"][table["status"] == "In hospital"].iloc[0]
+    text = words(app(view, awkward_study, patient, task="mortality"))
+    assert "in hospital at this time" in text
+    assert stored_risk(awkward_study, "mortality", patient) in text
+
+
+def test_the_worklist_opens_on_patients_who_still_await_their_outcome(app, awkward_study):
+    page = app("worklist", awkward_study, task="mortality")
+    assert set(page.dataframe[0].value["Status"]) == {"In hospital"}
+    checked(by_label(page.checkbox, "Past predictions, whose outcome is settled").check().run())
+    assert "Discharged" in set(page.dataframe[0].value["Status"])
+    assert "survivors' alone" in words(page)
+
+
+def test_a_search_that_finds_nobody_says_so(app, demo_study):
+    page = checked(app("worklist", demo_study).text_input[0].input("(.*").run())
+    assert "No patient matches" in words(page)
+
+
+def test_each_of_several_predictions_in_one_stay_can_be_chosen(app, awkward_study):
+    patient = patient_where(awkward_study, stay_counts(awkward_study) == 2)
+    page = app("patient", awkward_study, patient, task=TASK)
+    times = page.selectbox(key="as of").options
+    assert len(times) == 4
+    checked(page.selectbox(key="as of").select(times[1]).run())
+    assert f"As of {times[1].split(' · ')[1]}" in words(page)
+
+
+def test_the_chosen_stay_survives_a_change_of_task_and_the_next_patient_starts_at_their_latest(app, demo_study):
+    order = opening_order(demo_study, "readmission")
+    at = next(
+        at for at, patient in enumerate(order) if min(len(visits_of(demo_study, p)) for p in order[at : at + 2]) > 2
+    )
+    page = app("why", demo_study, order[at])
+    as_of = page.selectbox(key="as of")
+    as_of.select(as_of.options[-2]).run()
+    page.button_group(key="task picker").set_value("heart-failure").run()
+    assert page.selectbox(key="as of").value.startswith("Stay 2 ")
+    page.button_group(key="task picker").set_value("readmission").run()
+    checked(page.button(key="Next patient").click().run())
+    assert order[at + 1] in page.title[0].value
+    assert page.selectbox(key="as of").value == page.selectbox(key="as of").options[0]
+
+
+def test_hiding_what_happened_hides_outcomes_and_the_death(app, demo_study):
+    patient = patient_where(demo_study, (stay_counts(demo_study) > 2) & demo_study.visits["died"])
+    page = app("patient", demo_study, patient)
+
+    def everything():
+        return words(page) + "".join(chart.proto.spec for chart in page.get("plotly_chart"))
+
+    assert "Died" in everything()
+    assert "It happened" in everything() or "It did not" in everything()
+    checked(page.toggle(key="hindsight").set_value(False).run())
+    assert not any(phrase in everything() for phrase in ("Died", "died", "It happened", "It did not"))
+
+
+def test_what_if_starts_at_the_stored_risk_and_removing_a_driver_moves_it_by_the_drivers_effect(app, awkward_study):
+
+    patient = patient_where(
+        awkward_study, (stay_counts(awkward_study) == 1) & awkward_study.stays.finished & ~awkward_study.stays.died
+    )
+    visits = visits_of(awkward_study, patient)
+    top = drivers_of(
+        awkward_study, "readmission", rows_of(awkward_study, "readmission", visits)[0], visits
+    ).concepts.iloc[0]
+    page = app("what_if", awkward_study, patient)
+    assert words(page).count(f"{stored_risk(awkward_study, 'readmission', patient)}are readmitted") == 2
+    assert "not a treatment effect" in words(page)
+    checked(by_label(page.multiselect, "Remove from this stay").select(top["key"]).run())
+    assert f"moves by **{points(-top['effect'])} in 100" in words(page)
+
+
+def test_what_if_adds_a_concept_and_changes_a_result_and_forgets_both_at_the_next_patient(app, awkward_study):
+
+    patient = opening_order(awkward_study, "readmission")[0]
+    offered = choices(
+        awkward_study, "readmission", rows_of(awkward_study, "readmission", visits_of(awkward_study, patient))[-1]
+    )
+    page = app("what_if", awkward_study, patient)
+    by_label(page.multiselect, "Change a result").select("context|context|age|").run()
+    assert "does not move" in words(page)
+    by_label(page.multiselect, "Add to this stay").set_value(list(offered.addable)[:5])
+    checked(page.number_input[0].set_value(20).run())
+    assert "The risk moves by" in words(page)
+    assert "Nothing is changed yet" in words(checked(page.button(key="Next patient").click().run()))
+
+
+@pytest.mark.parametrize(
+    ("view", "sentence"),
+    [
+        ("overview", "logistic regression"),
+        ("worklist", "die during this stay"),
+        ("patient", "One model, so no range"),
+        ("graph", "all nodes are one size"),
+        ("why", "drivers are measured only for SeqGNN"),
+        ("what_if", "With your changes"),
+        ("similar", "learns no embedding"),
+        ("next_diagnoses", "does not predict diagnoses"),
+        ("model_facts", "chosen with hindsight"),
+    ],
+)
+def test_a_retrospective_study_led_by_a_baseline_says_what_it_lacks(app, baseline_study, view, sentence):
+    text = words(app(view, baseline_study, task="readmission"))
+    assert sentence in text
+    assert "Retrospective study" in text
+    assert "Synthetic data" in text
+
+
+def test_a_study_without_a_yes_or_no_task_still_shows_patients(app, simulated, tmp_path):
+    study = api.train(
+        simulated, tmp_path / "study", tasks=["next-diagnoses"], models=["repeat"], text_model="none", jobs=1
+    )
+    assert "Over time" in words(app("patient", study))
+    assert "Recurring" in words(app("next_diagnoses", study))
+    for view in "worklist", "graph", "why", "what_if", "similar":
+        assert "has no task for this page" in words(app(view, study))
+
+
+def test_real_patients_scored_by_a_synthetic_model_are_flagged_on_every_page(app, baseline_study, tmp_path):
+    api.predict(baseline_study, CLINIC_FILES, browse=tmp_path / "study", jobs=1)
+    for view in PAGES:
+        assert "Real patients, scored by a model trained on synthetic data" in words(app(view, tmp_path))
+
+
+def test_a_score_on_unknown_codes_is_flagged(app, clinic_study):
+    table = latest_predictions(clinic_study, "readmission")
+    flagged = table[table["cautions"].str.contains("Mostly unknown codes|Almost no data")].iloc[0]
+    assert flagged["cautions"].split(", ")[-1] in words(app("patient", clinic_study, flagged["subject_id"]))
+
+
+@pytest.mark.parametrize("view", [view for view in PAGES if view != "next_diagnoses"])
+def test_new_patients_are_browsed_like_any_others(app, scored_study, view):
+    page = app(view, scored_study)
+    assert not page.warning
+    assert "Synthetic" not in words(page)
+    assert "Training patient" not in words(page)
+    assert ("Entries the model knows" in words(page)) == (view == "model_facts")
+
+
+def test_the_fifteen_subtypes_are_listed(app, demo_study):
+    assert words(app("next_diagnoses", demo_study, task="heart-failure-subtypes")).count("ICD9 428") == 15
+
+
+@pytest.fixture(scope="module")
+def damaged(tmp_path_factory, awkward_study):
+    folder = shutil.copytree(awkward_study.folder, tmp_path_factory.mktemp("damaged") / "study")
+    for file in folder.rglob("*.parquet"):
+        file.write_bytes(file.read_bytes()[:-9])
+    return folder
+
+
+@pytest.mark.parametrize("view", PAGES)
+def test_a_damaged_file_is_a_sentence(app, damaged, view):
+    assert "is damaged" in app(view, damaged).warning[0].value
+
+
+def test_a_damaged_manifest_is_a_sentence_on_every_page_and_another_study_can_be_picked(app, awkward_study, tmp_path):
+    shutil.copytree(awkward_study.folder, tmp_path / "whole")
+    (tmp_path / "broken").mkdir()
+    (tmp_path / "broken" / "manifest.json").write_text("{")
+    for view in VIEWS:
+        assert "broken is damaged" in words(app(view, tmp_path))
+    assert "How well it predicts" in words(app("overview", tmp_path).selectbox(key="study").select("whole").run())
+
+
+def test_an_empty_folder_and_an_unknown_patient_are_sentences(app, demo_study, tmp_path):
+    assert "There is no study in" in words(app("overview", tmp_path))
+    page = app("patient", demo_study, "nobody")
+    assert "not in the study" in words(page)
+    patient = demo_study.visits["subject_id"].iloc[0]
+    assert patient in checked(page.text_input(key="patient id").input(f" {patient} ").run()).title[0].value
+
+
+def test_a_replaced_study_is_reopened_and_its_patient_forgotten(app, awkward_study, clinic_study, tmp_path):
+    folder = shutil.copytree(awkward_study.folder, tmp_path / "study")
+    page = app("patient", folder)
+    shutil.rmtree(folder)
+    shutil.copytree(clinic_study.folder, folder)
+    assert checked(page.run()).title[0].value.startswith("Patient · P0")
+
+
+def test_an_unexpected_error_shows_and_logs_nothing_of_the_patient(app, demo_study, monkeypatch, caplog):
+    page = app("worklist", demo_study)
+    patient = demo_study.visits["subject_id"].iloc[0]
+    monkeypatch.setattr("dashboard.views.worklist.worklist", lambda *_: {}[patient])
+    with caplog.at_level(logging.DEBUG):
+        page.run()
+    assert [error.value for error in page.error] == [UNEXPECTED]
+    assert "KeyError on the page Worklist" in caplog.text
+    assert patient not in caplog.text + words(page)
+
+
+def test_browsing_imports_no_model_library_and_home_imports_little(demo_study):
+    program = f"""
+import sys
+from tests.dashboard.driving import run_app
+def require_absent(*names):
+    assert not (found := set(names) & set(sys.modules)), found
+run_app("overview", None, {{}})
+require_absent("pyvis", "sklearn", "duckdb", "scipy.stats")
+for view in {[view for view in PAGES if view != "what_if"]}:
+    assert not run_app(view, None, {{}}).warning
+require_absent("torch", "torch_geometric", "sentence_transformers", "lightgbm")
+"""
+    environment = {**os.environ, "HEARTGRAPH_STUDIES": str(demo_study.folder)}
+    subprocess.run([sys.executable, "-c", program], cwd=ROOT, env=environment, check=True)
