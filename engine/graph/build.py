@@ -114,7 +114,7 @@ def build(
             labels=cohort.labels,
             weights=np.ones(len(own), np.float32),
             output_concepts=output_matrix(cohort.task, cohort.outputs, graph.concepts.table),
-            returns=stays.remaining[cohort.rows["visit"]] > 0,
+            returns=None if cohort.task.rule == "coded-next" else stays.remaining[cohort.rows["visit"]] > 0,
         )
         for cohort, own in zip(cohorts, sequences, strict=True)
     }

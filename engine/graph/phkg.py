@@ -107,7 +107,8 @@ class Examples:
     output_concepts: sparse.csr_array
     """[concepts, outputs]: 1 where the concept is the diagnosis that the output predicts."""
     returns: np.ndarray | None = None
-    """[rows]: whether the patient has a later stay. Like the labels, it is a target and never an input."""
+    """[rows]: whether the patient has a later stay. Like the labels, it is a target and never an input.
+    None for the tasks in which every labelled row has one."""
 
     def __len__(self) -> int:
         return len(self.sequences)

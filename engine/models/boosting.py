@@ -27,7 +27,7 @@ class LightGBM(Baseline):
             return lightgbm.train(fixed | {"num_leaves": _LEAVES[0]}, train, _WITHOUT_TUNING)
         best_loss = np.inf
         for leaves in _LEAVES:
-            stop = lightgbm.early_stopping(_PATIENCE, verbose=False)
+            stop = lightgbm.early_stopping(_PATIENCE, verbose=False, min_delta=1e-5)
             grown = lightgbm.train(fixed | {"num_leaves": leaves}, train, _MOST_TREES, [tuning], callbacks=[stop])
             if (loss := grown.best_score["valid_0"]["binary_logloss"]) >= best_loss:
                 break

@@ -36,10 +36,12 @@ class RetainNetwork(Network):
         self.visit_reader, self.feature_reader = nn.GRU(_WIDTH, _WIDTH), nn.GRU(_WIDTH, _WIDTH)
         self.score, self.gate = nn.Linear(_WIDTH, 1), nn.Linear(_WIDTH, _WIDTH)
 
+    def shrunk(self) -> list[Tensor]:
+        return [self.identity]
+
     def embed(self, batch: Batch) -> Tensor:
-        tokens = batch.nodes.tokens.index_select(0, batch.concepts)
-        parts = self.identity.index_select(0, tokens.flatten()).unflatten(0, tokens.shape) * (tokens > 0)[..., None]
-        visits = self.dropout(batch.links.gather(parts.sum(dim=1)).index_select(0, batch.steps.snapshot))
+        concepts = batch.token_links.gather(self.identity)
+        visits = self.dropout(batch.links.gather(concepts).index_select(0, batch.steps.snapshot))
         packed = PackedSequence(visits, batch.steps.sizes)
         # Under autocast cuDNN would run the GRUs in float16, which needs loss scaling.
         with torch.autocast(visits.device.type, enabled=False):

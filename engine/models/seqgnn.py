@@ -48,10 +48,7 @@ class ConceptInput(nn.Module):
             slopes = self.slopes.index_select(0, self.item[nodes.tokens[batch.concepts[measured], 1]])
             parts[0] = parts[0].index_add(0, measured, slopes * value.asinh())
         if self.text:
-            # Projecting every node is quicker than copying out most of them.
-            whole = 2 * len(batch.concepts) > len(nodes.text)
-            text = self.text(nodes.text if whole else nodes.text.index_select(0, batch.concepts))
-            parts.append(text.index_select(0, batch.concepts) if whole else text)
+            parts.append(self.text(nodes.text.index_select(0, batch.concepts)))
         if self.value:
             values = self.value(value)
             parts.append(values.new_zeros(len(batch.concepts), values.shape[1]).index_copy(0, measured, values))

@@ -13,8 +13,7 @@ from engine.pipeline.results import Results
 from engine.progress import console
 from engine.study.draft import Draft, drafting
 from engine.study.reader import Study
-from engine.training.devices import devices
-from engine.training.jobs import run_jobs
+from engine.training.jobs import require_workers, run_jobs
 from engine.training.member import fit_member, learning_rows, member_seeds, task_settings
 
 
@@ -37,8 +36,7 @@ def _fit_missing_members(prepared: Prepared, settings: Settings, draft: Draft) -
 
 def train(data: Path, out: Path, settings: Settings, overwrite: bool = False) -> Study:
     chosen_tasks(settings)  # a wrong choice is refused before any reading
-    if not settings.scheduler:
-        devices(settings.device)
+    require_workers(settings)
     with drafting(out, plan_of(data, settings) | {"version": version("heartgraph")}, overwrite) as draft:
         prepared = prepare(data, settings, draft.events_file)
         _fit_missing_members(prepared, settings, draft)

@@ -76,7 +76,9 @@ def write_events(database: Database, staged: list[Staged], codes: pd.DataFrame, 
     duplicates, impossible = np.zeros((2, len(codes)), dtype=np.int64)
     latest = datetime.min
     with (
-        pq.ParquetWriter(file, EVENTS, compression="lz4", use_dictionary=["text"], write_statistics=_KEY[:2]) as out,
+        pq.ParquetWriter(
+            file, EVENTS, compression="zstd", compression_level=1, use_dictionary=["text"], write_statistics=_KEY[:2]
+        ) as out,
         ThreadPoolExecutor(1) as writer,  # one batch is written while the next is prepared
     ):
         writing = writer.submit(lambda: None)

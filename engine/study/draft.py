@@ -49,7 +49,7 @@ def workspace(out: Path) -> Iterator[Path]:
             shutil.rmtree(folder, ignore_errors=True)
 
 
-def _require_room(out: Path, overwrite: bool) -> None:
+def require_room(out: Path, overwrite: bool) -> None:
     if out.is_file():
         raise StudyError(f"{out} is a file, and a study is a folder. Choose another place.")
     names = {entry.name for entry in out.iterdir()} if out.exists() else set()
@@ -64,7 +64,7 @@ def _require_room(out: Path, overwrite: bool) -> None:
 def drafting(out: Path, plan: dict[str, Any], overwrite: bool) -> Iterator["Draft"]:
     """A draft of the study at `out`. It has the members of any earlier attempt with exactly the same `plan`."""
     with workspace(out) as folder:
-        _require_room(out, overwrite)
+        require_room(out, overwrite)
         name = hashlib.sha256(json.dumps(plan, sort_keys=True).encode()).hexdigest()[:16]
         draft = Draft(folder / name, out.resolve())
         draft.keep_only_members()

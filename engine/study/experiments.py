@@ -15,7 +15,7 @@ from urllib.parse import quote
 
 from engine.errors import StudyError
 from engine.study import files
-from engine.study.draft import _require_room, workspace
+from engine.study.draft import require_room, workspace
 from engine.study.manifest import Manifest
 from engine.study.reader import find_studies
 from engine.study.runs import Ablation, Basis, Experiment, Run, Search
@@ -35,7 +35,7 @@ def digest(content: Mapping[str, Any]) -> str:
 def experimenting(out: Path) -> Iterator[None]:
     """Hold the study at `out`, or the place for one, against other runs."""
     with workspace(out):
-        _require_room(out, overwrite=True)
+        require_room(out, overwrite=True)
         yield
 
 

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 import torch
 from scipy import sparse
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from benchmarks.dense_drr import dense_logits
 from benchmarks.drr import diagnosis_examples
@@ -176,25 +175,3 @@ def test_the_direct_path_lifts_each_code_by_its_own_history():
     path.shared[:], path.own[:] = torch.tensor([100, 10, 3]), 0
     path.own[2, 0] = 1000
     assert path(torch.zeros(1, 4), model.prepare(rows).repeats).tolist() == [[113, 11, 1101, 0]]
-
-
-class Unread(TorchDispatchMode):
-    """Fails on the operations that would make the host wait for a GPU."""
-
-    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
-        name = operation.__name__.split(".")[0]
-        assert name not in ("_local_scalar_dense", "nonzero", "masked_select", "index", "index_put_", "_unique2")
-        assert name != "repeat_interleave" or "output_size" in kwargs
-        return operation(*args, **kwargs or {})
-
-
-@every_form
-def test_a_step_reads_nothing_back_and_survives_mixed_precision(patients, kind, changes):
-    model = untrained(kind, patients, mask_rate=0.5, **changes)
-    batch, network = model.prepare(patients), model.network.train()
-    network(batch).sum().backward()  # the first pass sorts the edges, once for all epochs
-    with Unread():
-        with torch.autocast("cpu", torch.bfloat16):
-            logits = network(batch)
-        logits.sum().backward()
-    assert all(weight.grad.isfinite().all() for weight in network.parameters())

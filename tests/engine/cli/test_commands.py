@@ -1,0 +1,91 @@
+import json
+import shutil
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+
+from engine import cli
+from engine.study.reader import Study
+
+
+@pytest.fixture
+def run(monkeypatch, capsys):
+    """Run the command in this process, and give its exit status or message, and what it printed."""
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["heartgraph", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ended:
+            cli.main()
+        return ended.value.code, capsys.readouterr().out
+
+    return run
+
+
+def test_help_imports_nothing_heavy():
+    imports = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "engine", "--help"], capture_output=True, text=True
+    )
+    loaded = {line.rsplit("|", 1)[-1].strip() for line in imports.stderr.splitlines()}
+    assert "train" in imports.stdout and "typer" in loaded
+    assert not loaded & {"numpy", "pandas", "pydantic", "duckdb", "torch", "streamlit"}
+
+
+@pytest.mark.parametrize("source", ["mimic3-demo", "mimic4-demo-omop", "mimic4-demo-meds"])
+def test_inspect_train_and_predict_work_on_real_records(run, real_data, tmp_path, source):
+    data, study = real_data / source, tmp_path / "study"
+    status, printed = run("inspect", data, "--json")
+    assert status == 0 and json.loads(printed)["tasks"]["readmission"]["rows"] > 0
+    assert "Cohort step" in run("inspect", data)[1]
+    status, printed = run(
+        "train", data, "--out", study, "--members", 2, "--epochs", 2, "--jobs", 1, "--text-model", "none"
+    )
+    assert status == 0 and "not estimable" in printed and "Uncalibrated" in printed
+    assert run("predict", study, data, "--out", tmp_path / "risks.csv", "--jobs", 1)[0] == 0
+    table = pd.read_csv(tmp_path / "risks.csv", dtype={"subject_id": str})
+    assert table["risk"].between(0, 1).all() and set(table["subject_id"]) <= set(Study(study).visits["subject_id"])
+
+
+def test_every_option_can_come_from_a_file_and_the_command_line_wins(run, simulated, tmp_path):
+    config = tmp_path / "run.toml"
+    config.write_text(
+        'out = "study"\ntask = "mortality"\nmodel = ["prevalence"]\ntext-model = "none"\nseed = 3\njobs = 1\n'
+    )
+    assert run("train", simulated, "--config", config, "--seed", 4)[0] == 0
+    study = Study(tmp_path / "study")
+    assert list(study.tasks) == ["mortality"] and study.settings.seed == 4
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--task", "death"], "There is no task death. Choose from mortality"),
+        (["--model", "gpt"], "'seqgnn'"),
+        (["--members", 0], "members: Input should be greater than or equal to 1"),
+        (["--population", "some"], "'heart-failure' or 'all'"),
+        (["--device", "cuda:63"], "There is no device cuda:63"),
+        (["--task", "mortality", "--model", "lace"], "lace cannot predict mortality"),
+        (["--labels", "absent.csv"], "absent.csv"),
+        (["--config", "absent.toml"], "Cannot read the configuration"),
+        (["--data-end", "soon"], "data_end"),
+    ],
+)
+def test_a_bad_setting_gets_a_sentence_and_leaves_nothing(run, simulated, tmp_path, options, message):
+    assert message in run("train", simulated, "--out", tmp_path / "study", *options)[0]
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_misspelt_setting_is_refused(run, simulated, tmp_path):
+    (tmp_path / "run.toml").write_text("[seqgnn]\nlayers = 3\n")
+    assert "seqgnn.layers: no such setting" in run("inspect", simulated, "--config", tmp_path / "run.toml")[0]
+
+
+def test_missing_data_gets_a_sentence(run, simulated, tmp_path):
+    data = shutil.copytree(simulated, tmp_path / "data")
+    assert "no finished study" in run("predict", tmp_path, data, "--out", tmp_path / "p.csv")[0]
+    stays = data / "hosp" / "admissions.csv.gz"
+    pd.read_csv(stays).drop(columns="admittime").to_csv(stays)
+    assert "admittime" in run("train", data, "--out", tmp_path / "study")[0]
+    stays.unlink()
+    assert "admissions" in run("inspect", data)[0]

@@ -1,0 +1,140 @@
+from datetime import datetime
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from engine import api
+from engine.cohort.outputs import SUBTYPES
+from engine.cohort.rows import built_in_cohort, label_cohort
+from engine.cohort.splits import assign_splits
+from engine.cohort.stays import Stays
+from engine.cohort.tasks import built_in_tasks, label_task
+from engine.config import load_settings
+from engine.errors import DataError
+from tests.engine.timelines import DAY, HEART_FAILURE, SECOND, random_stays
+
+
+def cohort(stays, task):
+    return built_in_cohort(stays, built_in_tasks(stays.settings)[task], np.full(len(stays), "train"))
+
+
+def oracle(task, visits, events, end, population):
+    """The task table, read row by row: (visit, prediction time, label, in the population)."""
+    failing = {event["visit"] for event in events if event["code_id"] in HEART_FAILURE}
+    for number, stay in enumerate(visits):
+        own = [n for n, other in enumerate(visits) if other["subject_id"] == stay["subject_id"]]
+        later, out = [n for n in own if n > number], stay["discharge_time"]
+        inside = stay["age"] >= 16
+        if task in ("mortality", "readmission") and population == "heart-failure":
+            inside &= any(n in failing for n in own if n <= number)
+        if task == "mortality":
+            time, over = stay["admit_time"] + DAY, stay["death_time"] or out
+            if time <= end and (over is None or over > time):
+                yield number, time, stay["died"] if over else None, inside
+        elif out and not stay["died"]:
+            days = {"readmission": 30, "heart-failure": 365}.get(task)
+            window = [n for n in later if visits[n]["admit_time"] - out <= days * DAY] if days else later[:1]
+            label = bool(window) if task == "readmission" else any(n in failing for n in window)
+            uncoded = task != "readmission" and any(visits[n]["discharge_time"] is None for n in window)
+            unseen = out + days * DAY > end if days else not later
+            yield number, out, None if uncoded or unseen else label, inside
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("year", [2020, 2150])
+def test_rows_and_labels_agree_with_a_row_by_row_reading(tmp_path, seed, year):
+    population = ["all", "heart-failure"][seed % 2]
+    stays, visits, events = random_stays(tmp_path, seed, year, population=population)
+    end = datetime.fromisoformat(stays.records.provenance.latest_time) if year < 2100 else datetime(9000, 1, 1)
+    for task in ("mortality", "readmission", "heart-failure", "next-heart-failure"):
+        rows = cohort(stays, task).rows
+        labels = [None if np.isnan(label) else bool(label) for label in rows["label"]]
+        found = list(zip(rows["visit"], rows["prediction_time"], labels, rows["in_population"], strict=True))
+        assert found == list(oracle(task, visits, events, end, population)), task
+
+
+def test_data_end_takes_away_the_labels_of_unfinished_windows(tmp_path):
+    end = datetime(2021, 3, 1)
+    rows = cohort(random_stays(tmp_path, 0, 2020, data_end=end)[0], "readmission").rows
+    assert rows["prediction_time"].max() <= end
+    assert (rows["label"].isna() == (rows["prediction_time"] + 30 * DAY > end)).all()
+    assert rows["label"].isna().any()
+
+
+def test_subtypes_are_the_same_in_both_icd_versions_and_unspecified_yields_to_them(tmp_path):
+    stays, visits, events = random_stays(tmp_path, 3)
+    subtypes, names = cohort(stays, "heart-failure-subtypes"), {1: "42823", 2: "4280", 4: "4280", 5: "42832"}
+    assert len(SUBTYPES) == 15
+    for visit, labels in zip(subtypes.rows["visit"], subtypes.labels.toarray(), strict=True):
+        expected = set()
+        for later in stays.following(365)[[visit]].indices:
+            coded = {names[e["code_id"]] for e in events if e["visit"] == later and e["code_id"] in names}
+            expected |= coded - {"4280"} or coded
+        assert set(np.array(subtypes.outputs)[labels > 0]) == expected
+    assert subtypes.labels.sum() > 10
+
+
+def test_the_paper_protocol_drops_last_stays_and_keeps_only_the_last_transition(tmp_path):
+    stays, _, _ = random_stays(tmp_path, 1, protocol="paper")
+    for task, allowed in ("readmission", stays.remaining > 0), ("next-diagnoses", stays.remaining == 1):
+        rows = cohort(stays, task).rows
+        chosen = rows["visit"][rows["in_population"]]
+        assert len(chosen) and allowed[chosen].all()
+
+
+def test_a_label_row_is_tied_to_the_latest_stay_begun_by_its_time(tmp_path):
+    stays, visits, _ = random_stays(tmp_path, 0)
+    second = int(np.flatnonzero(stays.remaining > 0)[0]) + 1
+    patient, begun = visits[second]["subject_id"], visits[second]["admit_time"]
+    labels = pd.DataFrame(
+        {
+            "subject_id": [patient, patient, patient, "nobody"],
+            "prediction_time": np.array([begun, begun - SECOND, datetime(2000, 1, 1), begun], "datetime64[us]"),
+            "label": [1.0, 0.0, 1.0, 1.0],
+        }
+    )
+    tied = label_cohort(stays, label_task("mine"), np.full(len(stays), "train"), labels)
+    assert tied.rows[["visit", "label"]].to_numpy().tolist() == [[second - 1, 0], [second, 1]]
+    assert [step.rows for step in tied.flow] == [4, 3, 2, 2]
+
+
+def test_an_empty_cohort_names_the_rule_that_emptied_it(tmp_path):
+    stays, _, _ = random_stays(tmp_path, 0)
+    nobody = Stays(stays.records, load_settings(heart_failure_icd9=["999"], heart_failure_icd10=[]))
+    with pytest.raises(DataError, match=r"first stay with heart failure.*--population all"):
+        cohort(nobody, "readmission").require_training_rows()
+
+
+def test_a_patients_split_depends_on_their_id_and_the_seed_alone():
+    visits = pd.DataFrame({"subject_id": np.arange(20_000).repeat(2).astype(str)})
+    splits = assign_splits(visits, load_settings(), "", False)
+    shares = pd.Series(splits).value_counts(normalize=True)[["train", "tuning", "calibration", "test"]]
+    assert shares.tolist() == pytest.approx([0.65, 0.1, 0.1, 0.15], abs=0.01)
+    assert (splits[::2] == splits[1::2]).all()
+    assert (assign_splits(visits[500:600], load_settings(), "", False) == splits[500:600]).all()
+    assert (assign_splits(visits, load_settings(seed=1), "", False) != splits).mean() > 0.4
+
+
+def test_a_sources_own_split_is_honoured_on_request():
+    given = np.tile(["train", "tuning", "held_out"], 100)
+    visits = pd.DataFrame({"subject_id": np.arange(300).astype(str), "source_split": given})
+    splits = assign_splits(visits, load_settings(source_splits=True), "", False)
+    expected = {("train", "train"), ("train", "calibration"), ("tuning", "tuning"), ("held_out", "test")}
+    assert set(zip(given, splits, strict=True)) == expected
+
+
+@pytest.mark.parametrize(
+    ("demo", "population", "totals", "tasks"),
+    [
+        ("mimic3-demo", "all", [100, 129, 40, 40], [(118, 31), (89, 11), (89, 5)]),
+        ("mimic3-demo", "heart-failure", [100, 129, 40, 40], [(39, 9), (30, 4), (89, 5)]),
+        ("mimic4-demo", "all", [100, 275, 15, 61], [(245, 14), (260, 53), (260, 46)]),
+        ("mimic4-demo", "heart-failure", [100, 275, 15, 61], [(81, 6), (85, 22), (260, 46)]),
+    ],
+)
+def test_the_demos_have_their_known_counts(real_data, demo, population, totals, tasks):
+    counts = api.inspect(real_data / demo, population=population)
+    assert [counts[name] for name in ("patients", "visits", "deaths", "heart_failure_visits")] == totals
+    found = [counts["tasks"][name] for name in ("mortality", "readmission", "heart-failure")]
+    assert [(task["rows"], task["positives"]) for task in found] == tasks

@@ -1,0 +1,85 @@
+"""Our sparse layers against the stock PyG and torch ones, in outputs and gradients."""
+
+from dataclasses import replace
+from typing import get_args
+
+import numpy as np
+import pytest
+import torch
+
+from benchmarks.stock import StockSeqGNN, padded, per_visit, shared
+from engine.config import PRESETS, Decoder, Encoder, load_settings
+from engine.inference.explain import without_edges
+from engine.models.contract import Shape
+from engine.models.lace import lace_points
+from engine.models.seqgnn import SeqGNN
+from engine.pipeline.prepare import prepare
+
+NARROW = {"dim": 8, "hidden": 16, "output": 12, "decoder_width": 8, "encoder_layers": 3, "decoder_layers": 2}
+
+
+@pytest.fixture(scope="module")
+def examples(simulated, tmp_path_factory):
+    settings = load_settings(tasks=["mortality"], population="all")
+    found = prepare(simulated, settings, tmp_path_factory.mktemp("layers") / "events.parquet").built.examples[
+        "mortality"
+    ]
+    found = found.take(slice(60)).compact()
+    return replace(found, graph=found.graph.without(found.graph.edges(np.array([3]))))  # one visit has nothing at all
+
+
+def untrained(examples, **seqgnn):
+    torch.manual_seed(0)
+    model = SeqGNN(load_settings(seqgnn=seqgnn), Shape.of(examples))
+    model.structure = model.learn_structure(examples)
+    model.network = model.build().eval()
+    for name, value in model.network.state_dict().items():
+        if "running" in name or "eps" in name or "start" in name or "bias" in name:
+            value.uniform_(0.2, 0.8)
+    return model
+
+
+@pytest.mark.parametrize("decoder", get_args(Decoder))
+@pytest.mark.parametrize("encoder", get_args(Encoder))
+def test_outputs_and_gradients_equal_stock_pyg_with_padding(examples, encoder, decoder):
+    model = untrained(examples, **PRESETS["mortality"] | NARROW | {"encoder": encoder, "decoder": decoder})
+    ours = model.network(model.prepare(examples))
+    (gradient,) = torch.autograd.grad(ours.square().sum(), model.network.inputs.identity)
+    assert ours.std() > 1e-4 and gradient.abs().max() > 0
+    for form in per_visit, shared:
+        stock = StockSeqGNN(model.network).eval()
+        theirs = stock(form(model, examples), padded(examples, 16, "cpu"))
+        torch.testing.assert_close(ours, theirs, atol=1e-5, rtol=1e-4)
+        (expected,) = torch.autograd.grad(theirs.square().sum(), stock.inputs.identity)
+        torch.testing.assert_close(gradient, expected, atol=float(expected.abs().max()) * 1e-3, rtol=1e-3)
+
+
+@pytest.mark.parametrize("encoder", get_args(Encoder))
+def test_an_edge_of_weight_zero_is_an_absent_edge(examples, encoder):
+    model, one = (
+        untrained(examples, encoder=encoder, encoder_layers=2),
+        examples.take(np.array([examples.lengths.argmax()])).compact(),
+    )
+    weights = torch.ones(len(one.graph.concept))
+    weights[-2] = 0
+    weighted = model.network.head(model.network.embed(model.prepare(one), weights)).detach().numpy()
+    removed = model.logits(model.prepare(without_edges(one, np.array([0]), np.array([len(weights) - 2]))))
+    assert weighted == pytest.approx(removed, abs=1e-5)
+    assert weighted != pytest.approx(model.logits(model.prepare(one)), abs=1e-6)
+
+
+def test_lace_adds_up_as_published(tmp_path):
+    (tmp_path / "admissions.csv").write_text(
+        "subject_id,hadm_id,admittime,dischtime,admission_type,hospital_expire_flag\n"
+        "1,1,2150-01-01 08:00,2150-01-01 20:00,ELECTIVE,0\n"
+        "1,2,2150-02-01 08:00,2150-02-06 09:00,EW EMER.,0\n"
+        "1,3,2150-05-01 08:00,2150-05-20 09:00,EW EMER.,0\n"
+        "1,4,2151-05-01 08:00,2151-05-03 09:00,EW EMER.,0\n"
+    )
+    (tmp_path / "patients.csv").write_text("subject_id,gender,anchor_age,anchor_year\n1,F,70,2150\n")
+    (tmp_path / "diagnoses_icd.csv").write_text(
+        "subject_id,hadm_id,icd_code,icd_version\n1,1,25000,9\n1,2,4280,9\n1,3,E1122,10\n"
+    )
+    settings = load_settings(tasks=["readmission"], population="all", text_model="none", min_patients=1, seed=2)
+    built = prepare(tmp_path, settings, tmp_path / "events.parquet").built
+    assert lace_points(built.examples["readmission"]).tolist() == [0 + 0 + 1, 4 + 3 + 3, 7 + 3 + 5 + 1, 2 + 3 + 5]

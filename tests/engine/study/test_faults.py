@@ -1,0 +1,182 @@
+"""Whatever goes wrong, nothing is lost and the message names the cause."""
+
+import json
+import resource
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+
+import numpy as np
+import pytest
+
+from engine import api
+from engine.errors import StudyError, TrainingError
+from engine.models.neural import Lesson
+from engine.pipeline import training
+from engine.study.draft import workspace
+from engine.study.reader import Study, find_studies
+from tests.engine.commands import QUICK, heartgraph
+
+BASELINES = QUICK | {"models": ["logistic", "prevalence"]}
+
+
+@pytest.fixture(scope="module")
+def finished(simulated, once):
+    return Study(once("quick-study", lambda path: api.train(simulated, path, **QUICK)))
+
+
+@pytest.fixture
+def copy(finished, tmp_path):
+    return shutil.copytree(finished.folder, tmp_path / "study")
+
+
+def logits(study):
+    return study.scores("readmission").logits
+
+
+def test_a_study_is_private_and_holds_only_plain_formats(finished):
+    paths = [finished.folder, *finished.folder.rglob("*")]
+    assert {path.suffix for path in paths if path.is_file()} == {".json", ".parquet", ".safetensors"}
+    assert not any(path.stat().st_mode & 0o077 for path in paths)
+
+
+def test_an_existing_study_is_replaced_only_on_request_and_the_users_files_stay(simulated, copy):
+    (copy / "notes.txt").write_text("mine")
+    with pytest.raises(StudyError, match="--overwrite"):
+        api.train(simulated, copy, **BASELINES)
+    assert Study(copy).task("readmission").lead == "seqgnn"
+    assert api.train(simulated, copy, overwrite=True, **BASELINES).task("readmission").lead == "logistic"
+    assert (copy / "notes.txt").read_text() == "mine"
+    assert not list(copy.glob("tasks/*/seqgnn")) and list(copy.parent.iterdir()) == [copy]
+
+
+def test_a_folder_that_is_not_a_study_is_never_replaced(simulated):
+    with pytest.raises(StudyError, match="not a study"):
+        api.train(simulated, simulated, overwrite=True, **BASELINES)
+
+
+def test_a_second_run_on_one_study_is_refused(simulated, tmp_path):
+    with workspace(tmp_path / "study"), pytest.raises(StudyError, match="Another run"):
+        api.train(simulated, tmp_path / "study", **BASELINES)
+
+
+KILLED = """
+import os, pkgutil, signal, sys
+from engine import api
+from tests.engine.commands import QUICK
+owner, name = sys.argv[3].rsplit(".", 1)
+real = getattr(owner := pkgutil.resolve_name(owner), name)
+def then_die(*arguments, **options):
+    real(*arguments, **options)
+    if name != "rename" or str(arguments[1]).endswith("replaced"):
+        os.kill(os.getpid(), signal.SIGKILL)
+setattr(owner, name, then_die)
+api.train(sys.argv[1], sys.argv[2], overwrite=True, **QUICK)
+"""
+
+
+@pytest.mark.parametrize(
+    ("after", "fitted_again"),
+    [
+        ("engine.pipeline.prepare.read_records", 2),
+        ("engine.study.draft.Draft.add_member", 1),
+        ("engine.study.draft.Draft.add_scores", 0),
+        ("pathlib.Path.rename", 0),
+    ],
+)
+def test_a_killed_run_resumes_to_the_same_study(simulated, finished, copy, monkeypatch, after, fitted_again):
+    assert subprocess.run([sys.executable, "-c", KILLED, simulated, copy, after]).returncode == -signal.SIGKILL
+    with workspace(copy):
+        Study(copy).verify()
+    fits, fit = [], training.fit_member
+    monkeypatch.setattr(training, "fit_member", lambda *arguments: fits.append(1) or fit(*arguments))
+    np.testing.assert_array_equal(logits(api.train(simulated, copy, overwrite=True, **QUICK)), logits(finished))
+    assert len(fits) == fitted_again
+    assert list(copy.parent.iterdir()) == [copy]
+
+
+@pytest.mark.parametrize("change", ["setting", "file"])
+def test_a_changed_setting_or_file_meets_no_stale_member(simulated, tmp_path, monkeypatch, change):
+    data, options = shutil.copytree(simulated, tmp_path / "data"), dict(BASELINES)
+    with monkeypatch.context() as patch, pytest.raises(TypeError):
+        patch.setattr(training.Results, "of", None)
+        api.train(data, tmp_path / "study", **options)
+    assert {file.suffix for file in (tmp_path / ".study.partial").glob("*/**/*.*")} == {".safetensors"}
+    if change == "file":
+        (data / "hosp" / "prescriptions.csv.gz").unlink()
+    else:
+        options["population"] = "all"
+    resumed, fresh = (api.train(data, tmp_path / name, **options) for name in ("study", "fresh"))
+    np.testing.assert_array_equal(logits(resumed), logits(fresh))
+
+
+@pytest.mark.parametrize("room", [20_000, 200_000])
+def test_a_full_disk_gets_a_sentence_and_leaves_the_study_whole(simulated, copy, room):
+    def small_disk():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
+
+    options = ["--overwrite", "--text-model", "none", "--model", "prevalence", "--jobs", "1"]
+    done = heartgraph("train", simulated, "--out", copy, *options, preexec_fn=small_disk)
+    assert done.returncode == 1 and "disk" in done.stderr and "Traceback" not in done.stderr
+    Study(copy).verify()
+
+
+def test_a_loss_that_turns_nan_stops_the_run(simulated, tmp_path, monkeypatch):
+    loss = Lesson.loss
+    monkeypatch.setattr(Lesson, "loss", lambda lesson, logits: loss(lesson, logits) * float("nan"))
+    with pytest.raises(TrainingError, match="learning_rate"):
+        api.train(simulated, tmp_path / "study", **QUICK)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_reader_sees_the_old_study_or_the_new_one_and_never_a_mixture(simulated, copy):
+    opened, leads = Study(copy), set()
+    writer = threading.Thread(target=api.train, args=(simulated, copy), kwargs={"overwrite": True, **BASELINES})
+    writer.start()
+    while writer.is_alive():
+        assert find_studies(copy.parent) in ([copy], [])
+        try:
+            study = Study(copy)
+            leads.add((study.task("readmission").lead, logits(study).shape[1]))
+        except StudyError:
+            pass  # the instant of the swap
+        writer.join(0.02)
+    assert ("seqgnn", 2) in leads and leads <= {("seqgnn", 2), ("logistic", 1)}
+    with pytest.raises(StudyError):
+        logits(opened)
+
+
+def test_every_missing_or_altered_file_is_named(copy):
+    for name in Study(copy).manifest.files:
+        content = (copy / name).read_bytes()
+        (copy / name).write_bytes(content[:-1] + bytes([content[-1] ^ 1]))
+        with pytest.raises(StudyError, match=f"{name} is not as it was written"):
+            Study(copy).verify()
+        (copy / name).unlink()
+        with pytest.raises(StudyError, match=f"{name} is missing"):
+            Study(copy).verify()
+        (copy / name).write_bytes(content)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [('{"format": 2}', "newer HeartGraph"), ('{"format": 1}', "damaged"), ("[]", "damaged"), ("{", "damaged")],
+)
+def test_a_newer_or_broken_manifest_gets_a_sentence(copy, content, message):
+    (copy / "manifest.json").write_text(content)
+    with pytest.raises(StudyError, match=message):
+        Study(copy)
+
+
+def test_a_study_cannot_make_us_read_outside_its_folder(copy, tmp_path):
+    visits = copy / "records" / "visits.parquet"
+    visits.symlink_to(visits.rename(tmp_path / "elsewhere.parquet"))
+    with pytest.raises(StudyError, match="outside its own folder"):
+        _ = Study(copy).visits
+    manifest = json.loads((copy / "manifest.json").read_text())
+    manifest["files"] = {"../elsewhere.parquet": manifest["files"]["records/visits.parquet"]}
+    (copy / "manifest.json").write_text(json.dumps(manifest))
+    with pytest.raises(StudyError, match="outside its own folder"):
+        Study(copy).verify()
