@@ -43,7 +43,7 @@ def network_html(drawing: Drawing, legend: list[Key]) -> str:
         network.add_edge(link.source, link.target, strength=float(link.strength))
     heights = [node.y for node in drawing.nodes]
     frame = {"top": min(heights) - _MARGIN, "bottom": max(heights) + _MARGIN, "headings": drawing.headings}
-    look = {"colours": dict(KIND_COLOURS, stay=GREY), "shapes": SHAPES, "legend": legend}
+    look = {"colours": dict([*KIND_COLOURS.items(), ("stay", GREY)]), "shapes": SHAPES, "legend": legend}
     return _page().render(nodes=network.nodes, edges=network.edges, frame=frame, **look)
 
 

@@ -119,7 +119,8 @@ def draw(seen: Seen, kinds: Collection[str], most: int, hindsight: bool) -> Draw
 
     # The more stays share a concept, the further its links fade, unless they have a measured effect.
     faint = 0.35 / np.sqrt(links["key"].map(chosen["stays"]))
-    strength = (0.45 + 0.55 * links["effect"].abs() / links["effect"].abs().max()).fillna(faint)
+    size = links["effect"].abs().astype(float)
+    strength = (0.45 + 0.55 * size / size.max()).fillna(faint)
     lines = list(map(Link, "concept " + links["key"], "stay " + links["visit"].astype(str), strength))
     stays = [f"stay {visit}" for visit in seen.stays.index]
     lines += map(Link, stays, stays[1:], [1.0] * (len(stays) - 1))
