@@ -7,8 +7,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from engine.config import AblationSettings, SearchSettings, load_settings
-from engine.sources.download import download as _download
-from engine.sources.simulator import simulate as _simulate
 from engine.study.reader import Study
 
 if TYPE_CHECKING:
@@ -92,11 +90,15 @@ def report(study: Place | Study, out: Place, *, overwrite: bool = False) -> None
 
 
 def simulate(out: Place, patients: int, **options: Any) -> None:
-    _simulate(Path(out), patients, **options)
+    from engine.sources.simulator import simulate
+
+    simulate(Path(out), patients, **options)
 
 
 def download(name: str, out: Place) -> None:
-    _download(name, Path(out))
+    from engine.sources.download import download
+
+    download(name, Path(out))
 
 
 def hetero_data(study: Place | Study, subject_id: str | int | None = None) -> Any:

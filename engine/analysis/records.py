@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 
-from engine.analysis.blocks import Block, Table, Text
+from engine.analysis.blocks import Block, Table
 from engine.analysis.groupings import CODE_NOTE, subtypes_coded
 from engine.analysis.section import View
 from engine.analysis.wording import count, number, subtype
@@ -59,24 +59,3 @@ def _codes(study: Study) -> Table:
 @remembered
 def data_set(study: Study, view: View) -> list[Block]:
     return [_statistics(study), _codes(study)]
-
-
-def known_concepts(study: Study) -> Table:
-    data = pd.DataFrame(
-        [(one.kind.capitalize(), one.links, one.known_share, one.group_share) for one in study.manifest.coverage],
-        columns=["Kind", "Links", "Concept is known", "Its code group is known"],
-    )
-    shares = {column: data[column].map("{:.1%}".format) for column in data.columns[2:]}
-    caption = "A link joins a visit to a concept. A concept is known if enough training patients had it."
-    return Table("How much the model knows", data.assign(Links=data["Links"].map(count), **shares), caption, data)
-
-
-def findings(study: Study) -> list[Block]:
-    provenance = study.manifest.provenance
-    found = [(one.issue, one.table, one.rows, one.rule) for one in provenance.findings if one.rows]
-    data = pd.DataFrame(found, columns=["Found", "Table", "Rows", "Rule"])
-    table = Table("Untidy records", data.assign(Rows=data["Rows"].map(count)), data=data)
-    blocks: list[Block] = [table if found else Text("No rule for untidy records had to be applied.")]
-    if provenance.absent_tables:
-        blocks.append(Text(f"Absent tables: {', '.join(provenance.absent_tables)}.", "caution"))
-    return blocks

@@ -7,6 +7,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from engine.analysis.wording import RETROSPECTIVE
 from engine.config import ModelName
 from engine.evaluation.estimate import Estimate
 from engine.study.reader import Study
@@ -21,7 +22,6 @@ _FIGURES = {
     "recall_10": "Recall at 10",
     "new_only_recall_10": "…on new codes",
 }
-RETROSPECTIVE = "Retrospective: the papers' rules use hindsight, so these figures overstate use at the bedside."
 
 
 def show(title: str, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -43,9 +43,7 @@ def _notes(notes: Iterable[tuple[str, str | None]]) -> None:
 
 def _figure(estimate: Estimate) -> str:
     return (
-        "not estimable"
-        if estimate.value is None
-        else f"{estimate.value:.3f} ({estimate.low:.3f} to {estimate.high:.3f})"
+        "not estimable" if estimate.value is None else f"{estimate.value:.3f} ({estimate.low:.3f}–{estimate.high:.3f})"
     )
 
 
@@ -60,7 +58,8 @@ def _show_performance(title: str, summaries: Mapping[tuple[str, ModelName], dict
 def show_inspection(counts: dict[str, Any]) -> None:
     _out.print(
         f"{counts['source']}{', synthetic' * counts['synthetic']}: {counts['patients']:,} patients, "
-        f"{counts['visits']:,} stays, {counts['deaths']:,} deaths, {counts['heart_failure_visits']:,} stays with heart failure.\n"
+        f"{counts['visits']:,} stays, {counts['deaths']:,} deaths, "
+        f"{counts['heart_failure_visits']:,} stays with heart failure.\n"
     )
     tasks = counts["tasks"]
     rates = [

@@ -13,6 +13,7 @@ import pandas as pd
 from platformdirs import user_cache_path
 
 from engine.errors import SettingsError
+from engine.hashing import digest, sha256
 
 NO_TEXT = "none"
 
@@ -31,11 +32,7 @@ def model_identity(model: str) -> str:
     """A hub model is known by its name; a folder by its contents, which can change."""
     if not Path(model).is_dir():
         return model
-    digest = hashlib.sha256()
-    for file in sorted(path for path in Path(model).rglob("*") if path.is_file()):
-        with file.open("rb") as content:
-            digest.update(hashlib.file_digest(content, "sha256").digest())
-    return digest.hexdigest()
+    return digest([sha256(path) for path in sorted(Path(model).rglob("*")) if path.is_file()])
 
 
 def _run_model(model: str, texts: list[str]) -> np.ndarray:

@@ -88,7 +88,7 @@ class RGCN(Layer):
 
 
 class GAT(Layer):
-    """h' = ‖_k Σ α_kc W_k h_c + b, where α is a softmax over the visit's concepts and itself. Veličković et al. 2018."""
+    """h' = ‖_k Σ α_kc W_k h_c + b, with α a softmax over the visit's concepts and itself. Veličković et al. 2018."""
 
     def __init__(self, width_in: int, width_out: int) -> None:
         super().__init__()

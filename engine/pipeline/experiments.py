@@ -18,9 +18,10 @@ from engine.errors import DataError, SettingsError, TrainingError
 from engine.graph.build import build
 from engine.graph.phkg import Examples
 from engine.graph.text import TextVectors
+from engine.hashing import digest
 from engine.pipeline.prepare import cohort_of, plan_of, read_stays, scratch_events, split
 from engine.progress import console, stage
-from engine.study.experiments import COHORT_SETTINGS, SPLIT_SETTINGS, Kind, Logbook, digest, experimenting
+from engine.study.experiments import COHORT_SETTINGS, SPLIT_SETTINGS, Kind, Logbook, experimenting
 from engine.study.runs import Basis, Run
 from engine.training.jobs import require_workers
 from engine.training.member import learning_rows, task_settings

@@ -6,7 +6,7 @@ import pandas as pd
 
 from engine.analysis.blocks import Block, Table, Text
 from engine.analysis.groupings import GROUPINGS
-from engine.analysis.records import findings, known_concepts
+from engine.analysis.quality import findings, known_concepts
 from engine.analysis.wording import MODELS, judged_on
 from engine.browse.words import counted
 from engine.cohort.rows import follows_seqgnn_paper
@@ -119,7 +119,7 @@ def methods(study: Study) -> Chapter:
                 "outcome is unknown is left out of training and of every score. Item 20 counts those predictions, and "
                 "unknown ages, sexes, races and insurers."
             ),
-            known_concepts(study),
+            *known_concepts(study),
         ],
         "Analytical methods": _analysis(study),
         "Class imbalance": [Text("Classes were neither reweighted nor rebalanced, since that distorts risks.")],

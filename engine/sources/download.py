@@ -6,7 +6,7 @@ from pathlib import Path
 import pooch
 
 from engine.errors import DataError, SettingsError
-from engine.sources.files import sha256
+from engine.hashing import sha256
 from engine.sources.mimic import MIMIC
 
 _TABLES = [*MIMIC.required, *MIMIC.optional]

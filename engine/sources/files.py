@@ -1,6 +1,5 @@
 """Finding each table's files in a data folder, whatever their letter case, nesting or format."""
 
-import hashlib
 import re
 from collections.abc import Collection
 from pathlib import Path
@@ -34,8 +33,3 @@ def find_tables(folder: Path, files: list[Path], names: Collection[str]) -> dict
                 copies.setdefault(name.lower(), {}).setdefault((place, form), []).append(path)
                 break
     return {name: list(places.values()) for name, places in copies.items()}
-
-
-def sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

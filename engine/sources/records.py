@@ -7,12 +7,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from engine.errors import DataError
+from engine.hashing import sha256
 from engine.schema import Finding, Provenance, Records
 from engine.sources.clinic import CLINIC
 from engine.sources.codes import build_codes
 from engine.sources.database import open_database
 from engine.sources.events import stage_context, write_events
-from engine.sources.files import data_files, find_tables, sha256
+from engine.sources.files import data_files, find_tables
 from engine.sources.layout import Layout
 from engine.sources.meds import MEDS
 from engine.sources.mimic import MIMIC

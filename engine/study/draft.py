@@ -1,8 +1,6 @@
 """Write a study. It grows in a hidden folder beside its place and is moved there whole, so that a reader never
 meets half a study and an interrupted run resumes."""
 
-import hashlib
-import json
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -17,6 +15,7 @@ from filelock import FileLock, Timeout
 from engine.errors import StudyError
 from engine.graph.text import TextVectors
 from engine.graph.vocabulary import Vocabulary
+from engine.hashing import digest, sha256
 from engine.schema import Records
 from engine.study import files
 from engine.study.manifest import Manifest
@@ -65,8 +64,7 @@ def drafting(out: Path, plan: dict[str, Any], overwrite: bool) -> Iterator["Draf
     """A draft of the study at `out`. It has the members of any earlier attempt with exactly the same `plan`."""
     with workspace(out) as folder:
         require_room(out, overwrite)
-        name = hashlib.sha256(json.dumps(plan, sort_keys=True).encode()).hexdigest()[:16]
-        draft = Draft(folder / name, out.resolve())
+        draft = Draft(folder / digest(plan), out.resolve())
         draft.keep_only_members()
         draft.events_file.parent.mkdir(mode=0o700, parents=True)
         try:
@@ -144,7 +142,7 @@ class Draft:
     def publish(self, manifest: Manifest) -> Study:
         """Seal the draft and move it into place. Whatever else the user keeps in that folder stays."""
         names = sorted(path.relative_to(self.folder) for path in self.folder.rglob("*") if path.is_file())
-        sums = {n.as_posix(): files.checksum(self.folder / n) for n in names if n.parts[0] != files.ORIGIN}
+        sums = {n.as_posix(): sha256(self.folder / n) for n in names if n.parts[0] != files.ORIGIN}
         sealed = manifest.model_copy(update={"files": sums})
         files.write_bytes(self.folder / files.MANIFEST, sealed.model_dump_json(indent=1).encode())
         for path in [self.folder, *self.folder.rglob("*")]:

@@ -3,7 +3,6 @@
 Each is one JSON file, named after its plan. Until it is finished, its runs are single files in a folder beside it.
 """
 
-import hashlib
 import json
 import shutil
 from collections.abc import Iterator, Mapping
@@ -14,6 +13,7 @@ from typing import Any, Generic, Self, TypeVar
 from urllib.parse import quote
 
 from engine.errors import StudyError
+from engine.hashing import digest
 from engine.study import files
 from engine.study.draft import require_room, workspace
 from engine.study.manifest import Manifest
@@ -25,10 +25,6 @@ SPLIT_SETTINGS = ("seed", "source_splits", "protocol")
 COHORT_SETTINGS = ("population", "heart_failure_icd9", "heart_failure_icd10", "data_end", "date_order")
 
 Kind = TypeVar("Kind", bound=Experiment)
-
-
-def digest(content: Mapping[str, Any]) -> str:
-    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
 
 
 @contextmanager

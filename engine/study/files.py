@@ -1,6 +1,5 @@
 """A study's files: Parquet, safetensors and JSON, written atomically and readable by their owner alone."""
 
-import hashlib
 import os
 import tempfile
 from collections.abc import Iterator
@@ -35,11 +34,6 @@ def of_task(task: str, *parts: str) -> str:
 
 def of_member(task: str, model: str, member: int) -> str:
     return of_task(task, model, f"member-{member:02}.safetensors")
-
-
-def checksum(file: Path) -> str:
-    with file.open("rb") as content:
-        return hashlib.file_digest(content, "sha256").hexdigest()
 
 
 def inside(folder: Path, name: str) -> Path:

@@ -17,6 +17,7 @@ from engine.config import ModelName
 from engine.errors import StudyError
 from engine.graph.text import TextVectors
 from engine.graph.vocabulary import Vocabulary
+from engine.hashing import sha256
 from engine.schema import Records
 from engine.study import files
 from engine.study.manifest import FORMAT, Manifest, ModelEntry, TaskEntry
@@ -91,7 +92,7 @@ class Study:
             raise self._damaged(name, "missing")
         status = path.stat()
         if self._checked.get(name) != (stamp := (status.st_ino, status.st_size, status.st_mtime_ns)):
-            if files.checksum(path) != self.manifest.files[name]:
+            if sha256(path) != self.manifest.files[name]:
                 raise self._damaged(name, "not as it was written")
             self._checked[name] = stamp
         return path

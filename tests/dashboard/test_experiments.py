@@ -8,8 +8,9 @@ from pathlib import Path
 import pytest
 
 from engine.config import SeqGNNSettings
+from engine.hashing import digest
 from engine.serving import studies_to_open
-from engine.study.experiments import Logbook, Untrained, digest, logbooks
+from engine.study.experiments import Logbook, Untrained, logbooks
 from engine.study.reader import Study
 from engine.study.runs import Ablation, Basis, Round, Run, Search, Variant
 from tests.dashboard.driving import words

@@ -14,7 +14,7 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from engine.errors import SettingsError
-from engine.sources.files import sha256
+from engine.hashing import sha256
 from engine.sources.simulator import course, events, filler, mimic, truth
 
 Shape = Literal["clinic", "paper"]

@@ -5,8 +5,8 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 import pytest
 
 from engine.errors import DataError, SettingsError
+from engine.hashing import sha256
 from engine.sources.download import DEMOS, download
-from engine.sources.files import sha256
 
 FILES = ["LICENSE.txt", *DEMOS["mimic4-demo"][1]]
 
