@@ -57,7 +57,13 @@ def _rival(entry: TaskEntry) -> str:
     best = max(scores, key=scores.__getitem__, default=None)
     if best is None or lead.low is None or lead.high is None or scores[best] < lead.low:
         return ""
-    how = "better" if scores[best] > lead.high else "about as well"
+    how = (
+        "better"
+        if scores[best] > lead.high
+        else "at least as well"
+        if scores[best] > (lead.value or 0)
+        else "about as well"
+    )
     return f"A simpler model does {how}: {MODEL_NAMES[best]} scores {scores[best]:.0%}."
 
 
@@ -80,9 +86,7 @@ def _calibration(entry: TaskEntry) -> str:
 def verdict(entry: TaskEntry) -> Verdict:
     score = _score(entry, entry.lead)
     if score.value is None or score.low is None or score.high is None:
-        missing = f"How well it predicts is unknown. {score.reason}"
-        ranking = missing if score.reason else "Each subtype is judged on its own, on the Performance page."
-        return Verdict("", "", ranking, _calibration(entry), "", "")
+        return Verdict("", "", f"How well it predicts is unknown. {score.reason}", _calibration(entry), "", "")
     ranking = "Next diagnoses found in its top ten" if entry.task.outputs == "codes" else "Pairs ranked correctly"
     figures = f"{score.value:.0%}", f"{100 * score.low:.0f} to {score.high:.0%}"
     return Verdict(*figures, ranking, _calibration(entry), _rival(entry), score.caution or "")

@@ -50,7 +50,10 @@ def _figure(estimate: Estimate) -> str:
 def _show_performance(title: str, summaries: Mapping[tuple[str, ModelName], dict[str, Estimate]]) -> None:
     for names in ("auroc", "slope"), ("recall_10", "new_only_recall_10"):
         having = {key: summary for key, summary in summaries.items() if names[0] in summary}
-        rows = [(*key, *(_figure(summary[name]) for name in names)) for key, summary in having.items()]
+        rows = [
+            (*key, *(_figure(summary[name]) if name in summary else "" for name in names))
+            for key, summary in having.items()
+        ]
         show(title, ["Task", "Model", *(_FIGURES[name] for name in names)], rows)
         _notes((task, summary[names[0]].reason or summary[names[0]].caution) for (task, _), summary in having.items())
 

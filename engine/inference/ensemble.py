@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from engine.config import ModelName, Settings
-from engine.errors import TrainingError
+from engine.errors import StudyError, TrainingError
 from engine.graph.phkg import Examples
 from engine.models import model_class
 from engine.models.contract import Model, Shape, State
@@ -27,7 +27,12 @@ class Ensemble:
     def on(self, device: str) -> "Running":
         members = [model_class(self.name)(self.settings, self.shape, device) for _ in self.states]
         for member, state in zip(members, self.states, strict=True):
-            member.restore(state)
+            try:
+                member.restore(state)
+            except (KeyError, RuntimeError) as error:
+                if "memory" in str(error):
+                    raise
+                raise StudyError(f"The stored {self.name} does not fit the study's settings. Train it again.") from None
         return Running(members)
 
 

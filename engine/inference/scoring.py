@@ -7,6 +7,7 @@ import numpy as np
 from engine.cohort.rows import Cohort
 from engine.evaluation.calibration import Calibrator, fit_calibrator
 from engine.evaluation.estimate import Estimate
+from engine.evaluation.multilabel import code_scores
 from engine.evaluation.summary import summarise
 from engine.graph.phkg import Examples
 from engine.inference.ensemble import Ensemble
@@ -48,9 +49,13 @@ def score(ensemble: Ensemble, cohort: Cohort, examples: Examples, trained: Model
         calibrators = trained.calibrators
     else:
         calibrators = [
-            fit_calibrator(logits[calibration, :, k].mean(axis=1, dtype=float), labels[calibration, k], method) for k in outputs
+            fit_calibrator(logits[calibration, :, k].mean(axis=1, dtype=float), labels[calibration, k], method)
+            for k in outputs
         ]
     risks = np.column_stack([Scores(logits[held_out, :, k], calibrators[k]).risk for k in outputs])
-    binary = cohort.task.outputs == "binary"
-    summary = summarise(labels[held_out, 0], risks[:, 0], examples.patients[held_out]) if binary else {}
+    truth, patients = labels[held_out], examples.patients[held_out]
+    if cohort.task.outputs == "binary":
+        summary = summarise(truth[:, 0], risks[:, 0], patients)
+    else:
+        summary = code_scores(truth, risks, patients, cohort.outputs).macro
     return Scored(logits, calibrators, None, summary)
