@@ -3,7 +3,7 @@
 import json
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -82,23 +82,25 @@ def _guarded(study: Study | Untrained) -> bool:
     return configured or not is_private(address, st.context.headers)
 
 
+def _entry(study: Study | Untrained, subject_id: str | None, what: str) -> dict[str, object]:
+    who = {"email": st.user.get("email"), "account": st.user.get("sub")}
+    return {**who, "study": str(study.folder.resolve()), "subject_id": subject_id, "what": what}
+
+
+def _append(log: Path, entry: dict[str, object] | None) -> None:
+    """Without an entry, it only proves that the log can be opened."""
+    log.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with open(log, "ab", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+        if entry:
+            file.write(f"{json.dumps({'time': datetime.now(UTC).isoformat(timespec='seconds')} | entry)}\n".encode())
+
+
 def _logged(log: Path, study: Study | Untrained, subject_id: str | None, what: str) -> bool:
     """Append one line, or say that it cannot be done. Every click reruns the page, so repeats count once a minute."""
-    now = datetime.now(UTC)
-    entry = {
-        "email": st.user.get("email"),
-        "account": st.user.get("sub"),
-        "study": str(study.folder.resolve()),
-        "subject_id": subject_id,
-        "what": what,
-    }
-    written = st.session_state.setdefault("access_logged", {})
-    key, minute = (log, *entry.values()), now.replace(second=0, microsecond=0)
+    entry, written = _entry(study, subject_id, what), st.session_state.setdefault("access_logged", {})
+    key, minute = (log, *entry.values()), time.time() // 60
     try:
-        log.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with open(log, "ab", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
-            if written.get(key) != minute:
-                file.write(f"{json.dumps({'time': now.isoformat(timespec='seconds')} | entry)}\n".encode())
+        _append(log, None if written.get(key) == minute else entry)
     except OSError:
         st.error("The access log cannot be written, so no patient is shown. Ask whoever runs this server to fix it.")
         return False
@@ -148,3 +150,19 @@ def record(study: Study, subject_id: str | None, what: str = "patient") -> None:
     """Log what is about to be shown, or stop the page. It checks again, because a fragment reruns without `admit`."""
     if _guarded(study) and not _let_in(study, subject_id, what):
         st.stop()
+
+
+def export_gate(study: Study, subject_id: str | None, what: str) -> Callable[[], None]:
+    """A function that logs an export, or raises. Streamlit makes a download outside any session, perhaps long after
+    the page was drawn, so the visitor is noted now and judged then."""
+    if not _guarded(study):
+        return lambda: None
+    claims, entry = dict(st.user), _entry(study, subject_id, what)
+
+    def gate() -> None:
+        access = Policy.model_validate(_secrets()).access
+        if not (is_current(claims) and is_allowed(claims, access.allowed)):
+            raise PermissionError("The sign-in has expired, or the account is no longer allowed.")
+        _append(access.log.expanduser(), entry)
+
+    return gate

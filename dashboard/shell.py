@@ -1,14 +1,13 @@
 """What surrounds every page: the choice of study, the access check, the data's standing, and errors as sentences."""
 
-import logging
 import os
-import traceback
 from pathlib import Path
 
 import streamlit as st
 
 from dashboard import access, navigation
 from dashboard.components.text import plain
+from dashboard.failures import log_failure
 from engine.browse.facts import standing
 from engine.errors import HeartGraphError, StudyError
 from engine.study.experiments import Untrained, find_with_untrained
@@ -41,9 +40,7 @@ def run() -> None:
     except HeartGraphError as error:
         st.warning(plain(str(error)))
     except Exception as error:
-        # An exception's message can hold a patient's values, so only its type and its lines of code are logged.
-        lines = "".join(traceback.format_tb(error.__traceback__))
-        logging.getLogger("heartgraph").error("%s on the page %s:\n%s", type(error).__name__, view.title, lines)
+        log_failure(error, f"on the page {view.title}")
         st.error(UNEXPECTED)
 
 

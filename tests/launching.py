@@ -4,15 +4,13 @@ import os
 import socket
 import subprocess
 import sys
-import time
 from contextlib import contextmanager
-from pathlib import Path
 
 from streamlit.proto.BackMsg_pb2 import BackMsg
 from streamlit.proto.ForwardMsg_pb2 import ForwardMsg
 from websockets.sync.client import connect
 
-ROOT = Path(__file__).parents[1]
+from benchmarks.browser import ROOT, listening
 
 # The command, with any use of an address but 127.0.0.1 stopped before it happens and noted in the working directory.
 FENCED = """
@@ -32,28 +30,13 @@ main()
 """
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        return free.getsockname()[1]
-
-
 @contextmanager
 def launched(folder, *arguments, port, python=(sys.executable,), **variables):
     """Serve from `folder`, which is also the home folder, and fail if the server turned to any outside address."""
     variables = {"HOME": str(folder), "PYTHONPATH": str(ROOT), "STREAMLIT_SERVER_HEADLESS": "true"} | variables
     command = [*python, "-c", FENCED, "serve", *arguments, "--port", str(port)]
-    process = subprocess.Popen(command, cwd=folder, env=os.environ | variables)
-    try:
-        for _ in range(1200):
-            assert process.poll() is None, "The server stopped."
-            with socket.socket() as probe:
-                if not probe.connect_ex(("127.0.0.1", port)):
-                    break
-            time.sleep(0.05)
-        yield f"http://127.0.0.1:{port}"
-    finally:
-        process.kill()
-        process.wait()
+    with listening(subprocess.Popen(command, cwd=folder, env=os.environ | variables), port) as address:
+        yield address
     assert not (noted := folder / "outside.txt").exists(), noted.read_text()
 
 

@@ -6,9 +6,10 @@ import tarfile
 
 import pytest
 
+from benchmarks.browser import free_port
 from dashboard.shell import UNEXPECTED
 from engine.study.reader import Study
-from tests.launching import ROOT, first_page, free_port, launched
+from tests.launching import ROOT, first_page, launched
 
 PRIVATE = ["artifacts/ward/manifest.json", "dashboard/.streamlit/secrets.toml"]
 

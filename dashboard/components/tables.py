@@ -6,23 +6,15 @@ from typing import Any
 import pandas as pd
 import streamlit as st
 
+from dashboard.components.downloads import Gate, offer_file
 from engine.spreadsheet import spreadsheet_csv
 
 
-def offer_csv(
-    table: pd.DataFrame | Callable[[], pd.DataFrame], name: str, on_export: Callable[[], None] | None = None
-) -> None:
-    """A button that saves `name`.csv. Exports of patients pass an `on_export` that calls `access.record`."""
-    st.download_button(
-        "Download CSV",
-        lambda: spreadsheet_csv(table if isinstance(table, pd.DataFrame) else table()),
-        file_name=f"{name}.csv",
-        mime="text/csv",
-        key=f"download {name}",
-        on_click=on_export or "ignore",
-        type="tertiary",
-        icon=":material/download:",
-    )
+def offer_csv(table: pd.DataFrame | Callable[[], pd.DataFrame], name: str, gate: Gate | None = None) -> None:
+    def text() -> str | bytes:
+        return spreadsheet_csv(table if isinstance(table, pd.DataFrame) else table())
+
+    offer_file("Download CSV", f"{name}.csv", "text/csv", text, ":material/download:", gate)
 
 
 def show_table(table: pd.DataFrame, name: str | None = None, **options: Any) -> None:

@@ -6,7 +6,7 @@ import streamlit as st
 from dashboard import navigation
 from dashboard.components.text import plain
 from engine.browse.facts import PAIRS, verdict
-from engine.browse.words import MODEL_NAMES, counted, day
+from engine.browse.words import counted, day, described
 from engine.study.manifest import TaskEntry
 from engine.study.reader import Study
 
@@ -59,6 +59,6 @@ def _show_task(entry: TaskEntry, new: TaskEntry | None) -> None:
         st.markdown(f":small[:material/balance: {plain(found.rival)}]")
     st.caption(plain(f"{found.calibration} {found.caution}"))
     st.caption(
-        f"Predicted at {entry.task.predicted_at} by {MODEL_NAMES[entry.lead]}. "
+        f"Predicted at {entry.task.predicted_at} by {described(entry.lead)}. "
         f"Cohort: {counted(cohort.rows, 'prediction')} for {counted(cohort.patients, 'patient')}."
     )

@@ -5,6 +5,7 @@ import streamlit as st
 
 from dashboard import access, navigation
 from dashboard.components.charts import show_chart
+from dashboard.components.downloads import offer_file
 from dashboard.components.focus import Focus, pick_focus
 from dashboard.components.markup import show_piece
 from dashboard.components.summary import summary_html
@@ -41,15 +42,13 @@ def show(study: Study) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
         navigation.link("why", "Why this risk?")
         navigation.link("model_facts", "How far to trust it")
-        st.download_button(
+        offer_file(
             "Printable summary",
+            "patient-summary.html",
+            "text/html",
             lambda: summary_html(focus, risks, changed),
-            file_name="patient-summary.html",
-            mime="text/html",
-            on_click=access.record,
-            args=(study, focus.patient, "summary export"),
-            type="tertiary",
-            icon=":material/print:",
+            ":material/print:",
+            access.export_gate(study, focus.patient, "summary export"),
         )
     if found := {mark: meaning for risk in risks for mark, meaning in risk.cautions.items()}:
         show_piece("cautions", found)

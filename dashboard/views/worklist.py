@@ -11,12 +11,20 @@ from dashboard.components.tasks import pick_task
 from dashboard.components.text import plain
 from engine.browse.risks import typical_risk, workload_at
 from engine.browse.words import counted, per_100, person, span
-from engine.browse.worklist import ABOVE, REVIEW, Filters, exported, opening_filters, opening_threshold, worklist
+from engine.browse.worklist import (
+    ABOVE,
+    MOST_ROWS,
+    REVIEW,
+    Filters,
+    exported,
+    opening_filters,
+    opening_threshold,
+    worklist,
+)
 from engine.evaluation.decisions import Workload
 from engine.figures.theme import RISK
 from engine.study.reader import Study
 
-MOST_ROWS = 500
 ACTIONS = {ABOVE: "▲ Above", REVIEW: "◆ Review", "": ""}
 GROUPS = {
     "closed": "Past predictions, whose outcome is settled",
@@ -49,9 +57,7 @@ def show(study: Study) -> None:
 
     with st.container(horizontal=True, wrap=False):
         st.caption(_contents(table, filters), width="stretch")
-        offer_csv(
-            lambda: exported(table, study, task), "worklist", lambda: access.record(study, None, "worklist export")
-        )
+        offer_csv(lambda: exported(table, study, task), "worklist", access.export_gate(study, None, "worklist export"))
     st.markdown(_workload(workload_at(study, task, cut), threshold))
     if study.task(task).task.rule == "death" and filters.closed and not filters.died:
         st.caption("Patients who died are left out, so these past predictions are the survivors' alone.")

@@ -5,22 +5,11 @@ from collections.abc import Iterable, Mapping, Sequence
 import pandas as pd
 
 from engine.analysis.blocks import Block, Card, Table, Text
+from engine.browse.words import MODELS as MODELS
 from engine.cohort.outputs import SUBTYPES
-from engine.config import ModelName
 from engine.evaluation.estimate import Estimate
 from engine.study.reader import Study
 
-MODELS: dict[ModelName, str] = {
-    "seqgnn": "SeqGNN",
-    "drr": "DRR",
-    "chet": "Chet",
-    "retain": "RETAIN",
-    "lightgbm": "LightGBM",
-    "logistic": "Logistic regression",
-    "lace": "LACE",
-    "prevalence": "Prevalence",
-    "repeat": "Repeating earlier codes",
-}
 NETWORKS = ("seqgnn", "drr", "chet", "retain")
 METRICS = {
     "auroc": "AUROC",

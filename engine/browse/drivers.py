@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from engine.browse.record import numbered_stays, stay_story
-from engine.browse.words import MODEL_NAMES, moment, results
+from engine.browse.words import described, moment, results
 from engine.errors import StudyError
 from engine.study.patient import seen_by
 from engine.study.reader import Study
@@ -34,7 +34,7 @@ class Drivers:
 def drivers_of(study: Study, task: str, row: int, visits: range) -> Drivers:
     if not study.explained(task):
         raise StudyError(
-            f"These risks come from {MODEL_NAMES[study.task(task).lead]}, and drivers are measured only for SeqGNN. "
+            f"These risks come from {described(study.task(task).lead)}, and drivers are measured only for SeqGNN. "
             "Train with `--model seqgnn` first to see them, or try changes on the What-if page."
         )
     measured = study.drivers(task, row)[["visit", "code_id", "effect", "agreeing"]]

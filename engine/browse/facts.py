@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from engine.browse.words import MODEL_NAMES
+from engine.browse.words import described
 from engine.config import ModelName
 from engine.evaluation.estimate import Estimate
 from engine.study.manifest import TaskEntry
@@ -11,6 +11,11 @@ from engine.study.reader import Study
 SIMPLE: tuple[ModelName, ...] = ("prevalence", "repeat", "lace", "logistic", "lightgbm")
 """The simplest first."""
 PAIRS = "A pair is one patient who had the outcome and one who did not; a coin would rank 50% correctly."
+_RANKINGS = {
+    "binary": "Pairs ranked correctly",
+    "subtypes": "Pairs ranked correctly, mean over subtypes",
+    "codes": "Next diagnoses found in its top ten",
+}
 
 
 def standing(study: Study) -> dict[str, str]:
@@ -64,7 +69,7 @@ def _rival(entry: TaskEntry) -> str:
         if scores[best] > (lead.value or 0)
         else "about as well"
     )
-    return f"A simpler model does {how}: {MODEL_NAMES[best]} scores {scores[best]:.0%}."
+    return f"A simpler model does {how}: {described(best)} scores {scores[best]:.0%}."
 
 
 def _calibration(entry: TaskEntry) -> str:
@@ -87,6 +92,5 @@ def verdict(entry: TaskEntry) -> Verdict:
     score = _score(entry, entry.lead)
     if score.value is None or score.low is None or score.high is None:
         return Verdict("", "", f"How well it predicts is unknown. {score.reason}", _calibration(entry), "", "")
-    ranking = "Next diagnoses found in its top ten" if entry.task.outputs == "codes" else "Pairs ranked correctly"
     figures = f"{score.value:.0%}", f"{100 * score.low:.0f} to {score.high:.0%}"
-    return Verdict(*figures, ranking, _calibration(entry), _rival(entry), score.caution or "")
+    return Verdict(*figures, _RANKINGS[entry.task.outputs], _calibration(entry), _rival(entry), score.caution or "")

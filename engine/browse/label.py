@@ -3,7 +3,7 @@
 import pandas as pd
 
 from engine.browse.facts import PAIRS, verdict
-from engine.browse.words import KIND_NAMES, MODEL_NAMES, counted, day, per_100
+from engine.browse.words import KIND_NAMES, counted, day, described, per_100
 from engine.study.manifest import TaskEntry
 from engine.study.reader import Study
 
@@ -46,7 +46,7 @@ def facts_label(study: Study, task: str) -> dict[str, list[str]]:
             "To decide whose record to look at first. It is research software, and not an approved medical device."
         ],
         "Model": [
-            f"From {MODEL_NAMES[entry.lead]}, trained on {day(pd.Timestamp(origin.manifest.created))}.",
+            f"From {described(entry.lead)}, trained on {day(pd.Timestamp(origin.manifest.created))}.",
             f"{_INPUTS.get(entry.lead, _ALL_INPUTS)}, as known at the prediction time. It does not read notes, "
             "images, race, insurance or language.",
         ],

@@ -15,6 +15,7 @@ from engine.study.results import Scores
 
 SEEN = {"train": "Training patient", "tuning": "Tuning patient", "calibration": "Calibration patient"}
 OUTSIDE = "Outside the population"
+MARKED = ("split", "in_population", "warning")
 _MEANINGS = {
     SEEN["train"]: "the model learned from this patient's outcomes, so the risk may look better than it is",
     SEEN["tuning"]: "this patient's outcomes helped to choose the model",
@@ -42,15 +43,13 @@ class Risk:
     """Each mark on this risk, and what it means."""
 
 
-def marks(rows: pd.DataFrame) -> pd.DataFrame:
-    """Three columns of reasons to trust a row's risk less; empty strings where there is none."""
-    outside = np.where(rows["in_population"], "", OUTSIDE)
-    found = {"seen": rows["split"].map(SEEN), "outside": outside, "thin": rows["warning"].str.capitalize()}
-    return pd.DataFrame(found).fillna("").astype(str)
+def marks(split: str, in_population: bool, warning: str) -> list[str]:
+    """Reasons to trust a row's risk less, from its `MARKED` columns."""
+    return list(filter(None, [SEEN.get(split), "" if in_population else OUTSIDE, warning.capitalize()]))
 
 
 def cautions(study: Study, task: str, row: int) -> dict[str, str]:
-    return {mark: _MEANINGS[mark] for mark in marks(study.rows(task).iloc[[row]]).iloc[0] if mark}
+    return {mark: _MEANINGS[mark] for mark in marks(*(study.rows(task)[name].iloc[row] for name in MARKED))}
 
 
 @remembered

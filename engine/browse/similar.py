@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from engine.browse.words import MODEL_NAMES
+from engine.browse.words import described
 from engine.cohort.outputs import diagnosis_keys
 from engine.errors import StudyError
 from engine.study.reader import Study, remembered
@@ -31,7 +31,7 @@ def similar_patients(study: Study, task: str, row: int, most: int) -> pd.DataFra
     `age`, `sex`, `similarity` (a cosine), `risk`, `label`, and the `shared` diagnoses of the two stays."""
     if not study.embeddings(task):
         raise StudyError(
-            f"These risks come from {MODEL_NAMES[study.task(task).lead]}, which learns no embedding to compare "
+            f"These risks come from {described(study.task(task).lead)}, which learns no embedding to compare "
             "patients by. Train with `--model seqgnn` first to see similar patients."
         )
     origin, visit = study.origin, int(study.rows(task)["visit"].iloc[row])

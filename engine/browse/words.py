@@ -13,17 +13,29 @@ KIND_NAMES: dict[Kind, str] = {
     "lab": "Labs",
     "medication": "Drugs",
 }
-MODEL_NAMES: dict[ModelName, str] = {
-    "seqgnn": "the graph network SeqGNN",
-    "drr": "the graph network DRR",
-    "chet": "the graph network Chet",
-    "retain": "the network RETAIN",
+MODELS: dict[ModelName, str] = {
+    "seqgnn": "SeqGNN",
+    "drr": "DRR",
+    "chet": "Chet",
+    "retain": "RETAIN",
     "lightgbm": "LightGBM",
+    "logistic": "Logistic regression",
+    "lace": "LACE",
+    "prevalence": "Prevalence",
+    "repeat": "Repeating earlier codes",
+}
+_DESCRIBED = dict.fromkeys(["seqgnn", "drr", "chet"], "the graph network {}") | {
+    "retain": "the network {}",
     "logistic": "logistic regression",
-    "lace": "the LACE index",
+    "lace": "the {} index",
     "prevalence": "giving everyone the average",
     "repeat": "repeating earlier diagnoses",
 }
+
+
+def described(model: ModelName) -> str:
+    """A model as it is named within a sentence, to a reader who has not met it."""
+    return _DESCRIBED.get(model, "{}").format(MODELS[model])
 
 
 def per_100(risk: float) -> str:
@@ -58,20 +70,27 @@ def number(value: float) -> str:
     return np.format_float_positional(value, precision=6, fractional=False, trim="-")
 
 
+def _quantity(value: float, unit: str, kind: str, code: str) -> str:
+    if np.isnan(value):
+        return ""
+    if kind == "context":
+        value, unit = round(value, 1), "days" if code == "stay_days" else unit
+    return f"{number(value)} {unit}".strip()
+
+
 def quantities(table: pd.DataFrame) -> pd.Series:
     """Each row's `value` with its `unit`, or an empty string."""
-    measured = table["value"].notna()
-    unit = table["unit"].mask((table["kind"] == "context") & (table["code"] == "stay_days"), "days")
-    value = table["value"].mask(table["kind"] == "context", table["value"].round(1))
-    written = pd.Series([number(each) for each in value[measured]], index=table.index[measured], dtype=str)
-    return (written + " " + unit[measured]).str.strip().reindex(table.index, fill_value="")
+    columns = (table[name].tolist() for name in ("value", "unit", "kind", "code"))
+    return pd.Series(list(map(_quantity, *columns)), index=table.index, dtype=str)
 
 
 def results(events: pd.DataFrame) -> pd.Series:
     """Each event's value or text, and how it stands against its reference range: "3.2 mEq/L, low"."""
-    flags = [events["value"] < events["low"], events["value"] > events["high"], events["abnormal"]]
-    flag = pd.Series(np.select(flags, [", low", ", high", ", abnormal"], ""), index=events.index, dtype=str)
-    return (quantities(events).where(events["value"].notna(), events["text"].fillna("")) + flag).str.removeprefix(", ")
+    value, low, high, abnormal = (events[name].to_numpy() for name in ("value", "low", "high", "abnormal"))
+    flags = np.select([value < low, value > high, abnormal], ["low", "high", "abnormal"], "")
+    parts = zip(quantities(events), events["text"].fillna(""), flags, strict=True)
+    written = [", ".join(filter(None, [quantity or text, flag])) for quantity, text, flag in parts]
+    return pd.Series(written, index=events.index, dtype=str)
 
 
 def person(age: float, sex: object) -> str:

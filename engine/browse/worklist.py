@@ -10,12 +10,14 @@ import numpy as np
 import pandas as pd
 
 from engine.browse.facts import standing
-from engine.browse.risks import SEEN, marks
+from engine.browse.risks import MARKED, SEEN, marks
 from engine.browse.words import quantities
 from engine.study.reader import Study, remembered
 
 ABOVE, REVIEW = "Above threshold", "Review"
 FLAGGED_SHARE = 0.2
+MOST_ROWS = 500
+"""How many patients the page lists, and Previous and Next step through."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ def latest_predictions(study: Study, task: str) -> pd.DataFrame:
     row = np.flatnonzero(np.diff(owner, append=-1))
     rows = every.iloc[row].reset_index(drop=True)
     visit = rows["visit"].to_numpy()
-    last, noted = visit + stays.remaining[visit], marks(rows)
+    last, noted = visit + stays.remaining[visit], map(marks, *(rows[name].tolist() for name in MARKED))
     died, overtaken = stays.died[last], last > visit
     states = {"Died": died, "Admitted since": overtaken, "In hospital": ~stays.finished[visit]}
     table = study.visits.iloc[visit][["subject_id", "age", "sex"]].reset_index(drop=True)
@@ -59,7 +61,7 @@ def latest_predictions(study: Study, task: str) -> pd.DataFrame:
         change=np.where(np.diff(owner, prepend=-1)[row] == 0, scores.risk[row] - scores.risk[row - 1], np.nan),
         reason=pd.Series(_reasons(study, task, row), dtype=str),
         status=np.select(list(states.values()), list(states), "Discharged"),
-        cautions=pd.Series([", ".join(filter(None, each)) for each in noted.to_numpy()], dtype=str),
+        cautions=pd.Series([", ".join(each) for each in noted], dtype=str),
         seen=rows["split"].isin(SEEN),
         closed=(rows["label"].notna() | overtaken) & ~died,
         died=died,
@@ -118,4 +120,4 @@ def opening_order(study: Study, task: str) -> list[str]:
     else:
         rows = study.rows(task)
         ids = study.visits["subject_id"].iloc[rows["visit"][~rows["split"].isin(SEEN)]]
-    return list(ids.unique() if len(ids) else study.visits["subject_id"].unique())
+    return list((ids if len(ids) else study.visits["subject_id"]).unique()[:MOST_ROWS])

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import plotly.graph_objects as go
 
 from engine.browse.record import stay_sentence
 from engine.browse.words import moment, per_100, span
-from engine.figures.theme import EVENT, GREEN, GREY, RISK, label, styled, tint
+from engine.figures.theme import AXIS, EVENT, GREEN, GREY, LAYOUT, RISK, label, tint
 
 Part = dict[str, Any]
 """A trace, shape or annotation, as Plotly takes it. Building these as objects would triple a page's time."""
@@ -50,12 +51,15 @@ def _stacked(panels: Sequence[_Panel], **layout: Any) -> go.Figure:
         at = {"x": 0, "xanchor": "left", "xref": "paper", "y": top / height, "yanchor": "bottom", "yref": "paper"}
         titles.append({"text": f"<b>{panel.title}</b>", "showarrow": False, "font": {"size": 13}, **at})
         domain = [(top - panel.height) / height, top / height]
-        axes[f"yaxis{number}"] = {"domain": domain, "fixedrange": True, "zeroline": False, "nticks": 4, **panel.axis}
+        axes[f"yaxis{number}"] = {"domain": domain, "fixedrange": True, "zeroline": False, "nticks": 4}
+        axes[f"yaxis{number}"] |= AXIS | panel.axis
         top -= panel.height
     time = {"type": "date", "anchor": "free", "position": 0, "ticks": "outside", "tickcolor": tint(GREY, 0.5)}
-    figure = go.Figure(traces, {"annotations": titles, "xaxis": time | layout.pop("xaxis", {}), **axes, **layout})
     legend = {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "itemclick": False, "itemdoubleclick": False}
-    return styled(figure, height + 70, legend=legend)
+    axes["xaxis"] = AXIS | time | layout.pop("xaxis", {})
+    layout = LAYOUT | axes | layout | {"annotations": titles, "height": height + 70, "legend": legend}
+    # Plotly's checks would be a third of the page's time, so the tests make them instead.
+    return go.Figure(traces, layout, _validate=False)
 
 
 def _stay_panel(stays: pd.DataFrame, ends: pd.Series) -> _Panel:
@@ -79,7 +83,8 @@ def _risk_panel(trend: Trend, limits: list[pd.Timestamp], listed: set[str]) -> _
         return {"name": name, "showlegend": first}
 
     history = trend.history
-    x, (risk, low, high) = history["prediction_time"], (100 * history[name] for name in ("risk", "low", "high"))
+    x = history["prediction_time"].to_numpy(object)
+    risk, low, high = (100 * history[name].to_numpy() for name in ("risk", "low", "high"))
     quiet = {"mode": "lines", "hoverinfo": "skip", "showlegend": False}
     traces: list[Part] = []
     if trend.typical is not None:
@@ -89,18 +94,15 @@ def _risk_panel(trend: Trend, limits: list[pd.Timestamp], listed: set[str]) -> _
         band = {"fill": "toself", "fillcolor": tint(RISK), "line": {"width": 0}, **named("Range across models")}
         traces.append({"x": [*x, *x[::-1]], "y": [*high, *low[::-1]], **quiet, **band})
     whiskers = {"array": high - risk, "arrayminus": risk - low, "color": tint(RISK, 0.4), "thickness": 5, "width": 0}
-    traces.append({"x": x, "y": risk, "line": {"color": RISK, "width": 1.5}, "error_y": whiskers, **quiet})
-    outcome = np.select(
-        [history["label"] == 1, history["label"] == 0], ["It happened", "It did not"], "Outcome not known"
-    )
+    traces.append({"x": list(x), "y": risk, "line": {"color": RISK, "width": 1.5}, "error_y": whiskers, **quiet})
+    happened = history["label"].to_numpy()
+    outcome = np.select([happened == 1, happened == 0], ["It happened", "It did not"], "Outcome not known")
+    said = zip(*(history[name] for name in ("risk", "low", "high", "prediction_time")), outcome, strict=True)
+    text = np.array([f"<b>{per_100(r)} in 100</b> ({span(a, b)})<br>{moment(t)}<br>{end}" for r, a, b, t, end in said])
     for name in np.unique(outcome).tolist():
-        own = history[outcome == name]
-        text = [
-            f"<b>{per_100(at.risk)} in 100</b> ({span(at.low, at.high)})<br>{moment(at.prediction_time)}<br>{name}"
-            for _, at in own.iterrows()
-        ]
-        marks = {"mode": "markers", "marker": _MARKS[name], "text": text, "cliponaxis": False}
-        traces.append({"x": own["prediction_time"], "y": 100 * own["risk"], **marks, **_HOVER, **named(name)})
+        own = outcome == name
+        marks = {"mode": "markers", "marker": _MARKS[name], "text": text[own].tolist(), "cliponaxis": False}
+        traces.append({"x": list(x[own]), "y": risk[own], **marks, **_HOVER, **named(name)})
     ceiling = min(102, 1.2 * max(high.max(), 100 * (trend.typical or 0), 5))
     return _Panel(f"{label(trend.title)}, in 100", 84, traces, {"range": [0, ceiling]})
 
@@ -121,28 +123,29 @@ def lab_trends(labs: Mapping[str, pd.DataFrame]) -> go.Figure:
     """Each lab's `lab_results` by its name, over the reference range that came with each result."""
     panels: list[_Panel] = []
     for name, results in labs.items():
-        x, ranged = results["known_time"], results.dropna(subset=["low", "high"])
-        times, outside = ranged["known_time"], [results["value"] < results["low"], results["value"] > results["high"]]
+        x, (value, low, high) = list(results["known_time"]), results[["value", "low", "high"]].to_numpy(float).T
+        ranged, outside = ~np.isnan(low + high), [value < low, value > high]
+        times = list(compress(x, ranged))
         band = {
             "x": [*times, *times[::-1]],
-            "y": [*ranged["high"], *ranged["low"][::-1]],
+            "y": [*high[ranged], *low[ranged][::-1]],
             "mode": "lines",
             "fill": "toself",
             "fillcolor": tint(GREEN, 0.14),
-            "line": {"color": tint(GREEN, 0.14), "width": 6 if times.nunique() == 1 else 0},
+            "line": {"color": tint(GREEN, 0.14), "width": 6 if len(set(times)) == 1 else 0},
             "name": "Reference range",
             "showlegend": not panels,
             "hoverinfo": "skip",
         }
         marker = {
-            "symbol": np.select(outside, ["triangle-down", "triangle-up"], "circle"),
-            "color": np.select(outside, [EVENT, EVENT], RISK),
-            "size": np.select(outside, [9, 9], 6),
+            "symbol": np.select(outside, ["triangle-down", "triangle-up"], "circle").tolist(),
+            "color": np.select(outside, [EVENT, EVENT], RISK).tolist(),
+            "size": np.select(outside, [9, 9], 6).tolist(),
             "line": {"width": 0},
             "opacity": 1,
         }
         text = [f"<b>{label(result)}</b><br>{moment(time)}" for result, time in zip(results["result"], x, strict=True)]
         line = {"mode": "lines+markers", "line": {"color": tint(RISK, 0.5), "width": 1.5}, "cliponaxis": False}
-        values = {"x": x, "y": results["value"], "text": text, "marker": marker, **line, **_HOVER}
+        values = {"x": x, "y": value, "text": text, "marker": marker, **line, **_HOVER}
         panels.append(_Panel(label(name), 76, [band, values], {}))
     return _stacked(panels)

@@ -48,16 +48,17 @@ def label(text: object, width: int | None = None) -> str:
     return "<br>".join(html.escape(line, quote=False) for line in lines)
 
 
+AXIS = {"gridcolor": tint(GREY), "zerolinecolor": tint(GREY, 0.4), "automargin": True}
+LAYOUT: dict[str, Any] = {
+    "colorway": PALETTE,
+    "margin": {"l": 8, "r": 8, "t": 32, "b": 8},
+    "paper_bgcolor": "rgba(0,0,0,0)",
+    "plot_bgcolor": "rgba(0,0,0,0)",
+    "legend": {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom", "title": None},
+    "hoverlabel": {"align": "left"},
+}
+
+
 def styled(figure: go.Figure, height: int = 340, **layout: Any) -> go.Figure:
     """Give a figure the shared look, then any `layout` of its own."""
-    figure.update_layout(
-        height=height,
-        colorway=PALETTE,
-        margin={"l": 8, "r": 8, "t": 32, "b": 8},
-        paper_bgcolor="rgba(0,0,0,0)",
-        plot_bgcolor="rgba(0,0,0,0)",
-        legend={"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom", "title": None},
-        hoverlabel={"align": "left"},
-    )
-    axis = {"gridcolor": tint(GREY), "zerolinecolor": tint(GREY, 0.4), "automargin": True}
-    return figure.update_xaxes(axis).update_yaxes(axis).update_layout(**layout)
+    return figure.update_layout(LAYOUT, height=height).update_xaxes(AXIS).update_yaxes(AXIS).update_layout(**layout)

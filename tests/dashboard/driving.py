@@ -45,6 +45,11 @@ class Tab:
         assert UNEXPECTED not in self.text
         return self.page
 
+    def download(self, button):
+        with self.page.expect_download() as started:
+            self.page.get_by_role("button", name=button).click()
+        return started.value.path().read_text()
+
     @property
     def text(self):
         return self.page.get_by_test_id("stMain").inner_text()

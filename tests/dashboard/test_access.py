@@ -10,10 +10,12 @@ from streamlit.runtime.secrets import Secrets
 from streamlit.testing.v1 import AppTest
 from streamlit.testing.v1.util import patch_config_options
 
+from benchmarks.browser import free_port
 from dashboard import access
+from engine.study.reader import Study
 from tests.dashboard import provider as mock
 from tests.dashboard.driving import Tab, words
-from tests.launching import first_page, free_port, launched
+from tests.launching import first_page, launched
 
 ALLOWED = "kim@example.org"
 CONTENT = "Stays kept"
@@ -147,6 +149,22 @@ class TestWithoutAServer:
         assert not record.run().text
         assert "expired" in words(record)
 
+    @pytest.mark.parametrize("lapse", ["expiry", "allow-list"])
+    def test_a_page_left_open_exports_nothing_once_access_lapses(
+        self, ward, configure, user, tmp_path, monkeypatch, lapse
+    ):
+        configure(good := secrets(log := tmp_path / "log"))
+        gate = access.export_gate(Study(ward), None, "worklist export")
+        gate()
+        if lapse == "expiry":
+            monkeypatch.setattr(access, "time", SimpleNamespace(time=lambda: user["exp"] + 1))
+        else:
+            configure(good | {"access": {"allowed": [], "log": str(log)}})
+            monkeypatch.setattr(st, "secrets", Secrets())
+        with pytest.raises(PermissionError):
+            gate()
+        assert logged(log) == [(ALLOWED, "worklist export", None)]
+
     def test_a_patient_is_not_shown_if_the_disk_is_full(self, record, configure, user):
         configure(secrets("/dev/full"))
         assert not record.run().text
@@ -198,6 +216,20 @@ class TestInABrowser:
         tab.open("patient", "ward", patient=patient)
         assert "Sign in" in tab.text
         assert patient not in tab.text
+
+    def test_each_export_is_logged_and_none_is_made_without_its_line(self, tab, site, sign_in, demo_study):
+        sign_in()
+        tab.open("patient", "ward", patient=(patient := demo_study.visits["subject_id"].iloc[0]))
+        assert patient in tab.download("Printable summary")
+        page = tab.go("Worklist")
+        assert all(tab.download("Download CSV").count("subject_id") == 1 for _ in range(3))
+        exports = [line[1:] for line in logged(site.log) if line[1].endswith("export")]
+        assert exports == [("summary export", patient), *[("worklist export", None)] * 3]
+
+        site.log.unlink()
+        site.log.mkdir()
+        page.get_by_role("button", name="Download CSV").click()
+        page.get_by_text("Failed to generate").wait_for()
 
     def test_an_unverified_account_is_refused(self, tab, site, sign_in):
         sign_in(email_verified=False)

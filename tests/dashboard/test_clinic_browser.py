@@ -28,12 +28,6 @@ def tooltip(frame, node):
     return frame.locator(".vis-tooltip").inner_text()
 
 
-def download(tab, button):
-    with tab.page.expect_download() as started:
-        tab.page.get_by_role("button", name=button).click()
-    return started.value.path().read_text()
-
-
 @pytest.mark.parametrize("name", ["demo", "mimic4"])
 def test_a_clinician_walks_from_the_worklist_to_a_what_if(tab, request, name):
     patient = opening_order(request.getfixturevalue(f"{name}_study"), "readmission")[0]
@@ -86,7 +80,7 @@ def test_the_summary_prints_on_one_page_for_the_busiest_patients(tab, mimic4_stu
         patient = study.visits["subject_id"].mode()[0]
         tab.open("patient", name, patient=patient)
         summary = tab.page.context.new_page()
-        summary.set_content(download(tab, "Printable summary"))
+        summary.set_content(tab.download("Printable summary"))
         assert all(part in summary.inner_text("body") for part in (patient, "in 100", "What moves", "Since the last"))
         assert len(re.findall(rb"/Type\s*/Page\b", summary.pdf(format="Letter", prefer_css_page_size=False))) == 1
         summary.close()
@@ -110,7 +104,7 @@ def test_markup_in_names_stays_text_on_every_page_tooltip_and_export(tab, awkwar
     expect(page.locator(".hovertext")).to_contain_text("<img")
     require_inert(page)
     summary = page.context.new_page()
-    summary.set_content(download(tab, "Printable summary"))
+    summary.set_content(tab.download("Printable summary"))
     assert markup in summary.inner_text("body").lower()
     require_inert(summary)
     summary.close()
@@ -133,6 +127,6 @@ def test_markup_in_names_stays_text_on_every_page_tooltip_and_export(tab, awkwar
     require_inert(page)
     for title in "Similar patients", "Model facts", "Home", "Worklist":
         require_inert(tab.go(title))
-    reasons = [row["reason"] for row in csv.DictReader(download(tab, "Download CSV").splitlines())]
+    reasons = [row["reason"] for row in csv.DictReader(tab.download("Download CSV").splitlines())]
     assert any(reason.lower().startswith(f"'{markup}") for reason in reasons)
     assert not any(reason.startswith("=") for reason in reasons)

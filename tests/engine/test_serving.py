@@ -7,10 +7,11 @@ from http.client import HTTPConnection
 import pytest
 from websockets.exceptions import InvalidStatus
 
+from benchmarks.browser import free_port
 from engine import api, serving
 from engine.cli import main
 from engine.errors import SettingsError, StudyError
-from tests.launching import ROOT, first_page, free_port, launched
+from tests.launching import ROOT, first_page, launched
 
 SAFE = {
     "server.address": "127.0.0.1",
