@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from datetime import datetime
+from datetime import date, datetime, time
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
@@ -29,6 +29,13 @@ class Section(BaseModel):
     """A group of settings that refuses names it does not know."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @validator(mode="before")
+    @classmethod
+    def _spelt_as_options(cls, values: Any) -> Any:
+        return (
+            {str(key).replace("-", "_"): value for key, value in values.items()} if isinstance(values, dict) else values
+        )
 
     @classmethod
     def checked(cls, values: dict[str, Any]) -> Self:
@@ -185,6 +192,14 @@ class Settings(Section):
     def _findable_later(cls, model: str) -> str:
         return str(Path(model).resolve()) if model != "none" and Path(model).is_dir() else model
 
+    @field_validator("data_end", mode="before")
+    @classmethod
+    def _whole_day(cls, end: object) -> object:
+        """A date without a time includes that day, as it does in the records."""
+        return (
+            end if end is None or ":" in str(end) else datetime.combine(date.fromisoformat(str(end)), time(23, 59, 59))
+        )
+
     @field_validator("data_end")
     @classmethod
     def _local_time(cls, end: datetime | None) -> datetime | None:
@@ -220,7 +235,10 @@ def load_settings(config: str | Path | None = None, **options: Any) -> Settings:
     """Settings from a file, overridden by the options that are not None."""
     plural = {"task": "tasks", "model": "models"}
     layers = [read_config(Path(config)) if config else {}, options]
-    values = {plural.get(key, key): value for layer in layers for key, value in layer.items() if value is not None}
+    values: dict[str, Any] = {}
+    for key, value in (item for layer in layers for item in layer.items() if item[1] is not None):
+        below = values.get(key)
+        values[plural.get(key, key)] = below | value if isinstance(below, dict) and isinstance(value, dict) else value
     return Settings.checked({key: value for key, value in values.items() if key not in COMMAND_KEYS})
 
 

@@ -92,7 +92,7 @@ class Provenance:
     findings: list[Finding]
     absent_tables: list[str]
     latest_time: str
-    """The latest admission, discharge or event time, in ISO form."""
+    """The latest admission, discharge or event time, in ISO form. Events long after their discharge do not count."""
 
 
 @dataclass(frozen=True)

@@ -64,6 +64,8 @@ def show_inspection(counts: dict[str, Any]) -> None:
         f"{counts['visits']:,} stays, {counts['deaths']:,} deaths, "
         f"{counts['heart_failure_visits']:,} stays with heart failure.\n"
     )
+    if counts["follow_up_end"]:
+        _out.print(f"Follow-up ends at {counts['follow_up_end']}. If that is wrong, set --data-end.\n")
     tasks = counts["tasks"]
     rates = [
         (name, t["rows"], t["positives"], f"{t['positives'] / t['rows']:.1%}" if t["rows"] else "")

@@ -44,7 +44,8 @@ class Cohort:
 
     def require_training_rows(self) -> None:
         if emptied := next((step for step in self.flow if not step.rows), None):
-            fix = "Try --population all" if "heart failure" in emptied.rule else "Check the records"
+            fixes = {"heart failure on": "Try --population all", "Followed up": "Check --data-end"}
+            fix = next((fix for words, fix in fixes.items() if words in emptied.rule), "Check the records")
             raise DataError(
                 f"The cohort for {self.task.name} is empty: no row passes the step “{emptied.rule}”. "
                 f"{fix}, or choose another --task. `heartgraph inspect` shows every step."
@@ -178,14 +179,19 @@ def label_cohort(stays: Stays, task: Task, splits: np.ndarray, labels: pd.DataFr
         right_on="admit_time",
         by="subject_id",
     ).sort_values(["visit", "prediction_time", "label"])
+    moment = ["subject_id", "prediction_time"]
+    if clashes := int(tied.dropna(subset="label").drop_duplicates([*moment, "label"]).duplicated(moment).sum()):
+        raise DataError(f"The label file gives both true and false for {clashes:,} predictions. Keep one row for each.")
+    first = ~tied.duplicated(moment).to_numpy()
     rules = {
         "Rows in the label file": np.ones(len(tied), bool),
+        "Not a repeat of another row": first,
         "Patient is in the records": tied["subject_id"].isin(visits["subject_id"]).to_numpy(),
         "A stay has begun by the prediction time": tied["visit"].notna().to_numpy(),
         "Has a label": tied["label"].notna().to_numpy(),
     }
     flow = _flow(pd.factorize(tied["subject_id"])[0], rules)
-    tied = tied.dropna(subset="visit")
+    tied = tied[first].dropna(subset="visit")
     label, time = tied["label"].to_numpy(np.float32), tied["prediction_time"].to_numpy()
     everyone = np.ones(len(tied), bool)
     rows = _rows(stays, splits, tied["visit"].to_numpy(int), prediction_time=time, label=label, in_population=everyone)

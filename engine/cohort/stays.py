@@ -15,6 +15,8 @@ from engine.schema import Kind, Records
 
 ADULT = 16
 FOREVER = np.datetime64("9999-12-31", "us")
+ENDLESS = FOREVER - np.timedelta64(1, "D")
+"""Follow-up without an end, which a stay in progress still outlasts."""
 _SHIFTED_FROM = np.datetime64("2100-01-01")
 
 
@@ -63,9 +65,9 @@ class Stays:
     def follow_up_end(self) -> np.datetime64:
         """On MIMIC's shifted calendar the end of data collection cannot be placed, so follow-up never ends."""
         if self.settings.data_end:
-            return np.datetime64(self.settings.data_end, "us")
+            return min(np.datetime64(self.settings.data_end, "us"), ENDLESS)
         latest = np.datetime64(self.records.provenance.latest_time, "us")
-        return FOREVER - np.timedelta64(1, "D") if np.median(self.admitted >= _SHIFTED_FROM) else latest
+        return ENDLESS if np.median(self.admitted >= _SHIFTED_FROM) else latest
 
     @cached_property
     def finished(self) -> np.ndarray:

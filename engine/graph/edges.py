@@ -1,5 +1,6 @@
 """Cut visits at a time. This is the one place that decides what a prediction may see of a visit."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +11,9 @@ import pyarrow.compute as pc
 from engine.graph.phkg import spans
 from engine.schema import Records
 
-_VISITS_A_BLOCK = 10_000
+_MOST_THREADS = 4
+_BLOCK = 5_000
+"""The visits spanned plus the snapshots cut from them. A label file may cut one visit many times."""
 
 
 @dataclass(frozen=True)
@@ -45,12 +48,16 @@ def latest_known(
 def read_edges(records: Records, visits: np.ndarray, cuts: np.ndarray, scope: np.ndarray) -> Edges:
     """The edges of snapshots given in visit order, read a block at a time so that memory follows the edges."""
     is_lab = (records.codes["kind"] == "lab").to_numpy()
-    tables, degrees = [], []
-    for block in np.split(np.arange(len(visits)), np.flatnonzero(np.diff(visits // _VISITS_A_BLOCK)) + 1):
+
+    def read(block: np.ndarray) -> tuple[pa.Table, np.ndarray]:
         events = records.events(int(visits[block[0]]), int(visits[block[-1]]) + 1)
         event, snapshot = latest_known(events, visits[block], cuts[block], scope)
         table = events.select(["code_id", "value", "text", "low", "high", "abnormal"]).take(event)
-        result = pc.if_else(is_lab[table["code_id"].to_numpy()], pc.utf8_lower(table["text"]), None)
-        tables.append(table.set_column(2, "text", pc.dictionary_encode(result)))
-        degrees.append(np.bincount(snapshot, minlength=len(block)))
+        result = pc.utf8_lower(pc.if_else(is_lab[table["code_id"].to_numpy()], table["text"], None))
+        return table.set_column(2, "text", pc.dictionary_encode(result)), np.bincount(snapshot, minlength=len(block))
+
+    place = np.arange(len(visits))
+    with ThreadPoolExecutor(min(pa.cpu_count(), _MOST_THREADS)) as threads:
+        blocks = np.split(place, np.flatnonzero(np.diff((visits + place) // _BLOCK)) + 1)
+        tables, degrees = zip(*threads.map(read, blocks), strict=True)
     return Edges(pa.concat_tables(tables).to_pandas(), np.concatenate(degrees))

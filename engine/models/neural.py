@@ -17,7 +17,7 @@ from torch.optim.swa_utils import get_ema_multi_avg_fn
 from engine.config import FitSettings
 from engine.errors import TrainingError
 from engine.evaluation.metrics import auprc, auroc
-from engine.graph.phkg import Examples
+from engine.graph.phkg import Concepts, Examples
 from engine.models.batch import Batch, Nodes, tensor
 from engine.models.contract import Epoch, Model, State
 
@@ -68,6 +68,7 @@ class NeuralModel(Model):
     network: Network
     structure: State
     """What is fitted without gradients, such as a co-occurrence graph. It is there before `build` is called."""
+    _nodes: tuple[Concepts, Nodes] | None = None
 
     @property
     @abstractmethod
@@ -81,7 +82,9 @@ class NeuralModel(Model):
 
     def batcher(self, examples: Examples) -> Callable[[Examples], Any]:
         """A function that makes a batch, on the device, from any rows over these examples' graph."""
-        nodes = Nodes.of(examples.graph.concepts, self.device)
+        if self._nodes is None or self._nodes[0] is not examples.graph.concepts:
+            self._nodes = examples.graph.concepts, Nodes.of(examples.graph.concepts, self.device)
+        nodes = self._nodes[1]
         return lambda rows: Batch.of(rows, nodes)
 
     def prepare(self, examples: Examples) -> Any:
@@ -159,7 +162,8 @@ class Trainer:
     def __init__(self, model: NeuralModel, lessons: list[Lesson]) -> None:
         self.fitting, self.lessons, self.steps = model.fitting, lessons, 0
         self.network = model.network.to(model.device)
-        self.averaged = copy.deepcopy(self.network) if self.fitting.averaging else self.network
+        # Moving the copy, even to where it is, packs an RNN's weights again as cuDNN needs them.
+        self.averaged = copy.deepcopy(self.network).to(model.device) if self.fitting.averaging else self.network
         self.tracked = [
             [value for value in network.state_dict().values() if value.is_floating_point()]
             for network in (self.averaged, self.network)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from engine.cohort.rows import Cohort, usable
+from engine.cohort.stays import ENDLESS
 from engine.cohort.tasks import built_in_tasks, chosen_tasks
 from engine.config import Settings
 from engine.pipeline.prepare import cohort_of, read_stays, scratch_events, split
@@ -30,6 +31,7 @@ def inspect(data: Path, settings: Settings) -> dict[str, Any]:
             "visits": len(stays),
             "deaths": int(stays.died.sum()),
             "heart_failure_visits": int(stays.heart_failure.sum()),
+            "follow_up_end": None if stays.follow_up_end == ENDLESS else stays.follow_up_end.item().isoformat(),
             "tasks": {task.name: _counts(cohort_of(stays, task, splits)) for task in tasks},
             "absent_tables": provenance.absent_tables,
             "findings": [asdict(finding) for finding in provenance.findings if finding.rows],

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from engine.cohort.rows import Cohort
 from engine.cohort.splits import NEW
 from engine.cohort.stays import Stays
 from engine.config import ModelName, Settings
@@ -18,7 +19,7 @@ from engine.pipeline.prepare import Prepared, cohort_of, read_stays, scratch_eve
 from engine.pipeline.results import Results, coverage
 from engine.progress import console, stage
 from engine.study.draft import drafting
-from engine.study.manifest import Coverage
+from engine.study.manifest import Coverage, TaskEntry
 from engine.study.reader import Study
 
 _ABOUT_THIS_RUN = ("labels", "data_end", "date_order", "device", "jobs", "threads", "scheduler")
@@ -33,13 +34,65 @@ class Predictions:
     """By task and model: performance on the patients who have outcomes and were not in the study."""
 
 
+def _people(visits: pd.DataFrame) -> pd.DataFrame:
+    born = (visits["admit_time"].dt.year - visits["age"]).where(visits["age"] < 90)
+    return visits[["subject_id", "hadm_id", "admit_time", "sex"]].assign(born=born)
+
+
 def _splits(stays: Stays, study: Study) -> np.ndarray:
-    """Patients who were in the study keep their split, so that they never pass for an external validation."""
-    stay = ["subject_id", "hadm_id", "admit_time"]
+    """Patients who were in the study keep their split, so that they never pass for an external validation.
+
+    Two hospitals may use the same ids, so a patient must also share a stay with the study, or their sex and birth year.
+    """
     rows = pd.concat([study.rows(task)[["visit", "split"]] for task in study.tasks]).drop_duplicates("visit")
-    known = study.visits[stay].iloc[rows["visit"]].assign(split=rows["split"].to_numpy())
-    split = stays.records.visits[stay].merge(known, how="left", on=stay)["split"]
-    return split.groupby(stays.patient).transform("first").fillna(NEW).to_numpy(str)
+    known = _people(study.visits.iloc[rows["visit"]]).assign(split=rows["split"].to_numpy())
+    given = _people(stays.records.visits)
+    same = given.merge(known, on=["subject_id", "hadm_id", "admit_time"])
+    if not study.synthetic:
+        alike = given.merge(known.drop_duplicates("subject_id"), on=["subject_id", "sex"])
+        same = pd.concat([same, alike[~((alike["born_x"] - alike["born_y"]).abs() > 1)]])
+    split = same.drop_duplicates("subject_id").set_index("subject_id")["split"]
+    return split.reindex(given["subject_id"]).fillna(NEW).to_numpy(str)
+
+
+def _entries(study: Study, options: Settings) -> list[TaskEntry]:
+    """The tasks to score, each with only the models asked for."""
+    entries = [study.task(name) for name in options.tasks or study.tasks]
+    custom = [entry for entry in entries if entry.task.rule == "file"]
+    if options.labels and not custom:
+        raise SettingsError("--labels gives the times for a task trained on a label file, and there is none. Drop it.")
+    if custom and not options.labels:
+        if options.tasks or custom == entries:
+            raise SettingsError(f"The task {custom[0].task.name} needs prediction times. Give them with --labels FILE.")
+        console.print(f"Skipping {custom[0].task.name}, which needs --labels.")
+        entries.remove(custom[0])
+    for model in options.models:
+        if not any(model in entry.models for entry in entries):
+            study.model(entries[0].task.name, model)
+    wanted = [
+        tuple(model for model in entry.task.models if model in (options.models or entry.models)) for entry in entries
+    ]
+    return [
+        entry.model_copy(update={"task": entry.task.model_copy(update={"models": models})})
+        for entry, models in zip(entries, wanted, strict=True)
+        if models
+    ]
+
+
+def _cohorts(stays: Stays, entries: list[TaskEntry], splits: np.ndarray) -> list[Cohort]:
+    cohorts = [cohort_of(stays, entry.task, splits, entry.outputs) for entry in entries]
+    for cohort in (cohort for cohort in cohorts if cohort.task.rule == "file"):
+        if not len(cohort.rows):
+            raise DataError(
+                "No row of the label file has a stay begun by its time. Check its ids against the records'."
+            )
+        if untied := cohort.flow[0].rows - len(cohort.rows):
+            console.print(f"{untied:,} label rows are not scored: they repeat a row, or no stay had begun by then.")
+    if not any(len(cohort.rows) for cohort in cohorts):
+        raise DataError(
+            "No stay has reached a prediction time. If the export is later than its last event, set --data-end."
+        )
+    return [cohort for cohort in cohorts if len(cohort.rows)]
 
 
 def _results(study: Study, data: Path, options: Settings, events_file: Path) -> Results:
@@ -47,31 +100,10 @@ def _results(study: Study, data: Path, options: Settings, events_file: Path) -> 
     if "text_model" in options.model_fields_set:
         changes["text_model"] = options.text_model
     settings = study.settings.model_copy(update=changes)
-    entries = [study.task(name) for name in options.tasks or study.tasks]
-    custom = [entry for entry in entries if entry.task.rule == "file"]
-    if custom and not settings.labels and (options.tasks or custom == entries):
-        raise SettingsError(f"The task {custom[0].task.name} needs prediction times. Give them with --labels FILE.")
-    if settings.labels and not custom:
-        raise SettingsError("--labels gives the times for a task trained on a label file, and there is none. Drop it.")
-
-    stays = read_stays(data, settings, events_file)
+    entries, stays = _entries(study, options), read_stays(data, settings, events_file)
     with stage("Building the graph"):
-        splits, cohorts = _splits(stays, study), []
-        for entry in entries:
-            if entry.task.rule == "file" and not settings.labels:
-                console.print(f"Skipping {entry.task.name}, which needs --labels.")
-                continue
-            models = tuple(model for model in entry.task.models if model in (options.models or entry.models))
-            if not models:
-                study.model(entry.task.name, options.models[0])
-            cohort = cohort_of(stays, entry.task.model_copy(update={"models": models}), splits, entry.outputs)
-            if entry.task.rule == "file" and (untied := cohort.flow[0].rows - len(cohort.rows)):
-                console.print(f"{untied:,} label rows are not scored: no stay of theirs had begun by then.")
-            cohorts += [cohort] if len(cohort.rows) else []
-        if not cohorts:
-            raise DataError(
-                "No stay has reached a prediction time. If the export is later than its last event, set --data-end."
-            )
+        splits = _splits(stays, study)
+        cohorts = _cohorts(stays, entries, splits)
         built = build(stays, cohorts, splits, replace(study.text, model=settings.text_model), study.vocabulary)
     keys = [(cohort.task.name, model) for cohort in cohorts for model in cohort.task.models]
     return Results.of(
@@ -94,6 +126,7 @@ def predict(
             )
         with drafting(browse, {}, overwrite) as draft:
             results = _results(study, data, options, draft.events_file)
+            draft.add_records(results.prepared.stays.records)
             results.publish(
                 draft, data, {key: (study.model(*key).seeds, study.model(*key).seconds) for key in results.scored}
             )

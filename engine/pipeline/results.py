@@ -103,7 +103,6 @@ class Results:
         """Finish the draft. `fitting` holds each ensemble's seeds and seconds."""
         stays, built, tasks = self.prepared.stays, self.prepared.built, {}
         truth = read_true_risks(data) if stays.records.provenance.synthetic else None
-        draft.add_records(stays.records)
         draft.add_vocabulary(built.vocabulary, built.text)
         for cohort in self.prepared.cohorts:
             name, models = cohort.task.name, {}

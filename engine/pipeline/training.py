@@ -39,6 +39,7 @@ def train(data: Path, out: Path, settings: Settings, overwrite: bool = False) ->
     require_workers(settings)
     with drafting(out, plan_of(data, settings) | {"version": version("heartgraph")}, overwrite) as draft:
         prepared = prepare(data, settings, draft.events_file)
+        draft.add_records(prepared.stays.records)
         _fit_missing_members(prepared, settings, draft)
         ensembles, fitting = {}, {}
         for task in (cohort.task for cohort in prepared.cohorts):

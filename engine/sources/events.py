@@ -68,13 +68,16 @@ def stage_context(database: Database) -> None:
         INSERT INTO spellings SELECT 'context', system, code, unit, route, count(*) FROM context GROUP BY ALL""")
 
 
-def write_events(database: Database, staged: list[Staged], codes: pd.DataFrame, file: Path) -> Written:
+def write_events(
+    database: Database, staged: list[Staged], codes: pd.DataFrame, discharges: np.ndarray, file: Path
+) -> Written:
     sources = {"context": "context"} | {part.feed.kind: part.rows for part in staged}
     _check_sizes(database, list(sources.values()))
     ceiling = np.array([_ceiling(name, unit) for name, unit in zip(codes["name"], codes["unit"], strict=True)])
     floor = np.where(np.isnan(ceiling), np.nan, 0)
     duplicates, impossible = np.zeros((2, len(codes)), dtype=np.int64)
-    latest = datetime.min
+    # One mistyped year would otherwise move the end of follow-up, and give labels to windows that nobody has seen.
+    closes, latest = discharges + np.timedelta64(30, "D"), np.datetime64(datetime.min, "us")
     with (
         pq.ParquetWriter(
             file, EVENTS, compression="zstd", compression_level=1, use_dictionary=["text"], write_statistics=_KEY[:2]
@@ -91,7 +94,8 @@ def write_events(database: Database, staged: list[Staged], codes: pd.DataFrame, 
             kept = batch.take(order[~(repeated | wrong)])
             writing.result()
             writing = writer.submit(out.write_batch, kept)
-            latest = max(latest, pc.max(kept["known_time"]).as_py() or latest)
+            known = kept["known_time"].to_numpy()
+            latest = known[~(known > closes[kept["visit"].to_numpy()])].max(initial=latest)
         writing.result()
     findings = []
     for part in staged:
@@ -100,7 +104,7 @@ def write_events(database: Database, staged: list[Staged], codes: pd.DataFrame, 
         if part.feed.kind == "lab":
             issue = "Impossible result, such as a negative sodium"
             findings.append(Finding(table, issue, "Set aside.", int(impossible.sum()), True))
-    return Written(findings, latest)
+    return Written(findings, latest.item())
 
 
 def _ceiling(name: str, unit: str) -> float:

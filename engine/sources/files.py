@@ -16,6 +16,8 @@ def data_files(folder: Path) -> list[Path]:
             continue
         if not path.is_dir():
             found += [path] if _SUFFIX.search(path.name) else []
+        elif (path / "manifest.json").exists() and (path / "tasks").is_dir():
+            continue  # a study kept beside its records
         elif not folder.resolve().is_relative_to(path.resolve()):  # a link may lead back up the tree
             found += data_files(path)
     return found

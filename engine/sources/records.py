@@ -39,7 +39,7 @@ def read_records(data: Path, events_file: Path, date_order: DateOrder | None = N
         staged = [stage(database, feed) for feed in extract.feeds]
         codes, code_findings = build_codes(database, extract.feeds, extract.dictionaries)
         unfinished = database.scratch / "events.parquet"
-        written = write_events(database, staged, codes, unfinished)
+        written = write_events(database, staged, codes, visits["discharge_time"].to_numpy(), unfinished)
         fingerprints = hashing.result()
         unfinished.chmod(0o600)
         unfinished.replace(events_file)

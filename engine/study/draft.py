@@ -25,6 +25,7 @@ from engine.study.results import Rankings
 
 _OWN = {files.MANIFEST, files.ORIGIN, "records", "vocabulary", "tasks"}
 _REPLACED = "replaced"
+_COMMITTED = Path(__file__).resolve().parents[2] / "artifacts" / "demo"
 
 
 @contextmanager
@@ -51,8 +52,10 @@ def workspace(out: Path) -> Iterator[Path]:
 def require_room(out: Path, overwrite: bool) -> None:
     if out.is_file():
         raise StudyError(f"{out} is a file, and a study is a folder. Choose another place.")
+    if out.is_mount() or Path.cwd().is_relative_to(out.resolve()):
+        raise StudyError(f"A study is moved into place whole, and {out} cannot be moved. Give a folder inside it.")
     names = {entry.name for entry in out.iterdir()} if out.exists() else set()
-    if files.MANIFEST in names and (out / "records").is_dir():
+    if (out / files.TOKENS).is_file():
         if not overwrite:
             raise StudyError(f"{out} already holds a study. Choose another place, or replace it with --overwrite.")
     elif names - {"experiments"}:
@@ -85,7 +88,7 @@ class Draft:
     def keep_only_members(self) -> None:
         """Members are the only work worth resuming. The rest is patient data, and quick to make again."""
         for path in sorted([self.folder, *self.folder.rglob("*")], reverse=True):
-            if path.is_dir():
+            if path.is_dir() and not path.is_symlink():
                 with suppress(OSError):
                     path.rmdir()
             elif not path.relative_to(self.folder).match("tasks/*/*/member-*.safetensors"):
@@ -101,6 +104,8 @@ class Draft:
         write_member(self.folder / files.of_member(task, model, number), member)
 
     def add_records(self, records: Records) -> None:
+        if self.out.is_relative_to(_COMMITTED) and not records.provenance.synthetic:
+            raise StudyError("artifacts/demo is committed to git, so real patients may not go there. Change --out.")
         files.write_table(self.folder / files.VISITS, records.visits)
         files.write_table(self.folder / files.CODES, records.codes)
 

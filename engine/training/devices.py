@@ -1,5 +1,6 @@
 """Where a job runs."""
 
+import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -36,12 +37,18 @@ def on_device(settings: Settings, slot: int = 0) -> Iterator[str]:
     with _ONE_JOB_A_PROCESS, threadpool_limits(settings.threads):
         threads = torch.get_num_threads()
         torch.set_num_threads(settings.threads)
+        torch.backends.cudnn.allow_tf32 = False  # or the RNNs' risks would differ from the CPU's in the third digit
         try:
             yield available[slot % len(available)]
-        except torch.OutOfMemoryError:
+        except RuntimeError as error:
+            # CUDA's own libraries report it in their own words.
+            if not isinstance(error, torch.OutOfMemoryError) and not re.search(
+                "out of memory|ALLOC_FAILED", str(error)
+            ):
+                raise
             raise TrainingError(
-                "The GPU ran out of memory. Run fewer members at once with --jobs 1, lower batch_size, "
-                "or use --device cpu. Finished members are kept."
+                "The GPU ran out of memory. Run again with --jobs 1 or --device cpu, which keeps the finished members, "
+                "or lower batch_size."
             ) from None
         finally:
             torch.set_num_threads(threads)

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from engine import cli
+from engine.config import load_settings
 from engine.study.reader import Study
 
 
@@ -74,6 +75,12 @@ def test_every_option_can_come_from_a_file_and_the_command_line_wins(run, simula
 def test_a_bad_setting_gets_a_sentence_and_leaves_nothing(run, simulated, tmp_path, options, message):
     assert message in run("train", simulated, "--out", tmp_path / "study", *options)[0]
     assert not list(tmp_path.iterdir())
+
+
+def test_a_keyword_changes_one_setting_of_a_files_table(tmp_path):
+    (tmp_path / "run.toml").write_text("[seqgnn]\nencoder-layers = 3\ndim = 4\n")
+    seqgnn = load_settings(tmp_path / "run.toml", seqgnn={"dim": 8}).seqgnn
+    assert (seqgnn.encoder_layers, seqgnn.dim) == (3, 8)
 
 
 def test_a_misspelt_setting_is_refused(run, simulated, tmp_path):

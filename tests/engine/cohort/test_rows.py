@@ -1,4 +1,6 @@
-from datetime import datetime
+import shutil
+from datetime import date, datetime
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -62,8 +64,22 @@ def test_data_end_takes_away_the_labels_of_unfinished_windows(tmp_path):
     assert rows["label"].isna().any()
 
 
+@pytest.mark.parametrize("day", ["2023-03-17", "20230317", date(2023, 3, 17)])
+def test_a_data_end_without_a_time_includes_that_day(day):
+    assert load_settings(data_end=day).data_end == datetime(2023, 3, 17, 23, 59, 59)
+
+
+def test_a_mistyped_year_on_an_event_does_not_extend_follow_up(tmp_path):
+    data = shutil.copytree(Path(__file__).parents[3] / "docs" / "clinic-template", tmp_path / "data")
+    end, labs = api.inspect(data)["follow_up_end"], (data / "labs.csv").read_text().splitlines()
+    (data / "labs.csv").write_text("\n".join([*labs, labs[2].replace("2023-", "2032-")]))
+    counts = api.inspect(data)
+    assert any("after discharge" in finding["issue"] for finding in counts["findings"])
+    assert counts["follow_up_end"] == end < "2025"
+
+
 def test_subtypes_are_the_same_in_both_icd_versions_and_unspecified_yields_to_them(tmp_path):
-    stays, visits, events = random_stays(tmp_path, 3)
+    stays, _, events = random_stays(tmp_path, 3)
     subtypes, names = cohort(stays, "heart-failure-subtypes"), {1: "42823", 2: "4280", 4: "4280", 5: "42832"}
     assert len(SUBTYPES) == 15
     for visit, labels in zip(subtypes.rows["visit"], subtypes.labels.toarray(), strict=True):
@@ -96,7 +112,13 @@ def test_a_label_row_is_tied_to_the_latest_stay_begun_by_its_time(tmp_path):
     )
     tied = label_cohort(stays, label_task("mine"), np.full(len(stays), "train"), labels)
     assert tied.rows[["visit", "label"]].to_numpy().tolist() == [[second - 1, 0], [second, 1]]
-    assert [step.rows for step in tied.flow] == [4, 3, 2, 2]
+    assert [step.rows for step in tied.flow] == [4, 4, 3, 2, 2]
+    twice = label_cohort(stays, label_task("mine"), np.full(len(stays), "train"), pd.concat([labels, labels]))
+    assert twice.rows.equals(tied.rows)
+    with pytest.raises(DataError, match="both true and false"):
+        label_cohort(
+            stays, label_task("mine"), np.full(len(stays), "train"), pd.concat([labels, labels.assign(label=0.0)])
+        )
 
 
 def test_an_empty_cohort_names_the_rule_that_emptied_it(tmp_path):

@@ -27,6 +27,19 @@ def test_predicting_the_studys_own_records_gives_its_stored_risks(real_data, mim
     assert all(summary["auroc"].value is None for summary in predictions.validation.values())
 
 
+def test_a_later_export_of_the_same_patients_is_not_an_external_validation(real_data, mimic4_study, tmp_path):
+    for name in ("admissions", "patients", "diagnoses_icd"):
+        table = pd.read_csv(real_data / "mimic4-demo" / "hosp" / f"{name}.csv.gz", dtype=str)
+        table.assign(**{"hadm_id": "9" + table["hadm_id"]} if "hadm_id" in table else {}).to_csv(
+            tmp_path / f"{name}.csv"
+        )
+    table = api.predict(mimic4_study, tmp_path, model="lace", jobs=1).table
+    assert set(table["task"]) == {"readmission"} and "new" not in set(table["split"])
+    patients = pd.read_csv(tmp_path / "patients.csv", index_col=0)
+    patients.assign(gender=patients["gender"].map({"F": "M", "M": "F"})).to_csv(tmp_path / "patients.csv")
+    assert set(api.predict(mimic4_study, tmp_path, model="lace", jobs=1).table["split"]) == {"new"}
+
+
 def test_a_tiny_study_says_what_it_cannot_estimate_or_calibrate(mimic4_study):
     for task in mimic4_study.tasks:
         model = mimic4_study.model(task)

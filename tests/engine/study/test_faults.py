@@ -57,6 +57,33 @@ def test_a_folder_that_is_not_a_study_is_never_replaced(simulated):
         api.train(simulated, simulated, overwrite=True, **BASELINES)
 
 
+def test_somebody_elses_manifest_does_not_make_a_folder_a_study(simulated, tmp_path):
+    data = shutil.copytree(simulated, tmp_path / "records")
+    (tmp_path / "manifest.json").write_text("{}")
+    with pytest.raises(StudyError, match="not a study"):
+        api.train(data, tmp_path, overwrite=True, **BASELINES)
+
+
+def test_the_working_directory_is_not_swapped_from_under_the_user(simulated, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(StudyError, match="folder inside it"):
+        api.train(simulated, ".", **BASELINES)
+
+
+def test_real_patients_never_go_where_git_would_commit_them(real_data, tmp_path, monkeypatch):
+    monkeypatch.setattr("engine.study.draft._COMMITTED", tmp_path / "demo")
+    with pytest.raises(StudyError, match="committed to git"):
+        api.train(real_data / "mimic3-demo", tmp_path / "demo", **BASELINES)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_study_inside_its_data_folder_is_not_read_as_data(real_data, finished, tmp_path):
+    data = shutil.copytree(real_data / "mimic4-demo-meds", tmp_path / "data", copy_function=shutil.copyfile)
+    data.chmod(0o700)
+    shutil.copytree(finished.folder, data / "study")
+    assert api.inspect(data)["visits"] == 37
+
+
 def test_a_second_run_on_one_study_is_refused(simulated, tmp_path):
     with workspace(tmp_path / "study"), pytest.raises(StudyError, match="Another run"):
         api.train(simulated, tmp_path / "study", **BASELINES)

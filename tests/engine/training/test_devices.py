@@ -39,8 +39,14 @@ def built(name, seqgnn, examples, device, **options):
 class Unread(TorchDispatchMode):
     """Fails on the operations that would make the host wait for a GPU, or copy an array to it."""
 
+    def __init__(self, on_host):
+        super().__init__()
+        self.on_host = on_host.untyped_storage().data_ptr()
+
     def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
         name = operation.__name__.split(".")[0]
+        if name == "_local_scalar_dense" and args[0].untyped_storage().data_ptr() == self.on_host:
+            return operation(*args)
         assert name not in ("_local_scalar_dense", "nonzero", "masked_select", "_unique2", "lift_fresh")
         assert name != "repeat_interleave" or "output_size" in kwargs
         assert name not in ("index", "index_put_") or all(i is None or i.dtype != torch.bool for i in args[1])
@@ -52,7 +58,7 @@ def test_a_training_step_reads_nothing_back_from_the_device(examples, name, seqg
     model = built(name, seqgnn, examples, "cpu")
     (lesson,) = model.lessons(examples.take(slice(40)), 64)
     sum(model.network.losses(lesson)).backward()  # the first pass sorts the edges, once for all epochs
-    with Unread():
+    with Unread(on_host=lesson.batch.steps.sizes):
         sum(model.network.losses(lesson)).backward()
     assert all(weight.grad.isfinite().all() for weight in model.network.parameters())
 
