@@ -50,7 +50,8 @@ def show(study: Study) -> None:
 
     seen = seen_graph(study, focus.task, risk.row, focus.visits, whole=scope != SCOPES[0])
     drawing = draw(seen, kinds, most, focus.hindsight)
-    legend: list[Key] = [(KIND_NAMES[kind], kind, False) for kind in KIND_NAMES if kind in kinds]
+    drawn = {node.kind for node in drawing.nodes}
+    legend: list[Key] = [(KIND_NAMES[kind], kind, False) for kind in KIND_NAMES if kind in drawn]
     show_network(drawing, legend, "Stays in time order, linked to their diagnoses, labs, drugs and procedures")
     sizes = (
         "Size and number show how far a concept moves this risk, in 100; only the strongest were measured. "

@@ -27,18 +27,22 @@ def show(study: Study) -> None:
     known = whole.known_at(focus.time)
     record = whole if focus.hindsight else known
 
-    trends, risks = [], []
+    trends, risks, absent = [], [], []
     for task in binary_tasks(study):
-        history = risk_history(study, task, focus.visits)
+        about, history = study.task(task).task, risk_history(study, task, focus.visits)
         if not focus.hindsight:
             history = history[history["prediction_time"] <= focus.time].assign(label=np.nan)
         if len(history):
-            trends.append(Trend(study.task(task).task.title, history, typical_risk(study, task)))
+            trends.append(Trend(about.title, history, typical_risk(study, task)))
         if len(rows := history.index[history["visit"] == focus.visit]):
             risks.append(risk_of(study, task, focus.row if task == focus.task else int(rows[-1])))
+        elif focus.chosen is not None:
+            absent.append(f"“{about.title}”, which is predicted at {about.predicted_at}")
     changed = changes(record if focus.chosen is None else known, focus.visit)
 
     show_piece("cards", risks, focus.hindsight, focus.task)
+    if absent:
+        st.caption(plain(f"No risk at this point for {'; '.join(absent)}."))
     with st.container(horizontal=True, vertical_alignment="center"):
         navigation.link("why", "Why this risk?")
         navigation.link("model_facts", "How far to trust it")
@@ -78,6 +82,7 @@ def _show_labs(focus: Focus, record: Record) -> None:
         list(names)[:FIRST_LABS],
         format_func=names.__getitem__,
         max_selections=MOST_LABS,
+        wrap=True,
         label_visibility="collapsed",
     )
     labs = {names[key]: lab_results(record, key) for key in keys}

@@ -23,7 +23,7 @@ def show(study: Study) -> None:
 
     left, right = st.columns([2, 3], gap="large")
     with left:
-        removed = choose("Remove from this stay", offered.removable, "A diagnosis, drug, lab or procedure")
+        removed = choose("Remove from this stay", offered.removable, "A diagnosis, drug, lab…")
         added = choose("Add to this stay", offered.addable, "Type to search")
         values = {
             key: st.number_input(
@@ -35,7 +35,7 @@ def show(study: Study) -> None:
                 format="%g",
                 key=f"{key} {scope}",
             )
-            for key in choose("Change a result", offered.measurable, "A lab, the age or the length of stay")
+            for key in choose("Change a result", offered.measurable, "A lab, the age…")
             if key not in removed
         }
         if values:

@@ -55,15 +55,15 @@ def show(study: Study) -> None:
     if clicked is not None:
         open_patient(shown["subject_id"].iloc[clicked])
 
-    with st.container(horizontal=True, wrap=False):
-        st.caption(_contents(table, filters), width="stretch")
-        offer_csv(lambda: exported(table, study, task), "worklist", access.export_gate(study, None, "worklist export"))
+    st.caption(_contents(table, filters))
     st.markdown(_workload(workload_at(study, task, cut), threshold))
     if study.task(task).task.rule == "death" and filters.closed and not filters.died:
         st.caption("Patients who died are left out, so these past predictions are the survivors' alone.")
     if not study.scores(task).calibrated:
         st.caption("These risks are uncalibrated: their order means more than their size.")
-    navigation.link("model_facts", "How far to trust these risks")
+    with st.container(horizontal=True, vertical_alignment="center"):
+        navigation.link("model_facts", "How far to trust these risks")
+        offer_csv(lambda: exported(table, study, task), "worklist", access.export_gate(study, None, "worklist export"))
 
 
 def _controls(study: Study, task: str) -> tuple[Filters, int]:
@@ -106,8 +106,8 @@ def _readable(table: pd.DataFrame, members: int) -> pd.DataFrame:
         "Range": list(map(span, table["low"], table["high"])) if members > 1 else "",
         "Threshold": table["action"].map(ACTIONS),
         "Trend": (arrows + change.abs().map("{:.0f}".format)).where(change.notna(), "first"),
-        "Main reason": table["reason"],
         "Caution": table["cautions"],
+        "Main reason": table["reason"],
         "Who": list(map(person, table["age"], table["sex"])),
         "As of": table["prediction_time"],
         "Status": table["status"],

@@ -66,7 +66,8 @@ def verdict(study: Study, task: str, part: Part = "All patients") -> str:
         return f"A simple model wins: {MODELS[rival]} beats {MODELS[network]}. {gap}"
     if ties:
         return f"A simple model ties: these patients cannot tell {MODELS[rival]} from {MODELS[network]}. {gap}"
-    return f"{MODELS[network]} beats every simple model. The nearest is {MODELS[rival]}. {gap}"
+    won = f"{MODELS[network]} beats every simple model on {headline(study, task)}."
+    return f"{won} The nearest is {MODELS[rival]}. {gap}"
 
 
 def _estimates(found: Comparison, models: list[ModelName], minus: ModelName | None = None) -> pd.DataFrame:

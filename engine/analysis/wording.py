@@ -6,6 +6,7 @@ import pandas as pd
 
 from engine.analysis.blocks import Block, Card, Table, Text
 from engine.browse.words import MODELS as MODELS
+from engine.browse.words import dotted
 from engine.cohort.outputs import SUBTYPES
 from engine.evaluation.estimate import Estimate
 from engine.study.reader import Study
@@ -86,7 +87,7 @@ def duration(seconds: float) -> str:
 
 
 def subtype(code: str) -> str:
-    return f"{code[:3]}.{code[3:]} {SUBTYPES[code]}"
+    return f"{dotted('ICD9', code)} {SUBTYPES[code]}"
 
 
 def judged_on(study: Study) -> str:

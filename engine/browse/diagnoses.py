@@ -4,7 +4,7 @@ import pandas as pd
 
 from engine.browse.drawing import ROW, Drawing, Link, Node, caption, column
 from engine.browse.risks import scores_at
-from engine.browse.words import counted
+from engine.browse.words import counted, diagnosis_code
 from engine.cohort.outputs import SUBTYPES, diagnosis_keys
 from engine.study.cooccurrence import often_with
 from engine.study.reader import Study, remembered
@@ -23,7 +23,8 @@ def likely_diagnoses(study: Study, task: str, row: int) -> pd.DataFrame:
     ranked, outputs = study.ranked(task, row), study.task(task).outputs
     keys = pd.Series([outputs[output] for output in ranked["output"]], dtype=str)
     happened = ranked["happened"] & pd.notna(study.rows(task)["label"].iloc[row])
-    return ranked.assign(code=keys.str.replace(":", " "), name=keys.map(_names(study)), happened=happened)
+    codes = [diagnosis_code(*key.split(":", 1)) for key in keys]
+    return ranked.assign(code=codes, name=keys.map(_names(study)), happened=happened)
 
 
 def subtype_risks(study: Study, task: str, row: int) -> pd.DataFrame:
@@ -33,7 +34,7 @@ def subtype_risks(study: Study, task: str, row: int) -> pd.DataFrame:
         scores = scores_at(study, task, range(row, row + 1), output)
         name = SUBTYPES[code] + " (uncalibrated)" * (not scores.calibrated)
         happened = known and study.subtype_labels(task)[row, output]
-        subtypes.append((name, f"ICD9 {code}", scores.risk[0], scores.low[0], scores.high[0], happened))
+        subtypes.append((name, diagnosis_code("ICD9", code), scores.risk[0], scores.low[0], scores.high[0], happened))
     table = pd.DataFrame(subtypes, columns=["name", "code", "risk", "low", "high", "happened"])
     return table.sort_values("risk", ascending=False, ignore_index=True)
 

@@ -91,6 +91,7 @@ def _calibration(entry: TaskEntry) -> str:
 def verdict(entry: TaskEntry) -> Verdict:
     score = _score(entry, entry.lead)
     if score.value is None or score.low is None or score.high is None:
-        return Verdict("", "", f"How well it predicts is unknown. {score.reason}", _calibration(entry), "", "")
+        unknown = f"How well it predicts is unknown. {score.reason or ''}".strip()
+        return Verdict("", "", unknown, _calibration(entry), "", "")
     figures = f"{score.value:.0%}", f"{100 * score.low:.0f} to {score.high:.0%}"
     return Verdict(*figures, _RANKINGS[entry.task.outputs], _calibration(entry), _rival(entry), score.caution or "")

@@ -36,6 +36,13 @@ def stays_at(stays: pd.DataFrame, time: pd.Timestamp) -> pd.DataFrame:
     return begun.assign(**ending, died=begun["died"] & over)
 
 
+def _leaving(destination: str) -> str:
+    """Some sources give a place, and some a whole phrase."""
+    if destination.startswith(("discharged", "left", "admitted", "transferred")):
+        return destination
+    return f"discharged {'' if destination.startswith('against') else 'to '}{destination}"
+
+
 def stay_story(stay: pd.Series) -> str:
     """Such as "Admitted 4 May 2150, unplanned, 6 days, discharged to home"."""
     parts = [f"Admitted {day(stay['admit_time'])}", "unplanned" if stay["emergency"] else ""]
@@ -47,7 +54,7 @@ def stay_story(stay: pd.Series) -> str:
     elif pd.isna(stay["discharge_time"]):
         parts.append("in hospital at this time")
     elif pd.notna(stay["destination"]):
-        parts.append(f"discharged to {stay['destination']}")
+        parts.append(_leaving(stay["destination"]))
     return ", ".join(filter(None, parts))
 
 

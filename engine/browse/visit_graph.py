@@ -1,20 +1,25 @@
 """Choose and place the nodes of a patient's graph: stays down the middle in time order, concepts on both sides."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Hashable
 from dataclasses import dataclass, replace
+from operator import itemgetter
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from engine.browse.drawing import ROW, Drawing, Link, Node, Side, caption, column
 from engine.browse.record import numbered_stays, stay_sentence, stays_at
-from engine.browse.words import KIND_NAMES, counted, moment, points, results
+from engine.browse.words import KIND_NAMES, counted, diagnosis_code, moment, points, results
 from engine.study.patient import seen_by
 from engine.study.reader import Study
 
 MOST_LATE = 8
 _TOOLTIP_STAYS = 6
 _STAY_ROW = 36
+
+Entry = dict[Hashable, Any]
+"""A row of `Seen.links`. Filtering the table for each concept would take most of the page's time."""
 
 
 @dataclass(frozen=True)
@@ -58,11 +63,17 @@ def _ranked(links: pd.DataFrame) -> pd.DataFrame:
     return table.sort_values(["influence", "turn"], ascending=[False, True], kind="stable")
 
 
-def _tooltip(links: pd.DataFrame, whole: bool) -> str:
-    first = links.iloc[0]
-    lines = [first["name"] + (f" ({first['system']} {first['code']})" if first["system"].startswith("ICD") else "")]
-    shown = links.assign(size=links["effect"].abs()).sort_values(["size", "visit"], ascending=False)
-    for _, link in shown.head(_TOOLTIP_STAYS).sort_values("visit").iterrows():
+def _size(link: Entry) -> float:
+    return -1.0 if np.isnan(link["effect"]) else float(abs(link["effect"]))
+
+
+def _tooltip(links: list[Entry], whole: bool) -> str:
+    first = links[0]
+    coded = first["kind"] == "diagnosis" and first["system"].startswith("ICD")
+    code = diagnosis_code(first["system"], first["code"]) if coded else first["name"]
+    lines = [first["name"] + f" ({code})" * (code != first["name"])]
+    shown = sorted(links, key=lambda link: (_size(link), link["visit"]))[-_TOOLTIP_STAYS:]
+    for link in sorted(shown, key=itemgetter("visit")):
         effect = "" if np.isnan(link["effect"]) else f"moves the risk by {points(link['effect'])} in 100"
         parts = [f"Stay {link['number']}" * whole, link["result"], moment(link["known_time"]), effect]
         lines.append(" · ".join(filter(None, parts)))
@@ -79,10 +90,11 @@ def _halves(table: pd.DataFrame) -> list[tuple[Side, int, pd.DataFrame]]:
 def _concept_nodes(chosen: pd.DataFrame, links: pd.DataFrame, whole: bool) -> list[Node]:
     order = chosen["kind"].map({kind: place for place, kind in enumerate(KIND_NAMES)})
     nodes, largest = [], chosen["influence"].max()
+    entries = links.to_dict("records")
     for side, sign, half in _halves(chosen.assign(order=order).sort_values(["order", "centre"], kind="stable")):
         for y, (key, concept) in zip(column(len(half)), half.iterrows(), strict=True):
-            own = links[links["key"] == key]
-            strongest = own.iloc[own["effect"].abs().fillna(-1).argmax()]
+            own = [entry for entry in entries if entry["key"] == key]
+            strongest = max(own, key=_size)
             value = "" if concept["kind"] == "medication" else strongest["result"]
             name = caption(concept["name"], f"×{len(own)}" if len(own) > 1 else value)
             x = sign * (200 - 50 * (2 * y / (ROW * len(half))) ** 2)

@@ -93,6 +93,16 @@ def results(events: pd.DataFrame) -> pd.Series:
     return pd.Series(written, index=events.index, dtype=str)
 
 
+def dotted(system: str, code: str) -> str:
+    """A diagnosis code as clinicians write it: "428.0"."""
+    group = 4 if system == "ICD9" and code.startswith("E") else 3
+    return f"{code[:group]}.{code[group:]}".rstrip(".") if system in ("ICD9", "ICD10") else code
+
+
+def diagnosis_code(system: str, code: str) -> str:
+    return f"{system.replace('ICD', 'ICD-')} {dotted(system, code)}"
+
+
 def person(age: float, sex: object) -> str:
     """Such as "Female, 73"."""
     years = "" if np.isnan(age) else "90+" if age >= 90 else f"{age:.0f}"

@@ -38,7 +38,7 @@ def _reasons(study: Study, task: str, rows: np.ndarray) -> np.ndarray:
     reasons = study.reasons(task)
     reasons = reasons[reasons["row"].isin(rows)].set_index("row")
     named = study.codes.iloc[reasons["code_id"]].set_axis(reasons.index).assign(value=reasons["value"])
-    return (named["name"] + " " + quantities(named)).str.strip().reindex(rows, fill_value="").to_numpy()
+    return (named["name"] + ": " + quantities(named)).str.removesuffix(": ").reindex(rows, fill_value="").to_numpy()
 
 
 @remembered

@@ -17,6 +17,8 @@ Part = dict[str, Any]
 """A trace, shape or annotation, as Plotly takes it. Building these as objects would triple a page's time."""
 
 _TITLE = 34
+# Fixed margins, because Plotly draws a figure again for each one that it has to widen.
+_AXIS, _MARGIN = AXIS | {"automargin": False}, {"l": 46, "r": 20, "t": 42, "b": 44}
 _HOVER = {"hovertemplate": "%{text}<extra></extra>", "showlegend": False}
 _MARKS = {
     "Outcome not known": {"color": RISK, "symbol": "circle", "size": 9},
@@ -52,12 +54,13 @@ def _stacked(panels: Sequence[_Panel], **layout: Any) -> go.Figure:
         titles.append({"text": f"<b>{panel.title}</b>", "showarrow": False, "font": {"size": 13}, **at})
         domain = [(top - panel.height) / height, top / height]
         axes[f"yaxis{number}"] = {"domain": domain, "fixedrange": True, "zeroline": False, "nticks": 4}
-        axes[f"yaxis{number}"] |= AXIS | panel.axis
+        axes[f"yaxis{number}"] |= _AXIS | panel.axis
         top -= panel.height
     time = {"type": "date", "anchor": "free", "position": 0, "ticks": "outside", "tickcolor": tint(GREY, 0.5)}
     legend = {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "itemclick": False, "itemdoubleclick": False}
-    axes["xaxis"] = AXIS | time | layout.pop("xaxis", {})
-    layout = LAYOUT | axes | layout | {"annotations": titles, "height": height + 70, "legend": legend}
+    axes["xaxis"] = _AXIS | time | layout.pop("xaxis", {})
+    layout = LAYOUT | axes | layout | {"annotations": titles, "legend": legend, "margin": _MARGIN}
+    layout["height"] = height + _MARGIN["t"] + _MARGIN["b"]
     # Plotly's checks would be a third of the page's time, so the tests make them instead.
     return go.Figure(traces, layout, _validate=False)
 
@@ -134,7 +137,7 @@ def lab_trends(labs: Mapping[str, pd.DataFrame]) -> go.Figure:
             "fillcolor": tint(GREEN, 0.14),
             "line": {"color": tint(GREEN, 0.14), "width": 6 if len(set(times)) == 1 else 0},
             "name": "Reference range",
-            "showlegend": not panels,
+            "showlegend": bool(times) and not any(panel.traces[0]["showlegend"] for panel in panels),
             "hoverinfo": "skip",
         }
         marker = {

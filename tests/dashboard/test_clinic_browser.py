@@ -2,6 +2,7 @@
 
 import csv
 import re
+from itertools import pairwise
 
 import pytest
 from playwright.sync_api import expect
@@ -73,6 +74,16 @@ def test_twenty_real_stays_are_readable_at_once_in_the_dark_theme(tab, mimic4_st
     assert all(0 < node["x"] < box["width"] and 0 < node["y"] < box["height"] for node in nodes)
     assert not frame.evaluate("network.physics.physicsEnabled")
     assert frame.evaluate("ink") == page.get_by_test_id("stApp").evaluate("app => getComputedStyle(app).color")
+
+
+def test_on_a_phone_the_graph_is_one_column_that_needs_no_sideways_scrolling(tab, mimic4_study):
+    tab.page.set_viewport_size({"width": 400, "height": 900})
+    tab.open("graph", "mimic4", patient=mimic4_study.visits["subject_id"].mode()[0], task="mortality")
+    frame, nodes = graph(tab)
+    assert frame.evaluate("scroller.scrollWidth == scroller.clientWidth")
+    assert all(0 < node["x"] < 150 for node in nodes)
+    heights = sorted(node["y"] for node in nodes if node["kind"] != "stay")
+    assert min(below - above for above, below in pairwise(heights)) > 18
 
 
 def test_the_summary_prints_on_one_page_for_the_busiest_patients(tab, mimic4_study, demo_study):

@@ -228,7 +228,7 @@ def test_new_patients_are_browsed_like_any_others(app, scored_study, view):
 
 
 def test_the_fifteen_subtypes_are_listed(app, demo_study):
-    assert words(app("next_diagnoses", demo_study, task="heart-failure-subtypes")).count("ICD9 428") == 15
+    assert words(app("next_diagnoses", demo_study, task="heart-failure-subtypes")).count("ICD-9 428") == 15
 
 
 @pytest.fixture(scope="module")
@@ -294,3 +294,8 @@ require_absent("torch", "torch_geometric", "sentence_transformers", "lightgbm")
 """
     environment = {**os.environ, "HEARTGRAPH_STUDIES": str(demo_study.folder)}
     subprocess.run([sys.executable, "-c", program], cwd=ROOT, env=environment, check=True)
+
+
+def test_a_risk_that_a_short_stay_never_got_is_said_to_be_missing(app, mimic4_study):
+    page = words(app("patient", mimic4_study, mimic4_study.visits["subject_id"].mode()[0]))
+    assert "No risk at this point for “Death in hospital”" in page

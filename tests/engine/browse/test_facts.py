@@ -50,3 +50,12 @@ def test_too_few_patients_give_a_reason_and_no_figure(mimic4_study):
 def test_new_patients_are_weighed_against_the_trained_studys_test_patients(scored_study, mimic4_study):
     labels = mimic4_study.rows("heart-failure")["label"].iloc[mimic4_study.held_out("heart-failure")]
     assert risk_of(scored_study, "heart-failure", 0).typical == pytest.approx(labels.mean())
+
+
+def test_the_subtypes_headline_says_that_it_is_a_mean_and_a_missing_one_is_a_sentence(demo_study):
+    entry = demo_study.task("heart-failure-subtypes").model_copy(deep=True)
+    summary = entry.models[entry.lead].summary
+    summary["auroc"] = Estimate(value=0.8, low=0.75, high=0.85)
+    assert verdict(entry).sentence == "Pairs ranked correctly, mean over subtypes: 80% (75 to 85%)."
+    summary.clear()
+    assert verdict(entry).sentence == "How well it predicts is unknown."

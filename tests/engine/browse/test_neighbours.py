@@ -12,6 +12,7 @@ from engine.browse.drivers import drivers_of
 from engine.browse.edits import choices
 from engine.browse.similar import similar_patients
 from engine.browse.visit_graph import draw, seen_graph
+from engine.browse.words import diagnosis_code
 from engine.schema import KINDS
 from engine.study.patient import rows_of, visits_of
 
@@ -89,7 +90,7 @@ def test_likely_diagnoses_are_named_and_say_which_recur_and_which_happened(demo_
     visit, table = study.rows(task)["visit"][row - 1], likely_diagnoses(study, task, row - 1)
     for flag, stay in ("recurring", visit), ("happened", visit + 1):
         coded = study.codes.iloc[study.stays.diagnoses[[stay]].indices]
-        assert table[flag].tolist() == table["code"].isin(coded["system"] + " " + coded["code"]).tolist()
+        assert table[flag].tolist() == table["code"].isin(map(diagnosis_code, coded["system"], coded["code"])).tolist()
     assert table["name"].notna().all()
 
 
@@ -97,7 +98,7 @@ def test_subtypes_carry_their_own_risks(demo_study):
     study, task, row, _ = busiest(demo_study, "heart-failure-subtypes")
     risks = subtype_risks(study, task, row).set_index("code")["risk"]
     for output, code in enumerate(study.task(task).outputs):
-        assert risks[f"ICD9 {code}"] == pytest.approx(study.scores(task, output=output).risk[row])
+        assert risks[f"ICD-9 428.{code[3:]}"] == pytest.approx(study.scores(task, output=output).risk[row])
 
 
 def test_the_neighbourhood_leads_from_the_stays_diagnoses_to_others(demo_study):

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from engine.browse.record import Record, changes, introduction, lab_names
-from engine.browse.words import number, per_100, points, results
+from engine.browse.words import diagnosis_code, number, per_100, points, results
 
 DAY = pd.Timestamp("2024-03-01")
 
@@ -60,6 +60,18 @@ def test_a_later_death_is_stated_beside_an_earlier_stay(record):
     assert introduction(record.stays, 7) == (
         "Female, 90+ · Stay 1 · Admitted 1 Mar 2024, unplanned, 3 days, discharged to home · Died during stay 2"
     )
+
+
+@pytest.mark.parametrize("destination", ["discharged to home", "against advice"])
+def test_a_destination_that_is_not_a_place_still_reads_as_english(record, destination):
+    said = introduction(record.stays.iloc[:1].assign(destination=destination), 7)
+    assert said.endswith(f"3 days, discharged {destination.removeprefix('discharged ')}")
+
+
+def test_diagnosis_codes_are_written_with_their_dot():
+    codes = [("ICD9", "4280"), ("ICD9", "486"), ("ICD9", "E8782"), ("ICD10", "E119"), ("SNOMED", "84114007")]
+    written = ["ICD-9 428.0", "ICD-9 486", "ICD-9 E878.2", "ICD-10 E11.9", "SNOMED 84114007"]
+    assert [diagnosis_code(*code) for code in codes] == written
 
 
 def test_the_lab_furthest_out_of_range_comes_first(record):
