@@ -4,6 +4,7 @@ It is the reference for both the tests of the fast form and its benchmark.
 """
 
 import copy
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -118,7 +119,7 @@ class StockSeqGNN(nn.Module):
         self.rest = copy.deepcopy(network)
         self.inputs = self.rest.inputs
         self.layers = nn.ModuleList(_stock_layer(layer) for layer in network.encoder.layers)
-        blocks = [] if isinstance(network.decoder, Recurrent) else network.decoder.blocks
+        blocks: Iterable[nn.Module] = [] if isinstance(network.decoder, Recurrent) else network.decoder.blocks
         self.blocks = nn.ModuleList(_stock_block(block, network.settings.dropout) for block in blocks)
 
     def _visits(self, graph: StockGraph) -> Tensor:

@@ -2,6 +2,7 @@
 
 import errno
 import sys
+from collections.abc import Callable
 
 import typer
 
@@ -14,9 +15,18 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,  # they print local variables, which may be patient data
 )
-for command in (data.inspect, studies.train, studies.predict, serve.serve, data.simulate, data.download):
-    app.command()(command)
-for command in (report.report, experiments.search, experiments.ablate):
+_COMMANDS: list[Callable[..., None]] = [
+    data.inspect,
+    studies.train,
+    studies.predict,
+    serve.serve,
+    report.report,
+    experiments.search,
+    experiments.ablate,
+    data.simulate,
+    data.download,
+]
+for command in _COMMANDS:
     app.command()(command)
 
 

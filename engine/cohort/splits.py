@@ -21,7 +21,8 @@ def _draws(subjects: pd.Series, seed: int) -> np.ndarray:
     """One number in [0, 1) for each stay, the same for all of a patient's."""
     patient, ids = pd.factorize(subjects)
     digests = b"".join(hashlib.sha256(f"{seed}:{subject}".encode()).digest()[:4] for subject in ids.tolist())
-    return np.frombuffer(digests, ">u4")[patient] / 2**32
+    draws: np.ndarray = np.frombuffer(digests, ">u4")[patient] / 2**32
+    return draws
 
 
 def assign_splits(visits: pd.DataFrame, settings: Settings, source: str, next_visit_paper: bool) -> np.ndarray:

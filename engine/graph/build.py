@@ -37,14 +37,15 @@ def plan_snapshots(stays: Stays, task: Task, visits: np.ndarray, times: np.ndarr
 
     closed = np.minimum(stays.discharged, np.where(stays.remaining > 0, np.roll(stays.admitted, -1), stays.discharged))
     cuts = np.concatenate([closed[earlier], np.minimum(times, closed[visits])])
-    snapshot, distinct = pd.MultiIndex.from_arrays([np.concatenate([earlier, visits]), cuts.view(np.int64)]).factorize(
-        sort=True
+    wanted = pd.DataFrame({"visit": np.concatenate([earlier, visits]).astype(np.int64), "cut": cuts})
+    snapshot, distinct = (
+        wanted.groupby(["visit", "cut"]).ngroup().to_numpy(),
+        wanted.drop_duplicates().sort_values(["visit", "cut"]),
     )
     sequences = np.full((len(visits), count.max(initial=0) + 1), -1, np.int32)
     sequences[row, step] = snapshot[: len(earlier)]
     sequences[np.arange(len(visits)), count] = snapshot[len(earlier) :]
-    visit, cut = (distinct.get_level_values(level).to_numpy(np.int64) for level in (0, 1))
-    return Snapshots(visit, cut.view("datetime64[us]"), sequences)
+    return Snapshots(distinct["visit"].to_numpy(), distinct["cut"].to_numpy(), sequences)
 
 
 def event_scope(stays: Stays, task: Task) -> np.ndarray:

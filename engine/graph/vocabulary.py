@@ -61,7 +61,7 @@ class Vocabulary:
         common = holders(table["code_id"].to_numpy(), len(codes)).sum(axis=0) >= min_patients
         results = table.assign(patient=patient).dropna(subset="text")
         counts = results.groupby(["code_id", "text"], observed=True)["patient"].nunique()
-        texts = counts[counts >= min_patients].index.to_frame(index=False, name=["code_id", "result"])
+        texts = counts[counts >= min_patients].index.to_frame(index=False).rename(columns={"text": "result"})
         texts = texts.astype({"result": str}).sort_values(["code_id", "result"])
         levels = pd.concat([fit_bands(table[common[table["code_id"]]]), texts], ignore_index=True)
         levels["key"] = code_keys(codes).iloc[levels.pop("code_id")].to_numpy()
@@ -105,7 +105,7 @@ class Vocabulary:
         keys, width = code_keys(codes), len(self.levels) + 2
         pair = edges["code_id"].to_numpy(np.int64) * width + self._levels_of(keys, edges)
         concept, pairs = pd.factorize(pair, sort=True)
-        code_id, level = np.divmod(pairs, width)
+        code_id, level = np.asarray(pairs) // width, np.asarray(pairs) % width
         table = codes.iloc[code_id].reset_index(drop=True).assign(code_id=code_id)
         key = keys.iloc[code_id].reset_index(drop=True)
         about = self.levels.reindex(level).reset_index(drop=True)
@@ -117,13 +117,12 @@ class Vocabulary:
         band = typical + " " + table["unit"] + " " + about["reading"].astype(str)
         other = about["result"].fillna(pd.Series(np.where(level == width - 1, "abnormal", ""))).astype(str)
         description = (name + " " + band.where(about["upper"].notna(), other)).str.lower()
+        limit = pd.Series([f"<={upper}" for upper in about["upper"]], dtype=str)
         group, family = _groups(table)
         table = table.assign(
             description=description.str.replace(r"\s+", " ", regex=True).str.strip(),
             value=about["value"].astype(np.float32),
-            identity=key
-            + "|"
-            + pd.Series([f"<={upper}" for upper in about["upper"]], dtype=str).where(about["upper"].notna(), other),
+            identity=key + "|" + limit.where(about["upper"].notna(), other),
             group=group,
             family=family,
         )

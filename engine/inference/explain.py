@@ -30,7 +30,7 @@ def _unshared(examples: Examples) -> Examples:
 def _candidates(running: Running, own: Examples, row_of_edge: np.ndarray) -> np.ndarray:
     members = [member for member in running.members if isinstance(member, SeqGNN)]
     batch = members[0].prepare(own)
-    order = np.lexsort((sum(member.slopes(batch) for member in members), row_of_edge))
+    order = np.lexsort((np.sum([member.slopes(batch) for member in members], axis=0), row_of_edge))
     first, last = (np.searchsorted(row_of_edge, row_of_edge, side) for side in ("left", "right"))
     place = np.arange(len(order))
     return np.sort(order[(place - first < CANDIDATES) | (last - place <= CANDIDATES)])

@@ -13,7 +13,8 @@ from engine.models.tables import table
 _SMALLEST_LEAF = 20
 _FIXED = {
     "objective": "binary", "learning_rate": 0.03, "feature_fraction": 0.3, "bagging_fraction": 0.8, "bagging_freq": 1,
-    "lambda_l2": 10.0, "min_data_in_leaf": _SMALLEST_LEAF, "max_bin": 63, "deterministic": True, "force_col_wise": True, "verbosity": -1,
+    "lambda_l2": 10.0, "min_data_in_leaf": _SMALLEST_LEAF, "max_bin": 63,
+    "deterministic": True, "force_col_wise": True, "verbosity": -1,
 }  # fmt: skip
 _LEAVES = (4, 12, 36, 108)
 _MOST_TREES, _WITHOUT_TUNING, _PATIENCE = 3000, 100, 50
@@ -38,7 +39,7 @@ class LightGBM(Baseline):
         x, tuning_x = self.prepare(train), self.prepare(tuning)
         columns = np.flatnonzero(np.bincount(x.indices) >= _SMALLEST_LEAF)
         state = {"columns": columns, "base": train.base_logits()}
-        x, tuning_x = (sparse.csr_matrix(part[:, columns]) for part in (x, tuning_x))
+        x, tuning_x = (sparse.csr_matrix(part[:, columns]) for part in (x, tuning_x))  # LightGBM takes no csr_array
         for output, (y, tuning_y) in enumerate(zip(train.labels.T.toarray(), tuning.labels.T.toarray(), strict=True)):
             if 0 < y.sum() < len(y) and len(columns):
                 data = lightgbm.Dataset(x, y)

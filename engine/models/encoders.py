@@ -132,7 +132,8 @@ class Norm(nn.BatchNorm1d):
 def _layer(settings: SeqGNNSettings, width_in: int, width_out: int) -> Layer:
     if settings.encoder == "gin":
         return GIN(width_in, width_out, settings.hidden)
-    return {"gcn": GCN, "rgcn": RGCN, "gat": GAT}[settings.encoder](width_in, width_out)
+    kinds: dict[str, type[GCN | RGCN | GAT]] = {"gcn": GCN, "rgcn": RGCN, "gat": GAT}
+    return kinds[settings.encoder](width_in, width_out)
 
 
 class GraphEncoder(nn.Module):

@@ -144,10 +144,10 @@ class NeuralModel(Model):
         self.network, best, best_epoch, best_loss = trainer.averaged, {}, 0, math.inf
         for epoch in range(self.settings.epochs):
             started, train_loss = time.perf_counter(), trainer.epoch()
-            tuning_loss, *ranking = _judge(self.network, checks)
+            tuning_loss, tuning_auroc, tuning_auprc = _judge(self.network, checks)
             if not math.isfinite(train_loss + (tuning_loss if checks else 0)):
                 raise TrainingError(f"The loss stopped being a number in epoch {epoch + 1}. Lower learning_rate.")
-            curve.append(Epoch(train_loss, tuning_loss, *ranking, time.perf_counter() - started))
+            curve.append(Epoch(train_loss, tuning_loss, tuning_auroc, tuning_auprc, time.perf_counter() - started))
             if not checks or tuning_loss < best_loss:
                 best, best_epoch, best_loss = copy.deepcopy(self.state()), epoch, tuning_loss
             if epoch - best_epoch >= self.fitting.patience:

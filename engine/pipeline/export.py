@@ -25,8 +25,8 @@ def _as_in_source(ids: pd.Series) -> pd.Series:
 def _risks(cohort: Cohort, scored: Scored) -> Iterator[pd.DataFrame]:
     if isinstance(scored.scores, Rankings):
         ranked = scored.scores.ranked
-        code, calibrated = np.array(cohort.outputs)[ranked["output"]], scored.calibrators[0].method != "none"
-        yield ranked.drop(columns="output").assign(code=code, calibrated=calibrated)
+        codes, calibrated = np.array(cohort.outputs)[ranked["output"]], scored.calibrators[0].method != "none"
+        yield ranked.drop(columns="output").assign(code=codes, calibrated=calibrated)
         return
     for output, (code, calibrator) in enumerate(zip(cohort.outputs, scored.calibrators, strict=True)):
         scores = Scores(scored.scores[:, :, output], calibrator)

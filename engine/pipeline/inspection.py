@@ -31,7 +31,9 @@ def inspect(data: Path, settings: Settings) -> dict[str, Any]:
             "visits": len(stays),
             "deaths": int(stays.died.sum()),
             "heart_failure_visits": int(stays.heart_failure.sum()),
-            "follow_up_end": None if stays.follow_up_end == ENDLESS else stays.follow_up_end.item().isoformat(),
+            "follow_up_end": None
+            if stays.follow_up_end == ENDLESS
+            else str(stays.follow_up_end.astype("datetime64[s]")),
             "tasks": {task.name: _counts(cohort_of(stays, task, splits)) for task in tasks},
             "absent_tables": provenance.absent_tables,
             "findings": [asdict(finding) for finding in provenance.findings if finding.rows],

@@ -14,15 +14,16 @@ from engine.study.reader import Study, remembered
 
 @remembered
 def _patients(study: Study) -> pd.Index:
-    return pd.Index(study.visits["subject_id"].drop_duplicates())
+    patients: pd.Index = pd.Index(study.visits["subject_id"].drop_duplicates())
+    return patients
 
 
 def visits_of(study: Study, subject_id: str) -> range:
     """A patient's rows in `study.visits`."""
     if subject_id not in _patients(study):
         raise StudyError(f"That patient is not in the study {study.name}. Choose one from the worklist.")
-    patient = _patients(study).get_loc(subject_id)
-    return range(*(int(np.searchsorted(study.stays.patient, patient, side)) for side in ("left", "right")))
+    patient = _patients(study).get_indexer(pd.Index([subject_id]))[0]
+    return range(*np.searchsorted(study.stays.patient, [patient, patient + 1]).tolist())
 
 
 def rows_of(study: Study, task: str, visits: range) -> range:
@@ -32,7 +33,8 @@ def rows_of(study: Study, task: str, visits: range) -> range:
 
 def _named(study: Study, events: pa.Table) -> pd.DataFrame:
     codes = study.codes.iloc[events["code_id"].to_numpy()].reset_index(drop=True)
-    return pd.concat([events.to_pandas(), codes.assign(key=code_keys(codes))], axis=1)
+    table: pd.DataFrame = events.to_pandas()
+    return table.join(codes.assign(key=code_keys(codes)))
 
 
 def events_of(study: Study, visits: range) -> pd.DataFrame:

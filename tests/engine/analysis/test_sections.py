@@ -62,8 +62,8 @@ def test_headline_scores_are_those_of_the_test_patients(demo_study):
 
 
 def test_onset_is_scored_on_patients_never_coded_with_heart_failure(demo_study):
-    rows = held_out(demo_study, "heart-failure").query("not prior_heart_failure")
-    found = table(onset_and_recurrence(demo_study, View("heart-failure")), "Onset and recurrence").data
+    rows = held_out(demo_study, "next-heart-failure").query("not prior_heart_failure")
+    found = table(onset_and_recurrence(demo_study, View("next-heart-failure")), "Onset and recurrence").data
     onset = found.query("patients == 'Onset' and metric == 'auroc'").iloc[0]
     assert (onset["rows"], onset["value"]) == (len(rows), pytest.approx(roc_auc_score(rows["label"], rows["risk"])))
 
@@ -120,8 +120,8 @@ def test_every_model_is_compared_on_every_task_with_its_stored_score(demo_study)
 
 
 def test_planted_miscalibration_is_named_and_platt_scaling_mends_it(demo_study):
-    truth = demo_study.rows("heart-failure")["true_risk"].clip(0.001, 0.999).to_numpy()
-    study, view = planted(demo_study, seqgnn=3 * logit(truth)[:, None] + 3), View("heart-failure")
+    truth = demo_study.rows("next-heart-failure")["true_risk"].clip(0.001, 0.999).to_numpy()
+    study, view = planted(demo_study, seqgnn=3 * logit(truth)[:, None] + 3), View("next-heart-failure")
     assert "too high on average and too extreme" in prose(calibration.reliability(study, view))
     slopes = table(calibration.methods(study, view), "Calibration methods").data.query("metric == 'slope'")
     assert slopes.set_index("method")["value"][["None (in use)", "Platt"]].tolist() == pytest.approx(
