@@ -23,7 +23,7 @@ def _candidates(origin: Study, task: str) -> tuple[np.ndarray, np.ndarray]:
 
 def _diagnoses(study: Study, visit: int) -> pd.Series:
     codes = study.codes.iloc[study.stays.diagnoses[[visit]].indices]
-    return codes["name"].set_axis(diagnosis_keys(codes))
+    return pd.Series(codes["name"].to_numpy(), diagnosis_keys(codes))
 
 
 def similar_patients(study: Study, task: str, row: int, most: int) -> pd.DataFrame:

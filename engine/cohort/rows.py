@@ -103,7 +103,7 @@ def _population(stays: Stays, task: Task) -> dict[str, np.ndarray]:
 
 def _outputs(stays: Stays, task: Task, coded_later: sparse.csr_array) -> list[str]:
     if task.outputs == "codes":
-        return diagnosis_keys(stays.records.codes)[coded_later.sum(axis=0) > 0].tolist()
+        return list(diagnosis_keys(stays.records.codes)[coded_later.sum(axis=0) > 0])
     return list(SUBTYPES) if task.outputs == "subtypes" else [task.name]
 
 

@@ -34,7 +34,7 @@ class Links:
 
     def gather(self, states: Tensor, weights: Tensor | None = None) -> Tensor:
         """[snapshots, width]: the weighted sum of each snapshot's concept `states`."""
-        summed: Tensor = _Gather.apply(states.float(), None if weights is None else weights.float(), self)
+        summed: Tensor = _Gather.apply(states.float(), None if weights is None else weights.float(), self)  # type: ignore[no-untyped-call]
         return summed
 
     def total(self, values: Tensor) -> Tensor:

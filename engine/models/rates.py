@@ -48,4 +48,5 @@ class Repeat(Baseline):
 
     def logits(self, prepared: Examples) -> np.ndarray:
         now, before, never = self.learned["logits"]
-        return np.select([tier.toarray() for tier in self._tiers(prepared)], [now, before], never)
+        logits: np.ndarray = np.select([tier.toarray() for tier in self._tiers(prepared)], [now, before], never)
+        return logits
