@@ -120,7 +120,7 @@ def test_trials_within_noise_are_counted_and_failures_are_listed(app, bare):
     record(bare.folder, planned_search(bare), scores)
     page = words(app("grid_search", bare))
     assert "Within one standard error (0.030) of the best: 2 of 4 trials" in page
-    assert "&lt;img src=x&gt; *NF*" in page
+    assert MARKUP in page
     assert "This was run on" not in page
 
 
