@@ -32,10 +32,12 @@ def _bands(code_id: int, values: np.ndarray, low: float, high: float) -> list[tu
     return bands
 
 
-def fit_bands(edges: pd.DataFrame) -> pd.DataFrame:
-    """One row a band, in rising order: its inclusive `upper` limit, its `typical` result, that result's
-    standardised `value`, and its `reading` against the code's usual reference range."""
-    measured = edges.loc[edges["value"].notna(), ["code_id", "value", "low", "high"]].groupby("code_id")
+def fit_bands(edges: pd.DataFrame, wanted: np.ndarray) -> pd.DataFrame:
+    """For the `wanted` codes, one row a band, in rising order: its inclusive `upper` limit, its `typical` result,
+    that result's standardised `value`, and its `reading` against the code's usual reference range."""
+    measured = edges.loc[
+        edges["value"].notna() & wanted[edges["code_id"]], ["code_id", "value", "low", "high"]
+    ].groupby("code_id")
     ranges = measured[["low", "high"]].median()
     bands = [
         band

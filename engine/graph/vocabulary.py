@@ -59,11 +59,12 @@ class Vocabulary:
             return held.astype(np.float32)
 
         common = holders(table["code_id"].to_numpy(), len(codes)).sum(axis=0) >= min_patients
-        results = table.assign(patient=patient).dropna(subset="text")
+        worded = table["text"].notna().to_numpy()
+        results = table[worded].assign(patient=patient[worded])
         counts = results.groupby(["code_id", "text"], observed=True)["patient"].nunique()
         texts = counts[counts >= min_patients].index.to_frame(index=False).rename(columns={"text": "result"})
         texts = texts.astype({"result": str}).sort_values(["code_id", "result"])
-        levels = pd.concat([fit_bands(table[common[table["code_id"]]]), texts], ignore_index=True)
+        levels = pd.concat([fit_bands(table, common), texts], ignore_index=True)
         levels["key"] = code_keys(codes).iloc[levels.pop("code_id")].to_numpy()
         unnumbered = cls(codes[common].reset_index(drop=True), levels, pd.Index([], dtype=str))
 

@@ -2,16 +2,19 @@
 
 import glob
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import duckdb
 
 from engine.errors import DataError
 from engine.sources.values import DateOrder, literal, macros
+
+Result = TypeVar("Result")
 
 _MEGABYTES_PER_THREAD = 600
 _MAX_THREADS = 8
@@ -28,6 +31,22 @@ class Database:
     def count(self, rows: str) -> int:
         """The number of rows in `FROM rows`."""
         return int(self.run(f"SELECT count(*) FROM {rows}")[0][0])
+
+    def together(self, jobs: Sequence[Callable[["Database"], Result]]) -> list[Result]:
+        """Run jobs at once, each on its own connection. One gzip file cannot keep every core busy, but several can."""
+        cursors = [self.connection.cursor() for _ in jobs]
+        with ThreadPoolExecutor() as threads:
+            running = [
+                threads.submit(job, Database(cursor, self.scratch)) for job, cursor in zip(jobs, cursors, strict=True)
+            ]
+            try:
+                return [job.result() for job in running]
+            finally:
+                while wait(running, timeout=0.01).not_done:  # a refusal does not wait for the other files
+                    for cursor in cursors:
+                        cursor.interrupt()
+                for cursor in cursors:
+                    cursor.close()
 
 
 def file_list(files: list[Path]) -> str:
@@ -53,7 +72,7 @@ def open_database(parent: Path | None, date_order: DateOrder | None) -> Iterator
                 SET threads = {threads};
                 SET memory_limit = '{max(threads, 2) * _MEGABYTES_PER_THREAD}MB';
                 SET enable_progress_bar = false;
-                SET TimeZone = 'UTC';
+                SET GLOBAL TimeZone = 'UTC';
                 {macros(date_order)}""")
             try:
                 yield Database(sql, Path(scratch))

@@ -1,8 +1,7 @@
-"""Sorting the staged events of every kind into the one events file."""
+"""Writing the staged events of every kind into the one events file."""
 
 import re
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -10,17 +9,17 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from engine.errors import DataError
 from engine.limits import MAX_EVENTS_PER_VISIT
 from engine.schema import EVENTS, Finding
 from engine.sources.database import Database
+from engine.sources.sorting import KEY, ahead, in_buckets, sort_order
 from engine.sources.staging import Staged
 
 _ROW_GROUP = 131_072
-_KEY = ["visit", "code_id", "known_time"]
+_BATCH = 500_000
 
 _CEILINGS = {
     ("potassium", "mEq/L"): 30,
@@ -72,31 +71,29 @@ def write_events(
     database: Database, staged: list[Staged], codes: pd.DataFrame, discharges: np.ndarray, file: Path
 ) -> Written:
     sources = {"context": "context"} | {part.feed.kind: part.rows for part in staged}
-    _check_sizes(database, list(sources.values()))
+    sizes = _visit_sizes(database, list(sources.values()), len(discharges))
     ceiling = np.array([_ceiling(name, unit) for name, unit in zip(codes["name"], codes["unit"], strict=True)])
     floor = np.where(np.isnan(ceiling), np.nan, 0)
-    duplicates, impossible = np.zeros((2, len(codes)), dtype=np.int64)
     # One mistyped year would otherwise move the end of follow-up, and give labels to windows that nobody has seen.
     closes, latest = discharges + np.timedelta64(30, "D"), np.datetime64(datetime.min, "us")
-    with (
-        pq.ParquetWriter(
-            file, EVENTS, compression="zstd", compression_level=1, use_dictionary=["text"], write_statistics=_KEY[:2]
-        ) as out,
-        ThreadPoolExecutor(1) as writer,  # one batch is written while the next is prepared
-    ):
-        writing = writer.submit(lambda: None)
-        for batch in _whole_visits(_sorted(database, sources)):
-            order, repeated = _settle_ties(batch)
-            code, value = batch["code_id"].to_numpy(), batch["value"].to_numpy(zero_copy_only=False)[order]
-            wrong = ~repeated & ((value > ceiling[code]) | (value < floor[code]))
-            duplicates += np.bincount(code[repeated], minlength=len(codes))
-            impossible += np.bincount(code[wrong], minlength=len(codes))
-            kept = batch.take(order[~(repeated | wrong)])
-            writing.result()
-            writing = writer.submit(out.write_batch, kept)
+    duplicates, impossible = np.zeros((2, len(codes)), dtype=np.int64)
+    compact = {"compression": "zstd", "compression_level": 1, "use_dictionary": ["text"], "write_statistics": KEY[:2]}
+
+    def tidy(batch: pa.RecordBatch) -> tuple[pa.RecordBatch, np.ndarray, np.ndarray]:
+        """The rows to keep, sorted, and the codes of the duplicate and of the impossible ones."""
+        order, repeated = sort_order(batch)
+        code, value = (batch[name].to_numpy(zero_copy_only=False) for name in ("code_id", "value"))
+        wrong = ((value > ceiling[code]) | (value < floor[code]))[order] & ~repeated
+        return batch.take(order[~(repeated | wrong)]), code[order[repeated]], code[order[wrong]]
+
+    buckets = in_buckets(_coded(database, sources), sizes, database.scratch)
+    with pq.ParquetWriter(file, EVENTS, **compact) as out:
+        for kept, repeated, wrong in ahead(tidy, buckets):
+            out.write_batch(kept, _ROW_GROUP)
+            duplicates += np.bincount(repeated, minlength=len(codes))
+            impossible += np.bincount(wrong, minlength=len(codes))
             known = kept["known_time"].to_numpy()
             latest = known[~(known > closes[kept["visit"].to_numpy()])].max(initial=latest)
-        writing.result()
     findings = []
     for part in staged:
         table, own = part.feed.table.name, (codes["kind"] == part.feed.kind).to_numpy()
@@ -112,58 +109,21 @@ def _ceiling(name: str, unit: str) -> float:
     return _CEILINGS.get((test, unit), np.nan)
 
 
-def _check_sizes(database: Database, sources: list[str]) -> None:
-    visits = " UNION ALL ".join(f"SELECT visit FROM {rows}" for rows in sources)
-    if database.count(f"(SELECT 1 FROM ({visits}) GROUP BY visit HAVING count(*) > {MAX_EVENTS_PER_VISIT})"):
+def _visit_sizes(database: Database, sources: list[str], visits: int) -> np.ndarray:
+    rows = " UNION ALL ".join(f"SELECT visit FROM {rows}" for rows in sources)
+    counts = database.connection.sql(f"SELECT visit, count(*) AS events FROM ({rows}) GROUP BY visit").fetchnumpy()
+    sizes = np.bincount(counts["visit"], counts["events"], visits).astype(np.int64)
+    if sizes.max() > MAX_EVENTS_PER_VISIT:
         raise DataError(
             f"A stay has more than the limit of {MAX_EVENTS_PER_VISIT:,} events. "
             "Look for a placeholder stay id, or leave out readings from bedside monitors."
         )
+    return sizes
 
 
-def _sorted(database: Database, sources: dict[str, str]) -> Iterator[pa.RecordBatch]:
-    parts = " UNION ALL ".join(
-        f"""SELECT {", ".join(EVENTS.names)}
-            FROM {rows} JOIN (FROM code_ids WHERE kind = '{kind}') USING (system, code, unit, route)"""
-        for kind, rows in sources.items()
-    )
-    for batch in database.connection.sql(f"FROM ({parts}) ORDER BY {', '.join(_KEY)}").to_arrow_reader(_ROW_GROUP):
-        yield batch.cast(EVENTS)
-
-
-def _whole_visits(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    """The same rows, cut only between visits."""
-    waiting: list[pa.RecordBatch] = []
-    for batch in batches:
-        visit = batch["visit"].to_numpy()
-        if cut := int(np.searchsorted(visit, visit[-1])):
-            yield pa.concat_batches([*waiting, batch[:cut]])
-            waiting = []
-        waiting.append(batch[cut:])
-    if waiting:
-        yield pa.concat_batches(waiting)
-
-
-def _settle_ties(batch: pa.RecordBatch) -> tuple[np.ndarray, np.ndarray]:
-    """The order that sorts rows by every column, and which rows, in that order, equal the one before.
-
-    Few rows tie on the key, and DuckDB sorts by the key alone in half the time it takes for every column.
-    """
-    follows = _equal_to_previous(batch.select(_KEY))
-    tied = np.flatnonzero(follows | np.roll(follows, -1))
-    order, repeated = np.arange(len(batch)), np.zeros(len(batch), dtype=bool)
-    if len(tied):
-        order[tied] = tied[pc.sort_indices(batch.take(tied), [(name, "ascending") for name in EVENTS.names])]
-        repeated[tied] = _equal_to_previous(batch.take(order[tied]))
-    return order, repeated
-
-
-def _equal_to_previous(batch: pa.RecordBatch) -> np.ndarray:
-    same = np.arange(len(batch)) > 0
-    for column in batch.columns:
-        row, before = column[1:], column[:-1]
-        equal = pc.equal(row, before)
-        if column.null_count:
-            equal = pc.coalesce(equal, pc.and_(row.is_null(), before.is_null()))
-        same[1:] &= equal.to_numpy(zero_copy_only=False)
-    return same
+def _coded(database: Database, sources: dict[str, str]) -> Iterator[pa.RecordBatch]:
+    for kind, rows in sources.items():
+        query = f"""SELECT {", ".join(EVENTS.names)}
+                    FROM {rows} JOIN (FROM code_ids WHERE kind = '{kind}') USING (system, code, unit, route)"""
+        for batch in database.connection.sql(query).to_arrow_reader(_BATCH):
+            yield batch.cast(EVENTS)

@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from engine.errors import DataError
@@ -36,7 +37,7 @@ def read_records(data: Path, events_file: Path, date_order: DateOrder | None = N
         hashing = background.submit(_fingerprints, data, files)
         prepare_staging(database)
         stage_context(database)
-        staged = [stage(database, feed) for feed in extract.feeds]
+        staged = database.together([partial(stage, feed) for feed in extract.feeds])
         codes, code_findings = build_codes(database, extract.feeds, extract.dictionaries)
         unfinished = database.scratch / "events.parquet"
         written = write_events(database, staged, codes, visits["discharge_time"].to_numpy(), unfinished)

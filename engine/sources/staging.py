@@ -85,17 +85,17 @@ def prepare_staging(database: Database) -> None:
         CREATE TABLE spellings (kind TEXT, system TEXT, code TEXT, unit TEXT, route TEXT, rows BIGINT)""")
 
 
-def stage(database: Database, feed: Feed) -> Staged:
+def stage(feed: Feed, database: Database) -> Staged:
     """Scan a feed, and add the ways it spells its codes to `spellings`."""
     rules = [*own_rules(feed.rules), *_IDENTIFIED]
     rules += (*_PLACED, *_BILLED) if feed.kind in _BILLED_KINDS else (*_TIMED, *_PLACED, *_CHARTED)
     rules += _MEASURED if feed.kind == "lab" else ()
     rules.sort(key=lambda rule: rule.set_aside)
-    rows = _scan(database, feed, rules)
+    rows, counts = _scan(database, feed, rules), f"{feed.kind}_tally"
     database.run(f"""
-        CREATE OR REPLACE TABLE tally AS
+        CREATE TABLE {counts} AS
         SELECT system, code, unit, route, marks, decimal_mark, count(*) AS rows FROM {rows} GROUP BY ALL""")
-    if database.count("(SELECT DISTINCT decimal_mark FROM tally WHERE decimal_mark IS NOT NULL)") > 1:
+    if database.count(f"(SELECT DISTINCT decimal_mark FROM {counts} WHERE decimal_mark IS NOT NULL)") > 1:
         raise DataError(
             f"The results column of {feed.table.file} has both commas and points in its numbers, so 1.234 could "
             "mean two things. Save it with one decimal mark and no thousands separator."
@@ -103,8 +103,8 @@ def stage(database: Database, feed: Feed) -> Staged:
     kept = f"marks < {1 << sum(not rule.set_aside for rule in rules)}"
     database.run(f"""
         INSERT INTO spellings
-        SELECT '{feed.kind}', system, code, unit, route, sum(rows) FROM tally WHERE {kept} GROUP BY ALL""")
-    tally = database.run("SELECT marks, sum(rows) FROM tally GROUP BY ALL")
+        SELECT '{feed.kind}', system, code, unit, route, sum(rows) FROM {counts} WHERE {kept} GROUP BY ALL""")
+    tally = database.run(f"SELECT marks, sum(rows) FROM {counts} GROUP BY ALL")
     findings = [
         rule.finding(feed.table.name, sum(count for marks, count in tally if marks >> bit & 1))
         for bit, rule in enumerate(rules)
