@@ -69,7 +69,7 @@ def open_database(parent: Path | None, date_order: DateOrder | None) -> Iterator
         with duckdb.connect(config=settings) as sql:
             threads = min(sql.execute("SELECT current_setting('threads')").fetchall()[0][0], _MAX_THREADS)
             sql.execute(f"""
-                SET threads = {threads};
+                SET threads = {threads + 1};  -- one more, as a thread often waits for its turn at a gzip stream
                 SET memory_limit = '{max(threads, 2) * _MEGABYTES_PER_THREAD}MB';
                 SET enable_progress_bar = false;
                 SET GLOBAL TimeZone = 'UTC';
