@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from pydantic import BaseModel, ConfigDict
 from scipy.special import expit
 
-from engine.evaluation.estimate import Floats
+from engine.evaluation.estimate import Flags, Floats
 from engine.evaluation.logistic import fit_line, fit_logistic
 from engine.evaluation.sample import as_labels
 
@@ -54,8 +54,7 @@ def fit_calibrator(logits: ArrayLike, labels: ArrayLike, method: Method = "platt
         return _uncalibrated(f"the calibration patients have fewer than {MIN_CALIBRATION_EVENTS} {scarce}")
     if not np.isfinite(scores).all():
         return _uncalibrated("some of the model's scores are not finite")
-    # Platt's softened outcomes keep every fit finite, and every risk off 0 and 1.
-    targets = np.where(outcomes, (events + 1) / (events + 2), 1 / (others + 2))
+    targets = softened(outcomes)
     line = fit_line(scores, targets)
     if line is None:
         return _uncalibrated("the model gives every calibration patient the same score")
@@ -65,6 +64,12 @@ def fit_calibrator(logits: ArrayLike, labels: ArrayLike, method: Method = "platt
     if method == "platt":
         return Calibrator(method=method, slope=slope, intercept=intercept)
     return _temperature(scores, targets) if method == "temperature" else _isotonic(scores, targets)
+
+
+def softened(outcomes: Flags) -> Floats:
+    """Platt's targets, which keep a logistic fit finite even where the scores separate the outcomes."""
+    events = outcomes.sum()
+    return np.where(outcomes, (events + 1) / (events + 2), 1 / (len(outcomes) - events + 2))
 
 
 def _uncalibrated(cause: str) -> Calibrator:

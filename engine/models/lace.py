@@ -3,6 +3,7 @@
 import numpy as np
 
 from engine.cohort.outputs import in_condition
+from engine.evaluation.calibration import softened
 from engine.evaluation.logistic import fit_line
 from engine.graph.phkg import Examples
 from engine.models.contract import Baseline, State
@@ -73,7 +74,7 @@ def lace_points(examples: Examples) -> np.ndarray:
 
 class Lace(Baseline):
     def learn(self, train: Examples, tuning: Examples, seed: int) -> State:
-        line = fit_line(lace_points(train).astype(float), train.labels.toarray()[:, 0])
+        line = fit_line(lace_points(train).astype(float), softened(train.labels.toarray()[:, 0] > 0))
         return {"line": np.array(line.coefficients if line else [train.base_logits()[0], 0], np.float32)}
 
     def logits(self, prepared: Examples) -> np.ndarray:
