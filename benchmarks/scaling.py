@@ -1,7 +1,8 @@
 """Time and memory of each command at two sizes, ten times apart: `python -m benchmarks.scaling FOLDER`.
 
-Training has a fixed number of epochs, so that both sizes do the same work a patient. The larger study stays in
-FOLDER, for `benchmarks.dashboard`. With `--paper`, time the default study at the paper's shape instead.
+Training has the demo's tasks and a fixed number of epochs, so that both sizes do the same work a patient. The larger
+study stays in FOLDER, for `benchmarks.dashboard`.
+With `--paper`, time the default study at the paper's shape instead.
 """
 
 import argparse
@@ -18,7 +19,8 @@ from engine.inference.whatif import what_if
 from engine.study.reader import Study
 
 SIZES = (5_000, 50_000)
-FIXED_WORK = ["--members", "2", "--epochs", "2", "--model", "seqgnn", "--model", "logistic"]
+FIXED_WORK = ["--members", "2", "--epochs", "2", "--model", "seqgnn", "--model", "prevalence"]
+DEMO = Path(__file__).parents[1] / "artifacts" / "demo"
 
 
 def commands(folder: Path, patients: int, shape: str, options: list[str]) -> dict[str, Cost]:
@@ -60,11 +62,12 @@ def main() -> None:
         for name, each in commands(options.folder, PATIENTS, "paper", []).items():
             print(f"{name:8}{each}")
         return
-    small, large = (commands(options.folder, patients, "clinic", FIXED_WORK) for patients in SIZES)
+    tasks = [f"--task={task}" for task in Study(DEMO).tasks]
+    small, large = (commands(options.folder, patients, "clinic", FIXED_WORK + tasks) for patients in SIZES)
     for name in small:
         ratios = large[name].seconds / small[name].seconds, large[name].gigabytes / small[name].gigabytes
         print(f"{name:8}{small[name]} |{large[name]} | {ratios[0]:.1f}x the time, {ratios[1]:.1f}x the memory")
-    longest_history(Study(Path(__file__).parents[1] / "artifacts" / "demo"))
+    longest_history(Study(DEMO))
 
 
 if __name__ == "__main__":

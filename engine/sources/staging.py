@@ -158,5 +158,7 @@ def _scan(database: Database, feed: Feed, rules: list[Rule]) -> str:
         FROM placed"""
     file = database.scratch / f"{feed.kind}.parquet"
     with feed.table.reading():
-        database.run(f"COPY ({query}) TO {literal(str(file))} (COMPRESSION lz4, ROW_GROUP_SIZE 250000, WRITE_BLOOM_FILTER false)")
+        database.run(
+            f"COPY ({query}) TO {literal(str(file))} (COMPRESSION lz4, ROW_GROUP_SIZE 250000, WRITE_BLOOM_FILTER false)"
+        )
     return f"(SELECT * {restored} FROM read_parquet({file_list([file])}))"
