@@ -1,6 +1,7 @@
 """The `heartgraph` command. Modules here import the engine inside their commands, so that `--help` is instant."""
 
 import errno
+import signal
 import sys
 from collections.abc import Callable
 
@@ -31,6 +32,8 @@ for command in _COMMANDS:
 
 
 def main() -> None:
+    # A job scheduler's polite kill then unwinds like Ctrl-C, and scratch files with patient data are removed.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app()
     except HeartGraphError as error:

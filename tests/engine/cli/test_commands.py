@@ -1,5 +1,6 @@
 import json
 import shutil
+import signal
 import subprocess
 import sys
 
@@ -75,6 +76,19 @@ def test_every_option_can_come_from_a_file_and_the_command_line_wins(run, simula
 def test_a_bad_setting_gets_a_sentence_and_leaves_nothing(run, simulated, tmp_path, options, message):
     assert message in run("train", simulated, "--out", tmp_path / "study", *options)[0]
     assert not list(tmp_path.iterdir())
+
+
+def test_a_terminated_command_leaves_no_patient_data_behind(run, simulated, tmp_path, monkeypatch):
+    staged = []
+
+    def terminate(*arguments):
+        staged.extend(tmp_path.rglob("*.parquet"))
+        signal.raise_signal(signal.SIGTERM)
+
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    monkeypatch.setattr("engine.sources.records.build_codes", terminate)
+    assert run("inspect", simulated)[0] == 130
+    assert staged and not list(tmp_path.iterdir())
 
 
 def test_a_keyword_changes_one_setting_of_a_files_table(tmp_path):
