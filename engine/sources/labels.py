@@ -10,6 +10,7 @@ from engine.schema import TIME
 from engine.sources.database import open_database
 from engine.sources.files import data_files
 from engine.sources.table import Table
+from engine.sources.text_files import check_gzip
 from engine.sources.values import DateOrder
 
 _LABELS = pa.schema([("subject_id", pa.string()), ("prediction_time", TIME), ("label", pa.float32())])
@@ -20,6 +21,8 @@ def read_labels(path: Path, date_order: DateOrder | None = None) -> pd.DataFrame
     files = data_files(path) if path.is_dir() else [path]
     if not files or not files[0].is_file():
         raise DataError(f"There is no label file at {path}. Give a .parquet or .csv file, or a folder of them.")
+    for file in files:
+        check_gzip(file)
     with open_database(None, date_order) as database:
         table = Table(database, "labels", files, "subject_id")
         table.require("prediction_time")

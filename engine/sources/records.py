@@ -22,6 +22,7 @@ from engine.sources.omop import OMOP
 from engine.sources.staging import prepare_staging, stage
 from engine.sources.stays import clean_stays
 from engine.sources.table import Table
+from engine.sources.text_files import check_gzip
 from engine.sources.values import DateOrder
 
 LAYOUTS = (MIMIC, OMOP, CLINIC, MEDS)
@@ -35,13 +36,14 @@ def read_records(data: Path, events_file: Path, date_order: DateOrder | None = N
         extract = layout.extract(database, tables)
         visits, findings = clean_stays(database, extract.stays)
         hashing = background.submit(_fingerprints, data, files)
+        checks = background.map(check_gzip, [path for shards in files.values() for path in shards])
         prepare_staging(database)
         stage_context(database)
         staged = database.together([partial(stage, feed) for feed in extract.feeds])
         codes, code_findings = build_codes(database, extract.feeds, extract.dictionaries)
         unfinished = database.scratch / "events.parquet"
         written = write_events(database, staged, codes, visits["discharge_time"].to_numpy(), unfinished)
-        fingerprints = hashing.result()
+        fingerprints, _ = hashing.result(), list(checks)
         unfinished.chmod(0o600)
         unfinished.replace(events_file)
     findings += [*extract.findings, *(found for part in staged for found in part.findings)]

@@ -11,10 +11,9 @@ import duckdb
 
 from engine.errors import DataError
 from engine.sources.database import Database, file_list
-from engine.sources.text_files import LONG_LINE, column_name, open_text
+from engine.sources.text_files import CUT_SHORT, LONG_LINE, column_name, open_text
 from engine.sources.values import REFUSAL, literal
 
-_CUT_SHORT = "is damaged or was cut short. Download or copy it again."
 _NOT_UTF8 = "is not UTF-8 text. Save it again as CSV UTF-8."
 
 
@@ -136,7 +135,7 @@ class Table:
         except UnicodeDecodeError:
             raise DataError(f"{self.file} {_NOT_UTF8}") from None
         except (EOFError, gzip.BadGzipFile, zlib.error):
-            raise DataError(f"{self.file} {_CUT_SHORT}") from None
+            raise DataError(f"{self.file} {CUT_SHORT}") from None
         except (duckdb.OutOfMemoryException, duckdb.InterruptException, duckdb.BinderException, duckdb.ParserException):
             raise
         except duckdb.Error as error:
@@ -158,7 +157,7 @@ class Table:
                 f"Line {line[1]} of {self.file} does not have the header's columns. Look there for a stray "
                 "separator, space or quotation mark; if it is the last line, the file may have been cut short."
             )
-        return f"{self.file} {_CUT_SHORT}"
+        return f"{self.file} {CUT_SHORT}"
 
     def _is_number(self, column: str) -> bool:
         return bool(re.fullmatch(r"\w*INT(EGER)?|FLOAT|DOUBLE|DECIMAL.*", self._types.get(column, "")))

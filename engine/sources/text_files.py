@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
+from isal import igzip, isal_zlib
+
 from engine.errors import DataError
 from engine.limits import MAX_LINE_BYTES
 from engine.sources.database import file_list
@@ -17,6 +19,7 @@ LONG_LINE = (
     f"has a line longer than the limit of {MAX_LINE_BYTES:,} bytes. "
     "Look for an unclosed quotation mark, or a copy that did not finish."
 )
+CUT_SHORT = "is damaged or was cut short. Download or copy it again."
 _HEADER_SEARCH_LINES = 30
 
 
@@ -59,6 +62,23 @@ def open_text(path: Path, key: str, scratch: Path) -> TextFile:
     raise DataError(f"{path.name} has no header row with a column named {key}. Export it with that column.")
 
 
+def check_gzip(path: Path) -> None:
+    """Unpack a gzip file to its end. DuckDB does not check its checksum, so a changed bit could change a result."""
+    if not _is_zipped(path):
+        return
+    try:
+        with igzip.open(path) as file:
+            while block := file.read(MAX_LINE_BYTES):
+                _refuse_unbroken(path, block)
+    except (EOFError, gzip.BadGzipFile, isal_zlib.error):
+        raise DataError(f"{path.name} {CUT_SHORT}") from None
+
+
+def _refuse_unbroken(path: Path, block: bytes) -> None:
+    if len(block) == MAX_LINE_BYTES and b"\n" not in block and b"\r" not in block:
+        raise DataError(f"{path.name} {LONG_LINE}")
+
+
 def _is_zipped(path: Path) -> bool:
     return path.suffix.lower() == ".gz"
 
@@ -71,11 +91,10 @@ def _open(path: Path, newline: str | None = None) -> IO[str]:
 
 def _check_last_line(path: Path) -> None:
     """DuckDB drops a very long last line, and an unfinished copy can end in one, of zeros."""
-    with path.open("rb") as file:
-        file.seek(max(0, path.stat().st_size - MAX_LINE_BYTES))
-        tail = file.read()
-    if len(tail) == MAX_LINE_BYTES and not _is_zipped(path) and not re.search(rb"[\r\n]", tail):
-        raise DataError(f"{path.name} {LONG_LINE}")
+    if not _is_zipped(path):
+        with path.open("rb") as file:
+            file.seek(max(0, path.stat().st_size - MAX_LINE_BYTES))
+            _refuse_unbroken(path, file.read())
 
 
 def _regular_copy(path: Path, title_lines: int, scratch: Path) -> Path:
