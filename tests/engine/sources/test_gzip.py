@@ -25,7 +25,7 @@ def test_a_changed_byte_that_still_unpacks_is_refused(tmp_path):
 
 def test_a_huge_last_line_is_not_dropped_in_silence(tmp_path):
     with pytest.raises(DataError, match="line longer than the limit"):
-        read(tmp_path, gzip.compress(DIAGNOSES + b"1,1,25000,9\n" * MAX_LINE_BYTES + b"\0" * 40_000_000, 1))
+        read(tmp_path, gzip.compress(DIAGNOSES + b"1,1,25000,9\n" * (MAX_LINE_BYTES // 6) + b"\0" * 40_000_000, 1))
 
 
 def test_a_label_file_is_checked_too(tmp_path):
