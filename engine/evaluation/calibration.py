@@ -69,7 +69,7 @@ def fit_calibrator(logits: ArrayLike, labels: ArrayLike, method: Method = "platt
 def softened(outcomes: Flags) -> Floats:
     """Platt's targets, which keep a logistic fit finite even where the scores separate the outcomes."""
     events = outcomes.sum()
-    return np.where(outcomes, (events + 1) / (events + 2), 1 / (len(outcomes) - events + 2))
+    return np.asarray(np.where(outcomes, (events + 1) / (events + 2), 1 / (len(outcomes) - events + 2)))
 
 
 def _uncalibrated(cause: str) -> Calibrator:
