@@ -70,7 +70,7 @@ def check_gzip(path: Path) -> None:
         with igzip.open(path) as file:
             while block := file.read(MAX_LINE_BYTES):
                 _refuse_unbroken(path, block)
-    except (EOFError, gzip.BadGzipFile, isal_zlib.error):
+    except (EOFError, gzip.BadGzipFile, isal_zlib.error):  # type: ignore[misc]  # its stub does not call it an exception
         raise DataError(f"{path.name} {CUT_SHORT}") from None
 
 
