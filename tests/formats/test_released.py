@@ -1,0 +1,49 @@
+"""Studies stored by a release open whole in every later one, and their models give the risks they gave."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from engine import api
+from engine.study.experiments import logbooks
+from engine.study.reader import Study
+from engine.study.runs import Ablation, Search
+
+
+@pytest.fixture(scope="session")
+def format1(once):
+    """The folder that `1/freeze.py` made: studies, the records that they read, and what `predict` gave."""
+    archive = Path(__file__).with_name("1") / "studies.tar.xz"
+    return once("format-1", lambda path: shutil.unpack_archive(archive, path, filter="data"))
+
+
+@pytest.mark.parametrize(
+    ("name", "records"), [("trained", "new-records"), ("clinic", "clinic-records"), ("paper", "new-records")]
+)
+def test_a_format_1_model_gives_the_risks_it_gave(format1, name, records):
+    then = pd.read_parquet(format1 / f"{name}.parquet")
+    labels = format1 / "not_home.csv" if name == "clinic" else None
+    now = api.predict(format1 / name, format1 / records, labels=labels, jobs=1).table
+    keys = [key for key in ("subject_id", "hadm_id", "prediction_time", "task", "model", "code") if key in then]
+    both = then.merge(now, on=keys, how="left")
+    for column in "risk", "low", "high":
+        np.testing.assert_allclose(both[f"{column}_y"], both[f"{column}_x"], atol=1e-4)
+
+
+def test_a_format_1_scored_study_shows_the_risks_it_stored(format1):
+    study, then = Study(format1 / "scored"), pd.read_parquet(format1 / "trained.parquet")
+    study.verify()
+    study.origin.verify()
+    for task in "mortality", "readmission", "heart-failure", "next-heart-failure":
+        for model in study.task(task).models:
+            own = then[(then["task"] == task) & (then["model"] == model)]
+            np.testing.assert_allclose(study.scores(task, model).risk, own["risk"], atol=1e-4)
+
+
+def test_a_format_1_study_keeps_its_search_and_its_ablation(format1):
+    (search,), (ablation,) = (logbooks(format1 / "trained", kind) for kind in (Search, Ablation))
+    assert len(search.read().trials(0)) == 4
+    assert [len(effect.scores) for effect in ablation.read().effects()] == [2, 2, 2]
