@@ -64,7 +64,7 @@ def main() -> None:
     parser.add_argument("--starts", type=int, default=5)
     parser.add_argument("--switches", type=int, default=30)
     options = parser.parse_args()
-    patients = [Study(folder).visits["subject_id"].nunique() for folder in (options.large, DEMO)]
+    patients = [Study(folder).stays["subject_id"].nunique() for folder in (options.large, DEMO)]
     if Study(options.large).tasks.keys() != Study(DEMO).tasks.keys():
         print("The two studies have different tasks, so their patient pages do different amounts of work.")
 

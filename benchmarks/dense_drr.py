@@ -14,7 +14,7 @@ from engine.models.drr.model import DiagnosisNetwork
 
 
 @dataclass(frozen=True)
-class Visit:
+class Stay:
     """The three sets as columns of 0 and 1, and their features, [codes, graph_dim]."""
 
     present: Tensor
@@ -25,7 +25,7 @@ class Visit:
     unrelated_features: Tensor
 
 
-def _visit(layer: GraphLayer, graph: Tensor, coded: Tensor) -> Visit:
+def _stay(layer: GraphLayer, graph: Tensor, coded: Tensor) -> Stay:
     present = coded[:, None]
     neighbour = (coded @ graph > 0)[:, None] * (1 - present)
     unrelated = 1 - present - neighbour
@@ -35,28 +35,28 @@ def _visit(layer: GraphLayer, graph: Tensor, coded: Tensor) -> Visit:
     far = unrelated * layer.unrelated
     if layer.reasoning:
         far = unrelated * leaky_relu(layer.maps[2](far + graph @ far))
-    return Visit(present, neighbour, unrelated, own, near, far)
+    return Stay(present, neighbour, unrelated, own, near, far)
 
 
-def _states(layer: Transition, visit: Visit, last: Visit | None, last_states: Tensor) -> Tensor:
-    persistent = visit.present * last.present if last else visit.present
+def _states(layer: Transition, stay: Stay, last: Stay | None, last_states: Tensor) -> Tensor:
+    persistent = stay.present * last.present if last else stay.present
     states = torch.zeros_like(last_states)
     rows = persistent[:, 0] > 0
-    states[rows] = layer.cell(visit.present_features[rows], last_states[rows])
+    states[rows] = layer.cell(stay.present_features[rows], last_states[rows])
     if last:
-        rows = (visit.present - persistent)[:, 0] > 0
+        rows = (stay.present - persistent)[:, 0] > 0
         was = (last.neighbour_features + last.unrelated_features)[rows]
         shares = (layer.query(was) @ layer.key(was).T / layer.key.out_features**0.5).softmax(dim=1)
-        states[rows] = torch.tanh(shares @ layer.value(visit.present_features[rows]))
+        states[rows] = torch.tanh(shares @ layer.value(stay.present_features[rows]))
     return states
 
 
-def _summaries(fusion: Fusion, layer: GraphLayer, graph: Tensor, visit: Visit) -> list[Tensor]:
-    near, far = visit.neighbour_features, visit.unrelated_features
+def _summaries(fusion: Fusion, layer: GraphLayer, graph: Tensor, stay: Stay) -> list[Tensor]:
+    near, far = stay.neighbour_features, stay.unrelated_features
     if not fusion.exact:
-        near = visit.neighbour * leaky_relu(layer.maps[1](layer.neighbour + graph @ layer.neighbour))
-        far = visit.unrelated * leaky_relu(layer.maps[2](layer.unrelated + graph @ layer.unrelated))
-    return [fusion.compress(features.T).T for features in (visit.present_features, near, far)]
+        near = stay.neighbour * leaky_relu(layer.maps[1](layer.neighbour + graph @ layer.neighbour))
+        far = stay.unrelated * leaky_relu(layer.maps[2](layer.unrelated + graph @ layer.unrelated))
+    return [fusion.compress(features.T).T for features in (stay.present_features, near, far)]
 
 
 def _fused(fusion: Fusion, now: list[Tensor], last: list[Tensor]) -> Tensor:
@@ -66,21 +66,21 @@ def _fused(fusion: Fusion, now: list[Tensor], last: list[Tensor]) -> Tensor:
     return widened
 
 
-def dense_logits(network: DiagnosisNetwork, graph: Tensor, visits: Tensor) -> Tensor:
-    """[outputs], without dropout or the direct path, from A and one patient's [visits, codes] of 0 and 1."""
+def dense_logits(network: DiagnosisNetwork, graph: Tensor, stays: Tensor) -> Tensor:
+    """[outputs], without dropout or the direct path, from A and one patient's [stays, codes] of 0 and 1."""
     vectors: list[Tensor] = []
     last, last_summaries, states = None, None, graph.new_zeros(len(graph), network.head.in_features)
-    for coded in visits:
-        visit = _visit(network.graph, graph, coded)
-        states = _states(network.transition, visit, last, states)
+    for coded in stays:
+        stay = _stay(network.graph, graph, coded)
+        states = _states(network.transition, stay, last, states)
         vectors.append(states[coded > 0].amax(dim=0) if coded.any() else torch.zeros_like(states[0]))
         if network.summands is not None:
             vectors[-1] = vectors[-1] + coded @ network.summands
         if network.fusion:
-            summaries = _summaries(network.fusion, network.graph, graph, visit)
+            summaries = _summaries(network.fusion, network.graph, graph, stay)
             vectors.append(_fused(network.fusion, summaries, last_summaries or summaries))
             last_summaries = summaries
-        last = visit
+        last = stay
     stacked = torch.stack(vectors)
     logits: Tensor = network.head(network.importance(stacked)[:, 0].softmax(dim=0) @ stacked)
     return logits

@@ -1,6 +1,6 @@
 """Time Chet and DRR, forward and backward, against their dense form: `python -m benchmarks.drr`.
 
-The patients are random, at the size of the papers' MIMIC-III: 4,880 codes, about 13 a visit, 32 patients a batch.
+The patients are random, at the size of the papers' MIMIC-III: 4,880 codes, about 13 a stay, 32 patients a batch.
 """
 
 import time
@@ -21,7 +21,7 @@ from engine.models.drr import DRR, Chet
 from engine.models.drr.codes import Codes
 from engine.schema import KINDS
 
-CODES, CODES_A_VISIT, PATIENTS, BATCH, DENSE_PATIENTS = 4880, 13, 6000, 32, 4
+CODES, CODES_A_STAY, PATIENTS, BATCH, DENSE_PATIENTS = 4880, 13, 6000, 32, 4
 FORMS: list[tuple[str, type[Chet], dict[str, bool], int | None]] = [
     ("Chet", Chet, {}, 50),
     ("DRR", DRR, {}, 20),
@@ -30,13 +30,13 @@ FORMS: list[tuple[str, type[Chet], dict[str, bool], int | None]] = [
 
 
 def diagnosis_examples(coded: sparse.csr_array, lengths: np.ndarray) -> Examples:
-    """A row for each patient, who has the next `lengths[patient]` visits of `coded`. Code i has token i + 1."""
-    visits, codes = coded.shape
+    """A row for each patient, who has the next `lengths[patient]` stays of `coded`. Code i has token i + 1."""
+    stays, codes = coded.shape
     tokens = np.zeros((codes, 3), int)
     tokens[:, 0] = np.arange(codes) + 1
-    relation, nothing = np.full(codes, KINDS.index("diagnosis")), np.zeros(visits, np.float32)
+    relation, nothing = np.full(codes, KINDS.index("diagnosis")), np.zeros(stays, np.float32)
     concepts = Concepts(pd.DataFrame(), relation, tokens, np.full(codes, np.nan), np.zeros((codes, 0)), codes + 1)
-    graph = Graph(concepts, coded.indptr, coded.indices, np.full(coded.nnz, np.nan), np.arange(visits), *[nothing] * 2)
+    graph = Graph(concepts, coded.indptr, coded.indices, np.full(coded.nnz, np.nan), np.arange(stays), *[nothing] * 2)
     sequences = np.full((len(lengths), lengths.max()), -1)
     sequences[np.arange(lengths.max()) < lengths[:, None]] = spans(offsets(lengths)[:-1], lengths)
     labels = sparse.csr_array(np.zeros((len(lengths), codes), np.float32))
@@ -48,11 +48,11 @@ def _patients() -> Examples:
     """Code frequencies have a long tail, and every code occurs. Token 0 makes up the count."""
     random = np.random.default_rng(0)
     lengths = np.minimum(random.geometric(0.6, PATIENTS), 16)
-    visit = np.repeat(np.arange(lengths.sum()), random.poisson(CODES_A_VISIT, lengths.sum()) + 1)
+    stay = np.repeat(np.arange(lengths.sum()), random.poisson(CODES_A_STAY, lengths.sum()) + 1)
     frequency = (np.arange(CODES - 1) + 10.0) ** -1.2
-    code = random.choice(CODES - 1, len(visit), p=frequency / frequency.sum())
-    code[random.choice(len(visit), CODES - 1, replace=False)] = np.arange(CODES - 1)
-    return diagnosis_examples(sparse.csr_array((np.ones(len(visit)), (visit, code))), lengths)
+    code = random.choice(CODES - 1, len(stay), p=frequency / frequency.sum())
+    code[random.choice(len(stay), CODES - 1, replace=False)] = np.arange(CODES - 1)
+    return diagnosis_examples(sparse.csr_array((np.ones(len(stay)), (stay, code))), lengths)
 
 
 def _seconds(logits: Callable[[], Tensor], repeats: int) -> float:
@@ -65,16 +65,16 @@ def _seconds(logits: Callable[[], Tensor], repeats: int) -> float:
     return min(times)
 
 
-def _a_visit(model: Chet, patients: Examples) -> tuple[float, float]:
-    """CPU seconds a visit, dense and sparse, once it is known that the two agree."""
+def _a_stay(model: Chet, patients: Examples) -> tuple[float, float]:
+    """CPU seconds a stay, dense and sparse, once it is known that the two agree."""
     model.structure = model.learn_structure(patients)
     network, rows = model.build().eval(), patients.take(slice(BATCH))
     batch, graph = model.prepare(rows), torch.tensor(Codes.restored(model.structure).graph.toarray())
     few = [patients.graph.matrix()[row[row >= 0]].toarray() for row in rows.sequences[:DENSE_PATIENTS]]
-    histories = [torch.tensor(np.pad(visits, ((0, 0), (1, 0)))) for visits in few]
+    histories = [torch.tensor(np.pad(stays, ((0, 0), (1, 0)))) for stays in few]
 
     def dense() -> Tensor:
-        return torch.stack([dense_logits(network, graph, visits) for visits in histories])
+        return torch.stack([dense_logits(network, graph, stays) for stays in histories])
 
     with torch.no_grad():
         torch.testing.assert_close(network(batch)[:DENSE_PATIENTS], dense(), atol=1e-4, rtol=1e-4)
@@ -84,11 +84,11 @@ def _a_visit(model: Chet, patients: Examples) -> tuple[float, float]:
 def main() -> None:
     torch.set_num_threads(1)
     patients = _patients()
-    print(f"{CODES:,} codes, {np.diff(patients.graph.indptr).mean():.1f} a visit. CPU ms a visit, on one thread.")
+    print(f"{CODES:,} codes, {np.diff(patients.graph.indptr).mean():.1f} a stay. CPU ms a stay, on one thread.")
     print(f"{'':22}{'dense':>9}{'sparse':>9}{'ratio':>8}{'target':>8}")
     for name, kind, changes, target in FORMS:
         model = kind(Settings.checked({"protocol": "paper", "drr": changes}), Shape(CODES, 0, CODES))
-        dense, fast = _a_visit(model, patients)
+        dense, fast = _a_stay(model, patients)
         print(f"{name:22}{dense * 1000:9.1f}{fast * 1000:9.2f}{dense / fast:8.0f}{target or '':>8}")
 
 

@@ -17,13 +17,13 @@ import torch
 from scipy import sparse
 from torch import Tensor, nn
 
-from benchmarks.stock import StockSeqGNN, padded, per_visit, shared
+from benchmarks.stock import StockSeqGNN, padded, per_stay, shared
 from engine import api
 from engine.config import PRESETS, load_settings
 from engine.graph.build import assemble, plan_snapshots, snapshot_edges
 from engine.graph.phkg import Examples
 from engine.models.contract import Shape
-from engine.models.neural import Lesson, Trainer
+from engine.models.neural import LabelledBatch, Trainer
 from engine.models.seqgnn import SeqGNN
 from engine.study.reader import Study
 
@@ -34,19 +34,19 @@ NETWORKS: dict[str, dict[str, Any]] = {
 }
 
 
-def every_visit(study: Study) -> Examples:
+def every_stay(study: Study) -> Examples:
     """A row at the end of each stay, labelled with whether it ended in death."""
-    stays, task = study.stays, next(iter(study.tasks.values())).task
-    snapshots = plan_snapshots(stays, task, np.arange(len(stays)), stays.discharged)
-    edges = snapshot_edges(stays, task, snapshots)
-    graph, _ = assemble(stays, study.codes, snapshots.visit, edges, study.vocabulary, study.text)
-    labels, outputs = sparse.csr_array(stays.died[:, None]), sparse.csr_array((len(graph.concepts), 1))
-    return Examples(graph, snapshots.sequences, stays.patient, labels, np.ones(len(stays)), outputs)
+    timeline, task = study.timeline, next(iter(study.tasks.values())).task
+    snapshots = plan_snapshots(timeline, task, np.arange(len(timeline)), timeline.discharged)
+    edges = snapshot_edges(timeline, task, snapshots)
+    graph, _ = assemble(timeline, study.codes, snapshots.stay, edges, study.vocabulary, study.text)
+    labels, outputs = sparse.csr_array(timeline.died[:, None]), sparse.csr_array((len(graph.concepts), 1))
+    return Examples(graph, snapshots.sequences, timeline.patient, labels, np.ones(len(timeline)), outputs)
 
 
-def _stock_step(network: nn.Module, optimiser: torch.optim.Adam, lesson: Lesson, *inputs: object) -> None:
+def _stock_step(network: nn.Module, optimiser: torch.optim.Adam, labelled: LabelledBatch, *inputs: object) -> None:
     optimiser.zero_grad()
-    lesson.loss(network(*inputs)).backward()
+    labelled.loss(network(*inputs)).backward()
     optimiser.step()
 
 
@@ -60,29 +60,29 @@ def _seconds(step: Callable[[], object], device: str) -> float:
 
 
 def step_seconds(examples: Examples, seqgnn: dict[str, Any], device: str, batches: int) -> np.ndarray:
-    """The median seconds of a step: ours, per visit, and shared. All run in full precision from the same weights."""
+    """The median seconds of a step: ours, per stay, and shared. All run in full precision from the same weights."""
     model = SeqGNN(load_settings(seqgnn=seqgnn, precision="full"), Shape.of(examples), device)
     model.structure = model.learn_structure(examples)
     model.network = model.build().to(device).eval()
     stock = StockSeqGNN(model.network).to(device).eval()
     parts = [examples.take(np.flatnonzero(examples.patients // BATCH == number)) for number in range(batches)]
-    lessons = [model.lessons(part, BATCH)[0] for part in parts]
+    ours = [model.labelled_batches(part, BATCH)[0] for part in parts]
     with torch.no_grad():
-        logits: Tensor = model.network(lessons[0].batch)
-        for form in per_visit, shared:
+        logits: Tensor = model.network(ours[0].batch)
+        for form in per_stay, shared:
             torch.testing.assert_close(
                 stock(form(model, parts[0]), padded(parts[0], 16, device)), logits, atol=2e-3, rtol=1e-3
             )
 
-    trainer, optimiser = Trainer(model, lessons), torch.optim.Adam(stock.parameters(), fused=True)
+    trainer, optimiser = Trainer(model, ours), torch.optim.Adam(stock.parameters(), fused=True)
     model.network.train()
     stock.train()
     times: list[list[float]] = []
-    for part, lesson in zip(parts, lessons, strict=True):
+    for part, labelled in zip(parts, ours, strict=True):
         rows = padded(part, 16, device)
         steps: list[Callable[[], object]] = [
-            partial(trainer.step, lesson),
-            *(partial(_stock_step, stock, optimiser, lesson, form(model, part), rows) for form in (per_visit, shared)),
+            partial(trainer.step, labelled),
+            *(partial(_stock_step, stock, optimiser, labelled, form(model, part), rows) for form in (per_stay, shared)),
         ]
         for step in steps if not times else steps[:1]:  # the first pass allocates, and ours sorts each batch's edges
             step()
@@ -101,10 +101,10 @@ def main() -> None:
         if not options.study:
             api.simulate(Path(folder, "data"), PATIENTS, shape="paper")
             options.study = api.train(Path(folder, "data"), Path(folder, "study"), model="prevalence").folder
-        examples = every_visit(Study(options.study))
+        examples = every_stay(Study(options.study))
     graph, steps = examples.graph, (examples.patients.max() + 1) / BATCH
-    print(f"{len(graph):,} visits, {len(graph.concepts):,} concepts, {len(graph.concept) / len(graph):.0f} a visit.")
-    print(f"Seconds an epoch on {options.device}, {torch.get_num_threads()} threads: ours, per visit, shared.")
+    print(f"{len(graph):,} stays, {len(graph.concepts):,} concepts, {len(graph.concept) / len(graph):.0f} a stay.")
+    print(f"Seconds an epoch on {options.device}, {torch.get_num_threads()} threads: ours, per stay, shared.")
     for name, seqgnn in NETWORKS.items():
         ours, *stock = step_seconds(examples, seqgnn, options.device, options.batches) * steps
         print(f"{name:20}{ours:8.2f}", *(f"{other:8.2f} ({other / ours:4.1f}x)" for other in stock), flush=True)

@@ -24,10 +24,10 @@ from engine.evaluation.estimate import Estimate
 from engine.evaluation.ranking import mean_estimate
 from engine.evaluation.uncertainty import band_coverage
 from engine.inference.ensemble import Ensemble
-from engine.inference.scoring import Scored, score
+from engine.inference.scoring import Assessment, score
 from engine.models.contract import Shape
 from engine.pipeline.prepare import Prepared, prepare
-from engine.sources.simulator import read_true_risks
+from engine.simulator import read_true_risks
 from engine.study.results import Rankings, Scores
 from engine.training.jobs import run_jobs
 from engine.training.member import fit_member, learning_rows, member_seeds
@@ -69,7 +69,7 @@ class Bench:
         patients: np.ndarray = self.prepared.built.examples[self.cohort.task.name].patients[self.test]
         return patients
 
-    def run(self, model: ModelName, **options: Any) -> Scored:
+    def run(self, model: ModelName, **options: Any) -> Assessment:
         settings, examples = load_settings(**options), self.prepared.built.examples[self.cohort.task.name]
         fit = partial(fit_member, model, settings, *learning_rows(self.cohort, examples))
         jobs = {seed: partial(fit, seed) for seed in member_seeds(settings, model)}
@@ -77,11 +77,11 @@ class Bench:
         ensemble = Ensemble(model, settings, Shape.of(examples), [members[seed].state for seed in jobs])
         return score(ensemble, self.cohort, examples, None, "cpu")
 
-    def scores(self, scored: Scored) -> Scores:
+    def scores(self, scored: Assessment) -> Scores:
         assert isinstance(scored.scores, np.ndarray)
         return Scores(scored.scores[self.test, :, 0], scored.calibrators[0])
 
-    def compare(self, runs: dict[str, Scored]) -> Comparison:
+    def compare(self, runs: dict[str, Assessment]) -> Comparison:
         recalls = {name: run.scores.recalls for name, run in runs.items() if isinstance(run.scores, Rankings)}
         if recalls:
             return Comparison.of_means(recalls, self.patients, RECALLS)
@@ -104,7 +104,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
 
 
-def models_table(bench: Bench, runs: dict[str, Scored], columns: dict[str, str], paired: dict[str, str]) -> str:
+def models_table(bench: Bench, runs: dict[str, Assessment], columns: dict[str, str], paired: dict[str, str]) -> str:
     """Each run's own figures, and its paired differences from the first run."""
     comparison, first = bench.compare(runs), next(iter(runs))
     rows = [
@@ -131,10 +131,12 @@ def real_patients(data: Path, folder: Path) -> dict[str, str]:
         tasks[name] for name in ("readmitted_30d", "next-heart-failure", "next-diagnoses")
     )
 
-    def runs(bench: Bench, *models: ModelName) -> dict[str, Scored]:
+    def runs(bench: Bench, *models: ModelName) -> dict[str, Assessment]:
         return {model: bench.run(model, members=FEW if model == "retain" else None) for model in models}
 
-    def variants(bench: Bench, model: ModelName, changes: dict[str, dict[str, Any]], members: int) -> dict[str, Scored]:
+    def variants(
+        bench: Bench, model: ModelName, changes: dict[str, dict[str, Any]], members: int
+    ) -> dict[str, Assessment]:
         every: dict[str, dict[str, Any]] = {"default": {}, **changes}
         return {name: bench.run(model, members=members, **{model: change}) for name, change in every.items()}
 
@@ -162,7 +164,7 @@ def simulated_patients(folder: Path) -> dict[str, str]:
     known, distances, bands = read_true_risks(folder / "simulated"), {}, []
     assert known is not None
     for task, bench in benches(folder / "simulated", folder).items():
-        ids = bench.prepared.stays.records.visits["hadm_id"].iloc[bench.cohort.rows["visit"].iloc[bench.test]]
+        ids = bench.prepared.timeline.records.stays["hadm_id"].iloc[bench.cohort.rows["stay"].iloc[bench.test]]
         truth = known[known["task"] == task].set_index("hadm_id")["true_risk"].loc[ids.astype(int)].to_numpy()
         models = bench.cohort.task.models + (("drr",) if task == "heart-failure" else ())
         runs = {str(model): bench.run(model) for model in models} | {

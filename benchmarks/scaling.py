@@ -44,13 +44,13 @@ def _milliseconds(call: Callable[[], object]) -> float:
 
 def longest_history(study: Study) -> None:
     rows = study.rows("readmission")
-    visits = study.visits.groupby("subject_id").cumcount().to_numpy()[rows["visit"]] + 1
-    row = int(np.abs(visits - 20).argmin())
+    stays = study.stays.groupby("subject_id").cumcount().to_numpy()[rows["stay"]] + 1
+    row = int(np.abs(stays - 20).argmin())
     reading, rerun = (
         _milliseconds(call)
         for call in (lambda: study.drivers("readmission", row), lambda: what_if(study, "readmission", row))
     )
-    print(f"A patient's visit {visits[row]}: drivers in {reading:.0f} ms, what-if in {rerun:.0f} ms")
+    print(f"A patient's stay {stays[row]}: drivers in {reading:.0f} ms, what-if in {rerun:.0f} ms")
 
 
 def main() -> None:

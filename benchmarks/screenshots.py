@@ -6,8 +6,8 @@ from typing import Literal
 from PIL import Image
 
 from benchmarks.browser import FINISHED, ROOT, chromium, serving
-from engine.browse.worklist import opening_order
-from engine.study.patient import visits_of
+from engine.clinic.patient import stays_of
+from engine.clinic.worklist import opening_order
 from engine.study.reader import Study
 
 SHOTS: dict[str, tuple[int, Literal["light", "dark"]]] = {
@@ -22,7 +22,7 @@ SETTLING_MS = 2000
 
 def main() -> None:
     demo, folder = Study(ROOT / "artifacts" / "demo"), ROOT / "docs" / "images"
-    patient = next(each for each in opening_order(demo, "readmission") if 4 <= len(visits_of(demo, each)) <= 7)
+    patient = next(each for each in opening_order(demo, "readmission") if 4 <= len(stays_of(demo, each)) <= 7)
     folder.mkdir(exist_ok=True)
     with serving(demo.folder) as address, chromium() as browser:
         for path, (height, theme) in SHOTS.items():

@@ -1,4 +1,4 @@
-"""A preset SeqGNN as it would usually be written: stock PyG and torch layers, and sequences padded to 16 visits.
+"""A preset SeqGNN as it would usually be written: stock PyG and torch layers, and sequences padded to 16 stays.
 
 It is the reference for both the tests of the fast form and its benchmark.
 """
@@ -23,7 +23,7 @@ from engine.schema import KINDS
 
 @dataclass(frozen=True)
 class StockGraph:
-    """Concept nodes, then visit nodes."""
+    """Concept nodes, then stay nodes."""
 
     batch: Batch
     concept: Tensor
@@ -31,8 +31,8 @@ class StockGraph:
     edge_index: Tensor
 
 
-def per_visit(model: SeqGNN, examples: Examples) -> StockGraph:
-    """One graph a visit, each with its own copies of its concepts, joined as PyG's loader joins graphs."""
+def per_stay(model: SeqGNN, examples: Examples) -> StockGraph:
+    """One graph a stay, each with its own copies of its concepts, joined as PyG's loader joins graphs."""
     batch = model.prepare(examples)
     concept = batch.links.source.long()
     nodes = torch.arange(len(concept), device=concept.device)
@@ -122,13 +122,13 @@ class StockSeqGNN(nn.Module):
         blocks: Iterable[nn.Module] = [] if isinstance(network.decoder, Recurrent) else network.decoder.blocks
         self.blocks = nn.ModuleList(_stock_block(block, network.settings.dropout) for block in blocks)
 
-    def _visits(self, graph: StockGraph) -> Tensor:
+    def _stays(self, graph: StockGraph) -> Tensor:
         encoder, count = self.rest.encoder, len(graph.concept)
         nodes = torch.cat([self.inputs(graph.batch)[graph.concept], encoder.start.expand(len(graph.batch.gap), -1)])
         for depth, layer in enumerate(self.layers):
             types = [graph.batch.relation[graph.batch.links.source]] if isinstance(layer, RGCNConv) else []
-            concepts, visits = layer(nodes, graph.edge_index, *types).split([count, len(nodes) - count])
-            encoded: Tensor = encoder.dropout(encoder.visit_norms[depth](visits).relu())
+            concepts, stays = layer(nodes, graph.edge_index, *types).split([count, len(nodes) - count])
+            encoded: Tensor = encoder.dropout(encoder.stay_norms[depth](stays).relu())
             if depth < len(encoder.concept_norms):
                 nodes = torch.cat([encoder.concept_norms[depth](concepts).relu(), encoded])
         return encoded
@@ -136,7 +136,7 @@ class StockSeqGNN(nn.Module):
     def forward(self, graph: StockGraph, rows: Padded) -> Tensor:
         assert self.rest.gap
         decoder = self.rest.decoder
-        states = torch.cat([self._visits(graph), self.rest.gap(graph.batch.gap[:, None])], dim=1)[rows.snapshot]
+        states = torch.cat([self._stays(graph), self.rest.gap(graph.batch.gap[:, None])], dim=1)[rows.snapshot]
         if isinstance(decoder, Recurrent):
             states = decoder.rnn(states.transpose(0, 1))[0].transpose(0, 1)
         else:

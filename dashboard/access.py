@@ -16,8 +16,8 @@ from streamlit import config
 from streamlit.errors import StreamlitSecretNotFoundError
 
 from engine.config import Section
+from engine.experiments.logbook import Untrained
 from engine.serving import is_loopback, stop_leaks
-from engine.study.experiments import Untrained
 from engine.study.reader import Study
 
 PROXY_HEADERS = ("Forwarded", "Via", "X-Forwarded-For", "X-Forwarded-Host", "X-Real-Ip")

@@ -36,7 +36,7 @@ HOME = View("overview", "Home", "home")
 CLINIC = [
     View("worklist", "Worklist", "format_list_numbered"),
     View("patient", "Patient", "person"),
-    View("graph", "Visit graph", "hub"),
+    View("graph", "Stay graph", "hub"),
     View("why", "Why", "help"),
     View("what_if", "What-if", "tune"),
     View("similar", "Similar patients", "group"),

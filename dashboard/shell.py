@@ -8,9 +8,9 @@ import streamlit as st
 from dashboard import access, navigation
 from dashboard.components.text import plain
 from dashboard.failures import log_failure
-from engine.browse.facts import standing
+from engine.clinic.facts import standing
 from engine.errors import HeartGraphError, StudyError
-from engine.study.experiments import Untrained, find_with_untrained
+from engine.experiments.logbook import Untrained, find_with_untrained
 from engine.study.reader import Study, edition
 
 HERE = Path(__file__).resolve().parent

@@ -4,7 +4,7 @@ import streamlit as st
 
 from dashboard import access, navigation
 from dashboard.views import ablations, grid_search
-from engine.study.experiments import Untrained
+from engine.experiments.logbook import Untrained
 
 _PAGES = {"grid_search": grid_search.show, "ablations": ablations.show}
 

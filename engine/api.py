@@ -10,8 +10,8 @@ from engine.config import AblationSettings, SearchSettings, load_settings
 from engine.study.reader import Study
 
 if TYPE_CHECKING:
+    from engine.experiments.runs import Ablation, Search
     from engine.pipeline.prediction import Predictions
-    from engine.study.runs import Ablation, Search
 
 Place = str | Path
 
@@ -68,7 +68,7 @@ def search(
 ) -> "list[Search]":
     """One search for each task. The settings of `[search]`, such as `grid`, are keywords too."""
     own, settings = SearchSettings.load("search", config, options), load_settings(config, **options)
-    from engine.pipeline.search import search
+    from engine.experiments.search.running import search
 
     return search(Path(data), Path(out), settings, own, overwrite)
 
@@ -78,7 +78,7 @@ def ablate(
 ) -> "list[Ablation]":
     """One ablation for each task. The settings of `[ablation]`, such as `without`, are keywords too."""
     own, settings = AblationSettings.load("ablation", config, options), load_settings(config, **options)
-    from engine.pipeline.ablation import ablate
+    from engine.experiments.ablation.running import ablate
 
     return ablate(Path(data), Path(out), settings, own, overwrite)
 
@@ -90,7 +90,7 @@ def report(study: Place | Study, out: Place, *, overwrite: bool = False) -> None
 
 
 def simulate(out: Place, patients: int, **options: Any) -> None:
-    from engine.sources.simulator import simulate
+    from engine.simulator import simulate
 
     simulate(Path(out), patients, **options)
 
@@ -103,9 +103,9 @@ def download(name: str, out: Place) -> None:
 
 def hetero_data(study: Place | Study, subject_id: str | int | None = None) -> Any:
     """One patient's graph, or the whole study's, as PyG `HeteroData`."""
+    from engine.clinic.patient import graph_of, stays_of
     from engine.graph import export
-    from engine.study.patient import graph_of, visits_of
 
     opened = open_study(study)
-    visits = range(len(opened.visits)) if subject_id is None else visits_of(opened, str(subject_id))
-    return export.hetero_data(graph_of(opened, visits))
+    stays = range(len(opened.stays)) if subject_id is None else stays_of(opened, str(subject_id))
+    return export.hetero_data(graph_of(opened, stays))

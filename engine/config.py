@@ -131,13 +131,13 @@ class DRRSettings(FitSettings):
     direct_path: bool = True
     """Whether a patient's diagnoses lift their own outputs directly."""
     code_sums: bool = True
-    """Whether each visit's vector also gets the sum of a learned vector for each of its codes."""
+    """Whether each stay's vector also gets the sum of a learned vector for each of its codes."""
     mask_rate: Share = 0.1
     """The chance that training hides a diagnosis. This and the settings below are DRR's alone."""
     fusion: bool = True
     channels: Width = 8
     exact_summaries: bool = False
-    """Whether fusion recomputes every absent code's features at every visit, as the paper does."""
+    """Whether fusion recomputes every absent code's features at every stay, as the paper does."""
 
 
 class Settings(Section):

@@ -1,7 +1,7 @@
 """The largest inputs accepted. Each is far above real use, so passing one points to a fault in the input."""
 
-MAX_VISITS_PER_PATIENT = 2_000
-MAX_EVENTS_PER_VISIT = 1_000_000
+MAX_STAYS_PER_PATIENT = 2_000
+MAX_EVENTS_PER_STAY = 1_000_000
 MAX_FIELD_BYTES = 2_000
 """For the columns that are read. Others, such as free-text comments, are bound only by the line."""
 MAX_LINE_BYTES = 1_000_000

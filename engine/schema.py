@@ -1,12 +1,14 @@
 """The canonical tables, which every source is read into and everything else is built from."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, get_args
 
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
+import pyarrow.compute as pc
+import pyarrow.dataset as ds
 
 Kind = Literal["context", "diagnosis", "lab", "medication", "procedure"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
@@ -14,7 +16,7 @@ KINDS: tuple[Kind, ...] = get_args(Kind)
 
 TIME = pa.timestamp("us")
 
-VISITS = pa.schema(
+STAYS = pa.schema(
     [
         ("subject_id", pa.string()),  # ids are text, so that neither 64 bits nor leading zeros are lost
         ("hadm_id", pa.string()),
@@ -34,7 +36,7 @@ VISITS = pa.schema(
         ("source_split", pa.string()),  # "train", "tuning" or "held_out" where the source has its own split
     ]
 )
-"""Sorted by patient, then admission. A patient's stays never overlap. A stay's row number is its `visit`."""
+"""Sorted by patient, then admission. A patient's stays never overlap. A stay's row number is its `stay`."""
 
 CODES = pa.schema(
     [
@@ -49,7 +51,7 @@ CODES = pa.schema(
 
 EVENTS = pa.schema(
     [
-        ("visit", pa.int32()),
+        ("stay", pa.int32()),
         ("code_id", pa.int32()),
         ("known_time", TIME),  # when the event became known, which may be after the discharge; never null
         ("value", pa.float32()),  # a finite numeric result, or null
@@ -59,7 +61,7 @@ EVENTS = pa.schema(
         ("abnormal", pa.bool_()),  # never null
     ]
 )
-"""Sorted by visit, code_id, known_time, value and text, in row groups small enough to fetch one patient quickly.
+"""Sorted by stay, code_id, known_time, value and text, in row groups small enough to fetch one patient quickly.
 
 A stay's own facts are events too, of kind and system "context". Known at admission: `age` (with a value), `sex:F`,
 `admission_type:…` and `admission_source:…`. Known at discharge: `stay_days` (with a value) and `destination:…`.
@@ -99,12 +101,22 @@ class Provenance:
 class Records:
     """One data set in canonical form. Events stay on disk, because there may be hundreds of millions."""
 
-    visits: pd.DataFrame
+    stays: pd.DataFrame
     codes: pd.DataFrame
     events_file: Path
     provenance: Provenance
+    derived: Mapping[str, pc.Expression] = field(default_factory=dict)
+    """How to get the columns of `EVENTS` that the file, being of an older format, does not hold."""
+
+    def column(self, name: str) -> pc.Expression:
+        return self.derived.get(name, pc.field(name))
+
+    def scan(self, columns: list[str] | None = None, where: pc.Expression | None = None) -> ds.Scanner:
+        """The events, in order. `where` names its columns through `column`."""
+        wanted = {name: self.column(name) for name in columns or EVENTS.names}
+        return ds.dataset(self.events_file).scanner(columns=wanted, filter=where)
 
     def events(self, start: int, stop: int, columns: list[str] | None = None) -> pa.Table:
-        """The events of visits `start` up to, but not including, `stop`."""
-        within = [("visit", ">=", start), ("visit", "<", stop)]
-        return pq.read_table(self.events_file, columns=columns, filters=within)
+        """The events of stays `start` up to, but not including, `stop`."""
+        stay = self.column("stay")
+        return self.scan(columns, (stay >= start) & (stay < stop)).to_table()

@@ -12,7 +12,7 @@ from typing import Any
 from streamlit import net_util
 
 from engine.errors import SettingsError, StudyError
-from engine.study.experiments import Untrained, find_with_untrained
+from engine.experiments.logbook import Untrained, find_with_untrained
 from engine.study.reader import Study
 
 ROOT = Path(__file__).parents[1]

@@ -1,12 +1,12 @@
-"""Draw the blocks that `engine.analysis` makes."""
+"""Draw the blocks that `engine.research` makes."""
 
 import streamlit as st
 
 from dashboard.components.charts import show_chart
 from dashboard.components.tables import offer_csv, show_table
 from dashboard.components.text import plain
-from engine.analysis.blocks import Blank, Block, Cards, Chart, Table, Text, lines
-from engine.analysis.markup import STYLE, cards_html, table_html
+from engine.research.blocks import Blank, Block, Cards, Chart, Table, Text, lines
+from engine.research.markup import STYLE, cards_html, table_html
 
 
 def _text(block: Text) -> None:

@@ -7,9 +7,9 @@ from contextlib import suppress
 import streamlit as st
 
 from dashboard.components.text import plain
-from engine.analysis.experiment import duration
 from engine.errors import StudyError
-from engine.study.experiments import Kind, Logbook, Untrained, logbooks, mismatch
+from engine.experiments.logbook import Kind, Logbook, Untrained, logbooks, mismatch
+from engine.experiments.sections import duration
 from engine.study.reader import Study
 
 REFRESH_SECONDS = 4
@@ -23,13 +23,13 @@ def _readable(study: Study | Untrained, kind: type[Kind]) -> dict[str, tuple[Log
             found.append((logbook, logbook.read()))
         except StudyError as error:
             st.warning(plain(error))
-    return {pair[0].name: pair for pair in sorted(found, key=lambda pair: pair[1].basis.started, reverse=True)}
+    return {pair[0].name: pair for pair in sorted(found, key=lambda pair: pair[1].setup.started, reverse=True)}
 
 
 def _pick(experiments: dict[str, Kind]) -> str:
     """The page opens on one that is still running, or else on the task that the user was looking at."""
-    titles = {one.basis.task.name: one.basis.task.title for one in reversed(experiments.values())}
-    running = [one.basis.task.name for one in experiments.values() if not one.finished]
+    titles = {one.setup.task.name: one.setup.task.title for one in reversed(experiments.values())}
+    running = [one.setup.task.name for one in experiments.values() if not one.finished]
     wanted = next(name for name in [*running, st.session_state.get("task"), *titles] if name in titles)
     key, tasks = "experiment task", list(titles)
     if st.session_state.get(key) not in titles:
@@ -41,9 +41,9 @@ def _pick(experiments: dict[str, Kind]) -> str:
     with st.container(horizontal=True, gap="medium"):
         task = st.selectbox("Prediction", tasks, format_func=titles.__getitem__, key=key, on_change=remember, width=320)
         started = {
-            name: f"{one.basis.started:%d %b %Y, %H:%M:%S} UTC, {one.planned:,} runs ({name[-4:]})"
+            name: f"{one.setup.started:%d %b %Y, %H:%M:%S} UTC, {one.planned:,} runs ({name[-4:]})"
             for name, one in experiments.items()
-            if one.basis.task.name == task
+            if one.setup.task.name == task
         }
         if len(started) == 1:
             return next(iter(started))
@@ -67,7 +67,7 @@ def show_experiment(study: Study | Untrained, kind: type[Kind], command: str, dr
         st.info(f"This study has no {kind.kind} to show. Run one with `heartgraph {command} DATA --out STUDY`.")
         return
     logbook, experiment = found[_pick({name: one for name, (_, one) in found.items()})]
-    if isinstance(study, Study) and (warning := mismatch(experiment.basis, study.manifest)):
+    if isinstance(study, Study) and (warning := mismatch(experiment.setup, study.manifest)):
         st.warning(plain(warning), icon=":material/warning:")
     if experiment.finished:
         draw(experiment)

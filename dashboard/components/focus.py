@@ -10,13 +10,13 @@ from dashboard import access, navigation
 from dashboard.components.markup import show_piece
 from dashboard.components.tasks import binary_tasks, current_task, pick_task
 from dashboard.components.text import plain
-from engine.browse.record import introduction, numbered_stays, stays_at
-from engine.browse.risks import Risk, risk_of
-from engine.browse.words import moment
-from engine.browse.worklist import opening_order
+from engine.clinic.patient import rows_of, stays_of
+from engine.clinic.record import introduction, numbered_stays, stays_at
+from engine.clinic.risks import Risk, risk_of
+from engine.clinic.worklist import opening_order
 from engine.errors import StudyError
-from engine.study.patient import rows_of, visits_of
 from engine.study.reader import Study
+from engine.wording.plain import moment
 
 
 @dataclass
@@ -25,7 +25,7 @@ class Place:
 
     patient: str = ""
     moment: tuple[int, pd.Timestamp] | None = None
-    """The visit and the time of the chosen prediction; without one, the latest."""
+    """The stay and the time of the chosen prediction; without one, the latest."""
     order: list[str] = field(default_factory=list)
     """The worklist, as last shown."""
     thresholds: dict[str, int] = field(default_factory=dict)
@@ -50,7 +50,7 @@ def open_patient(patient: str, moment: tuple[int, pd.Timestamp] | None = None) -
 class Focus:
     study: Study
     patient: str
-    visits: range
+    stays: range
     task: str
     chosen: int | None
     """The row, unless the task has none for this patient."""
@@ -69,19 +69,19 @@ class Focus:
         return f"“{task.title}” is predicted at {task.predicted_at}, and no stay of this patient's got that far."
 
     @property
-    def visit(self) -> int:
-        return self.visits[-1] if self.chosen is None else int(self.study.rows(self.task)["visit"].iloc[self.chosen])
+    def stay(self) -> int:
+        return self.stays[-1] if self.chosen is None else int(self.study.rows(self.task)["stay"].iloc[self.chosen])
 
     @property
     def time(self) -> pd.Timestamp:
-        admitted, predicted = self.study.visits["admit_time"], self.study.rows(self.task)["prediction_time"]
-        time: pd.Timestamp = admitted.iloc[self.visit] if self.chosen is None else predicted.iloc[self.chosen]
+        admitted, predicted = self.study.stays["admit_time"], self.study.rows(self.task)["prediction_time"]
+        time: pd.Timestamp = admitted.iloc[self.stay] if self.chosen is None else predicted.iloc[self.chosen]
         return time
 
     @property
     def introduction(self) -> str:
-        stays = numbered_stays(self.study, self.visits)
-        return introduction(stays if self.hindsight else stays_at(stays, self.time), self.visit)
+        stays = numbered_stays(self.study, self.stays)
+        return introduction(stays if self.hindsight else stays_at(stays, self.time), self.stay)
 
     def show_risk(self) -> Risk:
         risk = risk_of(self.study, self.task, self.row)
@@ -107,17 +107,17 @@ def _switcher(here: Place, order: list[str]) -> None:
         st.button(label, on_click=here.move_to, args=order[to : to + 1], disabled=not listed, key=f"{label} patient")
 
 
-def _pick_row(study: Study, task: str, visits: range, here: Place) -> int | None:
-    rows = rows_of(study, task, visits)
+def _pick_row(study: Study, task: str, stays: range, here: Place) -> int | None:
+    rows = rows_of(study, task, stays)
     table = study.rows(task).iloc[rows.start : rows.stop]
-    moments = dict(zip(rows, zip(table["visit"], table["prediction_time"], strict=True), strict=True))
+    moments = dict(zip(rows, zip(table["stay"], table["prediction_time"], strict=True), strict=True))
     if not moments:
         return None
     # After a change of task the same stay is kept, if the new task has a prediction in it.
     wanted = here.moment or moments[rows[-1]]
     exact = [row for row in rows if moments[row] == wanted]
     row = (exact or [row for row in rows if moments[row][0] <= wanted[0]] or [rows[0]])[-1]
-    names = {f"Stay {visit - visits.start + 1} · {moment(time)}": row for row, (visit, time) in moments.items()}
+    names = {f"Stay {stay - stays.start + 1} · {moment(time)}": row for row, (stay, time) in moments.items()}
     st.session_state["as of"] = next((name for name in names if names[name] == row), list(names)[-1])
 
     def remember() -> None:
@@ -129,7 +129,7 @@ def _pick_row(study: Study, task: str, visits: range, here: Place) -> int | None
 
 
 def pick_focus(study: Study, title: str, among: Sequence[str] | None = None, outcomes: bool = False) -> Focus:
-    """Draw the top of a page about one patient, and log the visit. `outcomes` offers to show what happened next."""
+    """Draw the top of a page about one patient, and log the stay. `outcomes` offers to show what happened next."""
     among, here = binary_tasks(study) if among is None else among, place()
     top = st.container(horizontal=True, vertical_alignment="center")
     heading = top.empty()
@@ -138,16 +138,16 @@ def pick_focus(study: Study, title: str, among: Sequence[str] | None = None, out
     here.patient = here.patient or order[0]
     with top.container(horizontal=True, width="content", gap="xsmall"):
         _switcher(here, order)
-    visits = visits_of(study, here.patient)
+    stays = stays_of(study, here.patient)
     access.record(study, here.patient)
     heading.title(plain(f"{title} · {here.patient}"))
 
     about = st.container(horizontal=True, vertical_alignment="center")
     with st.container(horizontal=True, vertical_alignment="center"):
         task = pick_task(study, among)
-        row = _pick_row(study, task, visits, here)
+        row = _pick_row(study, task, stays, here)
     line = about.empty()
     hindsight = outcomes and about.toggle("Show what happened", True, key="hindsight", persist_state="session")
-    focus = Focus(study, here.patient, visits, task, row, hindsight)
+    focus = Focus(study, here.patient, stays, task, row, hindsight)
     line.markdown(plain(focus.introduction), width="stretch")
     return focus

@@ -10,7 +10,7 @@ from pyvis.network import Network
 
 from dashboard.components.markup import templates
 from dashboard.components.text import plain
-from engine.browse.drawing import Drawing
+from engine.clinic.drawing import Drawing
 from engine.figures.theme import GREY, KIND_COLOURS
 
 SHAPES = {"diagnosis": "diamond", "procedure": "triangle", "context": "hexagon", "lab": "dot", "medication": "square"}

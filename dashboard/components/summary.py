@@ -4,10 +4,10 @@ from pathlib import Path
 
 from dashboard.components.focus import Focus
 from dashboard.components.markup import templates
-from engine.browse.drivers import drivers_of
-from engine.browse.facts import standing
-from engine.browse.record import Changes
-from engine.browse.risks import Risk
+from engine.clinic.drivers import drivers_of
+from engine.clinic.facts import standing
+from engine.clinic.record import Changes
+from engine.clinic.risks import Risk
 
 
 def summary_html(focus: Focus, risks: list[Risk], changes: Changes | None) -> str:
@@ -25,7 +25,7 @@ def summary_html(focus: Focus, risks: list[Risk], changes: Changes | None) -> st
             cautions={mark: meaning for each in risks for mark, meaning in each.cautions.items()},
             risks=risks,
             risk=risk,
-            drivers=risk and study.explained(focus.task) and drivers_of(study, focus.task, risk.row, focus.visits),
+            drivers=risk and study.explained(focus.task) and drivers_of(study, focus.task, risk.row, focus.stays),
             changes=changes,
         )
     )

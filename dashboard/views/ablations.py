@@ -5,15 +5,15 @@ import streamlit as st
 from dashboard.components.blocks import show_blocks
 from dashboard.components.experiments import show_experiment
 from dashboard.components.text import plain
-from engine.analysis.ablation import METRICS, comparison
-from engine.analysis.experiment import conditions
-from engine.study.experiments import Untrained
+from engine.experiments.ablation.sections import METRICS, comparison
+from engine.experiments.logbook import Untrained
+from engine.experiments.runs import Ablation
+from engine.experiments.sections import conditions
 from engine.study.reader import Study
-from engine.study.runs import Ablation
 
 
 def _draw(ablation: Ablation) -> None:
-    st.caption(plain(conditions(ablation.basis)))
+    st.caption(plain(conditions(ablation.setup)))
     metric = st.selectbox("Compare by", list(METRICS), format_func=METRICS.__getitem__, width=320)
     show_blocks(comparison(ablation, metric))
 

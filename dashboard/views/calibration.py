@@ -1,7 +1,7 @@
 """Calibration: whether risks come true as often as they say."""
 
 from dashboard.components.sections import show_sections
-from engine.analysis.calibration import SECTIONS
+from engine.research.calibration import SECTIONS
 from engine.study.reader import Study
 
 

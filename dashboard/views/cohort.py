@@ -1,7 +1,7 @@
 """Cohort: who is in the study, and who was left out."""
 
 from dashboard.components.sections import show_sections
-from engine.analysis.cohort import SECTIONS
+from engine.research.cohort import SECTIONS
 from engine.study.reader import Study
 
 

@@ -1,7 +1,7 @@
 """Model comparison: every model on the same patients."""
 
 from dashboard.components.sections import show_sections
-from engine.analysis.comparison import SECTIONS
+from engine.research.comparison import SECTIONS
 from engine.study.reader import Study
 
 

@@ -4,8 +4,8 @@ import pandas as pd
 import streamlit as st
 
 from dashboard.components.blocks import show_blocks
-from engine.analysis.blocks import Card, Cards, Table, Text
-from engine.analysis.quality import findings, findings_table, known_concepts
+from engine.research.blocks import Card, Cards, Table, Text
+from engine.research.quality import findings, findings_table, known_concepts
 from engine.study.reader import Study
 
 
@@ -16,7 +16,7 @@ def show(study: Study) -> None:
     set_aside = [finding for finding in found if finding.set_aside]
     cards = [
         Card("Files read", f"{len(provenance.fingerprints):,}", f"in the {provenance.source} layout"),
-        Card("Stays kept", f"{len(study.visits):,}", f"of {study.visits['subject_id'].nunique():,} patients"),
+        Card("Stays kept", f"{len(study.stays):,}", f"of {study.stays['subject_id'].nunique():,} patients"),
         Card("Rows set aside", f"{sum(finding.rows for finding in set_aside):,}", "which no model sees"),
         Card("Checks that found something", f"{len(found):,}", f"of {len(provenance.findings):,}"),
     ]

@@ -1,7 +1,7 @@
 """Embedding map: the network's view of patients, before and after training."""
 
 from dashboard.components.sections import show_sections
-from engine.analysis.embedding import SECTIONS
+from engine.research.embedding import SECTIONS
 from engine.study.reader import Study
 
 

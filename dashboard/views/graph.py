@@ -6,16 +6,16 @@ import streamlit as st
 from dashboard.components.focus import pick_focus
 from dashboard.components.network import Key, show_network
 from dashboard.components.tables import show_table
-from engine.browse.visit_graph import draw, seen_graph
-from engine.browse.words import KIND_NAMES
+from engine.clinic.stay_graph import draw, seen_graph
 from engine.study.reader import Study
+from engine.wording.plain import KIND_NAMES
 
 SCOPES = ["This stay", "All stays so far"]
 COLUMNS = {"number": "Stay", "kind": "Kind", "name": "Concept", "result": "Result", "known_time": "Known from"}
 
 
 def show(study: Study) -> None:
-    focus = pick_focus(study, "Visit graph", outcomes=True)
+    focus = pick_focus(study, "Stay graph", outcomes=True)
     risk = focus.show_risk()
     with st.container(horizontal=True, vertical_alignment="center"):
         scope = st.segmented_control(
@@ -48,7 +48,7 @@ def show(study: Study) -> None:
             width=190,
         )
 
-    seen = seen_graph(study, focus.task, risk.row, focus.visits, whole=scope != SCOPES[0])
+    seen = seen_graph(study, focus.task, risk.row, focus.stays, whole=scope != SCOPES[0])
     drawing = draw(seen, kinds, most, focus.hindsight)
     drawn = {node.kind for node in drawing.nodes}
     legend: list[Key] = [(KIND_NAMES[kind], kind, False) for kind in KIND_NAMES if kind in drawn]

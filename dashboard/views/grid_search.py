@@ -5,11 +5,11 @@ import streamlit as st
 from dashboard.components.blocks import show_blocks
 from dashboard.components.experiments import show_experiment
 from dashboard.components.text import plain
-from engine.analysis import search as sections
-from engine.analysis.experiment import conditions, failures
-from engine.study.experiments import Untrained
+from engine.experiments.logbook import Untrained
+from engine.experiments.runs import Search
+from engine.experiments.search import sections
+from engine.experiments.sections import conditions, failures
 from engine.study.reader import Study
-from engine.study.runs import Search
 
 _SECTIONS = {"Trials": sections.every_trial, "Settings": sections.settings, "Training": sections.training}
 
@@ -26,7 +26,7 @@ def _show_config(search: Search, trial: int) -> None:
 
 
 def _draw(search: Search) -> None:
-    st.caption(plain(conditions(search.basis, search.grid)))
+    st.caption(plain(conditions(search.setup, search.grid)))
     if not (best := search.best):
         st.info("Every trial failed." if search.finished else "No trial has a score yet.")
         show_blocks(failures(search))

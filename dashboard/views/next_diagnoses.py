@@ -7,9 +7,9 @@ from dashboard.components.focus import Focus, pick_focus
 from dashboard.components.markup import show_piece
 from dashboard.components.network import Key, show_network
 from dashboard.components.text import plain
-from engine.browse.diagnoses import likely_diagnoses, neighbourhood, subtype_risks
-from engine.browse.facts import verdict
-from engine.browse.risks import cautions
+from engine.clinic.diagnoses import likely_diagnoses, neighbourhood, subtype_risks
+from engine.clinic.facts import verdict
+from engine.clinic.risks import cautions
 from engine.errors import StudyError
 from engine.study.reader import Study
 
@@ -40,7 +40,7 @@ def show(study: Study) -> None:
     st.caption(plain(" ".join([*notes, judged.rival, judged.calibration])))
 
     st.header("Conditions that often come together")
-    if drawing := neighbourhood(study, focus.visit):
+    if drawing := neighbourhood(study, focus.stay):
         st.caption("From the training patients' stays. It shows what is coded together, and is not a prognosis.")
         show_network(drawing, LEGEND, "The stay's diagnoses, linked to others that often come with them")
     else:

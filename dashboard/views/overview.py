@@ -5,10 +5,10 @@ import streamlit as st
 
 from dashboard import navigation
 from dashboard.components.text import plain
-from engine.browse.facts import PAIRS, verdict
-from engine.browse.words import counted, day, described
+from engine.clinic.facts import PAIRS, verdict
 from engine.study.manifest import TaskEntry
 from engine.study.reader import Study
+from engine.wording.plain import counted, day, described
 
 ACROSS = 3
 OWN_DATA = """\
@@ -18,13 +18,13 @@ heartgraph predict artifacts/mine NEW_DATA --out risks.csv --browse artifacts/ne
 
 
 def show(study: Study) -> None:
-    manifest, visits = study.manifest, study.visits
+    manifest, stays = study.manifest, study.stays
     st.title("Who needs attention, why, and how sure is it?")
     source = "simulated" if manifest.provenance.synthetic else manifest.provenance.source
     made = "Models trained on other records scored them" if manifest.scored else "Its models were trained"
     st.markdown(
-        f"The study **{plain(study.name)}** holds **{counted(visits['subject_id'].nunique(), 'patient')}** with "
-        f"**{counted(len(visits), 'hospital stay')}**, from {plain(source)} records. "
+        f"The study **{plain(study.name)}** holds **{counted(stays['subject_id'].nunique(), 'patient')}** with "
+        f"**{counted(len(stays), 'hospital stay')}**, from {plain(source)} records. "
         f"{made} on {day(pd.Timestamp(manifest.created))}."
     )
     with st.container(horizontal=True, vertical_alignment="center"):

@@ -11,8 +11,8 @@ from dashboard.components.markup import show_piece
 from dashboard.components.summary import summary_html
 from dashboard.components.tasks import binary_tasks
 from dashboard.components.text import plain
-from engine.browse.record import Record, changes, lab_names, lab_results
-from engine.browse.risks import risk_history, risk_of, typical_risk
+from engine.clinic.record import Record, changes, lab_names, lab_results
+from engine.clinic.risks import risk_history, risk_of, typical_risk
 from engine.figures.patient import Trend, lab_trends, timeline
 from engine.study.reader import Study
 
@@ -23,22 +23,22 @@ def show(study: Study) -> None:
     focus = pick_focus(study, "Patient", binary_tasks(study) or list(study.tasks), outcomes=True)
     if focus.chosen is None:
         st.info(plain(focus.absence))
-    whole = Record.of(study, focus.visits)
+    whole = Record.of(study, focus.stays)
     known = whole.known_at(focus.time)
     record = whole if focus.hindsight else known
 
     trends, risks, absent = [], [], []
     for task in binary_tasks(study):
-        about, history = study.task(task).task, risk_history(study, task, focus.visits)
+        about, history = study.task(task).task, risk_history(study, task, focus.stays)
         if not focus.hindsight:
             history = history[history["prediction_time"] <= focus.time].assign(label=np.nan)
         if len(history):
             trends.append(Trend(about.title, history, typical_risk(study, task)))
-        if len(rows := history.index[history["visit"] == focus.visit]):
+        if len(rows := history.index[history["stay"] == focus.stay]):
             risks.append(risk_of(study, task, focus.row if task == focus.task else int(rows[-1])))
         elif focus.chosen is not None:
             absent.append(f"“{about.title}”, which is predicted at {about.predicted_at}")
-    changed = changes(record if focus.chosen is None else known, focus.visit)
+    changed = changes(record if focus.chosen is None else known, focus.stay)
 
     show_piece("cards", risks, focus.hindsight, focus.task)
     if absent:
@@ -72,7 +72,7 @@ def show(study: Study) -> None:
 
 
 def _show_labs(focus: Focus, record: Record) -> None:
-    names = lab_names(record, focus.visit)
+    names = lab_names(record, focus.stay)
     if not names:
         st.caption("No numeric lab result is recorded.")
         return
@@ -87,7 +87,7 @@ def _show_labs(focus: Focus, record: Record) -> None:
     )
     labs = {names[key]: lab_results(record, key) for key in keys}
     if len(record.stays) > 1 and not st.toggle("All stays", True, key="all labs", persist_state="session"):
-        labs = {name: own for name, table in labs.items() if len(own := table[table["visit"] == focus.visit])}
+        labs = {name: own for name, table in labs.items() if len(own := table[table["stay"] == focus.stay])}
     if labs:
         show_chart(lab_trends(labs), "Lab results over their reference ranges", "labs")
     else:

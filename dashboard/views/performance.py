@@ -1,7 +1,7 @@
 """Performance: how well a model predicts, and what acting on it would do."""
 
 from dashboard.components.sections import show_sections
-from engine.analysis.performance import SECTIONS
+from engine.research.performance import SECTIONS
 from engine.study.reader import Study
 
 

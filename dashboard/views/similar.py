@@ -6,9 +6,9 @@ import streamlit as st
 from dashboard import access
 from dashboard.components.focus import open_patient, pick_focus
 from dashboard.components.tables import pick_row
-from engine.browse.similar import similar_patients
-from engine.browse.words import counted, per_100, person
+from engine.clinic.similar import similar_patients
 from engine.study.reader import Study
+from engine.wording.plain import counted, per_100, person
 
 MOST = 10
 
@@ -36,7 +36,7 @@ def show(study: Study) -> None:
     here = not study.manifest.scored
     if here and clicked is not None:
         other = table.iloc[clicked]
-        open_patient(other["subject_id"], (other["visit"], other["prediction_time"]))
+        open_patient(other["subject_id"], (other["stay"], other["prediction_time"]))
     st.caption(
         "Likeness is how close two records are inside the network, so it reflects what matters to this prediction. "
         "The model never trained on these patients. So few outcomes illustrate a risk; they do not estimate it. "

@@ -1,7 +1,7 @@
 """Uncertainty: how much the members disagree, and what that is worth."""
 
 from dashboard.components.sections import show_sections
-from engine.analysis.uncertainty import SECTIONS
+from engine.research.uncertainty import SECTIONS
 from engine.study.reader import Study
 
 

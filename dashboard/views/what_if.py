@@ -5,10 +5,10 @@ import streamlit as st
 from dashboard.components.focus import pick_focus
 from dashboard.components.markup import show_piece
 from dashboard.components.text import plain
-from engine.browse.edits import choices
-from engine.browse.risks import risk_of
-from engine.browse.words import number, points
+from engine.clinic.edits import choices
+from engine.clinic.risks import risk_of
 from engine.study.reader import Study
+from engine.wording.plain import number, points
 
 LARGEST = 1e9
 

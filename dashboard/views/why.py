@@ -5,7 +5,7 @@ import streamlit as st
 from dashboard import navigation
 from dashboard.components.focus import pick_focus
 from dashboard.components.markup import show_piece
-from engine.browse.drivers import drivers_of
+from engine.clinic.drivers import drivers_of
 from engine.study.reader import Study
 
 FIRST = 5
@@ -14,7 +14,7 @@ FIRST = 5
 def show(study: Study) -> None:
     focus = pick_focus(study, "Why")
     risk = focus.show_risk()
-    drivers = drivers_of(study, focus.task, risk.row, focus.visits)
+    drivers = drivers_of(study, focus.task, risk.row, focus.stays)
     everything = st.session_state.get("all drivers")
     most = len(drivers.concepts) + len(drivers.stays) if everything else FIRST
     left, right = st.columns(2, gap="large")

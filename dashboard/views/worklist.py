@@ -9,9 +9,8 @@ from dashboard.components.focus import open_patient, place
 from dashboard.components.tables import offer_csv, pick_row
 from dashboard.components.tasks import pick_task
 from dashboard.components.text import plain
-from engine.browse.risks import typical_risk, workload_at
-from engine.browse.words import counted, per_100, person, span
-from engine.browse.worklist import (
+from engine.clinic.risks import typical_risk, workload_at
+from engine.clinic.worklist import (
     ABOVE,
     MOST_ROWS,
     REVIEW,
@@ -24,6 +23,7 @@ from engine.browse.worklist import (
 from engine.evaluation.decisions import Workload
 from engine.figures.theme import RISK
 from engine.study.reader import Study
+from engine.wording.plain import counted, per_100, person, span
 
 ACTIONS = {ABOVE: "▲ Above", REVIEW: "◆ Review", "": ""}
 GROUPS = {

@@ -39,7 +39,7 @@ def search(
     from engine.cli.tables import show
 
     for found in api.search(**o.given(context)):
-        trials, best, task_name = found.trials(), found.best, found.basis.task.name
+        trials, best, task_name = found.trials(), found.best, found.setup.task.name
         assert best
         top = trials.dropna(subset="score").head(_LISTED).to_dict("records")
         rows = [[trial["candidate"], *(trial[name] for name in found.grid), f"{trial['score']:.3f}"] for trial in top]
@@ -92,7 +92,7 @@ def ablate(
             [mean.variant.title, roc.summary, precision.summary, mean.d_summary]
             for roc, precision, mean in zip(*columns, strict=True)
         ]
-        title = f"{found.basis.task.name}: {len(found.seeds)} seeds, scored on the {found.basis.scored_on}"
+        title = f"{found.setup.task.name}: {len(found.seeds)} seeds, scored on the {found.setup.scored_on}"
         show(title, ["Variant", "AUROC", "AUPRC", "Cohen's d of their mean"], rows)
         if failed := sum(bool(run.failure) for run in found.runs):
             print(f"{failed:,} runs failed. The dashboard gives the reasons.")

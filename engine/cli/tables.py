@@ -7,9 +7,9 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from engine.analysis.wording import RETROSPECTIVE
 from engine.config import ModelName
 from engine.evaluation.estimate import Estimate
+from engine.research.wording import RETROSPECTIVE
 from engine.study.reader import Study
 
 if TYPE_CHECKING:

@@ -7,8 +7,8 @@ import pandas as pd
 from scipy import sparse
 
 from engine.cohort.outputs import SUBTYPES, diagnosis_keys, output_matrix
-from engine.cohort.stays import ADULT, Stays
 from engine.cohort.tasks import Task
+from engine.cohort.timeline import ADULT, Timeline
 from engine.errors import DataError
 
 FIRST_DAY = np.timedelta64(24, "h")
@@ -27,7 +27,7 @@ class Step:
 class Cohort:
     task: Task
     rows: pd.DataFrame
-    """Every prediction that can be made, by visit and time: `visit`, `prediction_time`, `label`, `in_population`,
+    """Every prediction that can be made, by stay and time: `stay`, `prediction_time`, `label`, `in_population`,
     `prior_heart_failure` and `split`. The label is NaN if unknown; with several outputs it says whether any is
     positive. Models learn from, and are judged on, the labelled rows in the population."""
     outputs: list[str]
@@ -63,54 +63,58 @@ def rows_in(rows: pd.DataFrame, split: str) -> np.ndarray:
     return np.flatnonzero(usable(rows) & (rows["split"] == split))
 
 
-def history_mask(stays: Stays, task: Task) -> np.ndarray:
+def history_mask(timeline: Timeline, task: Task) -> np.ndarray:
     """The stays that later predictions may look back on."""
-    return stays.heart_failure & stays.fully_treated if follows_seqgnn_paper(stays, task) else np.ones(len(stays), bool)
+    return (
+        timeline.heart_failure & timeline.fully_treated
+        if follows_seqgnn_paper(timeline, task)
+        else np.ones(len(timeline), bool)
+    )
 
 
-def follows_seqgnn_paper(stays: Stays, task: Task) -> bool:
-    return stays.settings.protocol == "paper" and task.preset is not None
+def follows_seqgnn_paper(timeline: Timeline, task: Task) -> bool:
+    return timeline.settings.protocol == "paper" and task.preset is not None
 
 
-def _timing(stays: Stays, task: Task) -> tuple[np.ndarray, str, np.ndarray]:
+def _timing(timeline: Timeline, task: Task) -> tuple[np.ndarray, str, np.ndarray]:
     """Each stay's prediction time, and the rule for the stays that reach it."""
     if task.rule != "death":
-        return stays.discharged, "Discharged alive", stays.finished & ~stays.died
-    if follows_seqgnn_paper(stays, task):
-        return stays.discharged, "Finished", stays.finished
-    time = stays.admitted + FIRST_DAY
-    return time, "Still in hospital after 24 hours", (stays.ended > time) & (time <= stays.follow_up_end)
+        return timeline.discharged, "Discharged alive", timeline.finished & ~timeline.died
+    if follows_seqgnn_paper(timeline, task):
+        return timeline.discharged, "Finished", timeline.finished
+    time = timeline.admitted + FIRST_DAY
+    return time, "Still in hospital after 24 hours", (timeline.ended > time) & (time <= timeline.follow_up_end)
 
 
-def _population(stays: Stays, task: Task) -> dict[str, np.ndarray]:
-    if follows_seqgnn_paper(stays, task):
+def _population(timeline: Timeline, task: Task) -> dict[str, np.ndarray]:
+    if follows_seqgnn_paper(timeline, task):
         rules = {
-            "Coded with heart failure": stays.heart_failure,
-            "Has a drug, an abnormal lab and a procedure": stays.fully_treated,
+            "Coded with heart failure": timeline.heart_failure,
+            "Has a drug, an abnormal lab and a procedure": timeline.fully_treated,
         }
         if task.rule == "return":
-            rules["Has a later stay"] = stays.remaining > 0
+            rules["Has a later stay"] = timeline.remaining > 0
         elif task.rule == "coded-within":
-            rules["Patient has two or more stays"] = np.bincount(stays.patient)[stays.patient] > 1
+            rules["Patient has two or more stays"] = np.bincount(timeline.patient)[timeline.patient] > 1
         return rules
-    if stays.settings.protocol == "paper":
-        return {"The stay before the patient's last": stays.remaining == 1}
-    rules = {f"Aged {ADULT} or over": stays.adult}
-    if task.rule in ("death", "return") and stays.settings.population == "heart-failure":
-        rules["From the first stay with heart failure on"] = stays.heart_failure_so_far
+    if timeline.settings.protocol == "paper":
+        return {"The stay before the patient's last": timeline.remaining == 1}
+    rules = {f"Aged {ADULT} or over": timeline.adult}
+    if task.rule in ("death", "return") and timeline.settings.population == "heart-failure":
+        rules["From the first stay with heart failure on"] = timeline.heart_failure_so_far
     return rules
 
 
-def _outputs(stays: Stays, task: Task, coded_later: sparse.csr_array) -> list[str]:
+def _outputs(timeline: Timeline, task: Task, coded_later: sparse.csr_array) -> list[str]:
     if task.outputs == "codes":
-        return list(diagnosis_keys(stays.records.codes)[coded_later.sum(axis=0) > 0])
+        return list(diagnosis_keys(timeline.records.codes)[coded_later.sum(axis=0) > 0])
     return list(SUBTYPES) if task.outputs == "subtypes" else [task.name]
 
 
-def stay_outputs(stays: Stays, task: Task, outputs: list[str]) -> sparse.csr_array:
+def stay_outputs(timeline: Timeline, task: Task, outputs: list[str]) -> sparse.csr_array:
     """[stays, outputs]: what each stay is coded with."""
-    coded = stays.diagnoses @ output_matrix(task, outputs, stays.records.codes)
-    if task.outputs == "subtypes" and stays.settings.protocol != "paper":
+    coded = timeline.diagnoses @ output_matrix(task, outputs, timeline.records.codes)
+    if task.outputs == "subtypes" and timeline.settings.protocol != "paper":
         # ICD-9 coders add 428.0 beside a subtype and ICD-10 coders do not, so keeping it would teach the coding era.
         dense, vague = coded.toarray(), np.isin(outputs, ["4280", "4289"])
         dense[np.ix_(dense[:, ~vague].any(axis=1), vague)] = 0
@@ -118,14 +122,14 @@ def stay_outputs(stays: Stays, task: Task, outputs: list[str]) -> sparse.csr_arr
     return coded
 
 
-def _outcomes(stays: Stays, task: Task, following: sparse.csr_array) -> tuple[str, np.ndarray]:
+def _outcomes(timeline: Timeline, task: Task, following: sparse.csr_array) -> tuple[str, np.ndarray]:
     """The rule for the stays whose outcome is known."""
     if task.rule == "death":
-        return "Outcome known", stays.ended <= stays.follow_up_end
-    uncoded = following @ ~stays.finished > 0
+        return "Outcome known", timeline.ended <= timeline.follow_up_end
+    uncoded = following @ ~timeline.finished > 0
     if task.days is None:
-        return "Has a later, finished stay", (stays.remaining > 0) & ~uncoded
-    observed = stays.follow_up_end - stays.discharged >= np.timedelta64(task.days, "D")
+        return "Has a later, finished stay", (timeline.remaining > 0) & ~uncoded
+    observed = timeline.follow_up_end - timeline.discharged >= np.timedelta64(task.days, "D")
     return f"Followed up for {task.days} days", observed if task.rule == "return" else observed & ~uncoded
 
 
@@ -136,49 +140,49 @@ def _flow(patient: np.ndarray, rules: dict[str, np.ndarray]) -> list[Step]:
     ]
 
 
-def _rows(stays: Stays, splits: np.ndarray, visit: np.ndarray, **columns: np.ndarray) -> pd.DataFrame:
-    known = {"prior_heart_failure": stays.heart_failure_so_far[visit], "split": splits[visit]}
-    return pd.DataFrame({"visit": visit.astype(np.int32), **columns, **known})
+def _rows(timeline: Timeline, splits: np.ndarray, stay: np.ndarray, **columns: np.ndarray) -> pd.DataFrame:
+    known = {"prior_heart_failure": timeline.heart_failure_so_far[stay], "split": splits[stay]}
+    return pd.DataFrame({"stay": stay.astype(np.int32), **columns, **known})
 
 
-def built_in_cohort(stays: Stays, task: Task, splits: np.ndarray, outputs: list[str] | None = None) -> Cohort:
+def built_in_cohort(timeline: Timeline, task: Task, splits: np.ndarray, outputs: list[str] | None = None) -> Cohort:
     """The rows of a built-in task. `outputs` are a trained study's; without them they come from training patients."""
-    time, timing_rule, reached = _timing(stays, task)
-    population = _population(stays, task)
+    time, timing_rule, reached = _timing(timeline, task)
+    population = _population(timeline, task)
     in_population = np.all(list(population.values()), axis=0)
-    following = stays.following(task.days)
-    outcome_rule, known = _outcomes(stays, task, following)
-    coded_later = following @ stays.diagnoses
+    following = timeline.following(task.days)
+    outcome_rule, known = _outcomes(timeline, task, following)
+    coded_later = following @ timeline.diagnoses
     if outputs is None:
-        outputs = _outputs(stays, task, coded_later[reached & in_population & known & (splits == "train")])
+        outputs = _outputs(timeline, task, coded_later[reached & in_population & known & (splits == "train")])
 
     if task.rule in ("death", "return"):
-        positive = stays.died if task.rule == "death" else following.sum(axis=1) > 0
+        positive = timeline.died if task.rule == "death" else following.sum(axis=1) > 0
         labels = sparse.csr_array(positive[:, None])
     else:
-        labels = following @ stay_outputs(stays, task, outputs) > 0
+        labels = following @ stay_outputs(timeline, task, outputs) > 0
         positive = (coded_later if task.outputs == "codes" else labels).sum(axis=1) > 0
 
-    visit = np.flatnonzero(reached)
+    stay = np.flatnonzero(reached)
     label = np.where(known, positive, np.nan).astype(np.float32)
     rows = _rows(
-        stays, splits, visit, prediction_time=time[visit], label=label[visit], in_population=in_population[visit]
+        timeline, splits, stay, prediction_time=time[stay], label=label[stay], in_population=in_population[stay]
     )
-    rules = {"All stays": np.ones(len(stays), bool), **population, timing_rule: reached, outcome_rule: known}
-    coded = coded_later[visit], stays.diagnoses[visit]
-    return Cohort(task, rows, outputs, labels[visit].astype(np.float32), *coded, _flow(stays.patient, rules))
+    rules = {"All stays": np.ones(len(timeline), bool), **population, timing_rule: reached, outcome_rule: known}
+    coded = coded_later[stay], timeline.diagnoses[stay]
+    return Cohort(task, rows, outputs, labels[stay].astype(np.float32), *coded, _flow(timeline.patient, rules))
 
 
-def label_cohort(stays: Stays, task: Task, splits: np.ndarray, labels: pd.DataFrame) -> Cohort:
+def label_cohort(timeline: Timeline, task: Task, splits: np.ndarray, labels: pd.DataFrame) -> Cohort:
     """The rows of a label file, each tied to the patient's latest stay begun by its prediction time."""
-    visits = stays.records.visits[["subject_id", "admit_time"]].assign(visit=np.arange(len(stays)))
+    stays = timeline.records.stays[["subject_id", "admit_time"]].assign(stay=np.arange(len(timeline)))
     tied = pd.merge_asof(
         labels.sort_values("prediction_time"),
-        visits.sort_values("admit_time", kind="stable"),
+        stays.sort_values("admit_time", kind="stable"),
         left_on="prediction_time",
         right_on="admit_time",
         by="subject_id",
-    ).sort_values(["visit", "prediction_time", "label"])
+    ).sort_values(["stay", "prediction_time", "label"])
     moment = ["subject_id", "prediction_time"]
     if clashes := int(tied.dropna(subset="label").drop_duplicates([*moment, "label"]).duplicated(moment).sum()):
         raise DataError(f"The label file gives both true and false for {clashes:,} predictions. Keep one row for each.")
@@ -186,14 +190,16 @@ def label_cohort(stays: Stays, task: Task, splits: np.ndarray, labels: pd.DataFr
     rules = {
         "Rows in the label file": np.ones(len(tied), bool),
         "Not a repeat of another row": first,
-        "Patient is in the records": tied["subject_id"].isin(visits["subject_id"]).to_numpy(),
-        "A stay has begun by the prediction time": tied["visit"].notna().to_numpy(),
+        "Patient is in the records": tied["subject_id"].isin(stays["subject_id"]).to_numpy(),
+        "A stay has begun by the prediction time": tied["stay"].notna().to_numpy(),
         "Has a label": tied["label"].notna().to_numpy(),
     }
     flow = _flow(pd.factorize(tied["subject_id"])[0], rules)
-    tied = tied[first].dropna(subset="visit")
+    tied = tied[first].dropna(subset="stay")
     label, time = tied["label"].to_numpy(np.float32), tied["prediction_time"].to_numpy()
     everyone = np.ones(len(tied), bool)
-    rows = _rows(stays, splits, tied["visit"].to_numpy(int), prediction_time=time, label=label, in_population=everyone)
-    nothing = sparse.csr_array((len(rows), len(stays.records.codes)), dtype=np.float32)
+    rows = _rows(
+        timeline, splits, tied["stay"].to_numpy(int), prediction_time=time, label=label, in_population=everyone
+    )
+    nothing = sparse.csr_array((len(rows), len(timeline.records.codes)), dtype=np.float32)
     return Cohort(task, rows, [task.name], sparse.csr_array(np.nan_to_num(label)[:, None]), nothing, nothing, flow)

@@ -25,11 +25,11 @@ def _draws(subjects: pd.Series, seed: int) -> np.ndarray:
     return draws
 
 
-def assign_splits(visits: pd.DataFrame, settings: Settings, source: str, next_visit_paper: bool) -> np.ndarray:
+def assign_splits(stays: pd.DataFrame, settings: Settings, source: str, next_stay_paper: bool) -> np.ndarray:
     """Each stay's split. The papers have no calibration patients, so there the tuning patients serve twice."""
-    draws = _draws(visits["subject_id"], settings.seed)
+    draws = _draws(stays["subject_id"], settings.seed)
     if settings.source_splits:
-        given = visits["source_split"]
+        given = stays["source_split"]
         if given.isna().any():
             raise DataError(
                 f"The source gives no split for {given.isna().sum():,} stays. Complete it, or drop --source-splits."
@@ -38,5 +38,5 @@ def assign_splits(visits: pd.DataFrame, settings: Settings, source: str, next_vi
         return np.select([given == "held_out", given == "tuning"], ["test", "tuning"], train)
     sizes = _PROSPECTIVE
     if settings.protocol == "paper":
-        sizes = _DRR_PAPER.get(source, _DRR_PAPER["MIMIC-IV"]) if next_visit_paper else _SEQGNN_PAPER
+        sizes = _DRR_PAPER.get(source, _DRR_PAPER["MIMIC-IV"]) if next_stay_paper else _SEQGNN_PAPER
     return np.array(SPLITS)[np.searchsorted(np.cumsum(sizes) / sum(sizes), draws, side="right")]

@@ -1,4 +1,4 @@
-"""Scores for predicting the next visit's codes. Rows come a chunk at a time, as the whole matrix may not fit."""
+"""Scores for predicting the next stay's codes. Rows come a chunk at a time, as the whole matrix may not fit."""
 
 import numpy as np
 import pandas as pd
@@ -32,7 +32,7 @@ def ranking_rows(
 ) -> pd.DataFrame:
     """Each prediction's recall at 10, 20, 30 and 40, each split into `_recurring` and `_new`, and `new_only_recall_10`.
 
-    `risks`, `truth` and `seen` (the codes of the last input visit) are [rows, codes]. The counts include true codes
+    `risks`, `truth` and `seen` (the codes of the last input stay) are [rows, codes]. The counts include true codes
     that the model has no output for, so those are misses. The two parts share `true_counts` and add up to the whole.
     New-only recall ranks just the codes not seen, over `new_counts`. A recall with nothing to find is NaN.
     """

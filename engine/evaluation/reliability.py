@@ -66,7 +66,7 @@ def smooth_reliability(labels: ArrayLike, risks: ArrayLike, patients: ArrayLike,
 
 
 def _spline(logits: Floats, knots: Floats) -> Floats:
-    # The natural spline basis of Hastie, Tibshirani and Friedman: straight beyond the outer knots.
+    # The natural spline setup of Hastie, Tibshirani and Friedman: straight beyond the outer knots.
     cubes = np.maximum(logits[:, None] - knots, 0) ** 3
     bends = (cubes[:, :-1] - cubes[:, -1:]) / (knots[-1] - knots[:-1])
     return np.column_stack([np.ones_like(logits), logits, bends[:, :-1] - bends[:, -1:]])

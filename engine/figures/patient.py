@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
-from engine.browse.record import stay_sentence
-from engine.browse.words import moment, per_100, span
+from engine.clinic.record import stay_sentence
 from engine.figures.theme import AXIS, EVENT, GREEN, GREY, LAYOUT, RISK, label, tint
+from engine.wording.plain import moment, per_100, span
 
 Part = dict[str, Any]
 """A trace, shape or annotation, as Plotly takes it. Building these as objects would triple a page's time."""

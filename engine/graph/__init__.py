@@ -1,1 +1,1 @@
-"""The patient health knowledge graph (PHKG): visits linked to concepts that all patients share."""
+"""The patient health knowledge graph (PHKG): stays linked to concepts that all patients share."""

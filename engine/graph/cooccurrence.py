@@ -4,13 +4,13 @@ import numpy as np
 from scipy import sparse
 
 
-def cooccurrence(visits: sparse.csr_array, threshold: float) -> sparse.csr_array:
-    """[codes, codes] from [visits, codes]: of the codes seen beside code i, the share that are code j.
+def cooccurrence(stays: sparse.csr_array, threshold: float) -> sparse.csr_array:
+    """[codes, codes] from [stays, codes]: of the codes seen beside code i, the share that are code j.
 
     Shares under `threshold` are dropped, and each row is then rescaled to sum to 1. The graph is not symmetric: a rare
     code points to a common one, and seldom the other way round.
     """
-    coded = (visits > 0).astype(np.int64)
+    coded = (stays > 0).astype(np.int64)
     pairs = (coded.T @ coded).tocoo()
     apart = pairs.row != pairs.col
     source, target, count = pairs.row[apart], pairs.col[apart], pairs.data[apart]

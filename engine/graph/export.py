@@ -19,7 +19,7 @@ def hetero_data(graph: Graph) -> Any:
 
     data, concepts = HeteroData(), graph.concepts
     data["visit"].x = torch.tensor(np.log1p(graph.gap_days))[:, None]
-    data["visit"].visit = torch.tensor(graph.visit)
+    data["visit"].visit = torch.tensor(graph.stay)
     target = np.repeat(np.arange(len(graph)), np.diff(graph.indptr))
     for relation, kind in enumerate(KINDS):
         nodes = np.flatnonzero(concepts.relation == relation)

@@ -41,7 +41,7 @@ class Concepts:
 
 @dataclass(frozen=True)
 class Graph:
-    """Snapshots linked to concepts, in CSR form. A snapshot is a visit as it was known at one time."""
+    """Snapshots linked to concepts, in CSR form. A snapshot is a stay as it was known at one time."""
 
     concepts: Concepts
     indptr: np.ndarray
@@ -50,15 +50,15 @@ class Graph:
     """[edges], rising within each snapshot."""
     value: np.ndarray
     """[edges]: the exact result, or NaN."""
-    visit: np.ndarray
-    """[snapshots]: the row in the visits table."""
+    stay: np.ndarray
+    """[snapshots]: the row in the stays table."""
     gap_days: np.ndarray
     """[snapshots]: days since the previous admission; 0 at the first."""
     emergency: np.ndarray
     """[snapshots]: whether the admission was unplanned."""
 
     def __len__(self) -> int:
-        return len(self.visit)
+        return len(self.stay)
 
     def degrees(self, snapshots: np.ndarray) -> np.ndarray:
         degrees: np.ndarray = self.indptr[snapshots + 1] - self.indptr[snapshots]
@@ -75,7 +75,7 @@ class Graph:
             indptr=offsets(self.degrees(snapshots)),
             concept=self.concept[edges],
             value=self.value[edges],
-            visit=self.visit[snapshots],
+            stay=self.stay[snapshots],
             gap_days=self.gap_days[snapshots],
             emergency=self.emergency[snapshots],
         )
@@ -97,7 +97,7 @@ class Examples:
 
     graph: Graph
     sequences: np.ndarray
-    """[rows, visits]: the snapshots of the earlier visits and then of the current one, padded on the right with -1."""
+    """[rows, stays]: the snapshots of the earlier stays and then of the current one, padded on the right with -1."""
     patients: np.ndarray
     """[rows]: a number for each patient. A patient's rows are adjacent and in time order."""
     labels: sparse.csr_array
@@ -120,7 +120,7 @@ class Examples:
 
     @property
     def current(self) -> np.ndarray:
-        """[rows]: the snapshot of the visit that the prediction is made in."""
+        """[rows]: the snapshot of the stay that the prediction is made in."""
         current: np.ndarray = self.sequences[np.arange(len(self)), self.lengths - 1]
         return current
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from engine.graph.bands import band_of, fit_bands
+from engine.graph.bins import bin_of, fit_bins
 from engine.graph.edges import Edges
 
 
@@ -44,7 +44,7 @@ class Vocabulary:
     codes: pd.DataFrame
     """The codes that enough training patients have, as in `CODES`."""
     levels: pd.DataFrame
-    """What divides a code (`key`) into concepts: first the value bands, then the `result` texts such as ">8"."""
+    """What divides a code (`key`) into concepts: first the value bins, then the `result` texts such as ">8"."""
     tokens: pd.Index
     """The names that have a learned vector. Token 0 stands for all others."""
 
@@ -64,7 +64,7 @@ class Vocabulary:
         counts = results.groupby(["code_id", "text"], observed=True)["patient"].nunique()
         texts = counts[counts >= min_patients].index.to_frame(index=False).rename(columns={"text": "result"})
         texts = texts.astype({"result": str}).sort_values(["code_id", "result"])
-        levels = pd.concat([fit_bands(table, common), texts], ignore_index=True)
+        levels = pd.concat([fit_bins(table, common), texts], ignore_index=True)
         levels["key"] = code_keys(codes).iloc[levels.pop("code_id")].to_numpy()
         unnumbered = cls(codes[common].reset_index(drop=True), levels, pd.Index([], dtype=str))
 
@@ -76,29 +76,29 @@ class Vocabulary:
         return replace(unnumbered, tokens=pd.Index(["", *names[reach >= min_patients]], dtype=str))
 
     @cached_property
-    def _bands(self) -> pd.DataFrame:
+    def _bins(self) -> pd.DataFrame:
         return self.levels[self.levels["upper"].notna()]
 
     def is_measured(self, key: str) -> bool:
-        """Whether a code has value bands."""
-        return bool((self._bands["key"] == key).any())
+        """Whether a code has value bins."""
+        return bool((self._bins["key"] == key).any())
 
     def _levels_of(self, keys: pd.Series, edges: pd.DataFrame) -> np.ndarray:
         """Each edge's row in `levels`; past their end, one more for a plain code and one for an abnormal one."""
         code_id, value = edges["code_id"].to_numpy(), edges["value"].to_numpy()
         level = len(self.levels) + edges["abnormal"].to_numpy(np.int32)
-        firsts = self._bands["key"].drop_duplicates()
+        firsts = self._bins["key"].drop_duplicates()
         first = np.append(firsts.index, -1).astype(np.int32)[pd.Index(firsts).get_indexer(pd.Index(keys))][code_id]
-        banded = np.flatnonzero((first >= 0) & ~np.isnan(value))
-        level[banded] = band_of(value[banded], first[banded], self._bands["upper"].to_numpy(np.float32))
+        binned = np.flatnonzero((first >= 0) & ~np.isnan(value))
+        level[binned] = bin_of(value[binned], first[binned], self._bins["upper"].to_numpy(np.float32))
 
         worded = np.flatnonzero(edges["text"].notna().to_numpy() & np.isnan(value))
-        results = self.levels.iloc[len(self._bands) :]
+        results = self.levels.iloc[len(self._bins) :]
         known = pd.MultiIndex.from_frame(results[["key", "result"]].astype(str))
         found = known.get_indexer(
             pd.MultiIndex.from_arrays([keys.iloc[code_id[worded]], edges["text"].iloc[worded].astype(str)])
         )
-        level[worded[found >= 0]] = len(self._bands) + found[found >= 0]
+        level[worded[found >= 0]] = len(self._bins) + found[found >= 0]
         return level
 
     def link(self, codes: pd.DataFrame, edges: pd.DataFrame) -> Linked:
@@ -115,9 +115,9 @@ class Vocabulary:
         trained = self.codes["name"].set_axis(code_keys(self.codes))
         name = trained.reindex(key).reset_index(drop=True).fillna(table["name"]).astype(str)
         typical = pd.Series([f"{number:.4g}" for number in about["typical"]], dtype=str)
-        band = typical + " " + table["unit"] + " " + about["reading"].astype(str)
+        reading = typical + " " + table["unit"] + " " + about["reading"].astype(str)
         other = about["result"].fillna(pd.Series(np.where(level == width - 1, "abnormal", ""))).astype(str)
-        description = (name + " " + band.where(about["upper"].notna(), other)).str.lower()
+        description = (name + " " + reading.where(about["upper"].notna(), other)).str.lower()
         limit = pd.Series([f"<={upper}" for upper in about["upper"]], dtype=str)
         group, family = _groups(table)
         table = table.assign(

@@ -1,6 +1,6 @@
 """Why a risk is what it is: the measured change in the ensemble's output when one thing is taken out of the record.
 
-Trying every concept of every visit would cost a hundred predictions a row, so gradients pick the candidates, and
+Trying every concept of every stay would cost a hundred predictions a row, so gradients pick the candidates, and
 each candidate is then really removed.
 """
 
@@ -47,7 +47,7 @@ def without_edges(own: Examples, rows: np.ndarray, edges: np.ndarray) -> Example
     return replace(varied, graph=grown, sequences=sequences)
 
 
-def _without_visits(own: Examples, rows: np.ndarray, steps: np.ndarray) -> Examples:
+def _without_stays(own: Examples, rows: np.ndarray, steps: np.ndarray) -> Examples:
     varied = own.take(rows)
     place = np.arange(own.sequences.shape[1])
     padded = np.pad(varied.sequences, [(0, 0), (0, 1)], constant_values=-1)
@@ -68,15 +68,15 @@ def _drivers(running: Running, examples: Examples, calibrator: Calibrator) -> pd
     row_of_edge = np.repeat(np.arange(len(own)), own.lengths)[snapshot_of_edge]
     edges = _candidates(running, own, row_of_edge)
     concepts = pd.DataFrame(measured(row_of_edge[edges], without_edges(own, row_of_edge[edges], edges))).assign(
-        visit=graph.visit[snapshot_of_edge[edges]],
+        stay=graph.stay[snapshot_of_edge[edges]],
         code_id=graph.concepts.table["code_id"].to_numpy()[graph.concept[edges]],
         value=graph.value[edges],
     )
     rows, steps = np.nonzero(own.sequences[:, 1:] >= 0)
-    visits = pd.DataFrame(measured(rows, _without_visits(own, rows, steps)))
-    visits = visits.assign(visit=graph.visit[own.sequences[rows, steps]], code_id=-1, value=np.nan)
-    types = {"row": "int32", "visit": "int32", "code_id": "int32", "value": "float32", "effect": "float32"}
-    return pd.concat([concepts, visits]).astype(types | {"agreeing": "int16"})
+    stays = pd.DataFrame(measured(rows, _without_stays(own, rows, steps)))
+    stays = stays.assign(stay=graph.stay[own.sequences[rows, steps]], code_id=-1, value=np.nan)
+    types = {"row": "int32", "stay": "int32", "code_id": "int32", "value": "float32", "effect": "float32"}
+    return pd.concat([concepts, stays]).astype(types | {"agreeing": "int16"})
 
 
 def explain(

@@ -18,7 +18,7 @@ from engine.study.results import Rankings, Scores
 
 
 @dataclass(frozen=True)
-class Scored:
+class Assessment:
     scores: np.ndarray | Rankings
     """Logits [rows, members, outputs], or for `next-diagnoses` the likeliest codes."""
     calibrators: list[Calibrator]
@@ -26,7 +26,9 @@ class Scored:
     summary: dict[str, Estimate]
 
 
-def score(ensemble: Ensemble, cohort: Cohort, examples: Examples, trained: ModelEntry | None, device: str) -> Scored:
+def score(
+    ensemble: Ensemble, cohort: Cohort, examples: Examples, trained: ModelEntry | None, device: str
+) -> Assessment:
     """Score every row. Calibration is fitted now, unless the rows are new and it comes from the `trained` study."""
     running, method = ensemble.on(device), ensemble.settings.calibration
     held_out = held_out_rows(cohort.rows, scored=trained is not None)
@@ -39,7 +41,7 @@ def score(ensemble: Ensemble, cohort: Cohort, examples: Examples, trained: Model
             calibrator, threshold = calibrate_codes(running, cohort, examples, calibration, method)
         listed = trained is not None or ensemble.name == cohort.task.models[0]
         rankings, summary = rank_codes(running, cohort, examples, held_out, calibrator, threshold, listed)
-        return Scored(rankings, [calibrator], threshold, summary)
+        return Assessment(rankings, [calibrator], threshold, summary)
 
     logits, labels = running.logits(examples), examples.labels.toarray()
     if cohort.task.outputs == "subtypes":  # fifteen outputs would otherwise be most of a study
@@ -58,4 +60,4 @@ def score(ensemble: Ensemble, cohort: Cohort, examples: Examples, trained: Model
         summary = summarise(truth[:, 0], risks[:, 0], patients)
     else:
         summary = code_scores(truth, risks, patients, cohort.outputs).macro
-    return Scored(logits, calibrators, None, summary)
+    return Assessment(logits, calibrators, None, summary)

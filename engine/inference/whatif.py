@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from engine.clinic.patient import snapshots_of
 from engine.cohort.outputs import output_matrix
 from engine.errors import SettingsError
 from engine.graph.build import assemble, snapshot_edges
@@ -15,19 +16,18 @@ from engine.graph.phkg import Examples
 from engine.graph.vocabulary import code_keys
 from engine.inference.ensemble import Running
 from engine.inference.stored import stored_ensemble
-from engine.study.patient import snapshots_of
 from engine.study.reader import Study, remembered
 from engine.study.results import Scores
 
 
 @dataclass(frozen=True)
 class Edit:
-    """Remove a code from the current visit, or else add it or change its value."""
+    """Remove a code from the current stay, or else add it or change its value."""
 
     key: str
     """As in `code_keys`. What is added or changed must be one of `study.vocabulary.codes`."""
     value: float | None = None
-    """Needed for a code that has value bands."""
+    """Needed for a code that has value bins."""
     remove: bool = False
 
 
@@ -52,7 +52,7 @@ def _edited(study: Study, table: pd.DataFrame, current: int, edit: Edit) -> pd.D
 def what_if(study: Study, task: str, row: int, edits: Sequence[Edit] = ()) -> Scores:
     """The lead model's scores for one row of a binary task. With no edits they are the stored ones."""
     entry, snapshots = study.task(task), snapshots_of(study, task, row)
-    edges, count = snapshot_edges(study.stays, entry.task, snapshots), len(snapshots.visit)
+    edges, count = snapshot_edges(study.timeline, entry.task, snapshots), len(snapshots.stay)
     named = study.codes.iloc[edges.table["code_id"]].reset_index(drop=True)
     table = edges.table.join(named).assign(key=code_keys(named), snapshot=np.repeat(np.arange(count), edges.degrees))
     for edit in edits:
@@ -62,7 +62,7 @@ def what_if(study: Study, task: str, row: int, edits: Sequence[Edit] = ()) -> Sc
     table["code_id"] = pd.factorize(table["key"], sort=True)[0]
     codes = table.drop_duplicates("code_id").sort_values("code_id", ignore_index=True)[named.columns]
     edges = Edges(table, np.bincount(table["snapshot"], minlength=count))
-    graph, _ = assemble(study.stays, codes, snapshots.visit, edges, study.vocabulary, study.text)
+    graph, _ = assemble(study.timeline, codes, snapshots.stay, edges, study.vocabulary, study.text)
     outputs = output_matrix(entry.task, entry.outputs, graph.concepts.table)
     examples = Examples(graph, snapshots.sequences, np.zeros(1), sparse.csr_array((1, 1)), np.ones(1), outputs)
     return Scores(_lead(study, task).logits(examples)[:, :, 0], study.model(task).calibrators[0])

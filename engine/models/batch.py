@@ -39,7 +39,7 @@ def shared_sequences(sequences: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 @dataclass(frozen=True)
 class Steps:
-    """The rows' sequences, packed as torch's RNNs take them: every first visit, then every second visit, and so on.
+    """The rows' sequences, packed as torch's RNNs take them: every first stay, then every second stay, and so on.
 
     Decoders are causal, so a row whose sequence begins the next row's is read from partway along that one.
     """
@@ -47,11 +47,11 @@ class Steps:
     snapshot: Tensor
     """[steps]."""
     position: Tensor
-    """[steps]: 0 for a sequence's first visit."""
+    """[steps]: 0 for a sequence's first stay."""
     sizes: Tensor
     """[positions], on the CPU: how many sequences reach each position. Longer sequences come first."""
     readout: Tensor
-    """[rows]: the step of each row's current visit."""
+    """[rows]: the step of each row's current stay."""
 
     @classmethod
     def of(cls, sequences: np.ndarray, device: str) -> "Steps":

@@ -15,8 +15,8 @@ class Recurrent(nn.Module):
         cell = nn.GRU if settings.decoder == "gru" else nn.LSTM
         self.rnn = cell(width_in, settings.decoder_width, settings.decoder_layers, dropout=dropout)
 
-    def forward(self, visits: Tensor, steps: Steps) -> Tensor:
-        states: Tensor = self.rnn(PackedSequence(visits, steps.sizes))[0].data
+    def forward(self, stays: Tensor, steps: Steps) -> Tensor:
+        states: Tensor = self.rnn(PackedSequence(stays, steps.sizes))[0].data
         return states
 
 
@@ -58,8 +58,8 @@ class Transformer(nn.Module):
         self.blocks = nn.ModuleList(Block(width, settings.dropout) for _ in range(settings.decoder_layers))
         self.norm = nn.LayerNorm(width)
 
-    def forward(self, visits: Tensor, steps: Steps) -> Tensor:
-        states = self.enter(visits) + self.positions.index_select(0, steps.position)
+    def forward(self, stays: Tensor, steps: Steps) -> Tensor:
+        states = self.enter(stays) + self.positions.index_select(0, steps.position)
         for block in self.blocks:
             states = block(states, steps)
         normed: Tensor = self.norm(states)

@@ -1,11 +1,11 @@
-"""Graph encoders, with messages from concept to visit only.
+"""Graph encoders, with messages from concept to stay only.
 
 Each layer computes what the PyG layer of the same name does on a graph with only those edges, and is tested against
-it. A concept then has no neighbour but itself, so its state is computed once for the batch, and a visit's aggregation
+it. A concept then has no neighbour but itself, so its state is computed once for the batch, and a stay's aggregation
 is one sparse product in place of a message for every edge.
 
-A layer takes concept states [concepts, in], visit states [snapshots, in] and optional edge weights, where 1 is an
-ordinary edge and 0 an absent one. `concepts` and `visits` give the two kinds of node their next states.
+A layer takes concept states [concepts, in], stay states [snapshots, in] and optional edge weights, where 1 is an
+ordinary edge and 0 an absent one. `concepts` and `stays` give the two kinds of node their next states.
 """
 
 from abc import abstractmethod
@@ -25,7 +25,7 @@ class Layer(nn.Module):
     def concepts(self, concepts: Tensor) -> Tensor: ...
 
     @abstractmethod
-    def visits(self, concepts: Tensor, visits: Tensor, batch: Batch, weights: Tensor | None) -> Tensor: ...
+    def stays(self, concepts: Tensor, stays: Tensor, batch: Batch, weights: Tensor | None) -> Tensor: ...
 
 
 def _or_ones(weights: Tensor | None, batch: Batch) -> Tensor:
@@ -45,15 +45,15 @@ class GIN(Layer):
         updated: Tensor = self.second(F.linear(concepts, (1 + self.eps) * self.first.weight, self.first.bias).relu_())
         return updated
 
-    def visits(self, concepts: Tensor, visits: Tensor, batch: Batch, weights: Tensor | None) -> Tensor:
+    def stays(self, concepts: Tensor, stays: Tensor, batch: Batch, weights: Tensor | None) -> Tensor:
         updated: Tensor = self.second(
-            self.first((1 + self.eps) * visits + batch.links.gather(concepts, weights)).relu_()
+            self.first((1 + self.eps) * stays + batch.links.gather(concepts, weights)).relu_()
         )
         return updated
 
 
 class GCN(Layer):
-    """h' = W (h / (n + 1) + Σ h_c / √(n + 1)) + b, for a visit with n concepts. Kipf and Welling 2017."""
+    """h' = W (h / (n + 1) + Σ h_c / √(n + 1)) + b, for a stay with n concepts. Kipf and Welling 2017."""
 
     def __init__(self, width_in: int, width_out: int) -> None:
         super().__init__()
@@ -63,9 +63,9 @@ class GCN(Layer):
         updated: Tensor = self.linear(concepts)
         return updated
 
-    def visits(self, concepts: Tensor, visits: Tensor, batch: Batch, weights: Tensor | None) -> Tensor:
+    def stays(self, concepts: Tensor, stays: Tensor, batch: Batch, weights: Tensor | None) -> Tensor:
         degree = batch.links.total(_or_ones(weights, batch))[:, None] + 1
-        return self.concepts(visits / degree + batch.links.gather(concepts, weights) * degree.rsqrt())
+        return self.concepts(stays / degree + batch.links.gather(concepts, weights) * degree.rsqrt())
 
 
 class RGCN(Layer):
@@ -80,15 +80,15 @@ class RGCN(Layer):
         updated: Tensor = self.root(concepts)
         return updated
 
-    def visits(self, concepts: Tensor, visits: Tensor, batch: Batch, weights: Tensor | None) -> Tensor:
+    def stays(self, concepts: Tensor, stays: Tensor, batch: Batch, weights: Tensor | None) -> Tensor:
         links = batch.by_relation
         means = links.gather(concepts, weights) / links.total(_or_ones(weights, batch)).clamp(min=1)[:, None]
-        updated: Tensor = self.root(visits) + self.relations(means.view(len(visits), -1))
+        updated: Tensor = self.root(stays) + self.relations(means.view(len(stays), -1))
         return updated
 
 
 class GAT(Layer):
-    """h' = ‖_k Σ α_kc W_k h_c + b, with α a softmax over the visit's concepts and itself. Veličković et al. 2018."""
+    """h' = ‖_k Σ α_kc W_k h_c + b, with α a softmax over the stay's concepts and itself. Veličković et al. 2018."""
 
     def __init__(self, width_in: int, width_out: int) -> None:
         super().__init__()
@@ -101,12 +101,12 @@ class GAT(Layer):
     def concepts(self, concepts: Tensor) -> Tensor:
         return F.linear(concepts, self.linear.weight, self.bias)
 
-    def visits(self, concepts: Tensor, visits: Tensor, batch: Batch, weights: Tensor | None) -> Tensor:
+    def stays(self, concepts: Tensor, stays: Tensor, batch: Batch, weights: Tensor | None) -> Tensor:
         links, heads = batch.links, self.linear.weight.view(HEADS, -1, concepts.shape[1])
-        # W is linear, so score and sum the raw states, and apply it to the few visits in place of the many concepts.
+        # W is linear, so score and sum the raw states, and apply it to the few stays in place of the many concepts.
         as_source, as_target = (torch.einsum("ho,hoi->ih", side, heads) for side in (self.source, self.target))
-        asking = (visits @ as_target).float()
-        own = F.leaky_relu(asking + visits @ as_source, 0.2)
+        asking = (stays @ as_target).float()
+        own = F.leaky_relu(asking + stays @ as_source, 0.2)
         scores = (concepts @ as_source).float().index_select(0, links.source) + asking.index_select(0, links.target)
         scores = F.leaky_relu(scores, 0.2)
         peak = torch.maximum(
@@ -116,7 +116,7 @@ class GAT(Layer):
         if weights is not None:
             shares = shares * weights[:, None]
         mixed = torch.stack([links.gather(concepts, share) for share in shares.unbind(1)], dim=1)
-        mixed = (mixed + own[..., None] * visits[:, None]) / (links.total(shares) + own).clamp(min=1e-16)[..., None]
+        mixed = (mixed + own[..., None] * stays[:, None]) / (links.total(shares) + own).clamp(min=1e-16)[..., None]
         return torch.einsum("vhi,hoi->vho", mixed, heads).flatten(1) + self.bias
 
 
@@ -137,7 +137,7 @@ def _layer(settings: SeqGNNSettings, width_in: int, width_out: int) -> Layer:
 
 
 class GraphEncoder(nn.Module):
-    """Layers, each followed by batch normalisation and ReLU. Visits and concepts are normalised apart, since a sum
+    """Layers, each followed by batch normalisation and ReLU. Stays and concepts are normalised apart, since a sum
     over a hundred concepts is on another scale than one."""
 
     def __init__(self, width_in: int, settings: SeqGNNSettings) -> None:
@@ -145,15 +145,15 @@ class GraphEncoder(nn.Module):
         widths = [width_in, *[settings.hidden] * (settings.encoder_layers - 1), settings.output]
         self.start = nn.Parameter(torch.zeros(width_in))
         self.layers = nn.ModuleList(_layer(settings, *pair) for pair in pairwise(widths))
-        self.visit_norms = nn.ModuleList(Norm(width) for width in widths[1:])
+        self.stay_norms = nn.ModuleList(Norm(width) for width in widths[1:])
         self.concept_norms = nn.ModuleList(Norm(width) for width in widths[1:-1])
         self.dropout = nn.Dropout(settings.dropout)
 
     def forward(self, concepts: Tensor, batch: Batch, weights: Tensor | None) -> Tensor:
-        visits = self.start.expand(len(batch.gap), -1)
+        stays = self.start.expand(len(batch.gap), -1)
         for depth, layer in enumerate(self.layers):
             assert isinstance(layer, Layer)
-            visits = self.dropout(self.visit_norms[depth](layer.visits(concepts, visits, batch, weights)).relu_())
+            stays = self.dropout(self.stay_norms[depth](layer.stays(concepts, stays, batch, weights)).relu_())
             if depth < len(self.concept_norms):
                 concepts = self.concept_norms[depth](layer.concepts(concepts)).relu_()
-        return visits
+        return stays

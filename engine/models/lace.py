@@ -7,7 +7,7 @@ from engine.evaluation.calibration import softened
 from engine.evaluation.logistic import fit_line
 from engine.graph.phkg import Examples
 from engine.models.contract import Baseline, State
-from engine.models.tables import earlier_visits
+from engine.models.tables import earlier_stays
 
 
 def _span(letter: str, first: int, last: int) -> str:
@@ -46,7 +46,7 @@ def lace_points(examples: Examples) -> np.ndarray:
     examples = examples.compact()
     graph, concepts, current = examples.graph, examples.graph.concepts.table, examples.current
     links = graph.matrix()
-    ever = earlier_visits(examples) @ links + links[current]
+    ever = earlier_stays(examples) @ links + links[current]
     comorbidity = sum(
         np.max(
             [

@@ -1,4 +1,4 @@
-"""The sparse product that carries messages from concepts to visits."""
+"""The sparse product that carries messages from concepts to stays."""
 
 from dataclasses import dataclass
 from functools import cached_property

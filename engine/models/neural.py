@@ -38,9 +38,9 @@ class Network(nn.Module):
         logits: Tensor = self.head(self.head_dropout(self.embed(batch)))
         return logits
 
-    def losses(self, lesson: "Lesson") -> tuple[Tensor, Tensor | float]:
+    def losses(self, labelled: "LabelledBatch") -> tuple[Tensor, Tensor | float]:
         """The task's loss, and any other that training adds to it."""
-        return lesson.loss(self(lesson.batch).float()), 0.0
+        return labelled.loss(self(labelled.batch).float()), 0.0
 
     def shrunk(self) -> list[Tensor]:
         """The parameters that the `shrinkage` setting pulls towards 0."""
@@ -48,7 +48,7 @@ class Network(nn.Module):
 
 
 @dataclass(frozen=True)
-class Lesson:
+class LabelledBatch:
     """A batch with its labels, kept sparse until they are used."""
 
     batch: Any
@@ -116,20 +116,20 @@ class NeuralModel(Model):
         self.network.load_state_dict(weights)
         self.network.to(self.device).eval().requires_grad_(False)
 
-    def lessons(self, examples: Examples, patients_a_batch: int, seed: int = 0) -> list[Lesson]:
+    def labelled_batches(self, examples: Examples, patients_a_batch: int, seed: int = 0) -> list[LabelledBatch]:
         """Deal whole patients into batches. They are made once and stay on the device; only their order changes."""
         if not len(examples):
             return []
         ids, patient = np.unique(examples.patients, return_inverse=True)
         number = (np.random.default_rng(seed).permutation(len(ids)) % math.ceil(len(ids) / patients_a_batch))[patient]
-        batch_of, lessons = self.batcher(examples), []
+        batch_of, batches = self.batcher(examples), []
         for rows in np.split(np.argsort(number, kind="stable"), np.cumsum(np.bincount(number))[:-1]):
             part = examples.take(rows)
             positives = tensor(np.ravel_multi_index(part.labels.nonzero(), part.labels.shape), self.device)
             weights = tensor(part.weights[:, None], self.device, torch.float32)
             returns = None if part.returns is None else tensor(part.returns[:, None], self.device, torch.float32)
-            lessons.append(Lesson(batch_of(part), positives, weights, returns))
-        return lessons
+            batches.append(LabelledBatch(batch_of(part), positives, weights, returns))
+        return batches
 
     def fit(self, train: Examples, tuning: Examples, seed: int) -> list[Epoch]:
         torch.manual_seed(seed)
@@ -137,8 +137,8 @@ class NeuralModel(Model):
         self.network = self.build()
         self.network.head.bias.data = torch.tensor(train.base_logits())
         size = self.fitting.batch_size or int(np.clip(len(np.unique(train.patients)) // 32, 32, 1024))
-        trainer = Trainer(self, self.lessons(train, size, seed))
-        checks = self.lessons(tuning, _TUNING_PATIENTS_A_BATCH)
+        trainer = Trainer(self, self.labelled_batches(train, size, seed))
+        checks = self.labelled_batches(tuning, _TUNING_PATIENTS_A_BATCH)
 
         curve: list[Epoch] = []
         self.network, best, best_epoch, best_loss = trainer.averaged, {}, 0, math.inf
@@ -157,10 +157,10 @@ class NeuralModel(Model):
 
 
 class Trainer:
-    """Adam over fixed lessons, with a running average of the weights. No step reads a value back from the device."""
+    """Adam over fixed batches, with a running average of the weights. No step reads a value back from the device."""
 
-    def __init__(self, model: NeuralModel, lessons: list[Lesson]) -> None:
-        self.fitting, self.lessons, self.steps = model.fitting, lessons, 0
+    def __init__(self, model: NeuralModel, batches: list[LabelledBatch]) -> None:
+        self.fitting, self.batches, self.steps = model.fitting, batches, 0
         self.network = model.network.to(model.device)
         # Moving the copy, even to where it is, packs an RNN's weights again as cuDNN needs them.
         self.averaged = copy.deepcopy(self.network).to(model.device) if self.fitting.averaging else self.network
@@ -168,7 +168,7 @@ class Trainer:
             [value for value in network.state_dict().values() if value.is_floating_point()]
             for network in (self.averaged, self.network)
         ]
-        shrunk, rows = set(self.network.shrunk()), sum(len(lesson.weights) for lesson in lessons)
+        shrunk, rows = set(self.network.shrunk()), sum(len(labelled.weights) for labelled in batches)
         parameters = list(self.network.parameters())
         free = {"params": [p for p in parameters if p not in shrunk], "decoupled_weight_decay": True}
         prior = {"params": [p for p in parameters if p in shrunk], "weight_decay": self.fitting.shrinkage / rows}
@@ -180,9 +180,9 @@ class Trainer:
         mixed = model.settings.precision == "mixed" or (model.settings.precision == "auto" and capable)
         self.precision = torch.autocast(device, torch.bfloat16, enabled=mixed)
 
-    def step(self, lesson: Lesson) -> Tensor:
+    def step(self, labelled: LabelledBatch) -> Tensor:
         with self.precision:
-            loss, side_loss = self.network.losses(lesson)
+            loss, side_loss = self.network.losses(labelled)
         self.optimiser.zero_grad()
         # Summed over outputs, or the gradients of thousands of them would sink below Adam's ε.
         (loss * self.network.head.out_features + side_loss).backward()
@@ -194,20 +194,20 @@ class Trainer:
 
     def epoch(self) -> float:
         self.network.train()
-        losses = [self.step(self.lessons[number]) for number in torch.randperm(len(self.lessons)).tolist()]
+        losses = [self.step(self.batches[number]) for number in torch.randperm(len(self.batches)).tolist()]
         return float(torch.stack(losses).mean())
 
 
 @torch.no_grad()
-def _judge(network: Network, lessons: list[Lesson]) -> tuple[float, float, float]:
+def _judge(network: Network, batches: list[LabelledBatch]) -> tuple[float, float, float]:
     """Log loss, and for a few outputs AUROC and AUPRC pooled over them."""
     network.eval()
     total, rows, labels, scores = 0.0, 0, [], []
-    for lesson in lessons:
-        logits = network(lesson.batch)
-        total, rows = total + float(lesson.loss(logits)) * len(logits), rows + len(logits)
+    for labelled in batches:
+        logits = network(labelled.batch)
+        total, rows = total + float(labelled.loss(logits)) * len(logits), rows + len(logits)
         if logits.shape[1] <= 16:
-            labels.append(lesson.labels(logits).flatten().cpu().numpy())
+            labels.append(labelled.labels(logits).flatten().cpu().numpy())
             scores.append(logits.flatten().cpu().numpy())
     loss = total / rows if rows else math.nan
     if not labels or not math.isfinite(loss):

@@ -5,7 +5,7 @@ from scipy import sparse
 
 from engine.graph.phkg import Examples
 from engine.models.contract import Baseline, State
-from engine.models.tables import earlier_visits
+from engine.models.tables import earlier_stays
 
 
 class Prevalence(Baseline):
@@ -31,7 +31,7 @@ class Repeat(Baseline):
         examples = examples.compact()
         coded = examples.graph.matrix() @ examples.output_concepts
         now = coded[examples.current] > 0
-        return [now, (earlier_visits(examples) @ coded > 0) > now]
+        return [now, (earlier_stays(examples) @ coded > 0) > now]
 
     def learn(self, train: Examples, tuning: Examples, seed: int) -> State:
         tiers = self._tiers(train)

@@ -1,4 +1,4 @@
-"""RETAIN (Choi et al., arXiv:1608.05745): attention over visits and over features, computed in reverse time."""
+"""RETAIN (Choi et al., arXiv:1608.05745): attention over stays and over features, computed in reverse time."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -26,14 +26,14 @@ def _latest_first(examples: Examples) -> Examples:
 class RetainNetwork(Network):
     """The context is Σ aₜ bₜ ⊙ vₜ, with vₜ = E xₜ, a = softmax(w · GRU₁(v)) and b = tanh(W GRU₂(v)).
 
-    x marks the tokens of a visit's concepts, with their groups and families. Both GRUs start at the current visit.
+    x marks the tokens of a stay's concepts, with their groups and families. Both GRUs start at the current stay.
     """
 
     def __init__(self, shape: Shape) -> None:
         super().__init__(_WIDTH, shape.outputs, _DROPOUT)
         self.identity = nn.Parameter(torch.randn(shape.tokens, _WIDTH) * _INITIAL_SCALE)
         self.dropout = nn.Dropout(_DROPOUT)
-        self.visit_reader, self.feature_reader = nn.GRU(_WIDTH, _WIDTH), nn.GRU(_WIDTH, _WIDTH)
+        self.stay_reader, self.feature_reader = nn.GRU(_WIDTH, _WIDTH), nn.GRU(_WIDTH, _WIDTH)
         self.score, self.gate = nn.Linear(_WIDTH, 1), nn.Linear(_WIDTH, _WIDTH)
 
     def shrunk(self) -> list[Tensor]:
@@ -41,12 +41,12 @@ class RetainNetwork(Network):
 
     def embed(self, batch: Batch) -> Tensor:
         concepts = batch.token_links.gather(self.identity)
-        visits = self.dropout(batch.links.gather(concepts).index_select(0, batch.steps.snapshot))
-        packed = PackedSequence(visits, batch.steps.sizes)
+        stays = self.dropout(batch.links.gather(concepts).index_select(0, batch.steps.snapshot))
+        packed = PackedSequence(stays, batch.steps.sizes)
         # Under autocast cuDNN would run the GRUs in float16, which needs loss scaling.
-        with torch.autocast(visits.device.type, enabled=False):
+        with torch.autocast(stays.device.type, enabled=False):
             gates = self.gate(self.feature_reader(packed)[0].data).tanh()
-            return attend(self.score(self.visit_reader(packed)[0].data), (gates * visits)[:, None], batch.steps)
+            return attend(self.score(self.stay_reader(packed)[0].data), (gates * stays)[:, None], batch.steps)
 
 
 class Retain(NeuralModel):

@@ -1,4 +1,4 @@
-"""SeqGNN: a graph encoder for each visit, and a causal decoder along the patient's visits."""
+"""SeqGNN: a graph encoder for each stay, and a causal decoder along the patient's stays."""
 
 import numpy as np
 import torch
@@ -11,7 +11,7 @@ from engine.models.batch import Batch
 from engine.models.contract import Shape, State
 from engine.models.decoders import Recurrent, Transformer
 from engine.models.encoders import GraphEncoder, Norm
-from engine.models.neural import Lesson, Network, NeuralModel
+from engine.models.neural import LabelledBatch, Network, NeuralModel
 
 
 def _mlp(width_in: int, width: int) -> nn.Sequential:
@@ -56,7 +56,7 @@ class ConceptInput(nn.Module):
 
 
 class Interactions(nn.Module):
-    """[snapshots, output]: the sum, over all pairs of a visit's concepts, of the product of their identities.
+    """[snapshots, output]: the sum, over all pairs of a stay's concepts, of the product of their identities.
 
     As in a factorisation machine, (Σ x)² − Σ x² gives it at the cost of two sums.
     """
@@ -76,7 +76,7 @@ class Interactions(nn.Module):
 
 
 class Changes(nn.Module):
-    """[steps, output]: an MLP of how the measured concepts differ from the previous visit's; 0 at a first visit."""
+    """[steps, output]: an MLP of how the measured concepts differ from the previous stay's; 0 at a first stay."""
 
     def __init__(self, width_in: int, settings: SeqGNNSettings) -> None:
         super().__init__()
@@ -116,10 +116,10 @@ class SeqGNNNetwork(Network):
     def embed(self, batch: Batch, weights: Tensor | None = None) -> Tensor:
         concepts = self.inputs(batch)
         kept = self._dropped(batch) if self.training and self.settings.concept_dropout else weights
-        visits = self.encoder(concepts, batch, kept)
+        stays = self.encoder(concepts, batch, kept)
         if self.interactions:
-            visits = visits + self.interactions(concepts, batch, kept)
-        steps = visits.index_select(0, batch.steps.snapshot)
+            stays = stays + self.interactions(concepts, batch, kept)
+        steps = stays.index_select(0, batch.steps.snapshot)
         if self.changes:
             steps = steps + self.changes(concepts, batch, weights)
         # Under autocast cuDNN would run the RNNs in float16, which needs loss scaling.
@@ -134,13 +134,13 @@ class SeqGNNNetwork(Network):
             states = torch.cat([states, steps], dim=1)
         return states.index_select(0, batch.steps.readout)
 
-    def losses(self, lesson: Lesson) -> tuple[Tensor, Tensor | float]:
+    def losses(self, labelled: LabelledBatch) -> tuple[Tensor, Tensor | float]:
         """Whether the patient ever comes back is a second, commoner outcome to learn the same features from."""
-        vectors = self.head_dropout(self.embed(lesson.batch))
-        loss = lesson.loss(self.head(vectors).float())
-        if self.return_head is None or lesson.returns is None:
+        vectors = self.head_dropout(self.embed(labelled.batch))
+        loss = labelled.loss(self.head(vectors).float())
+        if self.return_head is None or labelled.returns is None:
             return loss, 0.0
-        side = binary_cross_entropy_with_logits(self.return_head(vectors).float(), lesson.returns, lesson.weights)
+        side = binary_cross_entropy_with_logits(self.return_head(vectors).float(), labelled.returns, labelled.weights)
         return loss, self.settings.return_loss * side
 
 
@@ -152,7 +152,7 @@ class SeqGNN(NeuralModel):
         return self.settings.seqgnn
 
     def learn_structure(self, train: Examples) -> State:
-        """The tokens of the items that have value bands, which are the only ones that need a slope."""
+        """The tokens of the items that have value bins, which are the only ones that need a slope."""
         concepts = train.graph.concepts
         return {"items": np.unique(concepts.tokens[~np.isnan(concepts.value), 1])}
 

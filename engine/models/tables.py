@@ -14,8 +14,8 @@ def _by_token(concepts: Concepts, values: np.ndarray, levels: slice) -> sparse.c
     return sparse.csr_array((values[concept], at), shape=(len(concepts), concepts.token_count), dtype=np.float32)
 
 
-def earlier_visits(examples: Examples, decay: float = 1.0) -> sparse.csr_array:
-    """[rows, snapshots]: a row's previous visit counts 1, the one before that `decay`, and so on."""
+def earlier_stays(examples: Examples, decay: float = 1.0) -> sparse.csr_array:
+    """[rows, snapshots]: a row's previous stay counts 1, the one before that `decay`, and so on."""
     row, step = np.nonzero(examples.sequences[:, 1:] >= 0)
     weight = decay ** (examples.lengths[row] - 2 - step)
     at = (row, examples.sequences[row, step])
@@ -23,7 +23,7 @@ def earlier_visits(examples: Examples, decay: float = 1.0) -> sparse.csr_array:
 
 
 def table(examples: Examples, exact_values: bool) -> sparse.csr_array:
-    """This visit's concepts, groups, families and values; those of earlier visits, fading with age; and timing.
+    """This stay's concepts, groups, families and values; those of earlier stays, fading with age; and timing.
 
     Trees are given exact results, and linear models the standardised ones.
     """
@@ -37,7 +37,7 @@ def table(examples: Examples, exact_values: bool) -> sparse.csr_array:
     else:
         values = links @ _by_token(concepts, np.nan_to_num(concepts.value), slice(1, 2))
         held.data = np.log2(1 + held.data)
-    current, history = examples.current, earlier_visits(examples, decay=0.5)
+    current, history = examples.current, earlier_stays(examples, decay=0.5)
     timing = np.column_stack([examples.lengths > 1, np.log(examples.lengths), np.log1p(graph.gap_days[current]) / 4])
-    blocks = [held[current], values[current], history @ held / 2, earlier_visits(examples, 0.0) @ values / 2]
+    blocks = [held[current], values[current], history @ held / 2, earlier_stays(examples, 0.0) @ values / 2]
     return sparse.hstack([*blocks, sparse.csr_array(timing)], format="csr", dtype=np.float32)

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from engine.cohort.rows import Cohort
-from engine.inference.scoring import Scored
-from engine.pipeline.results import Results
+from engine.inference.scoring import Assessment
+from engine.pipeline.results import ScoredCohorts
 from engine.study.results import Rankings, Scores, evidence
 
 _COLUMNS = ["subject_id", "hadm_id", "task", "model", "prediction_time", "risk", "low", "high", "label"]
@@ -22,7 +22,7 @@ def _as_in_source(ids: pd.Series) -> pd.Series:
     return ids
 
 
-def _risks(cohort: Cohort, scored: Scored) -> Iterator[pd.DataFrame]:
+def _risks(cohort: Cohort, scored: Assessment) -> Iterator[pd.DataFrame]:
     if isinstance(scored.scores, Rankings):
         ranked = scored.scores.ranked
         codes, calibrated = np.array(cohort.outputs)[ranked["output"]], scored.calibrators[0].method != "none"
@@ -37,13 +37,13 @@ def _risks(cohort: Cohort, scored: Scored) -> Iterator[pd.DataFrame]:
         yield table if cohort.task.outputs == "binary" else table.assign(code=code)
 
 
-def prediction_table(results: Results, retrospective: bool) -> pd.DataFrame:
-    """A row for each visit, task and model and, where a task has several outputs, for each `code`."""
+def prediction_table(results: ScoredCohorts, retrospective: bool) -> pd.DataFrame:
+    """A row for each stay, task and model and, where a task has several outputs, for each `code`."""
     prepared, tables = results.prepared, []
-    ids = prepared.stays.records.visits[["subject_id", "hadm_id"]].apply(_as_in_source)
+    ids = prepared.timeline.records.stays[["subject_id", "hadm_id"]].apply(_as_in_source)
     for cohort in prepared.cohorts:
         task = cohort.task.name
-        rows = cohort.rows.join(ids, on="visit").assign(warning=evidence(prepared.built.examples[task])["warning"])
+        rows = cohort.rows.join(ids, on="stay").assign(warning=evidence(prepared.built.examples[task])["warning"])
         for model in cohort.task.models:
             for risks in _risks(cohort, results.scored[task, model]):
                 table = risks.join(rows, on="row").assign(task=task, model=model, retrospective=retrospective)

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from engine.cohort.rows import Cohort, usable
-from engine.cohort.stays import ENDLESS
 from engine.cohort.tasks import built_in_tasks, chosen_tasks
+from engine.cohort.timeline import ENDLESS
 from engine.config import Settings
-from engine.pipeline.prepare import cohort_of, read_stays, scratch_events, split
+from engine.pipeline.prepare import cohort_of, read_timeline, scratch_events, split
 
 
 def _counts(cohort: Cohort) -> dict[str, Any]:
@@ -20,21 +20,21 @@ def inspect(data: Path, settings: Settings) -> dict[str, Any]:
     """What `heartgraph inspect --json` prints. It covers every built-in task unless the settings name some."""
     tasks = chosen_tasks(settings) if settings.tasks or settings.labels else list(built_in_tasks(settings).values())
     with scratch_events() as events_file:
-        stays = read_stays(data, settings, events_file)
-        provenance, splits = stays.records.provenance, split(stays, tasks)
+        timeline = read_timeline(data, settings, events_file)
+        provenance, splits = timeline.records.provenance, split(timeline, tasks)
         return {
             "source": provenance.source,
             "synthetic": provenance.synthetic,
             "population": settings.population,
             "protocol": settings.protocol,
-            "patients": int(stays.patient.max()) + 1,
-            "visits": len(stays),
-            "deaths": int(stays.died.sum()),
-            "heart_failure_visits": int(stays.heart_failure.sum()),
+            "patients": int(timeline.patient.max()) + 1,
+            "visits": len(timeline),
+            "deaths": int(timeline.died.sum()),
+            "heart_failure_visits": int(timeline.heart_failure.sum()),
             "follow_up_end": None
-            if stays.follow_up_end == ENDLESS
-            else str(stays.follow_up_end.astype("datetime64[s]")),
-            "tasks": {task.name: _counts(cohort_of(stays, task, splits)) for task in tasks},
+            if timeline.follow_up_end == ENDLESS
+            else str(timeline.follow_up_end.astype("datetime64[s]")),
+            "tasks": {task.name: _counts(cohort_of(timeline, task, splits)) for task in tasks},
             "absent_tables": provenance.absent_tables,
             "findings": [asdict(finding) for finding in provenance.findings if finding.rows],
         }

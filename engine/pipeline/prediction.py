@@ -8,15 +8,15 @@ import pandas as pd
 
 from engine.cohort.rows import Cohort
 from engine.cohort.splits import NEW
-from engine.cohort.stays import Stays
+from engine.cohort.timeline import Timeline
 from engine.config import ModelName, Settings
 from engine.errors import DataError, SettingsError
 from engine.evaluation.estimate import Estimate
 from engine.graph.build import build
 from engine.inference.stored import stored_ensemble
 from engine.pipeline.export import prediction_table
-from engine.pipeline.prepare import Prepared, cohort_of, read_stays, scratch_events
-from engine.pipeline.results import Results, coverage
+from engine.pipeline.prepare import Prepared, cohort_of, read_timeline, scratch_events
+from engine.pipeline.results import ScoredCohorts, coverage
 from engine.progress import console, stage
 from engine.study.draft import drafting
 from engine.study.manifest import Coverage, TaskEntry
@@ -34,19 +34,19 @@ class Predictions:
     """By task and model: performance on the patients who have outcomes and were not in the study."""
 
 
-def _people(visits: pd.DataFrame) -> pd.DataFrame:
-    born = (visits["admit_time"].dt.year - visits["age"]).where(visits["age"] < 90)
-    return visits[["subject_id", "hadm_id", "admit_time", "sex"]].assign(born=born)
+def _people(stays: pd.DataFrame) -> pd.DataFrame:
+    born = (stays["admit_time"].dt.year - stays["age"]).where(stays["age"] < 90)
+    return stays[["subject_id", "hadm_id", "admit_time", "sex"]].assign(born=born)
 
 
-def _splits(stays: Stays, study: Study) -> np.ndarray:
+def _splits(timeline: Timeline, study: Study) -> np.ndarray:
     """Patients who were in the study keep their split, so that they never pass for an external validation.
 
     Two hospitals may use the same ids, so a patient must also share a stay with the study, or their sex and birth year.
     """
-    rows = pd.concat([study.rows(task)[["visit", "split"]] for task in study.tasks]).drop_duplicates("visit")
-    known = _people(study.visits.iloc[rows["visit"]]).assign(split=rows["split"].to_numpy())
-    given = _people(stays.records.visits)
+    rows = pd.concat([study.rows(task)[["stay", "split"]] for task in study.tasks]).drop_duplicates("stay")
+    known = _people(study.stays.iloc[rows["stay"]]).assign(split=rows["split"].to_numpy())
+    given = _people(timeline.records.stays)
     same = given.merge(known, on=["subject_id", "hadm_id", "admit_time"])
     if not study.synthetic:
         alike = given.merge(known.drop_duplicates("subject_id"), on=["subject_id", "sex"])
@@ -79,8 +79,8 @@ def _entries(study: Study, options: Settings) -> list[TaskEntry]:
     ]
 
 
-def _cohorts(stays: Stays, entries: list[TaskEntry], splits: np.ndarray) -> list[Cohort]:
-    cohorts = [cohort_of(stays, entry.task, splits, entry.outputs) for entry in entries]
+def _cohorts(timeline: Timeline, entries: list[TaskEntry], splits: np.ndarray) -> list[Cohort]:
+    cohorts = [cohort_of(timeline, entry.task, splits, entry.outputs) for entry in entries]
     for cohort in (cohort for cohort in cohorts if cohort.task.rule == "file"):
         if not len(cohort.rows):
             raise DataError(
@@ -95,19 +95,19 @@ def _cohorts(stays: Stays, entries: list[TaskEntry], splits: np.ndarray) -> list
     return [cohort for cohort in cohorts if len(cohort.rows)]
 
 
-def _results(study: Study, data: Path, options: Settings, events_file: Path) -> Results:
+def _results(study: Study, data: Path, options: Settings, events_file: Path) -> ScoredCohorts:
     changes = {name: getattr(options, name) for name in _ABOUT_THIS_RUN}
     if "text_model" in options.model_fields_set:
         changes["text_model"] = options.text_model
     settings = study.settings.model_copy(update=changes)
-    entries, stays = _entries(study, options), read_stays(data, settings, events_file)
+    entries, timeline = _entries(study, options), read_timeline(data, settings, events_file)
     with stage("Building the graph"):
-        splits = _splits(stays, study)
-        cohorts = _cohorts(stays, entries, splits)
-        built = build(stays, cohorts, splits, replace(study.text, model=settings.text_model), study.vocabulary)
+        splits = _splits(timeline, study)
+        cohorts = _cohorts(timeline, entries, splits)
+        built = build(timeline, cohorts, splits, replace(study.text, model=settings.text_model), study.vocabulary)
     keys = [(cohort.task.name, model) for cohort in cohorts for model in cohort.task.models]
-    return Results.of(
-        Prepared(stays, splits, cohorts, built), {key: stored_ensemble(study, *key) for key in keys}, study
+    return ScoredCohorts.of(
+        Prepared(timeline, splits, cohorts, built), {key: stored_ensemble(study, *key) for key in keys}, study
     )
 
 
@@ -126,7 +126,7 @@ def predict(
             )
         with drafting(browse, {}, overwrite) as draft:
             results = _results(study, data, options, draft.events_file)
-            draft.add_records(results.prepared.stays.records)
+            draft.add_records(results.prepared.timeline.records)
             results.publish(
                 draft, data, {key: (study.model(*key).seeds, study.model(*key).seconds) for key in results.scored}
             )

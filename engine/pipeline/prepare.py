@@ -12,8 +12,8 @@ import pandas as pd
 
 from engine.cohort.rows import Cohort, built_in_cohort, label_cohort
 from engine.cohort.splits import assign_splits
-from engine.cohort.stays import Stays
 from engine.cohort.tasks import Task, chosen_tasks
+from engine.cohort.timeline import Timeline
 from engine.config import Settings
 from engine.graph.build import Built, build
 from engine.graph.text import TextVectors, model_identity
@@ -23,7 +23,7 @@ from engine.sources import fingerprint, read_labels, read_records
 
 @dataclass(frozen=True)
 class Prepared:
-    stays: Stays
+    timeline: Timeline
     splits: np.ndarray
     """[stays]."""
     cohorts: list[Cohort]
@@ -49,30 +49,32 @@ def plan_of(data: Path, settings: Settings) -> dict[str, Any]:
     return {"settings": settings.identity(), "files": fingerprint(data), "labels": label_sum, "text": text}
 
 
-def read_stays(data: Path, settings: Settings, events_file: Path) -> Stays:
+def read_timeline(data: Path, settings: Settings, events_file: Path) -> Timeline:
     with stage("Reading records"):
-        return Stays(read_records(data, events_file, settings.date_order), settings)
+        return Timeline(read_records(data, events_file, settings.date_order), settings)
 
 
-def split(stays: Stays, tasks: list[Task]) -> np.ndarray:
-    records = stays.records
-    return assign_splits(records.visits, stays.settings, records.provenance.source, tasks[0].preset is None)
+def split(timeline: Timeline, tasks: list[Task]) -> np.ndarray:
+    records = timeline.records
+    return assign_splits(records.stays, timeline.settings, records.provenance.source, tasks[0].preset is None)
 
 
-def cohort_of(stays: Stays, task: Task, splits: np.ndarray, outputs: list[str] | None = None) -> Cohort:
-    labels = given_labels(stays.settings) if task.rule == "file" else None
+def cohort_of(timeline: Timeline, task: Task, splits: np.ndarray, outputs: list[str] | None = None) -> Cohort:
+    labels = given_labels(timeline.settings) if task.rule == "file" else None
     return (
-        built_in_cohort(stays, task, splits, outputs) if labels is None else label_cohort(stays, task, splits, labels)
+        built_in_cohort(timeline, task, splits, outputs)
+        if labels is None
+        else label_cohort(timeline, task, splits, labels)
     )
 
 
 def prepare(data: Path, settings: Settings, events_file: Path) -> Prepared:
     """Read records, choose each task's rows, fit the vocabulary on training patients and build the graph."""
     tasks = chosen_tasks(settings)
-    stays = read_stays(data, settings, events_file)
+    timeline = read_timeline(data, settings, events_file)
     with stage("Building the graph"):
-        splits = split(stays, tasks)
-        cohorts = [cohort_of(stays, task, splits) for task in tasks]
+        splits = split(timeline, tasks)
+        cohorts = [cohort_of(timeline, task, splits) for task in tasks]
         for cohort in cohorts:
             cohort.require_training_rows()
-        return Prepared(stays, splits, cohorts, build(stays, cohorts, splits, TextVectors(settings.text_model)))
+        return Prepared(timeline, splits, cohorts, build(timeline, cohorts, splits, TextVectors(settings.text_model)))

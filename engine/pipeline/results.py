@@ -17,12 +17,12 @@ from engine.graph.phkg import Graph
 from engine.inference.embed import embed
 from engine.inference.ensemble import Ensemble, chunks
 from engine.inference.explain import explain
-from engine.inference.scoring import Scored, score
+from engine.inference.scoring import Assessment, score
 from engine.models import model_class
 from engine.models.neural import NeuralModel
 from engine.pipeline.prepare import Prepared
 from engine.schema import KINDS
-from engine.sources.simulator import read_true_risks
+from engine.simulator import read_true_risks
 from engine.study.draft import Draft
 from engine.study.manifest import Coverage, Manifest, ModelEntry, TaskEntry
 from engine.study.reader import Study, held_out_rows
@@ -51,14 +51,14 @@ def coverage(graph: Graph) -> list[Coverage]:
 
 
 @dataclass(frozen=True)
-class Results:
+class ScoredCohorts:
     prepared: Prepared
     ensembles: dict[Key, Ensemble]
-    scored: dict[Key, Scored]
+    scored: dict[Key, Assessment]
     origin: Study | None
 
     @classmethod
-    def of(cls, prepared: Prepared, ensembles: dict[Key, Ensemble], origin: Study | None = None) -> "Results":
+    def of(cls, prepared: Prepared, ensembles: dict[Key, Ensemble], origin: Study | None = None) -> "ScoredCohorts":
         """Score every cohort. `origin` is the trained study, when the patients are new."""
         cohorts = {cohort.task.name: cohort for cohort in prepared.cohorts}
         jobs = {
@@ -71,7 +71,7 @@ class Results:
             )
             for (task, model), ensemble in ensembles.items()
         }
-        scored = dict(run_jobs(jobs, prepared.stays.settings, "Scoring"))
+        scored = dict(run_jobs(jobs, prepared.timeline.settings, "Scoring"))
         return cls(prepared, ensembles, {key: scored[key] for key in jobs}, origin)
 
     def _add_insight(self, draft: Draft) -> None:
@@ -86,7 +86,7 @@ class Results:
             for rows in chunks(len(examples), _ROWS_A_JOB) if lead == "seqgnn" else []:
                 calibrator = self.scored[task, lead].calibrators[0]
                 jobs[task, rows.start] = partial(explain, ensemble, examples.take(rows), calibrator, rows.start)
-        done = dict(run_jobs(jobs, self.prepared.stays.settings, "Explaining"))
+        done = dict(run_jobs(jobs, self.prepared.timeline.settings, "Explaining"))
         for task in {task for task, _ in jobs}:
             draft.add_embeddings(task, done[task, None])
             if parts := [done[key] for key in jobs if key[0] == task and key[1] is not None]:
@@ -95,14 +95,14 @@ class Results:
     def _rows(self, cohort: Cohort, truth: pd.DataFrame | None) -> pd.DataFrame:
         rows = cohort.rows.join(evidence(self.prepared.built.examples[cohort.task.name]))
         if truth is not None and (own := truth[truth["task"] == cohort.task.name]).size:
-            stay = self.prepared.stays.records.visits["hadm_id"].iloc[rows["visit"]]
+            stay = self.prepared.timeline.records.stays["hadm_id"].iloc[rows["stay"]]
             rows["true_risk"] = own["true_risk"].set_axis(own["hadm_id"].astype(str)).reindex(stay).to_numpy()
         return rows
 
     def publish(self, draft: Draft, data: Path, fitting: dict[Key, tuple[list[int], float]]) -> Study:
         """Finish the draft. `fitting` holds each ensemble's seeds and seconds."""
-        stays, built, tasks = self.prepared.stays, self.prepared.built, {}
-        truth = read_true_risks(data) if stays.records.provenance.synthetic else None
+        timeline, built, tasks = self.prepared.timeline, self.prepared.built, {}
+        truth = read_true_risks(data) if timeline.records.provenance.synthetic else None
         draft.add_vocabulary(built.vocabulary, built.text)
         for cohort in self.prepared.cohorts:
             name, models = cohort.task.name, {}
@@ -127,9 +127,9 @@ class Results:
             draft.add_origin(self.origin)
         manifest = Manifest(
             created=datetime.now(UTC).replace(microsecond=0),
-            settings=stays.settings.model_copy(update={"labels": None, "scheduler": None}),
+            settings=timeline.settings.model_copy(update={"labels": None, "scheduler": None}),
             packages={package: version(package) for package in _PACKAGES},
-            provenance=stays.records.provenance,
+            provenance=timeline.records.provenance,
             coverage=coverage(next(iter(built.examples.values())).graph),
             tasks=tasks,
             scored=self.origin is not None,

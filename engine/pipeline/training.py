@@ -9,7 +9,7 @@ from engine.config import Settings
 from engine.inference.ensemble import Ensemble
 from engine.models.contract import Shape
 from engine.pipeline.prepare import Prepared, plan_of, prepare
-from engine.pipeline.results import Results
+from engine.pipeline.results import ScoredCohorts
 from engine.progress import console
 from engine.study.draft import Draft, drafting
 from engine.study.reader import Study
@@ -39,7 +39,7 @@ def train(data: Path, out: Path, settings: Settings, overwrite: bool = False) ->
     require_workers(settings)
     with drafting(out, plan_of(data, settings) | {"version": version("heartgraph")}, overwrite) as draft:
         prepared = prepare(data, settings, draft.events_file)
-        draft.add_records(prepared.stays.records)
+        draft.add_records(prepared.timeline.records)
         _fit_missing_members(prepared, settings, draft)
         ensembles, fitting = {}, {}
         for task in (cohort.task for cohort in prepared.cohorts):
@@ -50,4 +50,4 @@ def train(data: Path, out: Path, settings: Settings, overwrite: bool = False) ->
                 states = [member.state for member in members]
                 ensembles[task.name, model] = Ensemble(model, task_settings(settings, task), shape, states)
                 fitting[task.name, model] = seeds, sum(member.seconds for member in members)
-        return Results.of(prepared, ensembles).publish(draft, data, fitting)
+        return ScoredCohorts.of(prepared, ensembles).publish(draft, data, fitting)

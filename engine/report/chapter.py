@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from engine.analysis.blocks import Blank, Block
+from engine.research.blocks import Blank, Block
 
 
 @dataclass(frozen=True)

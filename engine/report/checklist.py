@@ -2,13 +2,13 @@
 
 import pandas as pd
 
-from engine.analysis.blocks import Block, Table, Text
-from engine.analysis.comparison import compared, headline, verdict
-from engine.analysis.section import PARTS, has_parts
-from engine.analysis.wording import MODELS, RETROSPECTIVE, judged_on, written
 from engine.report.chapter import Chapter, for_authors
 from engine.report.methods import methods, source
 from engine.report.results import results
+from engine.research.blocks import Block, Table, Text
+from engine.research.comparison import compared, headline, verdict
+from engine.research.section import PARTS, has_parts
+from engine.research.wording import MODELS, RETROSPECTIVE, judged_on, written
 from engine.study.reader import Study
 
 

@@ -4,29 +4,29 @@ from pathlib import PurePath
 
 import pandas as pd
 
-from engine.analysis.blocks import Block, Table, Text
-from engine.analysis.groupings import GROUPINGS
-from engine.analysis.quality import findings, known_concepts
-from engine.analysis.wording import MODELS, judged_on
-from engine.browse.words import counted
 from engine.cohort.rows import follows_seqgnn_paper
 from engine.cohort.tasks import Task
 from engine.evaluation.estimate import AMPLE_EVENTS, MIN_EVENTS, MIN_GROUP_PATIENTS
 from engine.report.chapter import Chapter, for_authors
+from engine.research.blocks import Block, Table, Text
+from engine.research.groupings import GROUPINGS
+from engine.research.quality import findings, known_concepts
+from engine.research.wording import MODELS, judged_on
 from engine.study.reader import Study
+from engine.wording.plain import counted
 
 _SHIFTED_FROM = 2100
 
 
 def source(study: Study) -> str:
-    provenance, visits = study.manifest.provenance, study.visits
+    provenance, stays = study.manifest.provenance, study.stays
     kind = "Simulated records" if provenance.synthetic else "Hospital records"
-    size = f"{counted(len(visits), 'stay')} of {counted(visits['subject_id'].nunique(), 'patient')}"
+    size = f"{counted(len(stays), 'stay')} of {counted(stays['subject_id'].nunique(), 'patient')}"
     return f"{kind} in the layout {provenance.source}: {size}."
 
 
 def _data(study: Study) -> list[Block]:
-    years = study.visits["admit_time"].dt.year
+    years = study.stays["admit_time"].dt.year
     dates = f"Admissions run from {years.min()} to {years.max()}."
     if years.median() >= _SHIFTED_FROM:
         dates = "The dates are shifted, so the period of collection cannot be read from them."
@@ -38,7 +38,7 @@ def _outcome(study: Study, task: Task) -> tuple[str, str, str, str]:
     codes = [
         f"{system} {', '.join(starts)}" for system, starts in [("ICD-9", task.icd9), ("ICD-10", task.icd10)] if starts
     ]
-    whole_stay = task.rule == "death" and follows_seqgnn_paper(study.stays, task)
+    whole_stay = task.rule == "death" and follows_seqgnn_paper(study.timeline, task)
     at = "discharge" if whole_stay else task.predicted_at
     return task.title, task.event, at.capitalize(), "; ".join(codes)
 

@@ -9,9 +9,9 @@ from importlib.resources import files
 
 from plotly.offline import get_plotlyjs
 
-from engine.analysis.blocks import Blank, Block, Cards, Chart, Table, Text, lines
-from engine.analysis.markup import STYLE, cards_html, table_html
 from engine.report.chapter import Chapter
+from engine.research.blocks import Blank, Block, Cards, Chart, Table, Text, lines
+from engine.research.markup import STYLE, cards_html, table_html
 from engine.spreadsheet import spreadsheet_csv
 
 OPENING = '<!doctype html>\n<html lang="en">\n<meta name="generator" content="HeartGraph report">\n'

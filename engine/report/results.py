@@ -2,13 +2,13 @@
 
 import pandas as pd
 
-from engine.analysis import calibration, cohort, comparison, performance, uncertainty
-from engine.analysis.blocks import Block, Table, Text
-from engine.analysis.groupings import GROUPINGS
-from engine.analysis.records import data_set
-from engine.analysis.section import Section, View
-from engine.analysis.wording import MODELS, judged_on
 from engine.report.chapter import Chapter
+from engine.research import calibration, cohort, comparison, performance, uncertainty
+from engine.research.blocks import Block, Table, Text
+from engine.research.groupings import GROUPINGS
+from engine.research.records import data_set
+from engine.research.section import Section, View
+from engine.research.wording import MODELS, judged_on
 from engine.study.reader import Study
 
 

@@ -2,7 +2,7 @@
 
 from engine.schema import Kind
 from engine.sources.database import Database
-from engine.sources.layout import Dictionary, Extract, Feed, Layout, Stays, dose
+from engine.sources.layout import Dictionary, Extract, Feed, Layout, StayColumns, dose
 from engine.sources.table import Table
 
 _BILLING: dict[Kind, str] = {"diagnosis": "diagnoses", "procedure": "procedures"}
@@ -26,10 +26,10 @@ def _extract(database: Database, tables: dict[str, Table]) -> Extract:
     return Extract("Clinic export", _stays(tables["stays"]), feeds, dictionaries)
 
 
-def _stays(table: Table) -> Stays:
+def _stays(table: Table) -> StayColumns:
     table.require("stay_id", "admit_time", "discharge_time", "died")
     admitted = table.time("admit_time")
-    return Stays(
+    return StayColumns(
         table,
         rows=table.rows,
         subject_id=table.id("patient_id"),

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from engine.errors import DataError
-from engine.limits import MAX_EVENTS_PER_VISIT
+from engine.limits import MAX_EVENTS_PER_STAY
 from engine.schema import EVENTS, Finding
 from engine.sources.database import Database
 from engine.sources.sorting import KEY, ahead, in_buckets, sort_order
@@ -52,15 +52,15 @@ def stage_context(database: Database) -> None:
     """A stay's own facts, as events."""
     database.run("""
         CREATE TABLE context AS
-        SELECT visit, 'context' AS system, code, '' AS unit, '' AS route, known_time, value::FLOAT AS value,
+        SELECT stay, 'context' AS system, code, '' AS unit, '' AS route, known_time, value::FLOAT AS value,
                NULL::VARCHAR AS text, NULL::FLOAT AS low, NULL::FLOAT AS high, false AS abnormal
         FROM (
-            SELECT visit, 'age' AS code, admit_time AS known_time, age AS value FROM visits WHERE age IS NOT NULL
-            UNION ALL SELECT visit, 'sex:' || sex, admit_time, NULL FROM visits
-            UNION ALL SELECT visit, 'admission_type:' || admission_type, admit_time, NULL FROM visits
-            UNION ALL SELECT visit, 'admission_source:' || admission_source, admit_time, NULL FROM visits
-            UNION ALL SELECT visit, 'destination:' || destination, discharge_time, NULL FROM visits
-            UNION ALL SELECT visit, 'stay_days', discharge_time, epoch(discharge_time - admit_time) / 86400 FROM visits
+            SELECT stay, 'age' AS code, admit_time AS known_time, age AS value FROM stays WHERE age IS NOT NULL
+            UNION ALL SELECT stay, 'sex:' || sex, admit_time, NULL FROM stays
+            UNION ALL SELECT stay, 'admission_type:' || admission_type, admit_time, NULL FROM stays
+            UNION ALL SELECT stay, 'admission_source:' || admission_source, admit_time, NULL FROM stays
+            UNION ALL SELECT stay, 'destination:' || destination, discharge_time, NULL FROM stays
+            UNION ALL SELECT stay, 'stay_days', discharge_time, epoch(discharge_time - admit_time) / 86400 FROM stays
         )
         WHERE code IS NOT NULL AND known_time IS NOT NULL;
 
@@ -71,7 +71,7 @@ def write_events(
     database: Database, staged: list[Staged], codes: pd.DataFrame, discharges: np.ndarray, file: Path
 ) -> Written:
     sources = {"context": "context"} | {part.feed.kind: part.rows for part in staged}
-    sizes = _visit_sizes(database, list(sources.values()), len(discharges))
+    sizes = _stay_sizes(database, list(sources.values()), len(discharges))
     ceiling = np.array([_ceiling(name, unit) for name, unit in zip(codes["name"], codes["unit"], strict=True)])
     floor = np.where(np.isnan(ceiling), np.nan, 0)
     # One mistyped year would otherwise move the end of follow-up, and give labels to windows that nobody has seen.
@@ -93,7 +93,7 @@ def write_events(
             duplicates += np.bincount(repeated, minlength=len(codes))
             impossible += np.bincount(wrong, minlength=len(codes))
             known = kept["known_time"].to_numpy()
-            latest = known[~(known > closes[kept["visit"].to_numpy()])].max(initial=latest)
+            latest = known[~(known > closes[kept["stay"].to_numpy()])].max(initial=latest)
     findings = []
     for part in staged:
         table, own = part.feed.table.name, (codes["kind"] == part.feed.kind).to_numpy()
@@ -109,13 +109,13 @@ def _ceiling(name: str, unit: str) -> float:
     return _CEILINGS.get((test, unit), np.nan)
 
 
-def _visit_sizes(database: Database, sources: list[str], visits: int) -> np.ndarray:
-    rows = " UNION ALL ".join(f"SELECT visit FROM {rows}" for rows in sources)
-    counts = database.connection.sql(f"SELECT visit, count(*) AS events FROM ({rows}) GROUP BY visit").fetchnumpy()
-    sizes = np.bincount(counts["visit"], counts["events"], visits).astype(np.int64)
-    if sizes.max() > MAX_EVENTS_PER_VISIT:
+def _stay_sizes(database: Database, sources: list[str], stays: int) -> np.ndarray:
+    rows = " UNION ALL ".join(f"SELECT stay FROM {rows}" for rows in sources)
+    counts = database.connection.sql(f"SELECT stay, count(*) AS events FROM ({rows}) GROUP BY stay").fetchnumpy()
+    sizes = np.bincount(counts["stay"], counts["events"], stays).astype(np.int64)
+    if sizes.max() > MAX_EVENTS_PER_STAY:
         raise DataError(
-            f"A stay has more than the limit of {MAX_EVENTS_PER_VISIT:,} events. "
+            f"A stay has more than the limit of {MAX_EVENTS_PER_STAY:,} events. "
             "Look for a placeholder stay id, or leave out readings from bedside monitors."
         )
     return sizes

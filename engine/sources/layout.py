@@ -22,7 +22,7 @@ class Rule:
 
 
 @dataclass(frozen=True)
-class Stays:
+class StayColumns:
     """The stays of a source, as SQL expressions over `rows`."""
 
     table: Table
@@ -97,7 +97,7 @@ class Dictionary:
 @dataclass(frozen=True)
 class Extract:
     source: str
-    stays: Stays
+    stays: StayColumns
     feeds: list[Feed]
     dictionaries: list[Dictionary] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)

@@ -1,11 +1,11 @@
-"""MEDS, which has no notion of a visit: stays and events are found by the code spellings of the MIMIC-IV conversion."""
+"""MEDS, which has no notion of a stay: stays and events are found by the code spellings of the MIMIC-IV conversion."""
 
 from dataclasses import replace
 
 from engine.errors import DataError
 from engine.schema import Finding, Kind
 from engine.sources.database import Database
-from engine.sources.layout import Dictionary, Extract, Feed, Layout, Rule, Stays
+from engine.sources.layout import Dictionary, Extract, Feed, Layout, Rule, StayColumns
 from engine.sources.table import Table
 
 _PATTERNS: dict[Kind, str] = {
@@ -39,7 +39,7 @@ def _extract(database: Database, tables: dict[str, Table]) -> Extract:
     )
 
 
-def _stays(database: Database, data: Table, splits: Table | None) -> Stays:
+def _stays(database: Database, data: Table, splits: Table | None) -> StayColumns:
     data.load(
         "facts",
         f"""{data.id("subject_id")} AS subject_id, {data.id("hadm_id")} AS hadm_id, {data.time("time")} AS time,
@@ -77,7 +77,7 @@ def _stays(database: Database, data: Table, splits: Table | None) -> Stays:
         )
         SELECT * FROM admissions LEFT JOIN endings USING (admission) LEFT JOIN people USING (subject_id)
                                  LEFT JOIN assigned USING (subject_id)""")
-    return Stays(
+    return StayColumns(
         data,
         rows="meds_stays",
         subject_id="subject_id",

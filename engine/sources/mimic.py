@@ -2,7 +2,7 @@
 
 from engine.schema import Kind
 from engine.sources.database import Database
-from engine.sources.layout import Dictionary, Extract, Feed, Layout, Rule, Stays, dose
+from engine.sources.layout import Dictionary, Extract, Feed, Layout, Rule, StayColumns, dose
 from engine.sources.table import Table
 
 _BILLING: dict[Kind, tuple[str, str]] = {
@@ -29,7 +29,7 @@ def _extract(database: Database, tables: dict[str, Table]) -> Extract:
     return Extract(source, _stays(tables["admissions"], tables["patients"]), feeds, dictionaries)
 
 
-def _stays(admissions: Table, patients: Table) -> Stays:
+def _stays(admissions: Table, patients: Table) -> StayColumns:
     admissions.require("hadm_id", "admittime", "dischtime")
     if not admissions.has("deathtime"):
         admissions.require("hospital_expire_flag")
@@ -46,7 +46,7 @@ def _stays(admissions: Table, patients: Table) -> Stays:
             agreed({born}) AS born, agreed({patients.text("gender")}) AS sex""",
         "GROUP BY ALL",
     )
-    return Stays(
+    return StayColumns(
         admissions,
         rows=f"{admissions.rows} LEFT JOIN people ON people.person = {admissions.id('subject_id')}",
         subject_id=admissions.id("subject_id"),

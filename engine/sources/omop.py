@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from engine.schema import Kind
 from engine.sources.database import Database
-from engine.sources.layout import Dictionary, Extract, Feed, Layout, Rule, Stays, dose
+from engine.sources.layout import Dictionary, Extract, Feed, Layout, Rule, StayColumns, dose
 from engine.sources.table import Table
 
 _INPATIENT = {
@@ -92,7 +92,7 @@ def _time(table: Table, start: str) -> str:
     return f"coalesce({table.time(f'{start}_datetime')}, {table.time(f'{start}_date')})"
 
 
-def _stays(database: Database, visits: Table, person: Table, death: Table | None) -> Stays:
+def _stays(database: Database, visits: Table, person: Table, death: Table | None) -> StayColumns:
     _load_people(person)
     if death:
         with death.reading():
@@ -118,7 +118,7 @@ def _stays(database: Database, visits: Table, person: Table, death: Table | None
           AND emergency.began < observation.began AND observation.began < observation.ended
           AND observation.ended < least(emergency.began + INTERVAL 24 HOURS, emergency.ended)
         GROUP BY ALL""")
-    return Stays(
+    return StayColumns(
         visits,
         rows="""omop_visits LEFT JOIN observed_first USING (person, id)
                 LEFT JOIN people USING (person) LEFT JOIN deaths USING (person)""",

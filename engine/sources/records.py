@@ -34,7 +34,7 @@ def read_records(data: Path, events_file: Path, date_order: DateOrder | None = N
     with open_database(events_file.parent, date_order) as database, ThreadPoolExecutor(1) as background:
         tables = {name: Table(database, name, paths, layout.tables[name]) for name, paths in files.items()}
         extract = layout.extract(database, tables)
-        visits, findings = clean_stays(database, extract.stays)
+        stays, findings = clean_stays(database, extract.stays)
         hashing = background.submit(_fingerprints, data, files)
         checks = background.map(check_gzip, [path for shards in files.values() for path in shards])
         prepare_staging(database)
@@ -42,7 +42,7 @@ def read_records(data: Path, events_file: Path, date_order: DateOrder | None = N
         staged = database.together([partial(stage, feed) for feed in extract.feeds])
         codes, code_findings = build_codes(database, extract.feeds, extract.dictionaries)
         unfinished = database.scratch / "events.parquet"
-        written = write_events(database, staged, codes, visits["discharge_time"].to_numpy(), unfinished)
+        written = write_events(database, staged, codes, stays["discharge_time"].to_numpy(), unfinished)
         fingerprints, _ = hashing.result(), list(checks)
         unfinished.chmod(0o600)
         unfinished.replace(events_file)
@@ -54,9 +54,9 @@ def read_records(data: Path, events_file: Path, date_order: DateOrder | None = N
         fingerprints=fingerprints,
         findings=_combined(findings, list(layout.tables)),
         absent_tables=[name for name in layout.optional if name not in files],
-        latest_time=max(written.latest_time, visits["admit_time"].max()).isoformat(),
+        latest_time=max(written.latest_time, stays["admit_time"].max()).isoformat(),
     )
-    return Records(visits, codes, events_file, provenance)
+    return Records(stays, codes, events_file, provenance)
 
 
 def fingerprint(data: Path) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""Sort more events than fit in memory: deal them into ranges of visits on disk, then sort one range at a time.
+"""Sort more events than fit in memory: deal them into ranges of stays on disk, then sort one range at a time.
 
 Each row is written and read once, in whatever order the rows come. DuckDB's own sort needs memory for all of them.
 """
@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from engine.schema import EVENTS
 
-KEY = ["visit", "code_id", "known_time"]
+KEY = ["stay", "code_id", "known_time"]
 BUCKET_ROWS = 250_000
 _THREADS = 2
 
@@ -23,12 +23,12 @@ Result = TypeVar("Result")
 
 
 def in_buckets(batches: Iterable[pa.RecordBatch], sizes: np.ndarray, scratch: Path) -> Iterator[pa.RecordBatch]:
-    """The same rows as batches of whole visits, in visit order. `sizes` holds each visit's number of rows."""
+    """The same rows as batches of whole stays, in stay order. `sizes` holds each stay's number of rows."""
     bucket_of, file = ((np.cumsum(sizes) - sizes) // BUCKET_ROWS).astype(np.int32), scratch / "buckets.arrow"
     pieces: list[int] = []
     with pa.ipc.new_file(file, EVENTS) as out:
         for batch in batches:
-            bucket = bucket_of[batch["visit"].to_numpy()]
+            bucket = bucket_of[batch["stay"].to_numpy()]
             counts = np.bincount(bucket)
             dealt = batch if (bucket[1:] >= bucket[:-1]).all() else batch.take(np.argsort(bucket, kind="stable"))
             for number in np.flatnonzero(counts):
@@ -54,10 +54,10 @@ def ahead(work: Callable[[pa.RecordBatch], Result], batches: Iterable[pa.RecordB
 
 def sort_order(batch: pa.RecordBatch) -> tuple[np.ndarray, np.ndarray]:
     """The order that sorts rows by every column, and which rows, in that order, equal the one before."""
-    visit, code, time = (batch[name].to_numpy() for name in KEY)
+    stay, code, time = (batch[name].to_numpy() for name in KEY)
     # One sort of packed integers is several times quicker than a sort by three columns.
     by_time = np.argsort(time.view(np.int64))
-    pair = (visit - visit.min()).astype(np.int64) * (int(code.max()) + 1) + code
+    pair = (stay - stay.min()).astype(np.int64) * (int(code.max()) + 1) + code
     pair, rank = np.divmod(np.sort(pair[by_time] * len(batch) + np.arange(len(batch))), len(batch))
     order = by_time[rank]
 

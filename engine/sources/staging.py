@@ -1,4 +1,4 @@
-"""The one pass over each table of events: tie rows to visits, time them, and mark the untidy ones.
+"""The one pass over each table of events: tie rows to stays, time them, and mark the untidy ones.
 
 The result is a compact Parquet file. Its codes are still spelled as in the source, to be cleaned once each.
 """
@@ -29,10 +29,10 @@ _PLACED = (
     Rule(
         "Stay unknown, set aside, or another patient's",
         "Set aside.",
-        "visit IS NULL AND hadm_id IS NOT NULL",
+        "stay IS NULL AND hadm_id IS NOT NULL",
         True,
     ),
-    Rule("No stay id, and outside every stay", "Set aside.", "visit IS NULL", True),
+    Rule("No stay id, and outside every stay", "Set aside.", "stay IS NULL", True),
     Rule(
         "No stay id, during a stay or up to 24 hours before one",
         "Attached to the stay it falls in, or else to the next.",
@@ -69,18 +69,18 @@ class Staged:
 
 
 def prepare_staging(database: Database) -> None:
-    """Build `places`, which gives a row's visit by its stay id or, under the id '', by its time."""
+    """Build `places`, which gives a row's stay by its stay id or, under the id '', by its time."""
     database.run("""
         CREATE TABLE places AS
-        SELECT stay_ids.subject_id AS patient, stay_ids.hadm_id AS stay, visit, discharge_time,
+        SELECT stay_ids.subject_id AS patient, stay_ids.hadm_id AS given_id, stay, discharge_time,
                '-infinity'::TIMESTAMP AS opens, 'infinity'::TIMESTAMP AS closes
-        FROM stay_ids JOIN visits USING (visit)
+        FROM stay_ids JOIN stays USING (stay)
         UNION ALL
-        SELECT subject_id, '', visit, discharge_time,
+        SELECT subject_id, '', stay, discharge_time,
                greatest(admit_time - INTERVAL 24 HOURS,
-                        lag(discharge_time) OVER (PARTITION BY subject_id ORDER BY visit) + INTERVAL 1 MICROSECOND),
+                        lag(discharge_time) OVER (PARTITION BY subject_id ORDER BY stay) + INTERVAL 1 MICROSECOND),
                coalesce(discharge_time, 'infinity')
-        FROM visits;
+        FROM stays;
 
         CREATE TABLE spellings (kind TEXT, system TEXT, code TEXT, unit TEXT, route TEXT, rows BIGINT)""")
 
@@ -148,10 +148,10 @@ def _scan(database: Database, feed: Feed, rules: list[Rule]) -> str:
                    CASE WHEN flag IS NULL THEN false WHEN flag = 'abnormal' THEN true
                         ELSE regexp_full_match(flag, '(?i) *({_ABNORMAL}) *') END AS flagged
             FROM given LEFT JOIN places
-              ON subject_id = patient AND coalesce(hadm_id, '') = stay
+              ON subject_id = patient AND coalesce(hadm_id, '') = given_id
              AND coalesce(time, '-infinity') BETWEEN opens AND closes
         )
-        SELECT visit, code, known_time, flagged OR outside AS abnormal, {_marks(rules)} AS marks,
+        SELECT stay, code, known_time, flagged OR outside AS abnormal, {_marks(rules)} AS marks,
                CASE WHEN value IS NULL AND text NOT IN ({_NO_RESULT})
                     THEN CASE WHEN text LIKE ' %' OR text LIKE '% ' OR text LIKE '%  %' THEN tidy(text) ELSE text END
                END AS text {written}

@@ -1,12 +1,12 @@
-"""Cleaning stays into visits. Every rule uses only what was known by the time it takes effect."""
+"""Cleaning stays into stays. Every rule uses only what was known by the time it takes effect."""
 
 import pandas as pd
 
 from engine.errors import DataError
-from engine.limits import MAX_VISITS_PER_PATIENT
-from engine.schema import VISITS, Finding
+from engine.limits import MAX_STAYS_PER_PATIENT
+from engine.schema import STAYS, Finding
 from engine.sources.database import Database
-from engine.sources.layout import Rule, Stays, own_columns, own_rules
+from engine.sources.layout import Rule, StayColumns, own_columns, own_rules
 
 _CATEGORIES = ("admission_type", "admission_source", "destination", "race", "insurance", "language")
 _UNKNOWN = r"\?|unk|null|na|n/a|\\n|unknown(/not specified)?|not mapped|.*not available.*|no matching concept"
@@ -22,7 +22,7 @@ _ROW_RULES = (
     Rule("Age over 89, such as the 300 of a shifted birth date", "Shown as 90, for 90 and over.", "age > 89"),
     Rule("Age missing or negative", "Kept, with the age unknown.", "age IS NULL OR age < 0"),
 )
-_VISIT_RULES = (
+_STAY_RULES = (
     Rule("Stay after a death in hospital", "Set aside, with its events.", "after_death", True),
     Rule("Stay in progress", "Kept, without discharge codes or an outcome.", "discharge_time IS NULL"),
     Rule("Stay of no length", "Kept.", "discharge_time = admit_time"),
@@ -44,29 +44,29 @@ _MERGE_RULES = (
 )
 
 
-def clean_stays(database: Database, stays: Stays) -> tuple[pd.DataFrame, list[Finding]]:
-    """The visits. Also leaves the tables `visits` and `stay_ids` (every id that leads to a visit) in the database."""
-    table = stays.table
+def clean_stays(database: Database, columns: StayColumns) -> tuple[pd.DataFrame, list[Finding]]:
+    """The stays. Also leaves the tables `stays` and `stay_ids` (every id that leads to a stay) in the database."""
+    table = columns.table
     with table.reading():
-        _load(database, stays)
-    findings = _apply(database, table.name, [*own_rules(stays.rules), *_ROW_RULES], "stay_rows")
+        _load(database, columns)
+    findings = _apply(database, table.name, [*own_rules(columns.rules), *_ROW_RULES], "stay_rows")
     _order(database)
     findings += _apply(database, table.name, list(_MERGE_RULES), "ordered_stays")
     _merge(database)
-    findings += _apply(database, table.name, list(_VISIT_RULES), "merged_stays")
+    findings += _apply(database, table.name, list(_STAY_RULES), "merged_stays")
     database.run("""
-        CREATE TABLE visits AS
-        SELECT (row_number() OVER (ORDER BY subject_id, admit_time) - 1)::INT AS visit, * FROM merged_stays;
+        CREATE TABLE stays AS
+        SELECT (row_number() OVER (ORDER BY subject_id, admit_time) - 1)::INT AS stay, * FROM merged_stays;
         CREATE TABLE stay_ids AS
-        SELECT DISTINCT subject_id, ordered_stays.hadm_id, visit
-        FROM ordered_stays JOIN visits USING (subject_id, episode)""")
-    _check(database, stays, findings)
-    visits = database.connection.sql(f"SELECT {', '.join(VISITS.names)} FROM visits ORDER BY visit").to_arrow_table()
-    return visits.cast(VISITS).to_pandas(), findings
+        SELECT DISTINCT subject_id, ordered_stays.hadm_id, stay
+        FROM ordered_stays JOIN stays USING (subject_id, episode)""")
+    _check(database, columns, findings)
+    stays = database.connection.sql(f"SELECT {', '.join(STAYS.names)} FROM stays ORDER BY stay").to_arrow_table()
+    return stays.cast(STAYS).to_pandas(), findings
 
 
-def _load(database: Database, stays: Stays) -> None:
-    categories = ", ".join(f"lower(tidy({getattr(stays, name)}::VARCHAR)) AS {name}" for name in _CATEGORIES)
+def _load(database: Database, columns: StayColumns) -> None:
+    categories = ", ".join(f"lower(tidy({getattr(columns, name)}::VARCHAR)) AS {name}" for name in _CATEGORIES)
     known = ", ".join(
         f"CASE WHEN NOT regexp_full_match({name}, $unknown) THEN {name} END AS {name}" for name in _CATEGORIES
     )
@@ -74,14 +74,14 @@ def _load(database: Database, stays: Stays) -> None:
         f"""
         CREATE TABLE stay_rows AS
         WITH given AS MATERIALIZED (
-            SELECT bounded({stays.subject_id}, $place) AS subject_id, bounded({stays.hadm_id}, $place) AS hadm_id,
-                   {stays.admit_time} AS admit_time, {stays.admit_dated} AS admit_dated,
-                   {stays.discharge_time} AS discharge_time,
-                   ({stays.died})::BOOLEAN AS died, ({stays.death_time})::TIMESTAMP AS death_time,
-                   ({stays.patient_death})::TIMESTAMP AS patient_death,
-                   floor(({stays.age})::DOUBLE) AS age, lower(tidy({stays.sex}::VARCHAR)) AS sex,
-                   {stays.source_split}::VARCHAR AS source_split, {categories} {own_columns(stays.rules)}
-            FROM {stays.rows}
+            SELECT bounded({columns.subject_id}, $place) AS subject_id, bounded({columns.hadm_id}, $place) AS hadm_id,
+                   {columns.admit_time} AS admit_time, {columns.admit_dated} AS admit_dated,
+                   {columns.discharge_time} AS discharge_time,
+                   ({columns.died})::BOOLEAN AS died, ({columns.death_time})::TIMESTAMP AS death_time,
+                   ({columns.patient_death})::TIMESTAMP AS patient_death,
+                   floor(({columns.age})::DOUBLE) AS age, lower(tidy({columns.sex}::VARCHAR)) AS sex,
+                   {columns.source_split}::VARCHAR AS source_split, {categories} {own_columns(columns.rules)}
+            FROM {columns.rows}
         ), worded AS (
             SELECT * REPLACE ({known}), coalesce(discharge_time, 'infinity') AS until FROM given
         ), ended AS (
@@ -103,7 +103,7 @@ def _load(database: Database, stays: Stays) -> None:
             FROM ended
         )
         SELECT *, row_number() OVER (PARTITION BY cleaned) AS copy FROM cleaned""",
-        {"unknown": _UNKNOWN, "place": f"An id column of {stays.table.file}"},
+        {"unknown": _UNKNOWN, "place": f"An id column of {columns.table.file}"},
     )
 
 
@@ -158,14 +158,14 @@ def _merge(database: Database) -> None:
     )
 
 
-def _check(database: Database, stays: Stays, findings: list[Finding]) -> None:
-    file = stays.table.file
-    if not database.count("visits"):
+def _check(database: Database, columns: StayColumns, findings: list[Finding]) -> None:
+    file = columns.table.file
+    if not database.count("stays"):
         causes = "; ".join(f"{f.issue.lower()}: {f.rows:,}" for f in findings if f.set_aside and f.rows)
         raise DataError(f"{file} has no usable stay ({causes or 'it has no rows'}). Check the export.")
-    if database.count(f"(SELECT 1 FROM visits GROUP BY subject_id HAVING count(*) > {MAX_VISITS_PER_PATIENT})"):
+    if database.count(f"(SELECT 1 FROM stays GROUP BY subject_id HAVING count(*) > {MAX_STAYS_PER_PATIENT})"):
         raise DataError(
-            f"A patient in {file} has more than the limit of {MAX_VISITS_PER_PATIENT:,} stays. "
+            f"A patient in {file} has more than the limit of {MAX_STAYS_PER_PATIENT:,} stays. "
             "Look for a placeholder id that many patients share."
         )
     if reused := database.count("(SELECT 1 FROM stay_ids GROUP BY subject_id, hadm_id HAVING count(*) > 1)"):

@@ -106,7 +106,7 @@ class Draft:
     def add_records(self, records: Records) -> None:
         if self.out.is_relative_to(_COMMITTED) and not records.provenance.synthetic:
             raise StudyError("artifacts/demo is committed to git, so real patients may not go there. Change --out.")
-        files.write_table(self.folder / files.VISITS, records.visits)
+        files.write_table(self.folder / files.STAYS, records.stays)
         files.write_table(self.folder / files.CODES, records.codes)
 
     def add_vocabulary(self, vocabulary: Vocabulary, text: TextVectors) -> None:

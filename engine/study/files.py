@@ -15,7 +15,7 @@ from engine.errors import StudyError
 
 MANIFEST = "manifest.json"
 ORIGIN = "origin"
-VISITS, CODES, EVENTS = (f"records/{table}.parquet" for table in ("visits", "codes", "events"))
+STAYS, CODES, EVENTS = (f"records/{table}.parquet" for table in ("stays", "codes", "events"))
 KNOWN_CODES, LEVELS, TOKENS, DESCRIPTIONS = (
     f"vocabulary/{table}.parquet" for table in ("codes", "levels", "tokens", "descriptions")
 )

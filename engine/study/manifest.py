@@ -10,8 +10,7 @@ from engine.config import ModelName, SeqGNNSettings, Settings
 from engine.evaluation.calibration import Calibrator
 from engine.evaluation.estimate import Estimate
 from engine.schema import Provenance
-
-FORMAT = 1
+from engine.study.migrations import FORMAT
 
 
 class Entry(BaseModel):

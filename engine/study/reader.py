@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Hashable
+from dataclasses import replace
 from functools import cached_property, wraps
 from pathlib import Path
 from typing import Concatenate, ParamSpec, TypeVar
@@ -12,7 +13,7 @@ from safetensors.numpy import load_file
 
 from engine.cohort.rows import rows_in
 from engine.cohort.splits import NEW
-from engine.cohort.stays import Stays
+from engine.cohort.timeline import Timeline
 from engine.config import ModelName
 from engine.errors import StudyError
 from engine.graph.text import TextVectors
@@ -20,8 +21,9 @@ from engine.graph.vocabulary import Vocabulary
 from engine.hashing import sha256
 from engine.schema import Records
 from engine.study import files
-from engine.study.manifest import FORMAT, Manifest, ModelEntry, TaskEntry
+from engine.study.manifest import Manifest, ModelEntry, TaskEntry
 from engine.study.members import Member, read_member
+from engine.study.migrations import FORMAT, Upgrade
 from engine.study.results import Scores
 
 Arguments = ParamSpec("Arguments")
@@ -75,7 +77,8 @@ class Study:
             content = json.loads(file.read_bytes())
             if content["format"] > FORMAT:
                 raise StudyError(f"The study {self.name} was made by a newer HeartGraph. Upgrade to open it.")
-            self.manifest = Manifest.model_validate(content)
+            self._upgrade = Upgrade.since(content["format"])
+            self.manifest = Manifest.model_validate(self._upgrade.manifest(content))
         except PermissionError:
             raise StudyError(f"The study {self.name} belongs to another user, who alone can read it.") from None
         except (ValueError, KeyError, TypeError):
@@ -87,6 +90,7 @@ class Study:
 
     def path(self, name: str) -> Path:
         """A file of this study, once it is known to be the file that the manifest describes."""
+        name = self._upgrade.stored_as(name)
         path = files.inside(self.folder, name)
         if name not in self.manifest.files or not path.is_file():
             raise self._damaged(name, "missing")
@@ -135,9 +139,13 @@ class Study:
         self.model(task, model)
         return files.of_task(task, model or self.task(task).lead, name)
 
+    def _read(self, name: str, row: int | None = None) -> pd.DataFrame:
+        only = None if row is None else [("row", "==", row)]
+        return self._upgrade.table(name, pd.read_parquet(self.path(name), filters=only))
+
     @remembered
     def _table(self, name: str) -> pd.DataFrame:
-        return pd.read_parquet(self.path(name))
+        return self._read(name)
 
     @remembered
     def _arrays(self, name: str) -> dict[str, np.ndarray]:
@@ -145,20 +153,23 @@ class Study:
 
     @property
     def records(self) -> Records:
-        visits, codes = self._table(files.VISITS), self._table(files.CODES)
-        return Records(visits, codes, self.path(files.EVENTS), self.manifest.provenance)
+        stays, codes = self._table(files.STAYS), self._table(files.CODES)
+        return Records(stays, codes, self.path(files.EVENTS), self.manifest.provenance, self._upgrade.events)
 
     @property
-    def visits(self) -> pd.DataFrame:
-        return self._table(files.VISITS)
+    def stays(self) -> pd.DataFrame:
+        return self._table(files.STAYS)
+
+    visits = stays
+    """The name that the papers and PyG's export have for them."""
 
     @property
     def codes(self) -> pd.DataFrame:
         return self._table(files.CODES)
 
     @cached_property
-    def stays(self) -> Stays:
-        return Stays(self.records, self.settings)
+    def timeline(self) -> Timeline:
+        return Timeline(self.records, self.settings)
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
@@ -192,7 +203,7 @@ class Study:
 
     def ranked(self, task: str, row: int) -> pd.DataFrame:
         """The lead model's `Rankings.ranked` for one row."""
-        return pd.read_parquet(self.path(self._of_model(task, None, files.RANKED)), filters=[("row", "==", row)])
+        return self._read(self._of_model(task, None, files.RANKED), row)
 
     def recalls(self, task: str, model: ModelName | None = None) -> pd.DataFrame:
         return self._table(self._of_model(task, model, files.RECALLS))
@@ -202,9 +213,9 @@ class Study:
         return files.of_task(task, files.DRIVERS) in self.manifest.files
 
     def drivers(self, task: str, row: int) -> pd.DataFrame:
-        """What moves one risk most: `visit`, `code_id` (-1 for a whole earlier visit), `value`, `effect` (the risk
+        """What moves one risk most: `stay`, `code_id` (-1 for a whole earlier stay), `value`, `effect` (the risk
         minus the risk without it) and `agreeing` (how many members move the same way)."""
-        return pd.read_parquet(self.path(files.of_task(task, files.DRIVERS)), filters=[("row", "==", row)])
+        return self._read(files.of_task(task, files.DRIVERS), row)
 
     def reasons(self, task: str) -> pd.DataFrame:
         """For each `row` that has one, the driver concept that raises its risk most."""
@@ -218,4 +229,5 @@ class Study:
 
     def members(self, task: str, model: ModelName | None = None) -> list[Member]:
         count, model = len(self.model(task, model).seeds), model or self.task(task).lead
-        return [read_member(self.origin.path(files.of_member(task, model, number))) for number in range(count)]
+        stored = [read_member(self.origin.path(files.of_member(task, model, number))) for number in range(count)]
+        return [replace(member, state=self.origin._upgrade.state(model, member.state)) for member in stored]

@@ -59,7 +59,7 @@ class Rankings:
 
 
 def evidence(examples: Examples) -> pd.DataFrame:
-    """For each row, the clinical `concepts` of the current visit, their `known_share`, and a `warning` if the score
+    """For each row, the clinical `concepts` of the current stay, their `known_share`, and a `warning` if the score
     rests on too little."""
     concepts, matrix = examples.graph.concepts, examples.graph.matrix()
     clinical = (concepts.table["kind"] != "context").to_numpy()

@@ -205,7 +205,7 @@ class TestInABrowser:
 
     def test_an_allowed_account_sees_patients_and_is_logged_until_it_signs_out(self, tab, site, sign_in, demo_study):
         page = sign_in()
-        patient = demo_study.visits["subject_id"].iloc[0]
+        patient = demo_study.stays["subject_id"].iloc[0]
         tab.open("patient", "ward", patient=patient)
         assert patient in tab.text
         assert (ALLOWED, "patient", patient) in logged(site.log)
@@ -219,7 +219,7 @@ class TestInABrowser:
 
     def test_each_export_is_logged_and_none_is_made_without_its_line(self, tab, site, sign_in, demo_study):
         sign_in()
-        tab.open("patient", "ward", patient=(patient := demo_study.visits["subject_id"].iloc[0]))
+        tab.open("patient", "ward", patient=(patient := demo_study.stays["subject_id"].iloc[0]))
         assert patient in tab.download("Printable summary")
         page = tab.go("Worklist")
         assert all(tab.download("Download CSV").count("subject_id") == 1 for _ in range(3))

@@ -7,8 +7,8 @@ from itertools import pairwise
 import pytest
 from playwright.sync_api import expect
 
-from engine.browse.worklist import latest_predictions, opening_order
-from engine.study.patient import visits_of
+from engine.clinic.patient import stays_of
+from engine.clinic.worklist import latest_predictions, opening_order
 from tests.dashboard.awkward import MARKUP, TASK
 
 expect.set_options(timeout=60_000)
@@ -43,7 +43,7 @@ def test_a_clinician_walks_from_the_worklist_to_a_what_if(tab, request, name):
     assert page.locator(".js-plotly-plot").count() == 2
     assert patient not in page.url
 
-    tab.go("Visit graph")
+    tab.go("Stay graph")
     frame, nodes = graph(tab)
     strongest = max(nodes, key=lambda node: node["size"])
     assert f"moves the risk by {strongest['effect']} in 100" in tooltip(frame, strongest)
@@ -62,11 +62,11 @@ def test_a_clinician_walks_from_the_worklist_to_a_what_if(tab, request, name):
 
 
 def test_twenty_real_stays_are_readable_at_once_in_the_dark_theme(tab, mimic4_study):
-    patient = mimic4_study.visits["subject_id"].mode()[0]
+    patient = mimic4_study.stays["subject_id"].mode()[0]
     tab.page.emulate_media(color_scheme="dark")
     page = tab.open("graph", "mimic4", patient=patient)
     page.get_by_text("All stays so far").click()
-    unread = len(visits_of(mimic4_study, patient)) - mimic4_study.settings.max_visits
+    unread = len(stays_of(mimic4_study, patient)) - mimic4_study.settings.max_visits
     expect(page.get_by_text(f"{unread} earlier stays that the model did not read")).to_be_visible()
     expect(page.frame_locator("iframe").locator("#graph")).to_have_css("height", re.compile(r"^[5-9]\d\dpx"))
     frame, nodes = graph(tab)
@@ -78,7 +78,7 @@ def test_twenty_real_stays_are_readable_at_once_in_the_dark_theme(tab, mimic4_st
 
 def test_on_a_phone_the_graph_is_one_column_that_needs_no_sideways_scrolling(tab, mimic4_study):
     tab.page.set_viewport_size({"width": 400, "height": 900})
-    tab.open("graph", "mimic4", patient=mimic4_study.visits["subject_id"].mode()[0], task="mortality")
+    tab.open("graph", "mimic4", patient=mimic4_study.stays["subject_id"].mode()[0], task="mortality")
     frame, nodes = graph(tab)
     assert frame.evaluate("scroller.scrollWidth == scroller.clientWidth")
     assert all(0 < node["x"] < 150 for node in nodes)
@@ -88,7 +88,7 @@ def test_on_a_phone_the_graph_is_one_column_that_needs_no_sideways_scrolling(tab
 
 def test_the_summary_prints_on_one_page_for_the_busiest_patients(tab, mimic4_study, demo_study):
     for name, study in ("mimic4", mimic4_study), ("demo", demo_study):
-        patient = study.visits["subject_id"].mode()[0]
+        patient = study.stays["subject_id"].mode()[0]
         tab.open("patient", name, patient=patient)
         summary = tab.page.context.new_page()
         summary.set_content(tab.download("Printable summary"))
@@ -99,7 +99,7 @@ def test_the_summary_prints_on_one_page_for_the_busiest_patients(tab, mimic4_stu
 
 def test_markup_in_names_stays_text_on_every_page_tooltip_and_export(tab, awkward_study):
     table = latest_predictions(awkward_study, "readmission")
-    patient = next(each for each in table["subject_id"] if len(visits_of(awkward_study, each)) > 2)
+    patient = next(each for each in table["subject_id"] if len(stays_of(awkward_study, each)) > 2)
     markup, page = MARKUP.lower(), tab.page
 
     def require_inert(where):
@@ -124,7 +124,7 @@ def test_markup_in_names_stays_text_on_every_page_tooltip_and_export(tab, awkwar
         tab.go(title)
         expect(page.locator(".rows").filter(has_text="onerror").first).to_contain_text(MARKUP, ignore_case=True)
         require_inert(page)
-    tab.go("Visit graph")
+    tab.go("Stay graph")
     expect(page.frame_locator("iframe").locator("#legend")).to_contain_text("Drugs")
     frame, nodes = graph(tab)
     assert markup in tooltip(frame, next(node for node in nodes if node["kind"] == "medication")).lower()

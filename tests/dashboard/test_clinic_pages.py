@@ -12,12 +12,12 @@ from benchmarks.browser import ROOT
 from dashboard.navigation import CLINIC, HOME, VIEWS
 from dashboard.shell import UNEXPECTED
 from engine import api
-from engine.browse.drivers import drivers_of
-from engine.browse.edits import choices
-from engine.browse.words import per_100, points
-from engine.browse.worklist import latest_predictions, opening_order
-from engine.study.patient import rows_of, visits_of
+from engine.clinic.drivers import drivers_of
+from engine.clinic.edits import choices
+from engine.clinic.patient import rows_of, stays_of
+from engine.clinic.worklist import latest_predictions, opening_order
 from engine.study.reader import Study
+from engine.wording.plain import per_100, points
 from tests.dashboard.awkward import TASK
 from tests.dashboard.driving import checked, words
 
@@ -27,15 +27,15 @@ ABOUT_A_RISK = ["patient", "graph", "why", "what_if", "similar"]
 
 
 def patient_where(study, chosen):
-    return study.visits["subject_id"][chosen].iloc[0]
+    return study.stays["subject_id"][chosen].iloc[0]
 
 
 def stay_counts(study):
-    return study.visits.groupby("subject_id")["hadm_id"].transform("size")
+    return study.stays.groupby("subject_id")["hadm_id"].transform("size")
 
 
 def stored_risk(study, task, patient):
-    return f"{per_100(study.scores(task).risk[rows_of(study, task, visits_of(study, patient))[-1]])} in 100"
+    return f"{per_100(study.scores(task).risk[rows_of(study, task, stays_of(study, patient))[-1]])} in 100"
 
 
 def by_label(widgets, label):
@@ -64,7 +64,7 @@ def write_clinic_labels(path):
 
 @pytest.mark.parametrize("view", [*ABOUT_A_RISK, "next_diagnoses"])
 def test_a_patient_with_one_stay_has_every_page(app, demo_study, view):
-    patient = patient_where(demo_study, (stay_counts(demo_study) == 1) & ~demo_study.visits["died"])
+    patient = patient_where(demo_study, (stay_counts(demo_study) == 1) & ~demo_study.stays["died"])
     page = app(view, demo_study, patient)
     expected = {"patient": "first recorded stay", "why": "no earlier stay", "next_diagnoses": "If admitted again"}
     assert expected.get(view, stored_risk(demo_study, "readmission", patient)) in words(page)
@@ -73,7 +73,7 @@ def test_a_patient_with_one_stay_has_every_page(app, demo_study, view):
 
 @pytest.mark.parametrize("view", [*ABOUT_A_RISK, "next_diagnoses"])
 def test_a_patient_without_a_prediction_gets_a_sentence(app, demo_study, view):
-    patient = patient_where(demo_study, (stay_counts(demo_study) == 1) & demo_study.visits["died"])
+    patient = patient_where(demo_study, (stay_counts(demo_study) == 1) & demo_study.stays["died"])
     assert "predicted at discharge, and no stay of this patient's got that far" in words(app(view, demo_study, patient))
 
 
@@ -118,7 +118,7 @@ def test_each_of_several_predictions_in_one_stay_can_be_chosen(app, awkward_stud
 def test_the_chosen_stay_survives_a_change_of_task_and_the_next_patient_starts_at_their_latest(app, demo_study):
     order = opening_order(demo_study, "readmission")
     at = next(
-        at for at, patient in enumerate(order) if min(len(visits_of(demo_study, p)) for p in order[at : at + 2]) > 2
+        at for at, patient in enumerate(order) if min(len(stays_of(demo_study, p)) for p in order[at : at + 2]) > 2
     )
     page = app("why", demo_study, order[at])
     as_of = page.selectbox(key="as of")
@@ -132,7 +132,7 @@ def test_the_chosen_stay_survives_a_change_of_task_and_the_next_patient_starts_a
 
 
 def test_hiding_what_happened_hides_outcomes_and_the_death(app, demo_study):
-    patient = patient_where(demo_study, (stay_counts(demo_study) > 2) & demo_study.visits["died"])
+    patient = patient_where(demo_study, (stay_counts(demo_study) > 2) & demo_study.stays["died"])
     page = app("patient", demo_study, patient)
 
     def everything():
@@ -147,11 +147,12 @@ def test_hiding_what_happened_hides_outcomes_and_the_death(app, demo_study):
 def test_what_if_starts_at_the_stored_risk_and_removing_a_driver_moves_it_by_the_drivers_effect(app, awkward_study):
 
     patient = patient_where(
-        awkward_study, (stay_counts(awkward_study) == 1) & awkward_study.stays.finished & ~awkward_study.stays.died
+        awkward_study,
+        (stay_counts(awkward_study) == 1) & awkward_study.timeline.finished & ~awkward_study.timeline.died,
     )
-    visits = visits_of(awkward_study, patient)
+    stays = stays_of(awkward_study, patient)
     top = drivers_of(
-        awkward_study, "readmission", rows_of(awkward_study, "readmission", visits)[0], visits
+        awkward_study, "readmission", rows_of(awkward_study, "readmission", stays)[0], stays
     ).concepts.iloc[0]
     page = app("what_if", awkward_study, patient)
     assert words(page).count(f"{stored_risk(awkward_study, 'readmission', patient)}are readmitted") == 2
@@ -164,7 +165,7 @@ def test_what_if_adds_a_concept_and_changes_a_result_and_forgets_both_at_the_nex
 
     patient = opening_order(awkward_study, "readmission")[0]
     offered = choices(
-        awkward_study, "readmission", rows_of(awkward_study, "readmission", visits_of(awkward_study, patient))[-1]
+        awkward_study, "readmission", rows_of(awkward_study, "readmission", stays_of(awkward_study, patient))[-1]
     )
     page = app("what_if", awkward_study, patient)
     by_label(page.multiselect, "Change a result").select("context|context|age|").run()
@@ -257,7 +258,7 @@ def test_an_empty_folder_and_an_unknown_patient_are_sentences(app, demo_study, t
     assert "There is no study in" in words(app("overview", tmp_path))
     page = app("patient", demo_study, "nobody")
     assert "not in the study" in words(page)
-    patient = demo_study.visits["subject_id"].iloc[0]
+    patient = demo_study.stays["subject_id"].iloc[0]
     assert patient in checked(page.text_input(key="patient id").input(f" {patient} ").run()).title[0].value
 
 
@@ -271,7 +272,7 @@ def test_a_replaced_study_is_reopened_and_its_patient_forgotten(app, awkward_stu
 
 def test_an_unexpected_error_shows_and_logs_nothing_of_the_patient(app, demo_study, monkeypatch, caplog):
     page = app("worklist", demo_study)
-    patient = demo_study.visits["subject_id"].iloc[0]
+    patient = demo_study.stays["subject_id"].iloc[0]
     monkeypatch.setattr("dashboard.views.worklist.worklist", lambda *_: {}[patient])
     with caplog.at_level(logging.DEBUG):
         page.run()
@@ -297,5 +298,5 @@ require_absent("torch", "torch_geometric", "sentence_transformers", "lightgbm")
 
 
 def test_a_risk_that_a_short_stay_never_got_is_said_to_be_missing(app, mimic4_study):
-    page = words(app("patient", mimic4_study, mimic4_study.visits["subject_id"].mode()[0]))
+    page = words(app("patient", mimic4_study, mimic4_study.stays["subject_id"].mode()[0]))
     assert "No risk at this point for “Death in hospital”" in page

@@ -8,18 +8,18 @@ from pathlib import Path
 import pytest
 
 from engine.config import SeqGNNSettings
+from engine.experiments.logbook import Logbook, Untrained, logbooks
+from engine.experiments.runs import Ablation, Round, Run, Search, Setup, Variant
 from engine.hashing import digest
 from engine.serving import studies_to_open
-from engine.study.experiments import Logbook, Untrained, logbooks
 from engine.study.reader import Study
-from engine.study.runs import Ablation, Basis, Round, Run, Search, Variant
 from tests.dashboard.driving import words
 
 GRID = {"encoder": ["gin", "gcn"], "decoder": ["gru", "lstm"], "dim": [8, 16]}
 MARKUP = "<img src=x> *NF*"
 
 
-def basis(study, **changes):
+def setup(study, **changes):
     fields = {
         "task": study.task("readmission").task,
         "started": datetime.now(UTC),
@@ -33,7 +33,7 @@ def basis(study, **changes):
         "scored_patients": 20,
         "prevalence": 0.2,
     }
-    return Basis(**fields | changes)
+    return Setup(**fields | changes)
 
 
 def run(candidate, score, step=0, **fields):
@@ -41,7 +41,7 @@ def run(candidate, score, step=0, **fields):
 
 
 def record(folder, experiment, runs, finish=True):
-    book = Logbook.of(folder, type(experiment), "readmission", {"started": str(experiment.basis.started)})
+    book = Logbook.of(folder, type(experiment), "readmission", {"started": str(experiment.setup.started)})
     book.begin(experiment)
     for one in runs:
         book.add(one)
@@ -51,7 +51,7 @@ def record(folder, experiment, runs, finish=True):
 
 
 def planned_search(study, **changes):
-    return Search(basis=basis(study, **changes), grid=GRID, rounds=[Round(trials=8, epochs=2, share=1)])
+    return Search(setup=setup(study, **changes), grid=GRID, rounds=[Round(trials=8, epochs=2, share=1)])
 
 
 @pytest.fixture
@@ -62,7 +62,7 @@ def bare(demo_study, tmp_path):
 
 def test_the_demos_search_shows_every_section_and_gives_its_choice_as_a_config(tab, demo_study):
     searches = [book.read() for book in logbooks(demo_study.folder, Search)]
-    search = min(searches, key=lambda one: one.basis.started)
+    search = min(searches, key=lambda one: one.setup.started)
     page = tab.open("grid_search")
     assert f"{search.best.score:.3f}" in tab.text
     assert "narrower than" in tab.text
@@ -79,7 +79,7 @@ def test_the_demos_search_shows_every_section_and_gives_its_choice_as_a_config(t
 
 def test_the_demos_ablation_shows_each_variant_with_its_effect_size(tab, demo_study):
     books = logbooks(demo_study.folder, Ablation)
-    ablation = min((book.read() for book in books), key=lambda one: one.basis.started)
+    ablation = min((book.read() for book in books), key=lambda one: one.setup.started)
     page = tab.open("ablations")
     assert page.get_by_test_id("stPlotlyChart").count() == 2
     for effect in ablation.effects()[1:]:
@@ -142,7 +142,7 @@ def test_one_scored_trial_is_enough_for_every_section(app, bare, section):
     [({"data": "0"}, "other data"), ({"seed": 99}, "another split"), ({"population": "?"}, "another cohort")],
 )
 def test_an_experiment_on_other_patients_says_so(app, bare, change, warning):
-    changes = change if "data" in change else {"settings": basis(bare).settings | change}
+    changes = change if "data" in change else {"settings": setup(bare).settings | change}
     record(bare.folder, planned_search(bare, **changes), [run(0, 0.6)])
     assert warning in words(app("grid_search", bare))
 
@@ -159,7 +159,7 @@ def test_a_damaged_search_gives_a_sentence_and_hides_no_other(app, bare):
 def test_an_ablation_too_small_to_estimate_anything_says_so(tab, bare, studies):
     variants = [Variant(group="reference", name="full", title="Full"), Variant(group="encoder", name="a", title=MARKUP)]
     shutil.copytree(bare.folder, studies / "small")
-    record(studies / "small", Ablation(basis=basis(bare), variants=variants, seeds=[7]), [run(0, 0.6), run(1, 0.5)])
+    record(studies / "small", Ablation(setup=setup(bare), variants=variants, seeds=[7]), [run(0, 0.6), run(1, 0.5)])
     page = tab.open("ablations", "small")
     assert "fewer than 3 seeds" in tab.text
     assert "too few outcomes" in tab.text

@@ -1,17 +1,17 @@
 import plotly.graph_objects as go
 
-from engine.browse.record import Record, lab_names, lab_results
-from engine.browse.risks import risk_history
+from engine.clinic.patient import stays_of
+from engine.clinic.record import Record, lab_names, lab_results
+from engine.clinic.risks import risk_history
 from engine.figures.patient import Trend, lab_trends, timeline
-from engine.study.patient import visits_of
 
 
 def test_the_figures_that_skip_plotlys_checks_would_pass_them(demo_study):
-    stays = demo_study.visits
+    stays = demo_study.stays
     died = stays["subject_id"][stays["died"] & stays["subject_id"].duplicated()].iloc[0]
-    visits = visits_of(demo_study, died)
-    record = Record.of(demo_study, visits)
-    trend = Trend("Readmission", risk_history(demo_study, "readmission", visits), 0.1)
-    labs = {name: lab_results(record, key) for key, name in list(lab_names(record, visits[-1]).items())[:3]}
+    stays = stays_of(demo_study, died)
+    record = Record.of(demo_study, stays)
+    trend = Trend("Readmission", risk_history(demo_study, "readmission", stays), 0.1)
+    labs = {name: lab_results(record, key) for key, name in list(lab_names(record, stays[-1]).items())[:3]}
     for figure in timeline(record.stays, [trend], record.stays["admit_time"].max()), lab_trends(labs):
         assert len(go.Figure(figure.to_dict()).data) == len(figure.data) > 4

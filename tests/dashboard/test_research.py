@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 from engine import api
 from engine.study.reader import Study
 from tests.dashboard.driving import checked, words
-from tests.engine.analysis.studies import MARKUP
+from tests.engine.research.studies import MARKUP
 
 PAGES = {
     "Cohort": ("From records to cohort", "Patients and events by split"),
@@ -66,7 +66,7 @@ def report(demo_study, tmp_path):
     entry = study.task("readmission")
     entry = entry.model_copy(update={"task": entry.task.model_copy(update={"title": f"</script>'\"{MARKUP}"})})
     study.manifest = study.manifest.model_copy(update={"tasks": {"readmission": entry}})
-    study.visits["insurance"] = f"='{MARKUP}"
+    study.stays["insurance"] = f"='{MARKUP}"
     api.report(study, tmp_path / "report.html")
     return tmp_path / "report.html"
 

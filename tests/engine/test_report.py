@@ -43,7 +43,7 @@ def test_what_cannot_be_computed_is_visibly_blank(report):
 
 def test_no_patient_or_stay_is_named_on_the_page_or_in_a_download(report, mimic4_study):
     text = re.sub(r'base64,[^"]+', "", body(report)) + " ".join(downloads(report).values())
-    assert not set(re.findall(r"\d+", text)) & {*mimic4_study.visits["subject_id"], *mimic4_study.visits["hadm_id"]}
+    assert not set(re.findall(r"\d+", text)) & {*mimic4_study.stays["subject_id"], *mimic4_study.stays["hadm_id"]}
     assert "After training" not in text
 
 

@@ -7,9 +7,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from engine.cohort.stays import Stays
+from engine.cohort.timeline import Timeline
 from engine.config import load_settings
-from engine.schema import CODES, EVENTS, VISITS, Provenance, Records
+from engine.schema import CODES, EVENTS, STAYS, Provenance, Records
 
 HOUR, DAY, SECOND = timedelta(hours=1), timedelta(days=1), timedelta(seconds=1)
 CODE_ROWS = [
@@ -28,37 +28,37 @@ LENGTHS = [HOUR, DAY - SECOND, DAY, DAY + SECOND, 6 * DAY]
 GAPS = [HOUR, 30 * DAY, 30 * DAY + SECOND, 100 * DAY, 365 * DAY, 365 * DAY + SECOND]
 
 
-def _stay_events(rng, visit, start, end):
+def _stay_events(rng, stay, start, end):
     for code in np.flatnonzero(rng.random(len(CODE_ROWS)) < 0.25):
         if CODE_ROWS[code][0] in ("diagnosis", "procedure") and end:
-            yield {"visit": visit, "code_id": code, "known_time": end, "abnormal": False}
+            yield {"stay": stay, "code_id": code, "known_time": end, "abnormal": False}
     for code in rng.choice([6, 7], rng.integers(6)):
         time = start + rng.choice([-HOUR, *LENGTHS, 40 * DAY])
         value = float(rng.integers(1, 9)) if code == 6 else None
-        yield {"visit": visit, "code_id": code, "known_time": time, "value": value, "abnormal": (value or 0) > 5}
+        yield {"stay": stay, "code_id": code, "known_time": time, "value": value, "abnormal": (value or 0) > 5}
 
 
 def random_stays(folder, seed, year=2150, **options):
-    rng, visits, events = np.random.default_rng(seed), [], []
+    rng, stays, events = np.random.default_rng(seed), [], []
     for patient in range(25):
         start, age, count = datetime(year, 1, 1) + rng.integers(400) * DAY, rng.choice([15, 16, 70]), rng.integers(1, 7)
         for number in range(count):
             ending = rng.choice(["home", "home", "died", "in progress"]) if number == count - 1 else "home"
             end = None if ending == "in progress" else start + rng.choice(LENGTHS)
             death = start + (end - start) / rng.choice([1, 6]) if ending == "died" else None
-            events += _stay_events(rng, len(visits), start, end)
-            visits.append(
-                {"subject_id": f"p{patient:02}", "hadm_id": str(len(visits)), "admit_time": start}
+            events += _stay_events(rng, len(stays), start, end)
+            stays.append(
+                {"subject_id": f"p{patient:02}", "hadm_id": str(len(stays)), "admit_time": start}
                 | {"discharge_time": end, "died": bool(death), "death_time": death, "age": age, "emergency": True}
             )
             start = end and end + rng.choice(GAPS)
-    order = [(name, "ascending") for name in ("visit", "code_id", "known_time", "value")]
+    order = [(name, "ascending") for name in ("stay", "code_id", "known_time", "value")]
     pq.write_table(pa.Table.from_pylist(events, EVENTS).sort_by(order), folder / "events.parquet")
-    latest = max(visit["discharge_time"] or visit["admit_time"] for visit in visits)
+    latest = max(stay["discharge_time"] or stay["admit_time"] for stay in stays)
     records = Records(
-        pa.Table.from_pylist(visits, VISITS).to_pandas(),
+        pa.Table.from_pylist(stays, STAYS).to_pandas(),
         pd.DataFrame(CODE_ROWS, columns=CODES.names),
         folder / "events.parquet",
         Provenance("test", True, {}, [], [], latest.isoformat()),
     )
-    return Stays(records, load_settings(**options)), visits, events
+    return Timeline(records, load_settings(**options)), stays, events

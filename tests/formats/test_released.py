@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 
 from engine import api
-from engine.study.experiments import logbooks
+from engine.experiments.logbook import logbooks
+from engine.experiments.runs import Ablation, Search
 from engine.study.reader import Study
-from engine.study.runs import Ablation, Search
 
 
 @pytest.fixture(scope="session")

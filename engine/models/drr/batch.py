@@ -85,12 +85,12 @@ class Diagnoses:
     graph: Product
     steps: Steps
     previous_step: Tensor
-    """[steps]: the step before, or for a first visit the step itself."""
+    """[steps]: the step before, or for a first stay the step itself."""
 
     code: Tensor
     """[entries], step after step."""
     position_sizes: list[int]
-    """How many entries belong to first visits, to second visits, and so on."""
+    """How many entries belong to first stays, to second stays, and so on."""
     grid: Tensor
     """[steps, most codes]: each step's entries, filled up with the place past the end."""
     cell: Tensor
@@ -108,7 +108,7 @@ class Diagnoses:
     """From entries to the slots that they point to, their own too."""
     now: Surroundings
     before: Surroundings
-    """At the step before, and so empty for a first visit."""
+    """At the step before, and so empty for a first stay."""
     repeats: Repeats
 
 
@@ -175,7 +175,7 @@ class Sets:
 
 
 def draw_kept(batch: Diagnoses, mask_rate: float) -> Tensor:
-    """[entries]: 0 with probability `mask_rate`, except that each visit keeps its luckiest code."""
+    """[entries]: 0 with probability `mask_rate`, except that each stay keeps its luckiest code."""
     if not mask_rate:
         return torch.ones_like(batch.code, dtype=torch.float32)
     draws = at(torch.rand_like(batch.code, dtype=torch.float32), batch.grid)

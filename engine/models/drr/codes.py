@@ -35,7 +35,7 @@ class Codes:
 
     @classmethod
     def fit(cls, train: Examples, threshold: float) -> Self:
-        """From the visits that the training rows read, and not from those that give their labels."""
+        """From the stays that the training rows read, and not from those that give their labels."""
         graph = train.compact().graph
         rows, token = _diagnoses(graph.concepts, np.arange(graph.concepts.token_count))
         tokens = np.union1d([0], token[np.isin(rows, graph.concept)])

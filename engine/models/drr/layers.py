@@ -1,4 +1,4 @@
-"""The layers of Chet and DRR. m, H and L are a visit's present, neighbouring and unrelated codes; φ is LeakyReLU."""
+"""The layers of Chet and DRR. m, H and L are a stay's present, neighbouring and unrelated codes; φ is LeakyReLU."""
 
 import torch
 from torch import Tensor, nn
@@ -8,7 +8,7 @@ from engine.config import DRRSettings
 from engine.models.drr.batch import Diagnoses, Sets, at
 
 _VALUES_A_BLOCK = 1 << 20
-"""Exact summaries take a few visits at a time, so that their codes-by-features matrices stay in the cache."""
+"""Exact summaries take a few stays at a time, so that their codes-by-features matrices stay in the cache."""
 
 
 def _table(rows: int, width: int) -> nn.Parameter:
@@ -16,7 +16,7 @@ def _table(rows: int, width: int) -> nn.Parameter:
 
 
 class GraphLayer(nn.Module):
-    """Features of a code in its visit, [entries, graph_dim], worked out only for the rows that are used.
+    """Features of a code in its stay, [entries, graph_dim], worked out only for the rows that are used.
 
     With X = (I + A)(m ⊙ M + H ⊙ N): F^m = φ(X W_m), F^H = φ(X W_H) and F^L = φ((I + A)(L ⊙ R) W_L).
     Chet has one W for the first two, and R itself in place of F^L.
@@ -33,7 +33,7 @@ class GraphLayer(nn.Module):
         self.reasoning = reasoning
 
     def forward(self, batch: Diagnoses, sets: Sets) -> tuple[Tensor, Tensor]:
-        """Each entry's F^m, and what its code was at the visit before: its row of F^H or of F^L."""
+        """Each entry's F^m, and what its code was at the stay before: its row of F^H or of F^L."""
         now, before = (
             around(self.present, sets.present) + around(self.neighbour, sets.neighbour)
             for around in (batch.now, batch.before)
@@ -49,10 +49,10 @@ class GraphLayer(nn.Module):
 
 
 class Transition(nn.Module):
-    """Chet's transition functions: [steps, hidden], the maximum over the states of a visit's codes.
+    """Chet's transition functions: [steps, hidden], the maximum over the states of a stay's codes.
 
-    A code that persists from the last visit updates its state with a GRU. Codes that emerge attend to one another,
-    with queries and keys from what they were at the last visit. At a first visit all codes count as persistent.
+    A code that persists from the last stay updates its state with a GRU. Codes that emerge attend to one another,
+    with queries and keys from what they were at the last stay. At a first stay all codes count as persistent.
     """
 
     def __init__(self, settings: DRRSettings) -> None:
@@ -63,7 +63,7 @@ class Transition(nn.Module):
 
     def emerging(self, now: Tensor, before: Tensor, emerges: Tensor, batch: Diagnoses) -> Tensor:
         query, key, value = (at(part, batch.grid) for part in (self.query(before), self.key(before), self.value(now)))
-        # A finite penalty, so that a visit in which nothing emerges gives unused numbers and not NaN.
+        # A finite penalty, so that a stay in which nothing emerges gives unused numbers and not NaN.
         barred = (at(emerges, batch.grid)[:, None] - 1) * 1e9
         shares = torch.baddbmm(barred, query, key.mT, alpha=query.shape[-1] ** -0.5).softmax(dim=-1)
         return (shares @ value).flatten(0, 1).index_select(0, batch.cell).tanh()
@@ -88,7 +88,7 @@ class Fusion(nn.Module):
     """DRR's global feature fusion: [steps, hidden].
 
     Each set is summarised as G^x = C F^x + c, [channels, graph_dim]. For x in {H, L},
-    D^x = softmax(G^m (G^x of the last visit)ᵀ / √a) G^x, and its rows are pooled with weights softmax(D^x w).
+    D^x = softmax(G^m (G^x of the last stay)ᵀ / √a) G^x, and its rows are pooled with weights softmax(D^x w).
     """
 
     def __init__(self, codes: int, settings: DRRSettings) -> None:
@@ -99,7 +99,7 @@ class Fusion(nn.Module):
         self.widen = nn.Linear(settings.graph_dim, settings.hidden)
 
     def exact_summaries(self, layer: GraphLayer, batch: Diagnoses, sets: Sets) -> tuple[Tensor, Tensor]:
-        """C F^H and C F^L. Nearly every code is unrelated, and has features that depend on the visit."""
+        """C F^H and C F^L. Nearly every code is unrelated, and has features that depend on the stay."""
         (codes, width), steps = layer.unrelated.shape, len(batch.grid)
         _, for_neighbours, for_unrelated = layer.maps
         tables = torch.stack([layer.present, layer.neighbour], dim=1) @ for_neighbours.get_parameter("weight").T
@@ -122,7 +122,7 @@ class Fusion(nn.Module):
         return torch.cat(neighbours), torch.cat(unrelated)
 
     def quick_summaries(self, layer: GraphLayer, batch: Diagnoses, sets: Sets) -> tuple[Tensor, Tensor]:
-        """The same with F^H = φ((I + A) N W_H) and F^L = φ((I + A) R W_L), which no visit changes. A summary is then
+        """The same with F^H = φ((I + A) N W_H) and F^L = φ((I + A) R W_L), which no stay changes. A summary is then
         a sum of one term for each code in the set, and L's is the sum over all codes less the few outside it."""
         neighbour, unrelated = (
             self.compress.weight.T[:, :, None] * leaky_relu(affine(batch.graph(table)))[:, None]

@@ -49,8 +49,8 @@ class DiagnosisNetwork(Network):
                 vectors[0] = vectors[0] + batch.slots.gather(self.summands, sets.present)
             if self.fusion:
                 vectors.append(self.fusion(self.graph, now, batch, sets))
-            visits = torch.stack(vectors, dim=1)
-            return attend(self.importance(visits)[..., 0], visits, batch.steps)
+            stays = torch.stack(vectors, dim=1)
+            return attend(self.importance(stays)[..., 0], stays, batch.steps)
 
     def forward(self, batch: Diagnoses) -> Tensor:
         logits = super().forward(batch)

@@ -1,4 +1,4 @@
-"""Attention over a row's visits."""
+"""Attention over a row's stays."""
 
 import torch
 from torch import Tensor

@@ -9,23 +9,23 @@ from torch import Tensor, nn
 
 from engine.graph.phkg import Examples
 from engine.models.batch import tensor
-from engine.models.tables import earlier_visits
+from engine.models.tables import earlier_stays
 
 
 @dataclass(frozen=True)
 class Repeats:
-    """The pairs of a row and an output whose diagnosis is somewhere in that row's visits."""
+    """The pairs of a row and an output whose diagnosis is somewhere in that row's stays."""
 
     row: Tensor
     output: Tensor
     history: Tensor
-    """[pairs, 3]: whether it is coded now, whether it was before, and the share of all the visits that have it."""
+    """[pairs, 3]: whether it is coded now, whether it was before, and the share of all the stays that have it."""
 
     @classmethod
     def of(cls, examples: Examples, device: str) -> Self:
         coded = (examples.graph.matrix() @ examples.output_concepts > 0).astype(np.float32)
-        now, earlier = coded[examples.current], earlier_visits(examples) @ coded
-        # One sparse sum lines the two counts up: the lowest bit is this visit.
+        now, earlier = coded[examples.current], earlier_stays(examples) @ coded
+        # One sparse sum lines the two counts up: the lowest bit is this stay.
         both = (now + 2 * earlier).tocoo()
         before, present = np.divmod(both.data, 2)
         history = np.column_stack([present, before > 0, (present + before) / examples.lengths[both.row]])

@@ -46,7 +46,7 @@ def test_inspect_train_and_predict_work_on_real_records(run, real_data, tmp_path
     assert status == 0 and "not estimable" in printed and "Uncalibrated" in printed
     assert run("predict", study, data, "--out", tmp_path / "risks.csv", "--jobs", 1)[0] == 0
     table = pd.read_csv(tmp_path / "risks.csv", dtype={"subject_id": str})
-    assert table["risk"].between(0, 1).all() and set(table["subject_id"]) <= set(Study(study).visits["subject_id"])
+    assert table["risk"].between(0, 1).all() and set(table["subject_id"]) <= set(Study(study).stays["subject_id"])
 
 
 def test_every_option_can_come_from_a_file_and_the_command_line_wins(run, simulated, tmp_path):

@@ -10,22 +10,22 @@ from engine import api
 from engine.cohort.outputs import SUBTYPES
 from engine.cohort.rows import built_in_cohort, label_cohort
 from engine.cohort.splits import assign_splits
-from engine.cohort.stays import Stays
 from engine.cohort.tasks import built_in_tasks, label_task
+from engine.cohort.timeline import Timeline
 from engine.config import load_settings
 from engine.errors import DataError
 from tests.engine.timelines import DAY, HEART_FAILURE, SECOND, random_stays
 
 
-def cohort(stays, task):
-    return built_in_cohort(stays, built_in_tasks(stays.settings)[task], np.full(len(stays), "train"))
+def cohort(timeline, task):
+    return built_in_cohort(timeline, built_in_tasks(timeline.settings)[task], np.full(len(timeline), "train"))
 
 
-def oracle(task, visits, events, end, population):
-    """The task table, read row by row: (visit, prediction time, label, in the population)."""
-    failing = {event["visit"] for event in events if event["code_id"] in HEART_FAILURE}
-    for number, stay in enumerate(visits):
-        own = [n for n, other in enumerate(visits) if other["subject_id"] == stay["subject_id"]]
+def oracle(task, stays, events, end, population):
+    """The task table, read row by row: (stay, prediction time, label, in the population)."""
+    failing = {event["stay"] for event in events if event["code_id"] in HEART_FAILURE}
+    for number, stay in enumerate(stays):
+        own = [n for n, other in enumerate(stays) if other["subject_id"] == stay["subject_id"]]
         later, out = [n for n in own if n > number], stay["discharge_time"]
         inside = stay["age"] >= 16
         if task in ("mortality", "readmission") and population == "heart-failure":
@@ -36,9 +36,9 @@ def oracle(task, visits, events, end, population):
                 yield number, time, stay["died"] if over else None, inside
         elif out and not stay["died"]:
             days = {"readmission": 30, "heart-failure": 365}.get(task)
-            window = [n for n in later if visits[n]["admit_time"] - out <= days * DAY] if days else later[:1]
+            window = [n for n in later if stays[n]["admit_time"] - out <= days * DAY] if days else later[:1]
             label = bool(window) if task == "readmission" else any(n in failing for n in window)
-            uncoded = task != "readmission" and any(visits[n]["discharge_time"] is None for n in window)
+            uncoded = task != "readmission" and any(stays[n]["discharge_time"] is None for n in window)
             unseen = out + days * DAY > end if days else not later
             yield number, out, None if uncoded or unseen else label, inside
 
@@ -47,13 +47,13 @@ def oracle(task, visits, events, end, population):
 @pytest.mark.parametrize("year", [2020, 2150])
 def test_rows_and_labels_agree_with_a_row_by_row_reading(tmp_path, seed, year):
     population = ["all", "heart-failure"][seed % 2]
-    stays, visits, events = random_stays(tmp_path, seed, year, population=population)
-    end = datetime.fromisoformat(stays.records.provenance.latest_time) if year < 2100 else datetime(9000, 1, 1)
+    timeline, stays, events = random_stays(tmp_path, seed, year, population=population)
+    end = datetime.fromisoformat(timeline.records.provenance.latest_time) if year < 2100 else datetime(9000, 1, 1)
     for task in ("mortality", "readmission", "heart-failure", "next-heart-failure"):
-        rows = cohort(stays, task).rows
+        rows = cohort(timeline, task).rows
         labels = [None if np.isnan(label) else bool(label) for label in rows["label"]]
-        found = list(zip(rows["visit"], rows["prediction_time"], labels, rows["in_population"], strict=True))
-        assert found == list(oracle(task, visits, events, end, population)), task
+        found = list(zip(rows["stay"], rows["prediction_time"], labels, rows["in_population"], strict=True))
+        assert found == list(oracle(task, stays, events, end, population)), task
 
 
 def test_data_end_takes_away_the_labels_of_unfinished_windows(tmp_path):
@@ -79,30 +79,30 @@ def test_a_mistyped_year_on_an_event_does_not_extend_follow_up(tmp_path):
 
 
 def test_subtypes_are_the_same_in_both_icd_versions_and_unspecified_yields_to_them(tmp_path):
-    stays, _, events = random_stays(tmp_path, 3)
-    subtypes, names = cohort(stays, "heart-failure-subtypes"), {1: "42823", 2: "4280", 4: "4280", 5: "42832"}
+    timeline, _, events = random_stays(tmp_path, 3)
+    subtypes, names = cohort(timeline, "heart-failure-subtypes"), {1: "42823", 2: "4280", 4: "4280", 5: "42832"}
     assert len(SUBTYPES) == 15
-    for visit, labels in zip(subtypes.rows["visit"], subtypes.labels.toarray(), strict=True):
+    for stay, labels in zip(subtypes.rows["stay"], subtypes.labels.toarray(), strict=True):
         expected = set()
-        for later in stays.following(365)[[visit]].indices:
-            coded = {names[e["code_id"]] for e in events if e["visit"] == later and e["code_id"] in names}
+        for later in timeline.following(365)[[stay]].indices:
+            coded = {names[e["code_id"]] for e in events if e["stay"] == later and e["code_id"] in names}
             expected |= coded - {"4280"} or coded
         assert set(np.array(subtypes.outputs)[labels > 0]) == expected
     assert subtypes.labels.sum() > 10
 
 
 def test_the_paper_protocol_drops_last_stays_and_keeps_only_the_last_transition(tmp_path):
-    stays, _, _ = random_stays(tmp_path, 1, protocol="paper")
-    for task, allowed in ("readmission", stays.remaining > 0), ("next-diagnoses", stays.remaining == 1):
-        rows = cohort(stays, task).rows
-        chosen = rows["visit"][rows["in_population"]]
+    timeline, _, _ = random_stays(tmp_path, 1, protocol="paper")
+    for task, allowed in ("readmission", timeline.remaining > 0), ("next-diagnoses", timeline.remaining == 1):
+        rows = cohort(timeline, task).rows
+        chosen = rows["stay"][rows["in_population"]]
         assert len(chosen) and allowed[chosen].all()
 
 
 def test_a_label_row_is_tied_to_the_latest_stay_begun_by_its_time(tmp_path):
-    stays, visits, _ = random_stays(tmp_path, 0)
-    second = int(np.flatnonzero(stays.remaining > 0)[0]) + 1
-    patient, begun = visits[second]["subject_id"], visits[second]["admit_time"]
+    timeline, stays, _ = random_stays(tmp_path, 0)
+    second = int(np.flatnonzero(timeline.remaining > 0)[0]) + 1
+    patient, begun = stays[second]["subject_id"], stays[second]["admit_time"]
     labels = pd.DataFrame(
         {
             "subject_id": [patient, patient, patient, "nobody"],
@@ -110,38 +110,38 @@ def test_a_label_row_is_tied_to_the_latest_stay_begun_by_its_time(tmp_path):
             "label": [1.0, 0.0, 1.0, 1.0],
         }
     )
-    tied = label_cohort(stays, label_task("mine"), np.full(len(stays), "train"), labels)
-    assert tied.rows[["visit", "label"]].to_numpy().tolist() == [[second - 1, 0], [second, 1]]
+    tied = label_cohort(timeline, label_task("mine"), np.full(len(timeline), "train"), labels)
+    assert tied.rows[["stay", "label"]].to_numpy().tolist() == [[second - 1, 0], [second, 1]]
     assert [step.rows for step in tied.flow] == [4, 4, 3, 2, 2]
-    twice = label_cohort(stays, label_task("mine"), np.full(len(stays), "train"), pd.concat([labels, labels]))
+    twice = label_cohort(timeline, label_task("mine"), np.full(len(timeline), "train"), pd.concat([labels, labels]))
     assert twice.rows.equals(tied.rows)
     with pytest.raises(DataError, match="both true and false"):
         label_cohort(
-            stays, label_task("mine"), np.full(len(stays), "train"), pd.concat([labels, labels.assign(label=0.0)])
+            timeline, label_task("mine"), np.full(len(timeline), "train"), pd.concat([labels, labels.assign(label=0.0)])
         )
 
 
 def test_an_empty_cohort_names_the_rule_that_emptied_it(tmp_path):
-    stays, _, _ = random_stays(tmp_path, 0)
-    nobody = Stays(stays.records, load_settings(heart_failure_icd9=["999"], heart_failure_icd10=[]))
+    timeline, _, _ = random_stays(tmp_path, 0)
+    nobody = Timeline(timeline.records, load_settings(heart_failure_icd9=["999"], heart_failure_icd10=[]))
     with pytest.raises(DataError, match=r"first stay with heart failure.*--population all"):
         cohort(nobody, "readmission").require_training_rows()
 
 
 def test_a_patients_split_depends_on_their_id_and_the_seed_alone():
-    visits = pd.DataFrame({"subject_id": np.arange(20_000).repeat(2).astype(str)})
-    splits = assign_splits(visits, load_settings(), "", False)
+    stays = pd.DataFrame({"subject_id": np.arange(20_000).repeat(2).astype(str)})
+    splits = assign_splits(stays, load_settings(), "", False)
     shares = pd.Series(splits).value_counts(normalize=True)[["train", "tuning", "calibration", "test"]]
     assert shares.tolist() == pytest.approx([0.65, 0.1, 0.1, 0.15], abs=0.01)
     assert (splits[::2] == splits[1::2]).all()
-    assert (assign_splits(visits[500:600], load_settings(), "", False) == splits[500:600]).all()
-    assert (assign_splits(visits, load_settings(seed=1), "", False) != splits).mean() > 0.4
+    assert (assign_splits(stays[500:600], load_settings(), "", False) == splits[500:600]).all()
+    assert (assign_splits(stays, load_settings(seed=1), "", False) != splits).mean() > 0.4
 
 
 def test_a_sources_own_split_is_honoured_on_request():
     given = np.tile(["train", "tuning", "held_out"], 100)
-    visits = pd.DataFrame({"subject_id": np.arange(300).astype(str), "source_split": given})
-    splits = assign_splits(visits, load_settings(source_splits=True), "", False)
+    stays = pd.DataFrame({"subject_id": np.arange(300).astype(str), "source_split": given})
+    splits = assign_splits(stays, load_settings(source_splits=True), "", False)
     expected = {("train", "train"), ("train", "calibration"), ("tuning", "tuning"), ("held_out", "test")}
     assert set(zip(given, splits, strict=True)) == expected
 

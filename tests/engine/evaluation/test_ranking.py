@@ -8,7 +8,7 @@ from engine.evaluation.comparison import Comparison
 from engine.evaluation.ranking import THRESHOLDS, CodeTally, mean_estimate, ranking_rows
 
 
-def visits(codes):
+def stays(codes):
     """Tied risks, and true codes of which the last five have no output."""
     generator = np.random.default_rng(0)
     chances = generator.random((80, codes + 5)) ** 6
@@ -19,7 +19,7 @@ def visits(codes):
 
 @pytest.mark.parametrize("codes", [6, 70])
 def test_recalls_match_a_row_by_row_count(codes):
-    risks, truth, seen = visits(codes)
+    risks, truth, seen = stays(codes)
     table = ranking_rows(risks, truth[:, :codes], seen[:, :codes], truth.sum(axis=1), (truth & ~seen).sum(axis=1))
     for row, found in table.iterrows():
         ranked = sorted(range(codes), key=lambda code: -risks[row, code])
@@ -34,7 +34,7 @@ def test_recalls_match_a_row_by_row_count(codes):
 
 
 def test_weighted_f1_in_chunks_matches_scikit_learn_with_codes_outside_the_outputs_missed():
-    risks, truth, _ = visits(30)
+    risks, truth, _ = stays(30)
     tally = CodeTally(30)
     for rows in slice(0, 1), slice(1, 1), slice(1, 33), slice(33, None):
         tally.add(risks[rows], truth[rows, :30], truth[rows].sum(axis=1))

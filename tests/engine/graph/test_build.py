@@ -4,7 +4,7 @@ import pytest
 
 from engine import api
 from engine.cohort.tasks import label_task
-from engine.graph.bands import band_of, fit_bands
+from engine.graph.bins import bin_of, fit_bins
 from engine.graph.build import plan_snapshots, snapshot_edges
 from engine.graph.edges import Edges
 from engine.graph.vocabulary import Vocabulary
@@ -14,28 +14,28 @@ from tests.engine.timelines import HOUR, LENGTHS, random_stays
 
 @pytest.mark.parametrize("seed", range(12))
 def test_a_prediction_sees_the_latest_of_each_code_known_by_its_time_and_nothing_else(tmp_path, seed):
-    stays, visits, events = random_stays(tmp_path, seed, max_visits=4)
+    timeline, stays, events = random_stays(tmp_path, seed, max_visits=4)
     rng, task = np.random.default_rng(seed), label_task("any")
-    times = [visit["admit_time"] + rng.choice([0 * HOUR, *LENGTHS]) for visit in visits]
-    snapshots = plan_snapshots(stays, task, np.arange(len(visits)), np.array(times, "datetime64[us]"))
-    edges = snapshot_edges(stays, task, snapshots)
+    times = [stay["admit_time"] + rng.choice([0 * HOUR, *LENGTHS]) for stay in stays]
+    snapshots = plan_snapshots(timeline, task, np.arange(len(stays)), np.array(times, "datetime64[us]"))
+    edges = snapshot_edges(timeline, task, snapshots)
     table = edges.table.assign(snapshot=np.repeat(np.arange(len(edges.degrees)), edges.degrees)).fillna({"value": 0})
     seen = {number: dict(zip(own["code_id"], own["value"], strict=True)) for number, own in table.groupby("snapshot")}
 
     for current, (time, sequence) in enumerate(zip(times, snapshots.sequences, strict=True)):
-        own = [n for n in range(current + 1) if visits[n]["subject_id"] == visits[current]["subject_id"]][-4:]
-        assert snapshots.visit[sequence[sequence >= 0]].tolist() == own
-        for visit, snapshot in zip(own, sequence, strict=False):
-            cut = min(time, visits[visit]["discharge_time"] or time)
-            known = [event for event in events if event["visit"] == visit and event["known_time"] <= cut]
+        own = [n for n in range(current + 1) if stays[n]["subject_id"] == stays[current]["subject_id"]][-4:]
+        assert snapshots.stay[sequence[sequence >= 0]].tolist() == own
+        for stay, snapshot in zip(own, sequence, strict=False):
+            cut = min(time, stays[stay]["discharge_time"] or time)
+            known = [event for event in events if event["stay"] == stay and event["known_time"] <= cut]
             known.sort(key=lambda event: (event["known_time"], event.get("value") or 0))
             assert seen.get(snapshot, {}) == {event["code_id"]: event.get("value") or 0 for event in known}
 
 
 def test_bands_are_finer_in_the_tails_and_read_against_the_range():
     values = np.random.default_rng(0).normal(4.2, 0.6, 20_000).astype(np.float32)
-    bands = fit_bands(pd.DataFrame({"code_id": 0, "value": values, "low": 3.5, "high": 5.0}), np.array([True]))
-    shares = np.bincount(band_of(values, np.zeros(len(values), int), bands["upper"].to_numpy())) / len(values)
+    bands = fit_bins(pd.DataFrame({"code_id": 0, "value": values, "low": 3.5, "high": 5.0}), np.array([True]))
+    shares = np.bincount(bin_of(values, np.zeros(len(values), int), bands["upper"].to_numpy())) / len(values)
     assert len(bands) == 13
     assert shares[[0, 6, 12]] == pytest.approx([0.005, 0.2, 0.005], abs=0.001)
     assert bands["reading"].iloc[[0, 6, 12]].tolist() == ["low", "normal", "high"]
@@ -68,7 +68,7 @@ def test_rare_and_unseen_concepts_keep_their_group_and_rare_result_texts_are_not
 
 
 def test_a_patient_and_the_whole_graph_export_as_hetero_data(mimic4_study):
-    whole, subject = api.hetero_data(mimic4_study), mimic4_study.visits["subject_id"].mode()[0]
+    whole, subject = api.hetero_data(mimic4_study), mimic4_study.stays["subject_id"].mode()[0]
     one = api.hetero_data(mimic4_study, subject)
     assert whole.validate() and one.validate()
     assert (whole["visit"].num_nodes, one["visit"].num_nodes) == (275, 20)
@@ -78,4 +78,4 @@ def test_a_patient_and_the_whole_graph_export_as_hetero_data(mimic4_study):
         n for n, text in enumerate(whole["diagnosis"].description) if text == "congestive heart failure, unspecified"
     ]
     source, target = whole["diagnosis", "in", "visit"].edge_index.numpy()
-    assert mimic4_study.stays.heart_failure[target[np.isin(source, failing)]].mean() == 1
+    assert mimic4_study.timeline.heart_failure[target[np.isin(source, failing)]].mean() == 1

@@ -7,16 +7,16 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
+from engine.clinic.cooccurrence import often_with
 from engine.config import Settings
 from engine.evaluation.estimate import MIN_GROUP_PATIENTS
 from engine.graph.cooccurrence import cooccurrence
-from engine.study.cooccurrence import often_with
 
 
-def counted(visits, threshold):
+def counted(stays, threshold):
     """The graph by counting, as {source: {target: share}}."""
     beside = defaultdict(Counter)
-    for codes in visits:
+    for codes in stays:
         for source, target in permutations(codes, 2):
             beside[source][target] += 1
     kept = {i: {j: n for j, n in row.items() if n / row.total() >= threshold} for i, row in beside.items()}
@@ -25,11 +25,11 @@ def counted(visits, threshold):
 
 @pytest.mark.parametrize("threshold", [0, 0.05, 0.2])
 def test_the_graph_is_what_counting_pairs_gives(threshold):
-    visits = np.random.default_rng(0).random((60, 20)) < np.geomspace(0.7, 0.01, 20)
+    stays = np.random.default_rng(0).random((60, 20)) < np.geomspace(0.7, 0.01, 20)
     expected = np.zeros((20, 20))
-    for source, row in counted([np.flatnonzero(visit) for visit in visits], threshold).items():
+    for source, row in counted([np.flatnonzero(stay) for stay in stays], threshold).items():
         expected[source, list(row)] = list(row.values())
-    np.testing.assert_allclose(cooccurrence(sparse.csr_array(visits), threshold).toarray(), expected, rtol=1e-6)
+    np.testing.assert_allclose(cooccurrence(sparse.csr_array(stays), threshold).toarray(), expected, rtol=1e-6)
 
 
 def test_a_rare_code_points_to_a_common_one_but_not_back():
@@ -42,17 +42,17 @@ def test_a_share_equal_to_the_threshold_stays_and_a_repeated_code_counts_once():
     assert graph.toarray()[0].tolist() == [0, 0.75, 0.25]
 
 
-@pytest.mark.parametrize("visits", [np.zeros((0, 3)), np.eye(3)])
-def test_codes_that_never_meet_have_no_edges(visits):
-    graph = cooccurrence(sparse.csr_array(visits), 0.01)
+@pytest.mark.parametrize("stays", [np.zeros((0, 3)), np.eye(3)])
+def test_codes_that_never_meet_have_no_edges(stays):
+    graph = cooccurrence(sparse.csr_array(stays), 0.01)
     assert (graph.shape, graph.nnz) == ((3, 3), 0)
 
 
 def test_a_study_shows_the_heaviest_edges_among_its_training_patients(demo_study):
     rows = pd.concat([demo_study.rows(task) for task in demo_study.tasks])
-    coded = demo_study.stays.diagnoses[np.unique(rows.query("split == 'train'")["visit"])].toarray()
+    coded = demo_study.timeline.diagnoses[np.unique(rows.query("split == 'train'")["stay"])].toarray()
     source, codes = int(coded.sum(axis=0).argmax()), demo_study.codes
-    expected = counted([np.flatnonzero(visit) for visit in coded], 0.01)[source]
+    expected = counted([np.flatnonzero(stay) for stay in coded], 0.01)[source]
     by_key = {f"{codes['system'][j]}:{codes['code'][j]}": (codes["name"][j], share) for j, share in expected.items()}
 
     shown = often_with(demo_study, [source, source, int((codes["kind"] == "lab").argmax())], 3)
@@ -79,9 +79,9 @@ def test_new_patients_see_only_pairs_that_enough_training_patients_had():
         memory={},
         settings=Settings.checked({}),
         tasks=["any"],
-        rows=lambda task: stays.assign(visit=stays.index),
+        rows=lambda task: stays.assign(stay=stays.index),
         codes=diagnoses("4280", "5859", "042", "4019"),
-        stays=SimpleNamespace(diagnoses=sparse.csr_array(stays["coded"].tolist()), patient=stays["patient"].to_numpy()),
+        timeline=SimpleNamespace(diagnoses=sparse.csr_array(stays["coded"].tolist()), patient=stays["patient"].to_numpy()),
     )
     shown = often_with(SimpleNamespace(origin=origin, codes=diagnoses("V000", "4280")), [0, 1], 5)
     assert shown.to_numpy().tolist() == [[1, "ICD9:5859", "5859", 0.25]]

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from engine import api
+from engine.clinic.patient import seen_by
 from engine.errors import SettingsError
 from engine.graph.vocabulary import code_keys
 from engine.inference.whatif import Edit, what_if
-from engine.study.patient import seen_by
 
 TASKS = ["mortality", "readmission", "heart-failure"]
 
@@ -18,7 +18,7 @@ def some_rows(study, task, count):
 
 def current_drivers(study, task, row):
     drivers = study.drivers(task, row)
-    drivers = drivers[(drivers["code_id"] >= 0) & (drivers["visit"] == study.rows(task)["visit"][row])]
+    drivers = drivers[(drivers["code_id"] >= 0) & (drivers["stay"] == study.rows(task)["stay"][row])]
     return drivers.assign(key=code_keys(study.codes.iloc[drivers["code_id"]]).to_numpy())
 
 
@@ -45,7 +45,7 @@ def test_removing_the_top_drivers_moves_the_risk_more_than_removing_random_conce
     moves = []
     for row in some_rows(demo_study, task, 12):
         seen = seen_by(demo_study, task, row)
-        linked = seen[seen["linked"] & (seen["visit"] == seen["visit"].max())]
+        linked = seen[seen["linked"] & (seen["stay"] == seen["stay"].max())]
         choices = current_drivers(demo_study, task, row)["key"][:3], linked["key"].sample(3, random_state=row)
         after = [what_if(demo_study, task, row, [Edit(key, remove=True) for key in keys]).risk[0] for keys in choices]
         moves.append(np.abs(demo_study.scores(task).risk[row] - after))

@@ -28,7 +28,7 @@ every_form = pytest.mark.parametrize(("kind", "changes"), FORMS.values(), ids=FO
 
 @pytest.fixture
 def patients():
-    """Every code occurs. A first, a middle and a last visit have no diagnosis."""
+    """Every code occurs. A first, a middle and a last stay have no diagnosis."""
     coded = np.random.default_rng(0).random((LENGTHS.sum(), CODES)) < np.geomspace(0.6, 0.08, CODES)
     coded[11 + np.arange(CODES) % 10, np.arange(CODES)] = True
     coded[[0, 3, 5, 10]] = False
@@ -47,7 +47,7 @@ def untrained(kind, examples, **changes):
 
 def assert_matches_dense(model, logits, histories):
     network, graph = model.network, torch.tensor(Codes.restored(model.structure).graph.toarray())
-    expected = torch.stack([dense_logits(network, graph, visits) for visits in histories])
+    expected = torch.stack([dense_logits(network, graph, stays) for stays in histories])
     torch.testing.assert_close(logits, expected, atol=1e-4, rtol=1e-4)
     weights, direction = dict(network.named_parameters()), torch.randn_like(logits)
     fast, plain = (torch.autograd.grad(result, weights, direction) for result in (logits, expected))
@@ -91,9 +91,9 @@ def test_masking_gives_what_the_dense_form_gives_without_the_hidden_codes(patien
     assert_matches_dense(model, logits, [coded[row[row >= 0]] for row in patients.sequences])
 
 
-def test_masking_hides_codes_at_its_rate_but_never_a_whole_visit():
-    visits = diagnosis_examples(sparse.csr_array(np.ones((4000, 3))), np.ones(4000, int))
-    batch = untrained(DRR, visits).prepare(visits)
+def test_masking_hides_codes_at_its_rate_but_never_a_whole_stay():
+    stays = diagnosis_examples(sparse.csr_array(np.ones((4000, 3))), np.ones(4000, int))
+    batch = untrained(DRR, stays).prepare(stays)
     kept = draw_kept(batch, 0.6).view(-1, 3).sum(dim=1)
     assert kept.min() == 1
     assert kept.mean() == pytest.approx(3 * 0.4 + 0.6**3, abs=0.04)
@@ -136,9 +136,9 @@ def test_a_member_with_the_papers_sizes_is_restored_under_stored_settings(patien
     np.testing.assert_array_equal(*(model.logits(model.prepare(patients)) for model in (trained, restored)))
 
 
-def test_the_graph_comes_from_the_visits_that_training_rows_read():
-    visits = diagnosis_examples(sparse.csr_array([[1, 1, 0], [1, 0, 1]]), np.array([1, 1]))
-    codes = Codes.fit(visits.take(slice(1)), 0.01)
+def test_the_graph_comes_from_the_stays_that_training_rows_read():
+    stays = diagnosis_examples(sparse.csr_array([[1, 1, 0], [1, 0, 1]]), np.array([1, 1]))
+    codes = Codes.fit(stays.take(slice(1)), 0.01)
     assert codes.tokens.tolist() == [0, 1, 2]
     assert codes.graph.toarray().tolist() == [[0, 0, 0], [0, 0, 1], [0, 1, 0]]
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from benchmarks.stock import StockSeqGNN, padded, per_visit, shared
+from benchmarks.stock import StockSeqGNN, padded, per_stay, shared
 from engine.config import PRESETS, Decoder, Encoder, load_settings
 from engine.inference.explain import without_edges
 from engine.models.contract import Shape
@@ -25,7 +25,7 @@ def examples(simulated, tmp_path_factory):
         "mortality"
     ]
     found = found.take(slice(60)).compact()
-    return replace(found, graph=found.graph.without(found.graph.edges(np.array([3]))))  # one visit has nothing at all
+    return replace(found, graph=found.graph.without(found.graph.edges(np.array([3]))))  # one stay has nothing at all
 
 
 def untrained(examples, **seqgnn):
@@ -46,7 +46,7 @@ def test_outputs_and_gradients_equal_stock_pyg_with_padding(examples, encoder, d
     ours = model.network(model.prepare(examples))
     (gradient,) = torch.autograd.grad(ours.square().sum(), model.network.inputs.identity)
     assert ours.std() > 1e-4 and gradient.abs().max() > 0
-    for form in per_visit, shared:
+    for form in per_stay, shared:
         stock = StockSeqGNN(model.network).eval()
         theirs = stock(form(model, examples), padded(examples, 16, "cpu"))
         torch.testing.assert_close(ours, theirs, atol=1e-5, rtol=1e-4)

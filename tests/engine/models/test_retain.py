@@ -15,10 +15,10 @@ def plain_logits(network, examples, sequence):
     tokens = torch.tensor(examples.graph.concepts.tokens)
     marks = torch.nn.functional.one_hot(tokens, len(network.identity)).sum(dim=1).float()
     marks[:, 0] = 0
-    visits = (torch.tensor(examples.graph.matrix()[sequence].toarray()) @ marks @ network.identity).flip(0)
-    shares = network.score(network.visit_reader(visits)[0]).softmax(dim=0)
-    gates = network.gate(network.feature_reader(visits)[0]).tanh()
-    return network.head((shares * gates * visits).sum(dim=0))
+    stays = (torch.tensor(examples.graph.matrix()[sequence].toarray()) @ marks @ network.identity).flip(0)
+    shares = network.score(network.stay_reader(stays)[0]).softmax(dim=0)
+    gates = network.gate(network.feature_reader(stays)[0]).tanh()
+    return network.head((shares * gates * stays).sum(dim=0))
 
 
 def test_outputs_and_gradients_match_reading_each_prefix_backwards_with_every_kind_of_concept():

@@ -17,7 +17,7 @@ from engine.inference.ensemble import Ensemble
 from engine.models import model_class
 from engine.models.contract import Shape
 from engine.models.lace import lace_points
-from engine.pipeline.prepare import cohort_of, prepare, read_stays
+from engine.pipeline.prepare import cohort_of, prepare, read_timeline
 from engine.study.members import read_member, write_member
 from engine.training.member import fit_member, learning_rows
 
@@ -47,15 +47,15 @@ def prepared(simulated, tmp_path_factory):
 
 def keyed(stays, cohorts, built):
     """Each task's examples, with the stay id of each row."""
-    ids = stays.records.visits["hadm_id"].astype(int).to_numpy()
-    return {cohort.task.name: (built.examples[cohort.task.name], ids[cohort.rows["visit"]]) for cohort in cohorts}
+    ids = stays.records.stays["hadm_id"].astype(int).to_numpy()
+    return {cohort.task.name: (built.examples[cohort.task.name], ids[cohort.rows["stay"]]) for cohort in cohorts}
 
 
 @pytest.fixture(scope="module")
 def read_changed(simulated, prepared, tmp_path_factory):
     def read(change):
         folder = tmp_path_factory.mktemp("changed")
-        stays = read_stays(rewritten(simulated, folder / "data", change), SETTINGS, folder / "events.parquet")
+        stays = read_timeline(rewritten(simulated, folder / "data", change), SETTINGS, folder / "events.parquet")
         splits = np.full(len(stays), "new")
         cohorts = [cohort_of(stays, task, splits) for task in chosen_tasks(SETTINGS)]
         return keyed(stays, cohorts, build(stays, cohorts, splits, prepared.built.text, prepared.built.vocabulary))
@@ -69,7 +69,7 @@ def truncated(simulated, prepared, read_changed):
     stays = pd.read_csv(simulated / "hosp" / "admissions.csv.gz", dtype=str).set_index("hadm_id")
     found = {}
     for cohort in prepared.cohorts:
-        rows = cohort.rows.join(prepared.stays.records.visits, on="visit").groupby("subject_id").sample(random_state=0)
+        rows = cohort.rows.join(prepared.timeline.records.stays, on="stay").groupby("subject_id").sample(random_state=0)
         cut = rows["prediction_time"].astype(str).set_axis(rows["subject_id"])
 
         def change(name, table, cut=cut):
@@ -90,7 +90,7 @@ def truncated(simulated, prepared, read_changed):
 
 @pytest.fixture(scope="module")
 def alone(prepared, read_changed):
-    subject = prepared.stays.records.visits["subject_id"].mode()[0]
+    subject = prepared.timeline.records.stays["subject_id"].mode()[0]
     return read_changed(lambda name, table: table[table["subject_id"] == subject])
 
 
@@ -105,7 +105,7 @@ def renumbered(read_changed):
 
 @pytest.fixture(scope="module")
 def with_other_test_patients(simulated, prepared, tmp_path_factory):
-    tested = prepared.stays.records.visits["subject_id"][prepared.splits == "test"]
+    tested = prepared.timeline.records.stays["subject_id"][prepared.splits == "test"]
 
     def change(name, table):
         theirs = table["subject_id"].isin(tested)
@@ -135,7 +135,7 @@ def trained(request, prepared):
 
 def assert_unchanged(ensemble, prepared, changed):
     running = ensemble.on("cpu")
-    for task, (examples, ids) in keyed(prepared.stays, prepared.cohorts, prepared.built).items():
+    for task, (examples, ids) in keyed(prepared.timeline, prepared.cohorts, prepared.built).items():
         other, other_ids = changed[task]
         before = pd.Series(running.logits(examples).ravel(), ids)
         assert len(other) > 5

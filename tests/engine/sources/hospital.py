@@ -110,7 +110,7 @@ def omop(tables):
     types = {name: str(2_000_000_000 + number) for number, name in enumerate(stays["admission_type"].dropna().unique())}
 
     def billing(name, prefix, start):
-        """Stamped at the visit's start, as conversions do."""
+        """Stamped at the stay's start, as conversions do."""
         rows = t[name].merge(stays[[*ids, "admit_time"]].drop_duplicates(ids), how="left")
         columns = {f"{start}_datetime": rows["admit_time"], f"{prefix}_source_value": rows["icd_code"] + "  "}
         return rows[ids].assign(**columns, **{f"{prefix}_concept_id": "0"})
@@ -202,10 +202,10 @@ class Read:
     records: Records
 
     def __post_init__(self):
-        self.visits = self.records.visits
-        events = self.records.events(0, len(self.visits)).to_pandas()
-        events = events.join(self.visits[["subject_id", "hadm_id"]], on="visit").join(self.records.codes, on="code_id")
-        self.events = events.drop(columns=["visit", "code_id"])
+        self.stays = self.records.stays
+        events = self.records.events(0, len(self.stays)).to_pandas()
+        events = events.join(self.stays[["subject_id", "hadm_id"]], on="stay").join(self.records.codes, on="code_id")
+        self.events = events.drop(columns=["stay", "code_id"])
 
     def of(self, stay, kind):
         return self.events[(self.events["hadm_id"] == stay) & (self.events["kind"] == kind)]
@@ -217,7 +217,7 @@ class Read:
         return sum(finding.rows for finding in findings)
 
     def assert_same(self, other):
-        pd.testing.assert_frame_equal(self.visits, other.visits)
+        pd.testing.assert_frame_equal(self.stays, other.stays)
         pd.testing.assert_frame_equal(self.events, other.events)
 
 

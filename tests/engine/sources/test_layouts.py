@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from engine.schema import CODES, EVENTS, VISITS
+from engine.schema import CODES, EVENTS, STAYS
 from engine.sources import fingerprint
 from tests.engine.sources.hospital import BIG_ID, LAYOUTS, TIDY, read, save, with_rows
 
@@ -51,7 +51,7 @@ def test_the_tables_are_canonical(layout, tidy):
     assert events.equals(events.sort_by([(name, "ascending") for name in EVENTS.names]))
     assert events["known_time"].null_count == events["abnormal"].null_count == 0
     assert set(events["code_id"].to_pylist()) == set(records.codes.index)
-    for frame, schema in [(records.visits, VISITS), (records.codes, CODES)]:
+    for frame, schema in [(records.stays, STAYS), (records.codes, CODES)]:
         assert isinstance(frame.index, pd.RangeIndex)
         assert list(frame) == schema.names
         assert list(map(str, frame.dtypes)) == [
@@ -66,11 +66,11 @@ def test_the_tables_are_canonical(layout, tidy):
 
 def test_every_layout_gives_the_same_stays_and_events(layout, tidy):
     got, clinic = tidy(layout), tidy("clinic")
-    assert got.visits["hadm_id"].tolist() == ["12", "11", "21", "22"]
-    assert got.visits["subject_id"].tolist() == ["1", "1", BIG_ID, BIG_ID]
-    assert got.visits["died"].tolist() == [False, True, False, False]
-    assert got.visits["emergency"].tolist() == [True, True, False, True]
-    pd.testing.assert_frame_equal(got.visits, clinic.visits)
+    assert got.stays["hadm_id"].tolist() == ["12", "11", "21", "22"]
+    assert got.stays["subject_id"].tolist() == ["1", "1", BIG_ID, BIG_ID]
+    assert got.stays["died"].tolist() == [False, True, False, False]
+    assert got.stays["emergency"].tolist() == [True, True, False, True]
+    pd.testing.assert_frame_equal(got.stays, clinic.stays)
     shared = ["hadm_id", "kind", "name", "unit", "known_time", "value", "text"]
     got, clinic = (each.events[shared].sort_values(shared, ignore_index=True) for each in (got, clinic))
     pd.testing.assert_frame_equal(got, clinic)
@@ -135,12 +135,12 @@ def test_each_untidy_record_is_counted_under_its_rule(untidy):
         "Result is not a number": 1,
     }
     assert {issue: untidy.count(issue) for issue in expected} == expected
-    assert untidy.visits["hadm_id"].tolist() == ["12", "11", "31", "35", "41", "51", "61", "21", "22"]
-    assert untidy.visits["age"].tolist()[4:7] == [0, 15, 90]
+    assert untidy.stays["hadm_id"].tolist() == ["12", "11", "31", "35", "41", "51", "61", "21", "22"]
+    assert untidy.stays["age"].tolist()[4:7] == [0, 15, 90]
 
 
 def test_overlapping_stays_become_one_with_all_their_events(untidy):
-    stay, end = untidy.visits.set_index("hadm_id").loc["31"], pd.Timestamp("2020-01-14 09:00")
+    stay, end = untidy.stays.set_index("hadm_id").loc["31"], pd.Timestamp("2020-01-14 09:00")
     assert (stay["admission_type"], stay["discharge_time"], stay["destination"]) == ("emergency", end, "hospice")
     assert untidy.of("31", "diagnosis")[["code", "known_time"]].to_numpy().tolist() == [["486", end], ["5849", end]]
     assert untidy.of("31", "lab")["value"].tolist() == [1.25, 1.5, 130, 132, 133]

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from engine.errors import DataError
-from engine.limits import MAX_EVENTS_PER_VISIT, MAX_FIELD_BYTES, MAX_LINE_BYTES, MAX_VISITS_PER_PATIENT
+from engine.limits import MAX_EVENTS_PER_STAY, MAX_FIELD_BYTES, MAX_LINE_BYTES, MAX_STAYS_PER_PATIENT
 from tests.engine.sources.hospital import TIDY, read, save, with_rows
 
 
@@ -20,16 +20,16 @@ def with_name(length):
 
 def test_input_at_the_limits_is_read(tmp_path):
     got = read(
-        save(with_stays(MAX_VISITS_PER_PATIENT) | {"medications": with_name(MAX_FIELD_BYTES)["medications"]}, tmp_path)
+        save(with_stays(MAX_STAYS_PER_PATIENT) | {"medications": with_name(MAX_FIELD_BYTES)["medications"]}, tmp_path)
     )
-    assert (got.visits["subject_id"] == "7").sum() == MAX_VISITS_PER_PATIENT
+    assert (got.stays["subject_id"] == "7").sum() == MAX_STAYS_PER_PATIENT
     assert "x" * MAX_FIELD_BYTES in got.of("12", "medication")["code"].tolist()
 
 
 @pytest.mark.parametrize(
     ("build", "size", "message"),
     [
-        (with_stays, MAX_VISITS_PER_PATIENT, "stays.csv has more than the limit of 2,000 stays"),
+        (with_stays, MAX_STAYS_PER_PATIENT, "stays.csv has more than the limit of 2,000 stays"),
         (with_name, MAX_FIELD_BYTES, "drug of medications.csv .* limit of 2,000 bytes"),
         (with_name, MAX_LINE_BYTES, "medications.csv has a line longer than the limit"),
     ],
@@ -70,7 +70,7 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="the caps are Li
 @linux_only
 def test_too_many_events_are_refused_under_a_cap_on_memory_and_time(tmp_path):
     with (save(TIDY, tmp_path) / "labs.csv").open("a") as file:
-        file.write("1,12,2020-01-03 06:00:00,Pulse,80,\n" * MAX_EVENTS_PER_VISIT)
+        file.write("1,12,2020-01-03 06:00:00,Pulse,80,\n" * MAX_EVENTS_PER_STAY)
     assert "limit of 1,000,000 events" in read_capped(tmp_path)
 
 

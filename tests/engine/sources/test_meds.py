@@ -9,7 +9,7 @@ def test_without_stay_ids_an_admission_ends_at_the_next_discharge(tidy, tmp_path
     tables = meds(TIDY)
     tables["data/train/0"] = tables["data/train/0"].drop(columns="hadm_id")
     got = read(save(tables, tmp_path))
-    assert got.visits["hadm_id"][0] == "1-20200102T100000"
+    assert got.stays["hadm_id"][0] == "1-20200102T100000"
     pd.testing.assert_frame_equal(got.events.drop(columns="hadm_id"), tidy("meds").events.drop(columns="hadm_id"))
 
 
@@ -30,11 +30,11 @@ def test_newer_spellings_splits_and_deaths_are_read_and_other_codes_counted(tmp_
     got = read(save({"data/0": data, "metadata/subject_splits": table("subject_id,split\n1,held_out")}, tmp_path))
     events = got.events.query("kind != 'context'")
     assert events[["system", "code", "unit", "value"]].to_numpy().tolist() == [["item", "50971", "mEq/L", 4.5]]
-    assert got.visits["died"].tolist() == [True, False]
-    assert got.visits["source_split"].fillna("").tolist() == ["held_out", ""]
+    assert got.stays["died"].tolist() == [True, False]
+    assert got.stays["source_split"].fillna("").tolist() == ["held_out", ""]
     assert [got.count(issue) for issue in ("Specimen", "Intensive-care", "Event of another kind")] == [1, 1, 2]
 
 
 def test_data_without_admissions_is_explained(tmp_path):
     with pytest.raises(DataError, match="no HOSPITAL_ADMISSION codes"):
-        read(save({"data/0": table("subject_id,time,code\n1,2020-01-01,VISIT")}, tmp_path))
+        read(save({"data/0": table("subject_id,time,code\n1,2020-01-01,STAY")}, tmp_path))

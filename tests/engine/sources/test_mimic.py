@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 from engine.cohort.rows import built_in_cohort
-from engine.cohort.stays import Stays
 from engine.cohort.tasks import built_in_tasks
+from engine.cohort.timeline import Timeline
 from engine.config import Settings
 from engine.sources import read_records
 
@@ -20,10 +20,10 @@ def heart_failure_stays(got):
 )
 def test_the_demos_have_their_published_patients_stays_deaths_and_heart_failure(real, name, source, counts):
     got = real(name)
-    visits = got.visits
+    stays = got.stays
     assert got.records.provenance.source == source
-    assert (visits["subject_id"].nunique(), len(visits), visits["died"].sum(), len(heart_failure_stays(got))) == counts
-    assert visits["age"].between(17, 90).all()
+    assert (stays["subject_id"].nunique(), len(stays), stays["died"].sum(), len(heart_failure_stays(got))) == counts
+    assert stays["age"].between(17, 90).all()
 
 
 @pytest.mark.parametrize("name", ["mimic3-demo", "mimic4-demo"])
@@ -43,7 +43,7 @@ def test_every_row_is_either_an_event_or_counted_as_set_aside(real, real_data, n
 
 def test_mimic3_orders_are_known_at_the_end_of_their_day(real):
     got = real("mimic3-demo")
-    orders = got.events.query("kind == 'medication'").merge(got.visits)
+    orders = got.events.query("kind == 'medication'").merge(got.stays)
     assert ((orders["known_time"].dt.hour == 23) | (orders["known_time"] == orders["discharge_time"])).all()
 
 
@@ -62,7 +62,7 @@ def test_drugs_without_an_ndc_are_kept_by_name(real, real_data):
 
 def test_mimic4_billing_codes_wait_for_discharge_and_labs_for_storage(real, real_data):
     got = real("mimic4-demo")
-    billing = got.events.query("kind in ('diagnosis', 'procedure')").merge(got.visits)
+    billing = got.events.query("kind in ('diagnosis', 'procedure')").merge(got.stays)
     assert (billing["known_time"] == billing["discharge_time"]).all()
     labs = pd.read_csv(real_data / "mimic4-demo/hosp/labevents.csv.gz", dtype=str).query("itemid == '50963'")
     assert set(got.events.query("code == '50963'")["known_time"]) <= set(pd.to_datetime(labs["storetime"]))
@@ -79,11 +79,11 @@ def test_names_are_for_clinicians_and_keep_code_systems_apart(real):
 def test_mimic_in_meds_has_the_same_stays_and_keys(real):
     meds, csv = real("mimic4-demo-meds"), real("mimic4-demo")
     same = ["subject_id", "hadm_id", "admit_time", "discharge_time", "died", "death_time", "age", "sex", "emergency"]
-    theirs = csv.visits[csv.visits["subject_id"].isin(meds.visits["subject_id"])].reset_index(drop=True)
-    assert len(meds.visits) == 37
-    pd.testing.assert_frame_equal(meds.visits[same], theirs[same])
-    assert set(meds.visits["source_split"]) == {"tuning", "held_out"}
-    assert heart_failure_stays(meds) == heart_failure_stays(csv) & set(meds.visits["hadm_id"])
+    theirs = csv.stays[csv.stays["subject_id"].isin(meds.stays["subject_id"])].reset_index(drop=True)
+    assert len(meds.stays) == 37
+    pd.testing.assert_frame_equal(meds.stays[same], theirs[same])
+    assert set(meds.stays["source_split"]) == {"tuning", "held_out"}
+    assert heart_failure_stays(meds) == heart_failure_stays(csv) & set(meds.stays["hadm_id"])
     shared = meds.events.merge(csv.records.codes, on=["kind", "system", "code", "unit"], how="left", indicator=True)
     assert ((shared["_merge"] == "both").groupby(shared["kind"]).mean() > 0.9).all()
 
@@ -92,20 +92,20 @@ def test_mimic_in_omop_has_the_same_stays_deaths_readmissions_and_heart_failure(
     omop, csv = real("mimic4-demo-omop"), real("mimic4-demo")
     rows = pd.read_csv(real_data / "mimic4-demo-omop/visit_occurrence.csv.gz", dtype=str, index_col=0)
     original = rows.rename(index=str)["visit_source_value"].str.split("|").str[1]
-    visits = omop.visits
+    stays = omop.stays
 
-    def readmitted(visits):
-        gap = visits.groupby("subject_id")["admit_time"].shift(-1) - visits["discharge_time"]
-        return visits["hadm_id"][gap <= pd.Timedelta(days=30)]
+    def readmitted(stays):
+        gap = stays.groupby("subject_id")["admit_time"].shift(-1) - stays["discharge_time"]
+        return stays["hadm_id"][gap <= pd.Timedelta(days=30)]
 
-    assert set(visits["subject_id"]) == set(rows["person_id"])
-    assert sorted(original[visits["hadm_id"]]) == sorted(csv.visits["hadm_id"])
-    assert set(original[visits.query("died")["hadm_id"]]) == set(csv.visits.query("died")["hadm_id"])
-    assert set(original[readmitted(visits)]) == set(readmitted(csv.visits))
-    assert len(readmitted(visits)) == 53
+    assert set(stays["subject_id"]) == set(rows["person_id"])
+    assert sorted(original[stays["hadm_id"]]) == sorted(csv.stays["hadm_id"])
+    assert set(original[stays.query("died")["hadm_id"]]) == set(csv.stays.query("died")["hadm_id"])
+    assert set(original[readmitted(stays)]) == set(readmitted(csv.stays))
+    assert len(readmitted(stays)) == 53
     assert set(original[list(heart_failure_stays(omop))]) == heart_failure_stays(csv)
 
-    billing = omop.events.query("kind in ('diagnosis', 'procedure')").merge(visits)
+    billing = omop.events.query("kind in ('diagnosis', 'procedure')").merge(stays)
     assert (billing["known_time"] >= billing["discharge_time"]).all()
     icd = billing[billing["system"].str.startswith("ICD")]
     keys = ["hadm_id", "kind", "system", "code"]
@@ -116,7 +116,7 @@ def test_mimic_in_omop_has_the_same_stays_deaths_readmissions_and_heart_failure(
 def test_a_data_set_with_few_tables_and_text_results_reads(real_data, tmp_path):
     records = read_records(real_data / "diabetes130", tmp_path / "events.parquet")
     after_death = next(each.rows for each in records.provenance.findings if each.issue.startswith("Stay after"))
-    assert (records.visits["subject_id"].nunique(), len(records.visits) + after_death) == (56_942, 81_069)
+    assert (records.stays["subject_id"].nunique(), len(records.stays) + after_death) == (56_942, 81_069)
     assert "procedures_icd" in records.provenance.absent_tables
     assert {"ICD-9 428", "Hemoglobin A1c", "Metformin"} <= set(records.codes["name"])
     assert {">8", "Norm"} <= set(records.events(0, 5000, ["text"])["text"].to_pylist())
@@ -125,10 +125,10 @@ def test_a_data_set_with_few_tables_and_text_results_reads(real_data, tmp_path):
 @pytest.mark.parametrize("task", ["mortality", "readmission", "heart-failure"])
 def test_meds_labels_agree_with_the_tables_labels(real, task):
     def labels(name):
-        stays = Stays(real(name).records, Settings(population="all"))
+        stays = Timeline(real(name).records, Settings(population="all"))
         rows = built_in_cohort(stays, built_in_tasks(stays.settings)[task], np.full(len(stays), "train")).rows
-        return rows.join(stays.records.visits, on="visit").set_index("hadm_id")[["prediction_time", "label"]]
+        return rows.join(stays.records.stays, on="stay").set_index("hadm_id")[["prediction_time", "label"]]
 
     meds, csv = labels("mimic4-demo-meds"), labels("mimic4-demo")
     assert meds["label"].count() > 25
-    pd.testing.assert_frame_equal(meds, csv[csv.index.isin(real("mimic4-demo-meds").visits["hadm_id"])])
+    pd.testing.assert_frame_equal(meds, csv[csv.index.isin(real("mimic4-demo-meds").stays["hadm_id"])])

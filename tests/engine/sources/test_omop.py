@@ -53,13 +53,13 @@ def test_an_emergency_visit_is_no_stay_but_its_labs_join_the_stay_it_led_to(got)
 
 
 def test_only_a_death_within_a_stay_ends_it(got):
-    assert got.visits.query("died")[["hadm_id", "death_time"]].to_numpy().tolist() == [
+    assert got.stays.query("died")[["hadm_id", "death_time"]].to_numpy().tolist() == [
         ["21", pd.Timestamp("2020-01-05 23:59:59")]
     ]
 
 
 def test_an_admission_from_observation_begins_when_the_observation_ends(got):
-    stays = got.visits.query("subject_id == '3'")
+    stays = got.stays.query("subject_id == '3'")
     assert stays["hadm_id"].tolist() == ["32", "31"]
     assert stays["admit_time"].dt.hour.tolist() == [6, 11]
 
@@ -67,6 +67,6 @@ def test_an_admission_from_observation_begins_when_the_observation_ends(got):
 def test_synthea_gives_its_inpatient_stays_with_named_measurements(real):
     got = real("synthea-omop")
     labs = got.events.query("kind == 'lab'")
-    assert (got.records.provenance.source, len(got.visits)) == ("OMOP CDM 5.4", 13)
+    assert (got.records.provenance.source, len(got.stays)) == ("OMOP CDM 5.4", 13)
     assert labs["name"].str.startswith("Potassium").any()
     assert (labs["known_time"].dt.hour == 23).all()

@@ -17,7 +17,7 @@ SMALLEST = {
 
 def test_stays_and_diagnoses_are_enough_and_absent_tables_are_reported(tmp_path):
     got = read(save(SMALLEST, tmp_path))
-    assert len(got.visits) == got.count("Age missing") == 4
+    assert len(got.stays) == got.count("Age missing") == 4
     assert got.records.provenance.absent_tables[:3] == ["procedures", "medications", "labs"]
 
 

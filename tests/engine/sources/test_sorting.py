@@ -12,7 +12,7 @@ def test_sorting_in_buckets_equals_one_sort_in_memory(tmp_path, monkeypatch, see
     monkeypatch.setattr(sorting, "BUCKET_ROWS", 150)
     draw = np.random.default_rng(seed).choice
     choices = {
-        "visit": [*range(0, 40, 3), *[7] * 4],
+        "stay": [*range(0, 40, 3), *[7] * 4],
         "code_id": [0, 1, 70_000],
         "known_time": np.array(["1899-01-01", "2150-01-01", "2150-01-01T00:00:01"], "datetime64[us]"),
         "value": [1.5, -2.0, np.nan],
@@ -26,7 +26,7 @@ def test_sorting_in_buckets_equals_one_sort_in_memory(tmp_path, monkeypatch, see
         order, repeated = sorting.sort_order(batch)
         return batch.take(order[~repeated])
 
-    buckets = sorting.in_buckets(table.to_batches(300), np.bincount(frame["visit"]), tmp_path)
+    buckets = sorting.in_buckets(table.to_batches(300), np.bincount(frame["stay"]), tmp_path)
     parts = list(sorting.ahead(distinct, buckets))
     expected = table.to_pandas().drop_duplicates().sort_values(EVENTS.names, ignore_index=True)
     assert len(parts) > 5 and len(expected) < len(frame)

@@ -36,7 +36,7 @@ def got(tmp_path_factory):
 
 
 def stay(got, name):
-    return got.visits.set_index("hadm_id").loc[name]
+    return got.stays.set_index("hadm_id").loc[name]
 
 
 def test_the_death_flag_decides_and_odd_death_times_are_counted(got):
@@ -58,7 +58,7 @@ def test_with_dates_alone_a_same_day_return_is_a_new_stay(got):
 
 
 def test_a_stay_that_never_ended_takes_in_later_ones(got):
-    assert got.visits.query("subject_id == 'e'")["hadm_id"].tolist() == ["open"]
+    assert got.stays.query("subject_id == 'e'")["hadm_id"].tolist() == ["open"]
     assert pd.isna(stay(got, "open")["discharge_time"])
     assert got.count("Stay begins during one with no discharge") == 1
 
@@ -95,6 +95,6 @@ def test_a_patient_missing_or_contradicted_in_the_patients_table_keeps_their_sta
     tables = mimic4(TIDY)
     first = tables["patients"][:1]
     got = read(save(tables | {"patients": pd.concat([first, first.assign(gender="M")])}, tmp_path))
-    assert got.visits["age"].fillna(-1).tolist() == [70, 70, -1, -1]
-    assert got.visits["sex"].isna().all()
+    assert got.stays["age"].fillna(-1).tolist() == [70, 70, -1, -1]
+    assert got.stays["sex"].isna().all()
     assert got.count("Patient listed more than once") == 2

@@ -81,7 +81,7 @@ def test_typed_parquet_reads_like_text(tidy, tmp_path):
 
 def test_ids_keep_their_leading_zeros(tmp_path):
     more = "01,12,2020-01-02 10:00,2020-01-03 10:00,0,50,F,,,"
-    assert read(save(with_rows(TIDY, stays=more), tmp_path)).visits["subject_id"].tolist()[:2] == ["01", "1"]
+    assert read(save(with_rows(TIDY, stays=more), tmp_path)).stays["subject_id"].tolist()[:2] == ["01", "1"]
 
 
 def _refused(tables, folder, *words, suffix=".csv", **options):

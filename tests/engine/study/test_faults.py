@@ -13,7 +13,7 @@ import pytest
 
 from engine import api
 from engine.errors import StudyError, TrainingError
-from engine.models.neural import Lesson
+from engine.models.neural import LabelledBatch
 from engine.pipeline import training
 from engine.study.draft import workspace
 from engine.study.reader import Study, find_studies
@@ -128,7 +128,7 @@ def test_a_killed_run_resumes_to_the_same_study(simulated, finished, copy, monke
 def test_a_changed_setting_or_file_meets_no_stale_member(simulated, tmp_path, monkeypatch, change):
     data, options = shutil.copytree(simulated, tmp_path / "data"), dict(BASELINES)
     with monkeypatch.context() as patch, pytest.raises(TypeError):
-        patch.setattr(training.Results, "of", None)
+        patch.setattr(training.ScoredCohorts, "of", None)
         api.train(data, tmp_path / "study", **options)
     assert {file.suffix for file in (tmp_path / ".study.partial").glob("*/**/*.*")} == {".safetensors"}
     if change == "file":
@@ -151,8 +151,8 @@ def test_a_full_disk_gets_a_sentence_and_leaves_the_study_whole(simulated, copy,
 
 
 def test_a_loss_that_turns_nan_stops_the_run(simulated, tmp_path, monkeypatch):
-    loss = Lesson.loss
-    monkeypatch.setattr(Lesson, "loss", lambda lesson, logits: loss(lesson, logits) * float("nan"))
+    loss = LabelledBatch.loss
+    monkeypatch.setattr(LabelledBatch, "loss", lambda labelled, logits: loss(labelled, logits) * float("nan"))
     with pytest.raises(TrainingError, match="learning_rate"):
         api.train(simulated, tmp_path / "study", **QUICK)
     assert not list(tmp_path.iterdir())
@@ -189,7 +189,7 @@ def test_every_missing_or_altered_file_is_named(copy):
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [('{"format": 2}', "newer HeartGraph"), ('{"format": 1}', "damaged"), ("[]", "damaged"), ("{", "damaged")],
+    [('{"format": 99}', "newer HeartGraph"), ('{"format": 1}', "damaged"), ("[]", "damaged"), ("{", "damaged")],
 )
 def test_a_newer_or_broken_manifest_gets_a_sentence(copy, content, message):
     (copy / "manifest.json").write_text(content)
@@ -198,12 +198,12 @@ def test_a_newer_or_broken_manifest_gets_a_sentence(copy, content, message):
 
 
 def test_a_study_cannot_make_us_read_outside_its_folder(copy, tmp_path):
-    visits = copy / "records" / "visits.parquet"
-    visits.symlink_to(visits.rename(tmp_path / "elsewhere.parquet"))
+    stays = copy / "records" / "stays.parquet"
+    stays.symlink_to(stays.rename(tmp_path / "elsewhere.parquet"))
     with pytest.raises(StudyError, match="outside its own folder"):
-        _ = Study(copy).visits
+        _ = Study(copy).stays
     manifest = json.loads((copy / "manifest.json").read_text())
-    manifest["files"] = {"../elsewhere.parquet": manifest["files"]["records/visits.parquet"]}
+    manifest["files"] = {"../elsewhere.parquet": manifest["files"]["records/stays.parquet"]}
     (copy / "manifest.json").write_text(json.dumps(manifest))
     with pytest.raises(StudyError, match="outside its own folder"):
         Study(copy).verify()

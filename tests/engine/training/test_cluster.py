@@ -15,9 +15,9 @@ from distributed import Client
 from engine import api
 from engine.config import load_settings
 from engine.errors import SettingsError
+from engine.experiments.logbook import Logbook
 from engine.graph.phkg import Graph
 from engine.pipeline.prepare import prepare
-from engine.study.experiments import Logbook
 from engine.training import cluster as shipping
 from engine.training.jobs import run_jobs
 from tests.experimenting import NARROW, results, search

@@ -56,17 +56,17 @@ class Unread(TorchDispatchMode):
 @pytest.mark.parametrize(("name", "seqgnn"), NETWORKS)
 def test_a_training_step_reads_nothing_back_from_the_device(examples, name, seqgnn):
     model = built(name, seqgnn, examples, "cpu")
-    (lesson,) = model.lessons(examples.take(slice(40)), 64)
-    sum(model.network.losses(lesson)).backward()  # the first pass sorts the edges, once for all epochs
-    with Unread(on_host=lesson.batch.steps.sizes):
-        sum(model.network.losses(lesson)).backward()
+    (labelled,) = model.labelled_batches(examples.take(slice(40)), 64)
+    sum(model.network.losses(labelled)).backward()  # the first pass sorts the edges, once for all epochs
+    with Unread(on_host=labelled.batch.steps.sizes):
+        sum(model.network.losses(labelled)).backward()
     assert all(weight.grad.isfinite().all() for weight in model.network.parameters())
 
 
 @pytest.mark.parametrize(("name", "seqgnn"), NETWORKS)
 def test_mixed_precision_learns_as_full_precision_does(examples, name, seqgnn):
     models = [built(name, seqgnn, examples, "cpu", precision=precision) for precision in ("full", "mixed")]
-    full, mixed = (Trainer(model, model.lessons(examples, 100)).epoch() for model in models)
+    full, mixed = (Trainer(model, model.labelled_batches(examples, 100)).epoch() for model in models)
     assert mixed == pytest.approx(full, rel=0.1) and mixed != full
 
 
@@ -82,11 +82,11 @@ def test_cuda_agrees_with_the_cpu_and_steps_without_synchronising(examples, name
     for model in models:
         model.network.eval()
     np.testing.assert_allclose(*(model.logits(model.prepare(examples)) for model in models), atol=2e-3)
-    trainer = Trainer(models[1], models[1].lessons(examples, 1000))
+    trainer = Trainer(models[1], models[1].labelled_batches(examples, 1000))
     trainer.epoch()
     torch.cuda.set_sync_debug_mode("error")
     try:
-        trainer.step(trainer.lessons[0])
+        trainer.step(trainer.batches[0])
     finally:
         torch.cuda.set_sync_debug_mode("default")
 

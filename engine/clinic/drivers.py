@@ -1,0 +1,52 @@
+"""What raises and lowers one risk, each tied to its place in the record."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from engine.clinic.patient import seen_by
+from engine.clinic.record import numbered_stays, stay_story
+from engine.errors import StudyError
+from engine.study.reader import Study
+from engine.wording.plain import described, moment, results
+
+
+@dataclass(frozen=True)
+class Drivers:
+    """Both tables have the largest effect first, with `name`, `result`, `where` (in the record), `effect` (the risk
+    minus the risk without it) and `agreeing` (how many members move that way)."""
+
+    concepts: pd.DataFrame
+    stays: pd.DataFrame
+    """Each earlier stay as a whole."""
+
+    @property
+    def largest(self) -> float:
+        return float(max([*self.concepts["effect"].abs(), *self.stays["effect"].abs(), 1e-6]))
+
+    def raising(self, most: int) -> pd.DataFrame:
+        return self.concepts[self.concepts["effect"] > 0].head(most)
+
+    def lowering(self, most: int) -> pd.DataFrame:
+        return self.concepts[self.concepts["effect"] < 0].head(most)
+
+
+def drivers_of(study: Study, task: str, row: int, own: range) -> Drivers:
+    if not study.explained(task):
+        raise StudyError(
+            f"These risks come from {described(study.task(task).lead)}, and drivers are measured only for SeqGNN. "
+            "Train with `--model seqgnn` first to see them, or try changes on the What-if page."
+        )
+    measured = study.drivers(task, row)[["stay", "code_id", "effect", "agreeing"]]
+    events, stays = seen_by(study, task, row), numbered_stays(study, own)
+    concepts = measured.merge(events[events["linked"]], on=["stay", "code_id"]).join(stays["number"], on="stay")
+    current = study.rows(task)["stay"].iloc[row]
+    where = [
+        f"{'This stay' if stay == current else f'Stay {number}'} · {moment(time)}"
+        for stay, number, time in zip(concepts["stay"], concepts["number"], concepts["known_time"], strict=True)
+    ]
+    concepts = concepts.assign(result=results(concepts), where=where)
+    whole = measured[measured["code_id"] < 0].join(stays, on="stay")
+    stories = [stay_story(stay) for _, stay in whole.iterrows()]
+    whole = whole.assign(name="Stay " + whole["number"].astype(str), result="", where=stories)
+    return Drivers(*(table.sort_values("effect", key=abs, ascending=False) for table in (concepts, whole)))

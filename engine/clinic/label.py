@@ -1,0 +1,74 @@
+"""The one-page facts label of a prediction: what it is for, whom it was made on, and when not to use it."""
+
+import pandas as pd
+
+from engine.clinic.facts import PAIRS, verdict
+from engine.study.manifest import TaskEntry
+from engine.study.reader import Study
+from engine.wording.plain import KIND_NAMES, counted, day, described, per_100
+
+_INPUTS = {
+    "drr": "Diagnosis codes only",
+    "chet": "Diagnosis codes only",
+    "repeat": "Diagnosis codes only",
+    "lace": "Length of stay, urgency, comorbidities and recent emergency admissions",
+    "prevalence": "Nothing about the patient",
+}
+_ALL_INPUTS = "Diagnoses, procedures, drugs, labs, age, sex, and how the stay began and ended"
+
+
+def _performance(entry: TaskEntry) -> list[str]:
+    found, summary = verdict(entry), entry.models[entry.lead].summary
+    rate = summary["prevalence"].value if entry.task.outputs == "binary" else None
+    base = "" if rate is None else f"The outcome followed {per_100(rate)} in 100 of these predictions."
+    pairs = f" {PAIRS}" if found.headline and entry.task.outputs != "codes" else ""
+    return [found.sentence + pairs, found.rival, f"{base} {found.calibration}".strip(), found.caution]
+
+
+def _people(study: Study, task: str) -> list[str]:
+    flow, rows, source = study.task(task).flow, study.rows(task), study.manifest.provenance
+    tested = study.stays["subject_id"].iloc[rows["stay"].iloc[study.held_out(task)]]
+    return [
+        f"{counted(flow[-1].rows, 'prediction')} for {counted(flow[-1].patients, 'patient')}, from "
+        f"{'simulated' if source.synthetic else source.source} records. Of these patients {tested.nunique():,} were "
+        "held out for testing. They come from the same records, so this is internal validation.",
+        f"Included: {'; '.join(step.rule[0].lower() + step.rule[1:] for step in flow[1:])}.",
+    ]
+
+
+def facts_label(study: Study, task: str) -> dict[str, list[str]]:
+    """Sentences under headings. Some sentences are empty."""
+    origin = study.origin
+    entry, members = origin.task(task), len(origin.model(task).seeds)
+    label = {
+        "What it says": [f"How many in 100 patients {entry.task.event}, predicted at {entry.task.predicted_at}."],
+        "Use": [
+            "To decide whose record to look at first. It is research software, and not an approved medical device."
+        ],
+        "Model": [
+            f"From {described(entry.lead)}, trained on {day(pd.Timestamp(origin.manifest.created))}.",
+            f"{_INPUTS.get(entry.lead, _ALL_INPUTS)}, as known at the prediction time. It does not read notes, "
+            "images, race, insurance or language.",
+        ],
+        "Made and tested on": _people(origin, task),
+        "How well it did": _performance(entry),
+    }
+    if study.manifest.scored:
+        names = {str(kind): name.lower() for kind, name in KIND_NAMES.items()}
+        known = ", ".join(f"{names[kind.kind]} {kind.known_share:.0%}" for kind in study.manifest.coverage)
+        label["On the patients scored here"] = [*_performance(study.task(task)), f"Entries the model knows: {known}."]
+    label["What the range means"] = [
+        f"It runs from the lowest to the highest of {members} models trained on the same records. A wide range means "
+        "that they disagree. It is not a confidence interval, and all the models can be wrong together."
+        if members > 1
+        else "There is one model, so there is no range. That does not make the risk certain."
+    ]
+    label["Do not use it"] = [
+        "On real patients: it learned from simulated ones." * origin.manifest.provenance.synthetic,
+        "To guide care: its cohort and inputs were chosen with hindsight." * study.retrospective,
+        "To choose or withhold a treatment. It learned what goes with an outcome, not what causes it.",
+        "At another hospital, or after coding practice changes, until it has been checked there.",
+        "For a patient marked as outside the population, as having almost no data or mostly unknown codes.",
+        "As a count of all such events: it sees only the stays in these records." * (entry.task.rule != "death"),
+    ]
+    return label

@@ -1,0 +1,68 @@
+"""One patient's record, and what a prediction saw of it."""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from engine.errors import StudyError
+from engine.graph.build import Snapshots, assemble, event_scope, plan_snapshots
+from engine.graph.edges import latest_known, read_edges
+from engine.graph.phkg import Graph
+from engine.graph.vocabulary import code_keys
+from engine.study.reader import Study, remembered
+
+
+@remembered
+def _patients(study: Study) -> pd.Index:
+    patients: pd.Index = pd.Index(study.stays["subject_id"].drop_duplicates())
+    return patients
+
+
+def stays_of(study: Study, subject_id: str) -> range:
+    """A patient's rows in `study.stays`."""
+    if subject_id not in _patients(study):
+        raise StudyError(f"That patient is not in the study {study.name}. Choose one from the worklist.")
+    patient = _patients(study).get_indexer(pd.Index([subject_id]))[0]
+    return range(*np.searchsorted(study.timeline.patient, [patient, patient + 1]).tolist())
+
+
+def rows_of(study: Study, task: str, stays: range) -> range:
+    """The rows of a task that fall in these stays."""
+    return range(*np.searchsorted(study.rows(task)["stay"], [stays.start, stays.stop]).tolist())
+
+
+def _named(study: Study, events: pa.Table) -> pd.DataFrame:
+    codes = study.codes.iloc[events["code_id"].to_numpy()].reset_index(drop=True)
+    table: pd.DataFrame = events.to_pandas()
+    return table.join(codes.assign(key=code_keys(codes)))
+
+
+def events_of(study: Study, stays: range) -> pd.DataFrame:
+    """Every event of these stays, with its code's columns and `key`."""
+    return _named(study, study.records.events(stays.start, stays.stop))
+
+
+def snapshots_of(study: Study, task: str, row: int) -> Snapshots:
+    at = study.rows(task).iloc[[row]]
+    times = at["prediction_time"].to_numpy("datetime64[us]")
+    return plan_snapshots(study.timeline, study.task(task).task, at["stay"].to_numpy(), times)
+
+
+def seen_by(study: Study, task: str, row: int) -> pd.DataFrame:
+    """`events_of` the stays that a prediction looks at. `known` marks the events known in time, and `linked` those
+    in the model's graph: the latest known of each code in each stay."""
+    snapshots = snapshots_of(study, task, row)
+    events = study.records.events(int(snapshots.stay[0]), int(snapshots.stay[-1]) + 1)
+    linked, _ = latest_known(events, snapshots.stay, snapshots.cut, event_scope(study.timeline, study.task(task).task))
+    table = _named(study, events)
+    table["linked"] = table.index.isin(linked)
+    table["known"] = table["known_time"] <= table["stay"].map(pd.Series(snapshots.cut, index=snapshots.stay))
+    return table[table["stay"].isin(snapshots.stay)].reset_index(drop=True)
+
+
+def graph_of(study: Study, stays: range) -> Graph:
+    """The graph of these stays, each as it was known at its discharge."""
+    timeline, stay = study.timeline, np.array(stays)
+    task = next(iter(study.tasks.values())).task
+    edges = read_edges(study.records, stay, timeline.discharged[stay], event_scope(timeline, task))
+    return assemble(timeline, study.codes, stay, edges, study.vocabulary, study.text)[0]

@@ -1,0 +1,149 @@
+"""A patient's record as a clinician reads it: the stays, the labs, and what changed between two stays."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from engine.clinic.patient import events_of
+from engine.study.reader import Study
+from engine.wording.plain import counted, day, person, results
+
+
+@dataclass(frozen=True)
+class Record:
+    stays: pd.DataFrame
+    """Rows of `study.stays`, indexed by stay, with each stay's `number`."""
+    events: pd.DataFrame
+
+    @classmethod
+    def of(cls, study: Study, stays: range) -> "Record":
+        return cls(numbered_stays(study, stays), events_of(study, stays))
+
+    def known_at(self, time: pd.Timestamp) -> "Record":
+        """Without anything that was learned later, such as how a stay in progress would end."""
+        return Record(stays_at(self.stays, time), self.events[self.events["known_time"] <= time])
+
+
+def numbered_stays(study: Study, stays: range) -> pd.DataFrame:
+    return study.stays.iloc[stays.start : stays.stop].assign(number=range(1, len(stays) + 1))
+
+
+def stays_at(stays: pd.DataFrame, time: pd.Timestamp) -> pd.DataFrame:
+    begun = stays[stays["admit_time"] <= time]
+    over = begun["discharge_time"] <= time
+    ending = {column: begun[column].where(over) for column in ("discharge_time", "death_time", "destination")}
+    return begun.assign(**ending, died=begun["died"] & over)
+
+
+def _leaving(destination: str) -> str:
+    """Some sources give a place, and some a whole phrase."""
+    if destination.startswith(("discharged", "left", "admitted", "transferred")):
+        return destination
+    return f"discharged {'' if destination.startswith('against') else 'to '}{destination}"
+
+
+def stay_story(stay: pd.Series) -> str:
+    """Such as "Admitted 4 May 2150, unplanned, 6 days, discharged to home"."""
+    parts = [f"Admitted {day(stay['admit_time'])}", "unplanned" if stay["emergency"] else ""]
+    if pd.notna(stay["discharge_time"]):
+        days = round((stay["discharge_time"] - stay["admit_time"]) / pd.Timedelta(days=1))
+        parts.append(counted(days, "day") if days else "under a day")
+    if stay["died"]:
+        parts.append("died in hospital")
+    elif pd.isna(stay["discharge_time"]):
+        parts.append("in hospital at this time")
+    elif pd.notna(stay["destination"]):
+        parts.append(_leaving(stay["destination"]))
+    return ", ".join(filter(None, parts))
+
+
+def stay_sentence(stay: pd.Series) -> str:
+    return f"Stay {stay['number']} · {stay_story(stay)}"
+
+
+def introduction(stays: pd.DataFrame, at: int) -> str:
+    """Who the patient is, at one stay."""
+    stay = stays.iloc[at - stays.index[0]]
+    later_death = stays["died"].iloc[-1] and not stay["died"]
+    ending = f"Died during stay {len(stays)}" if later_death else ""
+    return " · ".join(filter(None, [person(stay["age"], stay["sex"]), stay_sentence(stay), ending]))
+
+
+@dataclass(frozen=True)
+class Changes:
+    """From one stay to the next. Each list holds names."""
+
+    days_between: int
+    listed: dict[str, list[str]]
+    """By heading, such as "New diagnoses"; no list is empty."""
+    labs: pd.DataFrame
+    """`name`, `before` and `now` for the last result of each stay, the largest move first."""
+    recoded: bool
+    """Whether the two stays use different code systems, so that one diagnosis may look both new and gone."""
+
+
+def changes(record: Record, stay: int) -> Changes | None:
+    """None at a first stay. While a stay is in progress nothing counts as gone, since it may yet be recorded."""
+    if stay - 1 not in record.stays.index:
+        return None
+    latest = record.events.drop_duplicates(["stay", "key"], keep="last")
+    before, now = (latest[latest["stay"] == each].set_index("key") for each in (stay - 1, stay))
+    new, gone = now[~now.index.isin(before.index)], before[~before.index.isin(now.index)]
+    if pd.isna(record.stays["discharge_time"][stay]):
+        gone = gone.iloc[:0]
+    groups = {
+        "New diagnoses": (new, "diagnosis"),
+        "New drugs": (new, "medication"),
+        "New procedures": (new, "procedure"),
+        "Diagnoses not coded this time": (gone, "diagnosis"),
+        "Drugs not ordered this time": (gone, "medication"),
+    }
+    listed = {heading: sorted(table["name"][table["kind"] == kind]) for heading, (table, kind) in groups.items()}
+    systems = [set(table["system"][table["kind"] == "diagnosis"]) for table in (before, now)]
+    gap = record.stays["admit_time"][stay] - record.stays["discharge_time"][stay - 1]
+    return Changes(
+        days_between=0 if pd.isna(gap) else gap.days,
+        listed={heading: names for heading, names in listed.items() if names},
+        labs=_moved_labs(before, now),
+        recoded=all(systems) and systems[0] != systems[1],
+    )
+
+
+def _numeric_labs(events: pd.DataFrame) -> pd.DataFrame:
+    return events[(events["kind"] == "lab") & events["value"].notna()]
+
+
+def _scale(labs: pd.DataFrame) -> pd.Series:
+    """The width of the reference range, which makes different labs comparable; without one, a cautious guess at it."""
+    width = labs["high"] - labs["low"]
+    return width.where(width > 0, 4 * labs["value"].abs().clip(lower=1e-6))
+
+
+def _moved_labs(before: pd.DataFrame, now: pd.DataFrame) -> pd.DataFrame:
+    before, now = _numeric_labs(before).align(_numeric_labs(now), join="inner", axis=0)
+    move = (now["value"] - before["value"]).abs() / _scale(now)
+    table = pd.DataFrame({"name": now["name"], "before": results(before), "now": results(now), "move": move})
+    return table[move > 0].sort_values("move", ascending=False).drop(columns="move").reset_index(drop=True)
+
+
+def lab_names(record: Record, stay: int) -> dict[str, str]:
+    """The numeric labs by key: first those that are often measured and furthest out of range in this stay."""
+    labs = _numeric_labs(record.events)
+    beyond = np.fmax(labs["low"] - labs["value"], labs["value"] - labs["high"]) / _scale(labs)
+    labs = labs.assign(beyond=beyond.where(labs["stay"] == stay).fillna(0).clip(0, 1))
+    table = labs.groupby("key").agg(
+        name=("name", "first"), unit=("unit", "first"), code=("code", "first"), beyond=("beyond", "max")
+    )
+    table = table.assign(
+        count=labs["key"].value_counts(), usual=lambda table: table["count"] >= table["count"].median()
+    )
+    table = table.sort_values(["usual", "beyond", "count"], ascending=False, kind="stable")
+    names = table["name"] + (" (" + table["unit"] + ")").where(table["unit"] != "", "")
+    names = names.mask(names.duplicated(keep=False), names + ", item " + table["code"])
+    return dict(zip(names.index, names, strict=True))
+
+
+def lab_results(record: Record, key: str) -> pd.DataFrame:
+    labs = _numeric_labs(record.events[record.events["key"] == key]).sort_values("known_time")
+    return labs.assign(result=results(labs))

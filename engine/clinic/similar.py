@@ -1,0 +1,53 @@
+"""The held-out patients nearest to one prediction, in the network's own view of their records."""
+
+import numpy as np
+import pandas as pd
+
+from engine.cohort.outputs import diagnosis_keys
+from engine.errors import StudyError
+from engine.study.reader import Study, remembered
+from engine.wording.plain import described
+
+
+def _directions(vectors: np.ndarray) -> np.ndarray:
+    return np.asarray(vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12))
+
+
+@remembered
+def _candidates(origin: Study, task: str) -> tuple[np.ndarray, np.ndarray]:
+    """The mean embedding, and each held-out row's direction from it. Uncentred, every pair would look alike."""
+    vectors = origin.embeddings(task)["trained"]
+    centre = vectors.mean(axis=0, dtype=np.float32)
+    return centre, _directions(vectors[origin.held_out(task)] - centre)
+
+
+def _diagnoses(study: Study, stay: int) -> pd.Series:
+    codes = study.codes.iloc[study.timeline.diagnoses[[stay]].indices]
+    return pd.Series(codes["name"].to_numpy(), diagnosis_keys(codes))
+
+
+def similar_patients(study: Study, task: str, row: int, most: int) -> pd.DataFrame:
+    """Other patients, each at their most similar prediction, nearest first: `subject_id`, `stay`, `prediction_time`,
+    `age`, `sex`, `similarity` (a cosine), `risk`, `label`, and the `shared` diagnoses of the two stays."""
+    if not study.embeddings(task):
+        raise StudyError(
+            f"These risks come from {described(study.task(task).lead)}, which learns no embedding to compare "
+            "patients by. Train with `--model seqgnn` first to see similar patients."
+        )
+    origin, stay = study.origin, int(study.rows(task)["stay"].iloc[row])
+    centre, directions = _candidates(origin, task)
+    held_out = origin.held_out(task)
+    table = origin.rows(task)[["stay", "prediction_time", "label"]].iloc[held_out]
+    table = table.assign(
+        similarity=directions @ _directions(study.embeddings(task)["trained"][row] - centre),
+        risk=origin.scores(task).risk[held_out],
+        patient=origin.timeline.patient[table["stay"]],
+    )
+    table = table.sort_values("similarity", ascending=False).drop_duplicates("patient").head(most + 1)
+    table = table.join(origin.stays[["subject_id", "age", "sex"]], on="stay").drop(columns="patient")
+    table = table[table["subject_id"] != study.stays["subject_id"].iloc[stay]].head(most)
+    own = _diagnoses(study, stay)
+    if not study.timeline.discharged[stay] <= study.rows(task)["prediction_time"].iloc[row]:
+        own = own.iloc[:0]  # not coded until discharge
+    shared = ["; ".join(own[own.index.isin(_diagnoses(origin, other).index)]) for other in table["stay"]]
+    return pd.DataFrame(table).assign(shared=shared).reset_index(drop=True)

@@ -1,0 +1,150 @@
+"""Choose and place the nodes of a patient's graph: stays down the middle in time order, concepts on both sides."""
+
+from collections.abc import Collection, Hashable
+from dataclasses import dataclass, replace
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from engine.clinic.drawing import ROW, Drawing, Link, Node, Side, caption, column
+from engine.clinic.patient import seen_by
+from engine.clinic.record import numbered_stays, stay_sentence, stays_at
+from engine.study.reader import Study
+from engine.wording.plain import KIND_NAMES, counted, diagnosis_code, moment, points, results
+
+MOST_LATE = 8
+_TOOLTIP_STAYS = 6
+_STAY_ROW = 36
+
+Entry = dict[Hashable, Any]
+"""A row of `Seen.links`. Filtering the table for each concept would take most of the page's time."""
+
+
+@dataclass(frozen=True)
+class Seen:
+    """What one prediction looked at."""
+
+    stays: pd.DataFrame
+    """As known at the prediction time. The last is the current one."""
+    links: pd.DataFrame
+    """One row for each concept in each stay, with its `result`, the stay's `number`, and its `effect` if measured."""
+    late: pd.DataFrame
+    """The current stay's concepts that were first recorded after the prediction time."""
+    notes: list[str]
+
+
+def seen_graph(study: Study, task: str, row: int, record: range, whole: bool) -> Seen:
+    """The current stay, or if `whole` all the stays that the model read."""
+    at, events = study.rows(task).iloc[row], seen_by(study, task, row)
+    stays, current = stays_at(numbered_stays(study, record), at["prediction_time"]), at["stay"]
+    events = events if whole else events[events["stay"] == current]
+    stays = stays[stays.index.isin([current, *events["stay"].unique()])]
+    links = events[events["linked"]].assign(effect=np.nan)
+    if study.explained(task):
+        effects = study.drivers(task, row)[["stay", "code_id", "effect"]]
+        links = links.drop(columns="effect").merge(effects, how="left", on=["stay", "code_id"])
+    own = events[events["stay"] == current]
+    late = own[~own["key"].isin(own["key"][own["known"]])].drop_duplicates("key")
+    links, late = (table.assign(result=results(table)).join(stays["number"], on="stay") for table in (links, late))
+    unread = current - record.start + 1 - len(stays) if whole else 0
+    notes = [f"Also left out: {counted(unread, 'earlier stay')} that the model did not read."] if unread else []
+    return Seen(stays, links, late, notes)
+
+
+def _ranked(links: pd.DataFrame) -> pd.DataFrame:
+    """One row a concept: those with a measured effect first, then each kind in turn, the shared and abnormal first."""
+    grouped = links.assign(size=links["effect"].abs()).groupby("key")
+    table = links.drop_duplicates("key", keep="last").set_index("key")
+    table = table.assign(influence=grouped["size"].max(), stays=grouped.size(), centre=grouped["number"].mean())
+    table = table.sort_values(["stays", "abnormal", "known_time"], ascending=False, kind="stable")
+    table["turn"] = table.groupby("kind").cumcount() + len(table) * (table["kind"] == "context")
+    return table.sort_values(["influence", "turn"], ascending=[False, True], kind="stable")
+
+
+def _size(link: Entry) -> float:
+    return -1.0 if np.isnan(link["effect"]) else float(abs(link["effect"]))
+
+
+def _tooltip(links: list[Entry], whole: bool) -> str:
+    first = links[0]
+    coded = first["kind"] == "diagnosis" and first["system"].startswith("ICD")
+    code = diagnosis_code(first["system"], first["code"]) if coded else first["name"]
+    lines = [first["name"] + f" ({code})" * (code != first["name"])]
+    shown = sorted(links, key=lambda link: (_size(link), link["stay"]))[-_TOOLTIP_STAYS:]
+    for link in sorted(shown, key=itemgetter("stay")):
+        effect = "" if np.isnan(link["effect"]) else f"moves the risk by {points(link['effect'])} in 100"
+        parts = [f"Stay {link['number']}" * whole, link["result"], moment(link["known_time"]), effect]
+        lines.append(" · ".join(filter(None, parts)))
+    if len(links) > _TOOLTIP_STAYS:
+        lines.append(f"and {counted(len(links) - _TOOLTIP_STAYS, 'other stay')}")
+    return "\n".join(lines)
+
+
+def _halves(table: pd.DataFrame) -> list[tuple[Side, int, pd.DataFrame]]:
+    middle = (len(table) + 1) // 2
+    return [("left", -1, table.iloc[:middle]), ("right", 1, table.iloc[middle:])]
+
+
+def _concept_nodes(chosen: pd.DataFrame, links: pd.DataFrame, whole: bool) -> list[Node]:
+    order = chosen["kind"].map({kind: place for place, kind in enumerate(KIND_NAMES)})
+    nodes, largest = [], chosen["influence"].max()
+    entries = links.to_dict("records")
+    for side, sign, half in _halves(chosen.assign(order=order).sort_values(["order", "centre"], kind="stable")):
+        for y, (key, concept) in zip(column(len(half)), half.iterrows(), strict=True):
+            own = [entry for entry in entries if entry["key"] == key]
+            strongest = max(own, key=_size)
+            value = "" if concept["kind"] == "medication" else strongest["result"]
+            name = caption(concept["name"], f"×{len(own)}" if len(own) > 1 else value)
+            x = sign * (200 - 50 * (2 * y / (ROW * len(half))) ** 2)
+            node = Node(f"concept {key}", concept["kind"], name, _tooltip(own, whole), x, y, side)
+            if concept["influence"] > 0:
+                node = replace(node, weight=concept["influence"] / largest, effect=points(strongest["effect"]))
+            nodes.append(node)
+    return nodes
+
+
+def _late_nodes(late: pd.DataFrame, top: float) -> list[Node]:
+    nodes = []
+    for side, sign, half in _halves(late):
+        for step, (key, concept) in enumerate(half.iterrows(), 1):
+            name = caption(concept["name"], "" if concept["kind"] == "medication" else concept["result"])
+            about = [concept["name"], concept["result"], f"First known {moment(concept['known_time'])}"]
+            tooltip = "\n".join(filter(None, about))
+            nodes.append(
+                Node(f"late {key}", concept["kind"], name, tooltip, sign * 30, top + ROW * step, side, 0, True)
+            )
+    return nodes
+
+
+def draw(seen: Seen, kinds: Collection[str], most: int, hindsight: bool) -> Drawing:
+    """At most `most` concepts of these kinds and, with `hindsight`, a few that came too late, set apart below."""
+    links, whole = seen.links[seen.links["kind"].isin(kinds)], len(seen.stays) > 1
+    chosen = _ranked(links).head(most)
+    links = links[links["key"].isin(chosen.index)]
+    nodes = _concept_nodes(chosen, links, whole)
+    step = max(_STAY_ROW, min(90, ROW * len(chosen) / 2 / len(seen.stays)))
+    for y, (at, stay) in zip(column(len(seen.stays), step), seen.stays.iterrows(), strict=True):
+        name, current = f"Stay {stay['number']} · {stay['admit_time']:%b %Y}", at == seen.stays.index[-1]
+        nodes.append(Node(f"stay {at}", "stay", name, stay_sentence(stay), 0, y, "centre", hollow=not current))
+
+    # The more stays share a concept, the further its links fade, unless they have a measured effect.
+    faint = 0.35 / np.sqrt(links["key"].map(chosen["stays"]))
+    size = links["effect"].abs().astype(float)
+    strength = (0.45 + 0.55 * size / size.max()).fillna(faint)
+    lines = list(map(Link, "concept " + links["key"], "stay " + links["stay"].astype(str), strength))
+    stays = [f"stay {stay}" for stay in seen.stays.index]
+    lines += map(Link, stays, stays[1:], [1.0] * (len(stays) - 1))
+
+    total = seen.links["key"].nunique()
+    left_out = seen.links[~seen.links["key"].isin(chosen.index)].drop_duplicates("key")["kind"].value_counts()
+    counts = ", ".join(f"{name.lower()} {left_out[kind]}" for kind, name in KIND_NAMES.items() if kind in left_out)
+    notes = [f"Showing {len(chosen)} of {counted(total, 'concept')}." + f" Left out: {counts}." * bool(counts)]
+    late, headings = seen.late[seen.late["kind"].isin(kinds)], []
+    if hindsight and len(late):
+        shown = _ranked(late.assign(effect=np.nan)).head(MOST_LATE)
+        top = max(node.y for node in nodes) + 2 * ROW
+        nodes += _late_nodes(shown, top)
+        headings = [(f"Not yet known at the prediction time ({len(shown)} of {len(late)})", top)]
+    return Drawing(nodes, lines, headings, notes + seen.notes)

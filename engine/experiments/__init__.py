@@ -1,0 +1,1 @@
+"""Searches and ablations: running them, storing them and showing them."""

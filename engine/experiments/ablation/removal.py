@@ -1,0 +1,46 @@
+"""Examples with one kind of information taken out."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from sklearn.preprocessing import normalize
+
+from engine.graph.phkg import Examples
+from engine.schema import KINDS
+
+
+def with_text(examples: Examples, text: np.ndarray) -> Examples:
+    graph = examples.graph
+    return replace(examples, graph=replace(graph, concepts=replace(graph.concepts, text=text)))
+
+
+def without_history(examples: Examples) -> Examples:
+    """Each prediction as if its stay were the patient's first: no earlier stay, and so no time gap either."""
+    graph = replace(examples.graph, gap_days=np.zeros_like(examples.graph.gap_days))
+    return replace(examples, graph=graph, sequences=examples.current[:, None])
+
+
+def without_relation(examples: Examples, kind: str) -> Examples:
+    graph = examples.graph
+    removed = graph.concepts.relation[graph.concept] == pd.Index(KINDS).get_loc(kind)
+    return replace(examples, graph=graph.without(np.flatnonzero(removed)))
+
+
+def without_lab_values(examples: Examples) -> Examples:
+    """Only which labs were measured. An item's bands become one concept, with the mean of their text vectors."""
+    graph, concepts = examples.graph, examples.graph.concepts
+    lab, code = concepts.relation == KINDS.index("lab"), concepts.table["code_id"].to_numpy()
+    merged = np.where(lab, np.searchsorted(code, code), np.arange(len(code)))  # concepts are sorted by code
+
+    tokens, text = concepts.tokens.copy(), concepts.text.copy()
+    tokens[lab, 0], tokens[lab, 1] = concepts.tokens[lab, 1], 0  # a lab's code group is its item
+    if text[lab].size:
+        text[lab] = normalize(pd.DataFrame(text[lab]).groupby(code[lab]).transform("mean").to_numpy())
+    concepts = replace(concepts, tokens=tokens, text=text, value=np.where(lab, np.nan, concepts.value))
+
+    concept = merged[graph.concept].astype(graph.concept.dtype)
+    snapshot = np.repeat(np.arange(len(graph)), np.diff(graph.indptr))
+    repeated = np.flatnonzero((np.diff(concept) == 0) & (np.diff(snapshot) == 0)) + 1
+    value = np.where(lab[graph.concept], np.nan, graph.value)
+    return replace(examples, graph=replace(graph, concepts=concepts, concept=concept, value=value).without(repeated))

@@ -1,0 +1,124 @@
+"""Run an ablation: the full model, and variants that each lack or replace one thing, over the same seeds."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from engine.config import AblationSettings, Settings
+from engine.errors import SettingsError
+from engine.experiments.ablation import removal, words
+from engine.experiments.fitting import RunPlan, fit_run
+from engine.experiments.runs import Ablation, Run, Variant
+from engine.graph.phkg import Examples
+from engine.graph.text import NO_TEXT, encode
+from engine.training.jobs import run_jobs
+
+_TITLES = {
+    "word2vec": "Word2Vec",
+    "one-hot": "One-hot words",
+    "none": "No text",
+    "time-gap": "Without the time gap",
+    "lab-values": "Without lab values",
+    "history": "Without history",
+    "medication": "Without medications",
+    "lab": "Without labs",
+    "procedure": "Without procedures",
+    "diagnosis": "Without diagnoses",
+    "context": "Without context",
+}
+_SWITCHES = {"time-gap": "time_gap", "lab-values": "lab_values"}
+
+
+def variants_of(ablation: AblationSettings, settings: Settings) -> list[Variant]:
+    """The full model first. A variant that would be the full model again is left out."""
+    names = [Path(model).resolve().name if Path(model).is_dir() else model for model in ablation.encoders]
+    text = [name for name in dict.fromkeys(ablation.text) if (name, settings.text_model) != (NO_TEXT, NO_TEXT)]
+    parts = [part for part in dict.fromkeys(ablation.without) if part != "time-gap" or settings.seqgnn.time_gap]
+    return [
+        Variant(group="reference", name="full", title="Full model"),
+        *(Variant(group="encoder", name=name, title=name) for name in names),
+        *(Variant(group="text", name=name, title=_TITLES[name]) for name in text),
+        *(Variant(group="without", name=part, title=_TITLES[part]) for part in parts),
+    ]
+
+
+def _encoded(model: str, descriptions: list[str]) -> np.ndarray:
+    try:
+        return encode(model, descriptions).astype(np.float32)
+    except SettingsError:
+        raise SettingsError(
+            f"The encoder {model} could not be loaded. Check the name and the network, or give a local folder."
+        ) from None
+
+
+def text_vectors(variants: list[Variant], encoders: list[str], train: Examples, seed: int) -> dict[int, np.ndarray]:
+    """[concepts, width] for each variant that replaces the text. Words are learned from training patients alone."""
+    descriptions, known = train.graph.concepts.table["description"], np.zeros(len(train.graph.concepts), bool)
+    known[train.compact().graph.concept] = True
+    makers = {
+        "word2vec": partial(words.word2vec, descriptions, known, seed),
+        "one-hot": partial(words.one_hot, descriptions, known),
+        "none": partial(np.zeros, (len(descriptions), 0), np.float32),
+    }
+    models = iter(encoders)
+    return {
+        number: makers[variant.name]() if variant.group == "text" else _encoded(next(models), descriptions.tolist())
+        for number, variant in enumerate(variants)
+        if variant.group in ("text", "encoder")
+    }
+
+
+def _changed(examples: Examples, variant: Variant, text: np.ndarray | None) -> Examples:
+    if text is not None:
+        return removal.with_text(examples, text)
+    match variant.name:
+        case "full" | "time-gap":
+            return examples
+        case "lab-values":
+            return removal.without_lab_values(examples)
+        case "history":
+            return removal.without_history(examples)
+    return removal.without_relation(examples, variant.name)
+
+
+def _fit_variant(
+    order: RunPlan,
+    variant: Variant,
+    text: np.ndarray | None,
+    train: Examples,
+    tuning: Examples,
+    scored: Examples,
+    device: str,
+) -> Run:
+    """The examples are changed here, in the job, so that every variant travels with the same graph."""
+    if variant.group == "without" and variant.name in _SWITCHES:
+        seqgnn = order.settings.seqgnn.model_copy(update={_SWITCHES[variant.name]: False})
+        order = replace(order, settings=order.settings.model_copy(update={"seqgnn": seqgnn}))
+    train, tuning, scored = (_changed(part, variant, text) for part in (train, tuning, scored))
+    return fit_run(order, train, tuning, scored, device)
+
+
+def missing_variants(
+    ablation: Ablation,
+    settings: Settings,
+    text: dict[int, np.ndarray],
+    train: Examples,
+    tuning: Examples,
+    scored: Examples,
+) -> Iterator[Run]:
+    """Fit the runs that `ablation` lacks, seed by seed."""
+    done = {(run.candidate, run.step) for run in ablation.runs}
+    jobs = {
+        (number, step): partial(
+            _fit_variant,
+            RunPlan(number, step, settings, seed, noise=not number),
+            *(variant, text.get(number), train, tuning, scored),
+        )
+        for step, seed in enumerate(ablation.seeds)
+        for number, variant in enumerate(ablation.variants)
+        if (number, step) not in done
+    }
+    return (run for _, run in run_jobs(jobs, settings, ablation.setup.task.name))

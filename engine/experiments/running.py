@@ -1,0 +1,152 @@
+"""What searches and ablations share: from records to each task's examples, and resuming from a logbook."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from functools import cache, partial
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, Generic
+
+import numpy as np
+
+from engine.cohort.rows import Cohort
+from engine.cohort.tasks import Task, chosen_tasks
+from engine.cohort.timeline import Timeline
+from engine.config import ExperimentSettings, SeqGNNSettings, Settings
+from engine.errors import DataError, SettingsError, TrainingError
+from engine.experiments.logbook import COHORT_SETTINGS, SPLIT_SETTINGS, Kind, Logbook, experimenting
+from engine.experiments.runs import Run, Setup
+from engine.graph.build import build
+from engine.graph.phkg import Examples
+from engine.graph.text import TextVectors
+from engine.hashing import digest
+from engine.pipeline.prepare import cohort_of, plan_of, read_timeline, scratch_events, split
+from engine.progress import console, stage
+from engine.training.jobs import require_workers
+from engine.training.member import learning_rows, task_settings
+
+_CARRIED = {*SPLIT_SETTINGS, *COHORT_SETTINGS, "text_model", "min_patients", "max_visits", "epochs"}
+
+
+class TooFewPatients(DataError):
+    """One task cannot be scored. The others may be."""
+
+
+class Runner(ABC, Generic[Kind]):
+    """One task's experiment. Each task has a graph of its own, so that its results do not depend on the others."""
+
+    kind: type[Kind]
+    scored_on = "tuning patients"
+    train: Examples
+    tuning: Examples
+    scored: Examples
+
+    def __init__(self, task: Task, settings: Settings, own: ExperimentSettings) -> None:
+        seqgnn = SeqGNNSettings.checked(task_settings(settings, task).seqgnn.model_dump() | own.fixed)
+        self.task = task
+        self.settings = settings.model_copy(update={"seqgnn": seqgnn, "epochs": own.epochs or settings.epochs})
+
+    @abstractmethod
+    def design(self) -> dict[str, Any]:
+        """The fields of the experiment that are known before any record is read."""
+
+    @abstractmethod
+    def missing_runs(self, experiment: Kind) -> Iterator[Run]: ...
+
+    def plan(self) -> dict[str, Any]:
+        """All that the results depend on besides the input files. A study's members and models are no part of it."""
+        return {
+            "settings": self.settings.model_dump(mode="json", include={*_CARRIED, "seqgnn", "precision", "threads"}),
+            "task": self.task.model_dump(mode="json", exclude={"models"}),
+            "design": repr(self.design()),
+            "version": version("heartgraph"),
+        }
+
+    def choose_rows(self, cohort: Cohort, examples: Examples) -> None:
+        """Compacted, so that no test patient's graph reaches a job."""
+        self.train, self.tuning = (part.compact() for part in learning_rows(cohort, examples))
+        self.scored = self.tuning
+        self.require_both_outcomes(self.tuning, "tuning patients")
+
+    def require_both_outcomes(self, examples: Examples, who: str) -> None:
+        if not 0 < examples.labels.sum() < np.prod(examples.labels.shape):
+            raise TooFewPatients(
+                f"The {who} for {self.task.name} do not include both outcomes, so no AUROC can be computed. "
+                "More patients are needed; --population all may give them."
+            )
+
+    def prepare(self, timeline: Timeline) -> Kind:
+        """Build the examples, and give the experiment without its runs."""
+        settings, splits = self.settings, split(timeline, [self.task])
+        cohort = cohort_of(timeline, self.task, splits)
+        cohort.require_training_rows()
+        with stage("Building the graph"):
+            built = build(timeline, [cohort], splits, TextVectors(settings.text_model))
+        self.choose_rows(cohort, built.examples[self.task.name])
+        local = {"text_model": Path(settings.text_model).name} if Path(settings.text_model).is_absolute() else {}
+        local |= {"labels": settings.labels.name} if settings.labels and self.task.rule == "file" else {}
+        setup = Setup(
+            task=self.task,
+            started=datetime.now(UTC),
+            data=digest(timeline.records.provenance.fingerprints),
+            synthetic=timeline.records.provenance.synthetic,
+            settings=settings.model_dump(mode="json", include=_CARRIED) | local,
+            local=list(local),
+            seqgnn=settings.seqgnn,
+            training_patients=len(np.unique(self.train.patients)),
+            scored_on=self.scored_on,
+            scored_patients=len(np.unique(self.scored.patients)),
+            prevalence=self.scored.labels.mean(),
+        )
+        return self.kind.model_validate({"setup": setup, **self.design()})
+
+
+def experiment_tasks(settings: Settings, own: ExperimentSettings) -> list[Task]:
+    tasks = chosen_tasks(settings.model_copy(update={"tasks": own.tasks or settings.tasks, "models": []}))
+    scorable = [task for task in tasks if task.outputs != "codes"]
+    if len(scorable) < len(tasks):
+        problem = "next-diagnoses ranks thousands of codes, so it has no AUROC to compare networks by."
+        if not scorable:
+            raise SettingsError(f"{problem} Choose another --task.")
+        console.print(f"{problem} It is left out.")
+    return scorable
+
+
+def _complete(runner: Runner[Kind], logbook: Logbook[Kind], timeline: Timeline, earlier: Kind | None) -> Kind:
+    fresh = runner.prepare(timeline)
+    if earlier:
+        console.print(f"Resuming {runner.task.name}: {len(earlier.runs):,} runs are already done.")
+    else:
+        logbook.begin(fresh)
+    for run in runner.missing_runs(earlier or fresh):
+        logbook.add(run)
+    return logbook.finish()
+
+
+def conduct(data: Path, out: Path, settings: Settings, runners: list[Runner[Kind]], overwrite: bool) -> list[Kind]:
+    """Finish each experiment. One with another plan gets a logbook of its own, so nothing finished is replaced."""
+    require_workers(settings)
+    inputs = plan_of(data, settings) | {"settings": None}
+    experiments, refusals = [], []
+    with experimenting(out), scratch_events() as events_file:
+        timeline = cache(partial(read_timeline, data, settings, events_file))
+        for runner in runners:
+            logbook = Logbook.of(out, runner.kind, runner.task.name, inputs | runner.plan())
+            earlier = logbook.read() if logbook.exists() and not overwrite else None
+            if earlier and earlier.finished:
+                console.print(f"The {earlier.kind} for {runner.task.name} is already finished; --overwrite repeats it.")
+                experiments.append(logbook.finish())
+                continue
+            try:
+                experiments.append(_complete(runner, logbook, timeline(), earlier))
+            except TooFewPatients as refusal:
+                refusals.append(str(refusal))
+    if not experiments:
+        raise DataError(refusals[0])
+    for refusal_text in refusals:
+        console.print(f"Left out. {refusal_text}")
+    if failed := next((one for one in experiments if one.fruitless), None):
+        reason = next(run.failure for run in failed.runs if run.failure)
+        raise TrainingError(f"Every network for {failed.setup.task.name} failed. The first: {reason}")
+    return experiments

@@ -1,0 +1,1 @@
+"""Grid search by successive halving."""

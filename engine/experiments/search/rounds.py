@@ -1,0 +1,54 @@
+"""Run a grid search, round by round."""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from engine.config import PAPER_GRID, SearchSettings, SeqGNNSettings, Settings, Value
+from engine.errors import SettingsError
+from engine.experiments.fitting import RunPlan, fit_run
+from engine.experiments.runs import Run, Search, configurations
+from engine.experiments.search.halving import survivors
+from engine.graph.phkg import Examples
+from engine.limits import MAX_GRID_SIZE
+from engine.training.jobs import run_jobs
+from engine.training.member import member_seeds
+
+
+def checked_grid(search: SearchSettings, base: SeqGNNSettings) -> dict[str, list[Value]]:
+    """The grid, without repeats, once every combination is known to be a valid network."""
+    grid = search.grid or {name: values for name, values in PAPER_GRID.items() if name not in search.fixed}
+    if both := sorted(grid.keys() & search.fixed):
+        raise SettingsError(f"{both[0]} is in both [search.grid] and [search.fixed]. Keep it in one.")
+    if (size := math.prod(len(set(values)) for values in grid.values())) > MAX_GRID_SIZE:
+        raise SettingsError(f"The grid has {size:,} trials and the limit is {MAX_GRID_SIZE:,}. Try fewer values.")
+    distinct = {name: list(dict.fromkeys(values)) for name, values in grid.items()}
+    trials = [SeqGNNSettings.checked(base.model_dump() | chosen) for chosen in configurations(distinct)]
+    return {name: list(dict.fromkeys(getattr(trial, name) for trial in trials)) for name in grid}
+
+
+def _share_of(examples: Examples, share: float, seed: int) -> Examples:
+    """Whole patients. A larger share holds every smaller one."""
+    ids, patient = np.unique(examples.patients, return_inverse=True)
+    rank = np.random.default_rng(seed).permutation(len(ids))
+    return examples.take(np.flatnonzero(rank[patient] < share * len(ids)))
+
+
+def missing_trials(search: Search, settings: Settings, train: Examples, tuning: Examples) -> Iterator[Run]:
+    """Fit the runs that `search` lacks. All have the first member's seed, so that only their settings differ."""
+    trials, base, runs = configurations(search.grid), settings.seqgnn.model_dump(), list(search.runs)
+    seed, entrants = member_seeds(settings, "seqgnn")[0], list(range(len(trials)))
+    for step, round in enumerate(search.rounds):
+        if step:
+            entrants = survivors((run for run in runs if run.step == step - 1), round.trials)
+        done = {run.candidate for run in runs if run.step == step}
+        part, jobs = _share_of(train, round.share, seed), {}
+        for trial in (trial for trial in entrants if trial not in done):
+            own = {"epochs": round.epochs, "seqgnn": SeqGNNSettings.checked(base | trials[trial])}
+            order = RunPlan(trial, step, settings.model_copy(update=own), seed, noise=step == len(search.rounds) - 1)
+            jobs[trial] = partial(fit_run, order, part, tuning, None)
+        for _, run in run_jobs(jobs, settings, f"{search.setup.task.name} {step + 1}/{len(search.rounds)}"):
+            runs.append(run)
+            yield run

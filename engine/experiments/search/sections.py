@@ -1,0 +1,119 @@
+"""The sections on one grid search. Each needs at least one trial with a score."""
+
+import pandas as pd
+
+from engine.experiments.runs import Search
+from engine.experiments.search import figures
+from engine.experiments.sections import duration, failures
+from engine.experiments.statistics import setting_importance
+from engine.research.blocks import Blank, Block, Card, Cards, Chart, Table, Text
+
+_PAIRS = {"Encoder by decoder": ("encoder", "decoder"), "Depth by depth": ("encoder_layers", "decoder_layers")}
+_CHANCE = 0.05
+
+
+def _noise(search: Search) -> float | None:
+    return search.best.noise if search.best else None
+
+
+def _scored(search: Search, round: int | None = None) -> pd.DataFrame:
+    return search.trials(round).dropna(subset="score")
+
+
+def _near(search: Search, trials: pd.DataFrame) -> tuple[str, Text]:
+    if noise := _noise(search):
+        count = int(trials["near"].sum())
+        verdict = "The tuning patients cannot tell them apart." if count > 1 else "That is the best trial alone."
+        return f"{count:,}", Text(
+            f"Within one standard error ({noise:.3f}) of the best: {count:,} of {len(trials):,} trials. {verdict} "
+            "The best of many scores is flattered by luck, so expect less from it on new patients.",
+            "finding",
+        )
+    if search.finished:
+        return "–", Text("The tuning patients have too few outcomes to tell any trial from the best.", "caution")
+    return "–", Text("The noise in the scores is estimated in the last round.", "note")
+
+
+def every_trial(search: Search) -> list[Block]:
+    trials, scored = search.trials(), _scored(search)
+    best, (near, finding), halving = scored.iloc[0], _near(search, trials), len(search.rounds) > 1
+    cards = [
+        Card("Trials", f"{search.rounds[0].trials:,}", "by successive halving" if halving else "each trained in full"),
+        Card(
+            "Best MMA" if search.finished else "Best MMA so far", f"{best['score']:.3f}", f"trial {best['candidate']}"
+        ),
+        Card("Within noise of the best", near),
+        Card("Training time", duration(sum(run.seconds for run in search.runs)), "summed over all runs"),
+    ]
+    caption = "MMA is the best epoch's mean of AUROC and AUPRC."
+    caption += " The band is within one standard error of the best." * bool(_noise(search))
+    caption += " Larger points lasted more rounds. Small ones were trained briefly, and might have caught up." * halving
+    columns = {"candidate": "Trial", **{name: figures.words(name).capitalize() for name in search.grid}}
+    columns |= {"score": "MMA", "auroc": "AUROC", "auprc": "AUPRC", "step": "Round", "epochs": "Epochs"}
+    columns |= {"seconds": "Seconds"} | ({"near": "Within noise"} if _noise(search) else {})
+    columns |= {"failure": "Failure"} if trials["failure"].notna().any() else {}
+    table = trials.assign(step=trials["step"] + 1)[list(columns)].rename(columns=columns)
+    rounded = table.round(dict.fromkeys(["MMA", "AUROC", "AUPRC", "Seconds"], 3))
+    figure = figures.scatter(scored, search.grid, scored["candidate"], {"title": "Trial"}, _noise(search))
+    return [
+        Cards(cards),
+        finding,
+        Chart("Every trial", figure, caption),
+        Table("Trials", rounded, "Each trial's latest round, best first.", table, sortable=True),
+        *failures(search),
+    ]
+
+
+def settings(search: Search) -> list[Block]:
+    """From the first round alone, where every trial had the same training."""
+    trials, grid, first = _scored(search, 0), search.grid, search.rounds[0]
+    table = setting_importance(trials[list(grid)], trials["score"])
+    blocks: list[Block] = []
+    if table.empty:
+        blocks.append(Blank("Which settings matter", "Too few trials have a score to compare settings."))
+    else:
+        real = table[table["p_value"] < _CHANCE / len(table)].to_dict("records")
+        found = [f"{figures.words(row['setting'])} ({row['share']:.0%}, best at {row['best']})" for row in real]
+        finding = f"These explain more of the scores' variance than chance would: {'; '.join(found)}."
+        blocks.append(Text(finding if found else "No setting moves the score more than chance would.", "finding"))
+        caption = "One-way analysis of variance, which does not see settings that matter only together."
+        blocks.append(Chart("Which settings matter", figures.importance(table), caption))
+    for title, pair in _PAIRS.items():
+        if all(len(grid.get(name, [])) > 1 for name in pair):
+            caption = "Mean MMA over the other settings."
+            blocks.append(Chart(title, figures.heat_map(trials, grid, *pair), caption, half=True))
+    blocks.append(Chart("Parallel coordinates", figures.parallel_coordinates(trials, grid), "One line a trial."))
+    if len(search.rounds) > 1:
+        brief = f"{first.epochs} epoch{'s' * (first.epochs > 1)} on {first.share:.0%} of the training patients"
+        note = f"These figures use the first round, in which every trial had {brief}. That favours quick learners."
+        blocks.insert(0, Text(note, "note"))
+    return blocks
+
+
+def training(search: Search) -> list[Block]:
+    trials, runs = _scored(search), search.table()
+    axis = {"title": "Seconds an epoch", "type": "log", "tickformat": "~g", "dtick": "D2"}
+    shares = trials["step"].map(lambda step: search.rounds[step].share)
+    pace = (trials["seconds"] / trials["epochs"] / shares).clip(lower=0.001)
+    rounds = [
+        [
+            step + 1,
+            f"{len(own := runs[runs['step'] == step]):,} of {round.trials:,}",
+            round.epochs,
+            f"{round.share:.0%}",
+            f"{own['score'].max():.3f}" if own["score"].notna().any() else "",
+            duration(own["seconds"].sum()),
+        ]
+        for step, round in enumerate(search.rounds)
+    ]
+    columns = ["Round", "Trials run", "Most epochs", "Training patients", "Best MMA", "Time"]
+    return [
+        Chart(
+            "Score against training time",
+            figures.scatter(trials, search.grid, pace, axis, _noise(search)),
+            "Time is scaled to an epoch on all the training patients, and includes setting the network up.",
+            half=True,
+        ),
+        Chart("Learning curves", figures.learning_curves(trials, search.grid), "The leading trials.", half=True),
+        Table("Rounds", pd.DataFrame(rounds, columns=columns), "Each round trains its trials from the start."),
+    ]

@@ -1,0 +1,55 @@
+"""Value bins: the quantiles of each measured code among training patients, finer in the tails."""
+
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+
+QUANTILES = np.array([0.005, 0.02, 0.05, 0.12, 0.25, 0.4, 0.6, 0.75, 0.88, 0.95, 0.98, 0.995])
+_SMALLEST_BIN = 10
+_CLIP = 5.0
+_COLUMNS = {"code_id": int, "upper": np.float32, "typical": np.float32, "value": np.float32, "reading": str}
+
+
+def _bins(code_id: int, values: np.ndarray, low: float, high: float) -> list[tuple[int, float, float, float, str]]:
+    values = np.sort(values)
+    cuts = values[(QUANTILES * (len(values) - 1)).astype(int)]
+    # Equal results never straddle two bins.
+    candidates = np.unique(np.searchsorted(values, cuts, side="right"))
+    stops = [0]
+    for stop in candidates:
+        if min(stop - stops[-1], len(values) - stop) >= _SMALLEST_BIN:
+            stops.append(int(stop))
+    stops.append(len(values))
+    trimmed = values.clip(cuts[0], cuts[-1]).astype(np.float64)
+    centre, scale = trimmed.mean(), trimmed.std() or 1.0
+    bins = []
+    for start, stop in pairwise(stops):
+        typical = values[(start + stop - 1) // 2]
+        reading = "low" if typical < low else "high" if typical > high else "normal" if low <= high else ""
+        upper = values[stop - 1] if stop < len(values) else np.inf
+        bins.append((code_id, upper, typical, np.clip((typical - centre) / scale, -_CLIP, _CLIP), reading))
+    return bins
+
+
+def fit_bins(edges: pd.DataFrame, wanted: np.ndarray) -> pd.DataFrame:
+    """For the `wanted` codes, one row a bin, in rising order: its inclusive `upper` limit, its `typical` result,
+    that result's standardised `value`, and its `reading` against the code's usual reference range."""
+    measured = edges.loc[
+        edges["value"].notna() & wanted[edges["code_id"]], ["code_id", "value", "low", "high"]
+    ].groupby("code_id")
+    ranges = measured[["low", "high"]].median()
+    bins = [
+        found
+        for (code_id, values), low, high in zip(measured["value"], ranges["low"], ranges["high"], strict=True)
+        for found in _bins(int(str(code_id)), values.to_numpy(), low, high)
+    ]
+    return pd.DataFrame(bins, columns=list(_COLUMNS)).astype(_COLUMNS)
+
+
+def bin_of(values: np.ndarray, first: np.ndarray, uppers: np.ndarray) -> np.ndarray:
+    """The bin that each value falls in, given its code's `first` bin. A code's last bin has no upper limit."""
+    place, rising = first.copy(), np.arange(len(values))
+    while len(rising := rising[values[rising] > uppers[place[rising]]]):
+        place[rising] += 1
+    return place

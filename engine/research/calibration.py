@@ -1,0 +1,167 @@
+"""Whether risks come true as often as they say."""
+
+from dataclasses import replace
+
+import pandas as pd
+
+from engine.evaluation.calibration import Method, fit_calibrator
+from engine.evaluation.curves import distribution_by_outcome
+from engine.evaluation.estimate import Curve, Estimate
+from engine.evaluation.groups import subgroup_table
+from engine.evaluation.reliability import binned_reliability, compare_calibrators, smooth_reliability
+from engine.figures.categories import forest
+from engine.figures.curves import Line, axis, guide, line_chart, with_histogram
+from engine.research.blocks import Blank, Block, Cards, Chart, Table, Text
+from engine.research.codes import subtype_calibration
+from engine.research.groupings import BY_CODE, CODE_NOTE, GROUPINGS
+from engine.research.judged import Judged, development, estimable, held_out
+from engine.research.section import Section, View, has_subtypes
+from engine.research.wording import (
+    INTERVALS,
+    cautions,
+    count,
+    estimates_table,
+    metric_cards,
+    percentage,
+    written,
+)
+from engine.study.reader import Study, remembered
+
+METHODS: dict[Method, str] = {"none": "None", "temperature": "Temperature", "platt": "Platt", "isotonic": "Isotonic"}
+_MEASURES = ("ece", "slope", "intercept", "observed_expected")
+
+
+def _diagrams(curves: dict[str, Curve], height: int, smooth: str | None = None) -> list[Chart | Blank]:
+    """Reliability diagrams on the same axes. All are drawn as bins but the one titled `smooth`."""
+    highest = (curve.points[["risk", "high"]].to_numpy().max() for curve in curves.values() if not curve.reason)
+    top = min(1.01, 1.05 * max(highest, default=1))
+    x, y = (axis(name, ".0%", (-0.02 * top, top)) for name in ("Predicted risk", "Observed rate"))
+
+    def diagram(title: str, points: pd.DataFrame) -> Chart:
+        line = Line("Observed", points["risk"], points["observed"], band=(points["low"], points["high"]))
+        lines = [guide("Perfect", [0, 1], [0, 1]), line if title == smooth else replace(line, marks="markers")]
+        return Chart(title, line_chart(lines, x, y, height), half=True)
+
+    return [Blank(title, c.reason, half=True) if c.reason else diagram(title, c.points) for title, c in curves.items()]
+
+
+def _verdict(summary: dict[str, Estimate]) -> str:
+    def side(metric: str, under: str, over: str) -> str | None:
+        found = summary[metric]
+        if found.low is None or found.high is None:
+            return None
+        return under if found.high < 1 else over if found.low > 1 else None
+
+    level = side("observed_expected", "too high on average", "too low on average")
+    spread = side("slope", "too extreme", "too timid: the high ones should be higher and the low ones lower")
+    if level or spread:
+        return f"The risks are {' and '.join(filter(None, [level, spread]))}."
+    if summary["slope"].value is None:
+        return "The average risk is compatible with the observed rate. The slope cannot be estimated."
+    return "The intervals of the slope and of observed / expected both hold 1, so neither shows miscalibration."
+
+
+def _calibrated_by(study: Study, judged: Judged) -> Text:
+    calibrator = judged.scores.calibrator
+    if not judged.scores.calibrated:
+        return Text(calibrator.reason or "Uncalibrated, as the study's settings ask.", "caution")
+    patients = "tuning" if study.retrospective else "calibration"
+    return Text(
+        f"{judged.size} {METHODS[calibrator.method]} calibration was fitted on the {patients} patients. Perfect risks "
+        "have a slope of 1 and an intercept of 0. Noise inflates ECE, so read it by its interval.",
+        "note",
+    )
+
+
+@remembered
+@estimable("Reliability")
+def reliability(study: Study, view: View, judged: Judged) -> list[Block]:
+    binned, smooth = binned_reliability(*judged.arrays), smooth_reliability(*judged.arrays)
+    blocks: list[Block] = [
+        Text(_verdict(judged.summary), "finding"),
+        Cards(metric_cards(judged.summary, _MEASURES)),
+        _calibrated_by(study, judged),
+    ]
+    diagrams = _diagrams({"Reliability in bins": binned, "Smooth reliability": smooth}, 440, "Smooth reliability")
+    captions = [
+        "Bins of about equal counts, with 95% intervals. The bars show where the risks lie.",
+        f"A spline with a pointwise 95% band. {smooth.caution or ''}",
+    ]
+    histogram = distribution_by_outcome(*judged.arrays).points
+    for one, caption in zip(diagrams, captions, strict=True):
+        drawn = isinstance(one, Chart) and replace(one, figure=with_histogram(one.figure, histogram), caption=caption)
+        blocks.append(drawn or one)
+    if not binned.reason:
+        bins = binned.points
+        shown = {
+            "Mean predicted risk": bins["risk"].map(percentage),
+            "Observed rate": [
+                f"{rate:.1%} ({low:.1%} to {high:.1%})"
+                for rate, low, high in bins[["observed", "low", "high"]].to_numpy()
+            ],
+            "Predictions": bins["rows"].map(count),
+            "Events": bins["events"].map(count),
+        }
+        blocks.append(Table("Reliability bins", pd.DataFrame(shown), data=bins))
+    return blocks
+
+
+@remembered
+@estimable("Calibration methods")
+def methods(study: Study, view: View, judged: Judged) -> list[Block]:
+    fitting, logits = development(study, view, "calibration"), judged.scores.mean_logit
+    found = compare_calibrators(fitting.scores.mean_logit, fitting.labels, logits, judged.labels, judged.patients)
+    names = METHODS | {(used := judged.scores.calibrator.method): f"{METHODS[used]} (in use)"}
+    caption = f"Each is fitted on {len(fitting.labels):,} predictions for other patients. {INTERVALS}"
+    metrics = [*_MEASURES[:3], "brier", "log_loss", "auprc"]
+    curves = {}
+    for method, name in names.items():
+        fit = fit_calibrator(fitting.scores.mean_logit, fitting.labels, method)
+        curves[name] = (
+            Curve(reason=fit.reason)
+            if fit.reason
+            else binned_reliability(judged.labels, fit.risks(logits), judged.patients)
+        )
+    found = found.assign(method=found["method"].map(names))
+    return [estimates_table("Calibration methods", found, "method", metrics, caption), *_diagrams(curves, 320)]
+
+
+@remembered
+def subgroups(study: Study, view: View) -> list[Block]:
+    judged, by = held_out(study, view), f"by {view.grouping.lower()}"
+    groups = GROUPINGS[view.grouping](study, judged.rows["stay"].to_numpy())
+    if not groups:
+        return [Blank(f"Performance {by}", "No held-out stay falls in any of these groups.")]
+    found = subgroup_table(*judged.arrays, groups)
+    predicted = found["group"].map({name: judged.scores.risk[mask].mean() for name, mask in groups.items()})
+    found["predicted"] = predicted.where(found["rows"].notna())
+    blocks = cautions([judged.sample.caution if not judged.sample.reason else None])
+    if len(rates := found[(found["metric"] == "prevalence") & found["value"].notna()]):
+        aurocs, names = found[(found["metric"] == "auroc") & found["value"].notna()], rates["group"].tolist()
+        overall = judged.summary["auroc"]
+        observed = forest(names, rates, axis("Outcome rate", ".0%"), predicted=rates["predicted"])
+        blocks += [
+            Chart(f"Observed and predicted {by}", observed, "Lines are 95% intervals.", half=True),
+            Chart(
+                f"AUROC {by}",
+                forest(aurocs["group"].tolist(), aurocs, axis("AUROC"), overall.value),
+                f"The dotted line is everybody's: {written(overall)}.",
+                half=True,
+            ),
+        ]
+    beside = {
+        "Patients": found["patients"].map(count),
+        "Events": found["events"].map(count),
+        "Mean predicted risk": found["predicted"].map(percentage),
+    }
+    metrics = ["prevalence", "observed_expected", "slope", "auroc"]
+    caption = f"{CODE_NOTE} {INTERVALS}" if view.grouping == BY_CODE else INTERVALS
+    return [*blocks, estimates_table(f"Performance {by}", found, "group", metrics, caption, beside)]
+
+
+SECTIONS = [
+    Section("Subtypes", subtype_calibration, ("task", "model", "part"), has_subtypes, essential=True),
+    Section("Reliability", reliability, ("task", "model", "output", "part"), essential=True),
+    Section("Methods", methods),
+    Section("Subgroups", subgroups, ("task", "model", "output", "grouping")),
+]

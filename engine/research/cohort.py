@@ -1,0 +1,147 @@
+"""Who is in a task's cohort, and how often they have its outcome."""
+
+import numpy as np
+import pandas as pd
+
+from engine.cohort.rows import rows_in, usable
+from engine.cohort.splits import NEW, SPLITS
+from engine.evaluation.estimate import MIN_GROUP_PATIENTS
+from engine.evaluation.groups import correlation_matrix, outcome_rates
+from engine.figures.categories import correlation_map, forest, stacked_bars
+from engine.figures.curves import axis
+from engine.research.blocks import Blank, Block, Chart, Table, Text
+from engine.research.groupings import BY_CODE, CODE_NOTE, GROUPINGS
+from engine.research.judged import patients_of
+from engine.research.records import data_set
+from engine.research.section import Section, View, any_task
+from engine.research.wording import INTERVALS, NOTHING, count, estimates_table
+from engine.study.reader import Study, remembered
+
+HIDDEN = "Suppressed"
+
+
+def splits_of(study: Study, task: str) -> dict[str, tuple[Study, np.ndarray]]:
+    """Each split that has rows, with the study that holds them."""
+    places = [(split, study.origin) for split in SPLITS] + [(NEW, study)] * study.manifest.scored
+    found = {split.capitalize(): (holder, rows_in(holder.rows(task), split)) for split, holder in places}
+    return {name: place for name, place in found.items() if len(place[1])}
+
+
+def split_table(study: Study, task: str) -> Table:
+    lines = []
+    for name, (holder, rows) in splits_of(study, task).items():
+        events = int(holder.rows(task)["label"].iloc[rows].sum())
+        lines.append((name, len(np.unique(patients_of(holder, task, rows))), len(rows), events, events / len(rows)))
+    data = pd.DataFrame(lines, columns=["Split", "Patients", "Predictions", "With the outcome", "Rate"])
+    counts = {column: data[column].map(count) for column in data.columns[1:4]}
+    notes = ["All of a patient's stays are in one split."]
+    if study.task(task).task.outputs != "binary":
+        notes.append("Here the outcome is having any of the task's codes.")
+    if study.retrospective:
+        notes.append("The tuning patients are also the calibration patients.")
+    if study.manifest.scored:
+        notes.append("Only the new patients are this study's; the others are from the study that trained the models.")
+    return Table(
+        "Patients and events by split",
+        data.assign(**counts, Rate=data["Rate"].map("{:.1%}".format)),
+        " ".join(notes),
+        data,
+    )
+
+
+@remembered
+def flow(study: Study, view: View) -> list[Block]:
+    steps = study.task(view.task).flow
+    data = pd.DataFrame([(step.rule, step.rows, step.patients) for step in steps], columns=["Step", "Rows", "Patients"])
+    data["Rows removed"] = (-data["Rows"].diff()).astype("Int64")
+    shown = data.assign(**{column: data[column].map(count) for column in data.columns[1:]})
+    bars = {"Remaining": data["Rows"], "Removed by this step": data["Rows removed"].fillna(0)}
+    return [
+        Chart("From records to cohort", stacked_bars(data["Step"].tolist(), bars, axis("Rows", ","))),
+        Table("Cohort flow", shown, "Each line counts what passes that rule and all those above it.", data),
+        split_table(study, view.task),
+    ]
+
+
+def _characteristics(study: Study, task: str, rows: np.ndarray) -> dict[str, str]:
+    table = study.rows(task).iloc[rows]
+    at, patients = table["stay"].to_numpy(), patients_of(study, task, rows)
+    stays, people = study.stays.iloc[at], len(np.unique(patients))
+    lines = {"Patients": count(people), "Predictions": count(len(rows))}
+    if people < MIN_GROUP_PATIENTS:
+        return lines
+
+    def share(mask: np.ndarray | pd.Series) -> str:
+        chosen = np.asarray(mask, dtype=bool)
+        few = 0 < len(np.unique(patients[chosen])) < MIN_GROUP_PATIENTS
+        return HIDDEN if few else f"{chosen.sum():,} ({chosen.mean():.1%})"
+
+    def middle(values: np.ndarray | pd.Series, form: str = ".0f") -> str:
+        known = pd.Series(values).dropna()
+        if len(known) < MIN_GROUP_PATIENTS:
+            return NOTHING
+        low, median, high = known.quantile([0.25, 0.5, 0.75])
+        return f"{median:{form}} ({low:{form}} to {high:{form}})"
+
+    lines |= {
+        "Age, years": middle(stays["age"]),
+        "Age unknown": share(stays["age"].isna()),
+        "Length of stay, days": middle(
+            (stays["discharge_time"] - stays["admit_time"]).to_numpy() / np.timedelta64(1, "D"), ".1f"
+        ),
+        "Earlier stays": middle(at - np.searchsorted(study.timeline.patient, patients)),
+        "Clinical concepts known at the prediction": middle(table["concepts"]),
+        "Unplanned admission": share(stays["emergency"]),
+        "Heart failure in this stay or before": share(table["prior_heart_failure"]),
+    }
+    for grouping in "Sex", "Race", "Insurance":
+        # Groups are formed over the whole cohort, so that every split has the same lines.
+        cohort = np.flatnonzero(usable(study.rows(task)))
+        groups = GROUPINGS[grouping](study, study.rows(task)["stay"].to_numpy()[cohort])
+        lines |= {f"{grouping}: {name}": share(mask[np.isin(cohort, rows)]) for name, mask in groups.items()}
+    return lines
+
+
+@remembered
+def baseline(study: Study, view: View) -> list[Block]:
+    columns = {
+        name: _characteristics(holder, view.task, rows) for name, (holder, rows) in splits_of(study, view.task).items()
+    }
+    names = list(dict.fromkeys(name for lines in columns.values() for name in lines))
+    # A scored study's groups may differ from its origin's, so gather each grouping's lines.
+    topics = list(dict.fromkeys(name.partition(":")[0] for name in names))
+    names.sort(key=lambda name: topics.index(name.partition(":")[0]))
+    cells = {split: [lines.get(name, NOTHING) for name in names] for split, lines in columns.items()}
+    caption = (
+        "Median (quartiles) or count (share) of predictions. Age 90 stands for 90 and over. "
+        f"A cell or split of fewer than {MIN_GROUP_PATIENTS} patients is suppressed."
+    )
+    return [Table("Baseline characteristics", pd.DataFrame({"Characteristic": names, **cells}), caption)]
+
+
+@remembered
+def by_code(study: Study, view: View) -> list[Block]:
+    rows = np.flatnonzero(usable(study.rows(view.task)))
+    table, patients = study.rows(view.task).iloc[rows], patients_of(study, view.task, rows)
+    labels, groups = table["label"].to_numpy() > 0, GROUPINGS[BY_CODE](study, table["stay"].to_numpy())
+    title = "Outcome by heart-failure code"
+    if not groups:
+        return [Blank(title, "No stay in this cohort is coded with heart failure.")]
+    found = outcome_rates(labels, patients, groups)
+    blocks: list[Block] = [Text(f"All splits together. {CODE_NOTE} {INTERVALS}", "note")]
+    if len(rates := found[(found["metric"] == "rate") & found["value"].notna()]):
+        figure = forest(rates["group"].tolist(), rates, axis("Outcome rate", ".0%"), reference=labels.mean())
+        blocks.append(Chart("Outcome rate by code", figure, "The dotted line is the whole cohort's rate.", half=True))
+        matrix = correlation_matrix(patients, {"Outcome": labels, **{g.split()[0]: groups[g] for g in rates["group"]}})
+        caption = "Phi: the correlation between two yes-or-no facts about a stay."
+        blocks.append(Chart("Correlations", correlation_map(matrix), caption, half=True))
+    counts = {"Stays": found["rows"].map(count), "With the outcome": found["events"].map(count)}
+    return [*blocks, estimates_table(title, found, "group", ["rate", "correlation"], beside=counts)]
+
+
+SECTIONS = [
+    Section("Flow", flow, ("task",), any_task),
+    Section("Data set", data_set, (), any_task),
+    Section("Baseline by split", baseline, ("task",), any_task),
+    Section("By heart-failure code", by_code, ("task",)),
+]

@@ -1,0 +1,47 @@
+"""The network's view of held-out patients, flattened by t-SNE. It has a point for each, so no report includes it."""
+
+import numpy as np
+
+from engine.figures.embedding import embedding_figure
+from engine.research.blocks import Blank, Block, Chart, Text
+from engine.research.judged import labels_of
+from engine.research.section import Section, View
+from engine.research.wording import MODELS
+from engine.study.reader import Study, remembered
+
+FEWEST_ROWS = 20
+
+
+def _map(title: str, vectors: np.ndarray, events: np.ndarray) -> Block:
+    from sklearn.manifold import TSNE
+
+    if not np.ptp(vectors.astype(float), axis=0).any():
+        return Blank(title, "The network sees all these patients alike.", half=True)
+    perplexity = min(30, (len(vectors) - 1) / 3)
+    method = TSNE(perplexity=perplexity, metric="cosine", init="random", max_iter=500, random_state=0)
+    return Chart(title, embedding_figure(method.fit_transform(vectors.astype(np.float32)), events), half=True)
+
+
+@remembered
+def embedding_map(study: Study, view: View) -> list[Block]:
+    stored, lead = study.embeddings(view.task), MODELS[study.task(view.task).lead]
+    if not stored:
+        return [Blank("Embedding map", f"{lead} leads this task and has no embeddings. Only a network has them.")]
+    if len(rows := stored["sample"]) < FEWEST_ROWS:
+        return [
+            Blank("Embedding map", f"A map needs at least {FEWEST_ROWS} held-out predictions; there are {len(rows)}.")
+        ]
+    events = labels_of(study, view.task, rows)
+    return [
+        _map("Before training", stored["untrained"], events),
+        _map("After training", stored["trained"][rows], events),
+        Text(
+            f"Each point is one of {len(rows):,} held-out predictions, as the first {lead} member sees it. t-SNE keeps "
+            "near neighbours near, but the sizes of clusters and the gaps between them mean nothing. It is a picture, "
+            "not a validation.",
+            "note",
+        ),
+    ]
+
+
+SECTIONS = [Section("Embedding map", embedding_map, ("task",), lambda task: task.outputs == "binary")]

@@ -1,0 +1,114 @@
+"""One model's stored predictions for one set of rows, with their outcomes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from engine.cohort.rows import rows_in
+from engine.evaluation.estimate import Estimate
+from engine.evaluation.sample import Sample
+from engine.evaluation.summary import summarise
+from engine.research.blocks import Blank, Block
+from engine.research.section import Blocks, Part, View
+from engine.research.wording import cautions
+from engine.study.reader import Study, remembered
+from engine.study.results import Scores
+from engine.wording.plain import counted
+
+
+@dataclass(frozen=True)
+class Judged:
+    rows: pd.DataFrame
+    labels: np.ndarray
+    patients: np.ndarray
+    scores: Scores
+
+    @property
+    def arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Labels, risks and patients, as `engine.evaluation` takes them."""
+        return self.labels, self.scores.risk, self.patients
+
+    @property
+    def members(self) -> int:
+        return int(self.scores.logits.shape[1])
+
+    @cached_property
+    def sample(self) -> Sample:
+        return Sample(self.labels, self.patients)
+
+    @cached_property
+    def summary(self) -> dict[str, Estimate]:
+        return summarise(*self.arrays)
+
+    @property
+    def size(self) -> str:
+        patients, events = self.sample.patients.count, self.sample.events
+        predictions = counted(len(self.labels), "prediction")
+        return f"{predictions} for {counted(patients, 'patient')}, with {counted(events, 'event')}."
+
+
+def patients_of(study: Study, task: str, rows: np.ndarray) -> np.ndarray:
+    patients: np.ndarray = study.timeline.patient[study.rows(task)["stay"].to_numpy()[rows]]
+    return patients
+
+
+def labels_of(study: Study, task: str, rows: np.ndarray, output: int = 0) -> np.ndarray:
+    several = study.task(task).task.outputs == "subtypes"
+    labels: np.ndarray = study.subtype_labels(task)[:, output] if several else study.rows(task)["label"].to_numpy()
+    return np.asarray(labels[rows] > 0)
+
+
+def held_out_part(study: Study, task: str, part: Part) -> np.ndarray:
+    rows = study.held_out(task)
+    before = study.rows(task)["prior_heart_failure"].to_numpy(bool)[rows]
+    return rows if part == "All patients" else rows[before == (part == "Recurrence")]
+
+
+def _judged(study: Study, view: View, rows: np.ndarray) -> Judged:
+    task, scores = view.task, study.scores(view.task, view.model or study.task(view.task).lead, view.output)
+    labels, patients = labels_of(study, task, rows, view.output), patients_of(study, task, rows)
+    return Judged(study.rows(task).iloc[rows], labels, patients, Scores(scores.logits[rows], scores.calibrator))
+
+
+@remembered
+def _held_out(study: Study, view: View) -> Judged:
+    return _judged(study, view, held_out_part(study, view.task, view.part))
+
+
+def held_out(study: Study, view: View) -> Judged:
+    return _held_out(study, View(view.task, view.model or study.task(view.task).lead, view.output, view.part))
+
+
+def estimable(title: str) -> Callable[[Callable[[Study, View, Judged], list[Block]]], Blocks]:
+    """Hand a section its held-out rows and put any caution first, or leave it blank if they can support no figure."""
+
+    def guard(blocks: Callable[[Study, View, Judged], list[Block]]) -> Blocks:
+        def guarded(study: Study, view: View) -> list[Block]:
+            judged = held_out(study, view)
+            if judged.sample.reason:
+                return [Blank(title, f"{judged.sample.reason} Held out: {judged.size}")]
+            return [*cautions([judged.sample.caution]), *blocks(study, view, judged)]
+
+        return guarded
+
+    return guard
+
+
+def development(study: Study, view: View, split: str) -> Judged:
+    """Rows of the study that trained the models. The papers' protocols calibrate on the tuning patients."""
+    split = "tuning" if split == "calibration" and study.retrospective else split
+    model = view.model or study.task(view.task).lead
+    return _judged(study.origin, View(view.task, model, view.output), rows_in(study.origin.rows(view.task), split))
+
+
+def training_rate(study: Study, view: View) -> float:
+    """The outcome's rate among training patients, as a whole percentage that can serve as a threshold."""
+    labels = labels_of(study.origin, view.task, rows_in(study.origin.rows(view.task), "train"), view.output)
+    return float(np.clip(round(labels.mean(), 2), 0.01, 0.99))
+
+
+def commonest_output(study: Study, task: str) -> int:
+    return int(study.origin.subtype_labels(task)[rows_in(study.origin.rows(task), "train")].sum(axis=0).argmax())

@@ -1,0 +1,60 @@
+"""The records as a whole, whatever the task."""
+
+import numpy as np
+import pandas as pd
+
+from engine.cohort.outputs import SUBTYPES
+from engine.evaluation.estimate import MIN_GROUP_PATIENTS
+from engine.research.blocks import Block, Table
+from engine.research.groupings import CODE_NOTE, subtypes_coded
+from engine.research.section import View
+from engine.research.wording import count, number, subtype
+from engine.schema import KINDS
+from engine.study.reader import Study, remembered
+
+
+def _stays_with_code(study: Study, chosen: np.ndarray) -> np.ndarray:
+    """[sets, codes] for `chosen` [sets, stays]. Events are sorted by stay and code, so repeats are neighbours."""
+    codes = len(study.codes)
+    counts, last = np.zeros((len(chosen), codes), np.int64), -1
+    for batch in filter(len, study.records.scan(["stay", "code_id"]).to_batches()):
+        stay, code = batch["stay"].to_numpy(), batch["code_id"].to_numpy()
+        pair = stay.astype(np.int64) * codes + code
+        first, last = np.diff(pair, prepend=last) != 0, pair[-1]
+        counts += [np.bincount(code[first & stays[stay]], minlength=codes) for stays in chosen]
+    return counts
+
+
+def _statistics(study: Study) -> Table:
+    sets = {"All stays": np.ones(len(study.stays), bool), "Stays with heart failure": study.timeline.heart_failure}
+    kinds = {kind: (study.codes["kind"] == kind).to_numpy() for kind in KINDS if kind != "context"}
+    shown, data = {}, {}
+    for (name, stays), held in zip(sets.items(), _stays_with_code(study, np.array(list(sets.values()))), strict=True):
+        counts = {
+            "Patients": len(np.unique(study.timeline.patient[stays])),
+            "Stays": int(stays.sum()),
+            "Deaths in hospital": int(study.timeline.died[stays].sum()),
+            **{f"Distinct {kind} codes": int(np.count_nonzero(held[codes])) for kind, codes in kinds.items()},
+        }
+        means = {
+            f"Mean {kind} codes a stay": held[codes].sum() / (stays.sum() or np.nan) for kind, codes in kinds.items()
+        }
+        data[name] = counts | means
+        shown[name] = [*map(count, counts.values()), *(number(mean, ".1f") for mean in means.values())]
+    table = pd.DataFrame(data).rename_axis("Statistic").reset_index()
+    return Table("Data set", table.assign(**shown), "A code counts once a stay, however often it was recorded.", table)
+
+
+def _codes(study: Study) -> Table:
+    lines = []
+    for code, stays in zip(SUBTYPES, subtypes_coded(study).T, strict=True):
+        patients = len(np.unique(study.timeline.patient[stays]))
+        few = 0 < patients < MIN_GROUP_PATIENTS
+        lines.append((subtype(code), *(["Suppressed"] * 2 if few else [count(stays.sum()), count(patients)])))
+    caption = f"{CODE_NOTE} Counts for fewer than {MIN_GROUP_PATIENTS} patients are suppressed."
+    return Table("Heart-failure codes", pd.DataFrame(lines, columns=["Code", "Stays", "Patients"]), caption)
+
+
+@remembered
+def data_set(study: Study, view: View) -> list[Block]:
+    return [_statistics(study), _codes(study)]

@@ -1,0 +1,82 @@
+"""What acting on the risks would do: the workload at a threshold, and net benefit across thresholds."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from engine.config import ModelName
+from engine.evaluation.decisions import decision_curve, workload
+from engine.figures.curves import Line, axis, guide, line_chart
+from engine.figures.theme import GREEN, GREY, ORANGE, PURPLE
+from engine.research.blocks import Block, Cards, Chart, Table, Text
+from engine.research.judged import Judged, estimable, held_out, training_rate
+from engine.research.section import View
+from engine.research.wording import MODELS, card, number
+from engine.study.reader import Study, remembered
+
+_RIVALS = {"lace": ORANGE, "repeat": PURPLE, "logistic": GREEN}
+
+
+@remembered
+def _benefits(study: Study, view: View) -> dict[ModelName, pd.DataFrame]:
+    """The chosen model's decision curve, then its rivals'. The range comes from the training patients alone."""
+    entry = study.task(view.task)
+    thresholds = np.arange(1, np.clip(round(300 * training_rate(study, view)), 20, 95) + 1) / 100
+    models = dict.fromkeys([view.model or entry.lead, *(model for model in entry.models if model in _RIVALS)])
+    return {
+        model: decision_curve(*held_out(study, replace(view, model=model)).arrays, thresholds).points
+        for model in models
+    }
+
+
+def _decisions(study: Study, view: View, threshold: float) -> list[Block]:
+    curves = _benefits(study, replace(view, threshold=None))
+    (model, own), *rivals = curves.items()
+    cuts, top = own["threshold"], max(own["high"].max(), own["treat_all"].max(), 0.01)
+    lines = [
+        guide("Treat nobody", cuts, cuts * 0),
+        Line("Treat everybody", cuts, own["treat_all"], GREY, "dashed"),
+        *(Line(MODELS[rival], cuts, curve["net_benefit"], _RIVALS[rival], "dashed") for rival, curve in rivals),
+        Line(MODELS[model], cuts, own["net_benefit"], band=(own["low"], own["high"])),
+    ]
+    x = axis("Risk threshold", ".0%", (0, cuts.max()))
+    figure = line_chart(lines, x, axis("Net benefit", limits=(-0.15 * top, 1.05 * top)), 400)
+    figure.add_vline(threshold, line={"color": GREY, "width": 1})
+    data = pd.DataFrame(
+        {
+            "Threshold": cuts,
+            "Treat everybody": own["treat_all"],
+            **{MODELS[m]: c["net_benefit"] for m, c in curves.items()},
+        }
+    )
+    some = data.iloc[np.unique(np.linspace(0, len(data) - 1, 6).round().astype(int))]
+    shown = some.map(number).assign(Threshold=some["Threshold"].map("{:.0%}".format))
+    caption = (
+        "Events caught for each prediction, less false alarms weighted by the threshold's odds. A model is worth using "
+        "where it lies above the alternatives. The band is a pointwise 95% interval."
+    )
+    whole = data.assign(low=own["low"], high=own["high"])
+    return [
+        Chart("Decision curve", figure, caption),
+        Table("Net benefit", shown, "The download has every threshold, and the chosen model's interval.", whole),
+    ]
+
+
+@estimable("Workload and net benefit")
+def utility(study: Study, view: View, judged: Judged) -> list[Block]:
+    threshold = view.threshold or training_rate(study, view)
+    work = workload(*judged.arrays, threshold)
+    counts = {"Flagged": work.flagged, "Caught": work.caught, "Missed": work.missed, "False alarms": work.false_alarms}
+    shares = {"Sensitivity": work.sensitivity, "Specificity": work.specificity, "Precision": work.precision}
+    flagged, caught, missed = (one.value or 0 for one in (work.flagged, work.caught, work.missed))
+    finding = (
+        f"At a threshold of {threshold:.0%}, {flagged:.1f} of every 100 predictions are flagged. "
+        f"Of those, {caught:.1f} have the outcome; another {missed:.1f} have it and are missed."
+    )
+    return [
+        Text(finding, "finding"),
+        Cards([card(f"{name}, per 100", estimate, ".1f") for name, estimate in counts.items()]),
+        Cards([card(name, estimate, ".1%") for name, estimate in shares.items()]),
+        *_decisions(study, view, threshold),
+    ]

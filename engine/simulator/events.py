@@ -1,0 +1,122 @@
+"""Turns the state of stays into timed diagnoses, procedures, prescriptions and lab results."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from engine.simulator.course import DAY, HOUR
+from engine.simulator.drawing import Array, Drawing, State, select
+from engine.simulator.variables import Code, Drug, Lab, Variable, load
+
+Entry = TypeVar("Entry", bound=Code | Drug | Lab)
+
+# Coders list the reason for the stay first, then the type of heart failure, and lasting conditions last.
+LEADING_GROUPS = {"reason": 0, "failure_type": 1}
+# How much of the acute disturbance in the labs is left when a stay ends in discharge, and in death.
+RECOVERED, DYING = 0.25, 1.5
+# The correlation between a lab's unexplained part on admission and at a later draw.
+CARRY_OVER = 0.9
+
+
+@dataclass(frozen=True)
+class Events(Generic[Entry]):
+    """Parallel arrays, one element an event. `stay` is a row of the state, and `entry` a place in the catalogue."""
+
+    catalogue: Sequence[Entry]
+    stay: Array
+    entry: Array
+    time: Array
+    value: Array | None = None
+
+
+@dataclass(frozen=True)
+class Chart:
+    diagnoses: Events[Code]
+    procedures: Events[Code]
+    drugs: Events[Drug]
+    labs: Events[Lab]
+
+
+def chart(stays: State, rng: np.random.Generator) -> Chart:
+    return Chart(_diagnoses(stays, rng), _procedures(stays, rng), _drugs(stays, rng), _labs(stays, rng))
+
+
+def step_down(stays: State) -> Array:
+    """When intravenous treatment gives way to tablets: halfway between hour 24 and discharge."""
+    second_day = stays["admitted"] + DAY
+    return np.asarray(second_day + np.maximum((stays["discharged"] - second_day) // 2, 1))
+
+
+def _diagnoses(stays: State, rng: np.random.Generator) -> Events[Code]:
+    variables = [variable for variable in load() if variable.diagnosis]
+    variables.sort(key=lambda variable: LEADING_GROUPS.get(variable.group or "", 2 + variable.lasting))
+    stay, entry = _present(stays, variables)
+    coded = rng.random(len(stay)) < np.array([variable.coded for variable in variables])[entry]
+    catalogue = [variable.diagnosis for variable in variables if variable.diagnosis]
+    return Events(catalogue, stay[coded], entry[coded], stays["discharged"][stay[coded]])
+
+
+def _procedures(stays: State, rng: np.random.Generator) -> Events[Code]:
+    variables = [variable for variable in load() if variable.procedure]
+    return Events([v.procedure for v in variables if v.procedure], *_timed(stays, variables, rng))
+
+
+def _drugs(stays: State, rng: np.random.Generator) -> Events[Drug]:
+    variables = [variable for variable in load() if variable.drug]
+    return Events([v.drug for v in variables if v.drug], *_timed(stays, variables, rng))
+
+
+def _present(stays: State, variables: Sequence[Variable]) -> tuple[Array, Array]:
+    stay, entry = np.nonzero(np.column_stack([stays[variable.name] for variable in variables]))
+    return stay, entry
+
+
+def _timed(stays: State, variables: Sequence[Variable], rng: np.random.Generator) -> tuple[Array, Array, Array]:
+    """Orders come in three batches. The later two may depend on the outcome, so they fall after the first 24 hours."""
+    admitted, length = stays["admitted"], stays["discharged"] - stays["admitted"]
+    starts = {
+        "first day": rng.integers(HOUR // 2, 5 * HOUR, len(length)),
+        "later": step_down(stays) - admitted,
+        "last day": length - np.clip((length - DAY) // 4, 0, 4 * HOUR),
+    }
+    stay, entry = _present(stays, variables)
+    offset = np.column_stack([starts[variable.start] for variable in variables])[stay, entry]
+    in_time = offset <= length[stay]
+    return stay[in_time], entry[in_time], (admitted[stay] + offset)[in_time]
+
+
+def _labs(stays: State, rng: np.random.Generator) -> Events[Lab]:
+    """Bloods on arrival, then on mornings spread from the second day to the last."""
+    variables = [variable for variable in load() if variable.lab]
+    admitted, discharged = stays["admitted"], stays["discharged"]
+    size = len(admitted)
+    arrival = admitted + np.where(stays["via_emergency"], -1, 1) * rng.integers(HOUR, 3 * HOUR, size)
+    first_morning = (admitted + DAY - 5 * HOUR) // DAY + 1
+    mornings = (discharged - 9 * HOUR) // DAY - first_morning + 1
+    repeats = mornings.clip(0, max(variable.draws for variable in variables) - 1)
+
+    parts = []
+    for draw in range(repeats.max() + 1):
+        rows = np.flatnonzero(repeats >= draw)
+        drawn = Drawing(select(stays, rows), {}, rng)
+        time = arrival[rows]
+        if draw:
+            day = first_morning[rows] + np.ceil(mornings[rows] * draw / repeats[rows]).astype(np.int64) - 1
+            time = day * DAY + 5 * HOUR + 5 * rng.integers(0, 24, len(rows))
+            _evolve(drawn, variables, (time - admitted[rows]) / (discharged - admitted)[rows])
+        for entry, variable in enumerate(variables):
+            ordered = drawn.state[variable.order] & (draw < variable.draws)
+            value = drawn.state[variable.name][ordered].astype(np.float64).round(variable.digits)
+            parts.append((rows[ordered], np.full(len(value), entry), time[ordered], value))
+    stay, entries, time, value = (np.concatenate(column) for column in zip(*parts, strict=True))
+    return Events([variable.lab for variable in variables if variable.lab], stay, entries, time, value)
+
+
+def _evolve(stays: Drawing, variables: Sequence[Variable], progress: Array) -> None:
+    illness = 1 + progress * (np.where(stays.state["died"], DYING, RECOVERED) - 1)
+    for variable in variables:
+        fresh = np.sqrt(1 - CARRY_OVER**2) * stays.rng.standard_normal(stays.size)
+        noise = CARRY_OVER * stays.state[f"{variable.name} noise"] + fresh
+        stays.state[variable.name] = stays.number(variable, noise, illness)

@@ -1,0 +1,68 @@
+"""What no hospital knows: each label's true probability, and the recorded things that enter it."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from engine.simulator.course import DAY
+from engine.simulator.drawing import State, names_in
+from engine.simulator.variables import load
+
+# The variables whose effects make up each task's risk.
+EQUATIONS = {
+    "mortality": ("death_risk",),
+    "readmission": ("month_return",),
+    "heart-failure": ("month_return", "year_return", "next_coded"),
+    "next-heart-failure": ("next_coded",),
+}
+
+
+def true_risks(stays: State) -> pa.Table:
+    """A row for each stay on which a task is defined, in the widest population."""
+    alive = ~stays["died"]
+    tasks = {
+        "mortality": (stays["discharged"] > stays["admitted"] + DAY, stays["death_risk"]),
+        "readmission": (alive, stays["month_return"]),
+        "heart-failure": (alive, stays["heart_failure_risk"]),
+        "next-heart-failure": (stays["returns"], stays["next_coded"]),
+    }
+    return pa.concat_tables(
+        pa.table(
+            {
+                "subject_id": stays["patient"][rows],
+                "hadm_id": stays["stay"][rows],
+                "task": pa.repeat(task, int(rows.sum())),
+                "true_risk": risk[rows].astype(np.float64),
+            }
+        )
+        for task, (rows, risk) in tasks.items()
+    )
+
+
+def causes() -> dict[str, list[dict[str, str]]]:
+    """For each task, the recorded terms of its equations, coded as the reader codes them. Hidden terms are left out."""
+    found = {
+        task: {cause for variable in load() if variable.name in names for cause in _recorded(variable.effects)}
+        for task, names in EQUATIONS.items()
+    }
+    return {task: [{"kind": kind, "code": code} for kind, code in sorted(pairs)] for task, pairs in found.items()}
+
+
+def _recorded(terms: Iterable[str]) -> Iterator[tuple[str, str]]:
+    names = {name for term in terms for name in names_in(term)}
+    for variable in load():
+        if not names & {variable.name, variable.group}:
+            continue
+        if variable.diagnosis:
+            yield "diagnosis", variable.diagnosis.code
+        elif variable.procedure:
+            yield "procedure", variable.procedure.code
+        elif variable.drug:
+            yield "medication", variable.drug.name.lower() + (", intravenous" if variable.drug.intravenous else "")
+        elif variable.lab:
+            yield "lab", str(variable.lab.item)
+        elif variable.context:
+            yield "context", variable.context
+        elif variable.mean is None and variable.chance == 1:  # only another name for its conditions
+            yield from _recorded(variable.when)

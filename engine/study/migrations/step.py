@@ -1,0 +1,25 @@
+"""What changes from one format to the next."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow.compute as pc
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Step:
+    manifest: Callable[[Json], Json]
+    experiment: Callable[[Json], Json]
+    stored_as: dict[str, str]
+    """The earlier name of each file that has a new one."""
+    table: Callable[[str, pd.DataFrame], pd.DataFrame]
+    """Given a table's file name, and its rows."""
+    state: Callable[[str, dict[str, np.ndarray]], dict[str, np.ndarray]]
+    """Given a model's name, and one member's arrays."""
+    events: dict[str, pc.Expression]
+    """Each new column of the events, from the stored ones. They are too many to be rewritten."""

@@ -1,0 +1,1 @@
+"""How things are named and numbers are written, for the pages, the report and the terminal alike."""

@@ -1,0 +1,109 @@
+"""What is shown around one prediction: its graph, its drivers, similar patients and likely diagnoses."""
+
+from itertools import combinations
+
+import numpy as np
+import pytest
+from sklearn.metrics.pairwise import cosine_similarity
+
+from engine.clinic.diagnoses import likely_diagnoses, neighbourhood, subtype_risks
+from engine.clinic.drawing import ROW
+from engine.clinic.drivers import drivers_of
+from engine.clinic.edits import choices
+from engine.clinic.patient import rows_of, stays_of
+from engine.clinic.similar import similar_patients
+from engine.clinic.stay_graph import draw, seen_graph
+from engine.schema import KINDS
+from engine.wording.plain import diagnosis_code
+
+
+def busiest(study, task):
+    stays = stays_of(study, study.stays["subject_id"].mode()[0])
+    return study, task, rows_of(study, task, stays)[-1], stays
+
+
+def concepts(drawing):
+    return [node for node in drawing.nodes if node.id.startswith("concept")]
+
+
+@pytest.mark.parametrize("whole", [False, True])
+def test_a_real_record_is_cut_to_size_keeps_its_drivers_and_says_what_is_left_out(mimic4_study, whole):
+    where = busiest(mimic4_study, "readmission")
+    seen = seen_graph(*where, whole)
+    drawing = draw(seen, KINDS, 30, hindsight=True)
+    total = seen.links["key"].nunique()
+    assert len(concepts(drawing)) == 30 < total
+    assert drawing.notes[0].startswith(f"Showing 30 of {total} concepts. Left out: ")
+
+    drivers = drivers_of(*where).concepts
+    drivers = drivers[drivers["stay"].isin(seen.stays.index)]
+    assert set("concept " + drivers["key"]) <= {node.id for node in drawing.nodes}
+    assert max(drawing.nodes, key=lambda node: node.weight).id == f"concept {drivers['key'].iloc[0]}"
+    assert all(abs(a.y - b.y) >= ROW - 1e-9 for a, b in combinations(drawing.nodes, 2) if a.side == b.side)
+    heights = {node.id: node.y for node in drawing.nodes}
+    assert np.all(np.diff([heights[f"stay {stay}"] for stay in seen.stays.sort_values("admit_time").index]) > 0)
+    assert {end for link in drawing.links for end in (link.source, link.target)} <= heights.keys()
+
+
+def test_what_was_not_yet_known_is_set_apart_unlinked_and_can_be_hidden(mimic4_study):
+    study, task, row, stays = busiest(mimic4_study, "mortality")
+    seen = seen_graph(study, task, row, stays, False)
+    assert seen.links["known_time"].max() <= study.rows(task)["prediction_time"][row] < seen.late["known_time"].min()
+    drawing = draw(seen, ["diagnosis", "lab"], 30, hindsight=True)
+    late = [node for node in drawing.nodes if node.id.startswith("late")]
+    assert {node.kind for node in concepts(drawing)} == {"lab"}
+    assert "diagnosis" in {node.kind for node in late}
+    assert min(node.y for node in late) > drawing.headings[0][1] > max(node.y for node in concepts(drawing))
+    assert not any(link.source.startswith("late") for link in drawing.links)
+    assert [node.kind for node in draw(seen, ["diagnosis"], 30, hindsight=False).nodes] == ["stay"]
+
+
+def test_every_driver_is_tied_to_the_result_that_the_model_saw(demo_study):
+    study, task, row, stays = busiest(demo_study, "readmission")
+    stored, found = study.drivers(task, row), drivers_of(study, task, row, stays)
+    assert len(found.concepts) + len(found.stays) == len(stored)
+    joined = stored.merge(found.concepts, on=["stay", "code_id"])
+    np.testing.assert_array_equal(joined["value_x"], joined["value_y"])
+    assert found.raising(1)["effect"].item() == stored["effect"][stored["code_id"] >= 0].max()
+
+
+def test_a_diagnosis_cannot_be_added_before_discharge(demo_study):
+    offered = {task: choices(*busiest(demo_study, task)[:3]) for task in ("mortality", "readmission")}
+    assert [any(key.startswith("diagnosis") for key in each.addable) for each in offered.values()] == [False, True]
+    assert not offered["readmission"].addable.keys() & offered["readmission"].removable.keys()
+
+
+def test_similar_patients_are_the_nearest_other_held_out_patients(demo_study):
+    held_out, vectors = demo_study.held_out("readmission"), demo_study.embeddings("readmission")["trained"]
+    row, centred = int(held_out[0]), vectors - vectors.mean(axis=0, dtype=float)
+    rows = demo_study.rows("readmission").join(demo_study.stays["subject_id"], on="stay")
+    rows["cosine"] = cosine_similarity(centred, centred[[row]])
+    nearest = rows.iloc[held_out].groupby("subject_id")["cosine"].max().drop(rows["subject_id"][row]).nlargest(10)
+    found = similar_patients(demo_study, "readmission", row, 10)
+    assert found["subject_id"].tolist() == nearest.index.tolist()
+    np.testing.assert_allclose(found["similarity"], nearest, atol=1e-3)
+    assert found["label"].tolist() == rows.set_index("stay")["label"][found["stay"]].tolist()
+
+
+def test_likely_diagnoses_are_named_and_say_which_recur_and_which_happened(demo_study):
+    study, task, row, _ = busiest(demo_study, "next-diagnoses")
+    stay, table = study.rows(task)["stay"][row - 1], likely_diagnoses(study, task, row - 1)
+    for flag, at in ("recurring", stay), ("happened", stay + 1):
+        coded = study.codes.iloc[study.timeline.diagnoses[[at]].indices]
+        assert table[flag].tolist() == table["code"].isin(map(diagnosis_code, coded["system"], coded["code"])).tolist()
+    assert table["name"].notna().all()
+
+
+def test_subtypes_carry_their_own_risks(demo_study):
+    study, task, row, _ = busiest(demo_study, "heart-failure-subtypes")
+    risks = subtype_risks(study, task, row).set_index("code")["risk"]
+    for output, code in enumerate(study.task(task).outputs):
+        assert risks[f"ICD-9 428.{code[3:]}"] == pytest.approx(study.scores(task, output=output).risk[row])
+
+
+def test_the_neighbourhood_leads_from_the_stays_diagnoses_to_others(demo_study):
+    stay = int(np.diff(demo_study.timeline.diagnoses.indptr).argmax())
+    own = demo_study.codes.iloc[demo_study.timeline.diagnoses[[stay]].indices]
+    links = neighbourhood(demo_study, stay).links
+    assert {link.source for link in links} <= {f"own {code}" for code in own.index}
+    assert not {link.target for link in links} & set("other " + own["system"] + ":" + own["code"])

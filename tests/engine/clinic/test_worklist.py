@@ -1,0 +1,67 @@
+import numpy as np
+import pytest
+
+from engine.clinic.worklist import REVIEW, Filters, latest_predictions, opening_filters, opening_threshold, worklist
+
+EVERYONE = Filters(seen=True, closed=True, died=True, outside=True)
+
+
+def predictions(study, task):
+    scores = study.scores(task)
+    rows = study.rows(task).assign(risk=scores.risk, low=scores.low, high=scores.high)
+    return rows.join(study.stays["subject_id"], on="stay")
+
+
+@pytest.mark.parametrize("task", ["mortality", "readmission"])
+def test_each_patient_appears_once_at_their_latest_prediction(demo_study, task):
+    by_patient = predictions(demo_study, task).sort_values("prediction_time").groupby("subject_id")["risk"]
+    table = worklist(demo_study, task, EVERYONE, 0.2).set_index("subject_id")
+    assert table["risk"].is_monotonic_decreasing
+    assert table["risk"].to_dict() == by_patient.last().to_dict()
+    change = by_patient.agg(lambda risks: risks.diff().iloc[-1])
+    np.testing.assert_allclose(table["change"], change[table.index])
+
+
+def test_it_opens_on_living_test_patients_in_the_population(demo_study):
+    latest = predictions(demo_study, "readmission").drop_duplicates("subject_id", keep="last")
+    dead = demo_study.stays["subject_id"][demo_study.stays["died"]]
+    unseen = latest["subject_id"][(latest["split"] == "test") & latest["in_population"]]
+    opening = worklist(demo_study, "readmission", opening_filters(demo_study, "readmission"), 0.2)
+    assert set(opening["subject_id"]) == set(unseen) - set(dead) != set(unseen)
+    assert "label" not in opening
+
+
+def test_a_patient_who_died_in_a_later_stay_is_marked_as_dead(demo_study):
+    table = latest_predictions(demo_study, "readmission")
+    dead = table["subject_id"].isin(demo_study.stays["subject_id"][demo_study.stays["died"]])
+    assert dead.any()
+    assert (dead == (table["status"] == "Died")).all()
+
+
+def test_review_marks_exactly_the_patients_whose_members_fall_on_both_sides(demo_study):
+    latest = predictions(demo_study, "readmission").drop_duplicates("subject_id", keep="last")
+    over = demo_study.scores("readmission").member_risks[latest.index] >= 0.2
+    table = worklist(demo_study, "readmission", Filters(True, True, True, True, actions=(REVIEW,)), 0.2)
+    assert len(table)
+    assert set(table["subject_id"]) == set(latest["subject_id"][over.any(axis=1) & ~over.all(axis=1)])
+
+
+def test_the_main_reason_is_the_concept_that_raises_the_risk_most(demo_study):
+    top = latest_predictions(demo_study, "readmission").iloc[0]
+    rows = predictions(demo_study, "readmission")
+    drivers = demo_study.drivers("readmission", rows.index[rows["subject_id"] == top["subject_id"]][-1])
+    strongest = drivers[drivers["code_id"] >= 0].nlargest(1, "effect")["code_id"].item()
+    assert top["reason"].startswith(demo_study.codes["name"][strongest])
+
+
+def test_search_finds_ids_and_reasons_whatever_the_case(demo_study):
+    top = latest_predictions(demo_study, "readmission").iloc[0]
+    for text in f" {top['subject_id']} ", top["reason"].upper():
+        found = worklist(demo_study, "readmission", Filters(True, True, True, True, search=text), 0.2)
+        assert found["subject_id"].iloc[0] == top["subject_id"]
+        assert len(found) < len(latest_predictions(demo_study, "readmission"))
+
+
+def test_the_opening_threshold_flags_about_a_fifth(demo_study):
+    rows = predictions(demo_study, "readmission").query("in_population")
+    assert (rows["risk"] >= opening_threshold(demo_study, "readmission") / 100).mean() == pytest.approx(0.2, abs=0.04)

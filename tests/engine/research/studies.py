@@ -1,0 +1,35 @@
+"""Studies with planted answers, and ways to read blocks."""
+
+from engine.evaluation.calibration import Calibrator
+from engine.research import calibration, cohort, comparison, performance, uncertainty
+from engine.research.blocks import Blank, Cards, Table, Text
+from engine.study.reader import Study
+from engine.study.results import Scores
+
+SECTIONS = [
+    section for page in (cohort, performance, calibration, uncertainty, comparison) for section in page.SECTIONS
+]
+MARKUP = "<img src=x onerror=alert(1)> **bold** [link](x)"
+
+
+def planted(study, **logits):
+    """A fresh reading of `study`, in which each named model has these uncalibrated logits [rows, members]."""
+    copy = Study(study.folder)
+    stored = copy.scores
+    copy.scores = lambda task, model=None, output=0: (
+        Scores(logits[model], Calibrator()) if model in logits else stored(task, model, output)
+    )
+    return copy
+
+
+def table(blocks, title):
+    (found,) = [block for block in blocks if isinstance(block, Table) and block.title == title]
+    return found
+
+
+def cards(blocks):
+    return {card.label: card.value for block in blocks if isinstance(block, Cards) for card in block.cards}
+
+
+def prose(blocks):
+    return " ".join(b.text if isinstance(b, Text) else b.reason for b in blocks if isinstance(b, Text | Blank))

@@ -1,0 +1,209 @@
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import logit
+from sklearn.metrics import average_precision_score, roc_auc_score
+
+from engine.research import calibration, cohort, comparison, uncertainty
+from engine.research.blocks import Blank, Chart, Table, Text, lines
+from engine.research.codes import next_diagnoses, subtypes
+from engine.research.discrimination import discrimination, onset_and_recurrence
+from engine.research.embedding import embedding_map
+from engine.research.groupings import GROUPINGS, POOLED
+from engine.research.judged import development
+from engine.research.markup import table_html
+from engine.research.records import data_set
+from engine.research.section import View
+from engine.research.utility import utility
+from engine.research.wording import judged_on
+from engine.study.reader import Study
+from tests.engine.research.studies import MARKUP, SECTIONS, cards, planted, prose, table
+
+READMISSION = View("readmission")
+
+
+def held_out(study, task):
+    rows = study.rows(task).assign(risk=study.scores(task).risk)
+    return rows[(rows["split"] == "test") & rows["in_population"] & rows["label"].notna()]
+
+
+def labels(study):
+    return study.rows("readmission")["label"].fillna(0).to_numpy()[:, None]
+
+
+@pytest.mark.parametrize(
+    ("fixture", "view"),
+    [
+        ("demo_study", View("heart-failure", "prevalence", part="Onset")),
+        ("demo_study", View("heart-failure-subtypes", "repeat", output=1, grouping="Heart-failure code")),
+        ("demo_study", View("next-diagnoses", "repeat")),
+        ("mimic4_study", View("mortality")),
+        ("scored_study", View("heart-failure", grouping="Race")),
+    ],
+)
+def test_every_section_answers_awkward_choices_without_a_stray_nan(request, fixture, view):
+    study = request.getfixturevalue(fixture)
+    for section in (section for section in SECTIONS if section.fits(study.task(view.task).task)):
+        blocks = section.blocks(study, view if section.controls else View())
+        tables = [table_html(block) + block.caption for block in blocks if isinstance(block, Table)]
+        assert blocks
+        assert not re.search(r"\b(nan|inf|NA)\b", " ".join([prose(blocks), *tables, *cards(blocks).values()]))
+
+
+def test_headline_scores_are_those_of_the_test_patients(demo_study):
+    rows, shown = held_out(demo_study, "readmission"), cards(discrimination(demo_study, READMISSION))
+    assert shown["AUROC"] == f"{roc_auc_score(rows['label'], rows['risk']):.3f}"
+    assert shown["AUPRC"] == f"{average_precision_score(rows['label'], rows['risk']):.3f}"
+    assert shown["Prevalence"] == f"{rows['label'].mean():.1%}"
+
+
+def test_onset_is_scored_on_patients_never_coded_with_heart_failure(demo_study):
+    rows = held_out(demo_study, "next-heart-failure").query("not prior_heart_failure")
+    found = table(onset_and_recurrence(demo_study, View("next-heart-failure")), "Onset and recurrence").data
+    onset = found.query("patients == 'Onset' and metric == 'auroc'").iloc[0]
+    assert (onset["rows"], onset["value"]) == (len(rows), pytest.approx(roc_auc_score(rows["label"], rows["risk"])))
+
+
+def test_each_subtype_is_scored_against_its_own_labels(demo_study):
+    task = "heart-failure-subtypes"
+    found = table(subtypes(demo_study, View(task)), "Scores by subtype").data.query("metric == 'auroc'")
+    rows, scored = demo_study.held_out(task), np.flatnonzero(found["value"].notna())
+    truth = demo_study.subtype_labels(task)[rows]
+    expected = [roc_auc_score(truth[:, k], demo_study.scores(task, None, k).risk[rows]) for k in scored]
+    assert len(expected) > 1
+    assert found["value"].dropna().tolist() == pytest.approx(expected)
+
+
+def test_recurring_and_new_recall_add_up_and_the_oracle_f1_is_labelled(demo_study):
+    blocks = next_diagnoses(demo_study, View("next-diagnoses"))
+    recall = table(blocks, "Recall at k").data.query("top == 10").set_index("part")["value"]
+    assert recall["All codes"] == pytest.approx(demo_study.recalls("next-diagnoses")["recall_10"].mean())
+    assert recall["All codes"] == pytest.approx(recall["Recurring codes"] + recall["New codes"])
+    assert "w-F1 (oracle count)" in cards(blocks)
+
+
+def test_workload_follows_the_threshold(demo_study):
+    rows, shown = held_out(demo_study, "readmission"), cards(utility(demo_study, View("readmission", threshold=0.3)))
+    assert shown["Flagged, per 100"] == f"{100 * (rows['risk'] >= 0.3).mean():.1f}"
+
+
+@pytest.mark.parametrize(
+    ("network", "logistic", "sentence"),
+    [(0, 9, "A simple model wins: Logistic"), (9, 9, "A simple model ties"), (9, 0, "SeqGNN beats every simple model")],
+)
+def test_the_verdict_names_a_win_a_tie_or_a_loss(demo_study, network, logistic, sentence):
+    study = planted(demo_study, seqgnn=network * labels(demo_study), logistic=logistic * labels(demo_study))
+    assert comparison.verdict(study, "readmission").startswith(sentence)
+
+
+def test_differences_are_paired_so_a_model_ties_exactly_with_its_copy(demo_study):
+    logits = demo_study.scores("readmission").logits
+    blocks = comparison.one_task(planted(demo_study, seqgnn=logits, lace=logits), READMISSION)
+    gaps = table(blocks, "Difference from SeqGNN").data.set_index("model")[["value", "low", "high"]]
+    assert not gaps.loc["LACE"].any(axis=None)
+    assert gaps.loc["Prevalence"].iloc[0]["high"] < 0
+
+
+def test_every_model_is_compared_on_every_task_with_its_stored_score(demo_study):
+    found = table(comparison.every_task(demo_study, View()), "Every model on every task").data.set_index(
+        ["task", "model"]
+    )
+    assert set(found.index) == {(task, model) for task, entry in demo_study.tasks.items() for model in entry.models}
+    for task, metric in ("mortality", "auroc"), ("next-diagnoses", "recall_10"):
+        assert found["value"][task, "prevalence"] == pytest.approx(
+            demo_study.model(task, "prevalence").summary[metric].value
+        )
+
+
+def test_planted_miscalibration_is_named_and_platt_scaling_mends_it(demo_study):
+    truth = demo_study.rows("next-heart-failure")["true_risk"].clip(0.001, 0.999).to_numpy()
+    study, view = planted(demo_study, seqgnn=3 * logit(truth)[:, None] + 3), View("next-heart-failure")
+    assert "too high on average and too extreme" in prose(calibration.reliability(study, view))
+    slopes = table(calibration.methods(study, view), "Calibration methods").data.query("metric == 'slope'")
+    assert slopes.set_index("method")["value"][["None (in use)", "Platt"]].tolist() == pytest.approx(
+        [1 / 3, 1], rel=0.3
+    )
+
+
+@pytest.mark.parametrize(("offsets", "share"), [([-0.1, 0.1], "100.0%"), ([0.1, 0.2], "0.0%")])
+def test_band_coverage_counts_the_true_risks_inside_the_band(demo_study, offsets, share):
+    logits = logit(demo_study.rows("readmission")["true_risk"].to_numpy())[:, None] + offsets
+    shown = cards(uncertainty.band(planted(demo_study, seqgnn=logits), READMISSION))
+    assert shown["Bands that hold the true risk"] == share
+
+
+def test_one_member_has_no_disagreement_to_show(demo_study):
+    for section in uncertainty.entropy, uncertainty.band, uncertainty.distributions:
+        assert "only one member" in prose(section(demo_study, View("readmission", "logistic")))
+
+
+def test_rare_free_text_is_pooled_and_a_tiny_group_shows_no_numbers(demo_study):
+    study = Study(demo_study.folder)
+    study.stays["race"] = MARKUP
+    study.stays.loc[held_out(study, "readmission")["stay"].iloc[0], "race"] = "the only one"
+    blocks = calibration.subgroups(study, View("readmission", grouping="Race"))
+    found = table(blocks, "Performance by race")
+    assert found.shown["Group"].tolist() == [MARKUP, POOLED]
+    assert found.data.query("group == @POOLED")[["patients", "events", "value", "predicted"]].isna().all(axis=None)
+    assert "<img" not in table_html(found)
+    assert all("<img" not in b.figure.layout.yaxis.ticktext[0] for b in blocks if isinstance(b, Chart))
+
+
+def test_groups_of_people_take_in_every_stay_once_even_with_nothing_recorded(demo_study):
+    study, stays = Study(demo_study.folder), np.arange(500)
+    study.stays["insurance"] = None
+    study.stays.loc[:9, "age"] = np.nan
+    for name in "Age", "Sex", "Race", "Insurance":
+        assert (sum(GROUPINGS[name](study, stays).values()) == 1).all()
+    assert list(GROUPINGS["Insurance"](study, stays)) == ["Unknown"]
+
+
+def test_the_data_set_table_agrees_with_counting_the_events_directly(mimic4_study):
+    found = table(data_set(mimic4_study, View()), "Data set").data.set_index("Statistic")
+    events = pd.read_parquet(mimic4_study.records.events_file).join(mimic4_study.codes["kind"], on="code_id")
+    labs = events.query("kind == 'lab'").drop_duplicates(["stay", "code_id"])
+    assert found.loc["Stays"].tolist() == [275, 61]
+    assert found.loc["Distinct lab codes", "All stays"] == labs["code_id"].nunique()
+    assert found.loc["Mean lab codes a stay", "All stays"] == pytest.approx(len(labs) / 275)
+
+
+def test_the_splits_add_up_to_the_end_of_the_flow(mimic4_study):
+    blocks = cohort.flow(mimic4_study, READMISSION)
+    splits = table(blocks, "Patients and events by split").data
+    assert table(blocks, "Cohort flow").data["Rows"].iloc[-1] == splits["Predictions"].sum() == 85
+    assert splits["With the outcome"].sum() == 22
+
+
+def test_a_scored_study_is_external_and_calibrates_on_its_origins_patients(scored_study, mimic4_study):
+    assert judged_on(scored_study).startswith("External")
+    assert judged_on(mimic4_study).startswith("Internal validation")
+    splits = cohort.split_table(scored_study, "heart-failure").data.set_index("Split")["Predictions"]
+    assert (splits["New"], splits.drop("New").sum()) == (89, 260)
+    assert len(development(scored_study, View("heart-failure"), "calibration").labels) == splits["Calibration"]
+
+
+def test_the_papers_protocol_calibrates_on_the_tuning_patients(demo_study):
+    study = Study(demo_study.folder)
+    study.settings = study.settings.model_copy(update={"protocol": "paper"})
+    assert set(development(study, READMISSION, "calibration").rows["split"]) == {"tuning"}
+
+
+def test_the_map_has_a_point_for_each_sampled_row_and_is_computed_once(scored_study):
+    blocks = embedding_map(scored_study, View("heart-failure"))
+    assert [[len(trace.x) for trace in chart.figure.data] for chart in blocks[:2]] == [[84, 5], [84, 5]]
+    assert embedding_map(scored_study, View("heart-failure")) is blocks
+
+
+def test_only_neighbouring_halves_share_a_line():
+    half, whole = Blank("", "", half=True), Text("")
+    assert lines([half, half, half, whole, half]) == [[half, half], [half], [whole], [half]]
+
+
+def test_the_pages_and_the_report_never_import_torch():
+    views = ", ".join(["cohort", "performance", "calibration", "uncertainty", "comparison", "embedding_map"])
+    code = f"import sys, engine.report.file; from dashboard.views import {views}; assert 'torch' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code], check=True)
