@@ -1,0 +1,31 @@
+"""Settings: everything a user can choose, whether by option, by TOML file or in Python."""
+
+from engine.config.drr import DRRSettings
+from engine.config.experiments import PAPER_GRID, AblationSettings, ExperimentSettings, SearchSettings, Value
+from engine.config.fitting import FitSettings
+from engine.config.loading import COMMAND_KEYS, load_settings, read_config
+from engine.config.section import Section
+from engine.config.seqgnn import HEADS, PRESETS, Decoder, Encoder, Preset, SeqGNNSettings
+from engine.config.settings import ModelName, Settings
+
+__all__ = [
+    "COMMAND_KEYS",
+    "HEADS",
+    "PAPER_GRID",
+    "PRESETS",
+    "AblationSettings",
+    "DRRSettings",
+    "Decoder",
+    "Encoder",
+    "ExperimentSettings",
+    "FitSettings",
+    "ModelName",
+    "Preset",
+    "SearchSettings",
+    "Section",
+    "SeqGNNSettings",
+    "Settings",
+    "Value",
+    "load_settings",
+    "read_config",
+]

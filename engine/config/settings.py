@@ -1,0 +1,95 @@
+"""A study's settings."""
+
+import re
+from datetime import date, datetime, time
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AliasChoices, Field, field_validator
+
+from engine.config.drr import DRRSettings
+from engine.config.section import OneOrMany, Section
+from engine.config.seqgnn import PRESETS, Preset, SeqGNNSettings
+
+ModelName = Literal["seqgnn", "drr", "chet", "retain", "lightgbm", "logistic", "lace", "prevalence", "repeat"]
+
+
+class Settings(Section):
+    tasks: Annotated[list[str], OneOrMany] = Field([], validation_alias=AliasChoices("task", "tasks"))
+    models: Annotated[list[ModelName], OneOrMany] = Field([], validation_alias=AliasChoices("model", "models"))
+    labels: Path | None = None
+    population: Literal["heart-failure", "all"] = "heart-failure"
+    protocol: Literal["prospective", "paper"] = "prospective"
+    heart_failure_icd9: list[str] = ["428"]
+    heart_failure_icd10: list[str] = ["I50"]
+    data_end: datetime | None = None
+    date_order: Literal["dmy", "mdy"] | None = None
+    source_splits: bool = False
+
+    text_model: str = "sentence-transformers/all-MiniLM-L6-v2"
+    min_patients: int = Field(3, ge=1)
+    """Training patients a concept needs to get an identity of its own."""
+    max_visits: int = Field(16, ge=1, le=64)
+
+    members: int = Field(10, ge=1, le=1000)
+    epochs: int = Field(100, ge=1, le=10_000)
+    bootstrap: bool = False
+    calibration: Literal["none", "temperature", "platt", "isotonic"] = "platt"
+    seed: int = Field(0, ge=0, lt=2**32)
+    preset: Preset | None = None
+    seqgnn: SeqGNNSettings = SeqGNNSettings.model_validate({})
+    drr: DRRSettings = DRRSettings.model_validate({})
+
+    device: str = "auto"
+    precision: Literal["auto", "full", "mixed"] = "auto"
+    jobs: int | None = Field(None, ge=1, le=1024)
+    threads: int = Field(1, ge=1, le=1024)
+    scheduler: str | None = None
+
+    @field_validator("device")
+    @classmethod
+    def _known_device(cls, device: str) -> str:
+        if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", device):
+            raise ValueError("should be auto, cpu, cuda, or one card such as cuda:0")
+        return device
+
+    @field_validator("heart_failure_icd9", "heart_failure_icd10")
+    @classmethod
+    def _bare_prefixes(cls, prefixes: list[str]) -> list[str]:
+        bare = [prefix.replace(".", "").strip().upper() for prefix in prefixes]
+        if not all(prefix.isalnum() for prefix in bare):
+            raise ValueError("each should be the start of an ICD code, such as 428 or I50")
+        return bare
+
+    @field_validator("text_model")
+    @classmethod
+    def _findable_later(cls, model: str) -> str:
+        return str(Path(model).resolve()) if model != "none" and Path(model).is_dir() else model
+
+    @field_validator("data_end", mode="before")
+    @classmethod
+    def _whole_day(cls, end: object) -> object:
+        """A date without a time includes that day, as it does in the records."""
+        return (
+            end if end is None or ":" in str(end) else datetime.combine(date.fromisoformat(str(end)), time(23, 59, 59))
+        )
+
+    @field_validator("data_end")
+    @classmethod
+    def _local_time(cls, end: datetime | None) -> datetime | None:
+        if end and end.tzinfo:
+            raise ValueError("give it without a time zone, like the times in the records")
+        return end
+
+    def with_preset(self, preset: Preset | None) -> Self:
+        """These settings with a preset underneath: whatever the user set in `seqgnn` still wins."""
+        if preset is None:
+            return self
+        chosen = PRESETS[preset] | self.seqgnn.model_dump(exclude_unset=True)
+        return self.model_copy(update={"seqgnn": SeqGNNSettings.checked(chosen)})
+
+    def identity(self) -> dict[str, Any]:
+        """The settings that decide what a study is, as opposed to where it is computed."""
+        # Which ones the user chose matters too, since those override a paper's.
+        chosen = {"chosen": sorted(self.seqgnn.model_fields_set), "drr_chosen": sorted(self.drr.model_fields_set)}
+        return self.model_dump(mode="json", exclude={"device", "jobs", "scheduler", "labels"}) | chosen
