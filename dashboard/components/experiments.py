@@ -9,8 +9,8 @@ import streamlit as st
 from dashboard.components.text import plain
 from engine.errors import StudyError
 from engine.experiments.logbook import Kind, Logbook, Untrained, logbooks, mismatch
-from engine.experiments.sections import duration
 from engine.study.reader import Study
+from engine.wording import duration
 
 REFRESH_SECONDS = 4
 

@@ -16,7 +16,7 @@ from engine.clinic.risks import Risk, risk_of
 from engine.clinic.worklist import opening_order
 from engine.errors import StudyError
 from engine.study.reader import Study
-from engine.wording.plain import moment
+from engine.wording import moment
 
 
 @dataclass

@@ -7,8 +7,8 @@ from typing import Any
 import streamlit as st
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from engine import wording as words
 from engine.figures import theme
-from engine.wording import plain as words
 
 
 @cache

@@ -9,10 +9,10 @@ import streamlit as st
 from dashboard.components.blocks import show_blocks
 from dashboard.components.tasks import pick_task
 from dashboard.components.text import plain
+from engine.research.estimates import MODELS, judged_on, subtype
 from engine.research.groupings import GROUPINGS
 from engine.research.judged import commonest_output, training_rate
 from engine.research.section import PARTS, Section, View, has_parts, has_subtypes
-from engine.research.wording import MODELS, judged_on, subtype
 from engine.study.reader import Study
 
 Choice = TypeVar("Choice")

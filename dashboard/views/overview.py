@@ -8,7 +8,8 @@ from dashboard.components.text import plain
 from engine.clinic.facts import PAIRS, verdict
 from engine.study.manifest import TaskEntry
 from engine.study.reader import Study
-from engine.wording.plain import counted, day, described
+from engine.wording import counted, day
+from engine.wording.plain import described
 
 ACROSS = 3
 OWN_DATA = """\

@@ -8,7 +8,8 @@ from dashboard.components.focus import open_patient, pick_focus
 from dashboard.components.tables import pick_row
 from engine.clinic.similar import similar_patients
 from engine.study.reader import Study
-from engine.wording.plain import counted, per_100, person
+from engine.wording import counted, per_100
+from engine.wording.plain import person
 
 MOST = 10
 

@@ -8,7 +8,7 @@ from dashboard.components.text import plain
 from engine.clinic.edits import choices
 from engine.clinic.risks import risk_of
 from engine.study.reader import Study
-from engine.wording.plain import number, points
+from engine.wording import number, points
 
 LARGEST = 1e9
 

@@ -23,7 +23,8 @@ from engine.clinic.worklist import (
 from engine.evaluation.decisions import Workload
 from engine.figures.theme import RISK
 from engine.study.reader import Study
-from engine.wording.plain import counted, per_100, person, span
+from engine.wording import counted, per_100, span
+from engine.wording.plain import person
 
 ACTIONS = {ABOVE: "▲ Above", REVIEW: "◆ Review", "": ""}
 GROUPS = {

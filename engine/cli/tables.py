@@ -9,7 +9,7 @@ from rich.table import Table
 
 from engine.config import ModelName
 from engine.evaluation.estimate import Estimate
-from engine.research.wording import RETROSPECTIVE
+from engine.research.estimates import RETROSPECTIVE
 from engine.study.reader import Study
 
 if TYPE_CHECKING:

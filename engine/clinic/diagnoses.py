@@ -7,7 +7,8 @@ from engine.clinic.drawing import ROW, Drawing, Link, Node, caption, column
 from engine.clinic.risks import scores_at
 from engine.cohort.outputs import SUBTYPES, diagnosis_keys
 from engine.study.reader import Study, remembered
-from engine.wording.plain import counted, diagnosis_code
+from engine.wording import counted
+from engine.wording.plain import diagnosis_code
 
 MOST_CONDITIONS, MOST_NEIGHBOURS, NEIGHBOURS_EACH = 14, 14, 3
 

@@ -8,7 +8,8 @@ from engine.clinic.patient import seen_by
 from engine.clinic.record import numbered_stays, stay_story
 from engine.errors import StudyError
 from engine.study.reader import Study
-from engine.wording.plain import described, moment, results
+from engine.wording import moment
+from engine.wording.plain import described, results
 
 
 @dataclass(frozen=True)

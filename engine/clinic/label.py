@@ -5,7 +5,8 @@ import pandas as pd
 from engine.clinic.facts import PAIRS, verdict
 from engine.study.manifest import TaskEntry
 from engine.study.reader import Study
-from engine.wording.plain import KIND_NAMES, counted, day, described, per_100
+from engine.wording import counted, day, per_100
+from engine.wording.plain import KIND_NAMES, described
 
 _INPUTS = {
     "drr": "Diagnosis codes only",

@@ -7,7 +7,8 @@ import pandas as pd
 
 from engine.clinic.patient import events_of
 from engine.study.reader import Study
-from engine.wording.plain import counted, day, person, results
+from engine.wording import counted, day
+from engine.wording.plain import person, results
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,8 @@ from engine.clinic.drawing import ROW, Drawing, Link, Node, Side, caption, colum
 from engine.clinic.patient import seen_by
 from engine.clinic.record import numbered_stays, stay_sentence, stays_at
 from engine.study.reader import Study
-from engine.wording.plain import KIND_NAMES, counted, diagnosis_code, moment, points, results
+from engine.wording import counted, moment, points
+from engine.wording.plain import KIND_NAMES, diagnosis_code, results
 
 MOST_LATE = 8
 _TOOLTIP_STAYS = 6

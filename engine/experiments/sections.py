@@ -28,12 +28,6 @@ def conditions(setup: Setup, varied: Collection[str] = ()) -> str:
     return " ".join(filter(None, sentences))
 
 
-def duration(seconds: float) -> str:
-    if seconds < 120:
-        return f"{seconds:.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
-
-
 def failures(experiment: Experiment) -> list[Block]:
     counts = Counter(run.failure for run in experiment.runs if run.failure)
     return [Table("Failed runs", pd.DataFrame(counts.most_common(), columns=["Reason", "Runs"]))] if counts else []

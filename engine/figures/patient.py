@@ -11,7 +11,7 @@ import plotly.graph_objects as go
 
 from engine.clinic.record import stay_sentence
 from engine.figures.theme import AXIS, EVENT, GREEN, GREY, LAYOUT, RISK, label, tint
-from engine.wording.plain import moment, per_100, span
+from engine.wording import moment, per_100, span
 
 Part = dict[str, Any]
 """A trace, shape or annotation, as Plotly takes it. Building these as objects would triple a page's time."""

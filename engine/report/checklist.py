@@ -7,9 +7,10 @@ from engine.report.methods import methods, source
 from engine.report.results import results
 from engine.research.blocks import Block, Table, Text
 from engine.research.comparison import compared, headline, verdict
+from engine.research.estimates import MODELS, RETROSPECTIVE, judged_on
 from engine.research.section import PARTS, has_parts
-from engine.research.wording import MODELS, RETROSPECTIVE, judged_on, written
 from engine.study.reader import Study
+from engine.wording import written
 
 
 def _standing(study: Study) -> list[str]:

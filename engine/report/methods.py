@@ -9,11 +9,11 @@ from engine.cohort.tasks import Task
 from engine.evaluation.estimate import AMPLE_EVENTS, MIN_EVENTS, MIN_GROUP_PATIENTS
 from engine.report.chapter import Chapter, for_authors
 from engine.research.blocks import Block, Table, Text
+from engine.research.estimates import MODELS, judged_on
 from engine.research.groupings import GROUPINGS
 from engine.research.quality import findings, known_concepts
-from engine.research.wording import MODELS, judged_on
 from engine.study.reader import Study
-from engine.wording.plain import counted
+from engine.wording import counted
 
 _SHIFTED_FROM = 2100
 

@@ -5,10 +5,10 @@ import pandas as pd
 from engine.report.chapter import Chapter
 from engine.research import calibration, cohort, comparison, performance, uncertainty
 from engine.research.blocks import Block, Table, Text
+from engine.research.estimates import MODELS, judged_on
 from engine.research.groupings import GROUPINGS
 from engine.research.records import data_set
 from engine.research.section import Section, View
-from engine.research.wording import MODELS, judged_on
 from engine.study.reader import Study
 
 

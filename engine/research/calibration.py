@@ -13,19 +13,12 @@ from engine.figures.categories import forest
 from engine.figures.curves import Line, axis, guide, line_chart, with_histogram
 from engine.research.blocks import Blank, Block, Cards, Chart, Table, Text
 from engine.research.codes import subtype_calibration
+from engine.research.estimates import INTERVALS, cautions, estimates_table, metric_cards
 from engine.research.groupings import BY_CODE, CODE_NOTE, GROUPINGS
 from engine.research.judged import Judged, development, estimable, held_out
 from engine.research.section import Section, View, has_subtypes
-from engine.research.wording import (
-    INTERVALS,
-    cautions,
-    count,
-    estimates_table,
-    metric_cards,
-    percentage,
-    written,
-)
 from engine.study.reader import Study, remembered
+from engine.wording import count, percentage, written
 
 METHODS: dict[Method, str] = {"none": "None", "temperature": "Temperature", "platt": "Platt", "isotonic": "Isotonic"}
 _MEASURES = ("ece", "slope", "intercept", "observed_expected")

@@ -10,20 +10,11 @@ from engine.evaluation.sample import rate
 from engine.figures.categories import forest, stacked_bars
 from engine.figures.curves import axis
 from engine.research.blocks import Blank, Block, Card, Cards, Chart, Table, Text
+from engine.research.estimates import INTERVALS, METRICS, card, cautions, estimates_table, metric_cards, subtype
 from engine.research.judged import held_out
 from engine.research.section import View
-from engine.research.wording import (
-    INTERVALS,
-    METRICS,
-    card,
-    cautions,
-    count,
-    estimates_table,
-    metric_cards,
-    subtype,
-    written,
-)
 from engine.study.reader import Study, remembered
+from engine.wording import count, written
 
 _SCORES = ("auroc", "auprc", "prevalence", "f1", "brier")
 

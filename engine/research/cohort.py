@@ -10,12 +10,13 @@ from engine.evaluation.groups import correlation_matrix, outcome_rates
 from engine.figures.categories import correlation_map, forest, stacked_bars
 from engine.figures.curves import axis
 from engine.research.blocks import Blank, Block, Chart, Table, Text
+from engine.research.estimates import INTERVALS, estimates_table
 from engine.research.groupings import BY_CODE, CODE_NOTE, GROUPINGS
 from engine.research.judged import patients_of
 from engine.research.records import data_set
 from engine.research.section import Section, View, any_task
-from engine.research.wording import INTERVALS, NOTHING, count, estimates_table
 from engine.study.reader import Study, remembered
+from engine.wording import NOTHING, count
 
 HIDDEN = "Suppressed"
 

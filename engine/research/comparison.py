@@ -11,20 +11,11 @@ from engine.evaluation.estimate import estimate_table
 from engine.figures.categories import forest
 from engine.figures.curves import axis
 from engine.research.blocks import Blank, Block, Chart, Table, Text
+from engine.research.estimates import INTERVALS, METRICS, MODELS, NETWORKS, cautions, estimates_table
 from engine.research.judged import held_out, held_out_part, patients_of
 from engine.research.section import Part, Section, View, any_task
-from engine.research.wording import (
-    INTERVALS,
-    METRICS,
-    MODELS,
-    NETWORKS,
-    cautions,
-    duration,
-    estimates_table,
-    number,
-    written,
-)
 from engine.study.reader import Study, remembered
+from engine.wording import duration, rounded, written
 
 _RECALLS = ("recall_10", "recall_20", "new_only_recall_10")
 
@@ -100,7 +91,7 @@ def _scores(study: Study, view: View, found: Comparison) -> Table:
         for name, metric in ("Weighted F1", "weighted_f1"), ("w-F1 (oracle count)", "weighted_f1_oracle_count"):
             values = {MODELS[model]: one.summary[metric].value for model, one in entry.models.items()}
             scores[metric] = scores["model"].map(values).astype(float)
-            beside[name] = scores[metric].map(number)
+            beside[name] = scores[metric].map(rounded)
         caption += " The oracle count uses hindsight."
     else:
         each = [held_out(study, replace(view, output=output)) for output in range(len(entry.outputs))]

@@ -13,20 +13,11 @@ from engine.evaluation.summary import PAIRED_METRICS, score_intervals, score_sta
 from engine.figures.curves import Line, axis, guide, line_chart
 from engine.figures.theme import BLUE, GREY, ORANGE
 from engine.research.blocks import Block, Cards, Chart, Table, Text
+from engine.research.estimates import INTERVALS, METRICS, MODELS, cautions, estimates_table, metric_cards
 from engine.research.judged import Judged, development, estimable, held_out
 from engine.research.section import PARTS, View, has_parts
-from engine.research.wording import (
-    INTERVALS,
-    METRICS,
-    MODELS,
-    cautions,
-    count,
-    estimates_table,
-    metric_cards,
-    number,
-    written,
-)
 from engine.study.reader import Study, remembered
+from engine.wording import count, rounded, written
 
 HEADLINE = ("auroc", "auprc", "prevalence", "f1", "brier", "log_loss")
 MOST_MEMBERS_DRAWN = 20
@@ -63,10 +54,10 @@ def _members(judged: Judged) -> Table:
     scores = [score_statistic(judged.labels, risks)(once)[0] for risks in judged.scores.member_risks.T]
     data = pd.DataFrame(scores, columns=[METRICS[name] for name in PAIRED_METRICS])
     lines = {
-        "Ensemble": [number(judged.summary[name].value or 0) for name in PAIRED_METRICS],
+        "Ensemble": [rounded(judged.summary[name].value or 0) for name in PAIRED_METRICS],
         "Members: mean (SD)": [f"{column.mean():.3f} ({column.std():.3f})" for _, column in data.items()],
-        "Members: lowest": data.min().map(number).tolist(),
-        "Members: highest": data.max().map(number).tolist(),
+        "Members: lowest": data.min().map(rounded).tolist(),
+        "Members: highest": data.max().map(rounded).tolist(),
     }
     shown = pd.DataFrame(lines, index=data.columns).T.rename_axis("Model").reset_index()
     caption = "The spread is across training runs on the same patients. The download lists every member."

@@ -4,9 +4,9 @@ import numpy as np
 
 from engine.figures.embedding import embedding_figure
 from engine.research.blocks import Blank, Block, Chart, Text
+from engine.research.estimates import MODELS
 from engine.research.judged import labels_of
 from engine.research.section import Section, View
-from engine.research.wording import MODELS
 from engine.study.reader import Study, remembered
 
 FEWEST_ROWS = 20

@@ -9,7 +9,7 @@ from engine.cohort.outputs import SUBTYPES, output_matrix
 from engine.cohort.tasks import built_in_tasks
 from engine.evaluation.estimate import MIN_GROUP_PATIENTS
 from engine.evaluation.groups import groups_of
-from engine.research.wording import subtype
+from engine.research.estimates import subtype
 from engine.study.reader import Study, remembered
 
 Groups = dict[str, np.ndarray]

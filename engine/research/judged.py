@@ -12,11 +12,11 @@ from engine.evaluation.estimate import Estimate
 from engine.evaluation.sample import Sample
 from engine.evaluation.summary import summarise
 from engine.research.blocks import Blank, Block
+from engine.research.estimates import cautions
 from engine.research.section import Blocks, Part, View
-from engine.research.wording import cautions
 from engine.study.reader import Study, remembered
 from engine.study.results import Scores
-from engine.wording.plain import counted
+from engine.wording import counted
 
 
 @dataclass(frozen=True)

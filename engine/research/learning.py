@@ -8,10 +8,11 @@ from engine.figures.curves import Line, axis, line_chart
 from engine.figures.theme import BLUE, GREEN, ORANGE, PURPLE
 from engine.research.blocks import Blank, Block, Cards, Chart, Table, Text
 from engine.research.discrimination import MOST_MEMBERS_DRAWN
+from engine.research.estimates import METRICS, MODELS, card
 from engine.research.judged import Judged, estimable
 from engine.research.section import View
-from engine.research.wording import METRICS, MODELS, NOTHING, card, duration, number
 from engine.study.reader import Study, remembered
+from engine.wording import NOTHING, duration, rounded
 
 
 def _whole_numbers(title: str, last: int) -> dict[str, object]:
@@ -71,7 +72,7 @@ def learning_curves(study: Study, view: View) -> list[Block]:
             NOTHING if np.isnan(low) else curve["tuning_loss"].idxmin()
             for curve, low in zip(curves, lowest, strict=True)
         ],
-        "Lowest tuning log loss": [number(low, ".4f") for low in lowest],
+        "Lowest tuning log loss": [rounded(low, ".4f") for low in lowest],
         "Training time": [duration(member.seconds) for member in members],
     }
     data = pd.concat(dict(enumerate(curves, 1)), names=["member", "epoch"]).reset_index()

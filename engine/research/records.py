@@ -6,11 +6,12 @@ import pandas as pd
 from engine.cohort.outputs import SUBTYPES
 from engine.evaluation.estimate import MIN_GROUP_PATIENTS
 from engine.research.blocks import Block, Table
+from engine.research.estimates import subtype
 from engine.research.groupings import CODE_NOTE, subtypes_coded
 from engine.research.section import View
-from engine.research.wording import count, number, subtype
 from engine.schema import KINDS
 from engine.study.reader import Study, remembered
+from engine.wording import count, rounded
 
 
 def _stays_with_code(study: Study, chosen: np.ndarray) -> np.ndarray:
@@ -40,7 +41,7 @@ def _statistics(study: Study) -> Table:
             f"Mean {kind} codes a stay": held[codes].sum() / (stays.sum() or np.nan) for kind, codes in kinds.items()
         }
         data[name] = counts | means
-        shown[name] = [*map(count, counts.values()), *(number(mean, ".1f") for mean in means.values())]
+        shown[name] = [*map(count, counts.values()), *(rounded(mean, ".1f") for mean in means.values())]
     table = pd.DataFrame(data).rename_axis("Statistic").reset_index()
     return Table("Data set", table.assign(**shown), "A code counts once a stay, however often it was recorded.", table)
 

@@ -14,10 +14,11 @@ from engine.figures.categories import stacked_bars
 from engine.figures.curves import Line, axis, line_chart, outcome_histogram
 from engine.figures.theme import BLUE, ORANGE
 from engine.research.blocks import Blank, Block, Card, Cards, Chart, Table, Text
+from engine.research.estimates import INTERVALS, card, cautions, each_estimate, estimates_table
 from engine.research.judged import Judged, development, estimable, held_out, training_rate
 from engine.research.section import Section, View
-from engine.research.wording import INTERVALS, card, cautions, count, each_estimate, estimates_table, written
 from engine.study.reader import Study, remembered
+from engine.wording import count, written
 
 ONE_MEMBER = "This model has only one member, so there is no disagreement to measure."
 _MEASURES = {

@@ -10,10 +10,11 @@ from engine.evaluation.decisions import decision_curve, workload
 from engine.figures.curves import Line, axis, guide, line_chart
 from engine.figures.theme import GREEN, GREY, ORANGE, PURPLE
 from engine.research.blocks import Block, Cards, Chart, Table, Text
+from engine.research.estimates import MODELS, card
 from engine.research.judged import Judged, estimable, held_out, training_rate
 from engine.research.section import View
-from engine.research.wording import MODELS, card, number
 from engine.study.reader import Study, remembered
+from engine.wording import rounded
 
 _RIVALS = {"lace": ORANGE, "repeat": PURPLE, "logistic": GREEN}
 
@@ -51,7 +52,7 @@ def _decisions(study: Study, view: View, threshold: float) -> list[Block]:
         }
     )
     some = data.iloc[np.unique(np.linspace(0, len(data) - 1, 6).round().astype(int))]
-    shown = some.map(number).assign(Threshold=some["Threshold"].map("{:.0%}".format))
+    shown = some.map(rounded).assign(Threshold=some["Threshold"].map("{:.0%}".format))
     caption = (
         "Events caught for each prediction, less false alarms weighted by the threshold's odds. A model is worth using "
         "where it lies above the alternatives. The band is a pointwise 95% interval."

@@ -1,1 +1,113 @@
-"""How things are named and numbers are written, for the pages, the report and the terminal alike."""
+"""How numbers, risks and times are written: the same on the pages, in the report and in the terminal."""
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+if TYPE_CHECKING:
+    from engine.evaluation.estimate import Estimate
+
+NOTHING = "–"
+
+
+def rounded(value: float, form: str = ".3f") -> str:
+    """By a format such as "+.2f" or ".0%", with a true minus sign. A zero has no sign."""
+    if pd.isna(value):
+        return NOTHING
+    text = format(value, form)
+    return text.replace("-", "−") if text.strip("+-0.,%") else text.lstrip("+-")
+
+
+def number(value: float) -> str:
+    """As it was recorded, without the noise of single precision."""
+    return np.format_float_positional(value + 0.0, precision=6, fractional=False, trim="-")
+
+
+def percentage(share: float, digits: int = 1) -> str:
+    return rounded(share, f".{digits}%")
+
+
+def count(value: float) -> str:
+    return rounded(value, ",.0f")
+
+
+def counted(value: float, noun: str, plural: str = "") -> str:
+    """Such as "1 stay" and "1,200 stays"."""
+    return f"{count(value)} {noun if count(value) == '1' else plural or f'{noun}s'}"
+
+
+def whole(risk: float) -> int:
+    """A risk in 100, as every page rounds it."""
+    return math.floor(100 * float(risk) + 0.5)
+
+
+def per_100(risk: float) -> str:
+    """The number in "18 in 100". No risk is written as impossible or certain."""
+    return {0: "<1", 100: ">99"}.get(whole(risk), str(whole(risk)))
+
+
+def in_100(risk: float) -> str:
+    return f"{per_100(risk)} in 100"
+
+
+def span(low: float, high: float) -> str:
+    """A risk's band, such as "12 to 25"."""
+    return " to ".join(dict.fromkeys([per_100(low), per_100(high)]))
+
+
+def times_in_100(rate: float) -> str:
+    """How often something was seen to happen: "18 times in 100", "once in 100"."""
+    if whole(rate) == 0 and rate > 0:
+        return "less than once in 100"
+    return "once in 100" if whole(rate) == 1 else f"{whole(rate)} times in 100"
+
+
+def points(change: float) -> str:
+    """An effect on a risk, in 100, such as "+1.4"."""
+    text = rounded(100 * change, "+.1f" if abs(change) >= 0.001 else "+.2f")
+    return "0" if text == "0.00" else text
+
+
+def moved(before: float, after: float) -> int:
+    """The difference between two risks as they are shown, so that a reader's subtraction agrees with it."""
+    return whole(after) - whole(before)
+
+
+def trend(before: float, after: float) -> str:
+    """Such as "↑ 3", or nothing if there was no earlier risk."""
+    if pd.isna(before):
+        return ""
+    step = moved(before, after)
+    return f"{'↑' if step > 0 else '↓' if step < 0 else '→'} {abs(step)}"
+
+
+def interval(estimate: "Estimate", form: str = ".3f") -> str:
+    if estimate.low is None or estimate.high is None:
+        return ""
+    return f"{rounded(estimate.low, form)} to {rounded(estimate.high, form)}"
+
+
+def written(estimate: "Estimate", form: str = ".3f") -> str:
+    """Such as "0.771 (0.740 to 0.802)"."""
+    if estimate.value is None:
+        return "Suppressed" if str(estimate.reason).startswith("Suppressed") else NOTHING
+    return f"{rounded(estimate.value, form)} ({interval(estimate, form)})".removesuffix(" ()")
+
+
+def day(time: pd.Timestamp) -> str:
+    return f"{time.day} {time:%b %Y}"
+
+
+def moment(time: pd.Timestamp) -> str:
+    return f"{day(time)}, {time:%H:%M}"
+
+
+def duration(seconds: float) -> str:
+    """How long a computation took."""
+    if seconds < 1:
+        return "under 1 s"
+    if seconds < 100:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.1f} min" if seconds < 7200 else f"{seconds / 3600:,.1f} h"

@@ -1,10 +1,11 @@
-"""How risks, times and results are written for clinicians."""
+"""How a record's entries are written for clinicians."""
 
 import numpy as np
 import pandas as pd
 
 from engine.config import ModelName
 from engine.schema import Kind
+from engine.wording import number
 
 KIND_NAMES: dict[Kind, str] = {
     "diagnosis": "Diagnoses",
@@ -36,38 +37,6 @@ _DESCRIBED = dict.fromkeys(["seqgnn", "drr", "chet"], "the graph network {}") | 
 def described(model: ModelName) -> str:
     """A model as it is named within a sentence, to a reader who has not met it."""
     return _DESCRIBED.get(model, "{}").format(MODELS[model])
-
-
-def per_100(risk: float) -> str:
-    """The number in "18 in 100". No risk is written as impossible or certain."""
-    return "<1" if risk < 0.005 else ">99" if risk >= 0.995 else f"{max(1, round(100 * risk))}"
-
-
-def span(low: float, high: float) -> str:
-    return " to ".join(dict.fromkeys([per_100(low), per_100(high)]))
-
-
-def points(change: float) -> str:
-    """A change in risk, in 100, such as "+1.4"."""
-    size = abs(100 * change)
-    return "0" if size == 0 else f"{'+' if change > 0 else '−'}{size:.{1 if size >= 0.1 else 2}f}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def day(time: pd.Timestamp) -> str:
-    return f"{time.day} {time:%b %Y}"
-
-
-def moment(time: pd.Timestamp) -> str:
-    return f"{day(time)}, {time:%H:%M}"
-
-
-def number(value: float) -> str:
-    """As it was recorded, without the noise of single precision."""
-    return np.format_float_positional(value, precision=6, fractional=False, trim="-")
 
 
 def _quantity(value: float, unit: str, kind: str, code: str) -> str:

@@ -17,7 +17,7 @@ from engine.clinic.edits import choices
 from engine.clinic.patient import rows_of, stays_of
 from engine.clinic.worklist import latest_predictions, opening_order
 from engine.study.reader import Study
-from engine.wording.plain import per_100, points
+from engine.wording import per_100, points
 from tests.dashboard.awkward import TASK
 from tests.dashboard.driving import checked, words
 

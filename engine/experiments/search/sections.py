@@ -4,9 +4,10 @@ import pandas as pd
 
 from engine.experiments.runs import Search
 from engine.experiments.search import figures
-from engine.experiments.sections import duration, failures
+from engine.experiments.sections import failures
 from engine.experiments.statistics import setting_importance
 from engine.research.blocks import Blank, Block, Card, Cards, Chart, Table, Text
+from engine.wording import duration
 
 _PAIRS = {"Encoder by decoder": ("encoder", "decoder"), "Depth by depth": ("encoder_layers", "decoder_layers")}
 _CHANCE = 0.05

@@ -3,7 +3,8 @@ import pandas as pd
 import pytest
 
 from engine.clinic.record import Record, changes, introduction, lab_names
-from engine.wording.plain import diagnosis_code, number, per_100, points, results
+from engine.wording import number, per_100, points
+from engine.wording.plain import diagnosis_code, results
 
 DAY = pd.Timestamp("2024-03-01")
 

@@ -81,7 +81,9 @@ def test_new_patients_see_only_pairs_that_enough_training_patients_had():
         tasks=["any"],
         rows=lambda task: stays.assign(stay=stays.index),
         codes=diagnoses("4280", "5859", "042", "4019"),
-        timeline=SimpleNamespace(diagnoses=sparse.csr_array(stays["coded"].tolist()), patient=stays["patient"].to_numpy()),
+        timeline=SimpleNamespace(
+            diagnoses=sparse.csr_array(stays["coded"].tolist()), patient=stays["patient"].to_numpy()
+        ),
     )
     shown = often_with(SimpleNamespace(origin=origin, codes=diagnoses("V000", "4280")), [0, 1], 5)
     assert shown.to_numpy().tolist() == [[1, "ICD9:5859", "5859", 0.25]]

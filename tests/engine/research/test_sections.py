@@ -13,13 +13,13 @@ from engine.research.blocks import Blank, Chart, Table, Text, lines
 from engine.research.codes import next_diagnoses, subtypes
 from engine.research.discrimination import discrimination, onset_and_recurrence
 from engine.research.embedding import embedding_map
+from engine.research.estimates import judged_on
 from engine.research.groupings import GROUPINGS, POOLED
 from engine.research.judged import development
 from engine.research.markup import table_html
 from engine.research.records import data_set
 from engine.research.section import View
 from engine.research.utility import utility
-from engine.research.wording import judged_on
 from engine.study.reader import Study
 from tests.engine.research.studies import MARKUP, SECTIONS, cards, planted, prose, table
 

@@ -1,4 +1,4 @@
-"""Names and numbers as they are to be read."""
+"""Estimates as cards and tables."""
 
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -8,6 +8,7 @@ from engine.cohort.outputs import SUBTYPES
 from engine.evaluation.estimate import Estimate
 from engine.research.blocks import Block, Card, Table, Text
 from engine.study.reader import Study
+from engine.wording import NOTHING, interval, rounded, written
 from engine.wording.plain import MODELS as MODELS
 from engine.wording.plain import dotted
 
@@ -29,7 +30,6 @@ METRICS = {
     "recall_20": "Recall at 20",
     "new_only_recall_10": "Recall at 10, new codes only",
 }
-NOTHING = "–"
 INTERVALS = "Brackets hold 95% intervals, which allow for one patient having many stays."
 RETROSPECTIVE = "Retrospective: the papers' rules use hindsight, so these figures overstate use at the bedside."
 
@@ -38,30 +38,10 @@ _FORMATS = {"prevalence": ".1%", "rate": ".1%"} | dict.fromkeys(
 )
 
 
-def number(value: float, form: str = ".3f") -> str:
-    """With a true minus sign, and never a negative zero."""
-    if pd.isna(value):
-        return NOTHING
-    sign = "+" * form.startswith("+")
-    return format(value, f"{sign}z{form.removeprefix('+')}").replace("-", "−")
-
-
-def span(estimate: Estimate, form: str = ".3f") -> str:
-    if estimate.low is None or estimate.high is None:
-        return ""
-    return f"{number(estimate.low, form)} to {number(estimate.high, form)}"
-
-
-def written(estimate: Estimate, form: str = ".3f") -> str:
-    if estimate.value is None:
-        return "Suppressed" if str(estimate.reason).startswith("Suppressed") else NOTHING
-    return f"{number(estimate.value, form)} ({span(estimate, form)})".removesuffix(" ()")
-
-
 def card(label: str, estimate: Estimate, form: str = ".3f") -> Card:
     if estimate.value is None:
         return Card(label, NOTHING, "Not estimable")
-    return Card(label, number(estimate.value, form), span(estimate, form) and f"95% CI {span(estimate, form)}")
+    return Card(label, rounded(estimate.value, form), interval(estimate, form) and f"95% CI {interval(estimate, form)}")
 
 
 def metric_cards(estimates: Mapping[str, Estimate], metrics: Sequence[str]) -> list[Card]:
@@ -70,20 +50,6 @@ def metric_cards(estimates: Mapping[str, Estimate], metrics: Sequence[str]) -> l
 
 def cautions(sentences: Iterable[str | None]) -> list[Block]:
     return [Text(sentence, "caution") for sentence in dict.fromkeys(sentences) if sentence]
-
-
-def count(value: float) -> str:
-    return number(value, ",.0f")
-
-
-def percentage(value: float) -> str:
-    return number(value, ".1%")
-
-
-def duration(seconds: float) -> str:
-    if seconds < 1:
-        return "under 1 s"
-    return f"{seconds:.0f} s" if seconds < 100 else f"{seconds / 60:,.1f} min"
 
 
 def subtype(code: str) -> str:
