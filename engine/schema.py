@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
 from typing import Literal, get_args
 
@@ -10,9 +11,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.dataset as ds
 
-Kind = Literal["context", "diagnosis", "lab", "medication", "procedure"]
+Kind = Literal["context", "diagnosis", "lab", "medication", "procedure", "vital"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 """The kinds of concept, which are also the graph's relations."""
+MEASURED: tuple[Kind, ...] = ("lab", "vital")
+"""The kinds whose events are results."""
+
+Dates = Literal["real", "shifted", "absent"]
+"""Shifted dates keep the spans between one patient's stays, but not the calendar. Absent ones keep only the spans
+within a stay."""
+SHIFTED_FROM = datetime(2100, 1, 1)
+"""Dates count as shifted where most admissions lie past this one."""
 
 TIME = pa.timestamp("us")
 
@@ -24,8 +33,11 @@ STAYS = pa.schema(
         ("discharge_time", TIME),  # null while the stay is in progress
         ("died", pa.bool_()),  # the stay ended in death
         ("death_time", TIME),  # null unless the stay ended in death and the source gives the time
+        ("patient_death", TIME),  # in hospital or not; the same on all the patient's stays, so it tells the future
+        ("deaths_known_until", TIME),  # for this patient; null if the source has no deaths after discharge
+        ("continues", pa.bool_()),  # a hand-over from the stay before, and so no readmission; never null
         ("age", pa.float32()),  # whole years at admission; 90 stands for 90 and over; null if unknown
-        ("emergency", pa.bool_()),  # an unplanned admission
+        ("unplanned", pa.bool_()),  # null if unknown; pandas' "boolean" in a frame
         ("sex", pa.string()),  # "F", "M" or null
         ("admission_type", pa.string()),  # this and the next five: lower case, null if unknown
         ("admission_source", pa.string()),
@@ -33,6 +45,7 @@ STAYS = pa.schema(
         ("race", pa.string()),
         ("insurance", pa.string()),
         ("language", pa.string()),
+        ("site", pa.string()),  # the hospital, as the source writes it; null if unknown
         ("source_split", pa.string()),  # "train", "tuning" or "held_out" where the source has its own split
     ]
 )
@@ -55,10 +68,12 @@ EVENTS = pa.schema(
         ("code_id", pa.int32()),
         ("known_time", TIME),  # when the event became known, which may be after the discharge; never null
         ("value", pa.float32()),  # a finite numeric result, or null
-        ("text", pa.string()),  # a lab result that is not a number, or a drug's dose and route; otherwise null
+        ("text", pa.string()),  # a result that is not a plain number, or a drug's dose and route; otherwise null
         ("low", pa.float32()),  # the reference range, where the source has one
         ("high", pa.float32()),
         ("abnormal", pa.bool_()),  # never null
+        ("taken_time", TIME),  # when a result was taken; for other events, `known_time`. Never null, and never later.
+        ("bound", pa.int8()),  # 1 if the result is above `value` (">35000"), -1 if below, else 0; never null
     ]
 )
 """Sorted by stay, code_id, known_time, value and text, in row groups small enough to fetch one patient quickly.
@@ -93,8 +108,13 @@ class Provenance:
     """The SHA-256 of each file read, by its path within the data folder."""
     findings: list[Finding]
     absent_tables: list[str]
-    latest_time: str
-    """The latest admission, discharge or event time, in ISO form. Events long after their discharge do not count."""
+    follow_up_end: str
+    """When the records end, in ISO form. No lone date moves it. It has a meaning only where the dates are real."""
+    dates: Dates = "real"
+    ignored_files: list[str] = field(default_factory=list)
+    """Data files that no table was read from, by their path within the data folder."""
+    ignored_columns: dict[str, list[str]] = field(default_factory=dict)
+    """By table."""
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,14 @@ from dashboard.components.text import plain
 from engine.clinic.drawing import Drawing
 from engine.figures.theme import GREY, KIND_COLOURS
 
-SHAPES = {"diagnosis": "diamond", "procedure": "triangle", "context": "hexagon", "lab": "dot", "medication": "square"}
+SHAPES = {
+    "diagnosis": "diamond",
+    "procedure": "triangle",
+    "context": "hexagon",
+    "lab": "dot",
+    "medication": "square",
+    "vital": "triangleDown",
+}
 _SMALLEST, _LARGEST = 5, 13
 _MARGIN = 30
 

@@ -34,7 +34,8 @@ def stays_at(stays: pd.DataFrame, time: pd.Timestamp) -> pd.DataFrame:
     begun = stays[stays["admit_time"] <= time]
     over = begun["discharge_time"] <= time
     ending = {column: begun[column].where(over) for column in ("discharge_time", "death_time", "destination")}
-    return begun.assign(**ending, died=begun["died"] & over)
+    death = begun["patient_death"].where(begun["patient_death"] <= time)
+    return begun.assign(**ending, died=begun["died"] & over, patient_death=death)
 
 
 def _leaving(destination: str) -> str:
@@ -46,7 +47,10 @@ def _leaving(destination: str) -> str:
 
 def stay_story(stay: pd.Series) -> str:
     """Such as "Admitted 4 May 2150, unplanned, 6 days, discharged to home"."""
-    parts = [f"Admitted {day(stay['admit_time'])}", "unplanned" if stay["emergency"] else ""]
+    parts = [
+        f"Admitted {day(stay['admit_time'])}",
+        "unplanned" if pd.notna(stay["unplanned"]) and stay["unplanned"] else "",
+    ]
     if pd.notna(stay["discharge_time"]):
         days = round((stay["discharge_time"] - stay["admit_time"]) / pd.Timedelta(days=1))
         parts.append(counted(days, "day") if days else "under a day")

@@ -16,7 +16,6 @@ ADULT = 16
 FOREVER = np.datetime64("9999-12-31", "us")
 ENDLESS = FOREVER - np.timedelta64(1, "D")
 """Follow-up without an end, which a stay in progress still outlasts."""
-_SHIFTED_FROM = np.datetime64("2100-01-01")
 
 
 @dataclass(frozen=True)
@@ -65,8 +64,8 @@ class Timeline:
         """On MIMIC's shifted calendar the end of data collection cannot be placed, so follow-up never ends."""
         if self.settings.data_end:
             return min(np.datetime64(self.settings.data_end, "us"), ENDLESS)
-        latest = np.datetime64(self.records.provenance.latest_time, "us")
-        return ENDLESS if np.median(self.admitted >= _SHIFTED_FROM) else latest
+        latest = np.datetime64(self.records.provenance.follow_up_end, "us")
+        return latest if self.records.provenance.dates == "real" else ENDLESS
 
     @cached_property
     def finished(self) -> np.ndarray:

@@ -27,6 +27,7 @@ EVENT, NO_EVENT = VERMILION, BLUE
 KIND_COLOURS: dict[Kind, str] = {
     "diagnosis": VERMILION,
     "lab": BLUE,
+    "vital": ORANGE,
     "medication": GREEN,
     "procedure": PURPLE,
     "context": GREY,

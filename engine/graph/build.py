@@ -80,7 +80,7 @@ def assemble(
     )
     returning = (stay > 0) & (timeline.patient[stay - 1] == timeline.patient[stay])
     gap = np.where(returning, (timeline.admitted[stay] - timeline.admitted[stay - 1]) / np.timedelta64(1, "D"), 0)
-    emergency = timeline.records.stays["emergency"].to_numpy(bool)[stay]
+    emergency = timeline.records.stays["unplanned"].fillna(False).to_numpy(bool)[stay]
     value = edges.table["value"].to_numpy(np.float32)
     return Graph(concepts, offsets(edges.degrees), linked.concept, value, stay, gap.astype(np.float32), emergency), text
 

@@ -15,8 +15,6 @@ from engine.research.quality import findings, known_concepts
 from engine.study.reader import Study
 from engine.wording import counted
 
-_SHIFTED_FROM = 2100
-
 
 def source(study: Study) -> str:
     provenance, stays = study.manifest.provenance, study.stays
@@ -28,7 +26,7 @@ def source(study: Study) -> str:
 def _data(study: Study) -> list[Block]:
     years = study.stays["admit_time"].dt.year
     dates = f"Admissions run from {years.min()} to {years.max()}."
-    if years.median() >= _SHIFTED_FROM:
+    if study.manifest.provenance.dates != "real":
         dates = "The dates are shifted, so the period of collection cannot be read from them."
     trained = [Text(f"The models were trained elsewhere. {source(study.origin)}")] * study.manifest.scored
     return [Text(f"{source(study)} {dates}"), *trained, for_authors("Why this source, and how representative it is.")]

@@ -92,7 +92,7 @@ def _characteristics(study: Study, task: str, rows: np.ndarray) -> dict[str, str
         ),
         "Earlier stays": middle(at - np.searchsorted(study.timeline.patient, patients)),
         "Clinical concepts known at the prediction": middle(table["concepts"]),
-        "Unplanned admission": share(stays["emergency"]),
+        "Unplanned admission": share(stays["unplanned"].fillna(False).astype(bool)),
         "Heart failure in this stay or before": share(table["prior_heart_failure"]),
     }
     for grouping in "Sex", "Race", "Insurance":

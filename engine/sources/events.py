@@ -53,7 +53,8 @@ def stage_context(database: Database) -> None:
     database.run("""
         CREATE TABLE context AS
         SELECT stay, 'context' AS system, code, '' AS unit, '' AS route, known_time, value::FLOAT AS value,
-               NULL::VARCHAR AS text, NULL::FLOAT AS low, NULL::FLOAT AS high, false AS abnormal
+               NULL::VARCHAR AS text, NULL::FLOAT AS low, NULL::FLOAT AS high, false AS abnormal,
+               known_time AS taken_time, 0::TINYINT AS bound
         FROM (
             SELECT stay, 'age' AS code, admit_time AS known_time, age AS value FROM stays WHERE age IS NOT NULL
             UNION ALL SELECT stay, 'sex:' || sex, admit_time, NULL FROM stays

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from engine.errors import DataError
 from engine.hashing import sha256
-from engine.schema import Finding, Provenance, Records
+from engine.schema import SHIFTED_FROM, Finding, Provenance, Records
 from engine.sources.clinic import CLINIC
 from engine.sources.codes import build_codes
 from engine.sources.database import open_database
@@ -54,7 +54,8 @@ def read_records(data: Path, events_file: Path, date_order: DateOrder | None = N
         fingerprints=fingerprints,
         findings=_combined(findings, list(layout.tables)),
         absent_tables=[name for name in layout.optional if name not in files],
-        latest_time=max(written.latest_time, stays["admit_time"].max()).isoformat(),
+        follow_up_end=max(written.latest_time, stays["admit_time"].max()).isoformat(),
+        dates="shifted" if stays["admit_time"].median() >= SHIFTED_FROM else "real",
     )
     return Records(stays, codes, events_file, provenance)
 

@@ -123,7 +123,9 @@ def _marks(rules: list[Rule]) -> str:
 def _scan(database: Database, feed: Feed, rules: list[Rule]) -> str:
     """Write the scratch file, and return it as a FROM clause."""
     known_time = "greatest(known_at(time, dated, discharge_time), stored)"
+    taken_time = "known_at(time, dated, discharge_time)"
     if feed.kind in _BILLED_KINDS:
+        taken_time = "known_time"
         late = "time::DATE > discharge_time::DATE"
         known_time = f"CASE WHEN {late} THEN known_at(time, dated, NULL::TIMESTAMP) ELSE discharge_time END"
     optional = {
@@ -152,6 +154,7 @@ def _scan(database: Database, feed: Feed, rules: list[Rule]) -> str:
              AND coalesce(time, '-infinity') BETWEEN opens AND closes
         )
         SELECT stay, code, known_time, flagged OR outside AS abnormal, {_marks(rules)} AS marks,
+               {taken_time} AS taken_time, 0::TINYINT AS bound,
                CASE WHEN value IS NULL AND text NOT IN ({_NO_RESULT})
                     THEN CASE WHEN text LIKE ' %' OR text LIKE '% ' OR text LIKE '%  %' THEN tidy(text) ELSE text END
                END AS text {written}

@@ -56,13 +56,18 @@ def clean_stays(database: Database, columns: StayColumns) -> tuple[pd.DataFrame,
     findings += _apply(database, table.name, list(_STAY_RULES), "merged_stays")
     database.run("""
         CREATE TABLE stays AS
-        SELECT (row_number() OVER (ORDER BY subject_id, admit_time) - 1)::INT AS stay, * FROM merged_stays;
+        SELECT (row_number() OVER (ORDER BY subject_id, admit_time) - 1)::INT AS stay, *,
+               max(coalesce(death_time, discharge_time)) FILTER (died) OVER (PARTITION BY subject_id) AS patient_death,
+               NULL::TIMESTAMP AS deaths_known_until,
+               (admit_time <= lag(discharge_time) OVER (PARTITION BY subject_id ORDER BY admit_time) + INTERVAL 2 HOURS)
+                   IS true AS continues
+        FROM merged_stays;
         CREATE TABLE stay_ids AS
         SELECT DISTINCT subject_id, ordered_stays.hadm_id, stay
         FROM ordered_stays JOIN stays USING (subject_id, episode)""")
     _check(database, columns, findings)
     stays = database.connection.sql(f"SELECT {', '.join(STAYS.names)} FROM stays ORDER BY stay").to_arrow_table()
-    return stays.cast(STAYS).to_pandas(), findings
+    return stays.cast(STAYS).to_pandas().astype({"unplanned": "boolean"}), findings
 
 
 def _load(database: Database, columns: StayColumns) -> None:
@@ -148,7 +153,7 @@ def _merge(database: Database) -> None:
         SELECT subject_id, episode, hadm_id, admit_time, nullif(last[1], 'infinity') AS discharge_time, endings.died,
                CASE WHEN endings.death_time < admit_time THEN admit_time ELSE endings.death_time END AS death_time,
                CASE WHEN age >= 0 THEN least(age, 90) END AS age,
-               coalesce(regexp_matches(admission_type, $unplanned), false) AS emergency,
+               coalesce(regexp_matches(admission_type, $unplanned), false) AS unplanned, NULL AS site,
                sex, admission_type, admission_source, CASE WHEN isfinite(last[1]) THEN last[3] END AS destination,
                race, insurance, language, source_split,
                episode > min(episode) FILTER (endings.died) OVER (PARTITION BY subject_id) AS after_death

@@ -12,6 +12,7 @@ KIND_NAMES: dict[Kind, str] = {
     "procedure": "Procedures",
     "context": "Background",
     "lab": "Labs",
+    "vital": "Vital signs",
     "medication": "Drugs",
 }
 MODELS: dict[ModelName, str] = {

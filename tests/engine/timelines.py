@@ -49,9 +49,10 @@ def random_stays(folder, seed, year=2150, **options):
             events += _stay_events(rng, len(stays), start, end)
             stays.append(
                 {"subject_id": f"p{patient:02}", "hadm_id": str(len(stays)), "admit_time": start}
-                | {"discharge_time": end, "died": bool(death), "death_time": death, "age": age, "emergency": True}
+                | {"discharge_time": end, "died": bool(death), "death_time": death, "age": age, "unplanned": True}
             )
             start = end and end + rng.choice(GAPS)
+    events = [event | {"taken_time": event["known_time"], "bound": 0} for event in events]
     order = [(name, "ascending") for name in ("stay", "code_id", "known_time", "value")]
     pq.write_table(pa.Table.from_pylist(events, EVENTS).sort_by(order), folder / "events.parquet")
     latest = max(stay["discharge_time"] or stay["admit_time"] for stay in stays)
@@ -59,6 +60,6 @@ def random_stays(folder, seed, year=2150, **options):
         pa.Table.from_pylist(stays, STAYS).to_pandas(),
         pd.DataFrame(CODE_ROWS, columns=CODES.names),
         folder / "events.parquet",
-        Provenance("test", True, {}, [], [], latest.isoformat()),
+        Provenance("test", True, {}, [], [], latest.isoformat(), "real" if year < 2100 else "shifted"),
     )
     return Timeline(records, load_settings(**options)), stays, events

@@ -18,7 +18,14 @@ def record():
     stays = pd.DataFrame(
         {"admit_time": [at(0), at(10)], "discharge_time": [at(3), at(15)], "died": [False, True], "number": [1, 2]},
         index=[7, 8],
-    ).assign(death_time=[pd.NaT, at(15)], destination=["home", "died"], emergency=True, age=90.0, sex="F")
+    ).assign(
+        death_time=[pd.NaT, at(15)],
+        patient_death=at(15),
+        destination=["home", "died"],
+        unplanned=True,
+        age=90.0,
+        sex="F",
+    )
     events = pd.DataFrame(
         [
             (7, 1, "medication", "Digoxin", np.nan, np.nan, np.nan),

@@ -48,7 +48,7 @@ def oracle(task, stays, events, end, population):
 def test_rows_and_labels_agree_with_a_row_by_row_reading(tmp_path, seed, year):
     population = ["all", "heart-failure"][seed % 2]
     timeline, stays, events = random_stays(tmp_path, seed, year, population=population)
-    end = datetime.fromisoformat(timeline.records.provenance.latest_time) if year < 2100 else datetime(9000, 1, 1)
+    end = datetime.fromisoformat(timeline.records.provenance.follow_up_end) if year < 2100 else datetime(9000, 1, 1)
     for task in ("mortality", "readmission", "heart-failure", "next-heart-failure"):
         rows = cohort(timeline, task).rows
         labels = [None if np.isnan(label) else bool(label) for label in rows["label"]]

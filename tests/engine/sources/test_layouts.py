@@ -60,7 +60,7 @@ def test_the_tables_are_canonical(layout, tidy):
         ]
     assert records.codes.equals(records.codes.sort_values(["kind", "system", "code"]))
     assert records.provenance.fingerprints == fingerprint(records.events_file.parent)
-    assert records.provenance.latest_time == "2020-06-08T01:00:00"
+    assert records.provenance.follow_up_end == "2020-06-08T01:00:00"
     assert not records.provenance.synthetic
 
 
@@ -69,7 +69,7 @@ def test_every_layout_gives_the_same_stays_and_events(layout, tidy):
     assert got.stays["hadm_id"].tolist() == ["12", "11", "21", "22"]
     assert got.stays["subject_id"].tolist() == ["1", "1", BIG_ID, BIG_ID]
     assert got.stays["died"].tolist() == [False, True, False, False]
-    assert got.stays["emergency"].tolist() == [True, True, False, True]
+    assert got.stays["unplanned"].tolist() == [True, True, False, True]
     pd.testing.assert_frame_equal(got.stays, clinic.stays)
     shared = ["hadm_id", "kind", "name", "unit", "known_time", "value", "text"]
     got, clinic = (each.events[shared].sort_values(shared, ignore_index=True) for each in (got, clinic))

@@ -78,7 +78,7 @@ def test_names_are_for_clinicians_and_keep_code_systems_apart(real):
 
 def test_mimic_in_meds_has_the_same_stays_and_keys(real):
     meds, csv = real("mimic4-demo-meds"), real("mimic4-demo")
-    same = ["subject_id", "hadm_id", "admit_time", "discharge_time", "died", "death_time", "age", "sex", "emergency"]
+    same = ["subject_id", "hadm_id", "admit_time", "discharge_time", "died", "death_time", "age", "sex", "unplanned"]
     theirs = csv.stays[csv.stays["subject_id"].isin(meds.stays["subject_id"])].reset_index(drop=True)
     assert len(meds.stays) == 37
     pd.testing.assert_frame_equal(meds.stays[same], theirs[same])

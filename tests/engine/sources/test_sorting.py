@@ -19,7 +19,8 @@ def test_sorting_in_buckets_equals_one_sort_in_memory(tmp_path, monkeypatch, see
         "text": ["a", "b", None],
         "abnormal": [True, False],
     }
-    frame = pd.DataFrame({name: draw(values, 2000) for name, values in choices.items()}).assign(low=1.0, high=2.0)
+    frame = pd.DataFrame({name: draw(values, 2000) for name, values in choices.items()})
+    frame = frame.assign(low=1.0, high=2.0, taken_time=frame["known_time"], bound=0)
     table = pa.Table.from_pandas(frame, EVENTS, preserve_index=False)
 
     def distinct(batch):

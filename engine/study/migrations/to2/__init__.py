@@ -10,7 +10,7 @@ _TABLES = {files.STAYS: records.stays}
 
 
 def _manifest(old: Json) -> Json:
-    return old
+    return records.manifest(old)
 
 
 def _experiment(old: Json) -> Json:

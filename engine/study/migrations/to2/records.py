@@ -1,10 +1,42 @@
-"""The canonical tables."""
+"""The canonical tables, and the kind of concept that they gained."""
 
+from datetime import datetime
+
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.compute as pc
 
-EVENTS = {"stay": pc.field("visit")}
+from engine.schema import SHIFTED_FROM
+from engine.study.migrations.step import Json
+
+EVENTS = {"stay": pc.field("visit"), "taken_time": pc.field("known_time"), "bound": pc.scalar(pa.scalar(0, pa.int8()))}
+_OLD_KINDS = 5
+
+
+def manifest(old: Json) -> Json:
+    provenance = dict(old["provenance"])
+    end = provenance.pop("latest_time")
+    dates = "shifted" if datetime.fromisoformat(end) >= SHIFTED_FROM else "real"
+    return old | {"provenance": provenance | {"follow_up_end": end, "dates": dates}}
 
 
 def stays(old: pd.DataFrame) -> pd.DataFrame:
-    return old
+    """No stay is a hand-over, since the stored labels count every return."""
+    death = old["death_time"].fillna(old["discharge_time"]).where(old["died"])
+    return old.drop(columns="emergency").assign(
+        patient_death=death.groupby(old["subject_id"]).transform("max"),
+        deaths_known_until=pd.Series(pd.NaT, old.index, "datetime64[us]"),
+        continues=False,
+        unplanned=old["emergency"].astype("boolean").where(old["admission_type"].notna()),
+        site=pd.Series(None, old.index, "str"),
+    )
+
+
+def state(old: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """RGCN has a block of weights for each kind, and those for vital signs come last."""
+    return old | {
+        name: np.pad(weights, [(0, 0), (0, weights.shape[1] // _OLD_KINDS)])
+        for name, weights in old.items()
+        if name.endswith(".relations.weight")
+    }
