@@ -112,7 +112,7 @@ def logbooks(study: Path, kind: type[Kind]) -> list[Logbook[Kind]]:
 
 def mismatch(setup: Setup, manifest: Manifest) -> str | None:
     """A warning, if an experiment was not run on the study's own patients."""
-    settings = manifest.settings.model_dump(mode="json")
+    settings = manifest.settings
     split, cohort = (
         [key for key in keys if setup.settings.get(key) != settings[key]] for keys in (SPLIT_SETTINGS, COHORT_SETTINGS)
     )

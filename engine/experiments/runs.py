@@ -11,10 +11,11 @@ import tomli_w
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from engine.cohort.tasks import Task
-from engine.config import SeqGNNSettings, Settings, Value
+from engine.config import Settings, Value
 from engine.evaluation.estimate import Estimate
 from engine.experiments.statistics import cohens_d, within_noise
 from engine.study.migrations import FORMAT
+from engine.study.settings import StoredSeqGNN
 
 Metric = Literal["score", "auroc", "auprc"]
 
@@ -54,7 +55,7 @@ class Setup(Record):
     """The settings that chose the rows and made the graph. A file or a folder appears by its name alone."""
     local: list[str]
     """Which of those settings named a file or a folder."""
-    seqgnn: SeqGNNSettings
+    seqgnn: StoredSeqGNN
     training_patients: int
     scored_on: str
     """Completes "scored on 150 …"."""

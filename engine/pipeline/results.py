@@ -27,6 +27,7 @@ from engine.study.draft import Draft
 from engine.study.manifest import Coverage, Manifest, ModelEntry, TaskEntry
 from engine.study.reader import Study, held_out_rows
 from engine.study.results import evidence
+from engine.study.settings import stored
 from engine.training.jobs import run_jobs
 
 Key = tuple[str, ModelName]
@@ -127,11 +128,11 @@ class ScoredCohorts:
             draft.add_origin(self.origin)
         manifest = Manifest(
             created=datetime.now(UTC).replace(microsecond=0),
-            settings=timeline.settings.model_copy(update={"labels": None, "scheduler": None}),
+            settings=stored(timeline.settings) | {"labels": None, "scheduler": None},
             packages={package: version(package) for package in _PACKAGES},
             provenance=timeline.records.provenance,
             coverage=coverage(next(iter(built.examples.values())).graph),
             tasks=tasks,
-            scored=self.origin is not None,
+            holds="new patients" if self.origin else "own patients",
         )
         return draft.publish(manifest)

@@ -148,8 +148,7 @@ class Draft:
         """Seal the draft and move it into place. Whatever else the user keeps in that folder stays."""
         names = sorted(path.relative_to(self.folder) for path in self.folder.rglob("*") if path.is_file())
         sums = {n.as_posix(): sha256(self.folder / n) for n in names if n.parts[0] != files.ORIGIN}
-        sealed = manifest.model_copy(update={"files": sums})
-        files.write_bytes(self.folder / files.MANIFEST, sealed.model_dump_json(indent=1).encode())
+        files.write_bytes(self.folder / files.MANIFEST, manifest.model_copy(update={"files": sums}).sealed())
         for path in [self.folder, *self.folder.rglob("*")]:
             path.chmod(0o700 if path.is_dir() else 0o600)
         if self.out.exists():

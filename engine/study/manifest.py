@@ -1,16 +1,22 @@
-"""The manifest: what a study is, how it was made, and a checksum of each of its files."""
+"""The manifest: what a study is, how it was made, and a checksum of each of its files.
 
+A change to what it holds needs a migration: `tests/formats/test_schema.py` says which.
+"""
+
+import json
 from datetime import datetime
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
 from engine.cohort.rows import Step
 from engine.cohort.tasks import Task
-from engine.config import ModelName, SeqGNNSettings, Settings
 from engine.evaluation.calibration import Calibrator
 from engine.evaluation.estimate import Estimate
+from engine.hashing import digest
 from engine.schema import Provenance
 from engine.study.migrations import FORMAT
+from engine.study.settings import StoredSeqGNN
 
 
 class Entry(BaseModel):
@@ -34,12 +40,12 @@ class TaskEntry(Entry):
     task: Task
     outputs: list[str]
     flow: list[Step]
-    seqgnn: SeqGNNSettings
+    seqgnn: StoredSeqGNN
     """As this task used them, with any preset applied."""
-    models: dict[ModelName, ModelEntry]
+    models: dict[str, ModelEntry]
 
     @property
-    def lead(self) -> ModelName:
+    def lead(self) -> str:
         """The model whose risks clinicians see."""
         return self.task.models[0]
 
@@ -58,11 +64,27 @@ class Coverage(Entry):
 class Manifest(Entry):
     format: int = FORMAT
     created: datetime
-    settings: Settings
+    settings: dict[str, Any]
+    """As `stored` gives them. `Study.settings` has them as `Settings`."""
     packages: dict[str, str]
     provenance: Provenance
     coverage: list[Coverage]
     tasks: dict[str, TaskEntry]
-    scored: bool = False
-    """Whether these are new patients, scored by the models of the study kept inside this one."""
+    holds: Literal["own patients", "new patients", "no patients"]
+    """Those that its models were trained and tested on; others, scored by the models in `origin`; or only models."""
     files: dict[str, str] = {}
+
+    @property
+    def scored(self) -> bool:
+        return self.holds == "new patients"
+
+    def sealed(self) -> bytes:
+        """The file's content, with a checksum of its own."""
+        content = json.loads(self.model_dump_json())
+        return json.dumps(content | {"checksum": digest(content)}, indent=1).encode()
+
+
+def was_edited(content: dict[str, Any]) -> bool:
+    """Whether a manifest's values differ from those that were sealed. Format 1 had no seal."""
+    rest = {key: value for key, value in content.items() if key != "checksum"}
+    return (content["format"] > 1 or "checksum" in content) and content.get("checksum") != digest(rest)

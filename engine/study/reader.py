@@ -14,17 +14,18 @@ from safetensors.numpy import load_file
 from engine.cohort.rows import rows_in
 from engine.cohort.splits import NEW
 from engine.cohort.timeline import Timeline
-from engine.config import ModelName
+from engine.config import Settings
 from engine.errors import StudyError
 from engine.graph.text import TextVectors
 from engine.graph.vocabulary import Vocabulary
 from engine.hashing import sha256
 from engine.schema import Records
 from engine.study import files
-from engine.study.manifest import Manifest, ModelEntry, TaskEntry
+from engine.study.manifest import Manifest, ModelEntry, TaskEntry, was_edited
 from engine.study.members import Member, read_member
 from engine.study.migrations import FORMAT, Upgrade
 from engine.study.results import Scores
+from engine.study.settings import restored
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -77,13 +78,15 @@ class Study:
             content = json.loads(file.read_bytes())
             if content["format"] > FORMAT:
                 raise StudyError(f"The study {self.name} was made by a newer HeartGraph. Upgrade to open it.")
+            if was_edited(content):
+                raise self._damaged(files.MANIFEST, "not as it was written")
             self._upgrade = Upgrade.since(content["format"])
             self.manifest = Manifest.model_validate(self._upgrade.manifest(content))
         except PermissionError:
             raise StudyError(f"The study {self.name} belongs to another user, who alone can read it.") from None
-        except (ValueError, KeyError, TypeError):
+        except (ValueError, KeyError, TypeError, AttributeError):
             raise self._damaged(files.MANIFEST, "unreadable") from None
-        self.settings = self.manifest.settings
+        self.settings = restored(Settings, self.manifest.settings)
 
     def _damaged(self, name: str, how: str) -> StudyError:
         return StudyError(f"The study {self.name} is damaged: {name} is {how}. Restore it from a copy, or train again.")
@@ -105,10 +108,15 @@ class Study:
         for name in self.manifest.files:
             self.path(name)
 
+    @property
+    def external(self) -> bool:
+        """Whether the patients are new ones, scored by models that were trained on other records."""
+        return self.manifest.holds == "new patients"
+
     @cached_property
     def origin(self) -> "Study":
         """The study that trained the models: this one, unless it holds patients scored later."""
-        return Study(files.inside(self.folder, files.ORIGIN)) if self.manifest.scored else self
+        return Study(files.inside(self.folder, files.ORIGIN)) if self.external else self
 
     @property
     def synthetic(self) -> bool:
@@ -128,14 +136,14 @@ class Study:
             raise StudyError(f"The study {self.name} has no task {name}. It has {', '.join(self.tasks)}.")
         return self.tasks[name]
 
-    def model(self, task: str, model: ModelName | None = None) -> ModelEntry:
+    def model(self, task: str, model: str | None = None) -> ModelEntry:
         """Here and below, `model` defaults to the task's lead."""
         entry = self.task(task)
         if model and model not in entry.models:
             raise StudyError(f"The study has no {model} for {task}. It has {', '.join(entry.models)}.")
         return entry.models[model or entry.lead]
 
-    def _of_model(self, task: str, model: ModelName | None, name: str) -> str:
+    def _of_model(self, task: str, model: str | None, name: str) -> str:
         self.model(task, model)
         return files.of_task(task, model or self.task(task).lead, name)
 
@@ -189,14 +197,14 @@ class Study:
 
     @remembered
     def held_out(self, task: str) -> np.ndarray:
-        return held_out_rows(self.rows(task), self.manifest.scored)
+        return held_out_rows(self.rows(task), self.external)
 
     def subtype_labels(self, task: str) -> np.ndarray:
         """[rows, outputs]."""
         return self._arrays(files.of_task(task, files.LABELS))["labels"]
 
     @remembered
-    def scores(self, task: str, model: ModelName | None = None, output: int = 0) -> Scores:
+    def scores(self, task: str, model: str | None = None, output: int = 0) -> Scores:
         """For every task but `next-diagnoses`, which has `ranked` and `recalls`."""
         logits = self._arrays(self._of_model(task, model, files.LOGITS))["logits"]
         return Scores(logits[:, :, output], self.model(task, model).calibrators[output])
@@ -205,7 +213,7 @@ class Study:
         """The lead model's `Rankings.ranked` for one row."""
         return self._read(self._of_model(task, None, files.RANKED), row)
 
-    def recalls(self, task: str, model: ModelName | None = None) -> pd.DataFrame:
+    def recalls(self, task: str, model: str | None = None) -> pd.DataFrame:
         return self._table(self._of_model(task, model, files.RECALLS))
 
     def explained(self, task: str) -> bool:
@@ -227,7 +235,7 @@ class Study:
         name = files.of_task(task, files.EMBEDDINGS)
         return self._arrays(name) if name in self.manifest.files else {}
 
-    def members(self, task: str, model: ModelName | None = None) -> list[Member]:
+    def members(self, task: str, model: str | None = None) -> list[Member]:
         count, model = len(self.model(task, model).seeds), model or self.task(task).lead
         stored = [read_member(self.origin.path(files.of_member(task, model, number))) for number in range(count)]
         return [replace(member, state=self.origin._upgrade.state(model, member.state)) for member in stored]

@@ -1,23 +1,13 @@
 """Studies stored by a release open whole in every later one, and their models give the risks they gave."""
 
-import shutil
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
 
 from engine import api
-from engine.experiments.logbook import logbooks
+from engine.experiments.logbook import logbooks, mismatch
 from engine.experiments.runs import Ablation, Search
 from engine.study.reader import Study
-
-
-@pytest.fixture(scope="session")
-def format1(once):
-    """The folder that `1/freeze.py` made: studies, the records that they read, and what `predict` gave."""
-    archive = Path(__file__).with_name("1") / "studies.tar.xz"
-    return once("format-1", lambda path: shutil.unpack_archive(archive, path, filter="data"))
 
 
 @pytest.mark.parametrize(
@@ -47,3 +37,6 @@ def test_a_format_1_study_keeps_its_search_and_its_ablation(format1):
     (search,), (ablation,) = (logbooks(format1 / "trained", kind) for kind in (Search, Ablation))
     assert len(search.read().trials(0)) == 4
     assert [len(effect.scores) for effect in ablation.read().effects()] == [2, 2, 2]
+    for logbook in search, ablation:
+        assert mismatch(logbook.read().setup, Study(format1 / "trained").manifest) is None
+        assert "another split" in mismatch(logbook.read().setup, Study(format1 / "paper").manifest)

@@ -1,20 +1,54 @@
 """From format 1 to format 2."""
 
+from collections.abc import Callable
+from copy import deepcopy
+from functools import reduce
+
 import pandas as pd
 
 from engine.study import files
 from engine.study.migrations.step import Json, Step
-from engine.study.migrations.to2 import members, records
+from engine.study.migrations.to2 import manifest, members, records
 
 _TABLES = {files.STAYS: records.stays}
 
+Parts = list[Callable[[Json], Json]]
+
+_SETTINGS: Parts = []
+"""Each is given a whole set of settings. A new setting gets the value that does what format 1 did."""
+
+_TASK: Parts = []
+"""Each is given one task's declaration."""
+
+_MANIFEST: Parts = [
+    manifest.holds,
+    records.manifest,
+]
+"""Each is given the whole manifest, once its settings and declarations are up to date."""
+
+
+def _through(parts: Parts, old: Json) -> Json:
+    return reduce(lambda content, part: part(content), parts, deepcopy(old))
+
+
+def _task_and_network(old: Json, settings: Json) -> Json:
+    """A study's task, or an experiment's setup: each has a declaration, and SeqGNN's settings as it used them."""
+    seqgnn = _through(_SETTINGS, settings | {"seqgnn": {"batch_size": None} | old["seqgnn"]})["seqgnn"]
+    return old | {"task": _through(_TASK, old["task"]), "seqgnn": seqgnn}
+
 
 def _manifest(old: Json) -> Json:
-    return records.manifest(old)
+    tasks = {name: _task_and_network(entry, old["settings"]) for name, entry in old["tasks"].items()}
+    return _through(_MANIFEST, old | {"settings": _through(_SETTINGS, old["settings"]), "tasks": tasks})
 
 
 def _experiment(old: Json) -> Json:
-    return {"setup" if key == "basis" else key: value for key, value in old.items()}
+    new = dict(old)
+    setup = new.pop("basis")
+    whole = manifest.UNRECORDED_SETTINGS | setup["settings"] | {"seqgnn": setup["seqgnn"]}
+    unrecorded = whole.keys() - setup["settings"].keys()
+    settings = {name: value for name, value in _through(_SETTINGS, whole).items() if name not in unrecorded}
+    return new | {"setup": _task_and_network(setup, whole) | {"settings": settings}}
 
 
 def _table(name: str, old: pd.DataFrame) -> pd.DataFrame:

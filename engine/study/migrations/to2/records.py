@@ -18,7 +18,8 @@ def manifest(old: Json) -> Json:
     provenance = dict(old["provenance"])
     end = provenance.pop("latest_time")
     dates = "shifted" if datetime.fromisoformat(end) >= SHIFTED_FROM else "real"
-    return old | {"provenance": provenance | {"follow_up_end": end, "dates": dates}}
+    added = {"follow_up_end": end, "dates": dates, "ignored_files": [], "ignored_columns": {}}
+    return old | {"provenance": provenance | added}
 
 
 def stays(old: pd.DataFrame) -> pd.DataFrame:
