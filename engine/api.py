@@ -68,7 +68,7 @@ def search(
 ) -> "list[Search]":
     """One search for each task. The settings of `[search]`, such as `grid`, are keywords too."""
     own, settings = SearchSettings.load("search", config, options), load_settings(config, **options)
-    from engine.experiments.search.running import search
+    from engine.experiments.search.plan import search
 
     return search(Path(data), Path(out), settings, own, overwrite)
 
@@ -78,7 +78,7 @@ def ablate(
 ) -> "list[Ablation]":
     """One ablation for each task. The settings of `[ablation]`, such as `without`, are keywords too."""
     own, settings = AblationSettings.load("ablation", config, options), load_settings(config, **options)
-    from engine.experiments.ablation.running import ablate
+    from engine.experiments.ablation.plan import ablate
 
     return ablate(Path(data), Path(out), settings, own, overwrite)
 

@@ -19,8 +19,8 @@ _ROWS_A_BATCH = 4096
 
 
 @dataclass(frozen=True)
-class RunPlan:
-    """What to run."""
+class Fit:
+    """One network to train. Its `Run` has the same `candidate` and `step`."""
 
     candidate: int
     step: int
@@ -39,20 +39,20 @@ def _predictions(model: SeqGNN, examples: Examples) -> tuple[np.ndarray, np.ndar
     return examples.labels.toarray().ravel(), logits.ravel(), examples.patients.repeat(logits.shape[1])
 
 
-def _fit(order: RunPlan, train: Examples, tuning: Examples, scored: Examples | None, device: str) -> Run:
-    model = SeqGNN(order.settings, Shape.of(train), device)
+def _run(fit: Fit, train: Examples, tuning: Examples, scored: Examples | None, device: str) -> Run:
+    model = SeqGNN(fit.settings, Shape.of(train), device)
     started = time.perf_counter()
-    epochs = model.fit(train, tuning, order.seed)
+    epochs = model.fit(train, tuning, fit.seed)
     seconds = time.perf_counter() - started
     areas = np.array([(epoch.tuning_auroc, epoch.tuning_auprc) for epoch in epochs])
     kept, noise = areas[areas.mean(axis=1).argmax()], None
-    if scored is not None or order.noise:
+    if scored is not None or fit.noise:
         labels, logits, patients = _predictions(model, tuning if scored is None else scored)
         kept = kept if scored is None else np.array([auroc(labels, logits), auprc(labels, logits)])
-        noise = score_noise(labels, logits, patients) if order.noise else None
+        noise = score_noise(labels, logits, patients) if fit.noise else None
     return Run(
-        candidate=order.candidate,
-        step=order.step,
+        candidate=fit.candidate,
+        step=fit.step,
         seconds=round(seconds, 3),
         auroc=round(kept[0], _DIGITS),
         auprc=round(kept[1], _DIGITS),
@@ -61,13 +61,13 @@ def _fit(order: RunPlan, train: Examples, tuning: Examples, scored: Examples | N
     )
 
 
-def fit_run(order: RunPlan, train: Examples, tuning: Examples, scored: Examples | None, device: str) -> Run:
+def run_fit(fit: Fit, train: Examples, tuning: Examples, scored: Examples | None, device: str) -> Run:
     """Score the fitted network on `scored`, or without that, its best epoch on `tuning`, which is the paper's MMA."""
     started = time.perf_counter()
     try:
-        return _fit(order, train, tuning, scored, device)
+        return _run(fit, train, tuning, scored, device)
     except Exception as error:  # one configuration's failure is a result, and the others go on
         # Only our own messages are known to hold no patient's values and no paths.
         failure = str(error) if isinstance(error, HeartGraphError) else f"Training ended in {type(error).__name__}."
         seconds = round(time.perf_counter() - started, 3)
-        return Run(candidate=order.candidate, step=order.step, seconds=seconds, failure=failure)
+        return Run(candidate=fit.candidate, step=fit.step, seconds=seconds, failure=failure)

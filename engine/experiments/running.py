@@ -33,8 +33,8 @@ class TooFewPatients(DataError):
     """One task cannot be scored. The others may be."""
 
 
-class Runner(ABC, Generic[Kind]):
-    """One task's experiment. Each task has a graph of its own, so that its results do not depend on the others."""
+class Plan(ABC, Generic[Kind]):
+    """One task's experiment, to be run. Each task has a graph of its own, so its results depend on no other."""
 
     kind: type[Kind]
     scored_on = "tuning patients"
@@ -52,9 +52,10 @@ class Runner(ABC, Generic[Kind]):
         """The fields of the experiment that are known before any record is read."""
 
     @abstractmethod
-    def missing_runs(self, experiment: Kind) -> Iterator[Run]: ...
+    def missing_runs(self, experiment: Kind) -> Iterator[Run]:
+        """Fit the runs that `experiment` lacks."""
 
-    def plan(self) -> dict[str, Any]:
+    def identity(self) -> dict[str, Any]:
         """All that the results depend on besides the input files. A study's members and models are no part of it."""
         return {
             "settings": self.settings.model_dump(mode="json", include={*_CARRIED, "seqgnn", "precision", "threads"}),
@@ -113,33 +114,33 @@ def experiment_tasks(settings: Settings, own: ExperimentSettings) -> list[Task]:
     return scorable
 
 
-def _complete(runner: Runner[Kind], logbook: Logbook[Kind], timeline: Timeline, earlier: Kind | None) -> Kind:
-    fresh = runner.prepare(timeline)
+def _complete(plan: Plan[Kind], logbook: Logbook[Kind], timeline: Timeline, earlier: Kind | None) -> Kind:
+    fresh = plan.prepare(timeline)
     if earlier:
-        console.print(f"Resuming {runner.task.name}: {len(earlier.runs):,} runs are already done.")
+        console.print(f"Resuming {plan.task.name}: {len(earlier.runs):,} runs are already done.")
     else:
         logbook.begin(fresh)
-    for run in runner.missing_runs(earlier or fresh):
+    for run in plan.missing_runs(earlier or fresh):
         logbook.add(run)
     return logbook.finish()
 
 
-def conduct(data: Path, out: Path, settings: Settings, runners: list[Runner[Kind]], overwrite: bool) -> list[Kind]:
-    """Finish each experiment. One with another plan gets a logbook of its own, so nothing finished is replaced."""
+def carry_out(plans: list[Plan[Kind]], data: Path, out: Path, settings: Settings, overwrite: bool) -> list[Kind]:
+    """Finish each experiment. One of another identity gets a logbook of its own, so nothing finished is replaced."""
     require_workers(settings)
     inputs = plan_of(data, settings) | {"settings": None}
     experiments, refusals = [], []
     with experimenting(out), scratch_events() as events_file:
         timeline = cache(partial(read_timeline, data, settings, events_file))
-        for runner in runners:
-            logbook = Logbook.of(out, runner.kind, runner.task.name, inputs | runner.plan())
+        for plan in plans:
+            logbook = Logbook.of(out, plan.kind, plan.task.name, inputs | plan.identity())
             earlier = logbook.read() if logbook.exists() and not overwrite else None
             if earlier and earlier.finished:
-                console.print(f"The {earlier.kind} for {runner.task.name} is already finished; --overwrite repeats it.")
+                console.print(f"The {earlier.kind} for {plan.task.name} is already finished; --overwrite repeats it.")
                 experiments.append(logbook.finish())
                 continue
             try:
-                experiments.append(_complete(runner, logbook, timeline(), earlier))
+                experiments.append(_complete(plan, logbook, timeline(), earlier))
             except TooFewPatients as refusal:
                 refusals.append(str(refusal))
     if not experiments:

@@ -1,6 +1,5 @@
-"""Run an ablation: the full model, and variants that each lack or replace one thing, over the same seeds."""
+"""The full model, and variants that each lack or replace one thing."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -10,11 +9,10 @@ import numpy as np
 from engine.config import AblationSettings, Settings
 from engine.errors import SettingsError
 from engine.experiments.ablation import removal, words
-from engine.experiments.fitting import RunPlan, fit_run
-from engine.experiments.runs import Ablation, Run, Variant
+from engine.experiments.fitting import Fit, run_fit
+from engine.experiments.runs import Run, Variant
 from engine.graph.phkg import Examples
 from engine.graph.text import NO_TEXT, encode
-from engine.training.jobs import run_jobs
 
 _TITLES = {
     "word2vec": "Word2Vec",
@@ -84,8 +82,8 @@ def _changed(examples: Examples, variant: Variant, text: np.ndarray | None) -> E
     return removal.without_relation(examples, variant.name)
 
 
-def _fit_variant(
-    order: RunPlan,
+def fit_variant(
+    fit: Fit,
     variant: Variant,
     text: np.ndarray | None,
     train: Examples,
@@ -95,30 +93,7 @@ def _fit_variant(
 ) -> Run:
     """The examples are changed here, in the job, so that every variant travels with the same graph."""
     if variant.group == "without" and variant.name in _SWITCHES:
-        seqgnn = order.settings.seqgnn.model_copy(update={_SWITCHES[variant.name]: False})
-        order = replace(order, settings=order.settings.model_copy(update={"seqgnn": seqgnn}))
+        seqgnn = fit.settings.seqgnn.model_copy(update={_SWITCHES[variant.name]: False})
+        fit = replace(fit, settings=fit.settings.model_copy(update={"seqgnn": seqgnn}))
     train, tuning, scored = (_changed(part, variant, text) for part in (train, tuning, scored))
-    return fit_run(order, train, tuning, scored, device)
-
-
-def missing_variants(
-    ablation: Ablation,
-    settings: Settings,
-    text: dict[int, np.ndarray],
-    train: Examples,
-    tuning: Examples,
-    scored: Examples,
-) -> Iterator[Run]:
-    """Fit the runs that `ablation` lacks, seed by seed."""
-    done = {(run.candidate, run.step) for run in ablation.runs}
-    jobs = {
-        (number, step): partial(
-            _fit_variant,
-            RunPlan(number, step, settings, seed, noise=not number),
-            *(variant, text.get(number), train, tuning, scored),
-        )
-        for step, seed in enumerate(ablation.seeds)
-        for number, variant in enumerate(ablation.variants)
-        if (number, step) not in done
-    }
-    return (run for _, run in run_jobs(jobs, settings, ablation.setup.task.name))
+    return run_fit(fit, train, tuning, scored, device)

@@ -4,7 +4,7 @@ from engine.config import SearchSettings, SeqGNNSettings
 from engine.errors import SettingsError
 from engine.experiments.runs import Run, configurations
 from engine.experiments.search.halving import plan_rounds, survivors
-from engine.experiments.search.rounds import checked_grid
+from engine.experiments.search.plan import checked_grid
 
 
 def rounds(trials, epochs=100, **settings):

@@ -1,6 +1,7 @@
-"""From records to finished ablations."""
+"""Run an ablation: every variant over the same seeds."""
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,19 +10,21 @@ import numpy as np
 from engine.cohort.rows import Cohort
 from engine.cohort.tasks import Task
 from engine.config import AblationSettings, Settings
-from engine.experiments.ablation.variants import missing_variants, text_vectors, variants_of
+from engine.experiments.ablation.variants import fit_variant, text_vectors, variants_of
 from engine.experiments.ablation.words import require_gensim
-from engine.experiments.running import Runner, conduct, experiment_tasks
+from engine.experiments.fitting import Fit
+from engine.experiments.running import Plan, carry_out, experiment_tasks
 from engine.experiments.runs import Ablation, Run
 from engine.graph.phkg import Examples
 from engine.graph.text import model_identity
+from engine.training.jobs import run_jobs
 from engine.training.member import member_seeds
 
 _SET_ASIDE = 8
 """Where there are no calibration patients, one training patient in this many is scored in their place."""
 
 
-class _AblationRunner(Runner[Ablation]):
+class AblationPlan(Plan[Ablation]):
     kind = Ablation
     scored_on = "calibration patients"
 
@@ -33,8 +36,8 @@ class _AblationRunner(Runner[Ablation]):
     def design(self) -> dict[str, Any]:
         return {"variants": self.variants, "seeds": self.seeds}
 
-    def plan(self) -> dict[str, Any]:
-        return super().plan() | {"encoders": [model_identity(model) for model in self.encoders]}
+    def identity(self) -> dict[str, Any]:
+        return super().identity() | {"encoders": [model_identity(model) for model in self.encoders]}
 
     def choose_rows(self, cohort: Cohort, examples: Examples) -> None:
         """Early stopping has seen the tuning patients, and the test patients are kept for the final model."""
@@ -48,11 +51,22 @@ class _AblationRunner(Runner[Ablation]):
         self.text = text_vectors(self.variants, self.encoders, self.train, self.settings.seed)
 
     def missing_runs(self, experiment: Ablation) -> Iterator[Run]:
-        return missing_variants(experiment, self.settings, self.text, self.train, self.tuning, self.scored)
+        done = {(run.candidate, run.step) for run in experiment.runs}
+        jobs = {
+            (number, step): partial(
+                fit_variant,
+                Fit(number, step, self.settings, seed, noise=not number),
+                *(variant, self.text.get(number), self.train, self.tuning, self.scored),
+            )
+            for step, seed in enumerate(self.seeds)
+            for number, variant in enumerate(self.variants)
+            if (number, step) not in done
+        }
+        return (run for _, run in run_jobs(jobs, self.settings, self.task.name))
 
 
 def ablate(data: Path, out: Path, settings: Settings, own: AblationSettings, overwrite: bool = False) -> list[Ablation]:
     if "word2vec" in own.text:
         require_gensim()
-    tasks = experiment_tasks(settings, own)
-    return conduct(data, out, settings, [_AblationRunner(task, settings, own) for task in tasks], overwrite)
+    plans: list[Plan[Ablation]] = [AblationPlan(task, settings, own) for task in experiment_tasks(settings, own)]
+    return carry_out(plans, data, out, settings, overwrite)

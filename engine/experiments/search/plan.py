@@ -1,0 +1,74 @@
+"""Run a grid search, round by round."""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from engine.cohort.tasks import Task
+from engine.config import PAPER_GRID, SearchSettings, SeqGNNSettings, Settings, Value
+from engine.errors import SettingsError
+from engine.experiments.fitting import Fit, run_fit
+from engine.experiments.running import Plan, carry_out, experiment_tasks
+from engine.experiments.runs import Run, Search, configurations
+from engine.experiments.search.halving import plan_rounds, survivors
+from engine.graph.phkg import Examples
+from engine.limits import MAX_GRID_SIZE
+from engine.training.jobs import run_jobs
+from engine.training.member import member_seeds
+
+
+def checked_grid(search: SearchSettings, base: SeqGNNSettings) -> dict[str, list[Value]]:
+    """The grid, without repeats, once every combination is known to be a valid network."""
+    grid = search.grid or {name: values for name, values in PAPER_GRID.items() if name not in search.fixed}
+    if both := sorted(grid.keys() & search.fixed):
+        raise SettingsError(f"{both[0]} is in both [search.grid] and [search.fixed]. Keep it in one.")
+    if (size := math.prod(len(set(values)) for values in grid.values())) > MAX_GRID_SIZE:
+        raise SettingsError(f"The grid has {size:,} trials and the limit is {MAX_GRID_SIZE:,}. Try fewer values.")
+    distinct = {name: list(dict.fromkeys(values)) for name, values in grid.items()}
+    trials = [SeqGNNSettings.checked(base.model_dump() | chosen) for chosen in configurations(distinct)]
+    return {name: list(dict.fromkeys(getattr(trial, name) for trial in trials)) for name in grid}
+
+
+def _share_of(examples: Examples, share: float, seed: int) -> Examples:
+    """Whole patients. A larger share holds every smaller one."""
+    ids, patient = np.unique(examples.patients, return_inverse=True)
+    rank = np.random.default_rng(seed).permutation(len(ids))
+    return examples.take(np.flatnonzero(rank[patient] < share * len(ids)))
+
+
+class SearchPlan(Plan[Search]):
+    kind = Search
+
+    def __init__(self, task: Task, settings: Settings, own: SearchSettings) -> None:
+        super().__init__(task, settings, own)
+        self.grid = checked_grid(own, self.settings.seqgnn)
+        self.rounds = plan_rounds(len(configurations(self.grid)), self.settings.epochs, own)
+
+    def design(self) -> dict[str, Any]:
+        return {"grid": self.grid, "rounds": self.rounds}
+
+    def missing_runs(self, experiment: Search) -> Iterator[Run]:
+        """All have the first member's seed, so that only their settings differ."""
+        trials, base, runs = configurations(self.grid), self.settings.seqgnn.model_dump(), list(experiment.runs)
+        seed, entrants = member_seeds(self.settings, "seqgnn")[0], list(range(len(trials)))
+        for step, round in enumerate(self.rounds):
+            if step:
+                entrants = survivors((run for run in runs if run.step == step - 1), round.trials)
+            done = {run.candidate for run in runs if run.step == step}
+            part, jobs = _share_of(self.train, round.share, seed), {}
+            for trial in (trial for trial in entrants if trial not in done):
+                own = {"epochs": round.epochs, "seqgnn": SeqGNNSettings.checked(base | trials[trial])}
+                fit = Fit(trial, step, self.settings.model_copy(update=own), seed, noise=step == len(self.rounds) - 1)
+                jobs[trial] = partial(run_fit, fit, part, self.tuning, None)
+            for _, run in run_jobs(jobs, self.settings, f"{self.task.name} {step + 1}/{len(self.rounds)}"):
+                runs.append(run)
+                yield run
+
+
+def search(data: Path, out: Path, settings: Settings, own: SearchSettings, overwrite: bool = False) -> list[Search]:
+    plans: list[Plan[Search]] = [SearchPlan(task, settings, own) for task in experiment_tasks(settings, own)]
+    return carry_out(plans, data, out, settings, overwrite)
