@@ -15,6 +15,7 @@ from torch import Tensor
 
 from benchmarks.dense_drr import dense_logits
 from engine.config import Settings
+from engine.graph.courses import NO_COURSES
 from engine.graph.phkg import Concepts, Examples, Graph, offsets, spans
 from engine.models.contract import Shape
 from engine.models.drr import DRR, Chet
@@ -36,7 +37,8 @@ def diagnosis_examples(coded: sparse.csr_array, lengths: np.ndarray) -> Examples
     tokens[:, 0] = np.arange(codes) + 1
     relation, nothing = np.full(codes, KINDS.index("diagnosis")), np.zeros(stays, np.float32)
     concepts = Concepts(pd.DataFrame(), relation, tokens, np.full(codes, np.nan), np.zeros((codes, 0)), codes + 1)
-    graph = Graph(concepts, coded.indptr, coded.indices, np.full(coded.nnz, np.nan), np.arange(stays), *[nothing] * 2)
+    value, course = np.full(coded.nnz, np.nan), np.full(coded.nnz, -1)
+    graph = Graph(concepts, coded.indptr, coded.indices, value, np.arange(stays), nothing, nothing, course, NO_COURSES)
     sequences = np.full((len(lengths), lengths.max()), -1)
     sequences[np.arange(lengths.max()) < lengths[:, None]] = spans(offsets(lengths)[:-1], lengths)
     labels = sparse.csr_array(np.zeros((len(lengths), codes), np.float32))

@@ -45,7 +45,9 @@ def events_of(study: Study, stays: range) -> pd.DataFrame:
 def snapshots_of(study: Study, task: str, row: int) -> Snapshots:
     at = study.rows(task).iloc[[row]]
     times = at["prediction_time"].to_numpy("datetime64[us]")
-    return plan_snapshots(study.timeline, study.task(task).task, at["stay"].to_numpy(), times)
+    return plan_snapshots(
+        study.timeline, study.task(task).task, at["stay"].to_numpy(), times, study.settings.max_visits
+    )
 
 
 def seen_by(study: Study, task: str, row: int) -> pd.DataFrame:
@@ -53,7 +55,8 @@ def seen_by(study: Study, task: str, row: int) -> pd.DataFrame:
     in the model's graph: the latest known of each code in each stay."""
     snapshots = snapshots_of(study, task, row)
     events = study.records.events(int(snapshots.stay[0]), int(snapshots.stay[-1]) + 1)
-    linked, _ = latest_known(events, snapshots.stay, snapshots.cut, event_scope(study.timeline, study.task(task).task))
+    scope = event_scope(study.codes, study.task(task).task, study.settings)
+    linked, _ = latest_known(events, snapshots.stay, snapshots.cut, scope)
     table = _named(study, events)
     table["linked"] = table.index.isin(linked)
     table["known"] = table["known_time"] <= table["stay"].map(pd.Series(snapshots.cut, index=snapshots.stay))
@@ -64,5 +67,5 @@ def graph_of(study: Study, stays: range) -> Graph:
     """The graph of these stays, each as it was known at its discharge."""
     timeline, stay = study.timeline, np.array(stays)
     task = next(iter(study.tasks.values())).task
-    edges = read_edges(study.records, stay, timeline.discharged[stay], event_scope(timeline, task))
+    edges = read_edges(study.records, stay, timeline.discharged[stay], event_scope(study.codes, task, study.settings))
     return assemble(timeline, study.codes, stay, edges, study.vocabulary, study.text)[0]

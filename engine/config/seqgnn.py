@@ -40,6 +40,7 @@ class SeqGNNSettings(FitSettings):
     direct_path: bool = True
     time_gap: bool = True
     lab_values: bool = True
+    course: bool = True
 
     @validator(mode="after")
     def _widths_divide_among_heads(self) -> Self:
@@ -55,6 +56,7 @@ _PAPER: dict[str, Any] = {
     "dropout": 0.2, "learning_rate": 0.001, "weight_decay": 0.0, "batch_size": 256, "averaging": 0.0,
     "concept_dropout": 0.0, "initial_scale": 1.0, "code_groups": False, "direct_path": False,
     "value_slopes": False, "interactions": False, "changes": False, "return_loss": 0.0, "shrinkage": 0.0,
+    "course": False,
 }  # fmt: skip
 PRESETS: dict[Preset, dict[str, Any]] = {
     "diagnosis": _PAPER | {"dim": 300, "encoder_layers": 5, "decoder": "transformer", "decoder_layers": 5},

@@ -30,6 +30,8 @@ class Settings(Section):
     min_patients: int = Field(3, ge=1)
     """Training patients a concept needs to get an identity of its own."""
     max_visits: int = Field(16, ge=1, le=64)
+    measurements: Literal["courses", "latest-labs"] = "courses"
+    """The course of each lab and vital sign, or only each lab's latest result, as in the papers."""
 
     members: int = Field(10, ge=1, le=1000)
     epochs: int = Field(100, ge=1, le=10_000)

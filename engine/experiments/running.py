@@ -26,7 +26,7 @@ from engine.progress import console, stage
 from engine.training.jobs import require_workers
 from engine.training.member import learning_rows, task_settings
 
-_CARRIED = {*SPLIT_SETTINGS, *COHORT_SETTINGS, "text_model", "min_patients", "max_visits", "epochs"}
+_CARRIED = {*SPLIT_SETTINGS, *COHORT_SETTINGS, "text_model", "min_patients", "max_visits", "measurements", "epochs"}
 
 
 class TooFewPatients(DataError):
@@ -83,7 +83,7 @@ class Plan(ABC, Generic[Kind]):
         cohort = cohort_of(timeline, self.task, splits)
         cohort.require_training_rows()
         with stage("Building the graph"):
-            built = build(timeline, [cohort], splits, TextVectors(settings.text_model))
+            built = build(timeline, [cohort], splits, TextVectors(settings.text_model), settings)
         self.choose_rows(cohort, built.examples[self.task.name])
         local = {"text_model": Path(settings.text_model).name} if Path(settings.text_model).is_absolute() else {}
         local |= {"labels": settings.labels.name} if settings.labels and self.task.rule == "file" else {}

@@ -5,15 +5,17 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from engine.cohort.outputs import output_matrix
-from engine.cohort.rows import Cohort, follows_seqgnn_paper, history_mask
+from engine.cohort.outputs import in_condition, output_matrix
+from engine.cohort.rows import Cohort, history_mask
 from engine.cohort.tasks import Task
 from engine.cohort.timeline import Timeline
-from engine.graph.edges import Edges, read_edges
-from engine.graph.phkg import Concepts, Examples, Graph, offsets
+from engine.config import Settings
+from engine.graph.courses import scaled
+from engine.graph.edges import Edges, Scope, read_edges
+from engine.graph.phkg import Concepts, Courses, Examples, Graph, offsets
 from engine.graph.text import TextVectors
-from engine.graph.vocabulary import Vocabulary
-from engine.schema import KINDS
+from engine.graph.vocabulary import Vocabulary, code_keys
+from engine.schema import KINDS, MEASURED
 
 
 @dataclass(frozen=True)
@@ -25,14 +27,14 @@ class Snapshots:
     sequences: np.ndarray
 
 
-def plan_snapshots(timeline: Timeline, task: Task, stays: np.ndarray, times: np.ndarray) -> Snapshots:
+def plan_snapshots(timeline: Timeline, task: Task, stays: np.ndarray, times: np.ndarray, max_visits: int) -> Snapshots:
     """The current stay is cut at the prediction time. Every stay closes at discharge, so one that is history looks
     the same to all later predictions, and a late result can never reach back before it was known."""
     history = np.flatnonzero(history_mask(timeline, task))
     before = np.searchsorted(history, stays)
     first = np.searchsorted(timeline.patient[history], timeline.patient[stays])
-    count = np.minimum(before - first, timeline.settings.max_visits - 1)
-    row, step = np.nonzero(np.arange(timeline.settings.max_visits) < count[:, None])
+    count = np.minimum(before - first, max_visits - 1)
+    row, step = np.nonzero(np.arange(max_visits) < count[:, None])
     earlier = history[(before - count)[row] + step]
 
     closed = np.minimum(
@@ -50,18 +52,29 @@ def plan_snapshots(timeline: Timeline, task: Task, stays: np.ndarray, times: np.
     return Snapshots(distinct["stay"].to_numpy(), distinct["cut"].to_numpy(), sequences)
 
 
-def event_scope(timeline: Timeline, task: Task) -> np.ndarray:
-    """[codes, 2]: whether a code's ordinary and abnormal events enter the graph. By default all do. The SeqGNN paper
-    has drugs, procedures, heart-failure diagnoses and abnormal labs."""
-    kind = timeline.records.codes["kind"]
-    if not follows_seqgnn_paper(timeline, task):
-        return np.ones((len(kind), 2), bool)
-    always = kind.isin(["medication", "procedure"]).to_numpy() | timeline.heart_failure_codes
-    return np.column_stack([always, always | (kind == "lab")])
+def event_scope(codes: pd.DataFrame, task: Task, settings: Settings) -> Scope:
+    """By default all events enter the graph, with their courses. The papers have neither courses nor vital signs, and
+    the SeqGNN paper has only drugs, procedures, heart-failure diagnoses and abnormal labs."""
+    kind, paper = codes["kind"], settings.protocol == "paper"
+    courses = settings.measurements == "courses" and not paper
+    ordinary = abnormal = ((kind != "vital") | courses).to_numpy()
+    if paper and task.preset is not None:
+        failure = in_condition(codes, tuple(settings.heart_failure_icd9), tuple(settings.heart_failure_icd10))
+        ordinary = kind.isin(["medication", "procedure"]).to_numpy() | failure
+        abnormal = ordinary | (kind == "lab").to_numpy()
+    return Scope(np.column_stack([ordinary, abnormal]), kind.isin(MEASURED).to_numpy(), courses)
 
 
-def snapshot_edges(timeline: Timeline, task: Task, snapshots: Snapshots) -> Edges:
-    return read_edges(timeline.records, snapshots.stay, snapshots.cut, event_scope(timeline, task))
+def _courses(codes: pd.DataFrame, edges: Edges, vocabulary: Vocabulary) -> tuple[np.ndarray, Courses]:
+    """Each edge's row among the scaled courses, and those. An item without value bins has no scale, so no course."""
+    has_course = edges.table["has_course"].to_numpy()
+    item, keys = edges.table["code_id"].to_numpy()[has_course], code_keys(codes).to_numpy()
+    bins = vocabulary.levels[vocabulary.levels["upper"].notna()]
+    typical, rows = bins["typical"].to_numpy(), bins.groupby("key").indices
+    scales = {code: typical[rows[keys[code]]] for code in pd.unique(item).tolist() if keys[code] in rows}
+    course = np.full(len(has_course), -1, np.int32)
+    course[has_course] = np.where(np.isin(item, list(scales)), np.arange(len(item)), -1)
+    return course, scaled(edges.courses, item, scales)
 
 
 def assemble(
@@ -82,7 +95,8 @@ def assemble(
     gap = np.where(returning, (timeline.admitted[stay] - timeline.admitted[stay - 1]) / np.timedelta64(1, "D"), 0)
     emergency = timeline.records.stays["unplanned"].fillna(False).to_numpy(bool)[stay]
     value = edges.table["value"].to_numpy(np.float32)
-    return Graph(concepts, offsets(edges.degrees), linked.concept, value, stay, gap.astype(np.float32), emergency), text
+    indptr, courses = offsets(edges.degrees), _courses(codes, edges, vocabulary)
+    return Graph(concepts, indptr, linked.concept, value, stay, gap.astype(np.float32), emergency, *courses), text
 
 
 @dataclass(frozen=True)
@@ -98,17 +112,19 @@ def build(
     cohorts: list[Cohort],
     splits: np.ndarray,
     text: TextVectors,
+    settings: Settings,
     vocabulary: Vocabulary | None = None,
 ) -> Built:
     """Build the graph, with a trained study's vocabulary or else one fitted on the training patients."""
     rows, task = pd.concat([cohort.rows for cohort in cohorts]), cohorts[0].task
     snapshots = plan_snapshots(
-        timeline, task, rows["stay"].to_numpy(), rows["prediction_time"].to_numpy("datetime64[us]")
+        timeline, task, rows["stay"].to_numpy(), rows["prediction_time"].to_numpy("datetime64[us]"), settings.max_visits
     )
-    edges, codes = snapshot_edges(timeline, task, snapshots), timeline.records.codes
+    codes = timeline.records.codes
+    edges = read_edges(timeline.records, snapshots.stay, snapshots.cut, event_scope(codes, task, settings))
     if vocabulary is None:
         training = np.where(splits == "train", timeline.patient, -1)[snapshots.stay]
-        vocabulary = Vocabulary.fit(codes, edges, training, timeline.settings.min_patients)
+        vocabulary = Vocabulary.fit(codes, edges, training, settings.min_patients)
     graph, text = assemble(timeline, codes, snapshots.stay, edges, vocabulary, text)
     sequences = np.split(snapshots.sequences, np.cumsum([len(cohort.rows) for cohort in cohorts])[:-1])
     examples = {

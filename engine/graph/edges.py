@@ -8,56 +8,115 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from engine.graph.phkg import spans
+from engine.graph.courses import NO_COURSES, joined, summarise
+from engine.graph.phkg import Courses, spans
 from engine.schema import Records
 
 _MOST_THREADS = 4
-_BLOCK = 5_000
-"""The stays spanned plus the snapshots cut from them. A label file may cut one stay many times."""
+_BLOCK = 500_000
+"""About how many events are worked on at once. An event counts once for each snapshot of its stay."""
+
+
+@dataclass(frozen=True)
+class Scope:
+    """What of the events enters the graph."""
+
+    counted: np.ndarray
+    """[codes, 2]: whether a code's ordinary and abnormal events do."""
+    measured: np.ndarray
+    """[codes]: whether its events are results."""
+    courses: bool
+    """Without courses, results are in the order that they became known, and one such as ">8" is only its text."""
 
 
 @dataclass(frozen=True)
 class Edges:
     table: pd.DataFrame
-    """The events behind the edges, snapshot after snapshot: `code_id`, `value`, `text`, `low`, `high`, `abnormal`."""
+    """The latest event behind each edge, snapshot after snapshot: `code_id`, `value`, `text`, `low`, `high` and
+    `abnormal`; and `has_course`."""
     degrees: np.ndarray
     """[snapshots]."""
+    courses: Courses = NO_COURSES
+    """One for each edge that has one, in the units of the results."""
 
 
-def latest_known(
-    events: pa.Table, stays: np.ndarray, cuts: np.ndarray, scope: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """For each snapshot (a stay and a cut-off), the latest event of each code known by then, inclusive.
+def _times(events: pa.Table, scope: Scope) -> np.ndarray:
+    times: np.ndarray = events["taken_time" if scope.courses else "known_time"].to_numpy()
+    return times
 
-    Returns the events' row numbers, and the snapshot of each. `scope` is [codes, 2]: whether a code's ordinary
-    and abnormal events count.
+
+def known_by(events: pa.Table, stays: np.ndarray, cuts: np.ndarray, scope: Scope) -> tuple[np.ndarray, np.ndarray]:
+    """For each snapshot (a stay and a cut-off), the events known by then, inclusive: code after code, in time order.
+
+    Returns the events' row numbers, and the snapshot of each. `events` are sorted as `EVENTS` are.
     """
     stay, code, known = (events[column].to_numpy() for column in ("stay", "code_id", "known_time"))
     starts = np.searchsorted(stay, stays)
     lengths = np.searchsorted(stay, stays, side="right") - starts
-    event, snapshot = spans(starts, lengths), np.repeat(np.arange(len(stays), dtype=np.int32), lengths)
+    # Complex numbers sort by their real part and then by their imaginary one, and these are nearly in order already.
+    key = stay * float(len(scope.counted)) + code + 1j * _times(events, scope).view(np.int64)
+    event = np.argsort(key, kind="stable")[spans(starts, lengths)]
+    snapshot = np.repeat(np.arange(len(stays), dtype=np.int32), lengths)
     seen = known[event] <= cuts[snapshot]
-    if not scope.all():
-        seen &= scope[code, events["abnormal"].to_numpy().astype(int)][event]
-    event, snapshot = event[seen], snapshot[seen]
-    last = np.ones(len(event), bool)
-    last[:-1] = (np.diff(code[event]) != 0) | (np.diff(snapshot) != 0)
-    return event[last], snapshot[last]
+    if not scope.counted.all():
+        seen &= scope.counted[code, events["abnormal"].to_numpy().astype(int)][event]
+    return event[seen], snapshot[seen]
 
 
-def read_edges(records: Records, stays: np.ndarray, cuts: np.ndarray, scope: np.ndarray) -> Edges:
+def _is_latest(code: np.ndarray, snapshot: np.ndarray) -> np.ndarray:
+    latest = np.ones(len(code), bool)
+    latest[:-1] = (np.diff(code) != 0) | (np.diff(snapshot) != 0)
+    return latest
+
+
+def latest_known(events: pa.Table, stays: np.ndarray, cuts: np.ndarray, scope: Scope) -> tuple[np.ndarray, np.ndarray]:
+    """Of `known_by`, the latest event of each code in each snapshot."""
+    event, snapshot = known_by(events, stays, cuts, scope)
+    latest = _is_latest(events["code_id"].to_numpy()[event], snapshot)
+    return event[latest], snapshot[latest]
+
+
+def edges_of(events: pa.Table, stays: np.ndarray, cuts: np.ndarray, scope: Scope) -> Edges:
+    """The edges of some snapshots, with their courses. Edit the events, and everything a model reads follows."""
+    event, snapshot = known_by(events, stays, cuts, scope)
+    latest = _is_latest(events["code_id"].to_numpy()[event], snapshot)
+    table = events.select(["code_id", "value", "text", "low", "high", "abnormal"]).take(event[latest])
+    value, text = (
+        table["value"].to_numpy(),
+        pc.if_else(scope.measured[table["code_id"].to_numpy()], table["text"], None),
+    )
+    has_course, courses = np.zeros(len(table), bool), NO_COURSES
+    if scope.courses:
+        text = pc.if_else(np.isnan(value), text, None)
+        values = events["value"].to_numpy()[event]
+        numeric = np.flatnonzero(~np.isnan(values))
+        edge = (np.cumsum(latest) - latest)[numeric]
+        hours = (cuts[snapshot[numeric]] - _times(events, scope)[event[numeric]]) / np.timedelta64(1, "h")
+        has_course[edge], courses = True, summarise(edge, hours, values[numeric])
+    else:
+        value = np.where(text.is_valid().to_numpy(), np.nan, value)
+    worded = pd.Series(pc.utf8_lower(text), dtype="str").astype("category")
+    columns = table.drop_columns("text").to_pandas().assign(value=value, text=worded, has_course=has_course)
+    return Edges(columns, np.bincount(snapshot[latest], minlength=len(stays)), courses)
+
+
+def _blocks(load: np.ndarray) -> list[np.ndarray]:
+    """Runs of snapshots, given the rising count of events up to each."""
+    return np.split(np.arange(len(load)), np.flatnonzero(np.diff(load // _BLOCK)) + 1)
+
+
+def read_edges(records: Records, stays: np.ndarray, cuts: np.ndarray, scope: Scope) -> Edges:
     """The edges of snapshots given in stay order, read a block at a time so that memory follows the edges."""
-    is_lab = (records.codes["kind"] == "lab").to_numpy()
 
-    def read(block: np.ndarray) -> tuple[pa.Table, np.ndarray]:
+    def read(block: np.ndarray) -> list[Edges]:
         events = records.events(int(stays[block[0]]), int(stays[block[-1]]) + 1)
-        event, snapshot = latest_known(events, stays[block], cuts[block], scope)
-        table = events.select(["code_id", "value", "text", "low", "high", "abnormal"]).take(event)
-        result = pc.utf8_lower(pc.if_else(is_lab[table["code_id"].to_numpy()], table["text"], None))
-        return table.set_column(2, "text", pc.dictionary_encode(result)), np.bincount(snapshot, minlength=len(block))
+        stay = events["stay"].to_numpy()
+        lengths = np.searchsorted(stay, stays[block], side="right") - np.searchsorted(stay, stays[block])
+        return [edges_of(events, stays[block[part]], cuts[block[part]], scope) for part in _blocks(lengths.cumsum())]
 
-    place = np.arange(len(stays))
+    usual = records.scan().count_rows() / len(records.stays)
     with ThreadPoolExecutor(min(pa.cpu_count(), _MOST_THREADS)) as threads:
-        blocks = np.split(place, np.flatnonzero(np.diff((stays + place) // _BLOCK)) + 1)
-        tables, degrees = zip(*threads.map(read, blocks), strict=True)
-    return Edges(pa.concat_tables(tables).to_pandas(), np.concatenate(degrees))
+        parts = [part for found in threads.map(read, _blocks((stays - stays[0]) * usual)) for part in found]
+    table = pd.concat([part.table.drop(columns="text") for part in parts], ignore_index=True)
+    table["text"] = pd.api.types.union_categoricals([part.table["text"] for part in parts])
+    return Edges(table, np.concatenate([part.degrees for part in parts]), joined([part.courses for part in parts]))

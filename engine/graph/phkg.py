@@ -40,6 +40,27 @@ class Concepts:
 
 
 @dataclass(frozen=True)
+class Courses:
+    """How measured items moved through their stays, up to a cut. A course's size does not grow with its results."""
+
+    summaries: np.ndarray
+    """[courses, summaries]: `courses.SUMMARIES` names the columns."""
+    indptr: np.ndarray
+    """[courses + 1]: where each course's steps start. It has a step for each window in which a result was taken."""
+    window: np.ndarray
+    """[steps], rising within each course. The last window ends at the cut."""
+    level: np.ndarray
+    """[steps]: the mean of the window's results."""
+
+    def sizes(self, courses: np.ndarray) -> np.ndarray:
+        sizes: np.ndarray = self.indptr[courses + 1] - self.indptr[courses]
+        return sizes
+
+    def steps(self, courses: np.ndarray) -> np.ndarray:
+        return spans(self.indptr[courses], self.sizes(courses))
+
+
+@dataclass(frozen=True)
 class Graph:
     """Snapshots linked to concepts, in CSR form. A snapshot is a stay as it was known at one time."""
 
@@ -56,6 +77,10 @@ class Graph:
     """[snapshots]: days since the previous admission; 0 at the first."""
     emergency: np.ndarray
     """[snapshots]: whether the admission was unplanned."""
+    course: np.ndarray
+    """[edges]: the row of `courses` that has the item's course up to the snapshot's cut, or -1."""
+    courses: Courses
+    """Scaled by rank. Like the concepts, they are shared by all graphs made from this one."""
 
     def __len__(self) -> int:
         return len(self.stay)
@@ -75,6 +100,7 @@ class Graph:
             indptr=offsets(self.degrees(snapshots)),
             concept=self.concept[edges],
             value=self.value[edges],
+            course=self.course[edges],
             stay=self.stay[snapshots],
             gap_days=self.gap_days[snapshots],
             emergency=self.emergency[snapshots],
@@ -83,7 +109,8 @@ class Graph:
     def without(self, edges: np.ndarray) -> Self:
         """The same snapshots, less some edges, which are given in rising order."""
         indptr = self.indptr - np.searchsorted(edges, self.indptr)
-        return replace(self, indptr=indptr, concept=np.delete(self.concept, edges), value=np.delete(self.value, edges))
+        concept, value, course = (np.delete(each, edges) for each in (self.concept, self.value, self.course))
+        return replace(self, indptr=indptr, concept=concept, value=value, course=course)
 
     def matrix(self) -> sparse.csr_array:
         """[snapshots, concepts]."""

@@ -104,7 +104,8 @@ def _results(study: Study, data: Path, options: Settings, events_file: Path) -> 
     with stage("Building the graph"):
         splits = _splits(timeline, study)
         cohorts = _cohorts(timeline, entries, splits)
-        built = build(timeline, cohorts, splits, replace(study.text, model=settings.text_model), study.vocabulary)
+        text = replace(study.text, model=settings.text_model)
+        built = build(timeline, cohorts, splits, text, settings, study.vocabulary)
     keys = [(cohort.task.name, model) for cohort in cohorts for model in cohort.task.models]
     return ScoredCohorts.of(
         Prepared(timeline, splits, cohorts, built), {key: stored_ensemble(study, *key) for key in keys}, study

@@ -77,4 +77,5 @@ def prepare(data: Path, settings: Settings, events_file: Path) -> Prepared:
         cohorts = [cohort_of(timeline, task, splits) for task in tasks]
         for cohort in cohorts:
             cohort.require_training_rows()
-        return Prepared(timeline, splits, cohorts, build(timeline, cohorts, splits, TextVectors(settings.text_model)))
+        built = build(timeline, cohorts, splits, TextVectors(settings.text_model), settings)
+        return Prepared(timeline, splits, cohorts, built)

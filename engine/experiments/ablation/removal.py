@@ -7,7 +7,7 @@ import pandas as pd
 from sklearn.preprocessing import normalize
 
 from engine.graph.phkg import Examples
-from engine.schema import KINDS
+from engine.schema import KINDS, MEASURED
 
 
 def with_text(examples: Examples, text: np.ndarray) -> Examples:
@@ -28,9 +28,9 @@ def without_relation(examples: Examples, kind: str) -> Examples:
 
 
 def without_lab_values(examples: Examples) -> Examples:
-    """Only which labs were measured. An item's bands become one concept, with the mean of their text vectors."""
+    """Only which items were measured. An item's bins become one concept, with the mean of their text vectors."""
     graph, concepts = examples.graph, examples.graph.concepts
-    lab, code = concepts.relation == KINDS.index("lab"), concepts.table["code_id"].to_numpy()
+    lab, code = concepts.table["kind"].isin(MEASURED).to_numpy(), concepts.table["code_id"].to_numpy()
     merged = np.where(lab, np.searchsorted(code, code), np.arange(len(code)))  # concepts are sorted by code
 
     tokens, text = concepts.tokens.copy(), concepts.text.copy()
@@ -43,4 +43,6 @@ def without_lab_values(examples: Examples) -> Examples:
     snapshot = np.repeat(np.arange(len(graph)), np.diff(graph.indptr))
     repeated = np.flatnonzero((np.diff(concept) == 0) & (np.diff(snapshot) == 0)) + 1
     value = np.where(lab[graph.concept], np.nan, graph.value)
-    return replace(examples, graph=replace(graph, concepts=concepts, concept=concept, value=value).without(repeated))
+    graph = replace(graph, concepts=concepts, concept=concept, value=value)
+    course = np.where(lab[graph.concept], -1, graph.course)
+    return replace(examples, graph=replace(graph, course=course).without(repeated))

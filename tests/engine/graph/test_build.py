@@ -4,9 +4,10 @@ import pytest
 
 from engine import api
 from engine.cohort.tasks import label_task
+from engine.config import load_settings
 from engine.graph.bins import bin_of, fit_bins
-from engine.graph.build import plan_snapshots, snapshot_edges
-from engine.graph.edges import Edges
+from engine.graph.build import event_scope, plan_snapshots
+from engine.graph.edges import Edges, read_edges
 from engine.graph.vocabulary import Vocabulary
 from engine.schema import CODES
 from tests.engine.timelines import HOUR, LENGTHS, random_stays
@@ -17,8 +18,10 @@ def test_a_prediction_sees_the_latest_of_each_code_known_by_its_time_and_nothing
     timeline, stays, events = random_stays(tmp_path, seed, max_visits=4)
     rng, task = np.random.default_rng(seed), label_task("any")
     times = [stay["admit_time"] + rng.choice([0 * HOUR, *LENGTHS]) for stay in stays]
-    snapshots = plan_snapshots(timeline, task, np.arange(len(stays)), np.array(times, "datetime64[us]"))
-    edges = snapshot_edges(timeline, task, snapshots)
+    snapshots = plan_snapshots(timeline, task, np.arange(len(stays)), np.array(times, "datetime64[us]"), 4)
+    edges = read_edges(
+        timeline.records, snapshots.stay, snapshots.cut, event_scope(timeline.records.codes, task, load_settings())
+    )
     table = edges.table.assign(snapshot=np.repeat(np.arange(len(edges.degrees)), edges.degrees)).fillna({"value": 0})
     seen = {number: dict(zip(own["code_id"], own["value"], strict=True)) for number, own in table.groupby("snapshot")}
 

@@ -58,7 +58,8 @@ def read_changed(simulated, prepared, tmp_path_factory):
         stays = read_timeline(rewritten(simulated, folder / "data", change), SETTINGS, folder / "events.parquet")
         splits = np.full(len(stays), "new")
         cohorts = [cohort_of(stays, task, splits) for task in chosen_tasks(SETTINGS)]
-        return keyed(stays, cohorts, build(stays, cohorts, splits, prepared.built.text, prepared.built.vocabulary))
+        built = build(stays, cohorts, splits, prepared.built.text, SETTINGS, prepared.built.vocabulary)
+        return keyed(stays, cohorts, built)
 
     return read
 

@@ -8,13 +8,15 @@ import pandas as pd
 
 from engine.study import files
 from engine.study.migrations.step import Json, Step
-from engine.study.migrations.to2 import manifest, members, records
+from engine.study.migrations.to2 import courses, manifest, members, records
 
 _TABLES = {files.STAYS: records.stays}
 
 Parts = list[Callable[[Json], Json]]
 
-_SETTINGS: Parts = []
+_SETTINGS: Parts = [
+    courses.settings,
+]
 """Each is given a whole set of settings. A new setting gets the value that does what format 1 did."""
 
 _TASK: Parts = []
