@@ -10,7 +10,8 @@ from engine.config import AblationSettings, SearchSettings, load_settings
 from engine.study.reader import Study
 
 if TYPE_CHECKING:
-    from engine.experiments.runs import Ablation, Search
+    from engine.experiments.ablation.results import Ablation
+    from engine.experiments.search.results import Search
     from engine.pipeline.prediction import Predictions
 
 Place = str | Path

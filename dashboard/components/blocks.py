@@ -3,9 +3,9 @@
 import streamlit as st
 
 from dashboard.components.charts import show_chart
-from dashboard.components.tables import offer_csv, show_table
+from dashboard.components.tables import offer_csv
 from dashboard.components.text import plain
-from engine.research.blocks import Blank, Block, Cards, Chart, Table, Text, lines
+from engine.research.blocks import Blank, Block, Cards, Chart, Subject, Table, Text, lines
 from engine.research.markup import STYLE, cards_html, table_html
 
 
@@ -24,24 +24,22 @@ def _text(block: Text) -> None:
             st.markdown(text)
 
 
-def _titled(block: Table | Chart | Blank, topic: str) -> None:
+def _titled(block: Table | Chart | Blank, subject: Subject) -> None:
     with st.container(border=True, height="stretch", gap="xsmall"):
         with st.container(horizontal=True, horizontal_alignment="distribute", vertical_alignment="center"):
             st.markdown(f"**{plain(block.title)}**")
             if isinstance(block, Table):
-                offer_csv(block.download, block.file_stem(topic))
+                offer_csv(block.download(subject), block.file_stem(subject))
         if isinstance(block, Chart):
             show_chart(block.figure, plain(block.title), key=f"chart {block.title}")
-        elif isinstance(block, Table) and block.sortable:
-            show_table(block.shown)
         elif isinstance(block, Table):
             st.html(table_html(block))
         if small_print := block.reason if isinstance(block, Blank) else block.caption:
             st.caption(plain(small_print))
 
 
-def show_blocks(blocks: list[Block], topic: str = "") -> None:
-    """The tables and charts on one page need distinct titles. `topic` goes into the names of the downloads."""
+def show_blocks(blocks: list[Block], subject: Subject) -> None:
+    """The tables and charts on one page need distinct titles. `subject` names and heads the downloads."""
     st.html(f"<style>{STYLE}</style>")
     for line in lines(blocks):
         for place, block in zip(st.columns(2) if len(line) > 1 else [st.container()], line, strict=True):
@@ -51,4 +49,4 @@ def show_blocks(blocks: list[Block], topic: str = "") -> None:
                 elif isinstance(block, Cards):
                     st.html(cards_html(block))
                 else:
-                    _titled(block, topic)
+                    _titled(block, subject)

@@ -4,13 +4,15 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
+import pandas as pd
 import streamlit as st
 
 from dashboard.components.text import plain
 from engine.errors import StudyError
 from engine.experiments.logbook import Kind, Logbook, Untrained, logbooks, mismatch
+from engine.research.blocks import Subject
 from engine.study.reader import Study
-from engine.wording import duration
+from engine.wording import counted, duration, moment
 
 REFRESH_SECONDS = 4
 
@@ -41,7 +43,7 @@ def _pick(experiments: dict[str, Kind]) -> str:
     with st.container(horizontal=True, gap="medium"):
         task = st.selectbox("Prediction", tasks, format_func=titles.__getitem__, key=key, on_change=remember, width=320)
         started = {
-            name: f"{one.setup.started:%d %b %Y, %H:%M:%S} UTC, {one.planned:,} runs ({name[-4:]})"
+            name: f"{moment(pd.Timestamp(one.setup.started))} UTC, {counted(one.planned, 'run')} ({name[-4:]})"
             for name, one in experiments.items()
             if one.setup.task.name == task
         }
@@ -50,18 +52,26 @@ def _pick(experiments: dict[str, Kind]) -> str:
         return str(st.selectbox("Started", list(started), format_func=started.__getitem__, width=380))
 
 
-def _follow(logbook: Logbook[Kind], draw: Callable[[Kind], None]) -> None:
+def _follow(logbook: Logbook[Kind], subject: Subject, draw: Callable[[Kind, Subject], None]) -> None:
     with suppress(StudyError, FileNotFoundError):
         if not (experiment := logbook.read()).finished:
             done, idle = len(experiment.runs), duration(max(time.time() - logbook.changed(), 0))
-            st.progress(min(done / experiment.planned, 1), f"{done:,} of {experiment.planned:,} runs")
+            st.progress(min(done / experiment.planned, 1), f"{done:,} of {counted(experiment.planned, 'run')}")
             st.caption(f"Not finished; last heard from {idle} ago. If it was stopped, the same command resumes it.")
-            draw(experiment)
+            draw(experiment, subject)
             return
     st.rerun()  # the whole page then shows it finished, or says what is wrong
 
 
-def show_experiment(study: Study | Untrained, kind: type[Kind], command: str, draw: Callable[[Kind], None]) -> None:
+def _watch(study: Study | Untrained, kind: type[Kind], known: list[Logbook[Kind]]) -> None:
+    if logbooks(study.folder, kind) != known:
+        st.rerun()
+
+
+def show_experiment(
+    study: Study | Untrained, kind: type[Kind], command: str, draw: Callable[[Kind, Subject], None]
+) -> None:
+    st.fragment(_watch, run_every=REFRESH_SECONDS)(study, kind, logbooks(study.folder, kind))
     found = _readable(study, kind)
     if not found:
         st.info(f"This study has no {kind.kind} to show. Run one with `heartgraph {command} DATA --out STUDY`.")
@@ -69,7 +79,8 @@ def show_experiment(study: Study | Untrained, kind: type[Kind], command: str, dr
     logbook, experiment = found[_pick({name: one for name, (_, one) in found.items()})]
     if isinstance(study, Study) and (warning := mismatch(experiment.setup, study.manifest)):
         st.warning(plain(warning), icon=":material/warning:")
+    subject = {"study": study.folder.name, "task": experiment.setup.task.title, kind.kind: logbook.name[-4:]}
     if experiment.finished:
-        draw(experiment)
+        draw(experiment, subject)
     else:
-        st.fragment(_follow, run_every=REFRESH_SECONDS)(logbook, draw)
+        st.fragment(_follow, run_every=REFRESH_SECONDS)(logbook, subject, draw)

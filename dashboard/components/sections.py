@@ -70,4 +70,4 @@ def show_sections(study: Study, title: str, sections: Sequence[Section], about: 
         view = _view(study, task, section)
         with st.spinner("Computing…"):
             blocks = section.blocks(study, view)
-        show_blocks(blocks, view.task)
+        show_blocks(blocks, {"study": study.name, **section.subject(study, view)})

@@ -5,17 +5,18 @@ import streamlit as st
 from dashboard.components.blocks import show_blocks
 from dashboard.components.experiments import show_experiment
 from dashboard.components.text import plain
+from engine.experiments.ablation.results import Ablation
 from engine.experiments.ablation.sections import METRICS, comparison
 from engine.experiments.logbook import Untrained
-from engine.experiments.runs import Ablation
 from engine.experiments.sections import conditions
+from engine.research.blocks import Subject
 from engine.study.reader import Study
 
 
-def _draw(ablation: Ablation) -> None:
+def _draw(ablation: Ablation, subject: Subject) -> None:
     st.caption(plain(conditions(ablation.setup)))
     metric = st.selectbox("Compare by", list(METRICS), format_func=METRICS.__getitem__, width=320)
-    show_blocks(comparison(ablation, metric))
+    show_blocks(comparison(ablation, metric), {**subject, "compared_by": METRICS[metric]})
 
 
 def show(study: Study | Untrained) -> None:

@@ -21,6 +21,7 @@ def show(study: Study) -> None:
         Card("Checks that found something", f"{len(found):,}", f"of {len(provenance.findings):,}"),
     ]
 
+    subject = {"study": study.name}
     st.title("Data quality")
     show_blocks(
         [
@@ -28,10 +29,11 @@ def show(study: Study) -> None:
             Cards(cards),
             *known_concepts(study),
             *findings(study),
-        ]
+        ],
+        subject,
     )
     with st.expander("Checks that found nothing"):
-        show_blocks([findings_table("Checks passed", clear)])
+        show_blocks([findings_table("Checks passed", clear)], subject)
     with st.expander("Files read"):
         files = pd.DataFrame(provenance.fingerprints.items(), columns=["File", "SHA-256"])
-        show_blocks([Table("Fingerprints", files, "The same fingerprint means the same file, byte for byte.")])
+        show_blocks([Table("Fingerprints", files, "The same fingerprint means the same file, byte for byte.")], subject)

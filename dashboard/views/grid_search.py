@@ -3,39 +3,44 @@
 import streamlit as st
 
 from dashboard.components.blocks import show_blocks
+from dashboard.components.downloads import offer_file
 from dashboard.components.experiments import show_experiment
 from dashboard.components.text import plain
 from engine.experiments.logbook import Untrained
-from engine.experiments.runs import Search
 from engine.experiments.search import sections
+from engine.experiments.search.results import Search
 from engine.experiments.sections import conditions, failures
+from engine.research.blocks import Subject
 from engine.study.reader import Study
-
-_SECTIONS = {"Trials": sections.every_trial, "Settings": sections.settings, "Training": sections.training}
 
 
 def _show_config(search: Search, trial: int) -> None:
     config = search.config(trial)
     standing = "is the choice" if search.finished else "leads so far"
     st.markdown(f"Trial {trial} {standing}. To train it, save this file and run:")
-    st.code("heartgraph train DATA --out STUDY --config chosen-trial.toml", "bash", wrap_lines=True)
-    st.download_button(
-        "Download chosen-trial.toml", config, "chosen-trial.toml", on_click="ignore", icon=":material/download:"
-    )
-    st.code(config, "toml")
+    st.code("heartgraph train DATA --out NEW_STUDY --config chosen-trial.toml", "bash", wrap_lines=True)
+    st.caption("It trains this task alone. A new folder keeps the study that you have, with its other tasks.")
+    offer_file("Download chosen-trial.toml", "chosen-trial.toml", "text/plain", lambda: config, ":material/download:")
+    st.code(config, "toml", wrap_lines=True)
 
 
-def _draw(search: Search) -> None:
+def _draw(search: Search, subject: Subject) -> None:
     st.caption(plain(conditions(search.setup, search.grid)))
     if not (best := search.best):
         st.info("Every trial failed." if search.finished else "No trial has a score yet.")
-        show_blocks(failures(search))
+        show_blocks(failures(search), subject)
         return
-    *tabs, chosen = st.tabs([*_SECTIONS, "Chosen trial"], key="search section", on_change="rerun")
-    for tab, section in zip(tabs, _SECTIONS.values(), strict=True):
+    titles = ["Trials", "Settings", "Training", "Chosen trial"]
+    trials, settings, training, chosen = st.tabs(titles, key="search section", on_change="rerun")
+    if trials.open:
+        with trials:
+            show_blocks(sections.every_trial(search), subject)
+            order = st.selectbox("Sort the trials by", sections.orders(search), width=260)
+            show_blocks([sections.trials_table(search, order), *failures(search)], subject)
+    for tab, section in (settings, sections.settings), (training, sections.training):
         if tab.open:
             with tab:
-                show_blocks(section(search))
+                show_blocks(section(search), subject)
     with chosen:
         _show_config(search, best.candidate)
 

@@ -85,11 +85,13 @@ def ablate(
     """Measure what each part of SeqGNN adds, by training without it. An interrupted run resumes."""
     from engine import api
     from engine.cli.tables import show
+    from engine.experiments.ablation.sections import mean_and_sd
+    from engine.wording import written
 
     for found in api.ablate(**o.given(context)):
         columns = [found.effects(metric) for metric in ("auroc", "auprc", "score")]
         rows = [
-            [mean.variant.title, roc.summary, precision.summary, mean.d_summary]
+            [mean.variant.title, mean_and_sd(roc), mean_and_sd(precision), written(mean.d, ".2f")]
             for roc, precision, mean in zip(*columns, strict=True)
         ]
         title = f"{found.setup.task.name}: {len(found.seeds)} seeds, scored on the {found.setup.scored_on}"

@@ -13,7 +13,9 @@ from typing import Any, Generic, Self, TypeVar
 from urllib.parse import quote
 
 from engine.errors import StudyError
-from engine.experiments.runs import Ablation, Experiment, Run, Search, Setup
+from engine.experiments.ablation.results import Ablation
+from engine.experiments.runs import Experiment, Run, Setup
+from engine.experiments.search.results import Search
 from engine.hashing import digest
 from engine.study import files
 from engine.study.draft import require_room, workspace

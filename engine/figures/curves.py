@@ -9,8 +9,9 @@ import pandas as pd
 import plotly.graph_objects as go
 from numpy.typing import ArrayLike
 
-from engine.figures.theme import BLUE, EVENT, GREY, NO_EVENT, label, styled, tint
+from engine.figures.theme import BLUE, EVENT, GREY, NO_EVENT, label, named_hover, styled, tint
 
+_HOVER = named_hover("%{y} at %{x}")
 # Each style's line, and its opacity.
 _STYLES: dict[str, tuple[dict[str, Any], float]] = {
     "solid": ({"width": 2.5}, 1),
@@ -74,7 +75,7 @@ def line_chart(lines: Sequence[Line], x: dict[str, Any], y: dict[str, Any], heig
                 error_y=whiskers,
                 legendgroup=name,
                 showlegend=name not in named,
-                hoverinfo="skip" if line.style in ("faint", "guide") else None,
+                **{"hoverinfo": "skip"} if line.style in ("faint", "guide") else {"hovertemplate": _HOVER},
             )
         )
         named.add(name)
@@ -104,7 +105,7 @@ def outcome_histogram(bins: pd.DataFrame, x: dict[str, Any]) -> go.Figure:
         go.Bar(x=compact(_middles(bins)), y=compact(bins[f"{column}_share"]), name=name, marker_color=tint(colour, 0.6))
         for name, column, colour in outcomes
     ]
-    figure = go.Figure(bars).update_traces(marker_line_width=0)
+    figure = go.Figure(bars).update_traces(marker_line_width=0, hovertemplate=_HOVER)
     return styled(figure, 320, barmode="overlay", bargap=0.05, xaxis=x, yaxis=axis("Share of that outcome", ".0%"))
 
 

@@ -56,8 +56,14 @@ LAYOUT: dict[str, Any] = {
     "paper_bgcolor": "rgba(0,0,0,0)",
     "plot_bgcolor": "rgba(0,0,0,0)",
     "legend": {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom", "title": None},
-    "hoverlabel": {"align": "left"},
+    "hoverlabel": {"align": "left", "namelength": -1},
+    "dragmode": False,  # a chart that can be dragged swallows a phone's swipes
 }
+
+
+def named_hover(values: str) -> str:
+    """A tooltip with the trace's name above its values. Plotly would put it beside them, past a phone's edge."""
+    return f"%{{fullData.name}}<br>{values}<extra></extra>"
 
 
 def styled(figure: go.Figure, height: int = 340, **layout: Any) -> go.Figure:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from engine.research.blocks import Blank, Block
+from engine.research.blocks import Blank, Block, Subject
 
 
 @dataclass(frozen=True)
@@ -13,6 +13,8 @@ class Chapter:
     item: int | None = None
     """Its number in the TRIPOD+AI checklist."""
     folded: bool = False
+    subject: Subject = field(default_factory=dict)
+    """What it and its parts are about, for their downloads."""
 
 
 def for_authors(what: str) -> Blank:

@@ -10,7 +10,7 @@ from importlib.resources import files
 from plotly.offline import get_plotlyjs
 
 from engine.report.chapter import Chapter
-from engine.research.blocks import Blank, Block, Cards, Chart, Table, Text, lines
+from engine.research.blocks import Blank, Block, Cards, Chart, Subject, Table, Text, lines
 from engine.research.markup import STYLE, cards_html, table_html
 from engine.spreadsheet import spreadsheet_csv
 
@@ -26,12 +26,14 @@ def _chart(block: Chart) -> str:
     return f"<div class=\"chart\" {about} data-figure='{drawing}'></div>"
 
 
-def _download(block: Table, topic: str) -> str:
-    content = b64encode(spreadsheet_csv(block.download)).decode()
-    return f'<a download="{block.file_stem(topic)}.csv" href="data:text/csv;base64,{content}">Download CSV</a>'
+def _download(block: Table, subject: Subject) -> str:
+    content = b64encode(spreadsheet_csv(block.download(subject))).decode()
+    return (
+        f'<a download="{escape(block.file_stem(subject))}.csv" href="data:text/csv;base64,{content}">Download CSV</a>'
+    )
 
 
-def _block(block: Block, topic: str) -> str:
+def _block(block: Block, subject: Subject) -> str:
     match block:
         case Text():
             return f'<p class="{block.tone}">{escape(block.text)}</p>'
@@ -39,7 +41,7 @@ def _block(block: Block, topic: str) -> str:
             return cards_html(block)
         case Blank():
             return f'<div class="blank"><b>{escape(block.title)}</b><p class="note">{escape(block.reason)}</p></div>'
-    link, body = (_download(block, topic), table_html(block)) if isinstance(block, Table) else ("", _chart(block))
+    link, body = (_download(block, subject), table_html(block)) if isinstance(block, Table) else ("", _chart(block))
     caption = f'<p class="note">{escape(block.caption)}</p>' * bool(block.caption)
     return f"<figure><figcaption><b>{escape(block.title)}</b>{link}</figcaption>{body}{caption}</figure>"
 
@@ -48,16 +50,16 @@ def _name(chapter: Chapter) -> str:
     return f'<span class="item">{chapter.item}</span> ' * bool(chapter.item) + escape(chapter.title)
 
 
-def _chapter(chapter: Chapter, place: tuple[int, ...], topic: str = "") -> Iterator[str]:
-    topic = chapter.title if len(place) == 3 else topic  # tasks are at this depth
+def _chapter(chapter: Chapter, place: tuple[int, ...], within: Subject) -> Iterator[str]:
+    subject = {**within, **chapter.subject}
     level = len(place) + 1
     heading = f'<h{level} id="{_anchor(place)}">{_name(chapter)}</h{level}>'
     yield f"<details><summary>{heading}</summary>" if chapter.folded else f"<section>{heading}"
     for line in lines(chapter.blocks):
-        drawn = "".join(_block(block, topic) for block in line)
+        drawn = "".join(_block(block, subject) for block in line)
         yield f'<div class="pair">{drawn}</div>' if len(line) > 1 else drawn
     for number, part in enumerate(chapter.parts, 1):
-        yield from _chapter(part, (*place, number), topic)
+        yield from _chapter(part, (*place, number), subject)
     yield "</details>" if chapter.folded else "</section>"
 
 
@@ -83,7 +85,7 @@ def page(title: str, chapters: list[Chapter]) -> str:
     policy = (
         f"default-src 'none'; script-src {hashes}; style-src 'unsafe-inline'; img-src data: blob:; form-action 'none'"
     )
-    body = (html for number, chapter in enumerate(chapters, 1) for html in _chapter(chapter, (number,)))
+    body = (html for number, chapter in enumerate(chapters, 1) for html in _chapter(chapter, (number,), {}))
     return "\n".join(
         [
             f'{OPENING}<meta charset="utf-8">',

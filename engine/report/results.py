@@ -32,7 +32,12 @@ def _performance(study: Study, task: str) -> Chapter:
         "Uncertainty": uncertainty.SECTIONS,
     }
     parts = [
-        Chapter(f"{page}: {section.title.lower().replace('f1', 'F1')}", blocks, folded=not section.essential)
+        Chapter(
+            f"{page}: {section.title.lower().replace('f1', 'F1')}",
+            blocks,
+            folded=not section.essential,
+            subject=section.subject(study, View(task)),
+        )
         for page, sections in pages.items()
         for section in sections
         if (blocks := _blocks(study, task, section))
@@ -74,6 +79,7 @@ def results(study: Study) -> Chapter:
             entry.task.title,
             [block for s in cohort.SECTIONS if s.controls for block in _blocks(study, task, s)],
             folded=True,
+            subject={"task": entry.task.title},
         )
         for task, entry in study.tasks.items()
     ]
@@ -105,7 +111,7 @@ def _events(study: Study) -> Table:
     each = {entry.task.title: cohort.split_table(study, task) for task, entry in study.tasks.items()}
     shown, data = (
         pd.concat({title: getattr(table, form) for title, table in each.items()}, names=["Task"]).reset_index(0)
-        for form in ("shown", "download")
+        for form in ("shown", "data")
     )
     shown["Task"] = shown["Task"].mask(shown["Task"].duplicated(), "")
     caption = "Where a task has many codes, the outcome here is having any of them."

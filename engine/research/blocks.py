@@ -1,11 +1,17 @@
 """What a section is made of. Every string is plain text, which whoever draws a block must escape."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
 import pandas as pd
 from plotly.graph_objects import Figure
+
+Subject = Mapping[str, str]
+"""What some blocks are about, such as {"task": "30-day readmission", "model": "SeqGNN"}."""
+
+_NAME_PART = 40
 
 
 @dataclass(frozen=True)
@@ -36,16 +42,17 @@ class Table:
     caption: str = ""
     data: pd.DataFrame | None = None
     """The unrounded numbers behind `shown`, for the download."""
-    sortable: bool = False
-    """For long tables of numbers, which a page shows in a scrolling grid."""
 
-    @property
-    def download(self) -> pd.DataFrame:
-        return self.shown if self.data is None else self.data
+    def download(self, subject: Subject) -> pd.DataFrame:
+        """The table for a file, led by a column for each part of its subject."""
+        table = (self.shown if self.data is None else self.data).reset_index(drop=True)
+        return pd.concat([pd.DataFrame(dict(subject), index=table.index), table], axis=1)
 
-    def file_stem(self, topic: str = "") -> str:
-        """`topic`, such as a task's name, tells apart the downloads of tables with one title."""
-        return re.sub(r"[^a-z0-9]+", "-", f"heartgraph {self.title} {topic}".lower())[:120].strip("-")
+    def file_stem(self, subject: Subject) -> str:
+        parts = (
+            re.sub(r"[\W_]+", "-", part.lower())[:_NAME_PART].strip("-") for part in (self.title, *subject.values())
+        )
+        return "-".join(["heartgraph", *filter(None, parts)])
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,8 @@ import pandas as pd
 from engine.research.blocks import Cards, Table
 
 _LONG = 60
+_MOST_ROWS = 40
+"""A longer table scrolls."""
 STYLE = """
 .hg-cards { display: grid; grid-template-columns: repeat(auto-fit, minmax(9.5rem, 1fr)); gap: .75rem; }
 .hg-card { border: 1px solid #7f859050; border-radius: .5rem; padding: .7rem .8rem; overflow-wrap: anywhere;
@@ -15,6 +17,10 @@ STYLE = """
 .hg-card b { font-size: 1.7rem; font-weight: 500; line-height: 1.3; }
 .hg-card span { font-size: .8rem; opacity: .8; }
 .hg-table { overflow-x: auto; }
+@media screen {
+  .hg-long { max-height: 26rem; }
+  .hg-long thead th { position: sticky; top: 0; background: #7f859018; backdrop-filter: blur(24px); }
+}
 .hg-table table { border-collapse: collapse; width: 100%; font-size: .875rem; font-variant-numeric: tabular-nums; }
 .hg-table th, .hg-table td { border-bottom: 1px solid #7f859038; padding: .4rem .9rem .4rem 0; text-align: left;
   vertical-align: top; }
@@ -43,7 +49,8 @@ def table_html(table: Table) -> str:
         for name, *cells in table.shown.itertuples(index=False)
     )
     return (
-        f'<div class="hg-table" tabindex="0" role="region" aria-label="{escape(table.title)}">'
+        f'<div class="hg-table{" hg-long" * (len(table.shown) > _MOST_ROWS)}" tabindex="0" role="region" '
+        f'aria-label="{escape(table.title)}">'
         f"<table><thead><tr>{head}</tr></thead><tbody>{''.join(rows)}</tbody></table></div>"
     )
 

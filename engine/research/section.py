@@ -7,8 +7,10 @@ from typing import Literal, get_args
 from engine.cohort.tasks import Task
 from engine.config import ModelName
 from engine.evaluation.conformal import CONFIDENCE
-from engine.research.blocks import Block
+from engine.research.blocks import Block, Subject
+from engine.research.estimates import MODELS, subtype
 from engine.study.reader import Study
+from engine.wording import percentage
 
 Part = Literal["All patients", "Onset", "Recurrence"]
 PARTS: tuple[Part, ...] = get_args(Part)
@@ -59,3 +61,23 @@ class Section:
     fits: Callable[[Task], bool] = has_risks
     essential: bool = False
     """Whether a report shows it unfolded."""
+
+    def offers(self, control: Control, task: Task) -> bool:
+        applies = {"output": has_subtypes(task), "part": has_parts(task)}
+        return control in self.controls and applies.get(control, True)
+
+    def subject(self, study: Study, view: View) -> Subject:
+        """The choices that its figures depend on, in words."""
+        if "task" not in self.controls:
+            return {}
+        entry = study.task(view.task)
+        model = MODELS[view.model or entry.lead]
+        named: dict[Control, tuple[str, str]] = {
+            "task": ("task", entry.task.title),
+            "model": ("model", model),
+            "reference": ("compared_with", model),
+            "output": ("subtype", subtype(entry.outputs[view.output]) if has_subtypes(entry.task) else ""),
+            "part": ("population", view.part),
+            "confidence": ("target", percentage(view.confidence, 0)),
+        }
+        return dict(pair for control, pair in named.items() if self.offers(control, entry.task))

@@ -8,8 +8,10 @@ from pathlib import Path
 import pytest
 
 from engine.config import SeqGNNSettings
+from engine.experiments.ablation.results import Ablation, Variant
 from engine.experiments.logbook import Logbook, Untrained, logbooks
-from engine.experiments.runs import Ablation, Round, Run, Search, Setup, Variant
+from engine.experiments.runs import Run, Setup
+from engine.experiments.search.results import Round, Search
 from engine.hashing import digest
 from engine.serving import studies_to_open
 from engine.study.reader import Study

@@ -5,8 +5,9 @@ import pandas as pd
 import pytest
 
 from engine import api
+from engine.experiments.ablation.results import Ablation
 from engine.experiments.logbook import logbooks, mismatch
-from engine.experiments.runs import Ablation, Search
+from engine.experiments.search.results import Search
 from engine.study.reader import Study
 
 

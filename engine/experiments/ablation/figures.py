@@ -4,14 +4,14 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
-from engine.experiments.runs import Effect
+from engine.experiments.ablation.results import Effect
 from engine.figures.categories import forest
 from engine.figures.theme import GREY, tint
 
 
 def scores(effects: list[Effect], metric: str, noise: float | None) -> go.Figure:
     """Each variant's seeds around their mean, against the full model's mean and its standard error over patients."""
-    means = np.array([np.mean(effect.scores) for effect in effects])
+    means = np.array([effect.mean for effect in effects])
     points = pd.DataFrame({"value": means, "low": means, "high": means})
     titles, axis = [effect.variant.title for effect in effects], {"title": metric, "hoverformat": ".3f"}
     figure = forest(titles, points, axis, means[0]).update_traces(marker_size=11, error_x_visible=False)
@@ -28,6 +28,6 @@ def scores(effects: list[Effect], metric: str, noise: float | None) -> go.Figure
 
 
 def effect_sizes(effects: list[Effect]) -> go.Figure:
-    sizes = pd.DataFrame([dict(effect.d) if effect.d else {} for effect in effects], columns=["value", "low", "high"])
+    sizes = pd.DataFrame([dict(effect.d) for effect in effects], columns=["value", "low", "high"])
     titles = [effect.variant.title for effect in effects]
     return forest(titles, sizes.astype(float), {"title": "Cohen's d", "hoverformat": ".2f"}, 0)

@@ -10,11 +10,12 @@ import numpy as np
 from engine.cohort.rows import Cohort
 from engine.cohort.tasks import Task
 from engine.config import AblationSettings, Settings
+from engine.experiments.ablation.results import Ablation
 from engine.experiments.ablation.variants import fit_variant, text_vectors, variants_of
 from engine.experiments.ablation.words import require_gensim
 from engine.experiments.fitting import Fit
 from engine.experiments.running import Plan, carry_out, experiment_tasks
-from engine.experiments.runs import Ablation, Run
+from engine.experiments.runs import Run
 from engine.graph.phkg import Examples
 from engine.graph.text import model_identity
 from engine.training.jobs import run_jobs

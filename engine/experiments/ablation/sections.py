@@ -4,9 +4,10 @@ import numpy as np
 import pandas as pd
 
 from engine.experiments.ablation import figures
-from engine.experiments.runs import Ablation, Effect, Metric
+from engine.experiments.ablation.results import Ablation, Effect, Metric
 from engine.experiments.sections import failures
 from engine.research.blocks import Blank, Block, Chart, Table, Text
+from engine.wording import NOTHING, rounded, written
 
 METRICS: dict[Metric, str] = {"score": "Mean of AUROC and AUPRC", "auroc": "AUROC", "auprc": "AUPRC"}
 _TABLES = {"Text vectors": ("encoder", "text"), "One part removed": ("without",)}
@@ -18,7 +19,7 @@ _CAPTIONS = {
 
 
 def _finding(effects: list[Effect]) -> Text:
-    sized = [(effect.variant.title, effect.d) for effect in effects if effect.d]
+    sized = [(effect.variant.title, effect.d) for effect in effects[1:]]
     if not (bounds := [(title, d.low, d.high) for title, d in sized if d.low is not None and d.high is not None]):
         return Text(next((d.reason for _, d in sized if d.reason), "No variant has a score yet."), "caution")
     sides = {
@@ -35,6 +36,20 @@ def _finding(effects: list[Effect]) -> Text:
     )
 
 
+def mean_and_sd(effect: Effect) -> str:
+    return f"{rounded(effect.mean)} ± {rounded(effect.sd)}".removesuffix(f" ± {NOTHING}")
+
+
+def _runs(ablation: Ablation) -> Table:
+    runs = ablation.table()
+    names = {
+        "Variant": [ablation.variants[number].title for number in runs["candidate"]],
+        "Seed": [ablation.seeds[step] for step in runs["step"]],
+    }
+    data = pd.DataFrame(names).assign(AUROC=runs["auroc"], AUPRC=runs["auprc"], Epochs=runs["epochs"])
+    return Table("Every run", data.assign(**data[["AUROC", "AUPRC"]].map(rounded)), data=data)
+
+
 def _table(ablation: Ablation, title: str, metric: Metric) -> list[Block]:
     lines = [
         line
@@ -43,12 +58,15 @@ def _table(ablation: Ablation, title: str, metric: Metric) -> list[Block]:
     ]
     if len(lines) == 1:
         return []
-    shown = [[roc.variant.title, roc.summary, prc.summary, own.d_summary, len(own.scores)] for roc, prc, own in lines]
-    runs = ablation.table().assign(
-        variant=lambda runs: [ablation.variants[number].title for number in runs["candidate"]],
-        seed=lambda runs: [ablation.seeds[step] for step in runs["step"]],
+    shown = [
+        [roc.variant.title, mean_and_sd(roc), mean_and_sd(prc), written(own.d, ".2f"), len(own.scores)]
+        for roc, prc, own in lines
+    ]
+    data = pd.DataFrame(
+        {"variant": own.variant.title, "auroc": roc.mean, "auroc_sd": roc.sd, "auprc": prc.mean, "auprc_sd": prc.sd}
+        | {"d": own.d.value, "d_low": own.d.low, "d_high": own.d.high, "seeds": len(own.scores)}
+        for roc, prc, own in lines
     )
-    data = runs.loc[runs["variant"].isin([row[0] for row in shown]), ["variant", "seed", "auroc", "auprc", "epochs"]]
     model = ablation.setup.settings.get("text_model")
     caption = _CAPTIONS[title].format(text="no text" if model == "none" else model)
     columns = ["Variant", "AUROC", "AUPRC", "Cohen's d", "Seeds"]
@@ -70,7 +88,8 @@ def comparison(ablation: Ablation, metric: Metric = "score") -> list[Block]:
         few = f"The {ablation.setup.scored_on} have too few outcomes for these scores to say much."
         blocks.append(Text(few, "caution"))
     blocks.append(Chart("Scores", figures.scores(effects, METRICS[metric], noise), caption, half=True))
-    if any(effect.d and effect.d.value is not None for effect in effects):
+    if any(effect.d.value is not None for effect in effects):
         caption = "The difference from the full model in standard deviations over seeds, with its 95% interval."
         blocks.append(Chart("Effect sizes", figures.effect_sizes(effects), caption, half=True))
-    return [*blocks, *(table for title in _TABLES for table in _table(ablation, title, metric)), *failures(ablation)]
+    tables = [table for title in _TABLES for table in _table(ablation, title, metric)]
+    return [*blocks, *tables, _runs(ablation), *failures(ablation)]

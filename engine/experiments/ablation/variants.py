@@ -9,8 +9,9 @@ import numpy as np
 from engine.config import AblationSettings, Settings
 from engine.errors import SettingsError
 from engine.experiments.ablation import removal, words
+from engine.experiments.ablation.results import Variant
 from engine.experiments.fitting import Fit, run_fit
-from engine.experiments.runs import Run, Variant
+from engine.experiments.runs import Run
 from engine.graph.phkg import Examples
 from engine.graph.text import NO_TEXT, encode
 

@@ -7,7 +7,8 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from engine.config import Value
-from engine.figures.theme import BLUE, GREY, PALETTE, VERMILION, label, styled, tint
+from engine.figures.theme import BLUE, GREY, PALETTE, VERMILION, label, named_hover, styled, tint
+from engine.wording import rounded
 
 Grid = Mapping[str, list[Value]]
 
@@ -20,11 +21,16 @@ def words(setting: str) -> str:
     return setting.replace("_", " ")
 
 
+def _best(trial: int) -> str:
+    return f"Best: trial {trial}"
+
+
 def _about(trials: pd.DataFrame, grid: Grid) -> list[str]:
     return [
         "<br>".join(
             [
-                f"Trial {trial['candidate']}: MMA {trial['score']:.3f} in round {trial['step'] + 1}",
+                f"Trial {trial['candidate']}, round {trial['step'] + 1}",
+                f"MMA {rounded(trial['score'])}",
                 *(label(f"{words(name)} {trial[name]}") for name in grid),
             ]
         )
@@ -46,7 +52,9 @@ def scatter(trials: pd.DataFrame, grid: Grid, x: pd.Series, x_axis: dict[str, st
         )
     best = trials["score"].iloc[0]
     ring = {"symbol": "circle-open", "size": 22, "color": VERMILION, "line": {"width": 2}}
-    figure.add_scatter(x=x.iloc[:1], y=[best], name="Best", text=_about(trials.head(1), grid), marker=ring)
+    figure.add_scatter(
+        x=x.iloc[:1], y=[best], name=_best(trials["candidate"].iloc[0]), text=_about(trials.head(1), grid), marker=ring
+    )
     figure.update_traces(mode="markers", hoverinfo="text")
     if noise:
         figure.add_hrect(best - noise, best, fillcolor=tint(GREY), line_width=0, layer="below")
@@ -54,8 +62,11 @@ def scatter(trials: pd.DataFrame, grid: Grid, x: pd.Series, x_axis: dict[str, st
     return styled(figure, 400, xaxis=axis, yaxis=_SCORE, legend_itemsizing="constant", uirevision="kept")
 
 
-def parallel_coordinates(trials: pd.DataFrame, grid: Grid) -> go.Figure:
-    """A line a trial through its settings to its score. Lines are spread a little, or they would hide each other."""
+def parallel_coordinates(trials: pd.DataFrame, grid: Grid, best: int) -> go.Figure:
+    """A line a trial through its settings to its score. Lines are spread a little, or they would hide each other.
+
+    `best` is the search's best trial, which need not have been the highest in the round that is drawn.
+    """
     names = [name for name, values in grid.items() if len(values) > 1]
     scores, spread = trials["score"].to_numpy(), np.random.default_rng(0).uniform(-0.035, 0.035, len(trials))
     places = [pd.Index(grid[name]).get_indexer(pd.Index(trials[name])) / (len(grid[name]) - 1) for name in names]
@@ -64,8 +75,8 @@ def parallel_coordinates(trials: pd.DataFrame, grid: Grid) -> go.Figure:
     tenth, figure = max(len(trials) // 10, 1), go.Figure()
     for name, lines, line in [
         ("Others", heights[tenth:], {"color": tint(GREY, 0.2), "width": 0.7}),
-        ("Best tenth", heights[1:tenth], {"color": tint(BLUE, 0.6), "width": 1}),
-        ("Best", heights[:1], {"color": VERMILION, "width": 3}),
+        ("Top tenth in this round", heights[:tenth], {"color": tint(BLUE, 0.6), "width": 1}),
+        (_best(best), heights[trials["candidate"] == best], {"color": VERMILION, "width": 3}),
     ]:
         across = np.tile(np.arange(len(names) + 2), len(lines))
         figure.add_scatter(x=across, y=lines.ravel(), name=name, mode="lines", line=line, hoverinfo="skip")
@@ -76,7 +87,7 @@ def parallel_coordinates(trials: pd.DataFrame, grid: Grid) -> go.Figure:
             figure.add_annotation(x=axis, y=height, text=label(text), **tag)
     titles = [*(label(words(name), 10) for name in names), "MMA"]
     x = {"tickvals": list(range(len(titles))), "ticktext": titles, "range": [-0.3, len(names) + 0.3], "showgrid": True}
-    return styled(figure, 420, xaxis=x | {"zeroline": False}, yaxis={"visible": False}, dragmode=False)
+    return styled(figure, 420, xaxis=x | {"zeroline": False}, yaxis={"visible": False})
 
 
 def heat_map(trials: pd.DataFrame, grid: Grid, down: str, across: str) -> go.Figure:
@@ -96,7 +107,7 @@ def heat_map(trials: pd.DataFrame, grid: Grid, down: str, across: str) -> go.Fig
         ygap=2,
     )
     x, y = ({"title": label(words(name)), "type": "category", "showgrid": False} for name in (across, down))
-    return styled(go.Figure(heat), 300, xaxis=x, yaxis=y | {"autorange": "reversed"}, margin_t=8, dragmode=False)
+    return styled(go.Figure(heat), 300, xaxis=x, yaxis=y | {"autorange": "reversed"}, margin_t=8)
 
 
 def importance(table: pd.DataFrame) -> go.Figure:
@@ -106,6 +117,7 @@ def importance(table: pd.DataFrame) -> go.Figure:
     tick = {"symbol": "line-ns-open", "size": 22, "color": VERMILION, "line": {"width": 2}}
     figure.add_scatter(x=table["chance_share"], y=names, mode="markers", name="Expected by chance", marker=tick)
     x = {"title": "Share of the variance in MMA", "tickformat": ".0%", "hoverformat": ".1%", "rangemode": "tozero"}
+    figure.update_traces(hovertemplate=named_hover("%{x}"))
     return styled(figure, 120 + 34 * len(table), xaxis=x, yaxis={"autorange": "reversed"})
 
 

@@ -4,7 +4,8 @@ import math
 from collections.abc import Iterable
 
 from engine.config import SearchSettings
-from engine.experiments.runs import Round, Run
+from engine.experiments.runs import Run
+from engine.experiments.search.results import Round
 
 
 def plan_rounds(trials: int, epochs: int, search: SearchSettings) -> list[Round]:

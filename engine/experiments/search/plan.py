@@ -13,8 +13,9 @@ from engine.config import PAPER_GRID, SearchSettings, SeqGNNSettings, Settings, 
 from engine.errors import SettingsError
 from engine.experiments.fitting import Fit, run_fit
 from engine.experiments.running import Plan, carry_out, experiment_tasks
-from engine.experiments.runs import Run, Search, configurations
+from engine.experiments.runs import Run
 from engine.experiments.search.halving import plan_rounds, survivors
+from engine.experiments.search.results import Search, configurations
 from engine.graph.phkg import Examples
 from engine.limits import MAX_GRID_SIZE
 from engine.training.jobs import run_jobs

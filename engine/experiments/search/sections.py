@@ -2,15 +2,15 @@
 
 import pandas as pd
 
-from engine.experiments.runs import Search
 from engine.experiments.search import figures
-from engine.experiments.sections import failures
+from engine.experiments.search.results import Search
 from engine.experiments.statistics import setting_importance
 from engine.research.blocks import Blank, Block, Card, Cards, Chart, Table, Text
-from engine.wording import duration
+from engine.wording import NOTHING, counted, duration, rounded
 
 _PAIRS = {"Encoder by decoder": ("encoder", "decoder"), "Depth by depth": ("encoder_layers", "decoder_layers")}
 _CHANCE = 0.05
+BEST_FIRST = "Best first"
 
 
 def _noise(search: Search) -> float | None:
@@ -31,8 +31,31 @@ def _near(search: Search, trials: pd.DataFrame) -> tuple[str, Text]:
             "finding",
         )
     if search.finished:
-        return "–", Text("The tuning patients have too few outcomes to tell any trial from the best.", "caution")
-    return "–", Text("The noise in the scores is estimated in the last round.", "note")
+        return NOTHING, Text("The tuning patients have too few outcomes to tell any trial from the best.", "caution")
+    return NOTHING, Text("The noise in the scores is estimated in the last round.", "note")
+
+
+def _columns(search: Search) -> dict[str, str]:
+    varied = {name: figures.words(name).capitalize() for name in search.grid}
+    scores = {"score": "MMA", "auroc": "AUROC", "auprc": "AUPRC"}
+    return {"candidate": "Trial", **scores, **varied, "step": "Round", "epochs": "Epochs", "seconds": "Seconds"}
+
+
+def orders(search: Search) -> list[str]:
+    """What the trials can be sorted by."""
+    return [BEST_FIRST, *_columns(search).values()]
+
+
+def trials_table(search: Search, order: str) -> Table:
+    trials, columns = search.trials(), _columns(search)
+    columns |= {"near": "Within noise"} if _noise(search) else {}
+    columns |= {"failure": "Failure"} if trials["failure"].notna().any() else {}
+    trials = trials.assign(step=trials["step"] + 1, near=trials["near"].map({True: "Yes", False: "No"}))
+    table, scores = trials[list(columns)].rename(columns=columns), ["MMA", "AUROC", "AUPRC"]
+    if order != BEST_FIRST:
+        table = table.sort_values(order, ascending=order not in scores, kind="stable")
+    shown = table.assign(**table[scores].map(rounded), Seconds=table["Seconds"].round(1))
+    return Table("Trials", shown, "Each trial's latest round.", table)
 
 
 def every_trial(search: Search) -> list[Block]:
@@ -41,7 +64,7 @@ def every_trial(search: Search) -> list[Block]:
     cards = [
         Card("Trials", f"{search.rounds[0].trials:,}", "by successive halving" if halving else "each trained in full"),
         Card(
-            "Best MMA" if search.finished else "Best MMA so far", f"{best['score']:.3f}", f"trial {best['candidate']}"
+            "Best MMA" if search.finished else "Best MMA so far", rounded(best["score"]), f"trial {best['candidate']}"
         ),
         Card("Within noise of the best", near),
         Card("Training time", duration(sum(run.seconds for run in search.runs)), "summed over all runs"),
@@ -49,25 +72,18 @@ def every_trial(search: Search) -> list[Block]:
     caption = "MMA is the best epoch's mean of AUROC and AUPRC."
     caption += " The band is within one standard error of the best." * bool(_noise(search))
     caption += " Larger points lasted more rounds. Small ones were trained briefly, and might have caught up." * halving
-    columns = {"candidate": "Trial", **{name: figures.words(name).capitalize() for name in search.grid}}
-    columns |= {"score": "MMA", "auroc": "AUROC", "auprc": "AUPRC", "step": "Round", "epochs": "Epochs"}
-    columns |= {"seconds": "Seconds"} | ({"near": "Within noise"} if _noise(search) else {})
-    columns |= {"failure": "Failure"} if trials["failure"].notna().any() else {}
-    table = trials.assign(step=trials["step"] + 1)[list(columns)].rename(columns=columns)
-    rounded = table.round(dict.fromkeys(["MMA", "AUROC", "AUPRC", "Seconds"], 3))
     figure = figures.scatter(scored, search.grid, scored["candidate"], {"title": "Trial"}, _noise(search))
     return [
         Cards(cards),
         finding,
         Chart("Every trial", figure, caption),
-        Table("Trials", rounded, "Each trial's latest round, best first.", table, sortable=True),
-        *failures(search),
     ]
 
 
 def settings(search: Search) -> list[Block]:
     """From the first round alone, where every trial had the same training."""
     trials, grid, first = _scored(search, 0), search.grid, search.rounds[0]
+    best = int(_scored(search)["candidate"].iloc[0])
     table = setting_importance(trials[list(grid)], trials["score"])
     blocks: list[Block] = []
     if table.empty:
@@ -83,9 +99,9 @@ def settings(search: Search) -> list[Block]:
         if all(len(grid.get(name, [])) > 1 for name in pair):
             caption = "Mean MMA over the other settings."
             blocks.append(Chart(title, figures.heat_map(trials, grid, *pair), caption, half=True))
-    blocks.append(Chart("Parallel coordinates", figures.parallel_coordinates(trials, grid), "One line a trial."))
+    blocks.append(Chart("Parallel coordinates", figures.parallel_coordinates(trials, grid, best), "One line a trial."))
     if len(search.rounds) > 1:
-        brief = f"{first.epochs} epoch{'s' * (first.epochs > 1)} on {first.share:.0%} of the training patients"
+        brief = f"{counted(first.epochs, 'epoch')} on {first.share:.0%} of the training patients"
         note = f"These figures use the first round, in which every trial had {brief}. That favours quick learners."
         blocks.insert(0, Text(note, "note"))
     return blocks
@@ -102,12 +118,12 @@ def training(search: Search) -> list[Block]:
             f"{len(own := runs[runs['step'] == step]):,} of {round.trials:,}",
             round.epochs,
             f"{round.share:.0%}",
-            f"{own['score'].max():.3f}" if own["score"].notna().any() else "",
+            rounded(own["score"].max()),
             duration(own["seconds"].sum()),
         ]
         for step, round in enumerate(search.rounds)
     ]
-    columns = ["Round", "Trials run", "Most epochs", "Training patients", "Best MMA", "Time"]
+    columns = ["Round", "Trials run", "Most epochs", "Training patients", "Highest MMA", "Time"]
     return [
         Chart(
             "Score against training time",

@@ -9,8 +9,8 @@ from engine.config import load_settings
 from engine.errors import SettingsError
 from engine.evaluation.metrics import auroc
 from engine.experiments.ablation import removal, words
+from engine.experiments.ablation.results import Ablation
 from engine.experiments.logbook import logbooks
-from engine.experiments.runs import Ablation
 from engine.models.seqgnn import SeqGNN
 from engine.pipeline.prepare import prepare
 from engine.schema import KINDS

@@ -2,9 +2,10 @@ import pytest
 
 from engine.config import SearchSettings, SeqGNNSettings
 from engine.errors import SettingsError
-from engine.experiments.runs import Run, configurations
+from engine.experiments.runs import Run
 from engine.experiments.search.halving import plan_rounds, survivors
 from engine.experiments.search.plan import checked_grid
+from engine.experiments.search.results import configurations
 
 
 def rounds(trials, epochs=100, **settings):

@@ -15,7 +15,7 @@ from engine.cli import app
 from engine.config import load_settings
 from engine.errors import DataError, SettingsError, StudyError, TrainingError
 from engine.experiments.logbook import logbooks, mismatch
-from engine.experiments.runs import Search
+from engine.experiments.search.results import Search
 from engine.models.seqgnn import SeqGNN
 from engine.pipeline.prepare import prepare
 from engine.study.draft import workspace
@@ -70,7 +70,8 @@ def test_trials_see_only_training_and_tuning_patients(simulated, tmp_path, fits)
 def test_the_chosen_config_trains_that_very_network_and_the_study_keeps_the_search(finished, simulated, copy, tmp_path):
     found, config = finished[1], tmp_path / "chosen.toml"
     config.write_text(found.config(found.best.candidate))
-    study = api.train(simulated, copy, config, model="seqgnn", members=1, device="cpu", jobs=1)
+    study = api.train(simulated, copy, config, model="seqgnn", members=1, epochs=3, device="cpu", jobs=1)
+    assert load_settings(config).epochs == load_settings().epochs != 3
     curve = study.members("heart-failure")[0].curve
     assert (curve["tuning_auroc"] + curve["tuning_auprc"]).tolist() == pytest.approx(
         [2 * score for score in found.best.curve], abs=2e-5
