@@ -28,13 +28,15 @@ Config = Annotated[
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is already there.")]
 Tasks = Annotated[
     list[str] | None,
-    Option(help="mortality, readmission, heart-failure, heart-failure-subtypes, next-diagnoses, next-…. Repeatable."),
+    Option(help="A built-in task, such as readmission, or a defined one; `inspect` lists them. Repeatable."),
 ]
 Models = Annotated[
     list[str] | None,
     Option(help="seqgnn, drr, chet, retain, lightgbm, logistic, lace, prevalence, repeat. Repeatable."),
 ]
-Labels = Annotated[Path | None, Option(help="A file of subject_id, prediction_time and boolean_value.")]
+Labels = Annotated[
+    list[Path] | None, Option(help="A file of subject_id, prediction_time and boolean_value. Repeatable.")
+]
 Population = Annotated[str | None, Option(help="heart-failure (default) or all.")]
 Protocol = Annotated[str | None, Option(help="prospective (default), or paper for the papers' hindsight rules.")]
 DataEnd = Annotated[str | None, Option(help="When follow-up ends, such as 2026-12-31. Default: the latest event.")]

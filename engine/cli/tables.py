@@ -72,6 +72,7 @@ def show_inspection(counts: dict[str, Any]) -> None:
         for name, t in tasks.items()
     ]
     show(f"Labels ({counts['protocol']}, {counts['population']})", ["Task", "Rows", "Positives", "Rate"], rates)
+    _notes((name, note) for name, task in tasks.items() for note in [task["refused"], *task["caveats"]])
     flows: dict[tuple[tuple[str, int, int], ...], list[str]] = {}
     for name, task in tasks.items():
         flows.setdefault(tuple((step["rule"], step["rows"], step["patients"]) for step in task["steps"]), []).append(

@@ -5,6 +5,7 @@ import pandas as pd
 from scipy import sparse
 
 from engine.cohort.tasks import Task
+from engine.config.definitions import Codes
 
 _TYPES = {"2": "systolic", "3": "diastolic", "4": "combined"}
 _COURSES = {"0": "{}, unspecified", "1": "acute {}", "2": "chronic {}", "3": "acute on chronic {}"}
@@ -15,6 +16,14 @@ SUBTYPES = {
     "4289": "Other or unspecified",
 }
 """The SeqGNN paper's 15 heart-failure codes."""
+# The first that fits. National ICD-10s add digits to WHO's I50.0, I50.1 and I50.9, as in the German I50.13.
+_TWINS = {
+    "ICD10:I50[09]|ICD9:4280": "4280",  # I50.9 is what 428.0 became
+    "(?:ICD10:I50|ICD9:428)1": "4281",
+    "(?:ICD10:I50|ICD9:428)([234][0-3])": r"428\1",
+    "(?:ICD10:I50|ICD9:428)([234])": r"428\g<1>0",
+    "ICD10:I50|ICD9:428": "4289",
+}
 
 
 def diagnosis_keys(codes: pd.DataFrame) -> pd.Series:
@@ -22,28 +31,36 @@ def diagnosis_keys(codes: pd.DataFrame) -> pd.Series:
     return (codes["system"] + ":" + codes["code"]).where(codes["kind"] == "diagnosis", "")
 
 
-def in_condition(codes: pd.DataFrame, icd9: tuple[str, ...], icd10: tuple[str, ...]) -> np.ndarray:
-    starts = (*(f"ICD9:{start}" for start in icd9), *(f"ICD10:{start}" for start in icd10))
+def in_condition(codes: pd.DataFrame, condition: Codes) -> np.ndarray:
+    starts = (*(f"ICD9:{start}" for start in condition.icd9), *(f"ICD10:{start}" for start in condition.icd10))
     if not starts:
         return np.zeros(len(codes), bool)
     return diagnosis_keys(codes).str.startswith(starts).to_numpy(bool)
 
 
 def subtype_keys(codes: pd.DataFrame) -> pd.Series:
-    """Each code's ICD-9 form among `SUBTYPES`. I50.9 is what 428.0 became; I50.8 has no match of its own."""
-    keys = diagnosis_keys(codes).replace({"ICD10:I509": "4280", "ICD10:I50": "4289", "ICD9:428": "4289"})
-    keys = keys.str.replace(r"^ICD10:I508.*", "4289", regex=True)
-    return keys.str.replace(r"^(ICD10:I50|ICD9:428)", "428", regex=True).str.replace(
-        r"^(428[234])$", r"\g<1>0", regex=True
-    )
+    """Each code's ICD-9 form among `SUBTYPES`, or an empty string."""
+    keys = diagnosis_keys(codes)
+    for pattern, subtype in _TWINS.items():
+        keys = keys.str.replace(f"^(?:{pattern}).*", subtype, regex=True)
+    return keys.where(keys.isin(SUBTYPES), "")
+
+
+def subtype_matrix(codes: pd.DataFrame, condition: Codes) -> sparse.csr_array:
+    """[codes, subtypes], for the codes that are in the condition."""
+    return _matrix(subtype_keys(codes).where(in_condition(codes, condition), ""), list(SUBTYPES))
 
 
 def output_matrix(task: Task, outputs: list[str], codes: pd.DataFrame) -> sparse.csr_array:
     """[codes, outputs]: 1 where the code is an instance of the output. `codes` may also be a table of concepts."""
-    if task.outputs == "binary":
-        column = np.where(in_condition(codes, task.icd9, task.icd10), 0, -1)
-    else:
-        keys = subtype_keys(codes) if task.outputs == "subtypes" else diagnosis_keys(codes)
-        column = pd.Index(outputs, dtype=str).get_indexer(pd.Index(keys))
+    if task.ranked:
+        return _matrix(diagnosis_keys(codes), outputs)
+    if task.has_subtypes:
+        return subtype_matrix(codes, task.codes or Codes())
+    return sparse.csr_array(in_condition(codes, task.codes or Codes())[:, None], dtype=np.float32)
+
+
+def _matrix(keys: pd.Series, outputs: list[str]) -> sparse.csr_array:
+    column = pd.Index(outputs, dtype=str).get_indexer(pd.Index(keys))
     rows = np.flatnonzero(column >= 0)
-    return sparse.csr_array((np.ones(len(rows), np.float32), (rows, column[rows])), shape=(len(codes), len(outputs)))
+    return sparse.csr_array((np.ones(len(rows), np.float32), (rows, column[rows])), shape=(len(keys), len(outputs)))

@@ -6,12 +6,19 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from engine.cohort.outputs import SUBTYPES, diagnosis_keys, output_matrix
+from engine.cohort.outcomes import obstacle, outcomes_of, stay_outputs
+from engine.cohort.outputs import SUBTYPES, diagnosis_keys
 from engine.cohort.tasks import Task
 from engine.cohort.timeline import ADULT, Timeline
+from engine.cohort.times import prediction_times
 from engine.errors import DataError
 
-FIRST_DAY = np.timedelta64(24, "h")
+_FIXES = {
+    "heart failure on": "Try --population all",
+    "first stay with": "Check the population's codes",
+    "Followed up": "Check --data-end",
+    "Deaths are followed": "This source does not follow deaths for that long. Shorten the task's days",
+}
 
 
 @dataclass(frozen=True)
@@ -34,18 +41,21 @@ class Cohort:
     labels: sparse.csr_array
     """[rows, outputs]."""
     coded_later: sparse.csr_array
-    """[rows, codes]: the diagnoses that the labels came from, with those that are not among the outputs."""
+    """[rows, codes]: for a ranked task, the diagnoses that the labels came from, even those that are no output."""
     coded_now: sparse.csr_array
-    """[rows, codes]: the stay's own diagnoses, for telling new ones from recurring ones afterwards."""
+    """[rows, codes]: for a ranked task, the stay's own diagnoses, for telling new ones from recurring ones."""
     flow: list[Step]
+    obstacle: str | None = None
+    """Why the records give this task no label at all, and what would."""
 
     def rows_in(self, split: str) -> np.ndarray:
         return rows_in(self.rows, split)
 
     def require_training_rows(self) -> None:
+        if self.obstacle:
+            raise DataError(f"The task {self.task.name} cannot be learnt. {self.obstacle}, or choose another --task.")
         if emptied := next((step for step in self.flow if not step.rows), None):
-            fixes = {"heart failure on": "Try --population all", "Followed up": "Check --data-end"}
-            fix = next((fix for words, fix in fixes.items() if words in emptied.rule), "Check the records")
+            fix = next((fix for words, fix in _FIXES.items() if words in emptied.rule), "Check the records")
             raise DataError(
                 f"The cohort for {self.task.name} is empty: no row passes the step “{emptied.rule}”. "
                 f"{fix}, or choose another --task. `heartgraph inspect` shows every step."
@@ -65,72 +75,46 @@ def rows_in(rows: pd.DataFrame, split: str) -> np.ndarray:
 
 def history_mask(timeline: Timeline, task: Task) -> np.ndarray:
     """The stays that later predictions may look back on."""
-    return (
-        timeline.heart_failure & timeline.fully_treated
-        if follows_seqgnn_paper(timeline, task)
-        else np.ones(len(timeline), bool)
-    )
+    if task.follows_seqgnn_paper:
+        return np.asarray(timeline.heart_failure & timeline.fully_treated)
+    return np.ones(len(timeline), bool)
 
 
-def follows_seqgnn_paper(timeline: Timeline, task: Task) -> bool:
-    return timeline.settings.protocol == "paper" and task.preset is not None
+def not_yet_coded(timeline: Timeline, rows: pd.DataFrame) -> np.ndarray:
+    """The rows that come after their stay's discharge and yet lack its diagnoses, in records that have some."""
+    stay = rows["stay"].to_numpy()
+    due = rows["prediction_time"].to_numpy("datetime64[us]") >= timeline.discharged[stay]
+    return np.asarray(due & ~timeline.has_diagnoses[stay] & timeline.has_diagnoses.any())
 
 
-def _timing(timeline: Timeline, task: Task) -> tuple[np.ndarray, str, np.ndarray]:
-    """Each stay's prediction time, and the rule for the stays that reach it."""
-    if task.rule != "death":
-        return timeline.discharged, "Discharged alive", timeline.finished & ~timeline.died
-    if follows_seqgnn_paper(timeline, task):
-        return timeline.discharged, "Finished", timeline.finished
-    time = timeline.admitted + FIRST_DAY
-    return time, "Still in hospital after 24 hours", (timeline.ended > time) & (time <= timeline.follow_up_end)
+def membership_settled(timeline: Timeline, task: Task, rows: pd.DataFrame) -> np.ndarray:
+    """The rows whose `in_population` was known at their time. The rest hang on their own stay's discharge codes."""
+    stay = rows["stay"].to_numpy()
+    if task.population is None:
+        return np.full(len(rows), task.paper is None)
+    earlier = timeline.before(timeline.coded_with(task.population.codes))
+    discharged = rows["prediction_time"].to_numpy("datetime64[us]") >= timeline.discharged[stay]
+    return np.asarray(discharged | earlier[stay] | ~timeline.adult[stay])
 
 
 def _population(timeline: Timeline, task: Task) -> dict[str, np.ndarray]:
-    if follows_seqgnn_paper(timeline, task):
-        rules = {
-            "Coded with heart failure": timeline.heart_failure,
-            "Has a drug, an abnormal lab and a procedure": timeline.fully_treated,
-        }
-        if task.rule == "return":
-            rules["Has a later stay"] = timeline.remaining > 0
-        elif task.rule == "coded-within":
-            rules["Patient has two or more stays"] = np.bincount(timeline.patient)[timeline.patient] > 1
+    if task.paper is None:
+        rules = {f"Aged {ADULT} or over": timeline.adult}
+        if task.population:
+            coded = timeline.coded_with(task.population.codes)
+            rules[f"From the first stay with {task.population.condition} on"] = timeline.so_far(coded)
         return rules
-    if timeline.settings.protocol == "paper":
+    if task.paper.name == "drr":
         return {"The stay before the patient's last": timeline.remaining == 1}
-    rules = {f"Aged {ADULT} or over": timeline.adult}
-    if task.rule in ("death", "return") and timeline.settings.population == "heart-failure":
-        rules["From the first stay with heart failure on"] = timeline.heart_failure_so_far
+    rules = {
+        "Coded with heart failure": timeline.heart_failure,
+        "Has a drug, an abnormal lab and a procedure": timeline.fully_treated,
+    }
+    if task.paper.needs == "later-stay":
+        rules["Has a later stay"] = timeline.returns
+    elif task.paper.needs == "two-stays":
+        rules["Patient has two or more stays"] = np.bincount(timeline.patient)[timeline.patient] > 1
     return rules
-
-
-def _outputs(timeline: Timeline, task: Task, coded_later: sparse.csr_array) -> list[str]:
-    if task.outputs == "codes":
-        return list(diagnosis_keys(timeline.records.codes)[coded_later.sum(axis=0) > 0])
-    return list(SUBTYPES) if task.outputs == "subtypes" else [task.name]
-
-
-def stay_outputs(timeline: Timeline, task: Task, outputs: list[str]) -> sparse.csr_array:
-    """[stays, outputs]: what each stay is coded with."""
-    coded = timeline.diagnoses @ output_matrix(task, outputs, timeline.records.codes)
-    if task.outputs == "subtypes" and timeline.settings.protocol != "paper":
-        # ICD-9 coders add 428.0 beside a subtype and ICD-10 coders do not, so keeping it would teach the coding era.
-        dense, vague = coded.toarray(), np.isin(outputs, ["4280", "4289"])
-        dense[np.ix_(dense[:, ~vague].any(axis=1), vague)] = 0
-        return sparse.csr_array(dense)
-    return coded
-
-
-def _outcomes(timeline: Timeline, task: Task, following: sparse.csr_array) -> tuple[str, np.ndarray]:
-    """The rule for the stays whose outcome is known."""
-    if task.rule == "death":
-        return "Outcome known", timeline.ended <= timeline.follow_up_end
-    uncoded = following @ ~timeline.finished > 0
-    if task.days is None:
-        return "Has a later, finished stay", (timeline.remaining > 0) & ~uncoded
-    observed = timeline.follow_up_end - timeline.discharged >= np.timedelta64(task.days, "D")
-    return f"Followed up for {task.days} days", observed if task.rule == "return" else observed & ~uncoded
 
 
 def _flow(patient: np.ndarray, rules: dict[str, np.ndarray]) -> list[Step]:
@@ -141,36 +125,49 @@ def _flow(patient: np.ndarray, rules: dict[str, np.ndarray]) -> list[Step]:
 
 
 def _rows(timeline: Timeline, splits: np.ndarray, stay: np.ndarray, **columns: np.ndarray) -> pd.DataFrame:
-    known = {"prior_heart_failure": timeline.heart_failure_so_far[stay], "split": splits[stay]}
+    known = {"prior_heart_failure": timeline.so_far(timeline.heart_failure)[stay], "split": splits[stay]}
     return pd.DataFrame({"stay": stay.astype(np.int32), **columns, **known})
 
 
-def built_in_cohort(timeline: Timeline, task: Task, splits: np.ndarray, outputs: list[str] | None = None) -> Cohort:
-    """The rows of a built-in task. `outputs` are a trained study's; without them they come from training patients."""
-    time, timing_rule, reached = _timing(timeline, task)
-    population = _population(timeline, task)
-    in_population = np.all(list(population.values()), axis=0)
-    following = timeline.following(task.days)
-    outcome_rule, known = _outcomes(timeline, task, following)
-    coded_later = following @ timeline.diagnoses
+def _no_codes(timeline: Timeline, rows: pd.DataFrame) -> tuple[sparse.csr_array, sparse.csr_array]:
+    nothing = sparse.csr_array((len(rows), len(timeline.records.codes)), dtype=np.float32)
+    return nothing, nothing
+
+
+def defined_cohort(
+    timeline: Timeline,
+    task: Task,
+    splits: np.ndarray,
+    outputs: list[str] | None = None,
+    moment: np.datetime64 | None = None,
+) -> Cohort:
+    """The rows of a built-in or defined task. `outputs` are a trained study's; without them they come from training
+    patients. Given a `moment`, a daily task has its rows then, and not each morning."""
+    times, outcomes = prediction_times(timeline, task, moment), outcomes_of(timeline, task)
+    stay, population = times.stay, _population(timeline, task)
+    inside, known = (np.all(list(rules.values()), axis=0)[stay] for rules in (population, outcomes.known))
+    label = np.where(known, outcomes.positive[stay], np.nan).astype(np.float32)
+    rows = _rows(timeline, splits, stay, prediction_time=times.time, label=label, in_population=inside)
+
+    coded = _no_codes(timeline, rows)
+    if task.ranked:
+        coded = outcomes.following[stay] @ timeline.diagnoses, timeline.diagnoses[stay]
     if outputs is None:
-        outputs = _outputs(timeline, task, coded_later[reached & in_population & known & (splits == "train")])
-
-    if task.rule in ("death", "return"):
-        positive = timeline.died if task.rule == "death" else following.sum(axis=1) > 0
-        labels = sparse.csr_array(positive[:, None])
+        learnt = diagnosis_keys(timeline.records.codes)[coded[0][rows_in(rows, "train")].sum(axis=0) > 0]
+        outputs = {"binary": [task.name], "subtypes": list(SUBTYPES), "codes": list(learnt)}[task.outputs]
+    if task.binary:
+        labels = sparse.csr_array(outcomes.positive[stay, None])
     else:
-        labels = following @ stay_outputs(timeline, task, outputs) > 0
-        positive = (coded_later if task.outputs == "codes" else labels).sum(axis=1) > 0
+        labels = outcomes.following[stay] @ stay_outputs(timeline, task, outputs) > 0
 
-    stay = np.flatnonzero(reached)
-    label = np.where(known, positive, np.nan).astype(np.float32)
-    rows = _rows(
-        timeline, splits, stay, prediction_time=time[stay], label=label[stay], in_population=in_population[stay]
-    )
-    rules = {"All stays": np.ones(len(timeline), bool), **population, timing_rule: reached, outcome_rule: known}
-    coded = coded_later[stay], timeline.diagnoses[stay]
-    return Cohort(task, rows, outputs, labels[stay].astype(np.float32), *coded, _flow(timeline.patient, rules))
+    everyone = np.ones(len(timeline), bool)
+    if task.at == "daily":  # counted in mornings throughout, so that no step has more rows than the one before
+        rules = {times.rule: everyone, **population, **outcomes.known}
+        flow = _flow(timeline.patient[stay], {rule: passed[stay] for rule, passed in rules.items()})
+    else:
+        reached = np.bincount(stay, minlength=len(timeline)) > 0
+        flow = _flow(timeline.patient, {"All stays": everyone, **population, times.rule: reached, **outcomes.known})
+    return Cohort(task, rows, outputs, labels.astype(np.float32), *coded, flow, obstacle(timeline, task))
 
 
 def label_cohort(timeline: Timeline, task: Task, splits: np.ndarray, labels: pd.DataFrame) -> Cohort:
@@ -185,7 +182,9 @@ def label_cohort(timeline: Timeline, task: Task, splits: np.ndarray, labels: pd.
     ).sort_values(["stay", "prediction_time", "label"])
     moment = ["subject_id", "prediction_time"]
     if clashes := int(tied.dropna(subset="label").drop_duplicates([*moment, "label"]).duplicated(moment).sum()):
-        raise DataError(f"The label file gives both true and false for {clashes:,} predictions. Keep one row for each.")
+        raise DataError(
+            f"The label file {task.name} gives both true and false for {clashes:,} predictions. Keep one row for each."
+        )
     first = ~tied.duplicated(moment).to_numpy()
     rules = {
         "Rows in the label file": np.ones(len(tied), bool),
@@ -201,5 +200,6 @@ def label_cohort(timeline: Timeline, task: Task, splits: np.ndarray, labels: pd.
     rows = _rows(
         timeline, splits, tied["stay"].to_numpy(int), prediction_time=time, label=label, in_population=everyone
     )
-    nothing = sparse.csr_array((len(rows), len(timeline.records.codes)), dtype=np.float32)
-    return Cohort(task, rows, [task.name], sparse.csr_array(np.nan_to_num(label)[:, None]), nothing, nothing, flow)
+    return Cohort(
+        task, rows, [task.name], sparse.csr_array(np.nan_to_num(label)[:, None]), *_no_codes(timeline, rows), flow
+    )

@@ -5,6 +5,7 @@ import hashlib
 import numpy as np
 import pandas as pd
 
+from engine.cohort.tasks import Paper
 from engine.config import Settings
 from engine.errors import DataError
 
@@ -25,7 +26,7 @@ def _draws(subjects: pd.Series, seed: int) -> np.ndarray:
     return draws
 
 
-def assign_splits(stays: pd.DataFrame, settings: Settings, source: str, next_stay_paper: bool) -> np.ndarray:
+def assign_splits(stays: pd.DataFrame, settings: Settings, source: str, paper: Paper | None) -> np.ndarray:
     """Each stay's split. The papers have no calibration patients, so there the tuning patients serve twice."""
     draws = _draws(stays["subject_id"], settings.seed)
     if settings.source_splits:
@@ -37,6 +38,6 @@ def assign_splits(stays: pd.DataFrame, settings: Settings, source: str, next_sta
         train = np.where(draws < 10 / 75, "calibration", "train")
         return np.select([given == "held_out", given == "tuning"], ["test", "tuning"], train)
     sizes = _PROSPECTIVE
-    if settings.protocol == "paper":
-        sizes = _DRR_PAPER.get(source, _DRR_PAPER["MIMIC-IV"]) if next_stay_paper else _SEQGNN_PAPER
+    if paper:
+        sizes = _DRR_PAPER.get(source, _DRR_PAPER["MIMIC-IV"]) if paper.name == "drr" else _SEQGNN_PAPER
     return np.array(SPLITS)[np.searchsorted(np.cumsum(sizes) / sum(sizes), draws, side="right")]

@@ -1,7 +1,9 @@
 """What the tasks need to know about each stay."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -10,11 +12,13 @@ from scipy import sparse
 
 from engine.cohort.outputs import in_condition
 from engine.config import Settings
+from engine.config.definitions import Codes
 from engine.schema import Kind, Records
 
 ADULT = 16
+DAY = np.timedelta64(1, "D")
 FOREVER = np.datetime64("9999-12-31", "us")
-ENDLESS = FOREVER - np.timedelta64(1, "D")
+ENDLESS = FOREVER - DAY
 """Follow-up without an end, which a stay in progress still outlasts."""
 
 
@@ -23,7 +27,12 @@ class Timeline:
     """Arrays with one entry a stay, in the order of `records.stays`."""
 
     records: Records
-    settings: Settings
+    heart_failure_lists: Codes
+    data_end: datetime | None = None
+
+    @classmethod
+    def of(cls, records: Records, settings: Settings) -> Self:
+        return cls(records, settings.heart_failure, settings.data_end)
 
     def __len__(self) -> int:
         return len(self.records.stays)
@@ -55,6 +64,46 @@ class Timeline:
         return self.records.stays["died"].to_numpy(bool)
 
     @cached_property
+    def continues(self) -> np.ndarray:
+        return self.records.stays["continues"].to_numpy(bool)
+
+    @cached_property
+    def typed(self) -> np.ndarray:
+        """It is known whether the admission was planned."""
+        return self.records.stays["unplanned"].notna().to_numpy(bool)
+
+    @cached_property
+    def unplanned(self) -> np.ndarray:
+        return self.records.stays["unplanned"].fillna(False).to_numpy(bool)
+
+    @cached_property
+    def death_in_hospital(self) -> np.ndarray:
+        """When the patient died in this stay or a later one, or NaT."""
+        ends = pd.Series(self.ended).where(self.died)
+        return ends.groupby(self.patient).transform("min").to_numpy("datetime64[us]")
+
+    @cached_property
+    def death(self) -> np.ndarray:
+        """When the patient died, in hospital or not, or NaT."""
+        anywhere = self.records.stays["patient_death"].to_numpy("datetime64[us]")
+        return np.asarray(np.fmin(self.death_in_hospital, anywhere))
+
+    @cached_property
+    def has_deaths_after_discharge(self) -> bool:
+        return bool(self.records.stays["deaths_known_until"].notna().any())
+
+    @cached_property
+    def death_follow_up(self) -> np.ndarray:
+        """For how long after each stay a death would have been recorded, or NaT.
+
+        A shifted source follows deaths for a span after the patient's last stay. An earlier stay is granted that span
+        and no more: any more would come from a later stay, and so only to those who survived."""
+        since = self.ended[self.last_part]
+        if self.records.provenance.dates != "real":
+            since = np.where(self.ended < FOREVER, self.ended, self.admitted)[np.arange(len(self)) + self.remaining]
+        return np.asarray(self.records.stays["deaths_known_until"].to_numpy("datetime64[us]") - since)
+
+    @cached_property
     def adult(self) -> np.ndarray:
         """A stay of unknown age counts as an adult's, since an export need not give ages."""
         return ~(self.records.stays["age"] < ADULT).to_numpy(bool)
@@ -62,8 +111,8 @@ class Timeline:
     @cached_property
     def follow_up_end(self) -> np.datetime64:
         """On MIMIC's shifted calendar the end of data collection cannot be placed, so follow-up never ends."""
-        if self.settings.data_end:
-            return min(np.datetime64(self.settings.data_end, "us"), ENDLESS)
+        if self.data_end:
+            return min(np.datetime64(self.data_end, "us"), ENDLESS)
         latest = np.datetime64(self.records.provenance.follow_up_end, "us")
         return latest if self.records.provenance.dates == "real" else ENDLESS
 
@@ -71,6 +120,16 @@ class Timeline:
     def finished(self) -> np.ndarray:
         finished: np.ndarray = self.discharged <= self.follow_up_end
         return finished
+
+    @cached_property
+    def watched_until(self) -> np.ndarray:
+        """How far the records follow each stay. With no end of follow-up, one in progress ends at its last event."""
+        until, open_ = np.full(len(self), self.follow_up_end), np.flatnonzero(self.ended == FOREVER)
+        if self.follow_up_end == ENDLESS and len(open_):
+            events = self.records.scan(["stay", "known_time"], self.records.column("stay").isin(open_)).to_table()
+            until[open_] = self.admitted[open_]
+            np.maximum.at(until, events["stay"].to_numpy(), events["known_time"].to_numpy())
+        return until
 
     def holding(self, kind: Kind, abnormal_only: bool = False) -> sparse.csr_array:
         """[stays, codes]: positive where the stay has that code, for codes of one kind."""
@@ -87,19 +146,28 @@ class Timeline:
         return self.holding("diagnosis")
 
     @cached_property
-    def heart_failure_codes(self) -> np.ndarray:
-        icd9, icd10 = self.settings.heart_failure_icd9, self.settings.heart_failure_icd10
-        return in_condition(self.records.codes, tuple(icd9), tuple(icd10))
+    def has_diagnoses(self) -> np.ndarray:
+        return np.diff(self.diagnoses.indptr) > 0
+
+    def coded_with(self, condition: Codes) -> np.ndarray:
+        return np.asarray(self.diagnoses @ in_condition(self.records.codes, condition) > 0)
+
+    def so_far(self, stays: np.ndarray) -> np.ndarray:
+        """Whether this stay, or an earlier one of the patient's, is marked."""
+        return pd.Series(stays).groupby(self.patient).cummax().to_numpy(bool)
+
+    def before(self, stays: np.ndarray) -> np.ndarray:
+        """Whether an earlier stay of the patient's is marked."""
+        return np.asarray(pd.Series(stays).groupby(self.patient).cumsum().to_numpy() > stays)
 
     @cached_property
     def heart_failure(self) -> np.ndarray:
-        coded: np.ndarray = self.diagnoses @ self.heart_failure_codes > 0
-        return coded
+        return self.coded_with(self.heart_failure_lists)
 
     @cached_property
-    def heart_failure_so_far(self) -> np.ndarray:
-        """Heart failure is coded in this stay or an earlier one."""
-        return pd.Series(self.heart_failure).groupby(self.patient).cummax().to_numpy(bool)
+    def heart_failure_at_admission(self) -> np.ndarray:
+        """Heart failure was known when the stay began, because an earlier stay was coded with it."""
+        return self.before(self.heart_failure)
 
     @cached_property
     def fully_treated(self) -> np.ndarray:
@@ -113,15 +181,30 @@ class Timeline:
         """How many later stays the patient has."""
         return np.searchsorted(self.patient, self.patient, side="right") - 1 - np.arange(len(self))
 
+    @cached_property
+    def last_part(self) -> np.ndarray:
+        """The stay in which each one's chain of hand-overs ends. For most that is itself."""
+        last = np.flatnonzero(~np.append(self.continues[1:], False))
+        return last[np.searchsorted(last, np.arange(len(self)))]
+
+    @cached_property
+    def returns(self) -> np.ndarray:
+        """The patient has a later stay that is no hand-over."""
+        return np.asarray(self.remaining[self.last_part] > 0)
+
     def following(self, days: int | None) -> sparse.csr_array:
-        """[stays, stays]: the patient's later stays that begin within `days` of a discharge, or else the next one."""
-        stay, later, step = [], [], 1
-        open_ = np.flatnonzero(self.remaining > 0)
+        """[stays, stays]: the patient's later stays that begin within `days` of a discharge, or else the next one.
+        The parts of a handed-over stay count as one, on both sides."""
+        last, whole = np.unique(self.last_part, return_inverse=True)
+        remaining, begun = self.remaining[last], self.admitted[~self.continues]
+        earlier, later, step = [], [], 1
+        open_ = np.flatnonzero(remaining > 0)
         while len(open_) and (days is not None or step == 1):
             if days is not None:
-                open_ = open_[self.admitted[open_ + step] - self.discharged[open_] <= np.timedelta64(days, "D")]
-            stay.append(open_)
+                open_ = open_[begun[open_ + step] - self.discharged[last[open_]] <= days * DAY]
+            earlier.append(open_)
             later.append(open_ + step)
-            open_, step = open_[self.remaining[open_] > step], step + 1
-        at = [np.concatenate([np.empty(0, int), *parts]) for parts in (stay, later)]
-        return sparse.csr_array((np.ones(len(at[0]), np.float32), at), shape=(len(self), len(self)))
+            open_, step = open_[remaining[open_ + step] > 0], step + 1
+        at = [np.concatenate([np.empty(0, int), *parts]) for parts in (earlier, later)]
+        returns = sparse.csr_array((np.ones(len(at[0]), np.float32), at), shape=(len(last), len(last)))
+        return returns[whole][:, whole]

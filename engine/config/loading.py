@@ -14,8 +14,13 @@ def read_config(file: Path) -> dict[str, Any]:
         values = {key.replace("-", "_"): value for key, value in tomllib.loads(file.read_text("utf-8-sig")).items()}
     except (OSError, ValueError) as error:
         raise SettingsError(f"Cannot read the configuration {file}: {error}. Give a UTF-8 TOML file.") from None
-    paths = {key: values[key] for key in ("labels", "out", "browse") if isinstance(values.get(key), str)}
-    return values | {key: file.parent / Path(path).expanduser() for key, path in paths.items()}
+    return values | {key: _beside(file, values[key]) for key in ("labels", "out", "browse") if key in values}
+
+
+def _beside(file: Path, paths: object) -> object:
+    if isinstance(paths, list):
+        return [_beside(file, path) for path in paths]
+    return file.parent / Path(paths).expanduser() if isinstance(paths, str) else paths
 
 
 def load_settings(config: str | Path | None = None, **options: Any) -> Settings:

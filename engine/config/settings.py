@@ -5,23 +5,28 @@ from datetime import date, datetime, time
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AliasChoices, Field, field_validator
+from pydantic import AliasChoices, Field, field_validator, model_validator
 
+from engine.config.definitions import Codes, CodeStarts, Definition
 from engine.config.drr import DRRSettings
 from engine.config.section import OneOrMany, Section
 from engine.config.seqgnn import PRESETS, Preset, SeqGNNSettings
 
 ModelName = Literal["seqgnn", "drr", "chet", "retain", "lightgbm", "logistic", "lace", "prevalence", "repeat"]
 
+_HEART_FAILURE_ICD9 = ("428", "39891", "40201", "40211", "40291", "40401", "40403", "40411", "40413", "40491", "40493")
+_PAPER_HEART_FAILURE = {"heart_failure_icd9": ["428"], "heart_failure_icd10": ["I50"]}
+
 
 class Settings(Section):
     tasks: Annotated[list[str], OneOrMany] = Field([], validation_alias=AliasChoices("task", "tasks"))
     models: Annotated[list[ModelName], OneOrMany] = Field([], validation_alias=AliasChoices("model", "models"))
-    labels: Path | None = None
+    labels: list[Path] = []
+    define: dict[str, Definition] = {}
     population: Literal["heart-failure", "all"] = "heart-failure"
     protocol: Literal["prospective", "paper"] = "prospective"
-    heart_failure_icd9: list[str] = ["428"]
-    heart_failure_icd10: list[str] = ["I50"]
+    heart_failure_icd9: CodeStarts = _HEART_FAILURE_ICD9
+    heart_failure_icd10: CodeStarts = ("I50", "I0981", "I110", "I130", "I132")
     data_end: datetime | None = None
     date_order: Literal["dmy", "mdy"] | None = None
     source_splits: bool = False
@@ -55,13 +60,26 @@ class Settings(Section):
             raise ValueError("should be auto, cpu, cuda, or one card such as cuda:0")
         return device
 
-    @field_validator("heart_failure_icd9", "heart_failure_icd10")
+    @model_validator(mode="before")
     @classmethod
-    def _bare_prefixes(cls, prefixes: list[str]) -> list[str]:
-        bare = [prefix.replace(".", "").strip().upper() for prefix in prefixes]
-        if not all(prefix.isalnum() for prefix in bare):
-            raise ValueError("each should be the start of an ICD code, such as 428 or I50")
-        return bare
+    def _papers_heart_failure(cls, values: Any) -> Any:
+        return (
+            _PAPER_HEART_FAILURE | values if isinstance(values, dict) and values.get("protocol") == "paper" else values
+        )
+
+    @field_validator("labels", mode="before")
+    @classmethod
+    def _any_number_of_files(cls, files: object) -> object:
+        return list(dict.fromkeys(files)) if isinstance(files, list | tuple) else [] if files is None else [files]
+
+    @field_validator("define", mode="before")
+    @classmethod
+    def _named_tasks(cls, tasks: object) -> object:
+        if not isinstance(tasks, dict):
+            raise ValueError("put each task under a line such as [define.ninety]")
+        if odd := [name for name in tasks if not re.fullmatch(r"\w[\w-]{0,59}", str(name))]:
+            raise ValueError(f"a task's name is up to 60 letters, digits and hyphens, which “{odd[0]}” is not")
+        return tasks
 
     @field_validator("text_model")
     @classmethod
@@ -82,6 +100,10 @@ class Settings(Section):
         if end and end.tzinfo:
             raise ValueError("give it without a time zone, like the times in the records")
         return end
+
+    @property
+    def heart_failure(self) -> Codes:
+        return Codes(icd9=self.heart_failure_icd9, icd10=self.heart_failure_icd10)
 
     def with_preset(self, preset: Preset | None) -> Self:
         """These settings with a preset underneath: whatever the user set in `seqgnn` still wins."""

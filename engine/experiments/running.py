@@ -10,8 +10,9 @@ from typing import Any, Generic
 
 import numpy as np
 
+from engine.cohort.catalogue import chosen_tasks, label_files, offered_tasks
 from engine.cohort.rows import Cohort
-from engine.cohort.tasks import Task, chosen_tasks
+from engine.cohort.tasks import Task
 from engine.cohort.timeline import Timeline
 from engine.config import ExperimentSettings, SeqGNNSettings, Settings
 from engine.errors import DataError, SettingsError, TrainingError
@@ -21,8 +22,10 @@ from engine.graph.build import build
 from engine.graph.phkg import Examples
 from engine.graph.text import TextVectors
 from engine.hashing import digest
-from engine.pipeline.prepare import cohort_of, plan_of, read_timeline, scratch_events, split
+from engine.pipeline.prepare import cohort_of, given_labels, plan_of, read_timeline, scratch_events, split
 from engine.progress import console, stage
+from engine.study.files import MANIFEST
+from engine.study.reader import Study
 from engine.training.jobs import require_workers
 from engine.training.member import learning_rows, task_settings
 
@@ -44,7 +47,7 @@ class Plan(ABC, Generic[Kind]):
 
     def __init__(self, task: Task, settings: Settings, own: ExperimentSettings) -> None:
         seqgnn = SeqGNNSettings.checked(task_settings(settings, task).seqgnn.model_dump() | own.fixed)
-        self.task = task
+        self.task, self.labels = task, given_labels(settings, [task])
         self.settings = settings.model_copy(update={"seqgnn": seqgnn, "epochs": own.epochs or settings.epochs})
 
     @abstractmethod
@@ -79,20 +82,22 @@ class Plan(ABC, Generic[Kind]):
 
     def prepare(self, timeline: Timeline) -> Kind:
         """Build the examples, and give the experiment without its runs."""
-        settings, splits = self.settings, split(timeline, [self.task])
-        cohort = cohort_of(timeline, self.task, splits)
+        settings, splits = self.settings, split(timeline, self.settings, self.task)
+        cohort = cohort_of(timeline, self.task, splits, self.labels)
         cohort.require_training_rows()
         with stage("Building the graph"):
             built = build(timeline, [cohort], splits, TextVectors(settings.text_model), settings)
         self.choose_rows(cohort, built.examples[self.task.name])
         local = {"text_model": Path(settings.text_model).name} if Path(settings.text_model).is_absolute() else {}
-        local |= {"labels": settings.labels.name} if settings.labels and self.task.rule == "file" else {}
+        local |= {"labels": label_files(settings.labels, [self.task])[self.task.name].name} if self.labels else {}
+        name, carried = self.task.name, settings.model_dump(mode="json", include=_CARRIED)
+        carried |= settings.model_dump(mode="json", include={"define": {name}}) if name in settings.define else {}
         setup = Setup(
-            task=self.task,
+            task=cohort.task,
             started=datetime.now(UTC),
             data=digest(timeline.records.provenance.fingerprints),
             synthetic=timeline.records.provenance.synthetic,
-            settings=settings.model_dump(mode="json", include=_CARRIED) | local,
+            settings=carried | local,
             local=list(local),
             seqgnn=settings.seqgnn,
             training_patients=len(np.unique(self.train.patients)),
@@ -103,11 +108,19 @@ class Plan(ABC, Generic[Kind]):
         return self.kind.model_validate({"setup": setup, **self.design()})
 
 
+def with_definitions_of(study: Path, settings: Settings, own: ExperimentSettings) -> Settings:
+    """A task that the study was trained on need not be defined again."""
+    if set(own.tasks or settings.tasks) <= offered_tasks(settings).keys() or not (study / MANIFEST).exists():
+        return settings
+    return settings.model_copy(update={"define": Study(study).settings.define | settings.define})
+
+
 def experiment_tasks(settings: Settings, own: ExperimentSettings) -> list[Task]:
     tasks = chosen_tasks(settings.model_copy(update={"tasks": own.tasks or settings.tasks, "models": []}))
-    scorable = [task for task in tasks if task.outputs != "codes"]
+    scorable = [task for task in tasks if not task.ranked]
     if len(scorable) < len(tasks):
-        problem = "next-diagnoses ranks thousands of codes, so it has no AUROC to compare networks by."
+        ranked = next(task.name for task in tasks if task.ranked)
+        problem = f"{ranked} ranks thousands of codes, so it has no AUROC to compare networks by."
         if not scorable:
             raise SettingsError(f"{problem} Choose another --task.")
         console.print(f"{problem} It is left out.")

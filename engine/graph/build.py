@@ -58,8 +58,8 @@ def event_scope(codes: pd.DataFrame, task: Task, settings: Settings) -> Scope:
     kind, paper = codes["kind"], settings.protocol == "paper"
     courses = settings.measurements == "courses" and not paper
     ordinary = abnormal = ((kind != "vital") | courses).to_numpy()
-    if paper and task.preset is not None:
-        failure = in_condition(codes, tuple(settings.heart_failure_icd9), tuple(settings.heart_failure_icd10))
+    if task.follows_seqgnn_paper:
+        failure = in_condition(codes, settings.heart_failure)
         ordinary = kind.isin(["medication", "procedure"]).to_numpy() | failure
         abnormal = ordinary | (kind == "lab").to_numpy()
     return Scope(np.column_stack([ordinary, abnormal]), kind.isin(MEASURED).to_numpy(), courses)
@@ -135,7 +135,7 @@ def build(
             labels=cohort.labels,
             weights=np.ones(len(own), np.float32),
             output_concepts=output_matrix(cohort.task, cohort.outputs, graph.concepts.table),
-            returns=None if cohort.task.rule == "coded-next" else timeline.remaining[cohort.rows["stay"]] > 0,
+            returns=None if cohort.task.next_stay else timeline.returns[cohort.rows["stay"]],
         )
         for cohort, own in zip(cohorts, sequences, strict=True)
     }

@@ -3,6 +3,7 @@
 import numpy as np
 
 from engine.cohort.outputs import in_condition
+from engine.config.definitions import Codes
 from engine.evaluation.calibration import softened
 from engine.evaluation.logistic import fit_line
 from engine.graph.phkg import Examples
@@ -50,7 +51,7 @@ def lace_points(examples: Examples) -> np.ndarray:
     comorbidity = sum(
         np.max(
             [
-                points * (ever @ in_condition(concepts, tuple(icd9.split()), tuple(icd10.split())) > 0)
+                points * (ever @ in_condition(concepts, Codes(icd9=icd9.split(), icd10=icd10.split())) > 0)
                 for points, icd9, icd10 in grades
             ],
             axis=0,

@@ -4,24 +4,35 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from engine.cohort.catalogue import chosen_tasks, offered_tasks
 from engine.cohort.rows import Cohort, usable
-from engine.cohort.tasks import built_in_tasks, chosen_tasks
 from engine.cohort.timeline import ENDLESS
 from engine.config import Settings
-from engine.pipeline.prepare import cohort_of, read_timeline, scratch_events, split
+from engine.pipeline.prepare import cohort_of, given_labels, read_timeline, scratch_events, split
 
 
 def _counts(cohort: Cohort) -> dict[str, Any]:
-    labels = cohort.rows["label"][usable(cohort.rows)]
-    return {"rows": len(labels), "positives": int(labels.sum()), "steps": [asdict(step) for step in cohort.flow]}
+    task, labels = cohort.task, cohort.rows["label"][usable(cohort.rows)]
+    return {
+        "title": task.title,
+        "event": task.event,
+        "predicted_at": task.predicted_at,
+        "rows": len(labels),
+        "positives": int(labels.sum()),
+        "steps": [asdict(step) for step in cohort.flow],
+        "caveats": list(task.caveats),
+        "refused": cohort.obstacle and f"{cohort.obstacle}.",
+    }
 
 
 def inspect(data: Path, settings: Settings) -> dict[str, Any]:
-    """What `heartgraph inspect --json` prints. It covers every built-in task unless the settings name some."""
-    tasks = chosen_tasks(settings) if settings.tasks or settings.labels else list(built_in_tasks(settings).values())
+    """What `heartgraph inspect --json` prints. It covers every built-in and defined task unless the settings name
+    some, or give label files."""
+    tasks = chosen_tasks(settings) if settings.tasks or settings.labels else list(offered_tasks(settings).values())
+    labels = given_labels(settings, tasks)
     with scratch_events() as events_file:
         timeline = read_timeline(data, settings, events_file)
-        provenance, splits = timeline.records.provenance, split(timeline, tasks)
+        provenance, splits = timeline.records.provenance, split(timeline, settings, tasks[0])
         return {
             "source": provenance.source,
             "synthetic": provenance.synthetic,
@@ -34,7 +45,7 @@ def inspect(data: Path, settings: Settings) -> dict[str, Any]:
             "follow_up_end": None
             if timeline.follow_up_end == ENDLESS
             else str(timeline.follow_up_end.astype("datetime64[s]")),
-            "tasks": {task.name: _counts(cohort_of(timeline, task, splits)) for task in tasks},
+            "tasks": {task.name: _counts(cohort_of(timeline, task, splits, labels)) for task in tasks},
             "absent_tables": provenance.absent_tables,
             "findings": [asdict(finding) for finding in provenance.findings if finding.rows],
         }

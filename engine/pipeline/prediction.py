@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from engine.cohort.catalogue import label_files, label_name
 from engine.cohort.rows import Cohort
 from engine.cohort.splits import NEW
 from engine.cohort.timeline import Timeline
@@ -15,7 +16,7 @@ from engine.evaluation.estimate import Estimate
 from engine.graph.build import build
 from engine.inference.stored import stored_ensemble
 from engine.pipeline.export import prediction_table
-from engine.pipeline.prepare import Prepared, cohort_of, read_timeline, scratch_events
+from engine.pipeline.prepare import Prepared, cohort_of, given_labels, read_timeline, scratch_events
 from engine.pipeline.results import ScoredCohorts, coverage
 from engine.progress import console, stage
 from engine.study.draft import drafting
@@ -58,14 +59,19 @@ def _splits(timeline: Timeline, study: Study) -> np.ndarray:
 def _entries(study: Study, options: Settings) -> list[TaskEntry]:
     """The tasks to score, each with only the models asked for."""
     entries = [study.task(name) for name in options.tasks or study.tasks]
-    custom = [entry for entry in entries if entry.task.rule == "file"]
+    custom = [entry.task for entry in entries if entry.task.from_file]
     if options.labels and not custom:
         raise SettingsError("--labels gives the times for a task trained on a label file, and there is none. Drop it.")
-    if custom and not options.labels:
-        if options.tasks or custom == entries:
-            raise SettingsError(f"The task {custom[0].task.name} needs prediction times. Give them with --labels FILE.")
-        console.print(f"Skipping {custom[0].task.name}, which needs --labels.")
-        entries.remove(custom[0])
+    files = label_files(options.labels, custom)
+    for file in options.labels:
+        if file not in files.values() or label_name(file) in study.tasks.keys() - files:
+            names = ", ".join(task.name for task in custom)
+            raise SettingsError(f"No task takes its times from {file}. Name each label file after its task: {names}.")
+    for task in (task for task in custom if task.name not in files):
+        if options.tasks or (len(custom) == len(entries) and not files):
+            raise SettingsError(f"The task {task.name} needs prediction times. Give them with --labels FILE.")
+        console.print(f"Skipping {task.name}, which needs --labels.")
+        entries.remove(study.task(task.name))
     for model in options.models:
         if not any(model in entry.models for entry in entries):
             study.model(entries[0].task.name, model)
@@ -79,9 +85,11 @@ def _entries(study: Study, options: Settings) -> list[TaskEntry]:
     ]
 
 
-def _cohorts(timeline: Timeline, entries: list[TaskEntry], splits: np.ndarray) -> list[Cohort]:
-    cohorts = [cohort_of(timeline, entry.task, splits, entry.outputs) for entry in entries]
-    for cohort in (cohort for cohort in cohorts if cohort.task.rule == "file"):
+def _cohorts(
+    timeline: Timeline, entries: list[TaskEntry], splits: np.ndarray, labels: dict[str, pd.DataFrame]
+) -> list[Cohort]:
+    cohorts = [cohort_of(timeline, entry.task, splits, labels, entry.outputs) for entry in entries]
+    for cohort in (cohort for cohort in cohorts if cohort.task.from_file):
         if not len(cohort.rows):
             raise DataError(
                 "No row of the label file has a stay begun by its time. Check its ids against the records'."
@@ -100,15 +108,17 @@ def _results(study: Study, data: Path, options: Settings, events_file: Path) -> 
     if "text_model" in options.model_fields_set:
         changes["text_model"] = options.text_model
     settings = study.settings.model_copy(update=changes)
-    entries, timeline = _entries(study, options), read_timeline(data, settings, events_file)
+    entries = _entries(study, options)
+    labels = given_labels(settings, [entry.task for entry in entries])
+    timeline = read_timeline(data, settings, events_file)
     with stage("Building the graph"):
         splits = _splits(timeline, study)
-        cohorts = _cohorts(timeline, entries, splits)
+        cohorts = _cohorts(timeline, entries, splits, labels)
         text = replace(study.text, model=settings.text_model)
         built = build(timeline, cohorts, splits, text, settings, study.vocabulary)
     keys = [(cohort.task.name, model) for cohort in cohorts for model in cohort.task.models]
     return ScoredCohorts.of(
-        Prepared(timeline, splits, cohorts, built), {key: stored_ensemble(study, *key) for key in keys}, study
+        Prepared(settings, timeline, splits, cohorts, built), {key: stored_ensemble(study, *key) for key in keys}, study
     )
 
 

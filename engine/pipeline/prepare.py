@@ -10,19 +10,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from engine.cohort.rows import Cohort, built_in_cohort, label_cohort
+from engine.cohort.catalogue import chosen_tasks, label_files, label_name
+from engine.cohort.outcomes import as_recorded
+from engine.cohort.rows import Cohort, defined_cohort, label_cohort
 from engine.cohort.splits import assign_splits
-from engine.cohort.tasks import Task, chosen_tasks
+from engine.cohort.tasks import Task
 from engine.cohort.timeline import Timeline
 from engine.config import Settings
 from engine.graph.build import Built, build
 from engine.graph.text import TextVectors, model_identity
 from engine.progress import stage
 from engine.sources import fingerprint, read_labels, read_records
+from engine.sources.labels import label_fingerprint
 
 
 @dataclass(frozen=True)
 class Prepared:
+    settings: Settings
     timeline: Timeline
     splits: np.ndarray
     """[stays]."""
@@ -37,45 +41,50 @@ def scratch_events() -> Iterator[Path]:
         yield Path(folder) / "events.parquet"
 
 
-def given_labels(settings: Settings) -> pd.DataFrame | None:
-    return read_labels(settings.labels, settings.date_order) if settings.labels else None
+def given_labels(settings: Settings, tasks: list[Task]) -> dict[str, pd.DataFrame]:
+    """By task. Read these before the records, so that a bad file is refused at once."""
+    return {name: read_labels(file, settings.date_order) for name, file in label_files(settings.labels, tasks).items()}
 
 
 def plan_of(data: Path, settings: Settings) -> dict[str, Any]:
     """All that a run's results depend on. Work is reused only under an equal plan."""
-    labels = given_labels(settings)
-    label_sum = None if labels is None else int(pd.util.hash_pandas_object(labels, index=False).sum())
+    labels = {label_name(file): label_fingerprint(file) for file in settings.labels}
     text = model_identity(settings.text_model)
-    return {"settings": settings.identity(), "files": fingerprint(data), "labels": label_sum, "text": text}
+    return {"settings": settings.identity(), "files": fingerprint(data), "labels": labels, "text": text}
 
 
 def read_timeline(data: Path, settings: Settings, events_file: Path) -> Timeline:
     with stage("Reading records"):
-        return Timeline(read_records(data, events_file, settings.date_order), settings)
+        return Timeline.of(read_records(data, events_file, settings.date_order), settings)
 
 
-def split(timeline: Timeline, tasks: list[Task]) -> np.ndarray:
+def split(timeline: Timeline, settings: Settings, task: Task) -> np.ndarray:
     records = timeline.records
-    return assign_splits(records.stays, timeline.settings, records.provenance.source, tasks[0].preset is None)
+    return assign_splits(records.stays, settings, records.provenance.source, task.paper)
 
 
-def cohort_of(timeline: Timeline, task: Task, splits: np.ndarray, outputs: list[str] | None = None) -> Cohort:
-    labels = given_labels(timeline.settings) if task.rule == "file" else None
-    return (
-        built_in_cohort(timeline, task, splits, outputs)
-        if labels is None
-        else label_cohort(timeline, task, splits, labels)
-    )
+def cohort_of(
+    timeline: Timeline,
+    task: Task,
+    splits: np.ndarray,
+    labels: dict[str, pd.DataFrame],
+    outputs: list[str] | None = None,
+    moment: np.datetime64 | None = None,
+) -> Cohort:
+    """With a trained study's `outputs`, the task is taken as it was learnt. Otherwise it is suited to the records."""
+    if task.from_file:
+        return label_cohort(timeline, task, splits, labels[task.name])
+    return defined_cohort(timeline, as_recorded(timeline, task) if outputs is None else task, splits, outputs, moment)
 
 
 def prepare(data: Path, settings: Settings, events_file: Path) -> Prepared:
     """Read records, choose each task's rows, fit the vocabulary on training patients and build the graph."""
     tasks = chosen_tasks(settings)
-    timeline = read_timeline(data, settings, events_file)
+    labels, timeline = given_labels(settings, tasks), read_timeline(data, settings, events_file)
     with stage("Building the graph"):
-        splits = split(timeline, tasks)
-        cohorts = [cohort_of(timeline, task, splits) for task in tasks]
+        splits = split(timeline, settings, tasks[0])
+        cohorts = [cohort_of(timeline, task, splits, labels) for task in tasks]
         for cohort in cohorts:
             cohort.require_training_rows()
         built = build(timeline, cohorts, splits, TextVectors(settings.text_model), settings)
-        return Prepared(timeline, splits, cohorts, built)
+        return Prepared(settings, timeline, splits, cohorts, built)

@@ -72,7 +72,7 @@ class ScoredCohorts:
             )
             for (task, model), ensemble in ensembles.items()
         }
-        scored = dict(run_jobs(jobs, prepared.timeline.settings, "Scoring"))
+        scored = dict(run_jobs(jobs, prepared.settings, "Scoring"))
         return cls(prepared, ensembles, {key: scored[key] for key in jobs}, origin)
 
     def _add_insight(self, draft: Draft) -> None:
@@ -87,7 +87,7 @@ class ScoredCohorts:
             for rows in chunks(len(examples), _ROWS_A_JOB) if lead == "seqgnn" else []:
                 calibrator = self.scored[task, lead].calibrators[0]
                 jobs[task, rows.start] = partial(explain, ensemble, examples.take(rows), calibrator, rows.start)
-        done = dict(run_jobs(jobs, self.prepared.timeline.settings, "Explaining"))
+        done = dict(run_jobs(jobs, self.prepared.settings, "Explaining"))
         for task in {task for task, _ in jobs}:
             draft.add_embeddings(task, done[task, None])
             if parts := [done[key] for key in jobs if key[0] == task and key[1] is not None]:
@@ -128,7 +128,7 @@ class ScoredCohorts:
             draft.add_origin(self.origin)
         manifest = Manifest(
             created=datetime.now(UTC).replace(microsecond=0),
-            settings=stored(timeline.settings) | {"labels": None, "scheduler": None},
+            settings=stored(self.prepared.settings) | {"labels": [], "scheduler": None},
             packages={package: version(package) for package in _PACKAGES},
             provenance=timeline.records.provenance,
             coverage=coverage(next(iter(built.examples.values())).graph),

@@ -4,7 +4,7 @@ from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
-from engine.cohort.tasks import chosen_tasks
+from engine.cohort.catalogue import chosen_tasks
 from engine.config import Settings
 from engine.inference.ensemble import Ensemble
 from engine.models.contract import Shape

@@ -4,7 +4,6 @@ from pathlib import PurePath
 
 import pandas as pd
 
-from engine.cohort.rows import follows_seqgnn_paper
 from engine.cohort.tasks import Task
 from engine.evaluation.estimate import AMPLE_EVENTS, MIN_EVENTS, MIN_GROUP_PATIENTS
 from engine.report.chapter import Chapter, for_authors
@@ -32,13 +31,8 @@ def _data(study: Study) -> list[Block]:
     return [Text(f"{source(study)} {dates}"), *trained, for_authors("Why this source, and how representative it is.")]
 
 
-def _outcome(study: Study, task: Task) -> tuple[str, str, str, str]:
-    codes = [
-        f"{system} {', '.join(starts)}" for system, starts in [("ICD-9", task.icd9), ("ICD-10", task.icd10)] if starts
-    ]
-    whole_stay = task.rule == "death" and follows_seqgnn_paper(study.timeline, task)
-    at = "discharge" if whole_stay else task.predicted_at
-    return task.title, task.event, at.capitalize(), "; ".join(codes)
+def _outcome(task: Task) -> tuple[str, str, str, str]:
+    return task.title, task.event, task.predicted_at.capitalize(), str(task.codes or "")
 
 
 def _predictors(study: Study) -> Text:
@@ -88,7 +82,7 @@ def methods(study: Study) -> Chapter:
     tasks = study.tasks.values()
     rules = [(entry.task.title, "; ".join(step.rule for step in entry.flow[1:]) + ".") for entry in tasks]
     outcomes = pd.DataFrame(
-        [_outcome(study, entry.task) for entry in tasks],
+        [_outcome(entry.task) for entry in tasks],
         columns=["Task", "Risk that patients…", "Predicted at", "Codes starting"],
     )
     items: dict[str, list[Block]] = {

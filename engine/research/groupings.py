@@ -5,8 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from engine.cohort.outputs import SUBTYPES, output_matrix
-from engine.cohort.tasks import built_in_tasks
+from engine.cohort.outputs import SUBTYPES, subtype_matrix
 from engine.evaluation.estimate import MIN_GROUP_PATIENTS
 from engine.evaluation.groups import groups_of
 from engine.research.estimates import subtype
@@ -26,8 +25,9 @@ CODE_NOTE = (
 @remembered
 def subtypes_coded(study: Study) -> np.ndarray:
     """[stays, subtypes]."""
-    task = built_in_tasks(study.settings)["heart-failure-subtypes"]
-    coded: np.ndarray = (study.timeline.diagnoses @ output_matrix(task, list(SUBTYPES), study.codes)).toarray() > 0
+    coded: np.ndarray = (
+        study.timeline.diagnoses @ subtype_matrix(study.codes, study.settings.heart_failure)
+    ).toarray() > 0
     return coded
 
 

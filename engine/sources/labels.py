@@ -6,6 +6,7 @@ import pandas as pd
 import pyarrow as pa
 
 from engine.errors import DataError
+from engine.hashing import sha256
 from engine.schema import TIME
 from engine.sources.database import open_database
 from engine.sources.files import data_files
@@ -16,11 +17,23 @@ from engine.sources.values import DateOrder
 _LABELS = pa.schema([("subject_id", pa.string()), ("prediction_time", TIME), ("label", pa.float32())])
 
 
-def read_labels(path: Path, date_order: DateOrder | None = None) -> pd.DataFrame:
-    """The rows of a label file or folder of shards, by patient and time. `label` is 0, 1, or NaN where not given."""
+def _shards(path: Path) -> list[Path]:
     files = data_files(path) if path.is_dir() else [path]
     if not files or not files[0].is_file():
         raise DataError(f"There is no label file at {path}. Give a .parquet or .csv file, or a folder of them.")
+    return files
+
+
+def label_fingerprint(path: Path) -> list[str]:
+    try:
+        return [sha256(file) for file in _shards(path)]
+    except OSError as error:
+        raise DataError(f"{error.filename} cannot be read ({error.strerror}). Check its permissions.") from None
+
+
+def read_labels(path: Path, date_order: DateOrder | None = None) -> pd.DataFrame:
+    """The rows of a label file or folder of shards, by patient and time. `label` is 0, 1, or NaN where not given."""
+    files = _shards(path)
     for file in files:
         check_gzip(file)
     with open_database(None, date_order) as database:

@@ -177,7 +177,7 @@ class Study:
 
     @cached_property
     def timeline(self) -> Timeline:
-        return Timeline(self.records, self.settings)
+        return Timeline.of(self.records, self.settings)
 
     @cached_property
     def vocabulary(self) -> Vocabulary:

@@ -17,7 +17,7 @@ from engine.study.members import Member
 
 def task_settings(settings: Settings, task: Task) -> Settings:
     """The settings for one task, with its preset applied."""
-    return settings.with_preset(settings.preset or (task.preset if settings.protocol == "paper" else None))
+    return settings.with_preset(settings.preset or task.preset)
 
 
 def member_seeds(settings: Settings, model: ModelName) -> list[int]:

@@ -62,4 +62,4 @@ def random_stays(folder, seed, year=2150, **options):
         folder / "events.parquet",
         Provenance("test", True, {}, [], [], latest.isoformat(), "real" if year < 2100 else "shifted"),
     )
-    return Timeline(records, load_settings(**options)), stays, events
+    return Timeline.of(records, load_settings(**options)), stays, events

@@ -14,7 +14,7 @@ from engine.experiments.ablation.results import Ablation
 from engine.experiments.ablation.variants import fit_variant, text_vectors, variants_of
 from engine.experiments.ablation.words import require_gensim
 from engine.experiments.fitting import Fit
-from engine.experiments.running import Plan, carry_out, experiment_tasks
+from engine.experiments.running import Plan, carry_out, experiment_tasks, with_definitions_of
 from engine.experiments.runs import Run
 from engine.graph.phkg import Examples
 from engine.graph.text import model_identity
@@ -69,5 +69,6 @@ class AblationPlan(Plan[Ablation]):
 def ablate(data: Path, out: Path, settings: Settings, own: AblationSettings, overwrite: bool = False) -> list[Ablation]:
     if "word2vec" in own.text:
         require_gensim()
+    settings = with_definitions_of(out, settings, own)
     plans: list[Plan[Ablation]] = [AblationPlan(task, settings, own) for task in experiment_tasks(settings, own)]
     return carry_out(plans, data, out, settings, overwrite)

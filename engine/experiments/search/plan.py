@@ -12,7 +12,7 @@ from engine.cohort.tasks import Task
 from engine.config import PAPER_GRID, SearchSettings, SeqGNNSettings, Settings, Value
 from engine.errors import SettingsError
 from engine.experiments.fitting import Fit, run_fit
-from engine.experiments.running import Plan, carry_out, experiment_tasks
+from engine.experiments.running import Plan, carry_out, experiment_tasks, with_definitions_of
 from engine.experiments.runs import Run
 from engine.experiments.search.halving import plan_rounds, survivors
 from engine.experiments.search.results import Search, configurations
@@ -71,5 +71,6 @@ class SearchPlan(Plan[Search]):
 
 
 def search(data: Path, out: Path, settings: Settings, own: SearchSettings, overwrite: bool = False) -> list[Search]:
+    settings = with_definitions_of(out, settings, own)
     plans: list[Plan[Search]] = [SearchPlan(task, settings, own) for task in experiment_tasks(settings, own)]
     return carry_out(plans, data, out, settings, overwrite)

@@ -66,7 +66,7 @@ class Search(Experiment):
         setup, defaults = self.setup, Settings.model_validate({}).model_dump(mode="json")
         changed = {key: value for key, value in setup.settings.items() if value not in (defaults.get(key), None)}
         portable = {key: value for key, value in changed.items() if key not in (*setup.local, "epochs")}
-        task = {} if setup.task.rule == "file" else {"task": setup.task.name}
+        task = {} if setup.task.from_file else {"task": setup.task.name}
         seqgnn = setup.seqgnn.model_dump(exclude_none=True) | configurations(self.grid)[trial]
         notes = [
             f"Trial {trial} of the search for {setup.task.name!r}. It trains that task alone, so give it a new --out.",

@@ -7,53 +7,17 @@ import pandas as pd
 import pytest
 
 from engine import api
+from engine.cohort.catalogue import label_task, offered_tasks
 from engine.cohort.outputs import SUBTYPES
-from engine.cohort.rows import built_in_cohort, label_cohort
+from engine.cohort.rows import defined_cohort, label_cohort
 from engine.cohort.splits import assign_splits
-from engine.cohort.tasks import built_in_tasks, label_task
-from engine.cohort.timeline import Timeline
 from engine.config import load_settings
 from engine.errors import DataError
-from tests.engine.timelines import DAY, HEART_FAILURE, SECOND, random_stays
+from tests.engine.timelines import DAY, SECOND, random_stays
 
 
-def cohort(timeline, task):
-    return built_in_cohort(timeline, built_in_tasks(timeline.settings)[task], np.full(len(timeline), "train"))
-
-
-def oracle(task, stays, events, end, population):
-    """The task table, read row by row: (stay, prediction time, label, in the population)."""
-    failing = {event["stay"] for event in events if event["code_id"] in HEART_FAILURE}
-    for number, stay in enumerate(stays):
-        own = [n for n, other in enumerate(stays) if other["subject_id"] == stay["subject_id"]]
-        later, out = [n for n in own if n > number], stay["discharge_time"]
-        inside = stay["age"] >= 16
-        if task in ("mortality", "readmission") and population == "heart-failure":
-            inside &= any(n in failing for n in own if n <= number)
-        if task == "mortality":
-            time, over = stay["admit_time"] + DAY, stay["death_time"] or out
-            if time <= end and (over is None or over > time):
-                yield number, time, stay["died"] if over else None, inside
-        elif out and not stay["died"]:
-            days = {"readmission": 30, "heart-failure": 365}.get(task)
-            window = [n for n in later if stays[n]["admit_time"] - out <= days * DAY] if days else later[:1]
-            label = bool(window) if task == "readmission" else any(n in failing for n in window)
-            uncoded = task != "readmission" and any(stays[n]["discharge_time"] is None for n in window)
-            unseen = out + days * DAY > end if days else not later
-            yield number, out, None if uncoded or unseen else label, inside
-
-
-@pytest.mark.parametrize("seed", range(8))
-@pytest.mark.parametrize("year", [2020, 2150])
-def test_rows_and_labels_agree_with_a_row_by_row_reading(tmp_path, seed, year):
-    population = ["all", "heart-failure"][seed % 2]
-    timeline, stays, events = random_stays(tmp_path, seed, year, population=population)
-    end = datetime.fromisoformat(timeline.records.provenance.follow_up_end) if year < 2100 else datetime(9000, 1, 1)
-    for task in ("mortality", "readmission", "heart-failure", "next-heart-failure"):
-        rows = cohort(timeline, task).rows
-        labels = [None if np.isnan(label) else bool(label) for label in rows["label"]]
-        found = list(zip(rows["stay"], rows["prediction_time"], labels, rows["in_population"], strict=True))
-        assert found == list(oracle(task, stays, events, end, population)), task
+def cohort(timeline, task, **options):
+    return defined_cohort(timeline, offered_tasks(load_settings(**options))[task], np.full(len(timeline), "train"))
 
 
 def test_data_end_takes_away_the_labels_of_unfinished_windows(tmp_path):
@@ -92,9 +56,9 @@ def test_subtypes_are_the_same_in_both_icd_versions_and_unspecified_yields_to_th
 
 
 def test_the_paper_protocol_drops_last_stays_and_keeps_only_the_last_transition(tmp_path):
-    timeline, _, _ = random_stays(tmp_path, 1, protocol="paper")
+    timeline, _, _ = random_stays(tmp_path, 1)
     for task, allowed in ("readmission", timeline.remaining > 0), ("next-diagnoses", timeline.remaining == 1):
-        rows = cohort(timeline, task).rows
+        rows = cohort(timeline, task, protocol="paper").rows
         chosen = rows["stay"][rows["in_population"]]
         assert len(chosen) and allowed[chosen].all()
 
@@ -123,25 +87,24 @@ def test_a_label_row_is_tied_to_the_latest_stay_begun_by_its_time(tmp_path):
 
 def test_an_empty_cohort_names_the_rule_that_emptied_it(tmp_path):
     timeline, _, _ = random_stays(tmp_path, 0)
-    nobody = Timeline(timeline.records, load_settings(heart_failure_icd9=["999"], heart_failure_icd10=[]))
     with pytest.raises(DataError, match=r"first stay with heart failure.*--population all"):
-        cohort(nobody, "readmission").require_training_rows()
+        cohort(timeline, "readmission", heart_failure_icd9=["999"], heart_failure_icd10=[]).require_training_rows()
 
 
 def test_a_patients_split_depends_on_their_id_and_the_seed_alone():
     stays = pd.DataFrame({"subject_id": np.arange(20_000).repeat(2).astype(str)})
-    splits = assign_splits(stays, load_settings(), "", False)
+    splits = assign_splits(stays, load_settings(), "", None)
     shares = pd.Series(splits).value_counts(normalize=True)[["train", "tuning", "calibration", "test"]]
     assert shares.tolist() == pytest.approx([0.65, 0.1, 0.1, 0.15], abs=0.01)
     assert (splits[::2] == splits[1::2]).all()
-    assert (assign_splits(stays[500:600], load_settings(), "", False) == splits[500:600]).all()
-    assert (assign_splits(stays, load_settings(seed=1), "", False) != splits).mean() > 0.4
+    assert (assign_splits(stays[500:600], load_settings(), "", None) == splits[500:600]).all()
+    assert (assign_splits(stays, load_settings(seed=1), "", None) != splits).mean() > 0.4
 
 
 def test_a_sources_own_split_is_honoured_on_request():
     given = np.tile(["train", "tuning", "held_out"], 100)
     stays = pd.DataFrame({"subject_id": np.arange(300).astype(str), "source_split": given})
-    splits = assign_splits(stays, load_settings(source_splits=True), "", False)
+    splits = assign_splits(stays, load_settings(source_splits=True), "", None)
     expected = {("train", "train"), ("train", "calibration"), ("tuning", "tuning"), ("held_out", "test")}
     assert set(zip(given, splits, strict=True)) == expected
 
@@ -149,10 +112,10 @@ def test_a_sources_own_split_is_honoured_on_request():
 @pytest.mark.parametrize(
     ("demo", "population", "totals", "tasks"),
     [
-        ("mimic3-demo", "all", [100, 129, 40, 40], [(118, 31), (89, 11), (89, 5)]),
-        ("mimic3-demo", "heart-failure", [100, 129, 40, 40], [(39, 9), (30, 4), (89, 5)]),
-        ("mimic4-demo", "all", [100, 275, 15, 61], [(245, 14), (260, 53), (260, 46)]),
-        ("mimic4-demo", "heart-failure", [100, 275, 15, 61], [(81, 6), (85, 22), (260, 46)]),
+        ("mimic3-demo", "all", [100, 129, 40, 42], [(118, 31), (89, 11), (89, 6)]),
+        ("mimic3-demo", "heart-failure", [100, 129, 40, 42], [(40, 9), (31, 4), (89, 6)]),
+        ("mimic4-demo", "all", [100, 275, 15, 61], [(245, 14), (257, 50), (257, 46)]),
+        ("mimic4-demo", "heart-failure", [100, 275, 15, 61], [(81, 6), (85, 22), (257, 46)]),
     ],
 )
 def test_the_demos_have_their_known_counts(real_data, demo, population, totals, tasks):

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from engine import api
-from engine.cohort.tasks import label_task
+from engine.cohort.catalogue import label_task
 from engine.config import load_settings
 from engine.graph.bins import bin_of, fit_bins
 from engine.graph.build import event_scope, plan_snapshots

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from engine.cohort.tasks import label_task
+from engine.cohort.catalogue import label_task
 from engine.config import load_settings
 from engine.graph import edges as cutting
 from engine.graph.build import event_scope

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-from engine.cohort.tasks import chosen_tasks
+from engine.cohort.catalogue import chosen_tasks
 from engine.config import Decoder, Encoder, ModelName, load_settings
 from engine.evaluation.metrics import auroc
 from engine.graph.build import build
@@ -57,7 +57,7 @@ def read_changed(simulated, prepared, tmp_path_factory):
         folder = tmp_path_factory.mktemp("changed")
         stays = read_timeline(rewritten(simulated, folder / "data", change), SETTINGS, folder / "events.parquet")
         splits = np.full(len(stays), "new")
-        cohorts = [cohort_of(stays, task, splits) for task in chosen_tasks(SETTINGS)]
+        cohorts = [cohort_of(stays, task, splits, {}) for task in chosen_tasks(SETTINGS)]
         built = build(stays, cohorts, splits, prepared.built.text, SETTINGS, prepared.built.vocabulary)
         return keyed(stays, cohorts, built)
 

@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from engine.cohort.rows import built_in_cohort
-from engine.cohort.tasks import built_in_tasks
+from engine.cohort.catalogue import offered_tasks
+from engine.cohort.rows import defined_cohort
 from engine.cohort.timeline import Timeline
 from engine.config import Settings
 from engine.sources import read_records
@@ -125,8 +125,8 @@ def test_a_data_set_with_few_tables_and_text_results_reads(real_data, tmp_path):
 @pytest.mark.parametrize("task", ["mortality", "readmission", "heart-failure"])
 def test_meds_labels_agree_with_the_tables_labels(real, task):
     def labels(name):
-        stays = Timeline(real(name).records, Settings(population="all"))
-        rows = built_in_cohort(stays, built_in_tasks(stays.settings)[task], np.full(len(stays), "train")).rows
+        stays = Timeline.of(real(name).records, Settings(population="all"))
+        rows = defined_cohort(stays, offered_tasks(Settings(population="all"))[task], np.full(len(stays), "train")).rows
         return rows.join(stays.records.stays, on="stay").set_index("hadm_id")[["prediction_time", "label"]]
 
     meds, csv = labels("mimic4-demo-meds"), labels("mimic4-demo")

@@ -8,7 +8,7 @@ import pandas as pd
 
 from engine.study import files
 from engine.study.migrations.step import Json, Step
-from engine.study.migrations.to2 import courses, manifest, members, records
+from engine.study.migrations.to2 import courses, manifest, members, records, tasks
 
 _TABLES = {files.STAYS: records.stays}
 
@@ -16,11 +16,9 @@ Parts = list[Callable[[Json], Json]]
 
 _SETTINGS: Parts = [
     courses.settings,
+    tasks.settings,
 ]
 """Each is given a whole set of settings. A new setting gets the value that does what format 1 did."""
-
-_TASK: Parts = []
-"""Each is given one task's declaration."""
 
 _MANIFEST: Parts = [
     manifest.holds,
@@ -36,12 +34,12 @@ def _through(parts: Parts, old: Json) -> Json:
 def _task_and_network(old: Json, settings: Json) -> Json:
     """A study's task, or an experiment's setup: each has a declaration, and SeqGNN's settings as it used them."""
     seqgnn = _through(_SETTINGS, settings | {"seqgnn": {"batch_size": None} | old["seqgnn"]})["seqgnn"]
-    return old | {"task": _through(_TASK, old["task"]), "seqgnn": seqgnn}
+    return old | {"task": tasks.declaration(old["task"], settings), "seqgnn": seqgnn}
 
 
 def _manifest(old: Json) -> Json:
-    tasks = {name: _task_and_network(entry, old["settings"]) for name, entry in old["tasks"].items()}
-    return _through(_MANIFEST, old | {"settings": _through(_SETTINGS, old["settings"]), "tasks": tasks})
+    entries = {name: _task_and_network(entry, old["settings"]) for name, entry in old["tasks"].items()}
+    return _through(_MANIFEST, old | {"settings": _through(_SETTINGS, old["settings"]), "tasks": entries})
 
 
 def _experiment(old: Json) -> Json:

@@ -1,0 +1,172 @@
+"""The tasks on offer, from definitions and label files, and those that a run chooses."""
+
+import tomllib
+from functools import cache, reduce
+from operator import or_
+from pathlib import Path
+from typing import get_args
+
+from engine.cohort.tasks import Paper, Population, Task
+from engine.config import Section, Settings
+from engine.config.definitions import Codes, Definition, Event
+from engine.errors import SettingsError
+
+_HAPPENINGS = {
+    "death": "die",
+    "death-in-hospital": "die in hospital",
+    "readmission": "are readmitted",
+    "unplanned-readmission": "have an unplanned readmission",
+}
+_CONDITIONS = {"heart-failure": "heart failure", "each-subtype": "this subtype", "each-diagnosis": "this diagnosis"}
+
+
+class _BuiltIn(Section):
+    default: list[str]
+    define: dict[str, Definition]
+    paper: dict[str, Paper]
+
+
+@cache
+def _built_in() -> _BuiltIn:
+    return _BuiltIn.model_validate(tomllib.loads(Path(__file__).with_name("built_in.toml").read_text("utf-8")))
+
+
+def _condition(codes: Codes) -> str:
+    return f"a diagnosis in {codes}"
+
+
+def _event(definition: Definition) -> str:
+    happenings = [_HAPPENINGS[one] for one in definition.outcome if one in _HAPPENINGS]
+    coded = [one for one in definition.outcome if one not in _HAPPENINGS]
+    conditions = " or ".join(_condition(one) if isinstance(one, Codes) else _CONDITIONS[one] for one in coded)
+    if definition.next_stay:
+        return f"have {conditions} coded if admitted again"
+    if not definition.days:
+        return "die during this stay"
+    what = " or ".join(happenings + [f"are admitted with {conditions}"] * bool(coded))
+    span = {1: "a day", 365: "a year"}.get(definition.days, f"{definition.days:,} days")
+    return f"{what} within {span}" if definition.at == "discharge" else f"{what} by {span} after discharge"
+
+
+def _population(definition: Definition, settings: Settings) -> Population | None:
+    chosen = definition.population or settings.population
+    if isinstance(chosen, Codes):
+        return Population(condition=_condition(chosen), codes=chosen)
+    return None if chosen == "all" else Population(condition="heart failure", codes=settings.heart_failure)
+
+
+def defined_task(name: str, definition: Definition, settings: Settings) -> Task:
+    """The task with all that it takes from the settings filled in."""
+    outcome = definition.outcome
+    heart_failure = [one for one in outcome if one in ("heart-failure", "each-subtype")]
+    conditions = [one for one in outcome if isinstance(one, Codes)] + [settings.heart_failure] * len(heart_failure)
+    return Task.model_validate(
+        {
+            "name": name,
+            "title": definition.title or name,
+            "event": definition.event or _event(definition),
+            "at": definition.at if definition.hours is None else "admission",
+            "hours": definition.hours or 0,
+            "events": [one for one in outcome if one in get_args(Event)],
+            "codes": reduce(or_, conditions) if conditions else None,
+            "days": definition.days,
+            "next_stay": definition.next_stay,
+            "outputs": "codes"
+            if "each-diagnosis" in outcome
+            else "subtypes"
+            if "each-subtype" in outcome
+            else "binary",
+            "about_heart_failure": len(heart_failure) == len(outcome),
+            "population": _population(definition, settings),
+        }
+    )
+
+
+def label_task(name: str) -> Task:
+    return Task(name=name, title=name, event=f"have the outcome {name}", at="given")
+
+
+def label_name(file: Path) -> str:
+    """The name of a label file's task."""
+    return file.name.removesuffix(".gz").rsplit(".", 1)[0]
+
+
+def label_files(files: list[Path], tasks: list[Task]) -> dict[str, Path]:
+    """Each label task's file, found by name. A lone file serves a lone task, whatever it is called."""
+    wanted = [task.name for task in tasks if task.from_file]
+    if len(files) == len(wanted) == 1:
+        return {wanted[0]: files[0]}
+    return {label_name(file): file for file in files if label_name(file) in wanted}
+
+
+def _under_paper(task: Task) -> Task | None:
+    """A label file takes the DRR paper's splits, and no other rule of it."""
+    paper = Paper(name="drr") if task.from_file else _built_in().paper.get(task.name)
+    if paper is None:
+        return None
+    return task.model_copy(update={"paper": paper, "population": None, "at": "end" if paper.whole_stay else task.at})
+
+
+def _catalogue(settings: Settings) -> dict[str, Task | None]:
+    """None for a task that the protocol does not have."""
+    definitions = _built_in().define
+    if taken := [name for name in settings.define if name in definitions]:
+        raise SettingsError(f"The task {taken[0]} is built in. Give [define.{taken[0]}] another name.")
+    tasks = {name: defined_task(name, one, settings) for name, one in (definitions | settings.define).items()}
+    for name in map(label_name, settings.labels):
+        if name in tasks:
+            other = "built in" if name in definitions else "already the name of another task"
+            raise SettingsError(f"A label file's name becomes its task's, and {name} is {other}. Rename the file.")
+        tasks[name] = label_task(name)
+    return {name: _under_paper(task) if settings.protocol == "paper" else task for name, task in tasks.items()}
+
+
+def offered_tasks(settings: Settings) -> dict[str, Task]:
+    """The built-in tasks, the defined ones and those of label files."""
+    return {name: task for name, task in _catalogue(settings).items() if task}
+
+
+def chosen_tasks(settings: Settings) -> list[Task]:
+    """The tasks that the settings name. If they name none, the user's own, or else the default ones."""
+    catalogue, labelled = _catalogue(settings), [label_name(file) for file in settings.labels]
+    tasks = []
+    for name in dict.fromkeys([*(settings.tasks or settings.define), *labelled] or _built_in().default):
+        if name not in catalogue:
+            raise SettingsError(
+                f"There is no task {name}. Choose from {', '.join(catalogue)}, give --labels FILE, "
+                f"or declare it as [define.{name}] in the --config file."
+            )
+        if (task := catalogue[name]) is None:
+            raise SettingsError(f"Neither paper has the task {name}. Drop --protocol paper, or choose another --task.")
+        tasks.append(task)
+    if len({task.follows_seqgnn_paper for task in tasks}) > 1:
+        raise SettingsError("The papers' protocols differ. Train next-* tasks and label files in a study of their own.")
+    tasks = [task.model_copy(update={"models": _default_models(task)}) for task in tasks]
+    return _with_models(tasks, settings) if settings.models else tasks
+
+
+def _default_models(task: Task) -> tuple[str, ...]:
+    if not task.binary:
+        return ("drr" if task.ranked else "seqgnn", "prevalence", "repeat")
+    lace = task.counts_return and not task.before_discharge
+    extra = ["lace"] * lace + ["repeat"] * task.coded
+    return (
+        "seqgnn",
+        *["drr"] * (task.next_stay and not task.before_discharge),
+        "lightgbm",
+        "logistic",
+        "prevalence",
+        *extra,
+    )
+
+
+def _with_models(tasks: list[Task], settings: Settings) -> list[Task]:
+    fitting = {task: tuple(filter(task.accepts, dict.fromkeys(settings.models))) for task in tasks}
+    for model in settings.models:
+        if not any(model in models for models in fitting.values()):
+            names = ", ".join(task.name for task in tasks)
+            raise SettingsError(f"The model {model} cannot predict {names}. Choose another --task or --model.")
+    for task, models in fitting.items():
+        if not models and (settings.tasks or settings.labels or settings.define):
+            raise SettingsError(f"None of the chosen models can predict {task.name}. Add --model {task.models[0]}.")
+    return [task.model_copy(update={"models": models}) for task, models in fitting.items() if models]

@@ -1,0 +1,123 @@
+"""Each stay's outcome for a task, and whether the records can tell it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from engine.cohort.outputs import SUBTYPES, output_matrix
+from engine.cohort.tasks import Task
+from engine.cohort.timeline import DAY, Timeline
+
+_NO_DEATHS = "These records hold no deaths after discharge"
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """One entry a stay."""
+
+    positive: np.ndarray
+    known: dict[str, np.ndarray]
+    """The rules that a stay must pass to have a label."""
+    following: sparse.csr_array
+    """[stays, stays]: the later stays that the outcome is read from."""
+
+
+def as_recorded(timeline: Timeline, task: Task) -> Task:
+    """The task with the nearest outcomes that these records have, and words that say so."""
+    if "death" in task.events and not timeline.has_deaths_after_discharge and (task.counts_return or task.codes):
+        caveat = f"{_NO_DEATHS}, so only deaths in hospital count."
+        task = _replaced(task, "death", "death-in-hospital", "deaths outside hospital are not recorded", caveat)
+    if "unplanned-readmission" in task.events and not timeline.typed.any():
+        caveat = "These records do not say which admissions were planned, so every readmission counts."
+        task = _replaced(task, "unplanned-readmission", "readmission", "planned readmissions count too", caveat)
+    return task
+
+
+def _replaced(task: Task, old: str, new: str, aside: str, caveat: str) -> Task:
+    events = tuple(dict.fromkeys(new if event == old else event for event in task.events))
+    event = f"{task.event.removesuffix(')')}; {aside})" if task.caveats else f"{task.event} ({aside})"
+    return task.model_copy(update={"events": events, "event": event, "caveats": (*task.caveats, caveat)})
+
+
+def obstacle(timeline: Timeline, task: Task) -> str | None:
+    """Why these records can give the task no label at all, and what would."""
+    if task.days and timeline.records.provenance.dates == "absent":
+        return "These records have no dates, so the time from one stay to what follows is unknown. Add the dates"
+    if "death" in task.events and not timeline.has_deaths_after_discharge:
+        return f"{_NO_DEATHS}. Add them, as docs/data.md describes"
+    if "unplanned-readmission" in task.events and not timeline.typed.any():
+        return "These records do not say which admissions were planned. Add the admission types"
+    if task.reads_diagnoses and not timeline.has_diagnoses.any():
+        return "These records hold no diagnoses. Add them"
+    return None
+
+
+def window_end(timeline: Timeline, task: Task) -> np.ndarray:
+    """When each stay's outcome stops counting. The window opens when the last part of a handed-over stay ends."""
+    end: np.ndarray = timeline.ended[timeline.last_part] + (task.days or 0) * DAY
+    return end
+
+
+def stay_outputs(timeline: Timeline, task: Task, outputs: list[str]) -> sparse.csr_array:
+    """[stays, outputs]: what each stay is coded with."""
+    coded = timeline.diagnoses @ output_matrix(task, outputs, timeline.records.codes)
+    if not task.has_subtypes:
+        return coded
+    dense, vague = coded.toarray(), np.isin(outputs, ["4280", "4289"])
+    # Such codes as I11.0 name no subtype, and are meant to stand beside one that does.
+    dense[coded_with(timeline, task) & ~dense.any(axis=1), list(SUBTYPES).index("4289")] = 1
+    if not task.paper:
+        # ICD-9 coders add 428.0 beside a subtype and ICD-10 coders do not, so keeping it would teach the coding era.
+        dense[np.ix_(dense[:, ~vague].any(axis=1), vague)] = 0
+    return sparse.csr_array(dense)
+
+
+def coded_with(timeline: Timeline, task: Task) -> np.ndarray:
+    """The stays that have a diagnosis which the task looks for."""
+    if task.codes is None:
+        return timeline.has_diagnoses if task.ranked else np.zeros(len(timeline), bool)
+    return timeline.coded_with(task.codes)
+
+
+def counted_returns(timeline: Timeline, task: Task) -> np.ndarray:
+    """The stays that make a positive if they lie in its window."""
+    returns = {"readmission": ~timeline.continues, "unplanned-readmission": ~timeline.continues & timeline.unplanned}
+    counted: np.ndarray = np.any([coded_with(timeline, task), *(returns[e] for e in returns if e in task.events)], 0)
+    return counted
+
+
+def counted_death(timeline: Timeline, task: Task) -> np.ndarray:
+    """The time of each patient's death, if it is of a kind that the task counts."""
+    if "death" in task.events:
+        return timeline.death
+    return timeline.death_in_hospital if task.counts_death else np.full(len(timeline), "NaT", "datetime64[us]")
+
+
+def outcomes_of(timeline: Timeline, task: Task) -> Outcomes:
+    end, days = window_end(timeline, task), f"{task.days or 0:,} day{'s' * (task.days != 1)}"
+    nothing = sparse.csr_array((len(timeline), len(timeline)), dtype=np.float32)
+    following = nothing if task.within_stay else timeline.following(task.days)
+    positive = (following @ counted_returns(timeline, task) > 0) | (counted_death(timeline, task) <= end)
+
+    def none_later(stays: np.ndarray) -> np.ndarray:
+        return np.asarray(following @ stays == 0)
+
+    known = {}
+    if obstacle(timeline, task):
+        known["The records hold this outcome"] = np.zeros(len(timeline), bool)
+    if task.at == "discharge":
+        known["Not handed over to another stay"] = timeline.last_part == np.arange(len(timeline))
+    if task.next_stay:
+        known["Has a later, finished stay"] = (following.sum(axis=1) > 0) & none_later(~timeline.finished)
+    else:
+        known[f"Followed up for {days}" if task.days else "Outcome known"] = end <= timeline.follow_up_end
+    if "death" in task.events:
+        known[f"Deaths are followed up for {days}"] = timeline.death_follow_up >= (task.days or 0) * DAY
+    # What is missing from a later stay leaves a negative in doubt, but not a positive that is already there.
+    if task.reads_diagnoses:
+        settled = none_later(~timeline.has_diagnoses) | (positive & task.binary)
+        known["Later stays are coded"] = settled & none_later(~timeline.finished)
+    if "unplanned-readmission" in task.events:
+        known["Returns are of a known type"] = positive | none_later(~timeline.continues & ~timeline.typed)
+    return Outcomes(positive, known, following)

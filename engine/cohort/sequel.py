@@ -1,0 +1,71 @@
+"""What followed a prediction, as far as the records go. A row can have a sequel and yet no label."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from engine.cohort.outcomes import counted_death, counted_returns, window_end
+from engine.cohort.tasks import Task
+from engine.cohort.timeline import DAY, FOREVER, Timeline
+
+
+@dataclass(frozen=True)
+class Sequel:
+    happened: bool | None
+    """Whether the task's outcome came about. None while it is open, or where the records cannot tell."""
+    text: str
+    """Such as "Readmitted on day 12 after discharge. Died on day 20 after discharge." """
+
+
+def _day(time: np.datetime64, discharge: np.datetime64) -> str:
+    return f"on day {max(math.ceil((time - discharge) / DAY), 1):,} after discharge"
+
+
+def _return(timeline: Timeline, task: Task, later: np.ndarray, discharge: np.datetime64) -> tuple[bool, list[str]]:
+    """Whether a later stay makes the outcome, and the words for that stay or else for the first."""
+    if not len(later):
+        return False, []
+    counted = later[counted_returns(timeline, task)[later]]
+    stay = (counted if len(counted) else later)[0]
+    if timeline.continues[stay]:
+        stay = later[(later < stay) & ~timeline.continues[later]][-1]
+    aside = ""
+    if task.reads_diagnoses and not timeline.has_diagnoses[later].all() and not len(counted):
+        aside = ", and a stay is not yet coded"
+    elif task.coded and task.codes:
+        aside = f", {'with' if len(counted) else 'without'} the diagnosis predicted"
+    elif "unplanned-readmission" in task.events and not timeline.unplanned[stay]:
+        aside = ", as planned" if timeline.typed[stay] else "; the records do not say whether it was planned"
+    return bool(len(counted)), [f"Readmitted {_day(timeline.admitted[stay], discharge)}{aside}."]
+
+
+def sequel(timeline: Timeline, task: Task, stay: int, label: float) -> Sequel:
+    """For a row's `stay` and `label`. Where there is a label, `happened` agrees with it."""
+    last, now = int(timeline.last_part[stay]), timeline.follow_up_end
+    discharge, end = timeline.ended[last], window_end(timeline, task)[stay]
+    told = ["Handed over to another stay, which continued this one."] * (last != stay)
+    happened = bool(counted_death(timeline, task)[stay] <= min(end, now))
+    if discharge > now:
+        told.append("Still in hospital when the records end.")
+    elif timeline.died[last]:
+        told.append("Died during this stay.")
+    elif task.within_stay:
+        told.append("Left hospital alive.")
+    else:
+        until = min(end if task.days else FOREVER, now)
+        later = np.arange(last + 1, stay + timeline.remaining[stay] + 1)
+        later = later[timeline.admitted[np.searchsorted(timeline.last_part, timeline.last_part[later])] <= until]
+        if not task.days:
+            later = later[timeline.last_part[later] == timeline.last_part[later[:1]]]
+        returned, words = _return(timeline, task, later, discharge)
+        happened |= returned
+        told += words
+        if (death := timeline.death[stay]) <= until:
+            told.append(f"Died {_day(death, discharge)}.")
+        elif task.days and end > now and not happened:
+            told.append(f"Still open: the records end {_day(now, discharge)}, of {task.days:,}.")
+        elif not words:
+            within = f" within {task.days:,} days" if task.days else ""
+            told.append(f"No {'death or ' * task.counts_death}readmission is recorded{within}.")
+    return Sequel((happened or None) if math.isnan(label) else bool(label), " ".join(told))

@@ -1,0 +1,52 @@
+"""When a task predicts."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from engine.cohort.tasks import ROUND_HOUR, Task
+from engine.cohort.timeline import DAY, Timeline
+
+
+@dataclass(frozen=True)
+class Times:
+    """One entry a prediction, by stay and time."""
+
+    stay: np.ndarray
+    time: np.ndarray
+    rule: str
+    """What a stay needs to have one."""
+
+
+def _once(time: np.ndarray, reached: np.ndarray, rule: str) -> Times:
+    return Times(np.flatnonzero(reached), time[reached], rule)
+
+
+def _in_hospital(timeline: Timeline, time: np.ndarray) -> np.ndarray:
+    return np.asarray((timeline.admitted <= time) & (time < timeline.ended))
+
+
+def _mornings(timeline: Timeline, rule: str) -> Times:
+    first = timeline.admitted.astype("datetime64[D]") + np.timedelta64(ROUND_HOUR, "h")
+    first = np.where(first < timeline.admitted, first + DAY, first)
+    last = np.minimum(timeline.ended - np.timedelta64(1, "us"), timeline.watched_until)
+    count = np.maximum((last - first) // DAY + 1, 0)
+    stay = np.repeat(np.arange(len(timeline)), count)
+    return Times(stay, first[stay] + (np.arange(len(stay)) - (count.cumsum() - count)[stay]) * DAY, rule)
+
+
+def prediction_times(timeline: Timeline, task: Task, moment: np.datetime64 | None = None) -> Times:
+    """Given a `moment`, a daily task predicts then and only then, for everyone in hospital."""
+    if task.at == "daily" and moment is not None:
+        time = np.full(len(timeline), moment, "datetime64[us]")
+        return _once(time, _in_hospital(timeline, time), "In hospital at that moment")
+    if task.at == "daily":
+        return _mornings(timeline, f"Mornings in hospital at {ROUND_HOUR:02}:00")
+    if task.at == "admission":
+        time = timeline.admitted + np.timedelta64(round(task.hours * 3600), "s")
+        span = task.predicted_at.removesuffix(" after admission")
+        rule = f"Still in hospital after {span}" if task.hours else "Admitted"
+        return _once(time, _in_hospital(timeline, time) & (time <= timeline.follow_up_end), rule)
+    if task.at == "end":
+        return _once(timeline.discharged, timeline.finished, "Finished")
+    return _once(timeline.discharged, timeline.finished & ~timeline.died, "Discharged alive")

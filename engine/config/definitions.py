@@ -1,0 +1,145 @@
+"""`[define.NAME]`: a task, as a user or the built-in file declares it."""
+
+import re
+from typing import Annotated, Any, Literal, Self, get_args
+
+from pydantic import BeforeValidator, SerializerFunctionWrapHandler, field_validator, model_serializer, model_validator
+
+from engine.config.section import Section
+
+Event = Literal["death", "death-in-hospital", "readmission", "unplanned-readmission"]
+Named = Literal[Event, "heart-failure", "each-subtype", "each-diagnosis"]
+MOST_DAYS = 36_500
+
+_SPAN = re.compile(r"admission(?: *\+ *(\d{1,4}(?:\.\d+)?) *(h|hours?|d|days?))?")
+_CODE_LISTS = '{icd10 = ["I21"], icd9 = ["410"]}'
+
+
+def _bare_starts(given: object) -> tuple[str, ...]:
+    starts = given if isinstance(given, list | tuple) else [given]
+    if not all(isinstance(start, str) for start in starts):
+        raise ValueError('write each code in quotes, such as "428", since a number loses its zeros')
+    bare = tuple(start.replace(".", "").strip().upper() for start in starts)
+    if not all(re.fullmatch(r"[A-Z0-9]+", start) for start in bare):
+        raise ValueError("each should be the start of an ICD code, such as 428 or I50, with no range or wildcard")
+    return bare
+
+
+CodeStarts = Annotated[tuple[str, ...], BeforeValidator(_bare_starts)]
+
+
+class Codes(Section):
+    """A condition: the starts of its diagnosis codes."""
+
+    icd9: CodeStarts = ()
+    icd10: CodeStarts = ()
+
+    def __or__(self, other: "Codes") -> "Codes":
+        return Codes(icd9=self.icd9 + other.icd9, icd10=self.icd10 + other.icd10)
+
+    def __str__(self) -> str:
+        lists = {"ICD-9": self.icd9, "ICD-10": self.icd10}
+        return "; ".join(f"{system} {', '.join(starts)}" for system, starts in lists.items() if starts)
+
+
+def _code_lists(given: dict[str, Any]) -> Codes:
+    if not set(given) <= set(Codes.model_fields) or not any(given.values()):
+        raise ValueError(f"code lists need icd10, icd9 or both, and nothing else, such as {_CODE_LISTS}")
+    codes = Codes(**{system: _bare_starts(starts) for system, starts in given.items()})
+    strays = [f"{start} is not an ICD-9 code" for start in codes.icd9 if not re.fullmatch(r"[EV\d]\d*", start)]
+    strays += [f"{start} is not an ICD-10 code" for start in codes.icd10 if not start[0].isalpha()]
+    if strays:
+        raise ValueError(f"{strays[0]}, so it would match nothing")
+    return codes
+
+
+def _choice(given: object, names: tuple[str, ...]) -> object:
+    """One of the names, or code lists."""
+    if isinstance(given, Codes):
+        return given
+    if isinstance(given, dict):
+        return _code_lists(given)
+    if (name := re.sub(r"[ _]", "-", str(given).strip().lower())) not in names:
+        raise ValueError(f"“{given}” is not one of {', '.join(names)}, or code lists such as {_CODE_LISTS}")
+    return name
+
+
+class Definition(Section):
+    title: str | None = None
+    event: str | None = None
+    """Completes "18 in 100 …"."""
+    at: str
+    outcome: tuple[Named | Codes, ...]
+    days: int | None = None
+    next_stay: bool = False
+    population: Literal["heart-failure", "all"] | Codes | None = None
+    """By default the study's."""
+
+    @property
+    def hours(self) -> float | None:
+        """After admission, where that is how the time is given."""
+        span = _SPAN.fullmatch(self.at)
+        return None if span is None else float(span[1] or 0) * (24 if (span[2] or "").startswith("d") else 1)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _complete(cls, values: Any) -> Any:
+        if isinstance(values, cls):
+            return values
+        if not isinstance(values, dict):
+            raise ValueError("a task is a table: put its settings under a line such as [define.ninety]")
+        if unknown := [key for key in values if str(key).replace("-", "_") not in cls.model_fields]:
+            raise ValueError(f"a task has no setting {unknown[0]}, only {', '.join(cls.model_fields)}")
+        if "at" not in values:
+            raise ValueError('say when to predict, such as at = "discharge"')
+        if not values.get("outcome"):
+            raise ValueError('say what to predict, such as outcome = ["death", "readmission"]')
+        return values
+
+    @field_validator("at", mode="before")
+    @classmethod
+    def _known_time(cls, given: object) -> str:
+        at = str(given).strip().lower()
+        if at not in ("discharge", "daily") and not _SPAN.fullmatch(at):
+            raise ValueError(f'“{given}” should be "discharge", "daily", or hours or days such as "admission + 24h"')
+        return at
+
+    @field_validator("outcome", mode="before")
+    @classmethod
+    def _known_outcomes(cls, given: object) -> object:
+        several = given if isinstance(given, list | tuple) else [given]
+        return tuple(dict.fromkeys(_choice(one, get_args(Named)) for one in several))
+
+    @field_validator("population", mode="before")
+    @classmethod
+    def _known_population(cls, given: object) -> object:
+        return None if given is None else _choice(given, ("heart-failure", "all"))
+
+    @field_validator("days", mode="before")
+    @classmethod
+    def _whole_days(cls, days: object) -> object:
+        if days is not None and not (type(days) is int and 1 <= days <= MOST_DAYS):
+            raise ValueError(f"should be a whole number from 1 to {MOST_DAYS:,}, without quotes")
+        return days
+
+    @model_validator(mode="after")
+    def _makes_sense(self) -> Self:
+        ranking = [one for one in self.outcome if one in ("each-subtype", "each-diagnosis")]
+        if ranking and (len(self.outcome) > 1 or self.at != "discharge"):
+            raise ValueError(f"{ranking[0]} must be the only outcome, and be predicted at discharge")
+        if self.next_stay:
+            if self.days:
+                raise ValueError("give days or next_stay, not both")
+            if any(one in get_args(Event) for one in self.outcome):
+                raise ValueError("next_stay asks what the next stay is coded with, so other outcomes need days instead")
+        elif not self.days and (self.at == "discharge" or self.outcome != ("death-in-hospital",)):
+            raise ValueError(
+                "say for how long after discharge the outcome counts, such as days = 30. "
+                "Only death-in-hospital, predicted before discharge, needs no days"
+            )
+        return self
+
+    @model_serializer(mode="wrap")
+    def _as_written(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """TOML has no null."""
+        return {key: value for key, value in dump(self).items() if value is not None}
