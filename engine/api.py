@@ -6,7 +6,7 @@ Heavy libraries are imported by the function that needs them.
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from engine.config import AblationSettings, SearchSettings, load_settings
+from engine.config import AblationSettings, Config, SearchSettings, load_settings, read_config
 from engine.study.reader import Study
 
 if TYPE_CHECKING:
@@ -21,13 +21,13 @@ def open_study(study: Place | Study) -> Study:
     return study if isinstance(study, Study) else Study(study)
 
 
-def inspect(data: Place, config: Place | None = None, **options: Any) -> dict[str, Any]:
+def inspect(data: Place, config: Config = None, **options: Any) -> dict[str, Any]:
     from engine.pipeline import inspection
 
     return inspection.inspect(Path(data), load_settings(config, **options))
 
 
-def train(data: Place, out: Place, config: Place | None = None, *, overwrite: bool = False, **options: Any) -> Study:
+def train(data: Place, out: Place, config: Config = None, *, overwrite: bool = False, **options: Any) -> Study:
     settings = load_settings(config, **options)
     from engine.pipeline import training
 
@@ -38,7 +38,7 @@ def predict(
     study: Place | Study,
     data: Place,
     out: Place | None = None,
-    config: Place | None = None,
+    config: Config = None,
     *,
     browse: Place | None = None,
     meds: bool = False,
@@ -54,6 +54,7 @@ def predict(
 
     predictions = prediction.predict(opened, Path(data), settings, Path(browse) if browse else None, overwrite)
     if out:
+        files.check_destination(Path(out), overwrite)  # it may have been edited meanwhile
         files.write_predictions(files.as_meds(predictions.table) if meds else predictions.table, Path(out))
     return predictions
 
@@ -65,9 +66,10 @@ def serve(study: Place | None = None, *, port: int | None = None, address: str |
 
 
 def search(
-    data: Place, out: Place, config: Place | None = None, *, overwrite: bool = False, **options: Any
+    data: Place, out: Place, config: Config = None, *, overwrite: bool = False, **options: Any
 ) -> "list[Search]":
     """One search for each task. The settings of `[search]`, such as `grid`, are keywords too."""
+    config = read_config(config)
     own, settings = SearchSettings.load("search", config, options), load_settings(config, **options)
     from engine.experiments.search.plan import search
 
@@ -75,9 +77,10 @@ def search(
 
 
 def ablate(
-    data: Place, out: Place, config: Place | None = None, *, overwrite: bool = False, **options: Any
+    data: Place, out: Place, config: Config = None, *, overwrite: bool = False, **options: Any
 ) -> "list[Ablation]":
     """One ablation for each task. The settings of `[ablation]`, such as `without`, are keywords too."""
+    config = read_config(config)
     own, settings = AblationSettings.load("ablation", config, options), load_settings(config, **options)
     from engine.experiments.ablation.plan import ablate
 

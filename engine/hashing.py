@@ -1,8 +1,11 @@
-"""Fingerprints of files and of settings."""
+"""Fingerprints of files, of settings and of the code."""
 
 import hashlib
 import json
+from importlib.metadata import version
 from pathlib import Path
+
+_FITTING_LIBRARIES = ("torch", "lightgbm", "scikit-learn", "numpy", "scipy", "pandas", "duckdb")
 
 
 def sha256(file: Path) -> str:
@@ -13,3 +16,10 @@ def sha256(file: Path) -> str:
 def digest(content: object) -> str:
     """A short name for anything that JSON can hold."""
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def code_fingerprint() -> str:
+    """Changes with the engine's source and data tables, and with the libraries that fit models. A version number
+    would miss every edit between releases."""
+    sources = sorted(path for path in Path(__file__).parent.rglob("*.*") if "__pycache__" not in path.parts)
+    return digest([[sha256(path) for path in sources if path.is_file()], [*map(version, _FITTING_LIBRARIES)]])

@@ -131,10 +131,13 @@ class Records:
     def column(self, name: str) -> pc.Expression:
         return self.derived.get(name, pc.field(name))
 
+    def opened(self) -> ds.Dataset | ds.Fragment:
+        return ds.dataset(self.events_file)
+
     def scan(self, columns: list[str] | None = None, where: pc.Expression | None = None) -> ds.Scanner:
         """The events, in order. `where` names its columns through `column`."""
         wanted = {name: self.column(name) for name in columns or EVENTS.names}
-        return ds.dataset(self.events_file).scanner(columns=wanted, filter=where)
+        return self.opened().scanner(columns=wanted, filter=where)
 
     def events(self, start: int, stop: int, columns: list[str] | None = None) -> pa.Table:
         """The events of stays `start` up to, but not including, `stop`."""

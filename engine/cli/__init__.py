@@ -1,6 +1,7 @@
 """The `heartgraph` command. Modules here import the engine inside their commands, so that `--help` is instant."""
 
 import errno
+import os
 import signal
 import sys
 from collections.abc import Callable
@@ -9,6 +10,7 @@ import typer
 
 from engine.cli import data, experiments, report, serve, studies
 from engine.errors import HeartGraphError
+from engine.scratch import scratch
 
 app = typer.Typer(
     help="From hospital records to calibrated heart-failure risks. Research software, not a medical device.",
@@ -31,11 +33,20 @@ for command in _COMMANDS:
     app.command()(command)
 
 
+def _hang_up(number: int, _: object) -> None:
+    signal.signal(number, signal.SIG_IGN)  # a closing terminal sends two, and the second would stop the cleaning
+    raise KeyboardInterrupt
+
+
 def main() -> None:
-    # A job scheduler's polite kill then unwinds like Ctrl-C, and scratch files with patient data are removed.
+    # A scheduler's polite kill, or a closed terminal, unwinds like Ctrl-C, so files with patient data are removed.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
+        signal.signal(signal.SIGHUP, _hang_up)
     try:
-        app()
+        with scratch() as folder:
+            os.environ.setdefault("JOBLIB_TEMP_FOLDER", str(folder))  # where workers' copies of the graph go
+            app()
     except HeartGraphError as error:
         sys.exit(f"Error: {error}")
     except MemoryError:

@@ -33,6 +33,7 @@ def inspect(
 
 
 def simulate(
+    context: Context,
     out: Annotated[Path, Argument(help="A new folder.")],
     patients: Annotated[int, Option(help="How many.")] = 2000,
     shape: Annotated[str, Option(help="clinic, or paper for timing at the SeqGNN paper's size.")] = "clinic",
@@ -43,7 +44,7 @@ def simulate(
     from engine import api
     from engine.config import load_settings
 
-    api.simulate(out, patients, seed=load_settings(config, seed=seed).seed, shape=shape)
+    api.simulate(out, patients, seed=load_settings(o.given(context).get("config"), seed=seed).seed, shape=shape)
     print(f"Wrote {patients:,} synthetic patients. Next: heartgraph train {out} --out artifacts/{out.name}-study")
 
 

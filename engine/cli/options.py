@@ -11,13 +11,15 @@ def _defaults_from(context: typer.Context, file: Path | None) -> Path | None:
     if file:
         from engine.config import COMMAND_KEYS, read_config
 
-        context.default_map = {key: value for key, value in read_config(file).items() if key in COMMAND_KEYS}
+        context.meta["config"] = values = read_config(file)
+        context.default_map = {key: value for key, value in values.items() if key in COMMAND_KEYS}
     return file
 
 
 def given(context: typer.Context) -> dict[str, Any]:
     """The command's arguments and options, as keywords for the function in `engine.api`."""
-    return {name: value for name, value in context.params.items() if value not in (None, (), [])}
+    params = context.params | {"config": context.meta.get("config")}
+    return {name: value for name, value in params.items() if value not in (None, (), [])}
 
 
 Data = Annotated[Path, Argument(help="A folder of records: MIMIC-III, MIMIC-IV, OMOP, MEDS or a clinic's export.")]

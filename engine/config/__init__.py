@@ -3,7 +3,7 @@
 from engine.config.drr import DRRSettings
 from engine.config.experiments import PAPER_GRID, AblationSettings, ExperimentSettings, SearchSettings, Value
 from engine.config.fitting import FitSettings
-from engine.config.loading import COMMAND_KEYS, load_settings, read_config
+from engine.config.loading import COMMAND_KEYS, Config, load_settings, read_config
 from engine.config.section import Section
 from engine.config.seqgnn import HEADS, PRESETS, Decoder, Encoder, Preset, SeqGNNSettings
 from engine.config.settings import ModelName, Settings
@@ -14,6 +14,7 @@ __all__ = [
     "PAPER_GRID",
     "PRESETS",
     "AblationSettings",
+    "Config",
     "DRRSettings",
     "Decoder",
     "Encoder",

@@ -1,11 +1,10 @@
 """The settings of searches and ablations."""
 
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AliasChoices, Field
 
-from engine.config.loading import read_config
+from engine.config.loading import Config, read_config
 from engine.config.section import OneOrMany, Section
 from engine.errors import SettingsError
 
@@ -32,10 +31,10 @@ class ExperimentSettings(Section):
     """SeqGNN settings that hold for the whole experiment, over those in `[seqgnn]`."""
 
     @classmethod
-    def load(cls, table: str, config: str | Path | None, options: dict[str, Any]) -> Self:
+    def load(cls, table: str, config: Config, options: dict[str, Any]) -> Self:
         """The file's `table`, overridden by the options that belong in it. Those are taken out of `options`."""
         own = {name: options.pop(name, None) for name in ["task", *cls.model_fields]}
-        layers = [read_config(Path(config)).get(table, {}) if config else {}, options.pop(table, {}), own]
+        layers = [read_config(config).get(table, {}), options.pop(table, {}), own]
         if not all(isinstance(layer, dict) for layer in layers):
             raise SettingsError(f"Bad setting. {table} should be a table: put its settings under a line [{table}].")
         given = [(key.replace("-", "_"), value) for layer in layers for key, value in layer.items()]

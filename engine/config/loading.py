@@ -1,5 +1,6 @@
 """Settings from a TOML file and from options."""
 
+import re
 import tomllib
 from pathlib import Path
 from typing import Any
@@ -7,26 +8,34 @@ from typing import Any
 from engine.config.settings import Settings
 from engine.errors import SettingsError
 
+Config = str | Path | dict[str, Any] | None
+"""A TOML file, or what `read_config` gave for one: a pipe can be read only once."""
 
-def read_config(file: Path) -> dict[str, Any]:
-    """A TOML file's settings. Keys may be spelt as the options are, and its paths are relative to the file."""
+
+def read_config(config: Config) -> dict[str, Any]:
+    """A TOML file's settings. Keys may be spelt as the options are. Its paths are relative to the file, or for a pipe
+    to the working directory."""
+    if not isinstance(config, str | Path):
+        return config or {}
+    file = Path(config)
+    folder = file.parent if file.is_file() and not re.match(r"/dev/(stdin|fd/)|/proc/", file.as_posix()) else Path()
     try:
         values = {key.replace("-", "_"): value for key, value in tomllib.loads(file.read_text("utf-8-sig")).items()}
     except (OSError, ValueError) as error:
         raise SettingsError(f"Cannot read the configuration {file}: {error}. Give a UTF-8 TOML file.") from None
-    return values | {key: _beside(file, values[key]) for key in ("labels", "out", "browse") if key in values}
+    return values | {key: _beside(folder, values[key]) for key in ("labels", "out", "browse") if key in values}
 
 
-def _beside(file: Path, paths: object) -> object:
+def _beside(folder: Path, paths: object) -> object:
     if isinstance(paths, list):
-        return [_beside(file, path) for path in paths]
-    return file.parent / Path(paths).expanduser() if isinstance(paths, str) else paths
+        return [_beside(folder, path) for path in paths]
+    return folder / Path(paths).expanduser() if isinstance(paths, str) else paths
 
 
-def load_settings(config: str | Path | None = None, **options: Any) -> Settings:
+def load_settings(config: Config = None, **options: Any) -> Settings:
     """Settings from a file, overridden by the options that are not None."""
     plural = {"task": "tasks", "model": "models"}
-    layers = [read_config(Path(config)) if config else {}, options]
+    layers = [read_config(config), options]
     values: dict[str, Any] = {}
     for key, value in (item for layer in layers for item in layer.items() if item[1] is not None):
         below = values.get(key)

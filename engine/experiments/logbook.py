@@ -16,12 +16,12 @@ from engine.errors import StudyError
 from engine.experiments.ablation.results import Ablation
 from engine.experiments.runs import Experiment, Run, Setup
 from engine.experiments.search.results import Search
-from engine.hashing import digest
+from engine.hashing import code_fingerprint, digest
 from engine.study import files
-from engine.study.draft import require_room, workspace
 from engine.study.manifest import Manifest
 from engine.study.migrations import FORMAT, Upgrade
 from engine.study.reader import find_studies
+from engine.study.workspace import require_room, workspace
 
 FOLDER = "experiments"
 SPLIT_SETTINGS = ("seed", "source_splits", "protocol")
@@ -48,7 +48,7 @@ class Logbook(Generic[Kind]):
 
     @classmethod
     def of(cls, study: Path, kind: type[Kind], task: str, plan: Mapping[str, Any]) -> Self:
-        return cls(study, kind, f"{kind.kind}-{quote(task, safe='')[:80]}-{digest(plan)}")
+        return cls(study, kind, f"{kind.kind}-{quote(task, safe='')[:80]}-{digest([plan, code_fingerprint()])}")
 
     @property
     def _file(self) -> Path:

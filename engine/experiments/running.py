@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from functools import cache, partial
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Generic
 
@@ -64,7 +63,6 @@ class Plan(ABC, Generic[Kind]):
             "settings": self.settings.model_dump(mode="json", include={*_CARRIED, "seqgnn", "precision", "threads"}),
             "task": self.task.model_dump(mode="json", exclude={"models"}),
             "design": repr(self.design()),
-            "version": version("heartgraph"),
         }
 
     def choose_rows(self, cohort: Cohort, examples: Examples) -> None:

@@ -13,9 +13,10 @@ import pandas as pd
 from platformdirs import user_cache_path
 
 from engine.errors import SettingsError
-from engine.hashing import digest, sha256
+from engine.graph.text_model import NO_TEXT, load_model, model_identity
 
-NO_TEXT = "none"
+_PROBES = 32
+"""How many stored descriptions are encoded again, to see that the model is still the same."""
 
 
 def _open_cache() -> sqlite3.Connection:
@@ -28,26 +29,8 @@ def _open_cache() -> sqlite3.Connection:
     return cache
 
 
-def model_identity(model: str) -> str:
-    """A hub model is known by its name; a folder by its contents, which can change."""
-    if not Path(model).is_dir():
-        return model
-    return digest([sha256(path) for path in sorted(Path(model).rglob("*")) if path.is_file()])
-
-
 def _run_model(model: str, texts: list[str]) -> np.ndarray:
-    for switch in ("HF_HUB_DISABLE_TELEMETRY", "HF_HUB_DISABLE_PROGRESS_BARS"):
-        os.environ.setdefault(switch, "1")
-    from sentence_transformers import SentenceTransformer
-
-    try:
-        encoder = SentenceTransformer(model, device="cpu", trust_remote_code=False)
-    except Exception as error:  # the hub, its HTTP client and the loaders share no base class
-        raise SettingsError(
-            f"The text model {model} could not be loaded ({type(error).__name__}). Check the name and the network, "
-            "give a downloaded copy with --text-model FOLDER, or train without text with --text-model none."
-        ) from None
-    vectors = encoder.encode(texts, batch_size=128, normalize_embeddings=True, show_progress_bar=False)
+    vectors = load_model(model).encode(texts, batch_size=128, normalize_embeddings=True, show_progress_bar=False)
     return np.asarray(vectors, np.float16)
 
 
@@ -82,13 +65,19 @@ class TextVectors:
             return self
         if self.descriptions.empty:
             return type(self)(self.model, new, encode(self.model, new.tolist()))
-        vectors = encode(self.model, [self.descriptions[0], *new])
-        if vectors[0].shape != self.vectors[0].shape or not np.allclose(vectors[0], self.vectors[0], atol=0.01):
+        stride = -(-len(self.descriptions) // _PROBES)
+        before = self.vectors[::stride]
+        again, added = np.split(encode(self.model, [*self.descriptions[::stride], *new]), [len(before)])
+        if again.shape != before.shape or not np.allclose(again, before, atol=0.01):
             raise SettingsError(
                 f"The text model {self.model} is not the one this study was trained with. "
                 "Give that one with --text-model."
             )
-        return type(self)(self.model, self.descriptions.append(new), np.concatenate([self.vectors, vectors[1:]]))
+        return type(self)(self.model, self.descriptions.append(new), np.concatenate([self.vectors, added]))
+
+    def only(self, descriptions: pd.Series) -> Self:
+        kept = self.descriptions.isin(descriptions)
+        return type(self)(self.model, self.descriptions[kept], self.vectors[kept])
 
     def of(self, descriptions: pd.Series) -> np.ndarray:
         return self.vectors[self.descriptions.get_indexer(pd.Index(descriptions))].astype(np.float32)

@@ -7,11 +7,9 @@ import pandas as pd
 
 from engine.cohort.rows import Cohort
 from engine.inference.scoring import Assessment
+from engine.pipeline.files import COLUMNS
 from engine.pipeline.results import ScoredCohorts
 from engine.study.results import Rankings, Scores, evidence
-
-_COLUMNS = ["subject_id", "hadm_id", "task", "model", "prediction_time", "risk", "low", "high", "label"]
-_CONTEXT = ["calibrated", "in_population", "split", "warning", "retrospective"]
 
 
 def _as_in_source(ids: pd.Series) -> pd.Series:
@@ -49,4 +47,4 @@ def prediction_table(results: ScoredCohorts, retrospective: bool) -> pd.DataFram
                 table = risks.join(rows, on="row").assign(task=task, model=model, retrospective=retrospective)
                 tables.append(table.assign(label=table["happened"].astype("Int8").where(table["label"].notna())))
     table = pd.concat(tables, ignore_index=True)
-    return table[[*_COLUMNS, *table.columns.intersection(["code", "recurring"]), *_CONTEXT]]
+    return table[[column for column in COLUMNS if column in table]]

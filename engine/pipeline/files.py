@@ -1,5 +1,6 @@
 """Write predictions to the file the user names."""
 
+from itertools import accumulate
 from pathlib import Path
 
 import pandas as pd
@@ -9,21 +10,39 @@ from engine.errors import SettingsError
 from engine.spreadsheet import spreadsheet_csv
 from engine.study.files import write_bytes, write_table
 
+COLUMNS = [
+    *("subject_id", "hadm_id", "task", "model", "prediction_time", "risk", "low", "high", "label", "code", "recurring"),
+    *("calibrated", "in_population", "split", "warning", "retrospective"),
+]
+"""Every column that predictions can have, in order."""
+_MEDS = ["subject_id", "prediction_time", "boolean_value", "predicted_boolean_value", "predicted_boolean_probability"]
+
 
 def check_destination(out: Path, overwrite: bool) -> None:
-    """Refuse before the work is done, not after. Earlier predictions may be replaced; no other file is."""
+    """Refuse before the work is done, not after. Earlier predictions may be replaced, but not once added to."""
     if out.suffix.lower() not in (".csv", ".parquet") or out.is_dir():
         raise SettingsError(f"Predictions go to a .csv or .parquet file, and {out.name} is neither. Change --out.")
-    if out.exists() and out.stat().st_size and not overwrite and not _holds_predictions(out):
+    if overwrite or not out.exists() or not out.stat().st_size:
+        return
+    names = _columns_in(out)
+    own = _MEDS if _MEDS[-1] in names else COLUMNS if {"subject_id", "task", "risk", "low", "high"} <= {*names} else []
+    if not own:
         raise SettingsError(f"{out} exists and holds something else. Change --out, or replace it with --overwrite.")
+    # A column out of its place is the user's too, though it shares a name with one of ours.
+    places = {name: own.index(name) if name in own else -1 for name in names}
+    latest = accumulate(places.values(), max, initial=0)
+    if added := [name for name, before in zip(names, latest, strict=False) if places[name] < before]:
+        raise SettingsError(
+            f"{out} has columns that were added or moved: {', '.join(added)}. Change --out, or replace it and lose "
+            "them with --overwrite."
+        )
 
 
-def _holds_predictions(file: Path) -> bool:
+def _columns_in(file: Path) -> list[str]:
     try:
-        names = pd.read_csv(file, nrows=0).columns if file.suffix.lower() == ".csv" else pq.read_schema(file).names
+        return list(pd.read_csv(file, nrows=0).columns if file.suffix.lower() == ".csv" else pq.read_schema(file).names)
     except ValueError:
-        return False
-    return ({"risk", "low", "high"} <= set(names) and "subject_id" in names) or "predicted_boolean_probability" in names
+        return []
 
 
 def write_predictions(table: pd.DataFrame, out: Path) -> None:

@@ -1,6 +1,5 @@
 """From a data folder to cohorts, and on to a graph that is ready to train on. Nothing here needs torch."""
 
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -18,8 +17,10 @@ from engine.cohort.tasks import Task
 from engine.cohort.timeline import Timeline
 from engine.config import Settings
 from engine.graph.build import Built, build
-from engine.graph.text import TextVectors, model_identity
+from engine.graph.text import TextVectors
+from engine.graph.text_model import model_identity
 from engine.progress import stage
+from engine.scratch import scratch
 from engine.sources import fingerprint, read_labels, read_records
 from engine.sources.labels import label_fingerprint
 
@@ -37,8 +38,8 @@ class Prepared:
 @contextmanager
 def scratch_events() -> Iterator[Path]:
     """A private, short-lived place for events that no study will keep."""
-    with tempfile.TemporaryDirectory(prefix="heartgraph-") as folder:
-        yield Path(folder) / "events.parquet"
+    with scratch() as folder:
+        yield folder / "events.parquet"
 
 
 def given_labels(settings: Settings, tasks: list[Task]) -> dict[str, pd.DataFrame]:

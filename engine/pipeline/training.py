@@ -1,7 +1,6 @@
 """From records to a finished study."""
 
 from functools import partial
-from importlib.metadata import version
 from pathlib import Path
 
 from engine.cohort.catalogue import chosen_tasks
@@ -37,7 +36,7 @@ def _fit_missing_members(prepared: Prepared, settings: Settings, draft: Draft) -
 def train(data: Path, out: Path, settings: Settings, overwrite: bool = False) -> Study:
     chosen_tasks(settings)  # a wrong choice is refused before any reading
     require_workers(settings)
-    with drafting(out, plan_of(data, settings) | {"version": version("heartgraph")}, overwrite) as draft:
+    with drafting(out, plan_of(data, settings), overwrite) as draft:
         prepared = prepare(data, settings, draft.events_file)
         draft.add_records(prepared.timeline.records)
         _fit_missing_members(prepared, settings, draft)

@@ -4,7 +4,6 @@ import gzip
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Literal, get_args
 
 import numpy as np
@@ -15,6 +14,7 @@ import pyarrow.parquet
 
 from engine.errors import SettingsError
 from engine.hashing import sha256
+from engine.scratch import scratch, sweep
 from engine.simulator import course, events, filler, mimic, truth
 
 Shape = Literal["clinic", "paper"]
@@ -37,14 +37,15 @@ def simulate(out: Path, patients: int, seed: int = 0, shape: Shape = "clinic") -
     if shape not in get_args(Shape):
         raise SettingsError(f"There is no shape '{shape}'. Choose {' or '.join(get_args(Shape))}.")
     try:
+        sweep(out)
         if out.exists() and (not out.is_dir() or any(out.iterdir())):
             raise SettingsError(f"{out} exists and is not an empty folder. Give a new or empty folder.")
         out.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(prefix=".unfinished-", dir=out) as unfinished:
-            _write(Path(unfinished), patients, seed, shape)
+        with scratch(out) as unfinished:
+            _write(unfinished, patients, seed, shape)
             # The records go last, so that they are never found without the note that they are synthetic.
             for name in ("simulation.json", TRUE_RISKS, "hosp"):
-                Path(unfinished, name).rename(out / name)
+                (unfinished / name).rename(out / name)
     except OSError as error:
         raise SettingsError(f"Cannot write to {out}: {error.strerror}. Choose another folder.") from error
 

@@ -1,7 +1,6 @@
 """A private, offline DuckDB database with bounded memory, which leaves nothing behind."""
 
 import glob
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
@@ -12,6 +11,7 @@ from typing import Any, TypeVar
 import duckdb
 
 from engine.errors import DataError
+from engine.scratch import scratch
 from engine.sources.values import DateOrder, literal, macros
 
 Result = TypeVar("Result")
@@ -56,11 +56,11 @@ def file_list(files: list[Path]) -> str:
 
 @contextmanager
 def open_database(parent: Path | None, date_order: DateOrder | None) -> Iterator[Database]:
-    with tempfile.TemporaryDirectory(prefix=".reading-", dir=parent) as scratch:
+    with scratch(parent) as folder:
         settings: dict[str, str | bool | int | float | list[str]] = {
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
-            "temp_directory": str(Path(scratch) / "spill"),
+            "temp_directory": str(folder / "spill"),
             "preserve_insertion_order": False,
             # DuckDB cannot size a gzip file, and would hold it in memory to join it: our joins put the large side
             # first. Sharing subexpressions would run the slow ways of reading a value on clean values too.
@@ -75,7 +75,7 @@ def open_database(parent: Path | None, date_order: DateOrder | None) -> Iterator
                 SET GLOBAL TimeZone = 'UTC';
                 {macros(date_order)}""")
             try:
-                yield Database(sql, Path(scratch))
+                yield Database(sql, folder)
             except (duckdb.OutOfMemoryException, MemoryError):
                 raise DataError("Memory ran out while reading the records. Close other programs and retry.") from None
             except (duckdb.IOException, OSError) as error:

@@ -3,77 +3,39 @@ meets half a study and an interrupted run resumes."""
 
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from filelock import FileLock, Timeout
 
 from engine.errors import StudyError
 from engine.graph.text import TextVectors
 from engine.graph.vocabulary import Vocabulary
-from engine.hashing import digest, sha256
+from engine.hashing import code_fingerprint, digest, sha256
 from engine.schema import Records
 from engine.study import files
 from engine.study.manifest import Manifest
 from engine.study.members import Member, read_member, write_member
 from engine.study.reader import Study
 from engine.study.results import Rankings
+from engine.study.workspace import move_into_place, require_room, workspace
 
 _OWN = {files.MANIFEST, files.ORIGIN, "records", "vocabulary", "tasks"}
-_REPLACED = "replaced"
 _COMMITTED = Path(__file__).resolve().parents[2] / "artifacts" / "demo"
 
 
 @contextmanager
-def workspace(out: Path) -> Iterator[Path]:
-    """The private folder for work on the study at `out`, held by one run at a time."""
-    out = out.resolve()
-    folder = out.with_name(f".{out.name}.partial")
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    lock = FileLock(folder / "lock", timeout=0)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise StudyError(f"Another run is writing {out.name}. Wait for it to end, or choose another --out.") from None
-    try:
-        if (folder / _REPLACED).exists() and not out.exists():  # a run died between its two renames
-            (folder / _REPLACED).rename(out)
-        yield folder
-    finally:
-        lock.release()
-        if {entry.name for entry in folder.iterdir()} <= {"lock"}:
-            shutil.rmtree(folder, ignore_errors=True)
-
-
-def require_room(out: Path, overwrite: bool) -> None:
-    if out.is_file():
-        raise StudyError(f"{out} is a file, and a study is a folder. Choose another place.")
-    if out.is_mount() or Path.cwd().is_relative_to(out.resolve()):
-        raise StudyError(f"A study is moved into place whole, and {out} cannot be moved. Give a folder inside it.")
-    names = {entry.name for entry in out.iterdir()} if out.exists() else set()
-    if (out / files.TOKENS).is_file():
-        if not overwrite:
-            raise StudyError(f"{out} already holds a study. Choose another place, or replace it with --overwrite.")
-    elif names - {"experiments"}:
-        raise StudyError(f"{out} holds files that are not a study. Choose a new or empty folder.")
-
-
-@contextmanager
 def drafting(out: Path, plan: dict[str, Any], overwrite: bool) -> Iterator["Draft"]:
-    """A draft of the study at `out`. It has the members of any earlier attempt with exactly the same `plan`."""
+    """A draft of the study at `out`. It has the members of any earlier attempt with the same `plan` and code."""
     with workspace(out) as folder:
         require_room(out, overwrite)
-        draft = Draft(folder / digest(plan), out.resolve())
-        draft.keep_only_members()
-        draft.events_file.parent.mkdir(mode=0o700, parents=True)
-        try:
-            yield draft
-        finally:
-            draft.keep_only_members()
+        draft = Draft(folder / digest([plan, code_fingerprint()]), out.resolve())
+        draft.folder.mkdir(mode=0o700, exist_ok=True)
+        draft.events_file.parent.mkdir(mode=0o700)
+        yield draft
 
 
 @dataclass(frozen=True)
@@ -84,15 +46,6 @@ class Draft:
     @property
     def events_file(self) -> Path:
         return self.folder / files.EVENTS
-
-    def keep_only_members(self) -> None:
-        """Members are the only work worth resuming. The rest is patient data, and quick to make again."""
-        for path in sorted([self.folder, *self.folder.rglob("*")], reverse=True):
-            if path.is_dir() and not path.is_symlink():
-                with suppress(OSError):
-                    path.rmdir()
-            elif not path.relative_to(self.folder).match("tasks/*/*/member-*.safetensors"):
-                path.unlink(missing_ok=True)
 
     def has_member(self, task: str, model: str, number: int) -> bool:
         return (self.folder / files.of_member(task, model, number)).exists()
@@ -146,8 +99,9 @@ class Draft:
 
     def publish(self, manifest: Manifest) -> Study:
         """Seal the draft and move it into place. Whatever else the user keeps in that folder stays."""
-        names = sorted(path.relative_to(self.folder) for path in self.folder.rglob("*") if path.is_file())
-        sums = {n.as_posix(): sha256(self.folder / n) for n in names if n.parts[0] != files.ORIGIN}
+        names = sorted(path.relative_to(self.folder).as_posix() for path in self.folder.rglob("*") if path.is_file())
+        own = [name for name in names if name == files.ORIGIN_MANIFEST or not name.startswith(f"{files.ORIGIN}/")]
+        sums = {name: sha256(self.folder / name) for name in own}
         files.write_bytes(self.folder / files.MANIFEST, manifest.model_copy(update={"files": sums}).sealed())
         for path in [self.folder, *self.folder.rglob("*")]:
             path.chmod(0o700 if path.is_dir() else 0o600)
@@ -155,9 +109,5 @@ class Draft:
             top = str(self.out)
             shutil.copytree(self.out, self.folder, True, lambda at, _: _OWN if at == top else (), dirs_exist_ok=True)
             self.folder.chmod(0o700)
-            shutil.rmtree(self.folder.parent / _REPLACED, ignore_errors=True)
-            self.out.rename(self.folder.parent / _REPLACED)
-        self.folder.rename(self.out)
-        for leftover in filter(Path.is_dir, self.folder.parent.iterdir()):
-            shutil.rmtree(leftover)
+        move_into_place(self.folder, self.out)
         return Study(self.out)

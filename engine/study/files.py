@@ -1,7 +1,6 @@
 """A study's files: Parquet, safetensors and JSON, written atomically and readable by their owner alone."""
 
 import os
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,9 +11,11 @@ import pandas as pd
 from safetensors.numpy import save
 
 from engine.errors import StudyError
+from engine.scratch import scratch
 
 MANIFEST = "manifest.json"
 ORIGIN = "origin"
+ORIGIN_MANIFEST = f"{ORIGIN}/{MANIFEST}"
 STAYS, CODES, EVENTS = (f"records/{table}.parquet" for table in ("stays", "codes", "events"))
 KNOWN_CODES, LEVELS, TOKENS, DESCRIPTIONS = (
     f"vocabulary/{table}.parquet" for table in ("codes", "levels", "tokens", "descriptions")
@@ -48,14 +49,13 @@ def inside(folder: Path, name: str) -> Path:
 def replacing(file: Path) -> Iterator[Path]:
     """A private temporary path that becomes `file` if the block succeeds."""
     file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    handle, temporary = tempfile.mkstemp(dir=file.parent, prefix=".", suffix=".tmp")
-    try:
-        yield Path(temporary)
-        os.fsync(handle)
-        Path(temporary).replace(file)
-    finally:
-        os.close(handle)
-        Path(temporary).unlink(missing_ok=True)
+    with scratch(file.parent) as folder:
+        temporary = folder / "unfinished"
+        temporary.touch(mode=0o600)
+        yield temporary
+        with temporary.open("rb+") as written:  # closed again, since Windows cannot rename an open file
+            os.fsync(written.fileno())
+        temporary.replace(file)
 
 
 def write_bytes(file: Path, content: bytes) -> None:

@@ -2,13 +2,15 @@
 
 import json
 from collections.abc import Callable, Hashable
-from dataclasses import replace
-from functools import cached_property, wraps
+from dataclasses import dataclass, replace
+from functools import cached_property, partial, wraps
 from pathlib import Path
 from typing import Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.dataset as ds
 from safetensors.numpy import load_file
 
 from engine.cohort.rows import rows_in
@@ -65,6 +67,20 @@ def held_out_rows(rows: pd.DataFrame, scored: bool) -> np.ndarray:
     return rows_in(rows, NEW if scored else "test")
 
 
+def _opened(file: Path) -> ds.Fragment:
+    return ds.ParquetFileFormat().make_fragment(pa.OSFile(str(file)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class _StoredRecords(Records):
+    """Its events are checked at every read: in a replacement, the same numbers are other patients' stays."""
+
+    opening: Callable[[], ds.Fragment]
+
+    def opened(self) -> ds.Fragment:
+        return self.opening()
+
+
 class Study:
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder)
@@ -75,7 +91,7 @@ class Study:
         if not file.is_file():
             raise StudyError(f"There is no finished study in {folder}. Make one with `heartgraph train DATA --out …`.")
         try:
-            content = json.loads(file.read_bytes())
+            content = json.loads(written := file.read_bytes())
             if content["format"] > FORMAT:
                 raise StudyError(f"The study {self.name} was made by a newer HeartGraph. Upgrade to open it.")
             if was_edited(content):
@@ -87,22 +103,44 @@ class Study:
         except (ValueError, KeyError, TypeError, AttributeError):
             raise self._damaged(files.MANIFEST, "unreadable") from None
         self.settings = restored(Settings, self.manifest.settings)
+        self._written = written
+        self.origin: Study = Study(files.inside(self.folder, files.ORIGIN)) if self.external else self
+        """The study that trained the models: this one, unless it holds patients scored later."""
+        if files.ORIGIN_MANIFEST in self.manifest.files:
+            self.path(files.ORIGIN_MANIFEST)
 
     def _damaged(self, name: str, how: str) -> StudyError:
-        return StudyError(f"The study {self.name} is damaged: {name} is {how}. Restore it from a copy, or train again.")
+        return StudyError(
+            f"The study {self.name} is damaged: {name} is {how}. Restore it from a copy, or make it again with "
+            "--overwrite."
+        )
+
+    def _unlike_manifest(self, name: str, how: str) -> StudyError:
+        manifest = self.folder / files.MANIFEST
+        if manifest.is_file() and manifest.read_bytes() != self._written:
+            return StudyError(f"The study {self.name} has been replaced since it was opened. Open it again.")
+        return self._damaged(name, how)
 
     def path(self, name: str) -> Path:
         """A file of this study, once it is known to be the file that the manifest describes."""
         name = self._upgrade.stored_as(name)
         path = files.inside(self.folder, name)
         if name not in self.manifest.files or not path.is_file():
-            raise self._damaged(name, "missing")
+            raise self._unlike_manifest(name, "missing")
         status = path.stat()
         if self._checked.get(name) != (stamp := (status.st_ino, status.st_size, status.st_mtime_ns)):
             if sha256(path) != self.manifest.files[name]:
-                raise self._damaged(name, "not as it was written")
+                raise self._unlike_manifest(name, "not as it was written")
             self._checked[name] = stamp
         return path
+
+    def _load(self, name: str, load: Callable[[Path], Result]) -> Result:
+        """The file is checked again afterwards, because the study may have been replaced meanwhile."""
+        path = self.path(name)
+        try:
+            return load(path)
+        finally:
+            self.path(name)
 
     def verify(self) -> None:
         for name in self.manifest.files:
@@ -112,11 +150,6 @@ class Study:
     def external(self) -> bool:
         """Whether the patients are new ones, scored by models that were trained on other records."""
         return self.manifest.holds == "new patients"
-
-    @cached_property
-    def origin(self) -> "Study":
-        """The study that trained the models: this one, unless it holds patients scored later."""
-        return Study(files.inside(self.folder, files.ORIGIN)) if self.external else self
 
     @property
     def synthetic(self) -> bool:
@@ -149,7 +182,7 @@ class Study:
 
     def _read(self, name: str, row: int | None = None) -> pd.DataFrame:
         only = None if row is None else [("row", "==", row)]
-        return self._upgrade.table(name, pd.read_parquet(self.path(name), filters=only))
+        return self._upgrade.table(name, self._load(name, partial(pd.read_parquet, filters=only)))
 
     @remembered
     def _table(self, name: str) -> pd.DataFrame:
@@ -157,12 +190,13 @@ class Study:
 
     @remembered
     def _arrays(self, name: str) -> dict[str, np.ndarray]:
-        return load_file(self.path(name))
+        return self._load(name, load_file)
 
     @property
     def records(self) -> Records:
         stays, codes = self._table(files.STAYS), self._table(files.CODES)
-        return Records(stays, codes, self.path(files.EVENTS), self.manifest.provenance, self._upgrade.events)
+        events, opening = self.path(files.EVENTS), partial(self._load, files.EVENTS, _opened)
+        return _StoredRecords(stays, codes, events, self.manifest.provenance, self._upgrade.events, opening=opening)
 
     @property
     def stays(self) -> pd.DataFrame:
@@ -237,5 +271,5 @@ class Study:
 
     def members(self, task: str, model: str | None = None) -> list[Member]:
         count, model = len(self.model(task, model).seeds), model or self.task(task).lead
-        stored = [read_member(self.origin.path(files.of_member(task, model, number))) for number in range(count)]
+        stored = [self.origin._load(files.of_member(task, model, number), read_member) for number in range(count)]
         return [replace(member, state=self.origin._upgrade.state(model, member.state)) for member in stored]

@@ -17,7 +17,7 @@ from engine.experiments.fitting import Fit
 from engine.experiments.running import Plan, carry_out, experiment_tasks, with_definitions_of
 from engine.experiments.runs import Run
 from engine.graph.phkg import Examples
-from engine.graph.text import model_identity
+from engine.graph.text_model import model_identity
 from engine.training.jobs import run_jobs
 from engine.training.member import member_seeds
 

@@ -13,7 +13,8 @@ from engine.experiments.ablation.results import Variant
 from engine.experiments.fitting import Fit, run_fit
 from engine.experiments.runs import Run
 from engine.graph.phkg import Examples
-from engine.graph.text import NO_TEXT, encode
+from engine.graph.text import encode
+from engine.graph.text_model import NO_TEXT
 
 _TITLES = {
     "word2vec": "Word2Vec",

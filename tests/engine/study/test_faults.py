@@ -7,16 +7,17 @@ import signal
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
 
-from engine import api
+from engine import api, hashing
 from engine.errors import StudyError, TrainingError
 from engine.models.neural import LabelledBatch
 from engine.pipeline import training
-from engine.study.draft import workspace
 from engine.study.reader import Study, find_studies
+from engine.study.workspace import require_room, workspace
 from tests.engine.commands import QUICK, heartgraph
 
 BASELINES = QUICK | {"models": ["logistic", "prevalence"]}
@@ -91,7 +92,7 @@ def test_a_second_run_on_one_study_is_refused(simulated, tmp_path):
 
 KILLED = """
 import os, pkgutil, signal, sys
-from engine import api
+from engine import api, hashing
 from tests.engine.commands import QUICK
 owner, name = sys.argv[3].rsplit(".", 1)
 real = getattr(owner := pkgutil.resolve_name(owner), name)
@@ -171,8 +172,66 @@ def test_a_reader_sees_the_old_study_or_the_new_one_and_never_a_mixture(simulate
             pass  # the instant of the swap
         writer.join(0.02)
     assert ("seqgnn", 2) in leads and leads <= {("seqgnn", 2), ("logistic", 1)}
-    with pytest.raises(StudyError):
+    with pytest.raises(StudyError, match="replaced since"):
         logits(opened)
+
+
+def test_an_open_study_never_reads_a_replacements_events(copy, tmp_path):
+    api.simulate(tmp_path / "others", 60, seed=9)
+    records = Study(copy).timeline.records
+    begun, before = records.scan(), records.events(0, len(records.stays))
+    api.train(tmp_path / "others", copy, overwrite=True, **QUICK | {"models": ["prevalence"]})
+    assert begun.to_table().equals(before)
+    with pytest.raises(StudyError, match="replaced since"):
+        records.events(0, 1)
+
+
+def test_members_from_other_code_are_fitted_again(simulated, tmp_path, monkeypatch):
+    source = shutil.copytree(Path(hashing.__file__).parent / "models", tmp_path / "engine" / "models")
+    monkeypatch.setattr(hashing, "__file__", str(source.parent / "hashing.py"))
+    fits, fit = [], training.fit_member
+    monkeypatch.setattr(training, "fit_member", lambda *arguments: fits.append(1) or fit(*arguments))
+    monkeypatch.setattr(training.ScoredCohorts, "of", None)
+
+    def newly_fitted():
+        fits.clear()
+        with pytest.raises(TypeError):
+            api.train(simulated, tmp_path / "study", **QUICK | {"models": ["prevalence"]})
+        return len(fits)
+
+    assert (first := newly_fitted()) and not newly_fitted()
+    (source / "rates.py").write_text("edited")
+    assert newly_fitted() == first
+
+
+@pytest.mark.parametrize(
+    "lost", ["vocabulary", "manifest.json", "vocabulary manifest.json", "records tasks vocabulary"]
+)
+def test_a_damaged_study_can_be_overwritten(copy, lost):
+    for path in map(copy.joinpath, lost.split()):
+        shutil.rmtree(path) if path.is_dir() else path.unlink()
+    with pytest.raises(StudyError, match="--overwrite"):
+        require_room(copy, overwrite=False)
+    require_room(copy, overwrite=True)
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda content: content["provenance"].update(synthetic=False),
+        lambda content: content["tasks"]["readmission"]["models"]["seqgnn"]["calibrators"][0].update(intercept=3),
+        lambda content: content.pop("checksum"),
+        lambda content: content.update(format=1),
+    ],
+)
+def test_an_edited_manifest_is_noticed_and_one_laid_out_anew_is_not(copy, edit):
+    content = json.loads((copy / "manifest.json").read_text())
+    (copy / "manifest.json").write_text(json.dumps(content, sort_keys=True))
+    Study(copy)
+    edit(content)
+    (copy / "manifest.json").write_text(json.dumps(content))
+    with pytest.raises(StudyError, match=r"manifest\.json is not as it was written"):
+        Study(copy)
 
 
 def test_every_missing_or_altered_file_is_named(copy):
@@ -202,8 +261,8 @@ def test_a_study_cannot_make_us_read_outside_its_folder(copy, tmp_path):
     stays.symlink_to(stays.rename(tmp_path / "elsewhere.parquet"))
     with pytest.raises(StudyError, match="outside its own folder"):
         _ = Study(copy).stays
-    manifest = json.loads((copy / "manifest.json").read_text())
-    manifest["files"] = {"../elsewhere.parquet": manifest["files"]["records/stays.parquet"]}
-    (copy / "manifest.json").write_text(json.dumps(manifest))
+    manifest = Study(copy).manifest
+    outside = {"../elsewhere.parquet": manifest.files["records/stays.parquet"]}
+    (copy / "manifest.json").write_bytes(manifest.model_copy(update={"files": outside}).sealed())
     with pytest.raises(StudyError, match="outside its own folder"):
         Study(copy).verify()
