@@ -31,6 +31,7 @@ STAYS = pa.schema(
         ("hadm_id", pa.string()),
         ("admit_time", TIME),
         ("discharge_time", TIME),  # null while the stay is in progress
+        ("discharge_missing", pa.bool_()),  # it ended, but when is not known: `discharge_time` is only a stand-in
         ("died", pa.bool_()),  # the stay ended in death
         ("death_time", TIME),  # null unless the stay ended in death and the source gives the time
         ("patient_death", TIME),  # in hospital or not; the same on all the patient's stays, so it tells the future

@@ -153,7 +153,8 @@ def _merge(database: Database) -> None:
         SELECT subject_id, episode, hadm_id, admit_time, nullif(last[1], 'infinity') AS discharge_time, endings.died,
                CASE WHEN endings.death_time < admit_time THEN admit_time ELSE endings.death_time END AS death_time,
                CASE WHEN age >= 0 THEN least(age, 90) END AS age,
-               coalesce(regexp_matches(admission_type, $unplanned), false) AS unplanned, NULL AS site,
+               coalesce(regexp_matches(admission_type, $unplanned), false) AS unplanned,
+               NULL AS site, false AS discharge_missing,
                sex, admission_type, admission_source, CASE WHEN isfinite(last[1]) THEN last[3] END AS destination,
                race, insurance, language, source_split,
                episode > min(episode) FILTER (endings.died) OVER (PARTITION BY subject_id) AS after_death

@@ -28,6 +28,7 @@ def stays(old: pd.DataFrame) -> pd.DataFrame:
     return old.drop(columns="emergency").assign(
         patient_death=death.groupby(old["subject_id"]).transform("max"),
         deaths_known_until=pd.Series(pd.NaT, old.index, "datetime64[us]"),
+        discharge_missing=False,
         continues=False,
         unplanned=old["emergency"].astype("boolean").where(old["admission_type"].notna()),
         site=pd.Series(None, old.index, "str"),
