@@ -57,3 +57,11 @@ def scored_study(once, real_data, mimic4_study):
     """MIMIC-III's patients, scored by `mimic4_study` and kept for browsing."""
     data = real_data / "mimic3-demo"
     return Study(once("scored-study", lambda path: api.predict(mimic4_study, data, browse=path, jobs=1)))
+
+
+@pytest.fixture(scope="session")
+def blend_study(once):
+    """Trained by today's code, on just enough simulated patients for estimates."""
+    data = once("simulated-600", lambda path: api.simulate(path, 600, seed=2))
+    options = {"task": "ward-round", "members": 2, "epochs": 2, "text_model": "none", "jobs": 1}
+    return Study(once("blend-study", lambda path: api.train(data, path, **options)))

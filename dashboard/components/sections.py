@@ -9,10 +9,11 @@ import streamlit as st
 from dashboard.components.blocks import show_blocks
 from dashboard.components.tasks import pick_task
 from dashboard.components.text import plain
-from engine.research.estimates import MODELS, judged_on, subtype
+from engine.research.estimates import judged_on, subtype
 from engine.research.groupings import GROUPINGS
 from engine.research.judged import commonest_output, training_rate
-from engine.research.section import PARTS, Section, View, has_parts, has_subtypes
+from engine.research.parts import parts_of
+from engine.research.section import Section, View
 from engine.study.reader import Study
 
 Choice = TypeVar("Choice")
@@ -36,13 +37,13 @@ def _view(study: Study, task: str, section: Section) -> View:
     with st.container(horizontal=True, gap="medium"):
         if "model" in section.controls or "reference" in section.controls:
             label = "Model" if "model" in section.controls else "Compare with"
-            model = _choose(label, list(entry.models), entry.lead, MODELS.__getitem__, scope)
+            model = _choose(label, list(entry.models), entry.lead, lambda name: entry.models[name].about.title, scope)
             view = replace(view, model=model)
-        if "output" in section.controls and has_subtypes(entry.task):
+        if section.offers("output", entry.task):
             names, first = [subtype(code) for code in entry.outputs], commonest_output(study, task)
             view = replace(view, output=_choose("Subtype", range(len(names)), first, names.__getitem__, scope))
-        if "part" in section.controls and has_parts(entry.task):
-            view = replace(view, part=_choose("Patients", PARTS, view.part, str, scope))
+        if section.offers("part", entry.task):
+            view = replace(view, part=_choose("Patients", parts_of(entry.task), view.part, str, scope))
         if "grouping" in section.controls:
             view = replace(view, grouping=_choose("Group by", list(GROUPINGS), view.grouping, str, ""))
         if "confidence" in section.controls:

@@ -23,14 +23,21 @@ class Comparison:
     caution: str | None = None
 
     @classmethod
-    def of_risks(cls, labels: Flags, risks: Mapping[str, Floats], patients: ArrayLike) -> Self:
-        """`labels` and each model's `risks` are [rows, outputs]. Several outputs give the mean over the estimable."""
+    def of_risks(
+        cls, labels: Flags, risks: Mapping[str, Floats], patients: ArrayLike, thresholds: Sequence[float] = ()
+    ) -> Self:
+        """`labels` and each model's `risks` are [rows, outputs]. Several outputs give the mean over the estimable.
+
+        F1 is at each output's threshold, or else at the papers'.
+        """
         samples = [Sample(column, patients) for column in labels.T]
         scored = [output for output, sample in enumerate(samples) if not sample.reason]
         if not scored:
             return cls(PAIRED_METRICS, reason=NO_CODE if len(samples) > 1 else samples[0].reason)
         statistics = [
-            score_statistic(labels[:, output], samples[output].risks(values[:, output]))
+            score_statistic(
+                labels[:, output], samples[output].risks(values[:, output]), thresholds[output] if thresholds else None
+            )
             for values in risks.values()
             for output in scored
         ]

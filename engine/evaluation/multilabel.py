@@ -26,7 +26,7 @@ class CodeScores:
 
 
 def code_scores(
-    truth: ArrayLike, risks: ArrayLike, patients: ArrayLike, codes: Sequence[str], threshold: float | None = None
+    truth: ArrayLike, risks: ArrayLike, patients: ArrayLike, codes: Sequence[str], thresholds: Sequence[float] = ()
 ) -> CodeScores:
     """Score `truth` and `risks` [rows, codes] a code at a time, leaving out of the mean those with too few events.
 
@@ -36,8 +36,8 @@ def code_scores(
     samples = {code: Sample(column, patients) for code, column in zip(codes, outcomes.T, strict=True)}
     estimates = {code: dict.fromkeys(CODE_METRICS, Estimate(reason=sample.reason)) for code, sample in samples.items()}
     statistics = {
-        code: score_statistic(sample.labels, sample.risks(column), threshold)
-        for (code, sample), column in zip(samples.items(), values.T, strict=True)
+        code: score_statistic(sample.labels, sample.risks(values[:, place]), thresholds[place] if thresholds else None)
+        for place, (code, sample) in enumerate(samples.items())
         if not sample.reason
     }
     scored = tuple(statistics)

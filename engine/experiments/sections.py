@@ -17,7 +17,7 @@ def conditions(setup: Setup, varied: Collection[str] = ()) -> str:
     used, default = setup.seqgnn.model_dump(exclude=set(varied)), SeqGNNSettings.model_validate({}).model_dump()
     changed = ", ".join(f"{name} {value}" for name, value in used.items() if value != default[name])
     narrow = any(name in used and used[name] < min(default[name], PRESETS["mortality"][name]) for name in _WIDTHS)
-    pooled = "" if setup.task.outputs == "binary" else ", pooled over the subtypes"
+    pooled = "" if setup.task.binary else ", pooled over the subtypes"
     sentences = [
         f"Trained on {setup.training_patients:,} patients and scored on {setup.scored_patients:,} {setup.scored_on}"
         f"{pooled}. The outcome's rate there is {setup.prevalence:.1%}, which is the AUPRC of guessing.",

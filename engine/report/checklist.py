@@ -2,50 +2,45 @@
 
 import pandas as pd
 
+from engine.clinic.facts import standing
 from engine.report.chapter import Chapter, for_authors
 from engine.report.methods import methods, source
 from engine.report.results import results
 from engine.research.blocks import Block, Table, Text
-from engine.research.comparison import compared, headline, verdict
-from engine.research.estimates import MODELS, RETROSPECTIVE, judged_on
-from engine.research.section import PARTS, has_parts
+from engine.research.estimates import judged_on
+from engine.research.parts import EVERYONE, parts_of
+from engine.research.verdict import TIES, measure, told
 from engine.study.reader import Study
-from engine.wording import written
+from engine.wording import day, written
 
 
 def _standing(study: Study) -> list[str]:
-    warnings = []
-    if study.manifest.provenance.synthetic:
-        warnings.append("Synthetic data: these patients are simulated, and the figures say nothing about real ones.")
-    elif study.origin.manifest.provenance.synthetic:
-        warnings.append("The models were trained on synthetic data. Do not act on their risks.")
-    return warnings + [RETROSPECTIVE] * study.retrospective
+    return [f"{warning} {meaning}" for warning, meaning in standing(study).items()]
 
 
 def _abstract(study: Study) -> Table:
     lines = []
     for task, entry in study.tasks.items():
-        measure = f"{MODELS[entry.lead]}, {headline(study, task)}"
-        for part in PARTS if has_parts(entry.task) and entry.task.outputs == "binary" else PARTS[:1]:
-            found = compared(study, task, part)
-            title = entry.task.title if part == "All patients" else f"{entry.task.title}: {part.lower()} only"
-            score = written(found.scores(entry.lead)[found.metrics[0]])
-            lines.append((title, measure, score, verdict(study, task, part)))
-    shown = pd.DataFrame(lines, columns=["Task", "Measure", "Value", "Against simple models"])
-    return Table("Main results", shown, "Brackets hold 95% intervals. A tie means that the paired interval holds 0.")
+        figure = f"{study.model(task).about.title}, {measure(entry.task)}"
+        for part in parts_of(entry.task) if entry.task.binary else [EVERYONE]:
+            found = told(study, task, part=part)
+            title = entry.task.title if part == EVERYONE else f"{entry.task.title}: {part[0].lower()}{part[1:]}"
+            lines.append((title, figure, written(found.verdict.score), found.evidence))
+    shown = pd.DataFrame(lines, columns=["Task", "Measure", "Value", "Against simpler models"])
+    return Table("Main results", shown, f"Brackets hold 95% intervals. {TIES}")
 
 
 def _limits(study: Study) -> list[Block]:
     limits = _standing(study)
-    if not study.manifest.scored:
+    if not study.external:
         limits.append("Internal validation says nothing about another hospital or a later year.")
-    limits.append("Outcomes come from the records, so a stay or a death elsewhere is missed.")
+    limits.append("Outcomes come from the records, so a stay or a death that they lack is missed.")
     for task, entry in study.tasks.items():
-        found, calibrators = compared(study, task, "All patients"), study.model(task).calibrators
+        found, calibrators = told(study, task).verdict.score, study.model(task).calibrators
         reasons = dict.fromkeys(
             f"{one.reason}{' That holds for some codes.' * (len(calibrators) > 1)}" for one in calibrators if one.reason
         )
-        if own := " ".join(filter(None, [found.reason or found.caution, *reasons])):
+        if own := " ".join(filter(None, [*entry.task.caveats, found.reason or found.caution, *reasons])):
             limits.append(f"{entry.task.title}. {own}")
     return [*map(Text, limits), for_authors("Other limits, and their effect on bias and on generalisability.")]
 
@@ -62,13 +57,14 @@ def _appraisal() -> Table:
 
 
 def chapters(study: Study) -> list[Chapter]:
-    work = "External validation" if study.manifest.scored else "Development and internal validation"
+    work = "External validation" if study.external else "Development and internal validation"
     titles = "; ".join(entry.task.title for entry in study.tasks.values())
     preface: list[Block] = [
         *(Text(warning, "caution") for warning in _standing(study)),
         Text(
-            f"The study was made on {study.manifest.created:%Y-%m-%d}. Numbers in the headings are the items of the "
-            "TRIPOD+AI checklist. Dashed boxes mark what cannot be computed. The report holds no patient's records.",
+            f"The study was made on {day(pd.Timestamp(study.manifest.created))}. Numbers in the headings are the "
+            "items of the TRIPOD+AI checklist. Dashed boxes mark what cannot be computed. "
+            "The report holds no patient's records.",
             "note",
         ),
     ]

@@ -8,11 +8,11 @@ from engine.cohort.tasks import Task
 from engine.evaluation.estimate import AMPLE_EVENTS, MIN_EVENTS, MIN_GROUP_PATIENTS
 from engine.report.chapter import Chapter, for_authors
 from engine.research.blocks import Block, Table, Text
-from engine.research.estimates import MODELS, judged_on
+from engine.research.estimates import judged_on
 from engine.research.groupings import GROUPINGS
 from engine.research.quality import findings, known_concepts
 from engine.study.reader import Study
-from engine.wording import counted
+from engine.wording import counted, listed
 
 
 def source(study: Study) -> str:
@@ -27,12 +27,12 @@ def _data(study: Study) -> list[Block]:
     dates = f"Admissions run from {years.min()} to {years.max()}."
     if study.manifest.provenance.dates != "real":
         dates = "The dates are shifted, so the period of collection cannot be read from them."
-    trained = [Text(f"The models were trained elsewhere. {source(study.origin)}")] * study.manifest.scored
+    trained = [Text(f"The models were trained elsewhere. {source(study.origin)}")] * study.external
     return [Text(f"{source(study)} {dates}"), *trained, for_authors("Why this source, and how representative it is.")]
 
 
 def _outcome(task: Task) -> tuple[str, str, str, str]:
-    return task.title, task.event, task.predicted_at.capitalize(), str(task.codes or "")
+    return task.title, ". ".join([task.event, *task.caveats]), task.predicted_at.capitalize(), str(task.codes or "")
 
 
 def _predictors(study: Study) -> Text:
@@ -58,7 +58,7 @@ def _analysis(study: Study) -> list[Block]:
     models = [
         (
             entry.task.title,
-            ", ".join(MODELS[name] + f" × {len(m.seeds)}" * (len(m.seeds) > 1) for name, m in entry.models.items()),
+            ", ".join(m.about.title + f" × {len(m.seeds)}" * (len(m.seeds) > 1) for m in entry.models.values()),
         )
         for entry in study.tasks.values()
     ]
@@ -117,7 +117,7 @@ def methods(study: Study) -> Chapter:
         "Class imbalance": [Text("Classes were neither reweighted nor rebalanced, since that distorts risks.")],
         "Fairness": [
             Text(
-                f"For yes-or-no tasks, item 23 gives performance by {', '.join(GROUPINGS).lower()}. Groups under "
+                f"For yes-or-no tasks, item 23 gives performance by {listed(list(GROUPINGS)).lower()}. Groups under "
                 f"{MIN_GROUP_PATIENTS} patients are pooled or suppressed. No model was adjusted for fairness."
             )
         ],

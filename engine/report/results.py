@@ -5,7 +5,7 @@ import pandas as pd
 from engine.report.chapter import Chapter
 from engine.research import calibration, cohort, comparison, performance, uncertainty
 from engine.research.blocks import Block, Table, Text
-from engine.research.estimates import MODELS, judged_on
+from engine.research.estimates import judged_on
 from engine.research.groupings import GROUPINGS
 from engine.research.records import data_set
 from engine.research.section import Section, View
@@ -15,7 +15,7 @@ from engine.study.reader import Study
 def _blocks(study: Study, task: str, section: Section) -> list[Block]:
     """The lead model's. A section about one subtype at a time is left to the pages."""
     about = study.task(task).task
-    if not section.fits(about) or ("output" in section.controls and about.outputs != "binary"):
+    if not section.fits(about) or ("output" in section.controls and not about.binary):
         return []
     if "grouping" not in section.controls:
         return section.blocks(study, View(task))
@@ -42,7 +42,7 @@ def _performance(study: Study, task: str) -> Chapter:
         for section in sections
         if (blocks := _blocks(study, task, section))
     ]
-    about = Text(f"Figures are {MODELS[entry.lead]}'s unless they name another model.", "note")
+    about = Text(f"Figures are {study.model(task).about.title}'s unless they name another model.", "note")
     return Chapter(entry.task.title, [about], sorted(parts, key=lambda part: part.folded))
 
 
@@ -98,7 +98,7 @@ def results(study: Study) -> Chapter:
             ),
             Chapter(
                 "Model performance",
-                [Text(judged_on(study)), *comparison.every_task(study, View())[1:]],
+                [Text(judged_on(study)), comparison.every_model(study)],
                 [_performance(study, task) for task in study.tasks],
                 item=23,
             ),

@@ -7,18 +7,16 @@ import pandas as pd
 from engine.evaluation.calibration import Method, fit_calibrator
 from engine.evaluation.curves import distribution_by_outcome
 from engine.evaluation.estimate import Curve, Estimate
-from engine.evaluation.groups import subgroup_table
 from engine.evaluation.reliability import binned_reliability, compare_calibrators, smooth_reliability
-from engine.figures.categories import forest
 from engine.figures.curves import Line, axis, guide, line_chart, with_histogram
 from engine.research.blocks import Blank, Block, Cards, Chart, Table, Text
 from engine.research.codes import subtype_calibration
-from engine.research.estimates import INTERVALS, cautions, estimates_table, metric_cards
-from engine.research.groupings import BY_CODE, CODE_NOTE, GROUPINGS
-from engine.research.judged import Judged, development, estimable, held_out
+from engine.research.estimates import INTERVALS, estimates_table, metric_cards
+from engine.research.judged import ELSEWHERE, Judged, development, estimable
 from engine.research.section import Section, View, has_subtypes
+from engine.research.subgroups import subgroups
 from engine.study.reader import Study, remembered
-from engine.wording import count, percentage, written
+from engine.wording import count, listed, percentage, written
 
 METHODS: dict[Method, str] = {"none": "None", "temperature": "Temperature", "platt": "Platt", "isotonic": "Isotonic"}
 _MEASURES = ("ece", "slope", "intercept", "observed_expected")
@@ -38,19 +36,27 @@ def _diagrams(curves: dict[str, Curve], height: int, smooth: str | None = None) 
     return [Blank(title, c.reason, half=True) if c.reason else diagram(title, c.points) for title, c in curves.items()]
 
 
-def _verdict(summary: dict[str, Estimate]) -> str:
-    def side(metric: str, under: str, over: str) -> str | None:
-        found = summary[metric]
-        if found.low is None or found.high is None:
-            return None
-        return under if found.high < 1 else over if found.low > 1 else None
+def _spread(slope: Estimate) -> str | None:
+    if slope.value is None or slope.low is None or slope.high is None or slope.low <= 1 <= slope.high:
+        return None
+    if slope.high < 0:
+        return "the wrong way round: patients with higher risks had fewer events"
+    if slope.low <= 0:
+        return "not shown to rise with the outcome at all: the slope's interval holds 0"
+    return "too extreme" if slope.high < 1 else "too timid: the high ones should be higher and the low ones lower"
 
-    level = side("observed_expected", "too high on average", "too low on average")
-    spread = side("slope", "too extreme", "too timid: the high ones should be higher and the low ones lower")
-    if level or spread:
-        return f"The risks are {' and '.join(filter(None, [level, spread]))}."
-    if summary["slope"].value is None:
+
+def _verdict(summary: dict[str, Estimate]) -> str:
+    ratio, slope = summary["observed_expected"], summary["slope"]
+    level = None
+    if ratio.low is not None and ratio.high is not None:
+        level = "too high on average" if ratio.high < 1 else "too low on average" if ratio.low > 1 else None
+    if faults := list(filter(None, [level, _spread(slope)])):
+        return f"The risks are {listed(faults)}."
+    if slope.low is None:
         return "The average risk is compatible with the observed rate. The slope cannot be estimated."
+    if slope.low <= 0:
+        return "The average risk is compatible with the observed rate. The slope's interval is too wide to tell more."
     return "The intervals of the slope and of observed / expected both hold 1, so neither shows miscalibration."
 
 
@@ -89,7 +95,7 @@ def reliability(study: Study, view: View, judged: Judged) -> list[Block]:
         shown = {
             "Mean predicted risk": bins["risk"].map(percentage),
             "Observed rate": [
-                f"{rate:.1%} ({low:.1%} to {high:.1%})"
+                written(Estimate(value=rate, low=low, high=high), ".1%")
                 for rate, low, high in bins[["observed", "low", "high"]].to_numpy()
             ],
             "Predictions": bins["rows"].map(count),
@@ -102,6 +108,8 @@ def reliability(study: Study, view: View, judged: Judged) -> list[Block]:
 @remembered
 @estimable("Calibration methods")
 def methods(study: Study, view: View, judged: Judged) -> list[Block]:
+    if study.external:
+        return [Blank("Calibration methods", ELSEWHERE)]
     fitting, logits = development(study, view, "calibration"), judged.scores.mean_logit
     found = compare_calibrators(fitting.scores.mean_logit, fitting.labels, logits, judged.labels, judged.patients)
     names = METHODS | {(used := judged.scores.calibrator.method): f"{METHODS[used]} (in use)"}
@@ -117,39 +125,6 @@ def methods(study: Study, view: View, judged: Judged) -> list[Block]:
         )
     found = found.assign(method=found["method"].map(names))
     return [estimates_table("Calibration methods", found, "method", metrics, caption), *_diagrams(curves, 320)]
-
-
-@remembered
-def subgroups(study: Study, view: View) -> list[Block]:
-    judged, by = held_out(study, view), f"by {view.grouping.lower()}"
-    groups = GROUPINGS[view.grouping](study, judged.rows["stay"].to_numpy())
-    if not groups:
-        return [Blank(f"Performance {by}", "No held-out stay falls in any of these groups.")]
-    found = subgroup_table(*judged.arrays, groups)
-    predicted = found["group"].map({name: judged.scores.risk[mask].mean() for name, mask in groups.items()})
-    found["predicted"] = predicted.where(found["rows"].notna())
-    blocks = cautions([judged.sample.caution if not judged.sample.reason else None])
-    if len(rates := found[(found["metric"] == "prevalence") & found["value"].notna()]):
-        aurocs, names = found[(found["metric"] == "auroc") & found["value"].notna()], rates["group"].tolist()
-        overall = judged.summary["auroc"]
-        observed = forest(names, rates, axis("Outcome rate", ".0%"), predicted=rates["predicted"])
-        blocks += [
-            Chart(f"Observed and predicted {by}", observed, "Lines are 95% intervals.", half=True),
-            Chart(
-                f"AUROC {by}",
-                forest(aurocs["group"].tolist(), aurocs, axis("AUROC"), overall.value),
-                f"The dotted line is everybody's: {written(overall)}.",
-                half=True,
-            ),
-        ]
-    beside = {
-        "Patients": found["patients"].map(count),
-        "Events": found["events"].map(count),
-        "Mean predicted risk": found["predicted"].map(percentage),
-    }
-    metrics = ["prevalence", "observed_expected", "slope", "auroc"]
-    caption = f"{CODE_NOTE} {INTERVALS}" if view.grouping == BY_CODE else INTERVALS
-    return [*blocks, estimates_table(f"Performance {by}", found, "group", metrics, caption, beside)]
 
 
 SECTIONS = [

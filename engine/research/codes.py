@@ -10,11 +10,20 @@ from engine.evaluation.sample import rate
 from engine.figures.categories import forest, stacked_bars
 from engine.figures.curves import axis
 from engine.research.blocks import Blank, Block, Card, Cards, Chart, Table, Text
-from engine.research.estimates import INTERVALS, METRICS, card, cautions, estimates_table, metric_cards, subtype
-from engine.research.judged import held_out
+from engine.research.estimates import (
+    F1_NOTE,
+    INTERVALS,
+    METRICS,
+    card,
+    cautions,
+    estimates_table,
+    metric_cards,
+    subtype,
+)
+from engine.research.judged import held_out, training_rate
 from engine.research.section import View
 from engine.study.reader import Study, remembered
-from engine.wording import count, written
+from engine.wording import count, percentage, written
 
 _SCORES = ("auroc", "auprc", "prevalence", "f1", "brier")
 
@@ -24,7 +33,8 @@ def subtypes(study: Study, view: View) -> list[Block]:
     codes = [subtype(code) for code in study.task(view.task).outputs]
     each = [held_out(study, View(view.task, view.model, output, view.part)) for output in range(len(codes))]
     truth, risks = (np.column_stack([one.arrays[column] for one in each]) for column in (0, 1))
-    found = code_scores(truth, risks, each[0].patients, codes)
+    thresholds = [training_rate(study, View(view.task, output=output)) for output in range(len(codes))]
+    found = code_scores(truth, risks, each[0].patients, codes, thresholds)
     if not found.scored:
         return [Blank("Scores by subtype", NO_CODE)]
     aurocs = found.per_code.query("metric == 'auroc'").dropna(subset="value")
@@ -39,7 +49,7 @@ def subtypes(study: Study, view: View) -> list[Block]:
         Cards(metric_cards(found.macro, _SCORES)),
         Text(note, "note"),
         Chart("AUROC by subtype", forest(aurocs["code"].tolist(), aurocs, axis("AUROC"), 0.5), "0.5 is chance."),
-        estimates_table("Scores by subtype", found.per_code, "code", _SCORES, INTERVALS, beside),
+        estimates_table("Scores by subtype", found.per_code, "code", _SCORES, f"{F1_NOTE} {INTERVALS}", beside),
     ]
 
 
@@ -56,7 +66,7 @@ def subtype_calibration(study: Study, view: View) -> list[Block]:
     found = estimate_table(rows, ["code", "predicted", "calibrated", "metric"])
     beside = {
         "Calibrated": found["calibrated"].map({True: "Yes", False: "No"}),
-        "Mean predicted risk": found["predicted"].map("{:.1%}".format),
+        "Mean predicted risk": found["predicted"].map(percentage),
     }
     figure = forest(found["code"].tolist(), found, axis("Rate", ".0%"), predicted=found["predicted"])
     return [

@@ -16,14 +16,14 @@ from engine.research.judged import patients_of
 from engine.research.records import data_set
 from engine.research.section import Section, View, any_task
 from engine.study.reader import Study, remembered
-from engine.wording import NOTHING, count
+from engine.wording import NOTHING, count, percentage
 
 HIDDEN = "Suppressed"
 
 
 def splits_of(study: Study, task: str) -> dict[str, tuple[Study, np.ndarray]]:
     """Each split that has rows, with the study that holds them."""
-    places = [(split, study.origin) for split in SPLITS] + [(NEW, study)] * study.manifest.scored
+    places = [(split, study.origin) for split in SPLITS] + [(NEW, study)] * study.external
     found = {split.capitalize(): (holder, rows_in(holder.rows(task), split)) for split, holder in places}
     return {name: place for name, place in found.items() if len(place[1])}
 
@@ -36,15 +36,15 @@ def split_table(study: Study, task: str) -> Table:
     data = pd.DataFrame(lines, columns=["Split", "Patients", "Predictions", "With the outcome", "Rate"])
     counts = {column: data[column].map(count) for column in data.columns[1:4]}
     notes = ["All of a patient's stays are in one split."]
-    if study.task(task).task.outputs != "binary":
+    if not study.task(task).task.binary:
         notes.append("Here the outcome is having any of the task's codes.")
     if study.retrospective:
         notes.append("The tuning patients are also the calibration patients.")
-    if study.manifest.scored:
+    if study.external:
         notes.append("Only the new patients are this study's; the others are from the study that trained the models.")
     return Table(
         "Patients and events by split",
-        data.assign(**counts, Rate=data["Rate"].map("{:.1%}".format)),
+        data.assign(**counts, Rate=data["Rate"].map(percentage)),
         " ".join(notes),
         data,
     )
@@ -132,11 +132,11 @@ def by_code(study: Study, view: View) -> list[Block]:
     blocks: list[Block] = [Text(f"All splits together. {CODE_NOTE} {INTERVALS}", "note")]
     if len(rates := found[(found["metric"] == "rate") & found["value"].notna()]):
         figure = forest(rates["group"].tolist(), rates, axis("Outcome rate", ".0%"), reference=labels.mean())
-        blocks.append(Chart("Outcome rate by code", figure, "The dotted line is the whole cohort's rate.", half=True))
+        blocks.append(Chart("Outcome rate by code", figure, "The dotted line is the whole cohort's rate."))
         matrix = correlation_matrix(patients, {"Outcome": labels, **{g.split()[0]: groups[g] for g in rates["group"]}})
         caption = "Phi: the correlation between two yes-or-no facts about a stay."
-        blocks.append(Chart("Correlations", correlation_map(matrix), caption, half=True))
-    counts = {"Stays": found["rows"].map(count), "With the outcome": found["events"].map(count)}
+        blocks.append(Chart("Correlations", correlation_map(matrix), caption))
+    counts = {"Predictions": found["rows"].map(count), "With the outcome": found["events"].map(count)}
     return [*blocks, estimates_table(title, found, "group", ["rate", "correlation"], beside=counts)]
 
 

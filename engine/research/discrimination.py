@@ -8,18 +8,19 @@ import pandas as pd
 
 from engine.evaluation.curves import precision_recall_curve, roc_curve
 from engine.evaluation.decisions import best_f1_threshold
-from engine.evaluation.estimate import Curve, estimate_table
-from engine.evaluation.summary import PAIRED_METRICS, score_intervals, score_statistic
+from engine.evaluation.estimate import Curve, Estimate, estimate_table
+from engine.evaluation.summary import PAIRED_METRICS, PAPER_THRESHOLD, score_intervals, score_statistic
 from engine.figures.curves import Line, axis, guide, line_chart
 from engine.figures.theme import BLUE, GREY, ORANGE
 from engine.research.blocks import Block, Cards, Chart, Table, Text
-from engine.research.estimates import INTERVALS, METRICS, MODELS, cautions, estimates_table, metric_cards
-from engine.research.judged import Judged, development, estimable, held_out
-from engine.research.section import PARTS, View, has_parts
+from engine.research.estimates import F1_NOTE, INTERVALS, METRICS, card, cautions, estimates_table, metric_cards
+from engine.research.judged import Judged, development, estimable, held_out, training_rate
+from engine.research.parts import EVERYONE, has_parts, parts_of, why_apart
+from engine.research.section import View
 from engine.study.reader import Study, remembered
-from engine.wording import count, rounded, written
+from engine.wording import count, percentage, rounded, written
 
-HEADLINE = ("auroc", "auprc", "prevalence", "f1", "brier", "log_loss")
+HEADLINE = ("auroc", "auprc", "prevalence", "brier", "log_loss")
 MOST_MEMBERS_DRAWN = 20
 _MEMBER_POINTS = 80
 _UNIT = (-0.01, 1.01)
@@ -49,48 +50,61 @@ def _curves(judged: Mapping[str, Judged], with_members: bool) -> list[Block]:
     ]
 
 
-def _members(judged: Judged) -> Table:
-    once = np.ones((1, len(judged.labels)))
-    scores = [score_statistic(judged.labels, risks)(once)[0] for risks in judged.scores.member_risks.T]
-    data = pd.DataFrame(scores, columns=[METRICS[name] for name in PAIRED_METRICS])
+def _members(judged: Judged, threshold: float) -> Table:
+    once, each = np.ones((1, len(judged.labels))), [judged.scores.risk, *judged.scores.member_risks.T]
+    data = pd.DataFrame(
+        [score_statistic(judged.labels, risks, threshold)(once)[0] for risks in each],
+        ["Ensemble", *(f"Member {number}" for number in range(1, len(each)))],
+        [METRICS[name] for name in PAIRED_METRICS],
+    )
+    members = data.iloc[1:]
     lines = {
-        "Ensemble": [rounded(judged.summary[name].value or 0) for name in PAIRED_METRICS],
-        "Members: mean (SD)": [f"{column.mean():.3f} ({column.std():.3f})" for _, column in data.items()],
-        "Members: lowest": data.min().map(rounded).tolist(),
-        "Members: highest": data.max().map(rounded).tolist(),
+        "Ensemble": data.iloc[0].map(rounded).tolist(),
+        "Members: mean (SD)": [f"{rounded(one.mean())} ({rounded(one.std())})" for _, one in members.items()],
+        "Members: lowest": members.min().map(rounded).tolist(),
+        "Members: highest": members.max().map(rounded).tolist(),
     }
     shown = pd.DataFrame(lines, index=data.columns).T.rename_axis("Model").reset_index()
-    caption = "The spread is across training runs on the same patients. The download lists every member."
-    return Table("Ensemble and members", shown, caption, data.set_axis(data.index + 1).reset_index(names="Member"))
+    caption = "The spread is across the members' training runs. The download lists every member."
+    return Table("Ensemble and members", shown, caption, data.reset_index(names="Scores of"))
 
 
-def _tuned_f1(study: Study, view: View, judged: Judged) -> str:
-    threshold = best_f1_threshold(*development(study, view, "tuning").arrays)
-    if threshold is None:
-        return "There are too few tuning events to choose a threshold for F1."
+def _f1(judged: Judged, threshold: float) -> Estimate:
     (draws,) = judged.sample.patients.resample(score_statistic(judged.labels, judged.scores.risk, threshold))
-    f1 = written(score_intervals(draws, None)["f1"])
-    return f"At {threshold:.0%}, the threshold that is best on tuning patients, F1 is {f1}."
+    return score_intervals(draws, None)["f1"]
+
+
+def _other_f1s(study: Study, view: View, judged: Judged) -> list[str]:
+    sentences = []
+    if tuned := not study.external and best_f1_threshold(*development(study, view, "tuning").arrays):
+        f1 = written(_f1(judged, tuned))
+        sentences.append(f"At {percentage(tuned, 0)}, the threshold that is best on tuning patients, it is {f1}.")
+    if (judged.scores.risk >= PAPER_THRESHOLD).any():
+        sentences.append(f"At the papers' {percentage(PAPER_THRESHOLD, 0)} it is {written(judged.summary['f1'])}.")
+    return sentences
 
 
 @remembered
 @estimable("Discrimination")
 def discrimination(study: Study, view: View, judged: Judged) -> list[Block]:
-    name = "Ensemble" if judged.members > 1 else MODELS[view.model or study.task(view.task).lead]
-    note = f"{judged.size} An AUPRC equal to the prevalence is chance. {_tuned_f1(study, view, judged)}"
-    if has_parts(study.task(view.task).task) and view.part == "All patients":
-        note += " Onset and recurrence are taken together here, which flatters a model."
+    task, threshold = study.task(view.task).task, training_rate(study, view)
+    name = "Ensemble" if judged.members > 1 else study.model(view.task, view.model).about.title
+    notes = [judged.size, "An AUPRC equal to the prevalence is chance.", F1_NOTE, *_other_f1s(study, view, judged)]
+    if has_parts(task) and view.part == EVERYONE:
+        notes.append(why_apart(task))
+    f1 = card(f"F1 at {percentage(threshold, 0)}", _f1(judged, threshold))
     return [
-        Cards(metric_cards(judged.summary, HEADLINE)),
-        Text(note, "note"),
+        Cards([*metric_cards(judged.summary, HEADLINE), f1]),
+        Text(" ".join(notes), "note"),
         *_curves({name: judged}, with_members=True),
-        *([_members(judged)] if judged.members > 1 else []),
+        *([_members(judged, threshold)] if judged.members > 1 else []),
     ]
 
 
 @remembered
-def onset_and_recurrence(study: Study, view: View) -> list[Block]:
-    judged: dict[str, Judged] = {part: held_out(study, replace(view, part=part)) for part in PARTS}
+def patients_apart(study: Study, view: View) -> list[Block]:
+    task = study.task(view.task).task
+    judged = {part: held_out(study, replace(view, part=part)) for part in parts_of(task)}
     rows = [
         ({"patients": part, "rows": len(one.labels), "events": one.sample.events, "metric": metric}, estimate)
         for part, one in judged.items()
@@ -99,13 +113,10 @@ def onset_and_recurrence(study: Study, view: View) -> list[Block]:
     found = estimate_table(rows, ["patients", "rows", "events", "metric"])
     counts = {"Predictions": found["rows"].map(count), "Events": found["events"].map(count)}
     metrics = ["prevalence", "auroc", "auprc", "brier", "observed_expected"]
-    apart = {part: one for part, one in judged.items() if part != "All patients" and not one.sample.reason}
+    apart = {part: one for part, one in judged.items() if part != EVERYONE and not one.sample.reason}
     return [
-        Text(
-            "Onset is heart failure in a patient who has never been coded with it; recurrence is the rest. Taken "
-            "together they flatter a model, which scores well just by telling the two groups apart."
-        ),
+        Text(why_apart(task)),
         *cautions(f"{part}. {one.sample.caution}" for part, one in apart.items() if one.sample.caution),
-        estimates_table("Onset and recurrence", found, "patients", metrics, INTERVALS, counts),
+        estimates_table("Scores by patients", found, "patients", metrics, INTERVALS, counts),
         *(_curves(apart, with_members=False) if apart else []),
     ]

@@ -4,7 +4,6 @@ import numpy as np
 
 from engine.figures.embedding import embedding_figure
 from engine.research.blocks import Blank, Block, Chart, Text
-from engine.research.estimates import MODELS
 from engine.research.judged import labels_of
 from engine.research.section import Section, View
 from engine.study.reader import Study, remembered
@@ -24,9 +23,11 @@ def _map(title: str, vectors: np.ndarray, events: np.ndarray) -> Block:
 
 @remembered
 def embedding_map(study: Study, view: View) -> list[Block]:
-    stored, lead = study.embeddings(view.task), MODELS[study.task(view.task).lead]
+    stored, about = study.embeddings(view.task), study.model(view.task).about
     if not stored:
-        return [Blank("Embedding map", f"{lead} leads this task and has no embeddings. Only a network has them.")]
+        return [
+            Blank("Embedding map", f"{about.title} leads this task and has no embeddings. Only a network has them.")
+        ]
     if len(rows := stored["sample"]) < FEWEST_ROWS:
         return [
             Blank("Embedding map", f"A map needs at least {FEWEST_ROWS} held-out predictions; there are {len(rows)}.")
@@ -36,12 +37,12 @@ def embedding_map(study: Study, view: View) -> list[Block]:
         _map("Before training", stored["untrained"], events),
         _map("After training", stored["trained"][rows], events),
         Text(
-            f"Each point is one of {len(rows):,} held-out predictions, as the first {lead} member sees it. t-SNE keeps "
-            "near neighbours near, but the sizes of clusters and the gaps between them mean nothing. It is a picture, "
-            "not a validation.",
+            f"Each point is one of {len(rows):,} held-out predictions, as the first member's network sees it. "
+            "t-SNE keeps near neighbours near, but the sizes of clusters and the gaps between them mean nothing. "
+            "It is a picture, not a validation.",
             "note",
         ),
     ]
 
 
-SECTIONS = [Section("Embedding map", embedding_map, ("task",), lambda task: task.outputs == "binary")]
+SECTIONS = [Section("Embedding map", embedding_map, ("task",), lambda task: task.binary)]

@@ -9,15 +9,13 @@ from engine.evaluation.estimate import Estimate
 from engine.research.blocks import Block, Card, Table, Text
 from engine.study.reader import Study
 from engine.wording import NOTHING, interval, rounded, written
-from engine.wording.plain import MODELS as MODELS
 from engine.wording.plain import dotted
 
-NETWORKS = ("seqgnn", "drr", "chet", "retain")
 METRICS = {
     "auroc": "AUROC",
     "auprc": "AUPRC",
     "prevalence": "Prevalence",
-    "f1": "F1 at 0.5",
+    "f1": "F1",
     "brier": "Brier score",
     "log_loss": "Log loss",
     "ece": "ECE",
@@ -30,7 +28,8 @@ METRICS = {
     "recall_20": "Recall at 20",
     "new_only_recall_10": "Recall at 10, new codes only",
 }
-INTERVALS = "Brackets hold 95% intervals, which allow for one patient having many stays."
+INTERVALS = "Brackets hold 95% intervals, which allow for one patient having many predictions."
+F1_NOTE = "F1 flags the risks that reach the outcome's rate among training patients."
 RETROSPECTIVE = "Retrospective: the papers' rules use hindsight, so these figures overstate use at the bedside."
 
 _FORMATS = {"prevalence": ".1%", "rate": ".1%"} | dict.fromkeys(
@@ -59,7 +58,7 @@ def subtype(code: str) -> str:
 def judged_on(study: Study) -> str:
     """Whom the figures are about, and so what they can claim."""
     synthetic = "synthetic " * study.manifest.provenance.synthetic
-    if study.manifest.scored:
+    if study.external:
         return f"External validation, on {synthetic}patients who were not in the study that trained the models."
     return f"Internal validation, on {synthetic}test patients held out from the same source as the training patients."
 

@@ -7,14 +7,15 @@ import pandas as pd
 
 from engine.cohort.outputs import SUBTYPES, subtype_matrix
 from engine.evaluation.estimate import MIN_GROUP_PATIENTS
-from engine.evaluation.groups import groups_of
+from engine.evaluation.groups import UNKNOWN, groups_of
 from engine.research.estimates import subtype
 from engine.study.reader import Study, remembered
 
 Groups = dict[str, np.ndarray]
 
 MOST_GROUPS = 12
-POOLED = "Smaller groups together"
+POOLED = "Rarer values"
+_SEXES = {"F": "Female", "M": "Male"}
 BY_CODE = "Heart-failure code"
 CODE_NOTE = (
     "A stay counts under each code that it was given at discharge, so groups overlap. "
@@ -43,14 +44,21 @@ def _by_age(study: Study, stays: np.ndarray) -> Groups:
     return {name: groups[name] for name in dict.fromkeys([*names, *groups]) if name in groups}
 
 
+@remembered
+def _values(study: Study, column: str) -> pd.Series:
+    """Each stay's value, the commonest first. These are free text: a rare one could name a person, so it is pooled."""
+    values = study.stays[column].astype("str").str.capitalize()
+    values = values.replace(_SEXES) if column == "sex" else values
+    patients = study.stays["subject_id"].groupby(values).nunique().sort_values(ascending=False, kind="stable")
+    named = patients.index[(patients >= MIN_GROUP_PATIENTS) | patients.index.isin(_SEXES.values())][:MOST_GROUPS]
+    pooled = values.where(values.isin(named) | values.isna(), POOLED).fillna(UNKNOWN)
+    return pooled.astype(pd.CategoricalDtype(list(dict.fromkeys([*named, POOLED, UNKNOWN]))))
+
+
 def _by_column(column: str) -> Callable[[Study, np.ndarray], Groups]:
     def groups(study: Study, stays: np.ndarray) -> Groups:
-        values = study.stays[column].iloc[stays].astype("str").replace({"F": "female", "M": "male"}).str.capitalize()
-        # These are free text: a rare value could name one person, and there may be thousands of them.
-        patients = pd.Series(study.timeline.patient[stays]).groupby(values.to_numpy()).nunique()
-        large = patients[patients >= MIN_GROUP_PATIENTS].nlargest(MOST_GROUPS).index
-        found = groups_of(values.where(values.isin(large) | values.isna(), POOLED))
-        return {name: found[name] for name in dict.fromkeys([*large, *found])}
+        values = _values(study, column).iloc[stays].cat.remove_unused_categories()
+        return {name: (values == name).to_numpy() for name in values.cat.categories}
 
     return groups
 

@@ -13,10 +13,13 @@ from engine.evaluation.sample import Sample
 from engine.evaluation.summary import summarise
 from engine.research.blocks import Blank, Block
 from engine.research.estimates import cautions
-from engine.research.section import Blocks, Part, View
+from engine.research.parts import EVERYONE, in_part
+from engine.research.section import Blocks, View
 from engine.study.reader import Study, remembered
 from engine.study.results import Scores
 from engine.wording import counted
+
+ELSEWHERE = "This needs the patients of the study that trained the models. Open that study to see it."
 
 
 @dataclass(frozen=True)
@@ -50,21 +53,26 @@ class Judged:
         return f"{predictions} for {counted(patients, 'patient')}, with {counted(events, 'event')}."
 
 
+@remembered
+def _owners(study: Study) -> np.ndarray:
+    """Each stay's patient. Unlike the timeline, this does not wait for the events to be checked."""
+    return pd.factorize(study.stays["subject_id"])[0]
+
+
 def patients_of(study: Study, task: str, rows: np.ndarray) -> np.ndarray:
-    patients: np.ndarray = study.timeline.patient[study.rows(task)["stay"].to_numpy()[rows]]
+    patients: np.ndarray = _owners(study)[study.rows(task)["stay"].to_numpy()[rows]]
     return patients
 
 
 def labels_of(study: Study, task: str, rows: np.ndarray, output: int = 0) -> np.ndarray:
-    several = study.task(task).task.outputs == "subtypes"
+    several = study.task(task).task.has_subtypes
     labels: np.ndarray = study.subtype_labels(task)[:, output] if several else study.rows(task)["label"].to_numpy()
     return np.asarray(labels[rows] > 0)
 
 
-def held_out_part(study: Study, task: str, part: Part) -> np.ndarray:
+def held_out_part(study: Study, task: str, part: str) -> np.ndarray:
     rows = study.held_out(task)
-    before = study.rows(task)["prior_heart_failure"].to_numpy(bool)[rows]
-    return rows if part == "All patients" else rows[before == (part == "Recurrence")]
+    return rows if part == EVERYONE else rows[in_part(study, task, part)[rows]]
 
 
 def _judged(study: Study, view: View, rows: np.ndarray) -> Judged:
@@ -98,10 +106,11 @@ def estimable(title: str) -> Callable[[Callable[[Study, View, Judged], list[Bloc
 
 
 def development(study: Study, view: View, split: str) -> Judged:
-    """Rows of the study that trained the models. The papers' protocols calibrate on the tuning patients."""
+    """Rows on which the models were developed, which an external study lacks. The papers' protocols
+    calibrate on the tuning patients."""
     split = "tuning" if split == "calibration" and study.retrospective else split
     model = view.model or study.task(view.task).lead
-    return _judged(study.origin, View(view.task, model, view.output), rows_in(study.origin.rows(view.task), split))
+    return _judged(study, View(view.task, model, view.output), rows_in(study.rows(view.task), split))
 
 
 def training_rate(study: Study, view: View) -> float:

@@ -8,7 +8,7 @@ from engine.figures.curves import Line, axis, line_chart
 from engine.figures.theme import BLUE, GREEN, ORANGE, PURPLE
 from engine.research.blocks import Blank, Block, Cards, Chart, Table, Text
 from engine.research.discrimination import MOST_MEMBERS_DRAWN
-from engine.research.estimates import METRICS, MODELS, card
+from engine.research.estimates import METRICS, card
 from engine.research.judged import Judged, estimable
 from engine.research.section import View
 from engine.study.reader import Study, remembered
@@ -46,10 +46,16 @@ def ensemble_size(study: Study, view: View, judged: Judged) -> list[Block]:
 
 @remembered
 def learning_curves(study: Study, view: View) -> list[Block]:
-    model = view.model or study.task(view.task).lead
-    members = study.members(view.task, model)
-    if not len(members[0].curve):
-        return [Blank("Learning curves", f"{MODELS[model]} is not trained in epochs.")]
+    about = study.model(view.task, view.model).about
+    fitted = {
+        model: study.members(view.task, model) for model in about.parts or [view.model or study.task(view.task).lead]
+    }
+    if not (model := next((model for model, members in fitted.items() if len(members[0].curve)), None)):
+        return [Blank("Learning curves", f"{about.title} is not trained in epochs.")]
+    members, part = (
+        fitted[model],
+        f"These are the curves of its part {study.origin.model(view.task, model).about.title}.",
+    )
     curves = [member.curve.set_axis(member.curve.index + 1) for member in members]
     epochs = _whole_numbers("Epoch", max(map(len, curves)))
 
@@ -77,6 +83,7 @@ def learning_curves(study: Study, view: View) -> list[Block]:
     }
     data = pd.concat(dict(enumerate(curves, 1)), names=["member", "epoch"]).reset_index()
     return [
+        *([Text(part, "note")] if about.parts else []),
         chart("Loss by epoch", "Log loss", {"train_loss": ("Training", BLUE), "tuning_loss": ("Tuning", ORANGE)}),
         chart("Tuning scores by epoch", "Score", {"tuning_auroc": ("AUROC", GREEN), "tuning_auprc": ("AUPRC", PURPLE)}),
         Table("Members' training", pd.DataFrame(summary), "The download has every epoch.", data),

@@ -2,18 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Literal
 
 from engine.cohort.tasks import Task
-from engine.config import ModelName
 from engine.evaluation.conformal import CONFIDENCE
 from engine.research.blocks import Block, Subject
-from engine.research.estimates import MODELS, subtype
+from engine.research.estimates import subtype
+from engine.research.parts import EVERYONE, has_parts
 from engine.study.reader import Study
 from engine.wording import percentage
 
-Part = Literal["All patients", "Onset", "Recurrence"]
-PARTS: tuple[Part, ...] = get_args(Part)
 Control = Literal["task", "model", "reference", "output", "part", "grouping", "threshold", "confidence"]
 
 
@@ -22,10 +20,10 @@ class View:
     """What the reader has chosen. A section is given only the choices it names, so others never recompute it."""
 
     task: str = ""
-    model: ModelName | None = None
+    model: str | None = None
     """None for the task's lead."""
     output: int = 0
-    part: Part = "All patients"
+    part: str = EVERYONE
     grouping: str = "Age"
     threshold: float | None = None
     """None for the outcome's rate among training patients."""
@@ -40,17 +38,12 @@ def any_task(task: Task) -> bool:
 
 
 def has_risks(task: Task) -> bool:
-    """Whether every row's risks are stored, as they are for all tasks but `next-diagnoses`."""
-    return task.outputs != "codes"
+    """Whether every row's risks are stored, and not only its likeliest codes."""
+    return not task.ranked
 
 
 def has_subtypes(task: Task) -> bool:
-    return task.outputs == "subtypes"
-
-
-def has_parts(task: Task) -> bool:
-    """Whether the outcome is heart failure, which a patient may have had already."""
-    return task.rule != "file" and "heart-failure" in task.name
+    return task.has_subtypes
 
 
 @dataclass(frozen=True)
@@ -63,7 +56,7 @@ class Section:
     """Whether a report shows it unfolded."""
 
     def offers(self, control: Control, task: Task) -> bool:
-        applies = {"output": has_subtypes(task), "part": has_parts(task)}
+        applies = {"output": task.has_subtypes, "part": has_parts(task)}
         return control in self.controls and applies.get(control, True)
 
     def subject(self, study: Study, view: View) -> Subject:
@@ -71,12 +64,12 @@ class Section:
         if "task" not in self.controls:
             return {}
         entry = study.task(view.task)
-        model = MODELS[view.model or entry.lead]
+        model = study.model(view.task, view.model).about.title
         named: dict[Control, tuple[str, str]] = {
             "task": ("task", entry.task.title),
             "model": ("model", model),
             "reference": ("compared_with", model),
-            "output": ("subtype", subtype(entry.outputs[view.output]) if has_subtypes(entry.task) else ""),
+            "output": ("subtype", subtype(entry.outputs[view.output]) if entry.task.has_subtypes else ""),
             "part": ("population", view.part),
             "confidence": ("target", percentage(view.confidence, 0)),
         }

@@ -15,7 +15,7 @@ from engine.figures.curves import Line, axis, line_chart, outcome_histogram
 from engine.figures.theme import BLUE, ORANGE
 from engine.research.blocks import Blank, Block, Card, Cards, Chart, Table, Text
 from engine.research.estimates import INTERVALS, card, cautions, each_estimate, estimates_table
-from engine.research.judged import Judged, development, estimable, held_out, training_rate
+from engine.research.judged import ELSEWHERE, Judged, development, estimable, held_out, training_rate
 from engine.research.section import Section, View
 from engine.study.reader import Study, remembered
 from engine.wording import count, written
@@ -177,6 +177,8 @@ def _width(study: Study, view: View) -> Estimate:
 
 @remembered
 def conformal(study: Study, view: View) -> list[Block]:
+    if study.external:
+        return [Blank("Conformal sets", ELSEWHERE)]
     found = conformal_coverage(
         *development(study, view, "calibration").arrays, *held_out(study, view).arrays, view.confidence
     )
@@ -203,7 +205,12 @@ def conformal(study: Study, view: View) -> list[Block]:
         *cautions([estimates[0].caution, reused]),
         Text(promise),
         Cards(cards),
-        Table("Conformal sets", pd.DataFrame(shown), f"One stay for each patient, drawn at random. {INTERVALS}", found),
+        Table(
+            "Conformal sets",
+            pd.DataFrame(shown),
+            f"One prediction for each patient, drawn at random. {INTERVALS}",
+            found,
+        ),
     ]
 
 

@@ -1,32 +1,35 @@
 """What acting on the risks would do: the workload at a threshold, and net benefit across thresholds."""
 
 from dataclasses import replace
+from itertools import cycle
 
 import numpy as np
 import pandas as pd
 
-from engine.config import ModelName
 from engine.evaluation.decisions import decision_curve, workload
 from engine.figures.curves import Line, axis, guide, line_chart
-from engine.figures.theme import GREEN, GREY, ORANGE, PURPLE
+from engine.figures.theme import GREY, PALETTE
 from engine.research.blocks import Block, Cards, Chart, Table, Text
-from engine.research.estimates import MODELS, card
+from engine.research.estimates import card
 from engine.research.judged import Judged, estimable, held_out, training_rate
 from engine.research.section import View
 from engine.study.reader import Study, remembered
-from engine.wording import rounded
-
-_RIVALS = {"lace": ORANGE, "repeat": PURPLE, "logistic": GREEN}
+from engine.wording import percentage, rounded
 
 
 @remembered
-def _benefits(study: Study, view: View) -> dict[ModelName, pd.DataFrame]:
-    """The chosen model's decision curve, then its rivals'. The range comes from the training patients alone."""
+def _benefits(study: Study, view: View) -> dict[str, pd.DataFrame]:
+    """The chosen model's decision curve, then the simple models', by title."""
     entry = study.task(view.task)
+    # The range comes from the training patients alone.
     thresholds = np.arange(1, np.clip(round(300 * training_rate(study, view)), 20, 95) + 1) / 100
-    models = dict.fromkeys([view.model or entry.lead, *(model for model in entry.models if model in _RIVALS)])
+    models = dict.fromkeys(
+        [view.model or entry.lead, *(name for name, one in entry.models.items() if one.about.complexity)]
+    )
     return {
-        model: decision_curve(*held_out(study, replace(view, model=model)).arrays, thresholds).points
+        entry.models[model].about.title: decision_curve(
+            *held_out(study, replace(view, model=model)).arrays, thresholds
+        ).points
         for model in models
     }
 
@@ -38,8 +41,11 @@ def _decisions(study: Study, view: View, threshold: float) -> list[Block]:
     lines = [
         guide("Treat nobody", cuts, cuts * 0),
         Line("Treat everybody", cuts, own["treat_all"], GREY, "dashed"),
-        *(Line(MODELS[rival], cuts, curve["net_benefit"], _RIVALS[rival], "dashed") for rival, curve in rivals),
-        Line(MODELS[model], cuts, own["net_benefit"], band=(own["low"], own["high"])),
+        *(
+            Line(name, cuts, curve["net_benefit"], colour, "dashed")
+            for (name, curve), colour in zip(rivals, cycle(PALETTE[1:-1]))
+        ),
+        Line(model, cuts, own["net_benefit"], band=(own["low"], own["high"])),
     ]
     x = axis("Risk threshold", ".0%", (0, cuts.max()))
     figure = line_chart(lines, x, axis("Net benefit", limits=(-0.15 * top, 1.05 * top)), 400)
@@ -48,7 +54,7 @@ def _decisions(study: Study, view: View, threshold: float) -> list[Block]:
         {
             "Threshold": cuts,
             "Treat everybody": own["treat_all"],
-            **{MODELS[m]: c["net_benefit"] for m, c in curves.items()},
+            **{m: c["net_benefit"] for m, c in curves.items()},
         }
     )
     some = data.iloc[np.unique(np.linspace(0, len(data) - 1, 6).round().astype(int))]
@@ -72,7 +78,7 @@ def utility(study: Study, view: View, judged: Judged) -> list[Block]:
     shares = {"Sensitivity": work.sensitivity, "Specificity": work.specificity, "Precision": work.precision}
     flagged, caught, missed = (one.value or 0 for one in (work.flagged, work.caught, work.missed))
     finding = (
-        f"At a threshold of {threshold:.0%}, {flagged:.1f} of every 100 predictions are flagged. "
+        f"At a threshold of {percentage(threshold, 0)}, {flagged:.1f} of every 100 predictions are flagged. "
         f"Of those, {caught:.1f} have the outcome; another {missed:.1f} have it and are missed."
     )
     return [

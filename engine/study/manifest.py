@@ -13,10 +13,12 @@ from engine.cohort.rows import Step
 from engine.cohort.tasks import Task
 from engine.evaluation.calibration import Calibrator
 from engine.evaluation.estimate import Estimate
+from engine.evaluation.verdict import Verdict
 from engine.hashing import digest
 from engine.schema import Provenance
 from engine.study.migrations import FORMAT
 from engine.study.settings import StoredSeqGNN
+from engine.wording.models import About, about
 
 
 class Entry(BaseModel):
@@ -34,6 +36,13 @@ class ModelEntry(Entry):
     """For `next-diagnoses`: the risk at which a code counts as predicted, chosen on tuning patients."""
     summary: dict[str, Estimate]
     """Headline figures on the held-out rows."""
+    verdict: Verdict | None = None
+    """Against the simpler models, on the same rows. Format 1 stored none."""
+    _name: str
+
+    @property
+    def about(self) -> About:
+        return about(self._name)
 
 
 class TaskEntry(Entry):
@@ -43,6 +52,10 @@ class TaskEntry(Entry):
     seqgnn: StoredSeqGNN
     """As this task used them, with any preset applied."""
     models: dict[str, ModelEntry]
+
+    def model_post_init(self, context: object) -> None:
+        for name, model in self.models.items():
+            model._name = name
 
     @property
     def lead(self) -> str:

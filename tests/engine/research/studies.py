@@ -15,8 +15,10 @@ MARKUP = "<img src=x onerror=alert(1)> **bold** [link](x)"
 def planted(study, **logits):
     """A fresh reading of `study`, in which each named model has these uncalibrated logits [rows, members]."""
     copy = Study(study.folder)
+    for entry in copy.tasks.values():
+        entry.models.update({name: one.model_copy(update={"verdict": None}) for name, one in entry.models.items()})
     stored = copy.scores
-    copy.scores = lambda task, model=None, output=0: (
+    copy.scores = lambda task, model="seqgnn", output=0: (
         Scores(logits[model], Calibrator()) if model in logits else stored(task, model, output)
     )
     return copy

@@ -6,19 +6,22 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import logit
-from sklearn.metrics import average_precision_score, roc_auc_score
+from sklearn.metrics import average_precision_score, f1_score, roc_auc_score
 
+from engine.evaluation.groups import subgroup_table
 from engine.research import calibration, cohort, comparison, uncertainty
 from engine.research.blocks import Blank, Chart, Table, Text, lines
 from engine.research.codes import next_diagnoses, subtypes
-from engine.research.discrimination import discrimination, onset_and_recurrence
+from engine.research.discrimination import discrimination, patients_apart
 from engine.research.embedding import embedding_map
 from engine.research.estimates import judged_on
 from engine.research.groupings import GROUPINGS, POOLED
-from engine.research.judged import development
+from engine.research.judged import development, training_rate
+from engine.research.label import facts_label
 from engine.research.markup import table_html
 from engine.research.records import data_set
 from engine.research.section import View
+from engine.research.subgroups import by_day_of_stay, subgroups
 from engine.research.utility import utility
 from engine.study.reader import Study
 from tests.engine.research.studies import MARKUP, SECTIONS, cards, planted, prose, table
@@ -31,17 +34,14 @@ def held_out(study, task):
     return rows[(rows["split"] == "test") & rows["in_population"] & rows["label"].notna()]
 
 
-def labels(study):
-    return study.rows("readmission")["label"].fillna(0).to_numpy()[:, None]
-
-
 @pytest.mark.parametrize(
     ("fixture", "view"),
     [
         ("demo_study", View("heart-failure", "prevalence", part="Onset")),
         ("demo_study", View("heart-failure-subtypes", "repeat", output=1, grouping="Heart-failure code")),
         ("demo_study", View("next-diagnoses", "repeat")),
-        ("mimic4_study", View("mortality")),
+        ("mimic4_study", View("mortality", part="Heart failure known at admission")),
+        ("blend_study", View("ward-round")),
         ("scored_study", View("heart-failure", grouping="Race")),
     ],
 )
@@ -63,7 +63,7 @@ def test_headline_scores_are_those_of_the_test_patients(demo_study):
 
 def test_onset_is_scored_on_patients_never_coded_with_heart_failure(demo_study):
     rows = held_out(demo_study, "next-heart-failure").query("not prior_heart_failure")
-    found = table(onset_and_recurrence(demo_study, View("next-heart-failure")), "Onset and recurrence").data
+    found = table(patients_apart(demo_study, View("next-heart-failure")), "Scores by patients").data
     onset = found.query("patients == 'Onset' and metric == 'auroc'").iloc[0]
     assert (onset["rows"], onset["value"]) == (len(rows), pytest.approx(roc_auc_score(rows["label"], rows["risk"])))
 
@@ -89,15 +89,6 @@ def test_recurring_and_new_recall_add_up_and_the_oracle_f1_is_labelled(demo_stud
 def test_workload_follows_the_threshold(demo_study):
     rows, shown = held_out(demo_study, "readmission"), cards(utility(demo_study, View("readmission", threshold=0.3)))
     assert shown["Flagged, per 100"] == f"{100 * (rows['risk'] >= 0.3).mean():.1f}"
-
-
-@pytest.mark.parametrize(
-    ("network", "logistic", "sentence"),
-    [(0, 9, "A simple model wins: Logistic"), (9, 9, "A simple model ties"), (9, 0, "SeqGNN beats every simple model")],
-)
-def test_the_verdict_names_a_win_a_tie_or_a_loss(demo_study, network, logistic, sentence):
-    study = planted(demo_study, seqgnn=network * labels(demo_study), logistic=logistic * labels(demo_study))
-    assert comparison.verdict(study, "readmission").startswith(sentence)
 
 
 def test_differences_are_paired_so_a_model_ties_exactly_with_its_copy(demo_study):
@@ -145,7 +136,7 @@ def test_rare_free_text_is_pooled_and_a_tiny_group_shows_no_numbers(demo_study):
     study = Study(demo_study.folder)
     study.stays["race"] = MARKUP
     study.stays.loc[held_out(study, "readmission")["stay"].iloc[0], "race"] = "the only one"
-    blocks = calibration.subgroups(study, View("readmission", grouping="Race"))
+    blocks = subgroups(study, View("readmission", grouping="Race"))
     found = table(blocks, "Performance by race")
     assert found.shown["Group"].tolist() == [MARKUP, POOLED]
     assert found.data.query("group == @POOLED")[["patients", "events", "value", "predicted"]].isna().all(axis=None)
@@ -178,12 +169,12 @@ def test_the_splits_add_up_to_the_end_of_the_flow(mimic4_study):
     assert splits["With the outcome"].sum() == 22
 
 
-def test_a_scored_study_is_external_and_calibrates_on_its_origins_patients(scored_study, mimic4_study):
+def test_a_scored_study_is_external_and_counts_its_new_patients_apart(scored_study, mimic4_study):
     assert judged_on(scored_study).startswith("External")
     assert judged_on(mimic4_study).startswith("Internal validation")
     splits = cohort.split_table(scored_study, "heart-failure").data.set_index("Split")["Predictions"]
-    assert (splits["New"], splits.drop("New").sum()) == (89, 260)
-    assert len(development(scored_study, View("heart-failure"), "calibration").labels) == splits["Calibration"]
+    assert (splits["New"], splits.drop("New").sum()) == (89, 257)
+    assert "Open that study" in prose(uncertainty.conformal(scored_study, View("heart-failure")))
 
 
 def test_the_papers_protocol_calibrates_on_the_tuning_patients(demo_study):
@@ -194,7 +185,7 @@ def test_the_papers_protocol_calibrates_on_the_tuning_patients(demo_study):
 
 def test_the_map_has_a_point_for_each_sampled_row_and_is_computed_once(scored_study):
     blocks = embedding_map(scored_study, View("heart-failure"))
-    assert [[len(trace.x) for trace in chart.figure.data] for chart in blocks[:2]] == [[84, 5], [84, 5]]
+    assert [[len(trace.x) for trace in chart.figure.data] for chart in blocks[:2]] == [[83, 6], [83, 6]]
     assert embedding_map(scored_study, View("heart-failure")) is blocks
 
 
@@ -204,6 +195,70 @@ def test_only_neighbouring_halves_share_a_line():
 
 
 def test_the_pages_and_the_report_never_import_torch():
-    views = ", ".join(["cohort", "performance", "calibration", "uncertainty", "comparison", "embedding_map"])
+    views = ", ".join(
+        [
+            "cohort",
+            "performance",
+            "calibration",
+            "uncertainty",
+            "comparison",
+            "embedding_map",
+            "grid_search",
+            "ablations",
+        ]
+    )
     code = f"import sys, engine.report.file; from dashboard.views import {views}; assert 'torch' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_mortality_is_reported_apart_for_heart_failure_known_from_an_earlier_stay(demo_study):
+    stays = demo_study.stays.assign(coded=demo_study.timeline.heart_failure)
+    first = stays[stays["coded"]].groupby("subject_id")["admit_time"].min()
+    rows = held_out(demo_study, "mortality").join(stays[["subject_id", "admit_time"]], on="stay")
+    rows = rows[rows["admit_time"] > rows["subject_id"].map(first)]
+    found = table(patients_apart(demo_study, View("mortality")), "Scores by patients").data
+    known = found.query("patients == 'Heart failure known at admission' and metric == 'auroc'").iloc[0]
+    assert (known["rows"], known["value"]) == (len(rows), pytest.approx(roc_auc_score(rows["label"], rows["risk"])))
+    assert f"known at admission: {known['value']:.0%}" in " ".join(
+        facts_label(demo_study, "mortality")["How well it did"]
+    )
+
+
+def test_a_day_of_stay_is_scored_on_that_morning_of_each_stay(blend_study):
+    rows = held_out(blend_study, "ward-round").groupby("stay").nth(1)
+    found = table(by_day_of_stay(blend_study, View("ward-round")), "Performance by day of stay").data
+    second = found.query("group == 'Day 2' and metric == 'auroc'").iloc[0]
+    assert (second["rows"], second["value"]) == (len(rows), pytest.approx(roc_auc_score(rows["label"], rows["risk"])))
+
+
+def test_a_patients_many_mornings_do_not_narrow_an_interval():
+    generator, patients = np.random.default_rng(0), np.arange(200)
+    labels, risks = generator.random(200) < 0.3, generator.random(200)
+    once, often = (
+        subgroup_table(*(one.repeat(times) for one in (labels, risks, patients)), {"Later": [True] * 200 * times})
+        for times in (1, 8)
+    )
+    pd.testing.assert_frame_equal(once[["low", "high"]].head(3), often[["low", "high"]].head(3))
+
+
+@pytest.mark.parametrize(("sign", "said"), [(-1, "the wrong way round"), (0, "not shown to rise with the outcome")])
+def test_a_slope_at_or_below_zero_is_not_called_too_extreme(demo_study, sign, said):
+    logits = demo_study.scores("readmission").logits
+    noise = np.arange(len(logits))[:, None] % 2
+    found = prose(calibration.reliability(planted(demo_study, seqgnn=sign * logits if sign else noise), READMISSION))
+    assert said in found
+    assert "too extreme" not in found
+
+
+def test_women_are_named_however_few_they_are(demo_study):
+    study = Study(demo_study.folder)
+    study.stays["sex"] = np.where(study.stays.index == 3, "F", "M")
+    assert list(GROUPINGS["Sex"](study, np.arange(50))) == ["Male", "Female"]
+
+
+def test_f1_is_at_a_threshold_that_a_rare_outcomes_risks_reach(demo_study):
+    study = planted(demo_study, seqgnn=np.minimum(demo_study.scores("mortality").logits, -1))
+    rows, threshold = held_out(study, "mortality"), training_rate(study, View("mortality"))
+    expected = f"{f1_score(rows['label'], rows['risk'] >= threshold):.3f}"
+    assert cards(discrimination(study, View("mortality")))[f"F1 at {threshold:.0%}"] == expected != "0.000"
+    assert table(comparison.one_task(study, View("mortality")), "Scores").shown["F1"].iloc[0].startswith(expected)

@@ -2,28 +2,27 @@
 
 import pandas as pd
 
-from engine.clinic.facts import PAIRS, verdict
-from engine.study.manifest import TaskEntry
+from engine.research.verdict import PAIRS, Told, apart, as_tested, share, told
 from engine.study.reader import Study
-from engine.wording import counted, day, per_100
-from engine.wording.plain import KIND_NAMES, described
-
-_INPUTS = {
-    "drr": "Diagnosis codes only",
-    "chet": "Diagnosis codes only",
-    "repeat": "Diagnosis codes only",
-    "lace": "Length of stay, urgency, comorbidities and recent emergency admissions",
-    "prevalence": "Nothing about the patient",
-}
-_ALL_INPUTS = "Diagnoses, procedures, drugs, labs, age, sex, and how the stay began and ended"
+from engine.wording import counted, day, in_100, listed
+from engine.wording.plain import KIND_NAMES
 
 
-def _performance(entry: TaskEntry) -> list[str]:
-    found, summary = verdict(entry), entry.models[entry.lead].summary
-    rate = summary["prevalence"].value if entry.task.outputs == "binary" else None
-    base = "" if rate is None else f"The outcome followed {per_100(rate)} in 100 of these predictions."
-    pairs = f" {PAIRS}" if found.headline and entry.task.outputs != "codes" else ""
-    return [found.sentence + pairs, found.rival, f"{base} {found.calibration}".strip(), found.caution]
+def _performance(found: Told) -> list[str]:
+    task, models = found.entry.task, found.entry.models
+    rate = models[found.model].summary["prevalence"].value if task.binary else None
+    base = "" if rate is None else f"The outcome followed {in_100(rate)} of these predictions."
+    if not found.headline:
+        return [found.sentence, found.calibration]
+    parts = [models[part] for part in models[found.model].about.parts if part in models]
+    alone = [f"{part.about.title} {share(part.summary['auroc'])}" for part in parts]
+    return [
+        found.sentence + f" {PAIRS}" * (not task.ranked),
+        f"Its parts alone: {listed(alone)}." * bool(alone),
+        found.rival,
+        f"{base} {found.calibration}".strip(),
+        found.verdict.score.caution or "",
+    ]
 
 
 def _people(study: Study, task: str) -> list[str]:
@@ -40,24 +39,32 @@ def _people(study: Study, task: str) -> list[str]:
 def facts_label(study: Study, task: str) -> dict[str, list[str]]:
     """Sentences under headings. Some sentences are empty."""
     origin = study.origin
-    entry, members = origin.task(task), len(origin.model(task).seeds)
+    entry, model = study.task(task), study.model(task)
+    members = len(model.seeds)
     label = {
-        "What it says": [f"How many in 100 patients {entry.task.event}, predicted at {entry.task.predicted_at}."],
+        "What it says": [
+            f"How many in 100 patients {entry.task.event}, predicted at {entry.task.predicted_at}.",
+            *entry.task.caveats,
+        ],
         "Use": [
             "To decide whose record to look at first. It is research software, and not an approved medical device."
         ],
         "Model": [
-            f"From {described(entry.lead)}, trained on {day(pd.Timestamp(origin.manifest.created))}.",
-            f"{_INPUTS.get(entry.lead, _ALL_INPUTS)}, as known at the prediction time. It does not read notes, "
+            f"From {model.about.phrase}, trained on {day(pd.Timestamp(origin.manifest.created))}.",
+            f"{model.about.inputs}, as known at the prediction time. It does not read notes, "
             "images, race, insurance or language.",
         ],
         "Made and tested on": _people(origin, task),
-        "How well it did": _performance(entry),
+        "How well it did": _performance(as_tested(study, task)) + ([] if study.external else apart(study, task)),
     }
-    if study.manifest.scored:
+    if study.external:
         names = {str(kind): name.lower() for kind, name in KIND_NAMES.items()}
         known = ", ".join(f"{names[kind.kind]} {kind.known_share:.0%}" for kind in study.manifest.coverage)
-        label["On the patients scored here"] = [*_performance(study.task(task)), f"Entries the model knows: {known}."]
+        label["On the patients scored here"] = [
+            *_performance(told(study, task)),
+            *apart(study, task),
+            f"Entries the model knows: {known}.",
+        ]
     label["What the range means"] = [
         f"It runs from the lowest to the highest of {members} models trained on the same records. A wide range means "
         "that they disagree. It is not a confidence interval, and all the models can be wrong together."
@@ -70,6 +77,7 @@ def facts_label(study: Study, task: str) -> dict[str, list[str]]:
         "To choose or withhold a treatment. It learned what goes with an outcome, not what causes it.",
         "At another hospital, or after coding practice changes, until it has been checked there.",
         "For a patient marked as outside the population, as having almost no data or mostly unknown codes.",
-        "As a count of all such events: it sees only the stays in these records." * (entry.task.rule != "death"),
+        "As a count of all such events: it sees only the stays in these records."
+        * (not entry.task.within_stay and not entry.task.from_file),
     ]
     return label

@@ -1,0 +1,74 @@
+import numpy as np
+import pytest
+
+from engine.evaluation.estimate import Estimate
+from engine.report.checklist import chapters
+from engine.research import comparison
+from engine.research.label import facts_label
+from engine.research.section import View
+from engine.research.verdict import told
+from engine.study.reader import Study
+from tests.engine.research.studies import planted, prose, table
+
+
+def noisy(study, signal, seed=0):
+    labels = study.rows("readmission")["label"].fillna(0).to_numpy()[:, None]
+    return signal * labels + np.random.default_rng(seed).normal(size=labels.shape)
+
+
+def everywhere(study):
+    """What Model facts, Model comparison and the report's abstract say about readmission."""
+    abstract = chapters(study)[0].parts[1].blocks[1].shown.set_index("Task")["Against simpler models"]
+    return [
+        " ".join(facts_label(study, "readmission")["How well it did"]),
+        prose(comparison.one_task(study, View("readmission"))),
+        *table(comparison.every_task(study, View()), "Is the lead better than something simpler?").shown["Answer"],
+        abstract["30-day readmission"],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("network", "logistic", "sentence"),
+    [
+        (0, 9, "A simpler model does better: logistic regression."),
+        (9, 9, "A simpler model does about as well: logistic regression."),
+        (9, 0, "SeqGNN beats every simpler model."),
+    ],
+)
+def test_the_verdict_names_a_win_a_tie_or_a_loss(demo_study, network, logistic, sentence):
+    useless = dict.fromkeys(["lightgbm", "lace"], noisy(demo_study, 0))
+    study = planted(demo_study, seqgnn=noisy(demo_study, network), logistic=noisy(demo_study, logistic), **useless)
+    assert told(study, "readmission").rival == sentence
+
+
+def test_a_small_steady_gap_is_a_win_everywhere_though_the_intervals_overlap(demo_study):
+    useless = dict.fromkeys(["lightgbm", "lace"], noisy(demo_study, 0))
+    study = planted(demo_study, seqgnn=noisy(demo_study, 1.1), logistic=noisy(demo_study, 1), **useless)
+    study.manifest = study.manifest.model_copy(update={"tasks": {"readmission": study.task("readmission")}})
+    lead, rival = (told(study, "readmission", model).verdict.score for model in ("seqgnn", "logistic"))
+    assert lead.low < rival.value < lead.value
+    for said in everywhere(study):
+        assert "SeqGNN beats every simpler model." in said
+
+
+def test_a_model_is_set_only_against_simpler_ones(demo_study):
+    assert list(told(demo_study, "readmission", "logistic").verdict.gaps) == ["prevalence", "lace"]
+    assert told(demo_study, "readmission", "prevalence").rival == "There is no simpler model here to compare it with."
+
+
+def test_risks_that_run_low_are_called_low(demo_study):
+    study = Study(demo_study.folder)
+    study.model("readmission").summary["observed_expected"] = Estimate(value=1.5, low=1.2, high=1.8)
+    assert told(study, "readmission").calibration.endswith("150 happened (120 to 180), so the risks run low.")
+
+
+def test_too_few_patients_give_a_reason_and_no_figure(mimic4_study):
+    found = told(mimic4_study, "mortality")
+    assert not found.headline
+    assert "unknown. Not estimable" in found.sentence
+    assert found.rival == "The patients are too few to compare it with simpler models."
+    assert found.calibration.startswith("Uncalibrated")
+
+
+def test_the_subtypes_headline_says_that_it_is_a_mean(demo_study):
+    assert told(demo_study, "heart-failure-subtypes").sentence.startswith("Pairs ranked correctly, mean over subtypes")
