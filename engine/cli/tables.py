@@ -67,6 +67,11 @@ def show_inspection(counts: dict[str, Any]) -> None:
     if counts["follow_up_end"]:
         _out.print(f"Follow-up ends at {counts['follow_up_end']}. If that is wrong, set --data-end.\n")
     tasks = counts["tasks"]
+    show(
+        "Tasks",
+        ["Task", "Predicted at", "Patients who"],
+        [(n, t["predicted_at"], t["event"]) for n, t in tasks.items()],
+    )
     rates = [
         (name, t["rows"], t["positives"], f"{t['positives'] / t['rows']:.1%}" if t["rows"] else "")
         for name, t in tasks.items()
@@ -102,6 +107,6 @@ def show_predictions(predictions: "Predictions") -> None:
     _show_performance("On patients who were not in the study", predictions.validation)
     table = predictions.table
     for warning, stays in table[table["warning"] != ""].groupby("warning")["hadm_id"].nunique().items():
-        _out.print(f"{stays:,} stays have a score that rests on {warning}.")
+        _out.print(f"{stays:,} stays have a score with the warning “{warning}”.")
     if table["retrospective"].any():
         _out.print(RETROSPECTIVE)
