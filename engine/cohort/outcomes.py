@@ -108,6 +108,8 @@ def outcomes_of(timeline: Timeline, task: Task) -> Outcomes:
         known["The records hold this outcome"] = np.zeros(len(timeline), bool)
     if task.at == "discharge":
         known["Not handed over to another stay"] = timeline.last_part == np.arange(len(timeline))
+    elif not timeline.end_recorded.all():
+        known["The discharge is recorded"] = timeline.end_recorded[timeline.last_part]
     if task.next_stay:
         known["Has a later, finished stay"] = (following.sum(axis=1) > 0) & none_later(~timeline.finished)
     else:

@@ -46,6 +46,8 @@ def sequel(timeline: Timeline, task: Task, stay: int, label: float) -> Sequel:
     discharge, end = timeline.ended[last], window_end(timeline, task)[stay]
     told = ["Handed over to another stay, which continued this one."] * (last != stay)
     happened = bool(counted_death(timeline, task)[stay] <= min(end, now))
+    if not timeline.end_recorded[last]:
+        return Sequel(None if math.isnan(label) else bool(label), "The end of this stay is not recorded.")
     if discharge > now:
         told.append("Still in hospital when the records end.")
     elif timeline.died[last]:

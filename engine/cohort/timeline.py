@@ -64,6 +64,11 @@ class Timeline:
         return self.records.stays["died"].to_numpy(bool)
 
     @cached_property
+    def end_recorded(self) -> np.ndarray:
+        """False where the discharge time only stands in for a missing one."""
+        return ~self.records.stays["discharge_missing"].to_numpy(bool)
+
+    @cached_property
     def continues(self) -> np.ndarray:
         return self.records.stays["continues"].to_numpy(bool)
 
@@ -98,10 +103,12 @@ class Timeline:
 
         A shifted source follows deaths for a span after the patient's last stay. An earlier stay is granted that span
         and no more: any more would come from a later stay, and so only to those who survived."""
-        since = self.ended[self.last_part]
-        if self.records.provenance.dates != "real":
-            since = np.where(self.ended < FOREVER, self.ended, self.admitted)[np.arange(len(self)) + self.remaining]
-        return np.asarray(self.records.stays["deaths_known_until"].to_numpy("datetime64[us]") - since)
+        provenance, until = self.records.provenance, self.records.stays["deaths_known_until"].to_numpy("datetime64[us]")
+        if provenance.dates == "real":  # deaths that are known to the end of the records go as far as --data-end says
+            until = np.where(until >= np.datetime64(provenance.follow_up_end), self.follow_up_end, until)
+            return np.asarray(until - self.ended[self.last_part])
+        latest = np.where(self.ended < FOREVER, self.ended, self.admitted)[np.arange(len(self)) + self.remaining]
+        return np.asarray(until - latest)
 
     @cached_property
     def adult(self) -> np.ndarray:

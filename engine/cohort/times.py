@@ -30,7 +30,7 @@ def _mornings(timeline: Timeline, rule: str) -> Times:
     first = timeline.admitted.astype("datetime64[D]") + np.timedelta64(ROUND_HOUR, "h")
     first = np.where(first < timeline.admitted, first + DAY, first)
     last = np.minimum(timeline.ended - np.timedelta64(1, "us"), timeline.watched_until)
-    count = np.maximum((last - first) // DAY + 1, 0)
+    count = np.maximum((last - first) // DAY + 1, 0) * timeline.end_recorded
     stay = np.repeat(np.arange(len(timeline)), count)
     return Times(stay, first[stay] + (np.arange(len(stay)) - (count.cumsum() - count)[stay]) * DAY, rule)
 
@@ -39,7 +39,7 @@ def prediction_times(timeline: Timeline, task: Task, moment: np.datetime64 | Non
     """Given a `moment`, a daily task predicts then and only then, for everyone in hospital."""
     if task.at == "daily" and moment is not None:
         time = np.full(len(timeline), moment, "datetime64[us]")
-        return _once(time, _in_hospital(timeline, time), "In hospital at that moment")
+        return _once(time, _in_hospital(timeline, time) & timeline.end_recorded, "In hospital at that moment")
     if task.at == "daily":
         return _mornings(timeline, f"Mornings in hospital at {ROUND_HOUR:02}:00")
     if task.at == "admission":
@@ -47,6 +47,7 @@ def prediction_times(timeline: Timeline, task: Task, moment: np.datetime64 | Non
         span = task.predicted_at.removesuffix(" after admission")
         rule = f"Still in hospital after {span}" if task.hours else "Admitted"
         return _once(time, _in_hospital(timeline, time) & (time <= timeline.follow_up_end), rule)
+    finished = timeline.finished & timeline.end_recorded
     if task.at == "end":
-        return _once(timeline.discharged, timeline.finished, "Finished")
-    return _once(timeline.discharged, timeline.finished & ~timeline.died, "Discharged alive")
+        return _once(timeline.discharged, finished, "Finished")
+    return _once(timeline.discharged, finished & ~timeline.died, "Discharged alive")

@@ -45,6 +45,7 @@ def eventful(folder, seed, year, data_end):
         until = (out or own[-1]["admit_time"]) + rng.choice([90, 365]) * DAY if year > 2100 else last_time - 200 * DAY
         for before, stay in zip([None, *own], own, strict=False):
             stay["continues"] = bool(before) and stay["admit_time"] - before["discharge_time"] == HOUR
+            stay["discharge_missing"] = stay is not own[-1] and rng.random() < 0.1
             stay |= {"patient_death": death, "deaths_known_until": until, "unplanned": rng.choice([True, False, None])}
     for number, stay in enumerate(stays):
         stay["codes"] = {
@@ -61,6 +62,8 @@ def over(stay):
 
 
 def times(at, stay, end):
+    if stay["discharge_missing"] and at not in SPANS:
+        return []
     if at == "discharge":
         return [over(stay)] if over(stay) <= end and not stay["died"] else []
     if at in SPANS:
@@ -82,7 +85,7 @@ def label(task, stay, own, end, shifted):
         wholes = [*wholes[:-1], [*wholes[-1], part]] if part["continues"] else [*wholes, [part]]
     place = next(number for number, whole in enumerate(wholes) if any(part is stay for part in whole))
     final, outcome, span = wholes[place][-1], task["outcome"], timedelta(task.get("days", 0))
-    if task["at"] == "discharge" and final is not stay:
+    if final["discharge_missing"] or (task["at"] == "discharge" and final is not stay):
         return None
     close, later = over(final) + span, wholes[place + 1 :]
     returns = later[:1] if "next_stay" in task else [w for w in later if span and w[0]["admit_time"] <= close]
@@ -160,7 +163,8 @@ def test_a_round_at_one_moment_has_everyone_in_hospital_then(tmp_path):
     task, splits = offered_tasks(load_settings())["ward-round"], np.full(len(timeline), "train")
     for moment in (stays[9]["admit_time"], over(stays[9]), over(stays[30]) - SECOND):
         rows = defined_cohort(timeline, task, splits, moment=np.datetime64(moment)).rows
-        assert list(rows["stay"]) == [n for n, stay in enumerate(stays) if stay["admit_time"] <= moment < over(stay)]
+        present = [n for n, stay in enumerate(stays) if stay["admit_time"] <= moment < over(stay)]
+        assert list(rows["stay"]) == [n for n in present if not stays[n]["discharge_missing"]]
         assert (rows["prediction_time"] == moment).all()
 
 
