@@ -6,6 +6,7 @@ from importlib import import_module
 
 import streamlit as st
 
+from dashboard.place import address
 from engine.study.reader import Study
 
 
@@ -64,11 +65,12 @@ def current_view() -> View:
 
 def link(module: str, label: str | None = None) -> None:
     view = VIEWS[module]
-    st.page_link(view.page, label=label, icon=f":material/{view.icon}:", width="content" if label else "stretch")
+    icon = f":material/{view.icon}:"
+    st.page_link(view.page, label=label, icon=icon, width="content" if label else "stretch", query_params=address())
 
 
 def go_to(module: str) -> None:
-    st.switch_page(VIEWS[module].page)
+    st.switch_page(VIEWS[module].page, query_params=address())
 
 
 def show_menu() -> None:

@@ -6,8 +6,10 @@ from pathlib import Path
 import streamlit as st
 
 from dashboard import access, navigation
+from dashboard.components.browser import steady_tab
 from dashboard.components.text import plain
 from dashboard.failures import log_failure
+from dashboard.place import Place, arrive, publish
 from engine.clinic.facts import standing
 from engine.errors import HeartGraphError, StudyError
 from engine.experiments.logbook import Untrained, find_with_untrained
@@ -22,20 +24,25 @@ def run() -> None:
     view = navigation.current_view()
     st.set_page_config(page_title=f"{view.title} · HeartGraph")
     st.html(HERE / "style.css")
+    here = arrive(view.module)
+    steady_tab(f"{view.module} {here.patient or ''}", here.token)
     try:
         with st.sidebar:
             st.html('<p class="brand">HeartGraph</p>')
-            folder = _pick_study()
+            folder = _pick_study(here)
+            publish()
             navigation.show_menu()
+        if folder is None:
+            raise StudyError(f"The study {here.study} is not here any more. Choose another in the sidebar.")
         if bare := Untrained.at(folder):
             from dashboard import untrained
 
             untrained.show(bare, view)
             return
-        study = _open(folder, edition(folder))
+        study = _open(folder, current := edition(folder))
         if access.admit(study):
-            _start_afresh_if_changed(folder)
-            _show_standing(study)
+            here.follow(study, current)
+            _show_standing(study, here.notice)
             view.show(study)
     except HeartGraphError as error:
         st.warning(plain(str(error)))
@@ -44,13 +51,16 @@ def run() -> None:
         st.error(UNEXPECTED)
 
 
-def _pick_study() -> Path:
-    """The newest study comes first, so that one just trained is the one that opens."""
+def _pick_study(here: Place) -> Path | None:
+    """A new reader starts in the newest study. Nobody is ever moved to another unasked."""
     root = Path(os.environ.get("HEARTGRAPH_STUDIES") or HERE.parent / "artifacts").resolve()
     folders = {folder.name: folder for folder in sorted(find_with_untrained(root), key=edition, reverse=True)}
     if not folders:
         raise StudyError(f"There is no study in {root}. Make one with `heartgraph train DATA --out {root / 'NAME'}`.")
-    return folders[st.selectbox("Study", list(folders), key="study", bind="query-params")]
+    here.study = here.study or next(iter(folders))
+    st.session_state["study"] = here.study if here.study in folders else None
+    st.selectbox("Study", list(folders), key="study", on_change=lambda: here.enter(st.session_state["study"] or ""))
+    return folders.get(here.study)
 
 
 @st.cache_resource(max_entries=4, show_spinner=False)
@@ -58,15 +68,9 @@ def _open(folder: Path, edition: int) -> Study:
     return Study(folder)
 
 
-def _start_afresh_if_changed(folder: Path) -> None:
-    """An id or a row number from one study may mean somebody else in another."""
-    opened = (folder, edition(folder))
-    if st.session_state.setdefault("opened", opened) != opened:
-        st.session_state["opened"] = opened
-        st.session_state.pop("place", None)
-
-
-def _show_standing(study: Study) -> None:
+def _show_standing(study: Study, notice: str) -> None:
     with st.container(key="standing", gap=None):
         for warning, meaning in standing(study).items():
             st.markdown(f"**{warning}** {meaning}")
+        if notice:
+            st.markdown(f"**{notice}**")

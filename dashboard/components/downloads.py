@@ -1,27 +1,25 @@
 """Files that are made when their button is clicked."""
 
+import re
 from collections.abc import Callable
 
 import streamlit as st
 
-from dashboard.failures import log_failure
+from dashboard.components.browser import save_file
 
 Gate = Callable[[], None]
+DETAILS = ": "
+"""In a name, it comes before the parts that typed text can change, as in "summary: 10001135.html"."""
 
 
 def offer_file(
     label: str, name: str, mime: str, make: Callable[[], str | bytes], icon: str, gate: Gate | None = None
 ) -> None:
-    """A file of patients needs a `gate` from `access.export_gate`."""
-
-    def made() -> str | bytes:
-        try:
-            if gate:
-                gate()
-            return make()
-        except Exception as error:
-            log_failure(error, f"in making {name}")
-            raise RuntimeError("The file was not made.") from None  # Streamlit logs the message
-
-    # The click must not rerun the page: a rerun discards `made`, perhaps before the browser has asked for its file.
-    st.download_button(label, made, name, mime, f"download {name}", on_click="ignore", type="tertiary", icon=icon)
+    """The click reruns the page, with whatever was typed but not entered, and the file is made in that same run. So it
+    always matches the screen. A file of patients needs a `gate` from `access.export_gate`."""
+    # A button whose key changed in that run would lose the click, so the key ends where the name's details begin.
+    if st.button(label, key=f"download {name.partition(DETAILS)[0]}", type="tertiary", icon=icon):
+        if gate:
+            gate()
+        content = make()
+        save_file(re.sub(r"[^\w.]+", "-", name), mime, content.encode() if isinstance(content, str) else content)

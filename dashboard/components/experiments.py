@@ -8,6 +8,7 @@ import pandas as pd
 import streamlit as st
 
 from dashboard.components.text import plain
+from dashboard.place import place
 from engine.errors import StudyError
 from engine.experiments.logbook import Kind, Logbook, Untrained, logbooks, mismatch
 from engine.research.blocks import Subject
@@ -32,13 +33,13 @@ def _pick(experiments: dict[str, Kind]) -> str:
     """The page opens on one that is still running, or else on the task that the user was looking at."""
     titles = {one.setup.task.name: one.setup.task.title for one in reversed(experiments.values())}
     running = [one.setup.task.name for one in experiments.values() if not one.finished]
-    wanted = next(name for name in [*running, st.session_state.get("task"), *titles] if name in titles)
+    wanted = next(name for name in [*running, place().task, *titles] if name in titles)
     key, tasks = "experiment task", list(titles)
     if st.session_state.get(key) not in titles:
         st.session_state[key] = wanted
 
     def remember() -> None:
-        st.session_state["task"] = st.session_state[key]
+        place().task = st.session_state[key]
 
     with st.container(horizontal=True, gap="medium"):
         task = st.selectbox("Prediction", tasks, format_func=titles.__getitem__, key=key, on_change=remember, width=320)

@@ -6,6 +6,7 @@ from typing import Any
 
 import streamlit as st
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
 
 from engine import wording as words
 from engine.figures import theme
@@ -19,6 +20,10 @@ def templates() -> Environment:
     return environment
 
 
+def piece(macro: str, *values: Any, **options: Any) -> Markup:
+    """One of the macros in pieces.html."""
+    return Markup(getattr(templates().get_template("pieces.html").module, macro)(*values, **options))
+
+
 def show_piece(macro: str, *values: Any, **options: Any) -> None:
-    """Draw one of the macros in pieces.html."""
-    st.html(str(getattr(templates().get_template("pieces.html").module, macro)(*values, **options)))
+    st.html(str(piece(macro, *values, **options)))

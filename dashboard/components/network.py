@@ -42,9 +42,8 @@ def network_html(drawing: Drawing, legend: list[Key]) -> str:
             node.id,
             label=node.caption if stay else " ",
             shape="box" if stay else SHAPES[node.kind],
-            title=node.tooltip,
             size=float(_SMALLEST + (_LARGEST - _SMALLEST) * node.weight**0.5),
-            **{name: value for name, value in asdict(node).items() if name not in ("id", "tooltip", "weight")},
+            **{name: value for name, value in asdict(node).items() if name not in ("id", "weight")},
         )
     for link in drawing.links:
         network.add_edge(link.source, link.target, strength=float(link.strength))

@@ -2,12 +2,13 @@
 
 from pathlib import Path
 
-from dashboard.components.focus import Focus
 from dashboard.components.markup import templates
 from engine.clinic.drivers import drivers_of
 from engine.clinic.facts import standing
+from engine.clinic.focus import Focus
 from engine.clinic.record import Changes
 from engine.clinic.risks import Risk
+from engine.wording.plain import described
 
 
 def summary_html(focus: Focus, risks: list[Risk], changes: Changes | None) -> str:
@@ -20,6 +21,9 @@ def summary_html(focus: Focus, risks: list[Risk], changes: Changes | None) -> st
             study=study.name,
             standing=standing(study),
             patient=focus.patient,
+            title=study.task(focus.task).task.title,
+            model=described(study.task(focus.task).lead),
+            time=focus.time,
             introduction=focus.introduction,
             hindsight=focus.hindsight,
             cautions={mark: meaning for each in risks for mark, meaning in each.cautions.items()},

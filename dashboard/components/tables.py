@@ -22,12 +22,3 @@ def show_table(table: pd.DataFrame, name: str | None = None, **options: Any) -> 
     st.dataframe(table, **{"hide_index": True, "placeholder": "", **options})
     if name:
         offer_csv(table, name)
-
-
-def pick_row(table: pd.DataFrame, key: str, most: int, **options: Any) -> int | None:
-    """The table, `most` rows high, and the position of the row that was just clicked."""
-    height = 35 * (min(len(table), most) + 1) + 3
-    state = st.dataframe(
-        table, height=height, hide_index=True, key=key, on_select="rerun", selection_mode="single-cell", **options
-    )
-    return next((row for row, _ in state["selection"]["cells"]), None)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import streamlit as st
 
 from dashboard.components.text import plain
+from dashboard.place import place
 from engine.errors import StudyError
 from engine.study.reader import Study
 
@@ -13,15 +14,14 @@ USUAL_TASK = "readmission"
 
 
 def binary_tasks(study: Study) -> list[str]:
-    return [name for name, entry in study.tasks.items() if entry.task.outputs == "binary"]
+    return [name for name, entry in study.tasks.items() if entry.task.binary]
 
 
 def current_task(study: Study, among: Sequence[str]) -> str:
     """The task last chosen, if it is `among` these. With none to offer, the page ends in a sentence."""
     if not among:
         raise StudyError(f"The study {study.name} has no task for this page. Train one with `--task readmission`.")
-    wanted = st.session_state.setdefault("task", st.query_params.get("task"))
-    return next(task for task in (str(wanted), USUAL_TASK, among[0]) if task in among)
+    return next(task for task in (str(place().task), USUAL_TASK, among[0]) if task in among)
 
 
 def pick_task(study: Study, among: Sequence[str] | None = None) -> str:
@@ -31,7 +31,7 @@ def pick_task(study: Study, among: Sequence[str] | None = None) -> str:
     st.session_state[key] = current_task(study, names)
 
     def remember() -> None:
-        st.session_state["task"] = st.session_state[key]
+        place().task = st.session_state[key]
 
     if len(names) > MOST_BUTTONS:
         st.selectbox(

@@ -1,64 +1,59 @@
-"""One patient: the risks at a stay, their course over time, what changed, and the labs."""
+"""One patient: the risks at a stay, their course over time, what changed, and the measurements."""
 
-import numpy as np
 import streamlit as st
 
 from dashboard import access, navigation
 from dashboard.components.charts import show_chart
-from dashboard.components.downloads import offer_file
-from dashboard.components.focus import Focus, pick_focus
+from dashboard.components.downloads import DETAILS, offer_file
+from dashboard.components.focus import pick_focus
 from dashboard.components.markup import show_piece
 from dashboard.components.summary import summary_html
 from dashboard.components.tasks import binary_tasks
 from dashboard.components.text import plain
-from engine.clinic.record import Record, changes, lab_names, lab_results
-from engine.clinic.risks import risk_history, risk_of, typical_risk
+from dashboard.place import kept
+from engine.clinic.courses import courses
+from engine.clinic.focus import Focus
+from engine.clinic.record import changes, lab_names, lab_results
+from engine.clinic.risks import typical_risk
 from engine.figures.patient import Trend, lab_trends, timeline
 from engine.study.reader import Study
 
-FIRST_LABS, MOST_LABS = 3, 8
+FIRST_COURSES, FIRST_LABS, MOST_LABS = 8, 3, 8
 
 
 def show(study: Study) -> None:
-    focus = pick_focus(study, "Patient", binary_tasks(study) or list(study.tasks), outcomes=True)
+    focus = pick_focus(study, "Patient", binary_tasks(study) or list(study.tasks))
     if focus.chosen is None:
         st.info(plain(focus.absence))
-    whole = Record.of(study, focus.stays)
-    known = whole.known_at(focus.time)
-    record = whole if focus.hindsight else known
+    tasks = [study.task(name).task for name in binary_tasks(study)]
+    found = {task: focus.risk_for(task.name) for task in tasks}
+    risks = [risk for risk in found.values() if risk]
+    changed = changes(focus.record if focus.chosen is None else focus.known, focus.stay)
 
-    trends, risks, absent = [], [], []
-    for task in binary_tasks(study):
-        about, history = study.task(task).task, risk_history(study, task, focus.stays)
-        if not focus.hindsight:
-            history = history[history["prediction_time"] <= focus.time].assign(label=np.nan)
-        if len(history):
-            trends.append(Trend(about.title, history, typical_risk(study, task)))
-        if len(rows := history.index[history["stay"] == focus.stay]):
-            risks.append(risk_of(study, task, focus.row if task == focus.task else int(rows[-1])))
-        elif focus.chosen is not None:
-            absent.append(f"“{about.title}”, which is predicted at {about.predicted_at}")
-    changed = changes(record if focus.chosen is None else known, focus.stay)
-
-    show_piece("cards", risks, focus.hindsight, focus.task)
-    if absent:
+    show_piece("cards", risks, focus.task)
+    absent = [f"“{task.title}”, which is predicted at {task.predicted_at}" for task in tasks if not found[task]]
+    if absent and focus.chosen is not None:
         st.caption(plain(f"No risk at this point for {'; '.join(absent)}."))
     with st.container(horizontal=True, vertical_alignment="center"):
         navigation.link("why", "Why this risk?")
         navigation.link("model_facts", "How far to trust it")
         offer_file(
             "Printable summary",
-            "patient-summary.html",
+            f"patient{DETAILS}{focus.patient} {focus.task} {study.task(focus.task).lead} {focus.time:%Y-%m-%d}.html",
             "text/html",
             lambda: summary_html(focus, risks, changed),
             ":material/print:",
             access.export_gate(study, focus.patient, "summary export"),
         )
-    if found := {mark: meaning for risk in risks for mark, meaning in risk.cautions.items()}:
-        show_piece("cautions", found)
+    if cautions := {mark: meaning for risk in risks for mark, meaning in risk.cautions.items()}:
+        show_piece("cautions", cautions)
 
     st.header("Over time")
-    show_chart(timeline(record.stays, trends, focus.time), "The patient's stays and risks over time", "timeline")
+    histories = {task: focus.history(task.name) for task in tasks}
+    trends = [Trend(task.title, rows, typical_risk(study, task.name)) for task, rows in histories.items() if len(rows)]
+    show_chart(timeline(focus.record.stays, trends, focus.time), "The patient's stays and risks over time", "timeline")
+    names = lab_names(focus.record, focus.stay)
+    _show_courses(focus, list(names))
     left, right = st.columns(2, gap="large")
     with left:
         st.header("Since the last stay")
@@ -67,28 +62,36 @@ def show(study: Study) -> None:
         else:
             st.caption("This is the patient's first recorded stay, so there is nothing to compare it with.")
     with right:
-        st.header("Labs")
-        _show_labs(focus, record)
+        st.header("Labs and vital signs")
+        _show_labs(focus, names)
 
 
-def _show_labs(focus: Focus, record: Record) -> None:
-    names = lab_names(record, focus.stay)
+def _show_courses(focus: Focus, keys: list[str]) -> None:
+    events = focus.known.events
+    if found := courses(events[events["stay"] == focus.stay]):
+        st.header("The course of this stay")
+        listed = [found[focus.stay, key] for key in keys if (focus.stay, key) in found]
+        show_piece("courses", sorted(listed, key=lambda course: not course.points), FIRST_COURSES)
+        st.caption("Results known at the time of the prediction. Green is the reference range.")
+
+
+def _show_labs(focus: Focus, names: dict[str, str]) -> None:
     if not names:
-        st.caption("No numeric lab result is recorded.")
+        st.caption("No numeric result is recorded.")
         return
     keys = st.multiselect(
         "Labs to draw",
         names,
-        list(names)[:FIRST_LABS],
         format_func=names.__getitem__,
         max_selections=MOST_LABS,
         wrap=True,
         label_visibility="collapsed",
+        **kept("labs to draw", list(names)[:FIRST_LABS], among=names),
     )
-    labs = {names[key]: lab_results(record, key) for key in keys}
-    if len(record.stays) > 1 and not st.toggle("All stays", True, key="all labs", persist_state="session"):
+    labs = {names[key]: lab_results(focus.record, key) for key in keys}
+    if len(focus.record.stays) > 1 and not st.toggle("All stays", **kept("all labs", True)):
         labs = {name: own for name, table in labs.items() if len(own := table[table["stay"] == focus.stay])}
     if labs:
-        show_chart(lab_trends(labs), "Lab results over their reference ranges", "labs")
+        show_chart(lab_trends(labs), "Results over their reference ranges", "labs")
     else:
-        st.caption("Choose a lab that has results here.")
+        st.caption("Choose a measurement that has results here.")

@@ -15,7 +15,7 @@ LARGEST = 1e9
 
 def show(study: Study) -> None:
     focus = pick_focus(study, "What-if")
-    before, offered = risk_of(study, focus.task, focus.row), choices(study, focus.task, focus.row)
+    before, offered = risk_of(study, focus.task, focus.row, False), choices(study, focus.task, focus.row)
     scope = f"{study.name} {focus.task} {focus.row}"  # edits never carry over to another prediction
 
     def choose(label: str, names: dict[str, str], hint: str) -> list[str]:
@@ -49,7 +49,7 @@ def show(study: Study) -> None:
                 *map(Edit, added),
                 *map(Edit, values, values.values()),
             ]
-            after = risk_of(study, focus.task, focus.row, what_if(study, focus.task, focus.row, edits))
+            after = risk_of(study, focus.task, focus.row, False, what_if(study, focus.task, focus.row, edits))
         show_piece("before_and_after", before, after)
         change = round(after.risk - before.risk, 4)
         if not edits:

@@ -3,8 +3,9 @@
 import streamlit as st
 
 from dashboard import navigation
-from dashboard.components.focus import pick_focus
+from dashboard.components.focus import pick_focus, show_risk
 from dashboard.components.markup import show_piece
+from dashboard.place import kept, place
 from engine.clinic.drivers import drivers_of
 from engine.study.reader import Study
 
@@ -13,9 +14,9 @@ FIRST = 5
 
 def show(study: Study) -> None:
     focus = pick_focus(study, "Why")
-    risk = focus.show_risk()
+    risk = show_risk(focus)
     drivers = drivers_of(study, focus.task, risk.row, focus.stays)
-    everything = st.session_state.get("all drivers")
+    everything = place().choices.get("all drivers")
     most = len(drivers.concepts) + len(drivers.stays) if everything else FIRST
     left, right = st.columns(2, gap="large")
     with left:
@@ -35,9 +36,9 @@ def show(study: Study) -> None:
     with right:
         st.header("How to read this")
         st.caption(
-            "Each number is how far the risk, in 100, is from what the models give without that one entry. "
+            "Each number is how far the risk, in 100, is from what the models give without that one item in that stay. "
             "The numbers do not add up to the risk. They describe the model, not what caused anything: "
             "a drug can raise a risk because sicker patients get it."
         )
-        st.toggle(f"List all that were measured, not just {FIRST} of each", key="all drivers", persist_state="session")
-        navigation.link("what_if", "Try a change")
+        st.toggle(f"List all that were measured, not just {FIRST} of each", **kept("all drivers", False))
+        navigation.link("what_if", "Try the record without one")

@@ -4,6 +4,7 @@ import pandas as pd
 
 from engine.clinic.cooccurrence import often_with
 from engine.clinic.drawing import ROW, Drawing, Link, Node, caption, column
+from engine.clinic.focus import Focus
 from engine.clinic.risks import scores_at
 from engine.cohort.outputs import SUBTYPES, diagnosis_keys
 from engine.study.reader import Study, remembered
@@ -19,18 +20,23 @@ def _names(study: Study) -> pd.Series:
     return codes["name"].groupby(diagnosis_keys(codes)).first()
 
 
-def likely_diagnoses(study: Study, task: str, row: int) -> pd.DataFrame:
-    """`Study.ranked` with each diagnosis's `code` and `name`. `happened` is False until the next stay is known."""
-    ranked, outputs = study.ranked(task, row), study.task(task).outputs
+def _outcome_shown(focus: Focus) -> bool:
+    return focus.hindsight and bool(pd.notna(focus.study.rows(focus.task)["label"].iloc[focus.row]))
+
+
+def likely_diagnoses(focus: Focus) -> pd.DataFrame:
+    """`Study.ranked` with each diagnosis's `code` and `name`. `happened` is False unless `_outcome_shown`."""
+    study = focus.study
+    ranked, outputs = study.ranked(focus.task, focus.row), study.task(focus.task).outputs
     keys = pd.Series([outputs[output] for output in ranked["output"]], dtype=str)
-    happened = ranked["happened"] & pd.notna(study.rows(task)["label"].iloc[row])
+    happened = ranked["happened"] & _outcome_shown(focus)
     codes = [diagnosis_code(*key.split(":", 1)) for key in keys]
     return ranked.assign(code=codes, name=keys.map(_names(study)), happened=happened)
 
 
-def subtype_risks(study: Study, task: str, row: int) -> pd.DataFrame:
+def subtype_risks(focus: Focus) -> pd.DataFrame:
     """`name`, `code`, `risk`, `low`, `high` and `happened` for each heart-failure subtype, likeliest first."""
-    known, subtypes = pd.notna(study.rows(task)["label"].iloc[row]), []
+    study, task, row, known, subtypes = focus.study, focus.task, focus.row, _outcome_shown(focus), []
     for output, code in enumerate(study.task(task).outputs):
         scores = scores_at(study, task, range(row, row + 1), output)
         name = SUBTYPES[code] + " (uncalibrated)" * (not scores.calibrated)

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from engine.clinic.patient import seen_by
+from engine.clinic.courses import courses
+from engine.clinic.patient import reads_courses, seen_by
 from engine.clinic.record import numbered_stays, stay_story
 from engine.errors import StudyError
 from engine.study.reader import Study
@@ -14,8 +15,8 @@ from engine.wording.plain import described, results
 
 @dataclass(frozen=True)
 class Drivers:
-    """Both tables have the largest effect first, with `name`, `result`, `where` (in the record), `effect` (the risk
-    minus the risk without it) and `agreeing` (how many members move that way)."""
+    """Both tables have the largest effect first, with `name`, `result`, `course` (or None), `where` (in the record),
+    `effect` (the risk minus the risk without it) and `agreeing` (how many members move that way)."""
 
     concepts: pd.DataFrame
     stays: pd.DataFrame
@@ -44,10 +45,17 @@ def drivers_of(study: Study, task: str, row: int, own: range) -> Drivers:
     current = study.rows(task)["stay"].iloc[row]
     where = [
         f"{'This stay' if stay == current else f'Stay {number}'} · {moment(time)}"
-        for stay, number, time in zip(concepts["stay"], concepts["number"], concepts["known_time"], strict=True)
+        for stay, number, time in zip(concepts["stay"], concepts["number"], concepts["taken_time"], strict=True)
     ]
-    concepts = concepts.assign(result=results(concepts), where=where)
+    # A model that read only the latest result must not be said to have reacted to a course.
+    read = events["known"] & events["key"].isin(concepts["key"]) & reads_courses(study, task)
+    told = courses(events[read])
+    course = [told.get(item) for item in zip(concepts["stay"], concepts["key"], strict=True)]
+    result = [
+        each.words if each and each.points else latest for each, latest in zip(course, results(concepts), strict=True)
+    ]
+    concepts = concepts.assign(result=result, course=course, where=where)
     whole = measured[measured["code_id"] < 0].join(stays, on="stay")
     stories = [stay_story(stay) for _, stay in whole.iterrows()]
-    whole = whole.assign(name="Stay " + whole["number"].astype(str), result="", where=stories)
+    whole = whole.assign(name="Stay " + whole["number"].astype(str), result="", course=None, where=stories)
     return Drivers(*(table.sort_values("effect", key=abs, ascending=False) for table in (concepts, whole)))

@@ -1,5 +1,7 @@
 """One patient's record, and what a prediction saw of it."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -26,6 +28,26 @@ def stays_of(study: Study, subject_id: str) -> range:
     return range(*np.searchsorted(study.timeline.patient, [patient, patient + 1]).tolist())
 
 
+@dataclass(frozen=True)
+class Landmark:
+    """A stay by which a patient is known again in a later export, where their id alone may be somebody else's."""
+
+    hadm_id: str
+    admit_time: pd.Timestamp
+    sex: str
+    age: str
+
+    @classmethod
+    def at(cls, study: Study, stay: int) -> "Landmark":
+        found = study.stays.iloc[stay]
+        return cls(found["hadm_id"], found["admit_time"], str(found["sex"]), str(found["age"]))
+
+    def is_of(self, study: Study, subject_id: str) -> bool:
+        return subject_id in _patients(study) and any(
+            self.at(study, stay) == self for stay in stays_of(study, subject_id)
+        )
+
+
 def rows_of(study: Study, task: str, stays: range) -> range:
     """The rows of a task that fall in these stays."""
     return range(*np.searchsorted(study.rows(task)["stay"], [stays.start, stays.stop]).tolist())
@@ -48,6 +70,11 @@ def snapshots_of(study: Study, task: str, row: int) -> Snapshots:
     return plan_snapshots(
         study.timeline, study.task(task).task, at["stay"].to_numpy(), times, study.settings.max_visits
     )
+
+
+def reads_courses(study: Study, task: str) -> bool:
+    """Whether the models read each measurement's course, and not only its latest result."""
+    return event_scope(study.codes, study.task(task).task, study.settings).courses
 
 
 def seen_by(study: Study, task: str, row: int) -> pd.DataFrame:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from engine.clinic.patient import events_of
+from engine.schema import MEASURED
 from engine.study.reader import Study
 from engine.wording import counted, day
 from engine.wording.plain import person, results
@@ -47,10 +48,9 @@ def _leaving(destination: str) -> str:
 
 def stay_story(stay: pd.Series) -> str:
     """Such as "Admitted 4 May 2150, unplanned, 6 days, discharged to home"."""
-    parts = [
-        f"Admitted {day(stay['admit_time'])}",
-        "unplanned" if pd.notna(stay["unplanned"]) and stay["unplanned"] else "",
-    ]
+    unplanned = pd.notna(stay["unplanned"]) and stay["unplanned"]
+    how = "handed over from the stay before" if stay["continues"] else "unplanned" if unplanned else ""
+    parts = [f"Admitted {day(stay['admit_time'])}", how]
     if pd.notna(stay["discharge_time"]):
         days = round((stay["discharge_time"] - stay["admit_time"]) / pd.Timedelta(days=1))
         parts.append(counted(days, "day") if days else "under a day")
@@ -70,8 +70,10 @@ def stay_sentence(stay: pd.Series) -> str:
 def introduction(stays: pd.DataFrame, at: int) -> str:
     """Who the patient is, at one stay."""
     stay = stays.iloc[at - stays.index[0]]
-    later_death = stays["died"].iloc[-1] and not stay["died"]
-    ending = f"Died during stay {len(stays)}" if later_death else ""
+    ending = ""
+    if pd.notna(stay["patient_death"]) and not stay["died"]:
+        where = f"during stay {len(stays)}" if stays["died"].iloc[-1] else "after discharge"
+        ending = f"Died {day(stay['patient_death'])}, {where}"
     return " · ".join(filter(None, [person(stay["age"], stay["sex"]), stay_sentence(stay), ending]))
 
 
@@ -79,7 +81,8 @@ def introduction(stays: pd.DataFrame, at: int) -> str:
 class Changes:
     """From one stay to the next. Each list holds names."""
 
-    days_between: int
+    days_between: int | None
+    """None if the second stay was handed over from the first."""
     listed: dict[str, list[str]]
     """By heading, such as "New diagnoses"; no list is empty."""
     labs: pd.DataFrame
@@ -92,11 +95,13 @@ def changes(record: Record, stay: int) -> Changes | None:
     """None at a first stay. While a stay is in progress nothing counts as gone, since it may yet be recorded."""
     if stay - 1 not in record.stays.index:
         return None
-    latest = record.events.drop_duplicates(["stay", "key"], keep="last")
+    latest = record.events.sort_values("taken_time", kind="stable").drop_duplicates(["stay", "key"], keep="last")
     before, now = (latest[latest["stay"] == each].set_index("key") for each in (stay - 1, stay))
     new, gone = now[~now.index.isin(before.index)], before[~before.index.isin(now.index)]
     if pd.isna(record.stays["discharge_time"][stay]):
         gone = gone.iloc[:0]
+    elif "diagnosis" not in now["kind"].array:  # discharged, but not yet coded
+        gone = gone[gone["kind"] != "diagnosis"]
     groups = {
         "New diagnoses": (new, "diagnosis"),
         "New drugs": (new, "medication"),
@@ -108,7 +113,7 @@ def changes(record: Record, stay: int) -> Changes | None:
     systems = [set(table["system"][table["kind"] == "diagnosis"]) for table in (before, now)]
     gap = record.stays["admit_time"][stay] - record.stays["discharge_time"][stay - 1]
     return Changes(
-        days_between=0 if pd.isna(gap) else gap.days,
+        days_between=None if record.stays["continues"][stay] else 0 if pd.isna(gap) else gap.days,
         listed={heading: names for heading, names in listed.items() if names},
         labs=_moved_labs(before, now),
         recoded=all(systems) and systems[0] != systems[1],
@@ -116,7 +121,7 @@ def changes(record: Record, stay: int) -> Changes | None:
 
 
 def _numeric_labs(events: pd.DataFrame) -> pd.DataFrame:
-    return events[(events["kind"] == "lab") & events["value"].notna()]
+    return events[(events["kind"].isin(MEASURED)) & events["value"].notna()]
 
 
 def _scale(labs: pd.DataFrame) -> pd.Series:
@@ -150,5 +155,5 @@ def lab_names(record: Record, stay: int) -> dict[str, str]:
 
 
 def lab_results(record: Record, key: str) -> pd.DataFrame:
-    labs = _numeric_labs(record.events[record.events["key"] == key]).sort_values("known_time")
+    labs = _numeric_labs(record.events[record.events["key"] == key]).sort_values("taken_time")
     return labs.assign(result=results(labs))

@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 
 from engine.clinic.patient import rows_of
+from engine.cohort.rows import membership_settled
+from engine.cohort.sequel import Sequel, sequel
 from engine.cohort.tasks import Task
 from engine.evaluation.decisions import Workload, workload
 from engine.evaluation.reliability import ObservedRate, SimilarScores
@@ -15,15 +17,18 @@ from engine.study.results import Scores
 
 SEEN = {"train": "Training patient", "tuning": "Tuning patient", "calibration": "Calibration patient"}
 OUTSIDE = "Outside the population"
-MARKED = ("split", "in_population", "warning")
+UNSETTLED = "Population not yet known"
 _MEANINGS = {
     SEEN["train"]: "the model learned from this patient's outcomes, so the risk may look better than it is",
     SEEN["tuning"]: "this patient's outcomes helped to choose the model",
     SEEN["calibration"]: "this patient's outcomes helped to calibrate the risks",
     OUTSIDE: "the model was neither trained nor tested on stays like this one",
+    UNSETTLED: "whether the model was made for stays like this one depends on diagnoses that are coded at discharge",
+    "Not yet coded": "this stay has no diagnoses yet, so the risk may be too low",
     "Almost no data": "the score rests on very few records",
     "Mostly unknown codes": "the model has not met most of what this stay holds",
 }
+_UNLIKE = "this record is unlike those that the model learned from"
 
 
 @dataclass(frozen=True)
@@ -38,18 +43,28 @@ class Risk:
     calibrated: bool
     typical: float | None
     observed: ObservedRate
-    happened: bool | None
+    sequel: Sequel | None
+    """What happened afterwards. None without hindsight."""
     cautions: dict[str, str]
     """Each mark on this risk, and what it means."""
 
 
-def marks(split: str, in_population: bool, warning: str) -> list[str]:
-    """Reasons to trust a row's risk less, from its `MARKED` columns."""
-    return list(filter(None, [SEEN.get(split), "" if in_population else OUTSIDE, warning.capitalize()]))
+@remembered
+def noted(study: Study, task: str, hindsight: bool) -> pd.DataFrame:
+    """The arguments of `marks` for each row. Without hindsight, none gives away how a stay will be coded."""
+    rows = study.rows(task)
+    settled = hindsight or membership_settled(study.timeline, study.task(task).task, rows)
+    population = np.where(settled, np.where(rows["in_population"], "", OUTSIDE), UNSETTLED)
+    return pd.DataFrame({"split": rows["split"], "population": population, "warning": rows["warning"]})
 
 
-def cautions(study: Study, task: str, row: int) -> dict[str, str]:
-    return {mark: _MEANINGS[mark] for mark in marks(*(study.rows(task)[name].iloc[row] for name in MARKED))}
+def marks(split: str, population: str, warning: str) -> list[str]:
+    """Reasons to trust a row's risk less."""
+    return list(filter(None, [SEEN.get(split), population, warning.capitalize()]))
+
+
+def cautions(study: Study, task: str, row: int, hindsight: bool) -> dict[str, str]:
+    return {mark: _MEANINGS.get(mark, _UNLIKE) for mark in marks(*noted(study, task, hindsight).iloc[row])}
 
 
 @remembered
@@ -83,7 +98,17 @@ def scores_at(study: Study, task: str, rows: range, output: int = 0) -> Scores:
     return Scores(scores.logits[rows.start : rows.stop], scores.calibrator)
 
 
-def risk_of(study: Study, task: str, row: int, rerun: Scores | None = None) -> Risk:
+def sequel_of(study: Study, task: str, row: int) -> Sequel:
+    about, at = study.task(task).task, study.rows(task).iloc[row]
+    found = sequel(study.timeline, about, int(at["stay"]), float(at["label"]))
+    if not about.from_file:
+        return found
+    given = None if np.isnan(at["label"]) else bool(at["label"])  # the records cannot tell a label file's outcome
+    said = {True: "It happened.", False: "It did not happen.", None: "The label file gives no outcome."}[given]
+    return Sequel(given, f"{said} {found.text}")
+
+
+def risk_of(study: Study, task: str, row: int, hindsight: bool = True, rerun: Scores | None = None) -> Risk:
     """The stored risk of a binary task's row, or the one that a what-if `rerun` gave."""
     scores, at = rerun or scores_at(study, task, range(row, row + 1)), study.rows(task).iloc[row]
     return Risk(
@@ -97,8 +122,8 @@ def risk_of(study: Study, task: str, row: int, rerun: Scores | None = None) -> R
         calibrated=scores.calibrated,
         typical=typical_risk(study, task),
         observed=_similar_scores(study, task).observed(float(scores.risk[0])),
-        happened=None if np.isnan(at["label"]) else bool(at["label"]),
-        cautions=cautions(study, task, row),
+        sequel=sequel_of(study, task, row) if hindsight else None,
+        cautions=cautions(study, task, row, hindsight),
     )
 
 

@@ -14,11 +14,11 @@ def _directions(vectors: np.ndarray) -> np.ndarray:
 
 
 @remembered
-def _candidates(origin: Study, task: str) -> tuple[np.ndarray, np.ndarray]:
+def _candidates(study: Study, task: str) -> tuple[np.ndarray, np.ndarray]:
     """The mean embedding, and each held-out row's direction from it. Uncentred, every pair would look alike."""
-    vectors = origin.embeddings(task)["trained"]
+    vectors = study.embeddings(task)["trained"]
     centre = vectors.mean(axis=0, dtype=np.float32)
-    return centre, _directions(vectors[origin.held_out(task)] - centre)
+    return centre, _directions(vectors[study.held_out(task)] - centre)
 
 
 def _diagnoses(study: Study, stay: int) -> pd.Series:
@@ -34,20 +34,20 @@ def similar_patients(study: Study, task: str, row: int, most: int) -> pd.DataFra
             f"These risks come from {described(study.task(task).lead)}, which learns no embedding to compare "
             "patients by. Train with `--model seqgnn` first to see similar patients."
         )
-    origin, stay = study.origin, int(study.rows(task)["stay"].iloc[row])
-    centre, directions = _candidates(origin, task)
-    held_out = origin.held_out(task)
-    table = origin.rows(task)[["stay", "prediction_time", "label"]].iloc[held_out]
+    stay = int(study.rows(task)["stay"].iloc[row])
+    centre, directions = _candidates(study, task)
+    held_out = study.held_out(task)
+    table = study.rows(task)[["stay", "prediction_time", "label"]].iloc[held_out]
     table = table.assign(
         similarity=directions @ _directions(study.embeddings(task)["trained"][row] - centre),
-        risk=origin.scores(task).risk[held_out],
-        patient=origin.timeline.patient[table["stay"]],
+        risk=study.scores(task).risk[held_out],
+        patient=study.timeline.patient[table["stay"]],
     )
     table = table.sort_values("similarity", ascending=False).drop_duplicates("patient").head(most + 1)
-    table = table.join(origin.stays[["subject_id", "age", "sex"]], on="stay").drop(columns="patient")
+    table = table.join(study.stays[["subject_id", "age", "sex"]], on="stay").drop(columns="patient")
     table = table[table["subject_id"] != study.stays["subject_id"].iloc[stay]].head(most)
     own = _diagnoses(study, stay)
     if not study.timeline.discharged[stay] <= study.rows(task)["prediction_time"].iloc[row]:
         own = own.iloc[:0]  # not coded until discharge
-    shared = ["; ".join(own[own.index.isin(_diagnoses(origin, other).index)]) for other in table["stay"]]
+    shared = ["; ".join(own[own.index.isin(_diagnoses(study, other).index)]) for other in table["stay"]]
     return pd.DataFrame(table).assign(shared=shared).reset_index(drop=True)

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from engine.clinic.drawing import ROW, Drawing, Link, Node, Side, caption, column
+from engine.clinic.focus import Focus
 from engine.clinic.patient import seen_by
-from engine.clinic.record import numbered_stays, stay_sentence, stays_at
-from engine.study.reader import Study
+from engine.clinic.record import stay_sentence
 from engine.wording import counted, moment, points
 from engine.wording.plain import KIND_NAMES, diagnosis_code, results
 
@@ -32,14 +32,14 @@ class Seen:
     links: pd.DataFrame
     """One row for each concept in each stay, with its `result`, the stay's `number`, and its `effect` if measured."""
     late: pd.DataFrame
-    """The current stay's concepts that were first recorded after the prediction time."""
+    """The current stay's concepts that were first recorded after the prediction time; none without hindsight."""
     notes: list[str]
 
 
-def seen_graph(study: Study, task: str, row: int, record: range, whole: bool) -> Seen:
+def seen_graph(focus: Focus, whole: bool) -> Seen:
     """The current stay, or if `whole` all the stays that the model read."""
-    at, events = study.rows(task).iloc[row], seen_by(study, task, row)
-    stays, current = stays_at(numbered_stays(study, record), at["prediction_time"]), at["stay"]
+    study, task, row, stays, current = focus.study, focus.task, focus.row, focus.stays_then, focus.stay
+    events = seen_by(study, task, row)
     events = events if whole else events[events["stay"] == current]
     stays = stays[stays.index.isin([current, *events["stay"].unique()])]
     links = events[events["linked"]].assign(effect=np.nan)
@@ -47,9 +47,9 @@ def seen_graph(study: Study, task: str, row: int, record: range, whole: bool) ->
         effects = study.drivers(task, row)[["stay", "code_id", "effect"]]
         links = links.drop(columns="effect").merge(effects, how="left", on=["stay", "code_id"])
     own = events[events["stay"] == current]
-    late = own[~own["key"].isin(own["key"][own["known"]])].drop_duplicates("key")
+    late = own[~own["key"].isin(own["key"][own["known"]]) & focus.hindsight].drop_duplicates("key")
     links, late = (table.assign(result=results(table)).join(stays["number"], on="stay") for table in (links, late))
-    unread = current - record.start + 1 - len(stays) if whole else 0
+    unread = current - focus.stays.start + 1 - len(stays) if whole else 0
     notes = [f"Also left out: {counted(unread, 'earlier stay')} that the model did not read."] if unread else []
     return Seen(stays, links, late, notes)
 
@@ -119,8 +119,8 @@ def _late_nodes(late: pd.DataFrame, top: float) -> list[Node]:
     return nodes
 
 
-def draw(seen: Seen, kinds: Collection[str], most: int, hindsight: bool) -> Drawing:
-    """At most `most` concepts of these kinds and, with `hindsight`, a few that came too late, set apart below."""
+def draw(seen: Seen, kinds: Collection[str], most: int) -> Drawing:
+    """At most `most` concepts of these kinds and a few of any that came too late, set apart below."""
     links, whole = seen.links[seen.links["kind"].isin(kinds)], len(seen.stays) > 1
     chosen = _ranked(links).head(most)
     links = links[links["key"].isin(chosen.index)]
@@ -143,7 +143,7 @@ def draw(seen: Seen, kinds: Collection[str], most: int, hindsight: bool) -> Draw
     counts = ", ".join(f"{name.lower()} {left_out[kind]}" for kind, name in KIND_NAMES.items() if kind in left_out)
     notes = [f"Showing {len(chosen)} of {counted(total, 'concept')}." + f" Left out: {counts}." * bool(counts)]
     late, headings = seen.late[seen.late["kind"].isin(kinds)], []
-    if hindsight and len(late):
+    if len(late):
         shown = _ranked(late.assign(effect=np.nan)).head(MOST_LATE)
         top = max(node.y for node in nodes) + 2 * ROW
         nodes += _late_nodes(shown, top)

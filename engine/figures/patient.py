@@ -11,7 +11,7 @@ import plotly.graph_objects as go
 
 from engine.clinic.record import stay_sentence
 from engine.figures.theme import AXIS, EVENT, GREEN, GREY, LAYOUT, RISK, label, tint
-from engine.wording import moment, per_100, span
+from engine.wording import day, moment, per_100, span
 
 Part = dict[str, Any]
 """A trace, shape or annotation, as Plotly takes it. Building these as objects would triple a page's time."""
@@ -58,8 +58,9 @@ def _stacked(panels: Sequence[_Panel], **layout: Any) -> go.Figure:
         top -= panel.height
     time = {"type": "date", "anchor": "free", "position": 0, "ticks": "outside", "tickcolor": tint(GREY, 0.5)}
     legend = {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "itemclick": False, "itemdoubleclick": False}
-    axes["xaxis"] = _AXIS | time | layout.pop("xaxis", {})
+    axes["xaxis"] = _AXIS | time | {"fixedrange": True} | layout.pop("xaxis", {})
     layout = LAYOUT | axes | layout | {"annotations": titles, "legend": legend, "margin": _MARGIN}
+    layout["dragmode"] = False  # a chart that zooms would swallow a swipe, and a phone could not scroll past it
     layout["height"] = height + _MARGIN["t"] + _MARGIN["b"]
     # Plotly's checks would be a third of the page's time, so the tests make them instead.
     return go.Figure(traces, layout, _validate=False)
@@ -67,13 +68,13 @@ def _stacked(panels: Sequence[_Panel], **layout: Any) -> go.Figure:
 
 def _stay_panel(stays: pd.DataFrame, ends: pd.Series) -> _Panel:
     x = [time for pair in zip(stays["admit_time"], ends, strict=True) for time in (*pair, None)]
-    text = [text for _, stay in stays.iterrows() for text in [label(stay_sentence(stay), 50)] * 3]
+    text = [text for _, stay in stays.iterrows() for text in [label(stay_sentence(stay), 28)] * 3]
     look = {"line": {"color": GREY, "width": 14}, "marker": {"symbol": "line-ns", "size": 10}}
     look["marker"]["line"] = {"color": GREY, "width": 3}
     traces = [{"x": x, "y": [0] * len(x), "text": text, "mode": "lines+markers", **look, **_HOVER}]
-    if stays["died"].iloc[-1]:
+    if pd.notna(death := stays["patient_death"].iloc[-1]):
         cross = {"mode": "markers", "marker": {"symbol": "x", "size": 13, "color": EVENT}, "name": "Died"}
-        traces.append({"x": x[-2:-1], "y": [0], "text": text[-1:], **cross, **_HOVER, "showlegend": True})
+        traces.append({"x": [death], "y": [0], "text": [f"Died {day(death)}"], **cross, **_HOVER, "showlegend": True})
     return _Panel("Stays", 22, traces, {"visible": False})
 
 
@@ -114,7 +115,9 @@ def timeline(stays: pd.DataFrame, trends: Sequence[Trend], now: pd.Timestamp) ->
     """The stays and each task's risks, with a line at `now`, where a stay in progress ends."""
     ends = stays["discharge_time"].fillna(stays["admit_time"].where(stays["admit_time"] > now, now))
     first = stays["admit_time"].min()
-    last = max(ends.max(), now, *(trend.history["prediction_time"].max() for trend in trends))
+    last = max(
+        ends.max(), now, *stays["patient_death"].dropna(), *(trend.history["prediction_time"].max() for trend in trends)
+    )
     margin = max((last - first) / 30, pd.Timedelta(hours=12))
     limits, listed = [first - margin, last + margin], set[str]()
     panels = [_stay_panel(stays, ends), *(_risk_panel(trend, limits, listed) for trend in trends)]
@@ -126,7 +129,7 @@ def lab_trends(labs: Mapping[str, pd.DataFrame]) -> go.Figure:
     """Each lab's `lab_results` by its name, over the reference range that came with each result."""
     panels: list[_Panel] = []
     for name, results in labs.items():
-        x, (value, low, high) = list(results["known_time"]), results[["value", "low", "high"]].to_numpy(float).T
+        x, (value, low, high) = list(results["taken_time"]), results[["value", "low", "high"]].to_numpy(float).T
         ranged, outside = ~np.isnan(low + high), [value < low, value > high]
         times = list(compress(x, ranged))
         band = {
@@ -147,7 +150,9 @@ def lab_trends(labs: Mapping[str, pd.DataFrame]) -> go.Figure:
             "line": {"width": 0},
             "opacity": 1,
         }
-        text = [f"<b>{label(result)}</b><br>{moment(time)}" for result, time in zip(results["result"], x, strict=True)]
+        text = [
+            f"<b>{label(result, 28)}</b><br>{moment(time)}" for result, time in zip(results["result"], x, strict=True)
+        ]
         line = {"mode": "lines+markers", "line": {"color": tint(RISK, 0.5), "width": 1.5}, "cliponaxis": False}
         values = {"x": x, "y": value, "text": text, "marker": marker, **line, **_HOVER}
         panels.append(_Panel(label(name), 76, [band, values], {}))

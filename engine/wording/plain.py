@@ -40,17 +40,22 @@ def described(model: ModelName) -> str:
     return _DESCRIBED.get(model, "{}").format(MODELS[model])
 
 
-def _quantity(value: float, unit: str, kind: str, code: str) -> str:
+def bounded(value: float, bound: int) -> str:
+    """Such as ">35000", for a result beyond what its assay can measure."""
+    return ["", ">", "<"][bound] + number(value)
+
+
+def _quantity(value: float, bound: int, unit: str, kind: str, code: str) -> str:
     if np.isnan(value):
         return ""
     if kind == "context":
         value, unit = round(value, 1), "days" if code == "stay_days" else unit
-    return f"{number(value)} {unit}".strip()
+    return f"{bounded(value, bound)} {unit}".strip()
 
 
 def quantities(table: pd.DataFrame) -> pd.Series:
-    """Each row's `value` with its `unit`, or an empty string."""
-    columns = (table[name].tolist() for name in ("value", "unit", "kind", "code"))
+    """Each row's `value` with its `bound` and `unit`, or an empty string."""
+    columns = (table[name].tolist() for name in ("value", "bound", "unit", "kind", "code"))
     return pd.Series(list(map(_quantity, *columns)), index=table.index, dtype=str)
 
 

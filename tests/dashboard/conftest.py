@@ -68,10 +68,10 @@ def tab(browser, server, studies, request):
 
 @pytest.fixture
 def app(monkeypatch):
-    """`app(view, study, patient, **session_state)` runs a page through Home.py, and gives the `AppTest`."""
+    """`app(view, study, patient, **query)` runs a page through Home.py, and gives the `AppTest`."""
 
-    def run(view, study, patient=None, **state):
+    def run(view, study, patient=None, **query):
         monkeypatch.setenv("HEARTGRAPH_STUDIES", os.fspath(getattr(study, "folder", study)))
-        return run_app(view, patient, state)
+        return run_app(view, patient, query)
 
     return run

@@ -1,9 +1,11 @@
 """Drive the dashboard, in a browser or in Streamlit's own test harness."""
 
+import json
 import re
 from html import unescape
 from urllib.parse import urlencode
 
+import pandas as pd
 from streamlit.testing.v1 import AppTest
 from streamlit.util import calc_hash
 
@@ -46,8 +48,10 @@ class Tab:
         return self.page
 
     def download(self, button):
+        """The file's text. Its name is left in `saved_as`."""
         with self.page.expect_download() as started:
             self.page.get_by_role("button", name=button).click()
+        self.saved_as = started.value.suggested_filename
         return started.value.path().read_text()
 
     @property
@@ -55,13 +59,12 @@ class Tab:
         return self.page.get_by_test_id("stMain").inner_text()
 
 
-def run_app(view, patient, state):
+def run_app(view, patient, query):
     app = AppTest.from_file(SCRIPT, default_timeout=120)
     app._page_hash = calc_hash(VIEWS[view].path)  # `switch_page` knows only pages that are files
     if patient:
         app.query_params["patient"] = patient
-    for name, value in state.items():
-        app.session_state[name] = value
+    app.query_params.update(query)
     return checked(app.run())
 
 
@@ -69,6 +72,20 @@ def checked(app):
     assert not app.exception
     assert UNEXPECTED not in [error.value for error in app.error]
     return app
+
+
+def listed(app):
+    """The page's table of patients, as text."""
+    drawn = (json.loads(node.proto.json) for node in app.main if node.type == "bidi_component")
+    html = next(data["html"] for data in drawn if "html" in data)
+    heading, *rows = (
+        [
+            unescape(re.sub("<[^>]*>", "", cell)).strip()
+            for cell in re.findall(r"<t[hd]\b[^>]*>(.*?)</t[hd]>", row, re.S)
+        ]
+        for row in html.split("<tr")[1:]
+    )
+    return pd.DataFrame(rows, columns=heading)
 
 
 def words(app):

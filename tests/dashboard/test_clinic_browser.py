@@ -25,8 +25,8 @@ def graph(tab):
 
 def tooltip(frame, node):
     frame.locator("canvas").hover(position={"x": node["x"], "y": node["y"]})
-    expect(frame.locator(".vis-tooltip")).to_be_visible()
-    return frame.locator(".vis-tooltip").inner_text()
+    expect(frame.locator("#tip")).to_be_visible()
+    return frame.locator("#tip").inner_text()
 
 
 @pytest.mark.parametrize("name", ["demo", "mimic4"])
@@ -35,7 +35,7 @@ def test_a_clinician_walks_from_the_worklist_to_a_what_if(tab, request, name):
     page = tab.open("overview", name)
     assert not page.locator("link[rel*=icon][href^=http]").count()
     page.get_by_role("button", name="Open the worklist").click()
-    page.locator("[data-testid=stDataFrame] .dvn-scroller").click(position={"x": 40, "y": 52})
+    page.locator(".listing tbody tr").first.click()
 
     expect(page.locator("h1")).to_have_text(f"Patient · {patient}")
     tab.wait()

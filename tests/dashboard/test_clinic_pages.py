@@ -19,7 +19,7 @@ from engine.clinic.worklist import latest_predictions, opening_order
 from engine.study.reader import Study
 from engine.wording import per_100, points
 from tests.dashboard.awkward import TASK
-from tests.dashboard.driving import checked, words
+from tests.dashboard.driving import checked, listed, words
 
 PAGES = [view.module for view in [HOME, *CLINIC]]
 CLINIC_FILES = ROOT / "docs" / "clinic-template"
@@ -95,9 +95,9 @@ def test_a_stay_in_progress_can_be_browsed(app, awkward_study, view):
 
 def test_the_worklist_opens_on_patients_who_still_await_their_outcome(app, awkward_study):
     page = app("worklist", awkward_study, task="mortality")
-    assert set(page.dataframe[0].value["Status"]) == {"In hospital"}
+    assert set(listed(page)["Status"]) == {"In hospital"}
     checked(by_label(page.checkbox, "Past predictions, whose outcome is settled").check().run())
-    assert "Discharged" in set(page.dataframe[0].value["Status"])
+    assert "Discharged" in set(listed(page)["Status"])
     assert "survivors' alone" in words(page)
 
 
@@ -109,9 +109,9 @@ def test_a_search_that_finds_nobody_says_so(app, demo_study):
 def test_each_of_several_predictions_in_one_stay_can_be_chosen(app, awkward_study):
     patient = patient_where(awkward_study, stay_counts(awkward_study) == 2)
     page = app("patient", awkward_study, patient, task=TASK)
-    times = page.selectbox(key="as of").options
+    times = by_label(page.selectbox, "As of").options
     assert len(times) == 4
-    checked(page.selectbox(key="as of").select(times[1]).run())
+    checked(by_label(page.selectbox, "As of").select(times[1]).run())
     assert f"As of {times[1].split(' · ')[1]}" in words(page)
 
 
@@ -121,14 +121,14 @@ def test_the_chosen_stay_survives_a_change_of_task_and_the_next_patient_starts_a
         at for at, patient in enumerate(order) if min(len(stays_of(demo_study, p)) for p in order[at : at + 2]) > 2
     )
     page = app("why", demo_study, order[at])
-    as_of = page.selectbox(key="as of")
+    as_of = by_label(page.selectbox, "As of")
     as_of.select(as_of.options[-2]).run()
     page.button_group(key="task picker").set_value("heart-failure").run()
-    assert page.selectbox(key="as of").value.startswith("Stay 2 ")
+    assert by_label(page.selectbox, "As of").value.startswith("Stay 2 ")
     page.button_group(key="task picker").set_value("readmission").run()
     checked(page.button(key="Next patient").click().run())
     assert order[at + 1] in page.title[0].value
-    assert page.selectbox(key="as of").value == page.selectbox(key="as of").options[0]
+    assert by_label(page.selectbox, "As of").value == by_label(page.selectbox, "As of").options[0]
 
 
 def test_hiding_what_happened_hides_outcomes_and_the_death(app, demo_study):
@@ -262,12 +262,13 @@ def test_an_empty_folder_and_an_unknown_patient_are_sentences(app, demo_study, t
     assert patient in checked(page.text_input(key="patient id").input(f" {patient} ").run()).title[0].value
 
 
-def test_a_replaced_study_is_reopened_and_its_patient_forgotten(app, awkward_study, clinic_study, tmp_path):
+def test_a_replaced_study_that_lacks_the_patient_shows_nobody(app, awkward_study, clinic_study, tmp_path):
     folder = shutil.copytree(awkward_study.folder, tmp_path / "study")
     page = app("patient", folder)
     shutil.rmtree(folder)
     shutil.copytree(clinic_study.folder, folder)
-    assert checked(page.run()).title[0].value.startswith("Patient · P0")
+    assert checked(page.run()).title[0].value == "Patient"
+    assert "no patient is open" in words(page)
 
 
 def test_an_unexpected_error_shows_and_logs_nothing_of_the_patient(app, demo_study, monkeypatch, caplog):

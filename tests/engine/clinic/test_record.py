@@ -23,6 +23,7 @@ def record():
         patient_death=at(15),
         destination=["home", "died"],
         unplanned=True,
+        continues=False,
         age=90.0,
         sex="F",
     )
@@ -40,7 +41,8 @@ def record():
         ],
         columns=["stay", "known_time", "kind", "name", "value", "low", "high"],
     )
-    same = {"key": events["name"], "code": events["name"], "known_time": events["known_time"].map(at)}
+    same = {"key": events["name"], "code": events["name"], "bound": 0}
+    same |= dict.fromkeys(["known_time", "taken_time"], events["known_time"].map(at))
     return Record(stays, events.assign(**same, system="ICD9", unit="mM", text=pd.Series(dtype=str), abnormal=False))
 
 
@@ -66,13 +68,14 @@ def test_during_a_stay_nothing_later_is_known_and_nothing_counts_as_gone(record)
 
 def test_a_later_death_is_stated_beside_an_earlier_stay(record):
     assert introduction(record.stays, 7) == (
-        "Female, 90+ · Stay 1 · Admitted 1 Mar 2024, unplanned, 3 days, discharged to home · Died during stay 2"
+        "Female, 90+ · Stay 1 · Admitted 1 Mar 2024, unplanned, 3 days, discharged to home"
+        " · Died 16 Mar 2024, during stay 2"
     )
 
 
 @pytest.mark.parametrize("destination", ["discharged to home", "against advice"])
 def test_a_destination_that_is_not_a_place_still_reads_as_english(record, destination):
-    said = introduction(record.stays.iloc[:1].assign(destination=destination), 7)
+    said = introduction(record.known_at(at(4)).stays.assign(destination=destination), 7)
     assert said.endswith(f"3 days, discharged {destination.removeprefix('discharged ')}")
 
 

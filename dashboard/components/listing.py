@@ -1,0 +1,45 @@
+"""A table of patients, in which a click on a row opens one and a click on a heading sorts."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import streamlit as st
+
+from dashboard.components.browser import script
+from dashboard.components.markup import piece
+from dashboard.place import place
+from engine.clinic.worklist import Sort
+
+
+@dataclass(frozen=True)
+class Column:
+    heading: str
+    cells: Sequence[str]
+    """Text, or a `piece`. A column with nothing in it is left out."""
+    sort: str = ""
+    """What a click on the heading sorts by."""
+    hint: str = ""
+    look: str = ""
+    """On a phone a row is a card, where a cell can be "long" (on a line of its own) or "named" (after its heading)."""
+
+
+def pick_patient(
+    name: str,
+    patients: Sequence[str],
+    columns: Sequence[Column],
+    sort: Sort | None = None,
+    on_sort: Callable[[str], None] = lambda _: None,
+) -> int | None:
+    """The position of the patient who was just clicked. The browser names them, so a list that has changed meanwhile
+    cannot open their neighbour."""
+    key = f"listing {hash(place().scoped(name))}"
+
+    def sorted_by() -> None:
+        if column := st.session_state[key].get("sort"):
+            on_sort(column)
+
+    html = piece("listing", patients, [column for column in columns if any(column.cells)], sort)
+    found = script("listing")(
+        key=key, data={"html": str(html)}, on_sort_change=sorted_by, on_patient_change=lambda: None
+    )
+    return patients.index(found["patient"]) if found["patient"] in patients else None

@@ -1,0 +1,76 @@
+"""How one measurement moved inside one stay, in words and as the points of a small chart."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from engine.schema import MEASURED
+from engine.wording import counted
+from engine.wording.plain import bounded, results
+
+_SPELLED = ["", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
+
+
+@dataclass(frozen=True)
+class Course:
+    name: str
+    words: str
+    """They follow the name: "rose from 1.1 to 2.3 mg/dL in two days, now high"."""
+    count: int
+    points: list[tuple[float, float]]
+    """Each result's time and value, both from 0 to 1. None for a single result."""
+    usual: tuple[float, float] | None
+    """The part of the reference range that lies on the chart."""
+
+
+def _elapsed(span: pd.Timedelta) -> str:
+    hours = span / pd.Timedelta(hours=1)
+    if hours < 1:
+        return "under an hour"
+    amount, unit = (round(hours), "hour") if hours < 36 else (round(hours / 24), "day")
+    return counted(amount, unit).replace(str(amount), _SPELLED[amount] if amount < len(_SPELLED) else str(amount))
+
+
+def _movement(value: np.ndarray, written: list[str], unit: str) -> str:
+    """A peak or a trough is told if it lies further beyond the ends than they do from each other."""
+    first, last, ends = value[0], value[-1], value[[0, -1]]
+    over, under = value.max() - ends.max(), ends.min() - value.min()
+    if max(over, under) > abs(last - first):
+        there, turn, back = ("rose", value.argmax(), "fell") if over > under else ("fell", value.argmin(), "rose")
+        return f"{there} from {written[0]} to {written[turn]} and {back} to {written[-1]}{unit} in"
+    if first == last:
+        return f"stayed at {written[-1]}{unit} for"
+    return f"{'rose' if last > first else 'fell'} from {written[0]} to {written[-1]}{unit} in"
+
+
+def _course(own: dict[str, np.ndarray]) -> Course:
+    value, time, name, result = own["value"], own["taken_time"], own["name"][0], own["result"][-1]
+    if time[0] == time[-1]:
+        return Course(name, result, len(value), [], None)
+    low, high, unit = own["low"][-1], own["high"][-1], f" {own['unit'][0]}".rstrip()
+    written = list(map(bounded, value, own["bound"]))
+    standing = ", ending low" if value[-1] < low else ", ending high" if value[-1] > high else ""
+    words = f"{_movement(value, written, unit)} {_elapsed(pd.Timedelta(time[-1] - time[0]))}{standing}"
+    # The chart is at least as tall as the reference range, so that noise does not look like a climb.
+    height = np.fmax(np.ptp(value), high - low) or 1
+    floor = (value.min() + value.max() - height) / 2
+    points = zip(((time - time[0]) / (time[-1] - time[0])).tolist(), ((value - floor) / height).tolist(), strict=True)
+    bottom, top = np.clip((np.array([low, high]) - floor) / height, -0.2, 1.2).tolist()
+    return Course(name, words, len(value), list(points), (bottom, top) if top > bottom else None)
+
+
+def courses(events: pd.DataFrame) -> dict[tuple[int, str], Course]:
+    """By stay and key, for each measurement that has a number among these events."""
+    table = events[events["kind"].isin(MEASURED) & events["value"].notna()].sort_values("taken_time", kind="stable")
+    latest = table.drop_duplicates(["stay", "key"], keep="last")
+    table = table.assign(result=results(latest))
+    columns = {
+        name: table[name].to_numpy()
+        for name in ("name", "unit", "result", "taken_time", "value", "bound", "low", "high")
+    }
+    groups = table.groupby(["stay", "key"]).indices
+    return {
+        (stay, key): _course({name: column[groups[stay, key]] for name, column in columns.items()})
+        for stay, key in zip(latest["stay"], latest["key"], strict=True)
+    }
