@@ -59,6 +59,13 @@ def predict(
     return predictions
 
 
+def share(study: Place | Study, out: Place, *, overwrite: bool = False) -> Study:
+    """Write the study's models without any patient's rows. `predict` takes the result in place of a study."""
+    from engine.pipeline import sharing
+
+    return sharing.share(open_study(study), Path(out), overwrite)
+
+
 def serve(study: Place | None = None, *, port: int | None = None, address: str | None = None) -> None:
     from engine import serving
 

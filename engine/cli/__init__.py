@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import typer
 
-from engine.cli import data, experiments, report, serve, studies
+from engine.cli import data, experiments, report, serve, share, studies
 from engine.errors import HeartGraphError
 from engine.scratch import scratch
 
@@ -22,6 +22,7 @@ _COMMANDS: list[Callable[..., None]] = [
     data.inspect,
     studies.train,
     studies.predict,
+    share.share,
     serve.serve,
     report.report,
     experiments.search,

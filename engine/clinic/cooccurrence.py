@@ -9,10 +9,10 @@ from scipy import sparse
 from engine.cohort.outputs import diagnosis_keys
 from engine.evaluation.estimate import MIN_GROUP_PATIENTS
 from engine.graph.cooccurrence import cooccurrence
-from engine.study.reader import Study, remembered
+from engine.study.aggregates import aggregate
+from engine.study.reader import Study
 
 
-@remembered
 def _shown_graph(study: Study) -> sparse.csr_array:
     """[codes, codes]: the training patients' graph, less the pairs that could point to a few of those patients."""
     rows = pd.concat([study.rows(task)[["stay", "split"]] for task in study.tasks])
@@ -33,27 +33,27 @@ def _shown_graph(study: Study) -> sparse.csr_array:
     return graph
 
 
+@aggregate("companions", per_task=False)
+def companions(origin: Study, _: str) -> pd.DataFrame:
+    """The shown graph's edges: `key`, `target_key`, `target_name` and `weight`, the heaviest first."""
+    edges, keys = _shown_graph(origin).tocoo(), diagnosis_keys(origin.codes)
+    table = pd.DataFrame(
+        {
+            "key": keys.iloc[edges.row].array,
+            "target_key": keys.iloc[edges.col].array,
+            "target_name": origin.codes["name"].iloc[edges.col].array,
+            "weight": edges.data,
+        }
+    )
+    return table.iloc[np.lexsort((edges.col, -edges.data))]
+
+
 def often_with(study: Study, code_ids: Sequence[int], most: int) -> pd.DataFrame:
     """For each of some rows of `study.codes`, up to `most` diagnoses that training patients had in the same stay.
 
     The columns are `source` (the code id), `target_key` ("ICD9:4280"), `target_name` and `weight`, the edge's share in
     the co-occurrence graph. Each source's heaviest come first. Pairs seen in too few patients are left out.
     """
-    trained = study.origin.codes
-    keys = diagnosis_keys(trained)
     own = diagnosis_keys(study.codes.iloc[list(dict.fromkeys(code_ids))])
-    matched = pd.merge(
-        pd.DataFrame({"source": own.index, "key": own})[own != ""],
-        pd.DataFrame({"trained": keys.index, "key": keys}),
-    )
-    edges = _shown_graph(study.origin)[matched["trained"].to_numpy()].tocoo()
-    table = pd.DataFrame(
-        {
-            "source": matched["source"].to_numpy()[edges.row],
-            "target_key": keys.iloc[edges.col].array,
-            "target_name": trained["name"].iloc[edges.col].array,
-            "weight": edges.data,
-        }
-    )
-    heaviest_first = table.iloc[np.lexsort((edges.col, -edges.data, edges.row))]
-    return heaviest_first.groupby("source").head(most).reset_index(drop=True)
+    table = pd.DataFrame({"source": own.index, "key": own}).merge(companions(study), on="key").drop(columns="key")
+    return table.groupby("source").head(most).reset_index(drop=True)

@@ -18,6 +18,7 @@ from engine.inference.stored import stored_ensemble
 from engine.pipeline.export import prediction_table
 from engine.pipeline.prepare import Prepared, cohort_of, given_labels, read_timeline, scratch_events
 from engine.pipeline.results import ScoredCohorts, coverage
+from engine.pipeline.sharing import may_validate
 from engine.progress import console, stage
 from engine.study.draft import drafting
 from engine.study.manifest import Coverage, TaskEntry
@@ -45,6 +46,8 @@ def _splits(timeline: Timeline, study: Study) -> np.ndarray:
 
     Two hospitals may use the same ids, so a patient must also share a stay with the study, or their sex and birth year.
     """
+    if not study.has_patients:
+        return np.full(len(timeline.records.stays), NEW)
     rows = pd.concat([study.rows(task)[["stay", "split"]] for task in study.tasks]).drop_duplicates("stay")
     known = _people(study.stays.iloc[rows["stay"]]).assign(split=rows["split"].to_numpy())
     given = _people(timeline.records.stays)
@@ -143,4 +146,6 @@ def predict(
             )
     graph = next(iter(results.prepared.built.examples.values())).graph
     validation = {key: scored.summary for key, scored in results.scored.items()}
+    if not study.has_patients and not may_validate(study, results.prepared.timeline.records.provenance):
+        validation = {}
     return Predictions(prediction_table(results, study.retrospective), coverage(graph), validation)

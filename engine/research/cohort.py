@@ -3,38 +3,29 @@
 import numpy as np
 import pandas as pd
 
-from engine.cohort.rows import rows_in, usable
-from engine.cohort.splits import NEW, SPLITS
+from engine.cohort.rows import usable
 from engine.evaluation.estimate import MIN_GROUP_PATIENTS
 from engine.evaluation.groups import correlation_matrix, outcome_rates
 from engine.figures.categories import correlation_map, forest, stacked_bars
 from engine.figures.curves import axis
 from engine.research.blocks import Blank, Block, Chart, Table, Text
+from engine.research.development import own_counts, own_splits, split_counts
 from engine.research.estimates import INTERVALS, estimates_table
 from engine.research.groupings import BY_CODE, CODE_NOTE, GROUPINGS
 from engine.research.judged import patients_of
 from engine.research.records import data_set
 from engine.research.section import Section, View, any_task
+from engine.study.aggregates import aggregate
 from engine.study.reader import Study, remembered
 from engine.wording import NOTHING, count, percentage
 
 HIDDEN = "Suppressed"
 
 
-def splits_of(study: Study, task: str) -> dict[str, tuple[Study, np.ndarray]]:
-    """Each split that has rows, with the study that holds them."""
-    places = [(split, study.origin) for split in SPLITS] + [(NEW, study)] * study.external
-    found = {split.capitalize(): (holder, rows_in(holder.rows(task), split)) for split, holder in places}
-    return {name: place for name, place in found.items() if len(place[1])}
-
-
 def split_table(study: Study, task: str) -> Table:
-    lines = []
-    for name, (holder, rows) in splits_of(study, task).items():
-        events = int(holder.rows(task)["label"].iloc[rows].sum())
-        lines.append((name, len(np.unique(patients_of(holder, task, rows))), len(rows), events, events / len(rows)))
-    data = pd.DataFrame(lines, columns=["Split", "Patients", "Predictions", "With the outcome", "Rate"])
-    counts = {column: data[column].map(count) for column in data.columns[1:4]}
+    data = pd.concat([split_counts(study, task), *[own_counts(study, task)] * study.external], ignore_index=True)
+    data["Rate"] = (data["With the outcome"] / data["Predictions"]).astype(float)
+    counts = {column: data[column].astype(float).map(count) for column in data.columns[1:4]}
     notes = ["All of a patient's stays are in one split."]
     if not study.task(task).task.binary:
         notes.append("Here the outcome is having any of the task's codes.")
@@ -42,6 +33,7 @@ def split_table(study: Study, task: str) -> Table:
         notes.append("The tuning patients are also the calibration patients.")
     if study.external:
         notes.append("Only the new patients are this study's; the others are from the study that trained the models.")
+        notes.append(f"Its counts under {MIN_GROUP_PATIENTS} are left out.")
     return Table(
         "Patients and events by split",
         data.assign(**counts, Rate=data["Rate"].map(percentage)),
@@ -68,9 +60,9 @@ def _characteristics(study: Study, task: str, rows: np.ndarray) -> dict[str, str
     table = study.rows(task).iloc[rows]
     at, patients = table["stay"].to_numpy(), patients_of(study, task, rows)
     stays, people = study.stays.iloc[at], len(np.unique(patients))
-    lines = {"Patients": count(people), "Predictions": count(len(rows))}
     if people < MIN_GROUP_PATIENTS:
-        return lines
+        return {"Patients": HIDDEN, "Predictions": HIDDEN}
+    lines = {"Patients": count(people), "Predictions": count(len(rows))}
 
     def share(mask: np.ndarray | pd.Series) -> str:
         chosen = np.asarray(mask, dtype=bool)
@@ -103,11 +95,23 @@ def _characteristics(study: Study, task: str, rows: np.ndarray) -> dict[str, str
     return lines
 
 
+def _own_characteristics(study: Study, task: str) -> pd.DataFrame:
+    lines = [
+        (split, name, cell)
+        for split, rows in own_splits(study, task).items()
+        for name, cell in _characteristics(study, task, rows).items()
+    ]
+    return pd.DataFrame(lines, columns=["split", "name", "cell"], dtype=str)
+
+
+characteristics = aggregate("characteristics")(_own_characteristics)
+
+
 @remembered
 def baseline(study: Study, view: View) -> list[Block]:
-    columns = {
-        name: _characteristics(holder, view.task, rows) for name, (holder, rows) in splits_of(study, view.task).items()
-    }
+    found = [characteristics(study, view.task), *([_own_characteristics(study, view.task)] if study.external else [])]
+    splits = pd.concat(found).groupby("split", sort=False)
+    columns = {str(split): dict(zip(lines["name"], lines["cell"], strict=True)) for split, lines in splits}
     names = list(dict.fromkeys(name for lines in columns.values() for name in lines))
     # A scored study's groups may differ from its origin's, so gather each grouping's lines.
     topics = list(dict.fromkeys(name.partition(":")[0] for name in names))

@@ -2,6 +2,8 @@
 
 import pandas as pd
 
+from engine.evaluation.estimate import MIN_GROUP_PATIENTS
+from engine.research.development import split_counts
 from engine.research.verdict import PAIRS, Told, apart, as_tested, share, told
 from engine.study.reader import Study
 from engine.wording import counted, day, in_100, listed
@@ -26,11 +28,12 @@ def _performance(found: Told) -> list[str]:
 
 
 def _people(study: Study, task: str) -> list[str]:
-    flow, rows, source = study.task(task).flow, study.rows(task), study.manifest.provenance
-    tested = study.stays["subject_id"].iloc[rows["stay"].iloc[study.held_out(task)]]
+    flow, source = study.task(task).flow, study.manifest.provenance
+    tested = split_counts(study, task).set_index("Split")["Patients"].get("Test", 0)
+    held_out = f"fewer than {MIN_GROUP_PATIENTS}" if pd.isna(tested) else f"{tested:,}"
     return [
         f"{counted(flow[-1].rows, 'prediction')} for {counted(flow[-1].patients, 'patient')}, from "
-        f"{'simulated' if source.synthetic else source.source} records. Of these patients {tested.nunique():,} were "
+        f"{'simulated' if source.synthetic else source.source} records. Of these patients {held_out} were "
         "held out for testing. They come from the same records, so this is internal validation.",
         f"Included: {'; '.join(step.rule[0].lower() + step.rule[1:] for step in flow[1:])}.",
     ]

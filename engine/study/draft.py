@@ -2,8 +2,8 @@
 meets half a study and an interrupted run resumes."""
 
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from engine.errors import StudyError
 from engine.graph.text import TextVectors
 from engine.graph.vocabulary import Vocabulary
 from engine.hashing import code_fingerprint, digest, sha256
-from engine.schema import Records
+from engine.schema import Provenance, Records
 from engine.study import files
 from engine.study.manifest import Manifest
 from engine.study.members import Member, read_member, write_member
@@ -23,7 +23,7 @@ from engine.study.reader import Study
 from engine.study.results import Rankings
 from engine.study.workspace import move_into_place, require_room, workspace
 
-_OWN = {files.MANIFEST, files.ORIGIN, "records", "vocabulary", "tasks"}
+_OWN = {files.MANIFEST, files.ORIGIN, "records", "vocabulary", "tasks", "aggregates"}
 _COMMITTED = Path(__file__).resolve().parents[2] / "artifacts" / "demo"
 
 
@@ -47,6 +47,10 @@ class Draft:
     def events_file(self) -> Path:
         return self.folder / files.EVENTS
 
+    @property
+    def origin(self) -> "Draft":
+        return Draft(self.folder / files.ORIGIN, self.out / files.ORIGIN)
+
     def has_member(self, task: str, model: str, number: int) -> bool:
         return (self.folder / files.of_member(task, model, number)).exists()
 
@@ -56,9 +60,22 @@ class Draft:
     def add_member(self, task: str, model: str, number: int, member: Member) -> None:
         write_member(self.folder / files.of_member(task, model, number), member)
 
-    def add_records(self, records: Records) -> None:
-        if self.out.is_relative_to(_COMMITTED) and not records.provenance.synthetic:
+    def add_members_of(self, study: Study) -> None:
+        self._refuse_real_in_git(study.manifest.provenance)
+        for name in study.manifest.files:
+            if Path(name).match(files.MEMBERS):
+                write_member(files.inside(self.folder, name), study.member(name))
+
+    def add_aggregates(self, tables: Iterable[tuple[str, pd.DataFrame]]) -> None:
+        for name, table in tables:
+            files.write_table(self.folder / name, table)
+
+    def _refuse_real_in_git(self, provenance: Provenance) -> None:
+        if self.out.is_relative_to(_COMMITTED) and not provenance.synthetic:
             raise StudyError("artifacts/demo is committed to git, so real patients may not go there. Change --out.")
+
+    def add_records(self, records: Records) -> None:
+        self._refuse_real_in_git(records.provenance)
         files.write_table(self.folder / files.STAYS, records.stays)
         files.write_table(self.folder / files.CODES, records.codes)
 
@@ -97,12 +114,17 @@ class Draft:
             with files.replacing(files.inside(self.folder / files.ORIGIN, name)) as copy:
                 shutil.copyfile(source, copy)
 
-    def publish(self, manifest: Manifest) -> Study:
-        """Seal the draft and move it into place. Whatever else the user keeps in that folder stays."""
+    def seal(self, manifest: Manifest) -> None:
         names = sorted(path.relative_to(self.folder).as_posix() for path in self.folder.rglob("*") if path.is_file())
         own = [name for name in names if name == files.ORIGIN_MANIFEST or not name.startswith(f"{files.ORIGIN}/")]
         sums = {name: sha256(self.folder / name) for name in own}
         files.write_bytes(self.folder / files.MANIFEST, manifest.model_copy(update={"files": sums}).sealed())
+
+    def publish(self, manifest: Manifest) -> Study:
+        """Seal the draft and move it into place. Whatever else the user keeps in that folder stays."""
+        self.seal(manifest)
+        with suppress(OSError):
+            self.events_file.parent.rmdir()  # if no records came
         for path in [self.folder, *self.folder.rglob("*")]:
             path.chmod(0o700 if path.is_dir() else 0o600)
         if self.out.exists():

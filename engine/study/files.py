@@ -25,6 +25,8 @@ ROWS, LABELS, DRIVERS, REASONS = "rows.parquet", "labels.safetensors", "drivers.
 EMBEDDINGS, LOGITS = "embeddings.safetensors", "logits.safetensors"
 RANKED, RECALLS = "ranked.parquet", "recalls.parquet"
 
+MEMBERS = "tasks/*/*/member-*.safetensors"
+
 ROWS_A_GROUP = 32_768
 """Small enough that one patient's rows are fetched without reading everybody's."""
 
@@ -35,6 +37,10 @@ def of_task(task: str, *parts: str) -> str:
 
 def of_member(task: str, model: str, member: int) -> str:
     return of_task(task, model, f"member-{member:02}.safetensors")
+
+
+def of_aggregate(name: str, task: str) -> str:
+    return of_task(task, "aggregates", f"{name}.parquet") if task else f"aggregates/{name}.parquet"
 
 
 def inside(folder: Path, name: str) -> Path:

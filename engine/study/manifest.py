@@ -85,6 +85,8 @@ class Manifest(Entry):
     tasks: dict[str, TaskEntry]
     holds: Literal["own patients", "new patients", "no patients"]
     """Those that its models were trained and tested on; others, scored by the models in `origin`; or only models."""
+    shared_from: str | None = None
+    """Where it holds only models: the `models_id` of the study that trained them."""
     files: dict[str, str] = {}
 
     @property

@@ -20,7 +20,7 @@ from engine.config import Settings
 from engine.errors import StudyError
 from engine.graph.text import TextVectors
 from engine.graph.vocabulary import Vocabulary
-from engine.hashing import sha256
+from engine.hashing import digest, sha256
 from engine.schema import Records
 from engine.study import files
 from engine.study.manifest import Manifest, ModelEntry, TaskEntry, was_edited
@@ -125,6 +125,11 @@ class Study:
         """A file of this study, once it is known to be the file that the manifest describes."""
         name = self._upgrade.stored_as(name)
         path = files.inside(self.folder, name)
+        if name not in self.manifest.files and not self.has_patients and "aggregates/" not in name:
+            raise StudyError(
+                f"{self.name} holds models and no patients. Score some with `heartgraph predict {self.name} DATA "
+                "--out FILE --browse FOLDER`, and open that folder."
+            )
         if name not in self.manifest.files or not path.is_file():
             raise self._unlike_manifest(name, "missing")
         status = path.stat()
@@ -150,6 +155,16 @@ class Study:
     def external(self) -> bool:
         """Whether the patients are new ones, scored by models that were trained on other records."""
         return self.manifest.holds == "new patients"
+
+    @property
+    def has_patients(self) -> bool:
+        """If not, it has only its manifest, vocabulary, members and aggregates."""
+        return self.manifest.holds != "no patients"
+
+    @property
+    def models_id(self) -> str:
+        """The same wherever these models go."""
+        return self.origin.manifest.shared_from or digest(self.origin.manifest.files)
 
     @property
     def synthetic(self) -> bool:
@@ -223,6 +238,9 @@ class Study:
         descriptions = pd.Index(self._table(files.DESCRIPTIONS)["description"])
         return TextVectors(self.settings.text_model, descriptions, self._arrays(files.TEXT)["vectors"])
 
+    def aggregate(self, name: str, task: str) -> pd.DataFrame:
+        return self._table(files.of_aggregate(name, task))
+
     def rows(self, task: str) -> pd.DataFrame:
         """The columns of `Cohort.rows` and of `evidence`, and `true_risk` for simulated patients. A row's number
         identifies it in everything below."""
@@ -271,5 +289,8 @@ class Study:
 
     def members(self, task: str, model: str | None = None) -> list[Member]:
         count, model = len(self.model(task, model).seeds), model or self.task(task).lead
-        stored = [self.origin._load(files.of_member(task, model, number), read_member) for number in range(count)]
-        return [replace(member, state=self.origin._upgrade.state(model, member.state)) for member in stored]
+        return [self.origin.member(files.of_member(task, model, number)) for number in range(count)]
+
+    def member(self, name: str) -> Member:
+        stored = self._load(name, read_member)
+        return replace(stored, state=self._upgrade.state(Path(name).parent.name, stored.state))

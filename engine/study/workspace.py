@@ -16,8 +16,7 @@ from engine.study import files
 
 _LOCK, _REPLACED = "lock", "replaced"
 _ENTRIES = re.compile(f"{_LOCK}|{_REPLACED}|[0-9a-f]{{16}}")
-_MEMBERS = "tasks/*/*/member-*.safetensors"
-_SIGNS = (files.TOKENS, files.LEVELS, files.TEXT, _MEMBERS, f"tasks/*/{files.ROWS}")
+_SIGNS = (files.TOKENS, files.LEVELS, files.TEXT, files.MEMBERS, f"tasks/*/{files.ROWS}")
 
 
 def _tidy(folder: Path, out: Path) -> None:
@@ -29,7 +28,7 @@ def _tidy(folder: Path, out: Path) -> None:
         if path.is_dir() and not path.is_symlink():
             with suppress(OSError):
                 path.rmdir()
-        elif path != folder / _LOCK and not Path("/", path.relative_to(folder)).match(f"/*/{_MEMBERS}"):
+        elif path != folder / _LOCK and not Path("/", path.relative_to(folder)).match(f"/*/{files.MEMBERS}"):
             path.unlink(missing_ok=True)
 
 

@@ -1,0 +1,74 @@
+"""A study's models without any patient's rows: what `share` writes, and what `predict --browse` keeps as `origin`."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from engine.clinic import cooccurrence, reference
+from engine.errors import StudyError
+from engine.graph.vocabulary import Vocabulary, code_keys
+from engine.progress import console
+from engine.research import cohort, development
+from engine.research.paired import with_verdicts
+from engine.schema import Provenance
+from engine.study.draft import Draft, drafting
+from engine.study.manifest import Manifest
+from engine.study.reader import Study, find_studies
+
+_AGGREGATES = [
+    cooccurrence.companions,
+    reference.typical,
+    reference.outcomes_by_risk,
+    reference.output_names,
+    development.split_counts,
+    development.training_rates,
+    cohort.characteristics,
+]
+
+
+def known_descriptions(vocabulary: Vocabulary) -> pd.Series:
+    """Those of the vocabulary's own concepts. A study also holds others, which may be a single patient's."""
+    levels, codes = vocabulary.levels, np.arange(len(vocabulary.codes))
+    code_id = pd.Index(code_keys(vocabulary.codes)).get_indexer(pd.Index(levels["key"]))
+    edges = pd.concat(
+        [
+            pd.DataFrame({"code_id": code_id, "value": levels["typical"], "text": levels["result"], "abnormal": False}),
+            *(pd.DataFrame({"code_id": codes, "abnormal": abnormal}) for abnormal in (False, True)),
+        ],
+        ignore_index=True,
+    )
+    return vocabulary.link(vocabulary.codes, edges[edges["code_id"] >= 0]).table["description"]
+
+
+def _add_models(draft: Draft, origin: Study) -> Manifest:
+    draft.add_vocabulary(origin.vocabulary, origin.text.only(known_descriptions(origin.vocabulary)))
+    draft.add_members_of(origin)
+    for about in _AGGREGATES:
+        draft.add_aggregates(about.shared(origin))
+    provenance = replace(origin.manifest.provenance, findings=[])  # many count one or two rows
+    changes = {"holds": "no patients", "shared_from": origin.models_id, "provenance": provenance}
+    return with_verdicts(origin).model_copy(update=changes)
+
+
+def add_origin(draft: Draft, origin: Study) -> None:
+    draft.origin.seal(_add_models(draft.origin, origin))
+
+
+def may_validate(shared: Study, given: Provenance) -> bool:
+    """Shared models have nothing to recognise their own patients by, except their files' checksums. Say so."""
+    if set(given.fingerprints.values()) == set(shared.manifest.provenance.fingerprints.values()):
+        console.print("These models were trained on these very files, so they are not validated on them.")
+        return False
+    console.print("Shared models cannot recognise patients they were trained on. Every patient here counts as new.")
+    return True
+
+
+def share(study: Study, out: Path, overwrite: bool = False) -> Study:
+    if study.folder.resolve().is_relative_to(out.resolve()):
+        raise StudyError("--out would replace the study itself. Give the shared models a folder of their own.")
+    if find_studies(out) == [out] and any(out.glob("records/*")):
+        raise StudyError(f"{out} holds a study with its patients, which share never replaces. Choose another --out.")
+    with drafting(out, {}, overwrite) as draft:
+        return draft.publish(_add_models(draft, study.origin))
