@@ -55,8 +55,8 @@ STAYS = pa.schema(
 CODES = pa.schema(
     [
         ("kind", pa.string()),
-        ("system", pa.string()),  # "ICD9", "ICD10", "drug", "item", "context", or another vocabulary's name
-        ("code", pa.string()),  # ICD without dots; a drug's cleaned name; a lab's item id; a context fact
+        ("system", pa.string()),  # "ICD9", "ICD10", "drug", "measure", "item", "context", or another vocabulary
+        ("code", pa.string()),  # ICD without dots; a drug's ingredients; a measurement's key or id; a context fact
         ("unit", pa.string()),  # "" if none. One item in two units is two codes; letter case does not count.
         ("name", pa.string()),  # never null, and never dependent on which patients are in the data
     ]
@@ -128,6 +128,8 @@ class Records:
     provenance: Provenance
     derived: Mapping[str, pc.Expression] = field(default_factory=dict)
     """How to get the columns of `EVENTS` that the file, being of an older format, does not hold."""
+    impossible: pd.DataFrame | None = None
+    """The `stay`, `code_id` and `known_time` of each result set aside as impossible. A study does not store them."""
 
     def column(self, name: str) -> pc.Expression:
         return self.derived.get(name, pc.field(name))

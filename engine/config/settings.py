@@ -11,6 +11,7 @@ from engine.config.definitions import Codes, CodeStarts, Definition
 from engine.config.drr import DRRSettings
 from engine.config.section import OneOrMany, Section
 from engine.config.seqgnn import PRESETS, Preset, SeqGNNSettings
+from engine.terminology import Terminology
 
 ModelName = Literal["seqgnn", "drr", "chet", "retain", "lightgbm", "logistic", "lace", "prevalence", "repeat"]
 
@@ -29,6 +30,7 @@ class Settings(Section):
     heart_failure_icd10: CodeStarts = ("I50", "I0981", "I110", "I130", "I132")
     data_end: datetime | None = None
     date_order: Literal["dmy", "mdy"] | None = None
+    terminology: Terminology = "standard"
     source_splits: bool = False
 
     text_model: str = "sentence-transformers/all-MiniLM-L6-v2"

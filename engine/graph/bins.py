@@ -47,6 +47,12 @@ def fit_bins(edges: pd.DataFrame, wanted: np.ndarray) -> pd.DataFrame:
     return pd.DataFrame(bins, columns=list(_COLUMNS)).astype(_COLUMNS)
 
 
+def past_bound(values: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    """Results such as ">8" as the nearest number that they allow, so that they never share a bin's limit with 8."""
+    moved: np.ndarray = np.nextafter(values, values + bounds * np.float32(1e30))
+    return moved
+
+
 def bin_of(values: np.ndarray, first: np.ndarray, uppers: np.ndarray) -> np.ndarray:
     """The bin that each value falls in, given its code's `first` bin. A code's last bin has no upper limit."""
     place, rising = first.copy(), np.arange(len(values))

@@ -124,7 +124,7 @@ def build(
     edges = read_edges(timeline.records, snapshots.stay, snapshots.cut, event_scope(codes, task, settings))
     if vocabulary is None:
         training = np.where(splits == "train", timeline.patient, -1)[snapshots.stay]
-        vocabulary = Vocabulary.fit(codes, edges, training, settings.min_patients)
+        vocabulary = Vocabulary.fit(codes, edges, training, settings.min_patients, settings.terminology)
     graph, text = assemble(timeline, codes, snapshots.stay, edges, vocabulary, text)
     sequences = np.split(snapshots.sequences, np.cumsum([len(cohort.rows) for cohort in cohorts])[:-1])
     examples = {

@@ -8,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from engine.graph.bins import past_bound
 from engine.graph.courses import NO_COURSES, joined, summarise
 from engine.graph.phkg import Courses, spans
 from engine.schema import Records
@@ -88,6 +89,7 @@ def edges_of(events: pa.Table, stays: np.ndarray, cuts: np.ndarray, scope: Scope
     has_course, courses = np.zeros(len(table), bool), NO_COURSES
     if scope.courses:
         text = pc.if_else(np.isnan(value), text, None)
+        value = past_bound(value, events["bound"].to_numpy()[event[latest]])
         values = events["value"].to_numpy()[event]
         numeric = np.flatnonzero(~np.isnan(values))
         edge = (np.cumsum(latest) - latest)[numeric]

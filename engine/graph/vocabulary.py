@@ -10,20 +10,13 @@ from scipy import sparse
 
 from engine.graph.bins import bin_of, fit_bins
 from engine.graph.edges import Edges
+from engine.terminology import Terminology
+from engine.terminology.groups import groups
 
 
 def code_keys(codes: pd.DataFrame) -> pd.Series:
     """What makes a code the same code in another data set."""
     return codes["kind"] + "|" + codes["system"] + "|" + codes["code"] + "|" + codes["unit"].str.lower()
-
-
-def _groups(codes: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
-    """Each code's group (an ICD category, a drug's first word, a lab's item) and its wider family."""
-    code, icd = codes["code"], codes["system"].str.startswith("ICD")
-    scope = codes["kind"] + "|" + codes["system"] + "|"
-    group = code.str[:3].where(icd, code.str.replace(r"[ ,].*", "", regex=True))
-    group = group.where(icd | (codes["kind"] == "medication"), code + "|" + codes["unit"].str.lower())
-    return "group|" + scope + group, "family|" + scope + code.str[:2].where(icd, "")
 
 
 @dataclass(frozen=True)
@@ -47,9 +40,17 @@ class Vocabulary:
     """What divides a code (`key`) into concepts: first the value bins, then the `result` texts such as ">8"."""
     tokens: pd.Index
     """The names that have a learned vector. Token 0 stands for all others."""
+    terminology: Terminology = "standard"
 
     @classmethod
-    def fit(cls, codes: pd.DataFrame, edges: Edges, patients: np.ndarray, min_patients: int) -> Self:
+    def fit(
+        cls,
+        codes: pd.DataFrame,
+        edges: Edges,
+        patients: np.ndarray,
+        min_patients: int,
+        terminology: Terminology = "standard",
+    ) -> Self:
         """Fit on the snapshots whose entry in `patients` is not -1."""
         patient = np.repeat(patients.astype(np.int32), edges.degrees)
         table, patient = edges.table[patient >= 0], patient[patient >= 0]
@@ -66,7 +67,7 @@ class Vocabulary:
         texts = texts.astype({"result": str}).sort_values(["code_id", "result"])
         levels = pd.concat([fit_bins(table, common), texts], ignore_index=True)
         levels["key"] = code_keys(codes).iloc[levels.pop("code_id")].to_numpy()
-        unnumbered = cls(codes[common].reset_index(drop=True), levels, pd.Index([], dtype=str))
+        unnumbered = cls(codes[common].reset_index(drop=True), levels, pd.Index([], dtype=str), terminology)
 
         linked = unnumbered.link(codes, table)
         token, names = pd.factorize(linked.table[TOKEN_COLUMNS].to_numpy().ravel(), sort=True)
@@ -119,7 +120,7 @@ class Vocabulary:
         other = about["result"].fillna(pd.Series(np.where(level == width - 1, "abnormal", ""))).astype(str)
         description = (name + " " + reading.where(about["upper"].notna(), other)).str.lower()
         limit = pd.Series([f"<={upper}" for upper in about["upper"]], dtype=str)
-        group, family = _groups(table)
+        group, family = groups(table, self.terminology)
         table = table.assign(
             description=description.str.replace(r"\s+", " ", regex=True).str.strip(),
             value=about["value"].astype(np.float32),

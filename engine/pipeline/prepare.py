@@ -56,7 +56,7 @@ def plan_of(data: Path, settings: Settings) -> dict[str, Any]:
 
 def read_timeline(data: Path, settings: Settings, events_file: Path) -> Timeline:
     with stage("Reading records"):
-        return Timeline.of(read_records(data, events_file, settings.date_order), settings)
+        return Timeline.of(read_records(data, events_file, settings.date_order, settings.terminology), settings)
 
 
 def split(timeline: Timeline, settings: Settings, task: Task) -> np.ndarray:

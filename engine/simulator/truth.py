@@ -8,6 +8,8 @@ import pyarrow as pa
 from engine.simulator.course import DAY
 from engine.simulator.drawing import State, names_in
 from engine.simulator.variables import load
+from engine.terminology.drugs import drug_code
+from engine.terminology.measurements import identify
 
 # The variables whose effects make up each task's risk.
 EQUATIONS = {
@@ -59,9 +61,10 @@ def _recorded(terms: Iterable[str]) -> Iterator[tuple[str, str]]:
         elif variable.procedure:
             yield "procedure", variable.procedure.code
         elif variable.drug:
-            yield "medication", variable.drug.name.lower() + (", intravenous" if variable.drug.intravenous else "")
+            yield "medication", drug_code(variable.drug.name.lower(), intravenous=variable.drug.intravenous)
         elif variable.lab:
-            yield "lab", str(variable.lab.item)
+            known = identify("item", str(variable.lab.item), "")
+            yield "lab", known.measurement.code if known else str(variable.lab.item)
         elif variable.context:
             yield "context", variable.context
         elif variable.mean is None and variable.chance == 1:  # only another name for its conditions

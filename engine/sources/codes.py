@@ -3,18 +3,28 @@
 import re
 
 import pandas as pd
+import pyarrow as pa
 
 from engine.errors import DataError
-from engine.schema import CODES, Finding
+from engine.schema import CODES, MEASURED, Finding
 from engine.sources.database import Database
+from engine.sources.identities import identities
 from engine.sources.layout import Dictionary, Feed, Rule
+from engine.terminology import Terminology
 
 _UNIT_WORDS = "L dL mL uL µL fL mEq mOsm U IU mU mIU uIU K Hg mmHg pH FEU DDU EU GPL MPL kPa"
 _TEST_WORDS = "NT proBNP BNP BUN eGFR INR PT PTT aPTT CRP HbA1c WBC RBC ALT AST LDL HDL TSH pH pO2 pCO2 CO2 I T"
 
 _MACROS = r"""
+    -- National ICD-10s mark a code as a cause (†), a manifestation (*) or an addition (!). Germany's also say how
+    -- certain it is (G is confirmed, Z past, V suspected, A ruled out) and on which side. In the US's, an injury's
+    -- seventh letter may stand apart too, and is part of the code.
+    CREATE MACRO unmarked(code) AS upper(trim(regexp_replace(code, '[†‡+*!#-]', '', 'g')));
+    CREATE MACRO certainty(code, part) AS
+        regexp_extract(unmarked(code), '^([A-R]\d\d\.?\d{0,2} +|I\d\d\.?\d\d?)([GZVA]?) *[LRB]?$', part);
     CREATE MACRO clean_code(system, code) AS
-        CASE WHEN system IN ('ICD9', 'ICD10') THEN nullif(upper(regexp_replace(code, '[.,\s\pZ]', '', 'g')), '')
+        CASE WHEN system IN ('ICD9', 'ICD10') THEN nullif(regexp_replace(
+                 coalesce(nullif(certainty(code, 1), ''), unmarked(code)), '[.,\s\pZ]', '', 'g'), '')
              WHEN system = 'drug' THEN tidy(replace(lower(code), '*nf*', ''))  -- a note that it is non-formulary
              WHEN system = 'test' THEN lower(tidy(code))
              ELSE regexp_replace(tidy(code), '^(\d+)[.,]0+$', '\1') END;
@@ -41,23 +51,30 @@ _MACROS = r"""
 _INTRAVENOUS = r"(?i)^\s*(iv\b|ivp|i\.v|intravenous|pb\s*$)"
 
 _BLANK = Rule("Code or name is only spaces or NULL", "Set aside.", "clean IS NULL", True)
+_DOUBTED = Rule("Diagnosis marked as suspected (V) or ruled out (A)", "Set aside.", "doubted", True)
 _UNNAMED = Rule(
     "Code absent from the dictionary",
     "Kept, and named by its code.",
-    "clean IS NOT NULL AND title IS NULL AND system NOT IN ('drug', 'test')",
+    "shared.code IS NOT NULL AND shared.title IS NULL AND system NOT IN ('drug', 'test')",
+)
+_UNCONVERTED = Rule(
+    "Well-known test whose unit is missing or cannot be converted",
+    "Kept apart under its own name, since the unit is never guessed.",
+    "shared.unconverted",
 )
 _TWO_UNITS = Rule(
     "One item in two units",
     "Kept as one code for each unit; letter case does not count.",
-    "(system, clean) IN (SELECT (system, clean) FROM cleaned WHERE kind = 'lab' AND clean_unit <> '' "
-    "GROUP BY system, clean HAVING count(DISTINCT clean_unit) > 1)",
+    "(shared.system, shared.code) IN (SELECT (shared.system, shared.code) FROM identified WHERE shared.unit <> '' "
+    "GROUP BY shared.system, shared.code HAVING count(DISTINCT shared.unit) > 1)",
 )
 
 
 def build_codes(
-    database: Database, feeds: list[Feed], dictionaries: list[Dictionary]
+    database: Database, feeds: list[Feed], dictionaries: list[Dictionary], terminology: Terminology
 ) -> tuple[pd.DataFrame, list[Finding]]:
-    """The codes in `spellings`. Also leaves `code_ids`, which leads from each spelling to its code, in the database."""
+    """The codes in `spellings`. Also leaves `code_ids` in the database, which leads from each spelling to its
+    `code_id` and, under `shared`, to its `Identity`."""
     database.run(_MACROS)
     _load_titles(database, dictionaries)
     units = [unit for (unit,) in database.run("SELECT DISTINCT unit FROM spellings")]
@@ -68,30 +85,50 @@ def build_codes(
         spelled AS (
             SELECT *, CASE WHEN code NOT IN ('NULL', '\\N') THEN clean_code(system, code) END
                       || CASE WHEN system = 'drug' AND regexp_matches(route, $intravenous)
-                              THEN ', intravenous' ELSE '' END AS clean
+                              THEN ', intravenous' ELSE '' END AS clean,
+                   kind = 'diagnosis' AND system = 'ICD10' AND certainty(code, 2) IN ('V', 'A') AS doubted
             FROM spellings JOIN units USING (unit)
         )
-        SELECT spelled.*, title FROM spelled LEFT JOIN titles USING (kind, system, clean)""",
+        SELECT spelled.*, title, row_number() OVER () AS spelling
+        FROM spelled LEFT JOIN titles USING (kind, system, clean)""",
         {"units": units, "clean_units": [_clean_unit(unit) for unit in units], "intravenous": _INTRAVENOUS},
     )
+    _identify(database, terminology)
     findings = []
     for feed in feeds:
         _check_icd(database, feed)
-        for rule in (_BLANK, _UNNAMED, _TWO_UNITS) if feed.kind == "lab" else (_BLANK, _UNNAMED):
-            query = f"SELECT coalesce(sum(rows), 0) FROM cleaned WHERE kind = ? AND {rule.condition}"
+        own = {"diagnosis": [_DOUBTED]} | {kind: [_UNCONVERTED, _TWO_UNITS] for kind in MEASURED}
+        for rule in _BLANK, _UNNAMED, *own.get(feed.kind, []):
+            query = f"SELECT coalesce(sum(rows), 0) FROM identified WHERE kind = ? AND {rule.condition}"
             findings.append(rule.finding(feed.table.name, database.run(query, [feed.kind])[0][0]))
     database.run("""
         CREATE TABLE code_ids AS
-        SELECT *, (dense_rank() OVER (ORDER BY kind, system, clean, lower(clean_unit)) - 1)::INT AS code_id
-        FROM cleaned WHERE clean IS NOT NULL""")
+        SELECT kind, system, code, unit, route, shared,
+               (dense_rank() OVER (ORDER BY shared.kind, shared.system, shared.code, lower(shared.unit)) - 1)::INT
+               AS code_id
+        FROM identified WHERE shared.code IS NOT NULL""")
     codes = database.connection.sql("""
-        SELECT DISTINCT ON (code_id)
-               kind, system, clean AS code, clean_unit AS unit, coalesce(title, plain_name(kind, system, clean)) AS name
-        FROM code_ids ORDER BY code_id""").to_arrow_table()
+        SELECT DISTINCT ON (code_id) kind, system, code, unit, coalesce(title, plain_name(kind, system, code)) AS name
+        FROM (SELECT code_id, shared.* FROM code_ids) ORDER BY code_id""").to_arrow_table()
     frame = codes.cast(CODES).to_pandas()
     tests = (frame["system"] == "test") & (frame["name"].str.lower() == frame["code"])
     frame.loc[tests, "name"] = frame.loc[tests, "name"].map(lambda name: _recased(name, _TEST_WORDS)).astype(str)
     return frame, findings
+
+
+def _identify(database: Database, terminology: Terminology) -> None:
+    spelled = (
+        database.connection.sql("""
+        SELECT kind, system, clean AS code, clean_unit AS unit, title, route, spelling
+        FROM cleaned WHERE clean IS NOT NULL AND NOT doubted""")
+        .to_arrow_table()
+        .to_pandas()
+    )
+    spelling = spelled.pop("spelling")
+    found = pa.Table.from_pandas(identities(spelled, terminology).assign(spelling=spelling))
+    database.connection.register("shared", found)
+    database.run("CREATE TABLE identified AS SELECT cleaned.*, shared FROM cleaned LEFT JOIN shared USING (spelling)")
+    database.connection.unregister("shared")
 
 
 def _clean_unit(unit: str) -> str:

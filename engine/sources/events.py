@@ -1,6 +1,5 @@
 """Writing the staged events of every kind into the one events file."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
@@ -13,7 +12,7 @@ import pyarrow.parquet as pq
 
 from engine.errors import DataError
 from engine.limits import MAX_EVENTS_PER_STAY
-from engine.schema import EVENTS, Finding
+from engine.schema import EVENTS, MEASURED, Finding
 from engine.sources.database import Database
 from engine.sources.sorting import KEY, ahead, in_buckets, sort_order
 from engine.sources.staging import Staged
@@ -21,30 +20,15 @@ from engine.sources.staging import Staged
 _ROW_GROUP = 131_072
 _BATCH = 500_000
 
-_CEILINGS = {
-    ("potassium", "mEq/L"): 30,
-    ("potassium", "mmol/L"): 30,
-    ("sodium", "mEq/L"): 300,
-    ("sodium", "mmol/L"): 300,
-    ("chloride", "mEq/L"): 300,
-    ("chloride", "mmol/L"): 300,
-    ("bicarbonate", "mEq/L"): 150,
-    ("bicarbonate", "mmol/L"): 150,
-    ("creatinine", "mg/dL"): 150,
-    ("urea nitrogen", "mg/dL"): 500,
-    ("glucose", "mg/dL"): 10_000,
-    ("albumin", "g/dL"): 15,
-    ("hemoglobin", "g/dL"): 50,
-    ("haemoglobin", "g/dL"): 50,
-    ("hematocrit", "%"): 100,
-    ("haematocrit", "%"): 100,
-}
-"""Blood results that no living patient passes. They are fixed, so that other rows cannot decide what is impossible."""
+_SUSPECT_SHARE = 0.2
+"""With more impossible results than this share of a measurement's, its unit is in doubt."""
 
 
 @dataclass(frozen=True)
 class Written:
     findings: list[Finding]
+    impossible: pd.DataFrame
+    """As in `Records`."""
     latest_time: datetime
 
 
@@ -73,41 +57,53 @@ def write_events(
 ) -> Written:
     sources = {"context": "context"} | {part.feed.kind: part.rows for part in staged}
     sizes = _stay_sizes(database, list(sources.values()), len(discharges))
-    ceiling = np.array([_ceiling(name, unit) for name, unit in zip(codes["name"], codes["unit"], strict=True)])
-    floor = np.where(np.isnan(ceiling), np.nan, 0)
+    about = database.connection.sql("""
+        SELECT min(kind) AS fed_as, min(shared.least)::FLOAT AS floor, max(shared.most)::FLOAT AS ceiling
+        FROM code_ids GROUP BY code_id ORDER BY code_id""").fetchnumpy()
+    floor, ceiling, set_aside = about["floor"], about["ceiling"], []
     # One mistyped year would otherwise move the end of follow-up, and give labels to windows that nobody has seen.
     closes, latest = discharges + np.timedelta64(30, "D"), np.datetime64(datetime.min, "us")
-    duplicates, impossible = np.zeros((2, len(codes)), dtype=np.int64)
+    duplicates, written = np.zeros((2, len(codes)), dtype=np.int64)
     compact = {"compression": "zstd", "compression_level": 1, "use_dictionary": ["text"], "write_statistics": KEY[:2]}
 
-    def tidy(batch: pa.RecordBatch) -> tuple[pa.RecordBatch, np.ndarray, np.ndarray]:
-        """The rows to keep, sorted, and the codes of the duplicate and of the impossible ones."""
+    def tidy(batch: pa.RecordBatch) -> tuple[pa.RecordBatch, np.ndarray, pa.RecordBatch]:
+        """The rows to keep, sorted; the codes of the duplicate ones; and the impossible ones."""
         order, repeated = sort_order(batch)
         code, value = (batch[name].to_numpy(zero_copy_only=False) for name in ("code_id", "value"))
         wrong = ((value > ceiling[code]) | (value < floor[code]))[order] & ~repeated
-        return batch.take(order[~(repeated | wrong)]), code[order[repeated]], code[order[wrong]]
+        return batch.take(order[~(repeated | wrong)]), code[order[repeated]], batch.select(KEY).take(order[wrong])
 
     buckets = in_buckets(_coded(database, sources), sizes, database.scratch)
     with pq.ParquetWriter(file, EVENTS, **compact) as out:
         for kept, repeated, wrong in ahead(tidy, buckets):
             out.write_batch(kept, _ROW_GROUP)
             duplicates += np.bincount(repeated, minlength=len(codes))
-            impossible += np.bincount(wrong, minlength=len(codes))
+            written += np.bincount(kept["code_id"].to_numpy(), minlength=len(codes))
+            set_aside.append(wrong)
             known = kept["known_time"].to_numpy()
             latest = known[~(known > closes[kept["stay"].to_numpy()])].max(initial=latest)
-    findings = []
+    findings, impossible = [], pa.Table.from_batches(set_aside).to_pandas()
+    counts = np.bincount(impossible["code_id"], minlength=len(codes))
     for part in staged:
-        table, own = part.feed.table.name, (codes["kind"] == part.feed.kind).to_numpy()
+        table, own = part.feed.table.name, about["fed_as"] == part.feed.kind
         findings.append(Finding(table, "Duplicate event", "One copy is kept.", int(duplicates[own].sum()), True))
-        if part.feed.kind == "lab":
-            issue = "Impossible result, such as a negative sodium"
-            findings.append(Finding(table, issue, "Set aside.", int(impossible.sum()), True))
-    return Written(findings, latest.item())
+        if part.feed.kind in MEASURED:
+            findings += _impossible(table, codes["name"], counts * own, written)
+    return Written(findings, impossible, latest.item())
 
 
-def _ceiling(name: str, unit: str) -> float:
-    test = re.sub(r" \[.*\] (in|of) (serum or plasma|blood)$", "", name.lower())  # as LOINC names it
-    return _CEILINGS.get((test, unit), np.nan)
+def _impossible(table: str, names: pd.Series, impossible: np.ndarray, kept: np.ndarray) -> list[Finding]:
+    """One finding for them all, but for each measurement with so many that it should be named."""
+    named = (impossible > 1) & (impossible > _SUSPECT_SHARE * (impossible + kept))
+    return [
+        Finding(
+            table, "Impossible result, such as a negative sodium", "Set aside.", int(impossible[~named].sum()), True
+        ),
+        *(
+            Finding(table, f"Impossible result for {name}", "Set aside. Check its unit.", int(rows), True)
+            for name, rows in zip(names[named], impossible[named], strict=True)
+        ),
+    ]
 
 
 def _stay_sizes(database: Database, sources: list[str], stays: int) -> np.ndarray:
@@ -123,8 +119,20 @@ def _stay_sizes(database: Database, sources: list[str], stays: int) -> np.ndarra
 
 
 def _coded(database: Database, sources: dict[str, str]) -> Iterator[pa.RecordBatch]:
+    database.run("""
+        CREATE MACRO converted(x, scale, shift, other_scale, other_shift, decimals, least, most) AS
+            CASE WHEN other_scale IS NOT NULL AND x * scale + shift NOT BETWEEN least AND most
+                 THEN round(x * other_scale + other_shift, decimals)::FLOAT
+                 WHEN scale = 1 AND shift = 0 THEN x
+                 ELSE round(x * scale + shift, decimals)::FLOAT END""")
+    how = "scale, shift, other_scale, other_shift, decimals, least, most"
     for kind, rows in sources.items():
-        query = f"""SELECT {", ".join(EVENTS.names)}
-                    FROM {rows} JOIN (FROM code_ids WHERE kind = '{kind}') USING (system, code, unit, route)"""
+        converts = database.count(f"code_ids WHERE kind = '{kind}' AND (shared.scale <> 1 OR shared.other_scale <> 1)")
+        results = ("value", "low", "high") if converts else ()
+        columns = (f"converted({name}, {how}) AS {name}" if name in results else name for name in EVENTS.names)
+        query = f"""SELECT {", ".join(columns)}
+                    FROM {rows} JOIN (SELECT system, code, unit, route, code_id, {how} FROM (
+                        SELECT * EXCLUDE (shared), shared.* EXCLUDE (kind, system, code, unit) FROM code_ids
+                    ) WHERE kind = '{kind}') USING (system, code, unit, route)"""
         for batch in database.connection.sql(query).to_arrow_reader(_BATCH):
             yield batch.cast(EVENTS)

@@ -24,11 +24,14 @@ from engine.sources.stays import clean_stays
 from engine.sources.table import Table
 from engine.sources.text_files import check_gzip
 from engine.sources.values import DateOrder
+from engine.terminology import Terminology
 
 LAYOUTS = (MIMIC, OMOP, CLINIC, MEDS)
 
 
-def read_records(data: Path, events_file: Path, date_order: DateOrder | None = None) -> Records:
+def read_records(
+    data: Path, events_file: Path, date_order: DateOrder | None = None, terminology: Terminology = "standard"
+) -> Records:
     """Read a folder in any supported layout. Scratch files go beside `events_file`, which appears only when whole."""
     layout, files = _recognise(data)
     with open_database(events_file.parent, date_order) as database, ThreadPoolExecutor(1) as background:
@@ -40,7 +43,7 @@ def read_records(data: Path, events_file: Path, date_order: DateOrder | None = N
         prepare_staging(database)
         stage_context(database)
         staged = database.together([partial(stage, feed) for feed in extract.feeds])
-        codes, code_findings = build_codes(database, extract.feeds, extract.dictionaries)
+        codes, code_findings = build_codes(database, extract.feeds, extract.dictionaries, terminology)
         unfinished = database.scratch / "events.parquet"
         written = write_events(database, staged, codes, stays["discharge_time"].to_numpy(), unfinished)
         fingerprints, _ = hashing.result(), list(checks)
@@ -57,7 +60,7 @@ def read_records(data: Path, events_file: Path, date_order: DateOrder | None = N
         follow_up_end=max(written.latest_time, stays["admit_time"].max()).isoformat(),
         dates="shifted" if stays["admit_time"].median() >= SHIFTED_FROM else "real",
     )
-    return Records(stays, codes, events_file, provenance)
+    return Records(stays, codes, events_file, provenance, impossible=written.impossible)
 
 
 def fingerprint(data: Path) -> dict[str, str]:

@@ -231,7 +231,7 @@ class Study:
     @cached_property
     def vocabulary(self) -> Vocabulary:
         tokens = pd.Index(self._table(files.TOKENS)["token"])
-        return Vocabulary(self._table(files.KNOWN_CODES), self._table(files.LEVELS), tokens)
+        return Vocabulary(self._table(files.KNOWN_CODES), self._table(files.LEVELS), tokens, self.settings.terminology)
 
     @cached_property
     def text(self) -> TextVectors:

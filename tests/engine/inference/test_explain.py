@@ -8,6 +8,7 @@ from engine.clinic.patient import seen_by
 from engine.errors import SettingsError
 from engine.graph.vocabulary import code_keys
 from engine.inference.whatif import Edit, what_if
+from engine.sources.identities import identities
 
 TASKS = ["mortality", "readmission", "heart-failure"]
 
@@ -56,7 +57,8 @@ def test_removing_the_top_drivers_moves_the_risk_more_than_removing_random_conce
 @pytest.mark.parametrize("task", TASKS)
 def test_on_simulated_patients_the_true_causes_come_out_on_top(demo_study, simulated, task):
     causes = {(c["kind"], c["code"]) for c in json.loads((simulated / "simulation.json").read_text())["causes"][task]}
-    causal = np.array([code in causes for code in zip(demo_study.codes["kind"], demo_study.codes["code"], strict=True)])
+    shared = identities(demo_study.codes.rename(columns={"name": "title"}).assign(route=""), "standard")
+    causal = np.array([code in causes for code in zip(shared["kind"], shared["code"], strict=True)])
     seen = [seen_by(demo_study, task, row).query("linked")["code_id"] for row in some_rows(demo_study, task, 20)]
     by_chance = causal[np.concatenate(seen)].mean()
     main_reasons = causal[demo_study.reasons(task)["code_id"]].mean()

@@ -221,5 +221,6 @@ class Read:
         pd.testing.assert_frame_equal(self.events, other.events)
 
 
-def read(folder: Path, scratch: Path | None = None, **options):
-    return Read(read_records(folder, (scratch or folder) / "events.out", **options))
+def read(folder: Path, scratch: Path | None = None, terminology="source", **options):
+    """With the source's own codes, unless asked otherwise, so that a test sees what the reader itself gave."""
+    return Read(read_records(folder, (scratch or folder) / "events.out", terminology=terminology, **options))

@@ -118,7 +118,7 @@ def test_a_data_set_with_few_tables_and_text_results_reads(real_data, tmp_path):
     after_death = next(each.rows for each in records.provenance.findings if each.issue.startswith("Stay after"))
     assert (records.stays["subject_id"].nunique(), len(records.stays) + after_death) == (56_942, 81_069)
     assert "procedures_icd" in records.provenance.absent_tables
-    assert {"ICD-9 428", "Hemoglobin A1c", "Metformin"} <= set(records.codes["name"])
+    assert {"Heart failure", "Hemoglobin A1c", "Metformin"} <= set(records.codes["name"])
     assert {">8", "Norm"} <= set(records.events(0, 5000, ["text"])["text"].to_pylist())
 
 

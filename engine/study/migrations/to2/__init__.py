@@ -8,7 +8,7 @@ import pandas as pd
 
 from engine.study import files
 from engine.study.migrations.step import Json, Step
-from engine.study.migrations.to2 import courses, manifest, members, records, tasks
+from engine.study.migrations.to2 import courses, manifest, members, records, tasks, terminology
 
 _TABLES = {files.STAYS: records.stays}
 
@@ -17,6 +17,7 @@ Parts = list[Callable[[Json], Json]]
 _SETTINGS: Parts = [
     courses.settings,
     tasks.settings,
+    terminology.settings,
 ]
 """Each is given a whole set of settings. A new setting gets the value that does what format 1 did."""
 
