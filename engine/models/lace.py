@@ -1,4 +1,10 @@
-"""The LACE index (van Walraven et al. 2010), in the version that counts renal disease and does not count HIV."""
+"""The LACE index (van Walraven et al. 2010), with the comorbidities of its usual scoring sheet.
+
+Their codes are Quan et al.'s (2005). Those do not grade renal disease; here stage 4 or worse, or dialysis, is severe.
+"""
+
+import json
+from typing import Any
 
 import numpy as np
 
@@ -10,39 +16,67 @@ from engine.graph.phkg import Examples
 from engine.models.contract import Baseline, State
 from engine.models.tables import earlier_stays
 
-
-def _span(letter: str, first: int, last: int) -> str:
-    return " ".join(f"{letter}{number:02}" for number in range(first, last + 1))
-
-
 # Condition: (points, ICD-9 starts, ICD-10 starts) for each grade. Only a condition's worst grade counts.
-_COMORBIDITIES = {
+COMORBIDITIES = {
     "infarction": [(1, "410 412", "I21 I22 I252")],
-    "cerebrovascular": [(1, _span("", 430, 438), "G45 G46 " + _span("I", 60, 69))],
-    "peripheral vascular": [(1, "440 441 4439 V434", "I70 I71 I739")],
-    "diabetes": [(1, "250", "E10 E11 E13"), (2, _span("", 2504, 2507), "E102 E103 E104 E105 E112 E113 E114 E115")],
-    "heart failure": [(2, "428", "I50")],
-    "lung": [(2, _span("", 490, 505), f"{_span('J', 40, 47)} {_span('J', 60, 67)}")],
-    "liver or renal": [
-        (2, "571 582 585 586", "K70 K73 K74 N03 N18 N19"),
-        (4, "4560 4561 4562 5722 5723 5724 5728 5854 5855 5856 V451", "I85 K721 K729 K766 K767 N184 N185 N186 Z992"),
+    "cerebrovascular": [(1, "36234 430-438", "G45 G46 H340 I60-I69")],
+    "peripheral vascular": [
+        (
+            1,
+            "0930 4373 440 441 4431-4439 4471 5571 5579 V434",
+            "I70 I71 I731 I738 I739 I771 I790 I792 K551 K558 K559 Z958 Z959",
+        )
     ],
-    "tumour": [
+    "diabetes": [
+        (1, "250", "E10-E14"),
+        (2, "2504-2507", "E102-E105 E107 E112-E115 E117 E122-E125 E127 E132-E135 E137 E142-E145 E147"),
+    ],
+    "heart failure": [
         (
             2,
-            f"{_span('', 140, 172)} {_span('', 174, 195)} {_span('', 200, 208)}",
-            f"{_span('C', 0, 43)} {_span('C', 45, 76)} {_span('C', 81, 96)}",
-        ),
-        (6, "196 197 198 199", "C77 C78 C79 C80"),
+            "39891 40201 40211 40291 40401 40403 40411 40413 40491 40493 4254-4259 428",
+            "I0981 I099 I110 I130 I132 I255 I420 I425-I429 I43 I50 P290",
+        )
     ],
-    "dementia": [(3, "290 2941 3310", "F01 F02 F03 G30")],
-    "connective tissue": [(3, "710 714 725", "M05 M06 M32 M33 M34 M353")],
+    "lung": [(2, "4168 4169 490-505 5064 5081 5088", "I278 I279 J40-J47 J60-J67 J684 J701 J703")],
+    "liver or renal": [
+        (
+            2,
+            "0706 0709 07022 07023 07032 07033 07044 07054 570 571 5733 5734 5738 5739 V427 "
+            "582 5830-5837 585 586 5880 V420",
+            "B18 K700-K703 K709 K713-K715 K717 K73 K74 K760 K762-K764 K768 K769 Z944 "
+            "I120 I131 N032-N037 N052-N057 N18 N19 N250 Z940",
+        ),
+        (
+            4,
+            "4560-4562 5722-5728 40301 40311 40391 40402 40403 40412 40413 40492 40493 5854-5856 V451 V56",
+            "I850 I859 I864 I982 K704 K711 K721 K729 K765-K767 N184-N186 Z490-Z492 Z992",
+        ),
+    ],
+    "tumour": [
+        (2, "140-172 174-195 200-208 2386", "C00-C26 C30-C34 C37-C41 C43 C45-C58 C60-C76 C81-C85 C88 C90-C97"),
+        (6, "196-199", "C77-C80"),
+    ],
+    "dementia": [(3, "290 2941 3310 3312", "F00-F03 F051 G30 G311")],
+    "connective tissue": [(3, "4465 7100-7104 7140-7142 7148 725", "M05 M06 M315 M32-M34 M351 M353 M360")],
+    "AIDS": [(4, "042-044", "B20-B22 B24")],
 }
 _STAY_DAYS, _STAY_POINTS = [1, 2, 3, 4, 7, 14], np.array([0, 1, 2, 3, 4, 5, 7])
 _SIX_MONTHS = 183
 
 
-def lace_points(examples: Examples) -> np.ndarray:
+def _starts(listed: str) -> tuple[str, ...]:
+    """With each range, such as "I60-I69", written out."""
+    starts = []
+    for each in listed.split():
+        first, last = each.split("-")[0], each.split("-")[-1]
+        letter = first.rstrip("0123456789")
+        numbers = range(int(first.removeprefix(letter)), int(last.removeprefix(letter)) + 1)
+        starts += [f"{letter}{number:0{len(first) - len(letter)}}" for number in numbers]
+    return tuple(starts)
+
+
+def lace_points(examples: Examples, comorbidities: dict[str, Any] = COMORBIDITIES) -> np.ndarray:
     """0 to 19. Emergency visits are approximated by earlier emergency admissions."""
     examples = examples.compact()
     graph, concepts, current = examples.graph, examples.graph.concepts.table, examples.current
@@ -51,12 +85,12 @@ def lace_points(examples: Examples) -> np.ndarray:
     comorbidity = sum(
         np.max(
             [
-                points * (ever @ in_condition(concepts, Codes(icd9=icd9.split(), icd10=icd10.split())) > 0)
+                points * (ever @ in_condition(concepts, Codes(icd9=_starts(icd9), icd10=_starts(icd10))) > 0)
                 for points, icd9, icd10 in grades
             ],
             axis=0,
         )
-        for grades in _COMORBIDITIES.values()
+        for grades in comorbidities.values()
     )
     links.data = np.nan_to_num(graph.value)
     days = links[current] @ ((concepts["kind"] == "context") & (concepts["code"] == "stay_days")).to_numpy()
@@ -76,9 +110,14 @@ def lace_points(examples: Examples) -> np.ndarray:
 class Lace(Baseline):
     def learn(self, train: Examples, tuning: Examples, seed: int) -> State:
         line = fit_line(lace_points(train).astype(float), softened(train.labels.toarray()[:, 0] > 0))
-        return {"line": np.array(line.coefficients if line else [train.base_logits()[0], 0], np.float32)}
+        return {
+            "line": np.array(line.coefficients if line else [train.base_logits()[0], 0], np.float32),
+            # The line fits these lists alone, so it keeps them.
+            "comorbidities": np.array(list(json.dumps(COMORBIDITIES).encode()), np.uint8),
+        }
 
     def logits(self, prepared: Examples) -> np.ndarray:
         intercept, slope = self.learned["line"]
-        logits: np.ndarray = (intercept + slope * lace_points(prepared))[:, None]
+        points = lace_points(prepared, json.loads(self.learned["comorbidities"].tobytes()))
+        logits: np.ndarray = (intercept + slope * points)[:, None]
         return logits

@@ -83,3 +83,18 @@ def test_lace_adds_up_as_published(tmp_path):
     settings = load_settings(tasks=["readmission"], population="all", text_model="none", min_patients=1, seed=2)
     built = prepare(tmp_path, settings, tmp_path / "events.parquet").built
     assert lace_points(built.examples["readmission"]).tolist() == [0 + 0 + 1, 4 + 3 + 3, 7 + 3 + 5 + 1, 2 + 3 + 5]
+
+
+def test_lace_counts_whos_codes_hypertensive_heart_failure_and_aids(tmp_path):
+    points = {"E149": 1, "E122": 2, "I110": 2, "F001": 3, "B20": 5, "C449": 0}
+    ids = list(enumerate(points))
+    (tmp_path / "stays.csv").write_text(
+        "patient_id,stay_id,admit_time,discharge_time,died,admission_type\n"
+        + "".join(f"{n},{n},2150-01-01 08:00,2150-01-01 20:00,0,elective\n" for n, _ in ids)
+    )
+    (tmp_path / "diagnoses.csv").write_text(
+        "patient_id,stay_id,icd_code,icd_version\n" + "".join(f"{n},{n},{code},10\n" for n, code in ids)
+    )
+    settings = load_settings(tasks=["readmission"], population="all", text_model="none", min_patients=1)
+    built = prepare(tmp_path, settings, tmp_path / "events.parquet").built
+    assert lace_points(built.examples["readmission"]).tolist() == list(points.values())

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from engine.study.migrations.to2 import records
+from engine.study.migrations.to2 import records, terminology
 
 
 def state(model: str, old: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    return records.state({name.replace("visit", "stay"): array for name, array in old.items()})
+    renamed = {name.replace("visit", "stay"): array for name, array in old.items()}
+    return records.state(terminology.state(model, renamed))
