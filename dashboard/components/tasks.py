@@ -10,7 +10,6 @@ from engine.errors import StudyError
 from engine.study.reader import Study
 
 MOST_BUTTONS = 4
-USUAL_TASK = "readmission"
 
 
 def binary_tasks(study: Study) -> list[str]:
@@ -21,7 +20,8 @@ def current_task(study: Study, among: Sequence[str]) -> str:
     """The task last chosen, if it is `among` these. With none to offer, the page ends in a sentence."""
     if not among:
         raise StudyError(f"The study {study.name} has no task for this page. Train one with `--task readmission`.")
-    return next(task for task in (str(place().task), USUAL_TASK, among[0]) if task in among)
+    usual = [name for name in among if study.task(name).task.counts_return]  # what a programme is judged on
+    return next(task for task in (str(place().task), *usual, among[0]) if task in among)
 
 
 def pick_task(study: Study, among: Sequence[str] | None = None) -> str:
