@@ -65,3 +65,11 @@ def blend_study(once):
     data = once("simulated-600", lambda path: api.simulate(path, 600, seed=2))
     options = {"task": "ward-round", "members": 2, "epochs": 2, "text_model": "none", "jobs": 1}
     return Study(once("blend-study", lambda path: api.train(data, path, **options)))
+
+
+@pytest.fixture(scope="session")
+def rescored(once, simulated, demo_study):
+    """The demo's models on other patients. Its drivers, labels and rankings come from today's code."""
+    tasks = ["readmission", "heart-failure-subtypes", "next-diagnoses"]
+    options = {"task": tasks, "model": ["seqgnn", "drr"], "jobs": 1}
+    return Study(once("rescored", lambda path: api.predict(demo_study, simulated, browse=path, **options)))

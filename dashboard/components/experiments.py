@@ -8,7 +8,7 @@ import pandas as pd
 import streamlit as st
 
 from dashboard.components.text import plain
-from dashboard.place import place
+from dashboard.place import kept
 from engine.errors import StudyError
 from engine.experiments.logbook import Kind, Logbook, Untrained, logbooks, mismatch
 from engine.research.blocks import Subject
@@ -30,27 +30,22 @@ def _readable(study: Study | Untrained, kind: type[Kind]) -> dict[str, tuple[Log
 
 
 def _pick(experiments: dict[str, Kind]) -> str:
-    """The page opens on one that is still running, or else on the task that the user was looking at."""
+    """The page opens on the task that the reader was looking at, or else on one that is still running."""
     titles = {one.setup.task.name: one.setup.task.title for one in reversed(experiments.values())}
     running = [one.setup.task.name for one in experiments.values() if not one.finished]
-    wanted = next(name for name in [*running, place().task, *titles] if name in titles)
-    key, tasks = "experiment task", list(titles)
-    if st.session_state.get(key) not in titles:
-        st.session_state[key] = wanted
-
-    def remember() -> None:
-        place().task = st.session_state[key]
-
     with st.container(horizontal=True, gap="medium"):
-        task = st.selectbox("Prediction", tasks, format_func=titles.__getitem__, key=key, on_change=remember, width=320)
+        choice = kept("task", next(iter(running or titles)), titles)
+        task = st.selectbox("Prediction", list(titles), format_func=titles.__getitem__, width=320, **choice)
         started = {
             name: f"{moment(pd.Timestamp(one.setup.started))} UTC, {counted(one.planned, 'run')} ({name[-4:]})"
             for name, one in experiments.items()
             if one.setup.task.name == task
         }
+        newest = next(iter(started))
         if len(started) == 1:
-            return next(iter(started))
-        return str(st.selectbox("Started", list(started), format_func=started.__getitem__, width=380))
+            return newest
+        choice = kept(f"started {newest}", newest, started)
+        return str(st.selectbox("Started", list(started), format_func=started.__getitem__, width=380, **choice))
 
 
 def _follow(logbook: Logbook[Kind], subject: Subject, draw: Callable[[Kind, Subject], None]) -> None:

@@ -9,25 +9,22 @@ import streamlit as st
 from dashboard.components.blocks import show_blocks
 from dashboard.components.tasks import pick_task
 from dashboard.components.text import plain
+from dashboard.place import kept
 from engine.research.estimates import judged_on, subtype
 from engine.research.groupings import GROUPINGS
 from engine.research.judged import commonest_output, training_rate
 from engine.research.parts import parts_of
 from engine.research.section import Section, View
 from engine.study.reader import Study
+from engine.wording import whole
 
 Choice = TypeVar("Choice")
 
 
 def _choose(label: str, choices: Sequence[Choice], first: Choice, name: Callable[[Choice], str], scope: str) -> Choice:
-    """A choice that follows the user between tabs and pages, though Streamlit forgets a widget that is not drawn."""
-    chosen, key = st.session_state.setdefault("research choices", {}), f"{label} {scope}"
-    st.session_state[key] = chosen.get(key, first) if chosen.get(key, first) in choices else first
-
-    def remember() -> None:
-        chosen[key] = st.session_state[key]
-
-    return st.selectbox(label, choices, format_func=name, key=key, on_change=remember, width=260)
+    choice = kept(f"{label} {scope}", first, choices)
+    chosen: Choice = st.selectbox(label, choices, format_func=name, width=290, **choice)
+    return chosen
 
 
 def _view(study: Study, task: str, section: Section) -> View:
@@ -49,10 +46,11 @@ def _view(study: Study, task: str, section: Section) -> View:
         if "confidence" in section.controls:
             view = replace(view, confidence=_choose("Target", [0.8, 0.9, 0.95], view.confidence, "{:.0%}".format, ""))
         if "threshold" in section.controls:
-            rate, key = round(100 * training_rate(study, view)), f"threshold {scope} {view.output}"
-            hint = "It starts at the outcome's rate among training patients, which is no clinical recommendation."
-            percent = st.slider("Risk threshold", 1, 99, rate, format="%d%%", key=key, help=hint, width=320)
+            choice = kept(f"research threshold {scope} {view.output}", whole(training_rate(study, view)))
+            percent = st.slider("Risk threshold", 1, 99, format="%d%%", width=320, **choice)
             view = replace(view, threshold=percent / 100)
+    if "threshold" in section.controls:
+        st.caption("The threshold starts at the outcome's rate among training patients. That is no recommendation.")
     return view
 
 
@@ -65,7 +63,8 @@ def show_sections(study: Study, title: str, sections: Sequence[Section], about: 
     fitting = [section for section in sections if section.fits(study.task(task).task)]
     section, place = fitting[0], st.container()
     if len(fitting) > 1:
-        tabs = st.tabs([one.title for one in fitting], key=f"{title} section", on_change="rerun")
+        titles = [one.title for one in fitting]
+        tabs = st.tabs(titles, **kept(f"{title} section", titles[0], titles))
         section, place = next((one, tab) for one, tab in zip(fitting, tabs, strict=True) if tab.open)
     with place:
         view = _view(study, task, section)

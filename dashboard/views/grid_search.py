@@ -6,6 +6,7 @@ from dashboard.components.blocks import show_blocks
 from dashboard.components.downloads import offer_file
 from dashboard.components.experiments import show_experiment
 from dashboard.components.text import plain
+from dashboard.place import kept
 from engine.experiments.logbook import Untrained
 from engine.experiments.search import sections
 from engine.experiments.search.results import Search
@@ -31,11 +32,12 @@ def _draw(search: Search, subject: Subject) -> None:
         show_blocks(failures(search), subject)
         return
     titles = ["Trials", "Settings", "Training", "Chosen trial"]
-    trials, settings, training, chosen = st.tabs(titles, key="search section", on_change="rerun")
+    trials, settings, training, chosen = st.tabs(titles, **kept("search section", titles[0], titles))
     if trials.open:
         with trials:
             show_blocks(sections.every_trial(search), subject)
-            order = st.selectbox("Sort the trials by", sections.orders(search), width=260)
+            orders = sections.orders(search)
+            order = st.selectbox("Sort the trials by", orders, width=260, **kept("trial order", orders[0], orders))
             show_blocks([sections.trials_table(search, order), *failures(search)], subject)
     for tab, section in (settings, sections.settings), (training, sections.training):
         if tab.open:

@@ -7,10 +7,10 @@ from dashboard.components.markup import show_piece
 from dashboard.components.network import Key, show_network
 from dashboard.components.text import plain
 from engine.clinic.diagnoses import likely_diagnoses, neighbourhood, subtype_risks
-from engine.clinic.facts import verdict
 from engine.clinic.focus import Focus
 from engine.clinic.risks import cautions, sequel_of
 from engine.errors import StudyError
+from engine.research.verdict import as_tested
 from engine.study.reader import Study
 
 MOST = 10
@@ -31,7 +31,7 @@ def show(study: Study) -> None:
         _show_codes(focus)
     else:
         _show_subtypes(focus)
-    members, judged = len(study.model(focus.task).seeds), verdict(study.origin.task(focus.task))
+    members, judged = len(study.model(focus.task).seeds), as_tested(study, focus.task)
     notes = [
         f"Brackets hold the range across {members} models." * (members > 1),
         f"Tested on held-out patients. {judged.sentence}" * bool(judged.headline),

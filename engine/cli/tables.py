@@ -9,8 +9,10 @@ from rich.table import Table
 
 from engine.config import ModelName
 from engine.evaluation.estimate import Estimate
-from engine.research.estimates import RETROSPECTIVE
+from engine.research.estimates import FORMATS, RETROSPECTIVE
+from engine.research.verdict import apart, told
 from engine.study.reader import Study
+from engine.wording import written
 
 if TYPE_CHECKING:
     from engine.pipeline.prediction import Predictions
@@ -41,17 +43,15 @@ def _notes(notes: Iterable[tuple[str, str | None]]) -> None:
         _out.print(f"{', '.join(subjects)}. {note}")
 
 
-def _figure(estimate: Estimate) -> str:
-    return (
-        "not estimable" if estimate.value is None else f"{estimate.value:.3f} ({estimate.low:.3f}–{estimate.high:.3f})"
-    )
+def _figure(name: str, estimate: Estimate) -> str:
+    return "not estimable" if estimate.value is None else written(estimate, FORMATS.get(name, ".3f"))
 
 
 def _show_performance(title: str, summaries: Mapping[tuple[str, ModelName], dict[str, Estimate]]) -> None:
     for names in ("auroc", "slope"), ("recall_10", "new_only_recall_10"):
         having = {key: summary for key, summary in summaries.items() if names[0] in summary}
         rows = [
-            (*key, *(_figure(summary[name]) if name in summary else "" for name in names))
+            (*key, *(_figure(name, summary[name]) if name in summary else "" for name in names))
             for key, summary in having.items()
         ]
         show(title, ["Task", "Model", *(_FIGURES[name] for name in names)], rows)
@@ -95,6 +95,9 @@ def show_study(study: Study) -> None:
     models = {(task, name): model for task, entry in study.tasks.items() for name, model in entry.models.items()}
     title = f"On {'synthetic ' * study.synthetic}test patients, with 95% intervals"
     _show_performance(title, {key: model.summary for key, model in models.items()})
+    for task in study.tasks:
+        if (found := told(study, task)).verdict.nearest:
+            _out.print(" ".join([f"{task}. {found.evidence}", *apart(study, task)]))
     leads = {task: study.model(task).calibrators for task in study.tasks}
     _notes((task + " (some codes)" * (len(each) > 1), one.reason) for task, each in leads.items() for one in each)
     if study.retrospective:

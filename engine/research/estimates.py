@@ -32,7 +32,7 @@ INTERVALS = "Brackets hold 95% intervals, which allow for one patient having man
 F1_NOTE = "F1 flags the risks that reach the outcome's rate among training patients."
 RETROSPECTIVE = "Retrospective: the papers' rules use hindsight, so these figures overstate use at the bedside."
 
-_FORMATS = {"prevalence": ".1%", "rate": ".1%"} | dict.fromkeys(
+FORMATS = {"prevalence": ".1%", "rate": ".1%"} | dict.fromkeys(
     ["slope", "intercept", "observed_expected", "correlation"], ".2f"
 )
 
@@ -44,7 +44,7 @@ def card(label: str, estimate: Estimate, form: str = ".3f") -> Card:
 
 
 def metric_cards(estimates: Mapping[str, Estimate], metrics: Sequence[str]) -> list[Card]:
-    return [card(METRICS[name], estimates[name], _FORMATS.get(name, ".3f")) for name in metrics]
+    return [card(METRICS[name], estimates[name], FORMATS.get(name, ".3f")) for name in metrics]
 
 
 def cautions(sentences: Iterable[str | None]) -> list[Block]:
@@ -83,7 +83,7 @@ def estimates_table(
     )
     for metric in metrics:
         rows = kept[kept["metric"] == metric]
-        shown[METRICS[metric]] = [written(one, form or _FORMATS.get(metric, ".3f")) for one in each_estimate(rows)]
+        shown[METRICS[metric]] = [written(one, form or FORMATS.get(metric, ".3f")) for one in each_estimate(rows)]
     notes = [caption, *kept["reason"].dropna().unique()]
     if kept["caution"].notna().any():
         alike = kept["caution"].nunique(dropna=False) == 1

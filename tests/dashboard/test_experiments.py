@@ -1,21 +1,24 @@
 """The pages on searches and ablations."""
 
+import io
 import shutil
 import tomllib
 from datetime import UTC, datetime
-from pathlib import Path
 
+import pandas as pd
 import pytest
+from playwright.sync_api import expect
 
 from engine.config import SeqGNNSettings
 from engine.experiments.ablation.results import Ablation, Variant
 from engine.experiments.logbook import Logbook, Untrained, logbooks
 from engine.experiments.runs import Run, Setup
-from engine.experiments.search.results import Round, Search
+from engine.experiments.search.results import Round, Search, configurations
 from engine.hashing import digest
 from engine.serving import studies_to_open
 from engine.study.reader import Study
-from tests.dashboard.driving import words
+from engine.wording import rounded
+from tests.dashboard.driving import checked, words
 
 GRID = {"encoder": ["gin", "gcn"], "decoder": ["gru", "lstm"], "dim": [8, 16]}
 MARKUP = "<img src=x> *NF*"
@@ -69,14 +72,27 @@ def test_the_demos_search_shows_every_section_and_gives_its_choice_as_a_config(t
     assert f"{search.best.score:.3f}" in tab.text
     assert "narrower than" in tab.text
     assert page.locator(".scatterlayer .point").count() == search.trials()["score"].count() + 1 == 577
+    best = f"Best: trial {search.best.candidate}"
+    assert search.trials(0)["candidate"][0] != search.best.candidate
+    page.get_by_role("combobox", name="Sort the trials by").click()
+    page.get_by_role("option", name="Trial", exact=True).click()
+    expect(page.locator("tbody th").first).to_have_text("0")
+    tab.wait().get_by_role("table").hover()
+    saved = pd.read_csv(io.StringIO(tab.download("Download CSV")))
+    assert saved["Trial"].astype(str).tolist() == page.locator("tbody th").all_text_contents()
     for name, title, charts in [("Settings", "Depth by depth", 4), ("Training", "Learning curves", 2)]:
         page.get_by_role("tab", name=name).click()
         page.get_by_text(title).wait_for()
         assert tab.wait().get_by_test_id("stPlotlyChart").count() == charts
+        assert page.locator(".legendtext", has_text="Best").all_text_contents() == [best]
     page.get_by_role("tab", name="Chosen trial").click()
-    with page.expect_download() as download:
-        page.get_by_role("button", name="Download chosen-trial.toml").click()
-    assert tomllib.loads(Path(download.value.path()).read_text()) == tomllib.loads(search.config(search.best.candidate))
+    page.get_by_text("--out NEW_STUDY").wait_for()
+    page.reload()
+    page.get_by_text("--out NEW_STUDY").wait_for()
+    tab.wait()
+    config = tomllib.loads(tab.download("Download chosen-trial.toml"))
+    assert config["seqgnn"].items() >= configurations(search.grid)[search.best.candidate].items()
+    assert "epochs" not in config
 
 
 def test_the_demos_ablation_shows_each_variant_with_its_effect_size(tab, demo_study):
@@ -86,13 +102,15 @@ def test_the_demos_ablation_shows_each_variant_with_its_effect_size(tab, demo_st
     assert page.get_by_test_id("stPlotlyChart").count() == 2
     for effect in ablation.effects()[1:]:
         row = page.get_by_role("row").filter(has=page.get_by_text(effect.variant.title, exact=True))
-        assert f"{effect.d.value:.2f}" in row.inner_text()
+        assert rounded(effect.d.value, ".2f") in row.first.inner_text()
 
 
-def test_a_study_without_experiments_says_how_to_run_them(tab, bare):
-    for view, command in [("grid_search", "search"), ("ablations", "ablate")]:
-        tab.open(view, bare)
+def test_a_study_without_experiments_says_how_to_run_them_and_notices_the_first(tab, bare, studies):
+    for view, command in [("ablations", "ablate"), ("grid_search", "search")]:
+        page = tab.open(view, bare)
         assert f"heartgraph {command} DATA" in tab.text
+    record(studies / bare.name, planned_search(bare), [run(0, 0.654)], finish=False)
+    page.get_by_text("1 of 8 runs").wait_for()
 
 
 def test_a_running_search_is_followed_to_its_end_before_any_study_is_trained(tab, studies, demo_study):
@@ -133,10 +151,12 @@ def test_a_trial_that_fails_in_a_later_round_is_not_chosen(app, bare):
     assert "Trial 1 is the choice" in words(app("grid_search", bare))
 
 
-@pytest.mark.parametrize("section", ["Settings", "Training"])
-def test_one_scored_trial_is_enough_for_every_section(app, bare, section):
+def test_one_scored_trial_is_enough_for_every_section(app, bare):
     record(bare.folder, planned_search(bare), [run(2, 0.6)])
-    assert app("grid_search", bare, **{"search section": section}).get("plotly_chart")
+    page = app("grid_search", bare)
+    for section, title in ("Settings", "Parallel coordinates"), ("Training", "Learning curves"):
+        page.session_state["place"].choices["search section"] = section
+        assert title in words(checked(page.run()))
 
 
 @pytest.mark.parametrize(

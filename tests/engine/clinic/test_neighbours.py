@@ -58,8 +58,8 @@ def test_what_was_not_yet_known_is_set_apart_unlinked_and_can_be_hidden(mimic4_s
     assert [node.kind for node in draw(seen, ["diagnosis"], 30, hindsight=False).nodes] == ["stay"]
 
 
-def test_every_driver_is_tied_to_the_result_that_the_model_saw(demo_study):
-    study, task, row, stays = busiest(demo_study, "readmission")
+def test_every_driver_is_tied_to_the_result_that_the_model_saw(rescored):
+    study, task, row, stays = busiest(rescored, "readmission")
     stored, found = study.drivers(task, row), drivers_of(study, task, row, stays)
     assert len(found.concepts) + len(found.stays) == len(stored)
     joined = stored.merge(found.concepts, on=["stay", "code_id"])
@@ -73,20 +73,20 @@ def test_a_diagnosis_cannot_be_added_before_discharge(demo_study):
     assert not offered["readmission"].addable.keys() & offered["readmission"].removable.keys()
 
 
-def test_similar_patients_are_the_nearest_other_held_out_patients(demo_study):
-    held_out, vectors = demo_study.held_out("readmission"), demo_study.embeddings("readmission")["trained"]
+def test_similar_patients_are_the_nearest_other_held_out_patients(rescored):
+    held_out, vectors = rescored.held_out("readmission"), rescored.embeddings("readmission")["trained"]
     row, centred = int(held_out[0]), vectors - vectors.mean(axis=0, dtype=float)
-    rows = demo_study.rows("readmission").join(demo_study.stays["subject_id"], on="stay")
+    rows = rescored.rows("readmission").join(rescored.stays["subject_id"], on="stay")
     rows["cosine"] = cosine_similarity(centred, centred[[row]])
     nearest = rows.iloc[held_out].groupby("subject_id")["cosine"].max().drop(rows["subject_id"][row]).nlargest(10)
-    found = similar_patients(demo_study, "readmission", row, 10)
+    found = similar_patients(rescored, "readmission", row, 10)
     assert found["subject_id"].tolist() == nearest.index.tolist()
     np.testing.assert_allclose(found["similarity"], nearest, atol=1e-3)
     assert found["label"].tolist() == rows.set_index("stay")["label"][found["stay"]].tolist()
 
 
-def test_likely_diagnoses_are_named_and_say_which_recur_and_which_happened(demo_study):
-    study, task, row, _ = busiest(demo_study, "next-diagnoses")
+def test_likely_diagnoses_are_named_and_say_which_recur_and_which_happened(rescored):
+    study, task, row, _ = busiest(rescored, "next-diagnoses")
     stay, table = study.rows(task)["stay"][row - 1], likely_diagnoses(study, task, row - 1)
     for flag, at in ("recurring", stay), ("happened", stay + 1):
         coded = study.codes.iloc[study.timeline.diagnoses[[at]].indices]

@@ -68,20 +68,21 @@ def test_onset_is_scored_on_patients_never_coded_with_heart_failure(demo_study):
     assert (onset["rows"], onset["value"]) == (len(rows), pytest.approx(roc_auc_score(rows["label"], rows["risk"])))
 
 
-def test_each_subtype_is_scored_against_its_own_labels(demo_study):
+def test_each_subtype_is_scored_against_its_own_labels(rescored):
     task = "heart-failure-subtypes"
-    found = table(subtypes(demo_study, View(task)), "Scores by subtype").data.query("metric == 'auroc'")
-    rows, scored = demo_study.held_out(task), np.flatnonzero(found["value"].notna())
-    truth = demo_study.subtype_labels(task)[rows]
-    expected = [roc_auc_score(truth[:, k], demo_study.scores(task, None, k).risk[rows]) for k in scored]
+    found = table(subtypes(rescored, View(task)), "Scores by subtype").data.query("metric == 'auroc'")
+    rows, scored = rescored.held_out(task), np.flatnonzero(found["value"].notna())
+    truth = rescored.subtype_labels(task)[rows]
+    assert (truth.any(axis=1) == rescored.rows(task)["label"].iloc[rows]).all()
+    expected = [roc_auc_score(truth[:, k], rescored.scores(task, None, k).risk[rows]) for k in scored]
     assert len(expected) > 1
     assert found["value"].dropna().tolist() == pytest.approx(expected)
 
 
-def test_recurring_and_new_recall_add_up_and_the_oracle_f1_is_labelled(demo_study):
-    blocks = next_diagnoses(demo_study, View("next-diagnoses"))
+def test_recurring_and_new_recall_add_up_and_the_oracle_f1_is_labelled(rescored):
+    blocks = next_diagnoses(rescored, View("next-diagnoses"))
     recall = table(blocks, "Recall at k").data.query("top == 10").set_index("part")["value"]
-    assert recall["All codes"] == pytest.approx(demo_study.recalls("next-diagnoses")["recall_10"].mean())
+    assert recall["All codes"] == pytest.approx(rescored.recalls("next-diagnoses")["recall_10"].mean())
     assert recall["All codes"] == pytest.approx(recall["Recurring codes"] + recall["New codes"])
     assert "w-F1 (oracle count)" in cards(blocks)
 

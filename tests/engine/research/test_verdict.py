@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from engine.cli.tables import show_study
 from engine.evaluation.estimate import Estimate
 from engine.report.checklist import chapters
 from engine.research import comparison
@@ -41,13 +42,14 @@ def test_the_verdict_names_a_win_a_tie_or_a_loss(demo_study, network, logistic, 
     assert told(study, "readmission").rival == sentence
 
 
-def test_a_small_steady_gap_is_a_win_everywhere_though_the_intervals_overlap(demo_study):
+def test_a_small_steady_gap_is_a_win_everywhere_though_the_intervals_overlap(demo_study, capsys):
     useless = dict.fromkeys(["lightgbm", "lace"], noisy(demo_study, 0))
     study = planted(demo_study, seqgnn=noisy(demo_study, 1.1), logistic=noisy(demo_study, 1), **useless)
     study.manifest = study.manifest.model_copy(update={"tasks": {"readmission": study.task("readmission")}})
     lead, rival = (told(study, "readmission", model).verdict.score for model in ("seqgnn", "logistic"))
     assert lead.low < rival.value < lead.value
-    for said in everywhere(study):
+    show_study(study)
+    for said in [*everywhere(study), " ".join(capsys.readouterr().out.split())]:
         assert "SeqGNN beats every simpler model." in said
 
 

@@ -21,6 +21,7 @@ def settings(old: Json) -> Json:
 
 
 def declaration(old: Json, settings: Json) -> Json:
+    old = {"days": None, "preset": None} | old  # a finished experiment left out its nulls
     rule = old["rule"]
     task = (
         _UNLESS_SAID | _RULES[rule] | {key: old[key] for key in ("name", "title", "event", "days", "outputs", "models")}
