@@ -2,10 +2,12 @@
 
 from engine.schema import Kind
 from engine.sources.database import Database
-from engine.sources.layout import Dictionary, Extract, Feed, Layout, StayColumns, dose
+from engine.sources.layout import Deaths, Dictionary, Extract, Feed, Layout, StayColumns, dose
 from engine.sources.table import Table
 
 _BILLING: dict[Kind, str] = {"diagnosis": "diagnoses", "procedure": "procedures"}
+_RESULTS: dict[Kind, str] = {"lab": "labs", "vital": "vitals"}
+_BLOOD = "blood|bld|serum|plas|^ser|venous|arterial|capillary|blut|bloed|sang"
 
 
 def _extract(database: Database, tables: dict[str, Table]) -> Extract:
@@ -21,13 +23,18 @@ def _extract(database: Database, tables: dict[str, Table]) -> Extract:
             dictionaries.append(Dictionary(kind, table, *table.icd("icd_code", "icd_version"), name=table.text("name")))
     if table := tables.get("medications"):
         feeds.append(_medications(table))
-    if table := tables.get("labs"):
-        feeds.append(_labs(table))
-    return Extract("Clinic export", _stays(tables["stays"]), feeds, dictionaries)
+    feeds += [_results(kind, tables[name]) for kind, name in _RESULTS.items() if name in tables]
+    deaths = []
+    if table := tables.get("deaths"):
+        table.require("death_time")
+        deaths.append(Deaths(table, table.id("patient_id"), table.time("death_time")))
+    elif not tables["stays"].has("death_time"):
+        tables["stays"].require("died")
+    return Extract("Clinic export", _stays(tables["stays"]), feeds, dictionaries, deaths=deaths)
 
 
 def _stays(table: Table) -> StayColumns:
-    table.require("stay_id", "admit_time", "discharge_time", "died")
+    table.require("stay_id", "admit_time", "discharge_time")
     admitted = table.time("admit_time")
     return StayColumns(
         table,
@@ -47,6 +54,7 @@ def _stays(table: Table) -> StayColumns:
         race=table.text("race"),
         insurance=table.text("insurance"),
         language=table.text("language"),
+        site=table.text("site"),
     )
 
 
@@ -66,15 +74,19 @@ def _medications(table: Table) -> Feed:
     )
 
 
-def _labs(table: Table) -> Feed:
+def _results(kind: Kind, table: Table) -> Feed:
     table.require("time", "test", "value")
+    test, column = table.text("test"), table.either("specimen", "fluid", "sample_type")
+    if table.has(column):
+        fluid = f"if_known(lower(tidy({table.text(column)})))"
+        test += f" || CASE WHEN NOT says({fluid}, '{_BLOOD}') THEN ' (' || {fluid} || ')' ELSE '' END"
     return Feed(
-        "lab",
+        kind,
         table,
         table.id("patient_id"),
         table.id("stay_id"),
         system="'test'",
-        code=table.text("test"),
+        code=test,
         time=table.time("time"),
         dated=table.dated("time"),
         stored=table.end("result_time"),
@@ -90,11 +102,14 @@ def _labs(table: Table) -> Feed:
 
 CLINIC = Layout(
     "clinic export",
-    required={"stays": "patient_id", "diagnoses": "patient_id"},
+    required={"stays": "patient_id"},
     optional={
+        "diagnoses": "patient_id",
         "procedures": "patient_id",
         "medications": "patient_id",
         "labs": "patient_id",
+        "vitals": "patient_id",
+        "deaths": "patient_id",
         "diagnosis_names": "icd_code",
         "procedure_names": "icd_code",
     },

@@ -1,6 +1,6 @@
 """What a source must declare. Everything after that (cleaning, counting, sorting) is shared."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from engine.schema import Finding, Kind
@@ -34,10 +34,12 @@ class StayColumns:
     """Whether the admission is only a date."""
     discharge_time: str
     died: str = "NULL"
-    """Where null, a death time or the destination decides."""
+    """The source's own mark. Where null, the destination and the date of death decide."""
     death_time: str = "NULL"
-    patient_death: str = "NULL"
-    """When the patient died, in hospital or not, where the source does not tie deaths to stays. Midnight is a date."""
+    """When the patient died, in this stay or after it."""
+    via_emergency: str = "false"
+    """This and the next add what the source's codes say, and its words may not."""
+    to_hospital: str = "false"
     age: str = "NULL"
     sex: str = "NULL"
     admission_type: str = "NULL"
@@ -46,9 +48,23 @@ class StayColumns:
     race: str = "NULL"
     insurance: str = "NULL"
     language: str = "NULL"
+    site: str = "NULL"
     source_split: str = "NULL"
     rules: tuple[Rule, ...] = ()
     """The source's own rules, as conditions over `rows`."""
+
+
+@dataclass(frozen=True)
+class Deaths:
+    """Patients' deaths, in hospital or not, as SQL expressions over a table. Midnight is a date."""
+
+    table: Table
+    subject_id: str
+    time: str
+    all_dead: bool = True
+    """False for a table of patients, in which the living have no date."""
+    rows: str = ""
+    """Where to read from, if not simply the table."""
 
 
 @dataclass(frozen=True)
@@ -71,6 +87,9 @@ class Feed:
     value: str = "NULL::DOUBLE"
     decimal_mark: str = "NULL"
     text: str = "NULL::VARCHAR"
+    """A result's text is searched for a bound, a percentage or a pair of pressures."""
+    bound: str = "NULL::INT"
+    """-1 or 1, where the source marks a bound apart from the text."""
     low: str = "NULL::DOUBLE"
     high: str = "NULL::DOUBLE"
     flag: str = "NULL::VARCHAR"
@@ -101,6 +120,9 @@ class Extract:
     feeds: list[Feed]
     dictionaries: list[Dictionary] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
+    deaths: list[Deaths] = field(default_factory=list)
+    death_follow_up_days: int | None = None
+    """How long after a patient's last discharge their death would be known. Needed only where dates are shifted."""
 
 
 @dataclass(frozen=True)
@@ -117,6 +139,16 @@ class Layout:
     @property
     def tables(self) -> dict[str, str]:
         return self.required | self.optional | self.unusual
+
+
+def apply_rules(database: Database, table: str, rules: Sequence[Rule], rows: str) -> list[Finding]:
+    """Count each rule in turn over a database table, so that a row which is set aside is counted once."""
+    findings = []
+    for rule in rules:
+        findings.append(rule.finding(table, database.count(f"{rows} WHERE {rule.condition}")))
+        if rule.set_aside and findings[-1].rows:
+            database.run(f"DELETE FROM {rows} WHERE {rule.condition}")
+    return findings
 
 
 def own_columns(rules: tuple[Rule, ...]) -> str:

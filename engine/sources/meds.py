@@ -5,7 +5,8 @@ from dataclasses import replace
 from engine.errors import DataError
 from engine.schema import Finding, Kind
 from engine.sources.database import Database
-from engine.sources.layout import Dictionary, Extract, Feed, Layout, Rule, StayColumns
+from engine.sources.layout import Deaths, Dictionary, Extract, Feed, Layout, Rule, StayColumns
+from engine.sources.mimic import DEATH_FOLLOW_UP_DAYS, omr_item
 from engine.sources.table import Table
 
 _PATTERNS: dict[Kind, str] = {
@@ -14,15 +15,18 @@ _PATTERNS: dict[Kind, str] = {
     "medication": "^MEDICATION//(?:START//(.+)|((?:[^/]|/[^/])+)$)",
     "lab": "^LAB//(?:RESULT//)?(.+?)(?://(.*))?$",
 }
+_CHARTED = r"^LAB//22\d{4}(//|$)"
+"""Intensive-care charting, which is spelled as labs are."""
+_OMR = r"^(Blood Pressure[^/]*|(Weight|Height|BMI|eGFR)( \(.*\))?)$"
 _STAY_CODES = "^(HOSPITAL_ADMISSION|HOSPITAL_DISCHARGE|GENDER|MEDS_BIRTH|MEDS_DEATH)(//|$)"
 
 
 def _extract(database: Database, tables: dict[str, Table]) -> Extract:
     data = tables["data"]
     data.require("time", "code")
-    used = "|".join([_STAY_CODES, *_PATTERNS.values()])
+    used = "|".join([_STAY_CODES, _OMR, *_PATTERNS.values()])
     with data.reading():
-        unused = database.count(f"{data.rows} WHERE regexp_matches({data.raw('code')}, '{used}') IS NOT true")
+        unused = database.count(f"{data.rows} WHERE {_matches(data, used)} IS NOT true")
     issue = "Event of another kind, such as a transfer, an infusion or a dose given"
     dictionaries = []
     if (codes := tables.get("codes")) and codes.has("description"):
@@ -30,22 +34,26 @@ def _extract(database: Database, tables: dict[str, Table]) -> Extract:
             Dictionary(kind, codes, *_key(kind, codes), name=codes.text("description"))
             for kind in ("diagnosis", "procedure", "lab")
         ]
+        dictionaries.append(replace(dictionaries[-1], kind="vital"))
     return Extract(
         "MEDS",
         _stays(database, data, tables.get("subject_splits")),
-        [_feed(kind, data) for kind in _PATTERNS],
+        [*(_feed(kind, data) for kind in _PATTERNS), _vitals(data)],
         dictionaries,
         [Finding(data.name, issue, "Set aside.", unused, set_aside=True)],
+        [Deaths(data, "subject_id", "time", rows="facts WHERE parts[1] = 'MEDS_DEATH'")],
+        DEATH_FOLLOW_UP_DAYS["MIMIC-IV"],
     )
 
 
 def _stays(database: Database, data: Table, splits: Table | None) -> StayColumns:
+    dated = data.dated("time", f"{data.raw('code')} LIKE 'HOSPITAL%'")
     data.load(
         "facts",
         f"""{data.id("subject_id")} AS subject_id, {data.id("hadm_id")} AS hadm_id, {data.time("time")} AS time,
-            string_split({data.text("code")}, '//') AS parts, {data.text("race")} AS race,
+            {dated} AS dated, string_split({data.text("code")}, '//') AS parts, {data.text("race")} AS race,
             {data.text("insurance")} AS insurance, {data.text("language")} AS language""",
-        f"WHERE regexp_matches({data.raw('code')}, '{_STAY_CODES}')",
+        f"WHERE {_matches(data, _STAY_CODES)}",
     )
     if not database.count("facts WHERE parts[1] = 'HOSPITAL_ADMISSION'"):
         raise DataError(
@@ -60,7 +68,6 @@ def _stays(database: Database, data: Table, splits: Table | None) -> StayColumns
         CREATE TABLE meds_stays AS
         WITH people AS (
             SELECT subject_id, min(time) FILTER (parts[1] = 'MEDS_BIRTH') AS born,
-                   min(time) FILTER (parts[1] = 'MEDS_DEATH') AS death,
                    agreed(CASE WHEN parts[1] = 'GENDER' THEN parts[2] END) AS sex
             FROM facts GROUP BY ALL
         ), assigned AS (
@@ -69,7 +76,8 @@ def _stays(database: Database, data: Table, splits: Table | None) -> StayColumns
         ), admissions AS (
             SELECT *, row_number() OVER () AS admission FROM facts WHERE parts[1] = 'HOSPITAL_ADMISSION'
         ), endings AS (  -- by the stay's id, or without one the next discharge
-            SELECT admission, min((discharge.time, discharge.parts[2])) AS ending
+            SELECT admission, min((CASE WHEN discharge.dated THEN day_end(discharge.time) ELSE discharge.time END,
+                                   discharge.parts[2])) AS ending
             FROM admissions JOIN facts AS discharge USING (subject_id)
             WHERE discharge.parts[1] = 'HOSPITAL_DISCHARGE' AND discharge.time IS NOT NULL
               AND coalesce(admissions.hadm_id = discharge.hadm_id, discharge.time > admissions.time)
@@ -83,9 +91,8 @@ def _stays(database: Database, data: Table, splits: Table | None) -> StayColumns
         subject_id="subject_id",
         hadm_id="coalesce(hadm_id, subject_id || '-' || strftime(time, '%Y%m%dT%H%M%S'))",
         admit_time="time",
-        admit_dated="false",
+        admit_dated="dated",
         discharge_time="ending[1]",
-        patient_death="death",
         age="whole_years(born, time)",
         sex="sex",
         admission_type="parts[2]",
@@ -114,6 +121,7 @@ def _key(kind: Kind, table: Table) -> tuple[str, str]:
 
 def _feed(kind: Kind, data: Table) -> Feed:
     system, code = _key(kind, data)
+    where = _matches(data, _PATTERNS[kind]) + (f" AND NOT {_matches(data, _CHARTED)}" if kind == "lab" else "")
     feed = Feed(
         kind,
         data,
@@ -122,7 +130,8 @@ def _feed(kind: Kind, data: Table) -> Feed:
         system,
         code,
         time=data.time("time"),
-        rows=f"{data.rows} WHERE regexp_matches({data.raw('code')}, '{_PATTERNS[kind]}')",
+        dated=data.dated("time", where),
+        rows=f"{data.rows} WHERE {where}",
     )
     if kind == "medication":
         return replace(feed, route=data.text("route"), text=data.text("route"))
@@ -134,10 +143,36 @@ def _feed(kind: Kind, data: Table) -> Feed:
             text=data.text("text_value"),
             rules=(
                 Rule("Specimen collected", "Set aside; its result is used.", f"{code} = 'SPECIMEN_COLLECTED'", True),
-                Rule("Intensive-care charting", "Set aside.", f"try_cast({code} AS BIGINT) // 10000 = 22", True),
             ),
         )
     return feed
+
+
+def _vitals(data: Table) -> Feed:
+    """The numbers among the chart items, and the clinic measurements that MIMIC keeps in `omr`."""
+    charted, time, text = _matches(data, _CHARTED), data.time("time"), data.text("text_value")
+    test, unit = omr_item(data.text("code"))
+    value = f"coalesce({data.result('numeric_value')}, CASE WHEN NOT {charted} THEN {data.result('text_value')} END)"
+    worded = f"{charted} AND {value} IS NULL AND is_pressure({text}) IS NOT true"
+    return Feed(
+        "vital",
+        data,
+        data.id("subject_id"),
+        data.id("hadm_id"),
+        system=f"CASE WHEN {charted} THEN 'item' ELSE 'test' END",
+        code=f"CASE WHEN {charted} THEN {_part('lab', data, 1)} ELSE {test} END",
+        time=time,
+        dated=f"CASE WHEN {charted} THEN {data.dated('time', charted)} ELSE is_midnight({time}) END",
+        unit=f"CASE WHEN {charted} THEN {_part('lab', data, 2)} ELSE {unit} END",
+        value=value,
+        text=text,
+        rows=f"{data.rows} WHERE {_matches(data, f'{_CHARTED}|{_OMR}')}",
+        rules=(Rule("Intensive-care charting that is not a number", "Set aside.", worded, True),),
+    )
+
+
+def _matches(data: Table, pattern: str) -> str:
+    return f"regexp_matches({data.raw('code')}, '{pattern}')"
 
 
 MEDS = Layout(

@@ -2,13 +2,15 @@
 
 from engine.schema import Kind
 from engine.sources.database import Database
-from engine.sources.layout import Dictionary, Extract, Feed, Layout, Rule, StayColumns, dose
+from engine.sources.layout import Deaths, Dictionary, Extract, Feed, Layout, Rule, StayColumns, dose
 from engine.sources.table import Table
 
 _BILLING: dict[Kind, tuple[str, str]] = {
     "diagnosis": ("diagnoses_icd", "d_icd_diagnoses"),
     "procedure": ("procedures_icd", "d_icd_procedures"),
 }
+DEATH_FOLLOW_UP_DAYS = {"MIMIC-III": 90, "MIMIC-IV": 365}
+"""After a patient's last discharge, at the least."""
 
 
 def _extract(database: Database, tables: dict[str, Table]) -> Extract:
@@ -25,8 +27,18 @@ def _extract(database: Database, tables: dict[str, Table]) -> Extract:
         feeds.append(_labs(table))
     if table := tables.get("d_labitems"):
         dictionaries.append(_lab_names(table))
-    source = "MIMIC-III" if tables["patients"].has("dob") else "MIMIC-IV"
-    return Extract(source, _stays(tables["admissions"], tables["patients"]), feeds, dictionaries)
+    if table := tables.get("omr"):
+        feeds.append(_clinic_measurements(table))
+    patients = tables["patients"]
+    source = "MIMIC-III" if patients.has("dob") else "MIMIC-IV"
+    return Extract(
+        source,
+        _stays(tables["admissions"], patients),
+        feeds,
+        dictionaries,
+        deaths=[Deaths(patients, patients.id("subject_id"), patients.time("dod"), all_dead=False)],
+        death_follow_up_days=DEATH_FOLLOW_UP_DAYS[source],
+    )
 
 
 def _stays(admissions: Table, patients: Table) -> StayColumns:
@@ -34,6 +46,7 @@ def _stays(admissions: Table, patients: Table) -> StayColumns:
     if not admissions.has("deathtime"):
         admissions.require("hospital_expire_flag")
     admitted = admissions.time("admittime")
+    died_here = f"{admissions.time('deathtime')}::DATE - {admissions.time('dischtime')}::DATE BETWEEN -1 AND 1"
     if patients.has("dob"):
         born, age = patients.time("dob"), f"whole_years(people.born, {admitted})"
     else:
@@ -54,7 +67,7 @@ def _stays(admissions: Table, patients: Table) -> StayColumns:
         admit_time=admitted,
         admit_dated=admissions.dated("admittime"),
         discharge_time=admissions.end("dischtime"),
-        died=admissions.flag("hospital_expire_flag"),
+        died=f"coalesce({admissions.flag('hospital_expire_flag')}, nullif({died_here}, false))",
         death_time=admissions.end("deathtime"),
         age=age,
         sex="people.sex",
@@ -130,6 +143,33 @@ def _labs(table: Table) -> Feed:
     )
 
 
+def omr_item(name: str) -> tuple[str, str]:
+    """The test and the unit in a name such as "Weight (Lbs)". In "Blood Pressure Standing (1 min)" there is no unit."""
+    is_pressure = f"{name} ILIKE 'blood pressure%'"
+    return (
+        rf"CASE WHEN {is_pressure} THEN {name} ELSE regexp_replace({name}, ' \(.*\)$', '') END",
+        rf"CASE WHEN {is_pressure} THEN 'mmHg' ELSE regexp_extract({name}, ' \((.*)\)$', 1) END",
+    )
+
+
+def _clinic_measurements(table: Table) -> Feed:
+    table.require("chartdate", "result_name", "result_value")
+    test, unit = omr_item(table.text("result_name"))
+    return Feed(
+        "vital",
+        table,
+        table.id("subject_id"),
+        table.id("hadm_id"),
+        system="'test'",
+        code=test,
+        time=table.time("chartdate"),
+        dated="true",
+        unit=unit,
+        value=table.result("result_value"),
+        text=table.text("result_value"),
+    )
+
+
 def _lab_names(table: Table) -> Dictionary:
     table.require("label")
     fluid = f"replace(lower(tidy({table.text('fluid')})), ' (csf)', '')"
@@ -149,4 +189,5 @@ MIMIC = Layout(
         "d_labitems": "itemid",
     },
     extract=_extract,
+    unusual={"omr": "subject_id"},  # MIMIC-III has none
 )

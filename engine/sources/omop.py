@@ -1,24 +1,16 @@
-"""OMOP CDM 5.3 and 5.4. The vocabulary is used where it is present, and is not required."""
+"""OMOP CDM 5.3, 5.4 and 6.0. The vocabulary is used where it is present, and is not required."""
 
 from dataclasses import replace
 
 from engine.schema import Kind
 from engine.sources.database import Database
-from engine.sources.layout import Dictionary, Extract, Feed, Layout, Rule, StayColumns, dose
+from engine.sources.layout import Deaths, Dictionary, Extract, Feed, Layout, Rule, dose
+from engine.sources.omop_visits import concept_id, stay_columns, time_of
 from engine.sources.table import Table
 
-_INPATIENT = {
-    9201: "inpatient",
-    262: "emergency room and inpatient",
-    8717: "inpatient",
-    32037: "intensive care",
-    581379: "intensive care",
-}
-_IF_ADMITTED = {8870: "emergency room", 581385: "observation", 8883: "same-day surgery", 38004207: "ambulatory"}
-"""Places of service that some conversions give to admissions. They count only where an admission source is recorded."""
-_EMERGENCY_ROOM, _OBSERVATION = 8870, 581385
-_DIED = 4216643
 _INTRAVENOUS = 4171047
+_BELOW, _ABOVE = (4171756, 4171754), (4172704, 4171755)
+"""The operators < and <=, and > and >=."""
 
 _EVENTS: dict[Kind, tuple[str, str, str]] = {
     "diagnosis": ("condition_occurrence", "condition", "condition_start"),
@@ -30,7 +22,8 @@ _EVENTS: dict[Kind, tuple[str, str, str]] = {
 
 _MACROS = r"""
     CREATE MACRO icd_vocabulary(vocabulary) AS
-        CASE WHEN vocabulary LIKE 'ICD9%' THEN 'ICD9' WHEN vocabulary LIKE 'ICD10%' THEN 'ICD10' END;
+        CASE WHEN vocabulary LIKE 'ICD9%' THEN 'ICD9'
+             WHEN regexp_matches(vocabulary, '^(ICD10|CIM10|CIE10|KCD)') THEN 'ICD10' END;
 
     -- Without the vocabulary. ICD-9's concept ids lie in one block each, which settles codes such as E880 and V667.
     CREATE MACRO diagnosis_system(code, concept) AS
@@ -44,7 +37,6 @@ _MACROS = r"""
                   AND (regexp_matches(code, '^0|[A-Z]') OR concept BETWEEN 2700000 AND 2899999) THEN 'ICD10' END;
 
     CREATE TABLE concepts (id BIGINT, name TEXT, vocabulary TEXT, code TEXT);
-    CREATE TABLE deaths (person TEXT, time TIMESTAMP);
 """
 
 
@@ -56,9 +48,9 @@ def _extract(database: Database, tables: dict[str, Table]) -> Extract:
         with table.reading():
             database.run(f"""
                 INSERT INTO concepts
-                SELECT {_concept(table, "concept_id")} AS id, min({table.raw("concept_name")}),
+                SELECT {concept_id(table, "concept_id")} AS id, min({table.raw("concept_name")}),
                        min({table.raw("vocabulary_id")}), min({table.raw("concept_code")})
-                FROM {table.rows} ANTI JOIN concepts AS known ON known.id = {_concept(table, "concept_id")}
+                FROM {table.rows} ANTI JOIN concepts AS known ON known.id = {concept_id(table, "concept_id")}
                 GROUP BY 1""")
     dictionaries = [
         Dictionary(kind, table, system, code, "name", rows="concepts")
@@ -67,123 +59,19 @@ def _extract(database: Database, tables: dict[str, Table]) -> Extract:
         for system, code in [("'OMOP'", "id::VARCHAR"), ("icd_vocabulary(vocabulary)", _icd_codes(kind))]
     ]
     version = "5.3" if tables["visit_occurrence"].has("discharge_to_concept_id") else "5.4"
-    stays = _stays(database, tables["visit_occurrence"], tables["person"], tables.get("death"))
+    stays, person, deaths = stay_columns(database, tables), tables["person"], []
+    if person.has("death_datetime"):
+        version = "6.0"
+        deaths.append(Deaths(person, person.id("person_id"), person.time("death_datetime"), all_dead=False))
+    if table := tables.get("death"):
+        deaths.append(Deaths(table, table.id("person_id"), time_of(table, "death")))
     feeds = [_feed(kind, tables[name]) for kind, (name, _, _) in _EVENTS.items() if name in tables]
-    return Extract(f"OMOP CDM {version}", stays, feeds, dictionaries)
+    return Extract(f"OMOP CDM {version}", stays, feeds, dictionaries, deaths=deaths)
 
 
 def _icd_codes(kind: Kind) -> str:
     is_procedure = "vocabulary IN ('ICD9Proc', 'ICD10PCS')"
-    return f"CASE WHEN vocabulary LIKE 'ICD%' AND ({is_procedure}) = {kind == 'procedure'} THEN code END"
-
-
-def _concept(table: Table, column: str) -> str:
-    """A concept id, or null for 0, which means unmapped."""
-    return f"nullif(try_cast({table.number(column)} AS BIGINT), 0)"
-
-
-def _name_of(table: Table, column: str) -> str:
-    return f"(SELECT name FROM concepts WHERE concepts.id = {_concept(table, column)})"
-
-
-def _time(table: Table, start: str) -> str:
-    """The optional time, or else the date."""
-    table.require(table.either(f"{start}_date", f"{start}_datetime"))
-    return f"coalesce({table.time(f'{start}_datetime')}, {table.time(f'{start}_date')})"
-
-
-def _stays(database: Database, visits: Table, person: Table, death: Table | None) -> StayColumns:
-    _load_people(person)
-    if death:
-        with death.reading():
-            database.run(f"""
-                INSERT INTO deaths
-                SELECT {death.id("person_id")}, min({_time(death, "death")}) FROM {death.rows} GROUP BY 1""")
-    _load_visits(visits)
-    place_names = " ".join(f"WHEN {id} THEN '{name}'" for id, name in (_INPATIENT | _IF_ADMITTED).items())
-    database.run(f"""
-        CREATE TABLE omop_visits AS
-        SELECT *, (place IN {tuple(_INPATIENT)} OR place IN {tuple(_IF_ADMITTED)} AND admitted) IS true AS is_stay,
-               coalesce(start_time, start_date) AS began, coalesce(end_time, end_date) AS ended
-        FROM given_visits;
-
-        CREATE TABLE other_visits AS SELECT DISTINCT id FROM omop_visits WHERE NOT is_stay;
-
-        -- An emergency-room admission starts at registration, so it can enclose the observation stay that led to it.
-        CREATE TABLE observed_first AS
-        SELECT emergency.person, emergency.id, max(observation.ended) AS observed_until
-        FROM omop_visits AS emergency JOIN omop_visits AS observation USING (person)
-        WHERE emergency.is_stay AND emergency.place = {_EMERGENCY_ROOM}
-          AND observation.is_stay AND observation.place = {_OBSERVATION}
-          AND emergency.began < observation.began AND observation.began < observation.ended
-          AND observation.ended < least(emergency.began + INTERVAL 24 HOURS, emergency.ended)
-        GROUP BY ALL""")
-    return StayColumns(
-        visits,
-        rows="""omop_visits LEFT JOIN observed_first USING (person, id)
-                LEFT JOIN people USING (person) LEFT JOIN deaths USING (person)""",
-        subject_id="person",
-        hadm_id="id",
-        admit_time="coalesce(observed_until, began)",
-        admit_dated="start_time IS NULL",
-        # Conversions fill the times with midnight when they have only dates; one midnight alone may be real.
-        discharge_time="""CASE WHEN end_time IS NULL OR is_midnight(began) AND is_midnight(ended)
-                               THEN day_end(ended) ELSE ended END""",
-        died="nullif(discharged_dead, false)",
-        patient_death="deaths.time",
-        age="whole_years(born, began)",
-        sex="sex",
-        admission_type=f"coalesce(source_type, CASE place {place_names} END)",
-        admission_source="origin",
-        destination="destination",
-        race="race",
-        rules=(
-            Rule("Outpatient or emergency visit without an admission", "Set aside.", "NOT is_stay", set_aside=True),
-            Rule(
-                "Emergency-room admission whose first day encloses an observation stay",
-                "Begins when the observation ends.",
-                "observed_until IS NOT NULL",
-            ),
-        ),
-    )
-
-
-def _load_people(person: Table) -> None:
-    person.require("year_of_birth")
-    year, month, day = (f"try_cast({person.number(f'{part}_of_birth')} AS INT)" for part in ("year", "month", "day"))
-    born = f"try_cast(concat_ws('-', {year}, coalesce({month}, 1), coalesce({day}, 1)) AS DATE)"
-    sex = f"CASE {_concept(person, 'gender_concept_id')} WHEN 8507 THEN 'M' WHEN 8532 THEN 'F' END"
-    person.load(
-        "people",
-        f"""{person.id("person_id")} AS person, agreed({born}) AS born,
-            agreed(coalesce({sex}, {person.text("gender_source_value")})) AS sex,
-            agreed(coalesce({person.text("race_source_value")}, {_name_of(person, "race_concept_id")})) AS race""",
-        "GROUP BY 1",
-    )
-
-
-def _load_visits(visits: Table) -> None:
-    visits.require(
-        "visit_occurrence_id",
-        "visit_concept_id",
-        *(visits.either(f"visit_{end}_date", f"visit_{end}_datetime") for end in ("start", "end")),
-    )
-    origin = visits.either("admitted_from_concept_id", "admitting_source_concept_id")
-    origin_text = visits.text(visits.either("admitted_from_source_value", "admitting_source_value"))
-    ending = visits.either("discharged_to_concept_id", "discharge_to_concept_id")
-    ending_text = visits.text(visits.either("discharged_to_source_value", "discharge_to_source_value"))
-    visits.load(
-        "given_visits",
-        f"""{visits.id("person_id")} AS person, {visits.id("visit_occurrence_id")} AS id,
-            {_concept(visits, "visit_concept_id")} AS place,
-            {_name_of(visits, "visit_source_concept_id")} AS source_type,
-            {visits.time("visit_start_datetime")} AS start_time, {visits.time("visit_start_date")} AS start_date,
-            {visits.time("visit_end_datetime")} AS end_time, {visits.time("visit_end_date")} AS end_date,
-            NOT is_blank({origin_text}) OR {_concept(visits, origin)} IS NOT NULL AS admitted,
-            coalesce({origin_text}, {_name_of(visits, origin)}) AS origin,
-            coalesce({ending_text}, {_name_of(visits, ending)}) AS destination,
-            {_concept(visits, ending)} = {_DIED} AS discharged_dead""",
-    )
+    return f"CASE WHEN icd_vocabulary(vocabulary) NOT NULL AND ({is_procedure}) = {kind == 'procedure'} THEN code END"
 
 
 def _feed(kind: Kind, table: Table) -> Feed:
@@ -200,10 +88,10 @@ def _feed(kind: Kind, table: Table) -> Feed:
         time="event_time",
         dated="is_midnight(event_time)",
         rows=f"""(
-            SELECT {_concept(table, f"{prefix}_concept_id")} AS standard_id,
-                   {_concept(table, f"{prefix}_source_concept_id")} AS source_id,
+            SELECT {concept_id(table, f"{prefix}_concept_id")} AS standard_id,
+                   {concept_id(table, f"{prefix}_source_concept_id")} AS source_id,
                    {table.text(f"{prefix}_source_value")} AS spelling,
-                   {table.id("visit_occurrence_id")} AS visit_id, {_time(table, start)} AS event_time, *
+                   {table.id("visit_occurrence_id")} AS visit_id, {time_of(table, start)} AS event_time, *
             FROM {table.rows}) AS {table.rows}
             LEFT JOIN concepts AS standard ON standard.id = standard_id
             LEFT JOIN concepts AS source ON source.id = source_id
@@ -234,7 +122,7 @@ def _drugs(feed: Feed) -> Feed:
     table = feed.table
     name = "coalesce(standard.name, source.name, CASE WHEN regexp_matches(spelling, '[A-Za-z]{3}') THEN spelling END)"
     given = table.text("route_source_value")
-    route = f"CASE WHEN {_concept(table, 'route_concept_id')} = {_INTRAVENOUS} THEN 'IV' ELSE {given} END"
+    route = f"CASE WHEN {concept_id(table, 'route_concept_id')} = {_INTRAVENOUS} THEN 'IV' ELSE {given} END"
     amount = f"regexp_replace(nullif({table.number('quantity')}, 0)::VARCHAR, '\\.0$', '')"
     return replace(
         feed,
@@ -247,8 +135,10 @@ def _drugs(feed: Feed) -> Feed:
 
 def _measurements(feed: Feed) -> Feed:
     table = feed.table
+    operator = concept_id(table, "operator_concept_id")
     return replace(
         feed,
+        bound=f"CASE WHEN {operator} IN {_BELOW} THEN -1 WHEN {operator} IN {_ABOVE} THEN 1 END",
         unit=f"coalesce(unit.code, {table.text('unit_source_value')})",
         value=table.result("value_as_number"),
         decimal_mark=table.decimal_mark("value_as_number"),
@@ -256,8 +146,8 @@ def _measurements(feed: Feed) -> Feed:
         low=table.number("range_low"),
         high=table.number("range_high"),
         rows=f"""{feed.rows}
-                    LEFT JOIN concepts AS unit ON unit.id = {_concept(table, "unit_concept_id")}
-                    LEFT JOIN concepts AS answer ON answer.id = {_concept(table, "value_as_concept_id")}""",
+                    LEFT JOIN concepts AS unit ON unit.id = {concept_id(table, "unit_concept_id")}
+                    LEFT JOIN concepts AS answer ON answer.id = {concept_id(table, "value_as_concept_id")}""",
     )
 
 
@@ -272,5 +162,8 @@ OMOP = Layout(
         "concept": "concept_id",
     },
     extract=_extract,
-    unusual={"2b_concept": "concept_id"},  # a site's own concepts, as the MIMIC conversion ships them
+    unusual={
+        "2b_concept": "concept_id",  # a site's own concepts, as the MIMIC conversion ships them
+        "concept_ancestor": "ancestor_concept_id",
+    },
 )

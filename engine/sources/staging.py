@@ -7,15 +7,16 @@ import re
 from dataclasses import dataclass
 
 from engine.errors import DataError
-from engine.schema import Finding
+from engine.schema import MEASURED, Finding
+from engine.sources import billing, results
+from engine.sources.billing import BILLED_KINDS
 from engine.sources.database import Database, file_list
 from engine.sources.layout import Feed, Rule, own_columns, own_rules
 from engine.sources.values import literal
 
-_BILLED_KINDS = ("diagnosis", "procedure")
 _GIVEN = (
     *("subject_id", "hadm_id", "system", "code", "unit", "route", "time", "dated", "stored"),
-    *("value", "decimal_mark", "text", "low", "high", "flag"),
+    *("value", "decimal_mark", "text", "bound", "low", "high", "flag"),
 )
 _ABNORMAL = "abnormal|abn|a|aa|h|hh|l|ll|high|low|critical|1|true|yes|y"
 _NO_RESULT = "'___', 'NULL', 'NA', 'NaN', 'nan', '\\N', ''"
@@ -24,7 +25,9 @@ _IDENTIFIED = (
     Rule("No patient id, or a blank row", "Set aside.", "subject_id IS NULL", True),
     Rule("No code or name", "Set aside.", "code IS NULL", True),
 )
-_TIMED = (Rule("No time", "Set aside, since it may not have been known in time.", "time IS NULL", True),)
+_TIMED = (
+    Rule("No time, or a placeholder", "Set aside, since it may not have been known in time.", "time IS NULL", True),
+)
 _PLACED = (
     Rule(
         "Stay unknown, set aside, or another patient's",
@@ -41,22 +44,13 @@ _PLACED = (
 )
 _BILLED = (Rule("Code of a stay in progress", "Set aside until the discharge.", "discharge_time IS NULL", True),)
 _CHARTED = (
+    Rule("Dated 300 days or more before its stay", "Set aside. Check its year.", "time < earliest", True),
     Rule("Date without a time", "Known at the end of that day, or at discharge if that is sooner.", "dated"),
     Rule(
         "Known only after discharge",
         "Kept, but hidden from predictions at that discharge.",
         "known_time > discharge_time",
     ),
-)
-_MEASURED = (
-    Rule(
-        "Placeholder or infinite result, such as 999999",
-        "Set aside.",
-        "abs(value) >= 999999 AND (abs(value) IN (999999, 9999999, 99999999, 999999999) OR abs(value) > 1e15)",
-        True,
-    ),
-    Rule("Result is not a number", "Kept, with its text if it has any.", "value IS NULL"),
-    Rule("Outside its reference range but not flagged", "Marked abnormal.", "outside AND NOT flagged"),
 )
 
 
@@ -70,17 +64,22 @@ class Staged:
 
 def prepare_staging(database: Database) -> None:
     """Build `places`, which gives a row's stay by its stay id or, under the id '', by its time."""
-    database.run("""
+    database.run(f"""
+        {results.MACROS}
         CREATE TABLE places AS
         SELECT stay_ids.subject_id AS patient, stay_ids.hadm_id AS given_id, stay, discharge_time,
+               admit_time - INTERVAL 300 DAYS AS earliest,
                '-infinity'::TIMESTAMP AS opens, 'infinity'::TIMESTAMP AS closes
         FROM stay_ids JOIN stays USING (stay)
         UNION ALL
-        SELECT subject_id, '', stay, discharge_time,
+        SELECT subject_id, '', stay, discharge_time, NULL,
                greatest(admit_time - INTERVAL 24 HOURS,
-                        lag(discharge_time) OVER (PARTITION BY subject_id ORDER BY stay) + INTERVAL 1 MICROSECOND),
-               coalesce(discharge_time, 'infinity')
-        FROM stays;
+                        lag(closes) OVER (PARTITION BY subject_id ORDER BY stay) + INTERVAL 1 MICROSECOND),
+               closes
+        FROM (  -- a stand-in for a discharge leaves the next stay its day before admission
+            SELECT *, CASE WHEN discharge_missing THEN greatest(admit_time, discharge_time - INTERVAL 24 HOURS)
+                           ELSE coalesce(discharge_time, 'infinity') END AS closes
+            FROM stays);
 
         CREATE TABLE spellings (kind TEXT, system TEXT, code TEXT, unit TEXT, route TEXT, rows BIGINT)""")
 
@@ -88,9 +87,10 @@ def prepare_staging(database: Database) -> None:
 def stage(feed: Feed, database: Database) -> Staged:
     """Scan a feed, and add the ways it spells its codes to `spellings`."""
     rules = [*own_rules(feed.rules), *_IDENTIFIED]
-    rules += (*_PLACED, *_BILLED) if feed.kind in _BILLED_KINDS else (*_TIMED, *_PLACED, *_CHARTED)
-    rules += _MEASURED if feed.kind == "lab" else ()
+    rules += (*_PLACED, *_BILLED, *billing.RULES) if feed.kind in BILLED_KINDS else (*_TIMED, *_PLACED, *_CHARTED)
+    rules += results.RULES if feed.kind in MEASURED else ()
     rules.sort(key=lambda rule: rule.set_aside)
+    marked = {rule: f"(marks & {1 << bit} > 0)" for bit, rule in enumerate(rules)}
     rows, counts = _scan(database, feed, rules), f"{feed.kind}_tally"
     database.run(f"""
         CREATE TABLE {counts} AS
@@ -100,16 +100,37 @@ def stage(feed: Feed, database: Database) -> Staged:
             f"The results column of {feed.table.file} has both commas and points in its numbers, so 1.234 could "
             "mean two things. Save it with one decimal mark and no thousands separator."
         )
-    kept = f"marks < {1 << sum(not rule.set_aside for rule in rules)}"
-    database.run(f"""
-        INSERT INTO spellings
-        SELECT '{feed.kind}', system, code, unit, route, sum(rows) FROM {counts} WHERE {kept} GROUP BY ALL""")
     tally = database.run(f"SELECT marks, sum(rows) FROM {counts} GROUP BY ALL")
-    findings = [
-        rule.finding(feed.table.name, sum(count for marks, count in tally if marks >> bit & 1))
-        for bit, rule in enumerate(rules)
+    found = {rule: sum(count for marks, count in tally if marks >> bit & 1) for bit, rule in enumerate(rules)}
+    kept = f"marks < {1 << sum(not rule.set_aside for rule in rules)}"
+    rows, counts = f"(FROM {rows} WHERE {kept})", f"(FROM {counts} WHERE {kept})"
+    if found.get(billing.OTHER_VERSION):
+        billing.check_versions(database, feed.table.file, counts, marked[billing.OTHER_VERSION])
+    if found.get(results.PAIR):
+        rows = results.split_pairs(rows, marked[results.PAIR], with_values=True)
+        counts = results.split_pairs(counts, marked[results.PAIR], with_values=False)
+    database.run(
+        f"INSERT INTO spellings SELECT '{feed.kind}', system, code, unit, route, sum(rows) FROM {counts} GROUP BY ALL"
+    )
+    return Staged(feed, rows, [rule.finding(feed.table.name, count) for rule, count in found.items()])
+
+
+def uncoded_stays(database: Database, staged: list[Staged]) -> list[Finding]:
+    """Finished stays with no diagnosis, where the source has diagnoses at all."""
+    rule = "Kept. No negative label rests on it, and its predictions say that it is not yet coded."
+    uncoded = "stays ANTI JOIN {} USING (stay) WHERE discharge_time NOT NULL AND stay NOT IN ({})"
+    handed_over = "SELECT stay - 1 FROM stays WHERE continues"  # the codes come with the last part
+    return [
+        Finding(
+            part.feed.table.name,
+            "Finished stay without diagnoses",
+            rule,
+            database.count(uncoded.format(part.rows, handed_over)),
+            set_aside=False,
+        )
+        for part in staged
+        if part.feed.kind == "diagnosis"
     ]
-    return Staged(feed, f"(FROM {rows} WHERE {kept})", findings)
 
 
 def _marks(rules: list[Rule]) -> str:
@@ -120,14 +141,33 @@ def _marks(rules: list[Rule]) -> str:
     return f"CASE {reasons} ELSE {notes} END"
 
 
+def _events(feed: Feed) -> str:
+    """The feed's rows, each with its stay, its times and what its text holds."""
+    given = ", ".join(f"{getattr(feed, name)} AS {name}" for name in _GIVEN)
+    rows = f"""(SELECT * REPLACE (meant(time) AS time, meant(stored) AS stored)
+                FROM (SELECT {given} {own_columns(feed.rules)} FROM {feed.rows or feed.table.rows}))"""
+    taken = "known_at(time, dated, discharge_time)"
+    if feed.kind in MEASURED:
+        rows = f"({results.read_results(rows, feed)})"
+    else:
+        rows = f"(SELECT *, false AS plain FROM {rows})"
+    if feed.kind in BILLED_KINDS:
+        rows, late = f"({billing.read_codes(rows, feed.kind)})", "time::DATE > discharge_time::DATE"
+        taken = f"CASE WHEN {late} THEN known_at(time, dated, NULL::TIMESTAMP) ELSE discharge_time END"
+    return f"""
+        SELECT *, greatest(taken_time, stored) AS known_time FROM (
+            SELECT *, {taken} AS taken_time,
+                   CASE WHEN bound = 1 THEN value >= high WHEN bound = -1 THEN value <= low
+                        ELSE value < low OR value > high END IS true AS outside,
+                   CASE WHEN flag IS NULL THEN false WHEN flag = 'abnormal' THEN true
+                        ELSE regexp_full_match(flag, '(?i) *({_ABNORMAL}) *') END AS flagged
+            FROM {rows} LEFT JOIN places
+              ON subject_id = patient AND coalesce(hadm_id, '') = given_id
+             AND coalesce(time, '-infinity') BETWEEN opens AND closes)"""
+
+
 def _scan(database: Database, feed: Feed, rules: list[Rule]) -> str:
     """Write the scratch file, and return it as a FROM clause."""
-    known_time = "greatest(known_at(time, dated, discharge_time), stored)"
-    taken_time = "known_at(time, dated, discharge_time)"
-    if feed.kind in _BILLED_KINDS:
-        taken_time = "known_time"
-        late = "time::DATE > discharge_time::DATE"
-        known_time = f"CASE WHEN {late} THEN known_at(time, dated, NULL::TIMESTAMP) ELSE discharge_time END"
     optional = {
         "unit": "coalesce(unit::VARCHAR, '')",
         "route": "coalesce(route::VARCHAR, '')",
@@ -138,30 +178,21 @@ def _scan(database: Database, feed: Feed, rules: list[Rule]) -> str:
         "system": "system",
     }
     # Writing is a large part of the cost, so a column that is the same on every row is put back on reading.
-    fixed = [name for name in optional if re.fullmatch(r"NULL(::\w+)?|'\w+'", getattr(feed, name))]
+    fixed = [name for name in optional if re.fullmatch(r"NULL(::\w+)?|'(?!ICD)\w+'", getattr(feed, name))]
+    fixed = [name for name in fixed if name != "value" or feed.kind not in MEASURED]
     written = "".join(f", {sql} AS {name}" for name, sql in optional.items() if name not in fixed)
     restored = "".join(f", {optional[name].replace(name, getattr(feed, name))} AS {name}" for name in fixed)
-    given = ", ".join(f"{getattr(feed, name)} AS {name}" for name in _GIVEN)
     query = f"""
-        WITH given AS (
-            SELECT {given} {own_columns(feed.rules)} FROM {feed.rows or feed.table.rows}
-        ), placed AS (
-            SELECT *, {known_time} AS known_time, (value < low OR value > high) IS TRUE AS outside,
-                   CASE WHEN flag IS NULL THEN false WHEN flag = 'abnormal' THEN true
-                        ELSE regexp_full_match(flag, '(?i) *({_ABNORMAL}) *') END AS flagged
-            FROM given LEFT JOIN places
-              ON subject_id = patient AND coalesce(hadm_id, '') = given_id
-             AND coalesce(time, '-infinity') BETWEEN opens AND closes
-        )
-        SELECT stay, code, known_time, flagged OR outside AS abnormal, {_marks(rules)} AS marks,
-               {taken_time} AS taken_time, 0::TINYINT AS bound,
-               CASE WHEN value IS NULL AND text NOT IN ({_NO_RESULT})
+        SELECT stay, code, known_time, flagged, flagged OR outside AS abnormal, {_marks(rules)} AS marks,
+               nullif(taken_time, known_time) AS taken_time, coalesce(bound, 0)::TINYINT AS bound,
+               CASE WHEN NOT plain AND text NOT IN ({_NO_RESULT})
                     THEN CASE WHEN text LIKE ' %' OR text LIKE '% ' OR text LIKE '%  %' THEN tidy(text) ELSE text END
                END AS text {written}
-        FROM placed"""
+        FROM ({_events(feed)})"""
     file = database.scratch / f"{feed.kind}.parquet"
     with feed.table.reading():
         database.run(
             f"COPY ({query}) TO {literal(str(file))} (COMPRESSION lz4, ROW_GROUP_SIZE 250000, WRITE_BLOOM_FILTER false)"
         )
-    return f"(SELECT * {restored} FROM read_parquet({file_list([file])}))"
+    return f"""(SELECT * REPLACE (coalesce(taken_time, known_time) AS taken_time) {restored}
+                FROM read_parquet({file_list([file])}))"""

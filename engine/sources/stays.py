@@ -1,35 +1,20 @@
-"""Cleaning stays into stays. Every rule uses only what was known by the time it takes effect."""
+"""From a source's rows to stays that never overlap, each with how it ended."""
+
+from dataclasses import dataclass
+from datetime import datetime
 
 import pandas as pd
+import pyarrow as pa
 
 from engine.errors import DataError
 from engine.limits import MAX_STAYS_PER_PATIENT
-from engine.schema import STAYS, Finding
+from engine.schema import STAYS, Dates, Finding
 from engine.sources.database import Database
-from engine.sources.layout import Rule, StayColumns, own_columns, own_rules
+from engine.sources.deaths import ENDING_RULES, end_stays, known_until, load_deaths
+from engine.sources.layout import Extract, Rule, apply_rules, own_rules
+from engine.sources.period import Period
+from engine.sources.stay_rows import OVERLONG, ROW_RULES, close_rows, load_rows, period_of
 
-_CATEGORIES = ("admission_type", "admission_source", "destination", "race", "insurance", "language")
-_UNKNOWN = r"\?|unk|null|na|n/a|\\n|unknown(/not specified)?|not mapped|.*not available.*|no matching concept"
-_UNPLANNED = "emer|urgent|observation|trauma|unplanned|non.?elective|acute"
-
-_ROW_RULES = (
-    Rule("No patient or stay id, or a blank row", "Set aside.", "subject_id IS NULL OR hadm_id IS NULL", True),
-    Rule("No admission time", "Set aside.", "admit_time IS NULL", True),
-    Rule("Discharge before admission", "Set aside, with its events.", "discharge_time < admit_time", True),
-    Rule("Duplicate row", "One copy is kept.", "copy > 1", True),
-    Rule("Death time on a stay marked as survived", "The mark decides.", "NOT died AND death_time IS NOT NULL"),
-    Rule("Death before admission", "The death is timed at the admission.", "died AND death_time < admit_time"),
-    Rule("Age over 89, such as the 300 of a shifted birth date", "Shown as 90, for 90 and over.", "age > 89"),
-    Rule("Age missing or negative", "Kept, with the age unknown.", "age IS NULL OR age < 0"),
-)
-_STAY_RULES = (
-    Rule("Stay after a death in hospital", "Set aside, with its events.", "after_death", True),
-    Rule("Stay in progress", "Kept, without discharge codes or an outcome.", "discharge_time IS NULL"),
-    Rule("Stay of no length", "Kept.", "discharge_time = admit_time"),
-    Rule("Death without a time", "Kept; the discharge ends the stay.", "died AND death_time IS NULL"),
-    Rule("Newborn or infant", "Kept as history; tasks use adults only.", "age = 0"),
-    Rule("Child aged 1 to 15", "Kept as history; tasks use adults only.", "age BETWEEN 1 AND 15"),
-)
 _MERGE_RULES = (
     Rule(
         "Stay begins during one with no discharge time",
@@ -42,84 +27,80 @@ _MERGE_RULES = (
         "NOT begins AND ended_before < 'infinity'",
     ),
 )
+_AFTER_DEATH = Rule("Stay after a death in hospital", "Set aside, with its events.", "after_death", True)
+_STAY_RULES = (
+    Rule("Stay in progress", "Kept, without discharge codes or an outcome.", "discharge_time IS NULL"),
+    Rule(
+        "Discharge missing from an old stay, or a year or more after the admission",
+        "Kept as history and as a readmission, with no label of its own.",
+        "discharge_missing",
+    ),
+    Rule("Stay of no length", "Kept.", "discharge_time = admit_time"),
+    Rule("Hand-over from the stay before", "Kept as a stay, which is no readmission.", "continues"),
+    Rule(
+        "Admission type missing or not understood",
+        "Whether it was planned is unknown. Write emergency, urgent or elective.",
+        "unplanned IS NULL",
+    ),
+    Rule("Newborn or infant", "Kept as history; tasks use adults only.", "age = 0"),
+    Rule("Child aged 1 to 15", "Kept as history; tasks use adults only.", "age BETWEEN 1 AND 15"),
+)
 
 
-def clean_stays(database: Database, columns: StayColumns) -> tuple[pd.DataFrame, list[Finding]]:
-    """The stays. Also leaves the tables `stays` and `stay_ids` (every id that leads to a stay) in the database."""
-    table = columns.table
-    with table.reading():
-        _load(database, columns)
-    findings = _apply(database, table.name, [*own_rules(columns.rules), *_ROW_RULES], "stay_rows")
+@dataclass(frozen=True)
+class Cleaned:
+    stays: pd.DataFrame
+    findings: list[Finding]
+    dates: Dates
+    end: datetime
+    """When the stays end, without stray dates."""
+
+
+def clean_stays(database: Database, extract: Extract) -> Cleaned:
+    """Also leaves the tables `stays` and `stay_ids` (every id that leads to a stay) in the database."""
+    table = extract.stays.table
+    dates = load_rows(database, extract.stays)
+    findings = apply_rules(database, table.name, [*own_rules(extract.stays.rules), *ROW_RULES], "stay_rows")
+    if not database.count("stay_rows"):
+        causes = "; ".join(f"{f.issue.lower()}: {f.rows:,}" for f in findings if f.set_aside and f.rows)
+        raise DataError(f"{table.file} has no usable stay ({causes or 'it has no rows'}). Check the export.")
+    period = period_of(database)
+    findings += apply_rules(database, table.name, _stray_rules(dates, period), "stay_rows")
+    close_rows(database, dates, period)
+    findings += load_deaths(database, extract.deaths)
     _order(database)
-    findings += _apply(database, table.name, list(_MERGE_RULES), "ordered_stays")
+    findings += apply_rules(database, table.name, _MERGE_RULES, "ordered_stays")
     _merge(database)
-    findings += _apply(database, table.name, list(_STAY_RULES), "merged_stays")
-    database.run("""
-        CREATE TABLE stays AS
-        SELECT (row_number() OVER (ORDER BY subject_id, admit_time) - 1)::INT AS stay, *,
-               max(coalesce(death_time, discharge_time)) FILTER (died) OVER (PARTITION BY subject_id) AS patient_death,
-               NULL::TIMESTAMP AS deaths_known_until,
-               (admit_time <= lag(discharge_time) OVER (PARTITION BY subject_id ORDER BY admit_time) + INTERVAL 2 HOURS)
-                   IS true AS continues
-        FROM merged_stays;
-        CREATE TABLE stay_ids AS
-        SELECT DISTINCT subject_id, ordered_stays.hadm_id, stay
-        FROM ordered_stays JOIN stays USING (subject_id, episode)""")
-    _check(database, columns, findings)
-    stays = database.connection.sql(f"SELECT {', '.join(STAYS.names)} FROM stays ORDER BY stay").to_arrow_table()
-    return stays.cast(STAYS).to_pandas().astype({"unplanned": "boolean"}), findings
+    end_stays(database)
+    findings += apply_rules(database, table.name, [_AFTER_DEATH, *ENDING_RULES], "ended_stays")
+    _number(database)
+    findings += apply_rules(database, table.name, _STAY_RULES, "stays")
+    _check(database, table.file)
+
+    kept = pa.schema([*STAYS, ("doubted", pa.bool_())])
+    rows = database.connection.sql(f"SELECT {', '.join(kept.names)} FROM stays ORDER BY stay").to_arrow_table()
+    stays = rows.cast(kept).to_pandas().astype({"unplanned": "boolean"})
+    stays["deaths_known_until"] = known_until(stays, dates, period.end, extract.death_follow_up_days)
+    return Cleaned(stays.drop(columns="doubted"), findings, dates, period.end)
 
 
-def _load(database: Database, columns: StayColumns) -> None:
-    categories = ", ".join(f"lower(tidy({getattr(columns, name)}::VARCHAR)) AS {name}" for name in _CATEGORIES)
-    known = ", ".join(
-        f"CASE WHEN NOT regexp_full_match({name}, $unknown) THEN {name} END AS {name}" for name in _CATEGORIES
-    )
-    database.run(
-        f"""
-        CREATE TABLE stay_rows AS
-        WITH given AS MATERIALIZED (
-            SELECT bounded({columns.subject_id}, $place) AS subject_id, bounded({columns.hadm_id}, $place) AS hadm_id,
-                   {columns.admit_time} AS admit_time, {columns.admit_dated} AS admit_dated,
-                   {columns.discharge_time} AS discharge_time,
-                   ({columns.died})::BOOLEAN AS died, ({columns.death_time})::TIMESTAMP AS death_time,
-                   ({columns.patient_death})::TIMESTAMP AS patient_death,
-                   floor(({columns.age})::DOUBLE) AS age, lower(tidy({columns.sex}::VARCHAR)) AS sex,
-                   {columns.source_split}::VARCHAR AS source_split, {categories} {own_columns(columns.rules)}
-            FROM {columns.rows}
-        ), worded AS (
-            SELECT * REPLACE ({known}), coalesce(discharge_time, 'infinity') AS until FROM given
-        ), ended AS (
-            SELECT * REPLACE (coalesce(
-                died,
-                death_time IS NOT NULL
-                OR regexp_matches(destination, '^(died|dead|death|deceased|expired|patient died)')
-                OR CASE WHEN NOT is_midnight(patient_death) THEN patient_death BETWEEN admit_time AND until
-                        ELSE destination IS NULL AND patient_death BETWEEN admit_time::DATE AND until END,
-                false) AS died)
-            FROM worded
-        ), cleaned AS (
-            SELECT * EXCLUDE (admit_dated, patient_death, until) REPLACE (
-                known_at(admit_time, admit_dated, discharge_time) AS admit_time,
-                CASE WHEN died AND patient_death BETWEEN admit_time::DATE AND until + INTERVAL 1 DAY
-                     THEN known_at(patient_death, is_midnight(patient_death), discharge_time)
-                     ELSE death_time END AS death_time,
-                CASE WHEN sex IN ('f', 'female', 'woman') THEN 'F' WHEN sex IN ('m', 'male', 'man') THEN 'M' END AS sex)
-            FROM ended
-        )
-        SELECT *, row_number() OVER (PARTITION BY cleaned) AS copy FROM cleaned""",
-        {"unknown": _UNKNOWN, "place": f"An id column of {columns.table.file}"},
-    )
-
-
-def _apply(database: Database, table: str, rules: list[Rule], rows: str) -> list[Finding]:
-    """Count each rule in turn, so that a row which is set aside is counted once."""
-    findings = []
-    for rule in rules:
-        findings.append(rule.finding(table, database.count(f"{rows} WHERE {rule.condition}")))
-        if rule.set_aside and findings[-1].rows:
-            database.run(f"DELETE FROM {rows} WHERE {rule.condition}")
-    return findings
+def _stray_rules(dates: Dates, period: Period) -> list[Rule]:
+    """Shifted dates have no period in common."""
+    real = dates == "real"
+    return [
+        Rule(
+            "Admission a year or more before its discharge, and before all others",
+            "Set aside, with its events. Check its year.",
+            f"{real} AND {OVERLONG} AND admit_time < '{period.start}'::TIMESTAMP - INTERVAL 30 DAYS "
+            f"AND discharge_time <= '{period.end}'::TIMESTAMP + INTERVAL 30 DAYS",
+            True,
+        ),
+        Rule(
+            "Stay dated long after all others",
+            "It does not move the end of follow-up. If it is right, set --data-end.",
+            f"{real} AND {OVERLONG} IS NOT true AND greatest(admit_time, discharge_time) > '{period.end}'",
+        ),
+    ]
 
 
 def _order(database: Database) -> None:
@@ -142,33 +123,45 @@ def _order(database: Database) -> None:
 
 
 def _merge(database: Database) -> None:
-    database.run(
-        """
+    database.run("""
         CREATE TABLE merged_stays AS
         WITH endings AS (
-            SELECT subject_id, episode, bool_or(died) AS died, min(death_time) FILTER (died) AS death_time,
-                   max((coalesce(discharge_time, 'infinity'), died, destination)) AS last
+            SELECT subject_id, episode, bool_or(died) AS marked, min(death_time) FILTER (died) AS own_death,
+                   max((coalesce(discharge_time, 'infinity'), NOT discharge_missing,
+                        died IS true OR means_death(destination), destination, to_hospital)) AS last
             FROM ordered_stays GROUP BY ALL
         )
-        SELECT subject_id, episode, hadm_id, admit_time, nullif(last[1], 'infinity') AS discharge_time, endings.died,
-               CASE WHEN endings.death_time < admit_time THEN admit_time ELSE endings.death_time END AS death_time,
+        SELECT subject_id, episode, hadm_id, admit_time, nullif(last[1], 'infinity') AS discharge_time,
+               NOT last[2] AS discharge_missing, marked, own_death,
                CASE WHEN age >= 0 THEN least(age, 90) END AS age,
-               coalesce(regexp_matches(admission_type, $unplanned), false) AS unplanned,
-               NULL AS site, false AS discharge_missing,
-               sex, admission_type, admission_source, CASE WHEN isfinite(last[1]) THEN last[3] END AS destination,
-               race, insurance, language, source_split,
-               episode > min(episode) FILTER (endings.died) OVER (PARTITION BY subject_id) AS after_death
+               coalesce(means_unplanned(admission_type),
+                        nullif(via_emergency OR means_emergency(admission_source), false)) AS unplanned,
+               CASE WHEN isfinite(last[1]) THEN last[4] END AS destination,
+               last[5] OR means_hospital(last[4]) AS to_hospital,
+               sex, admission_type, admission_source, race, insurance, language, site, source_split
         FROM ordered_stays JOIN endings USING (subject_id, episode)
-        WHERE begins""",
-        {"unplanned": _UNPLANNED},
-    )
+        WHERE begins""")
 
 
-def _check(database: Database, columns: StayColumns, findings: list[Finding]) -> None:
-    file = columns.table.file
-    if not database.count("stays"):
-        causes = "; ".join(f"{f.issue.lower()}: {f.rows:,}" for f in findings if f.set_aside and f.rows)
-        raise DataError(f"{file} has no usable stay ({causes or 'it has no rows'}). Check the export.")
+def _number(database: Database) -> None:
+    database.run("""
+        CREATE TABLE stays AS
+        WITH handed_over AS (
+            SELECT *, CASE WHEN NOT discharge_missing THEN greatest(
+                          discharge_time + INTERVAL 2 HOURS,
+                          CASE WHEN to_hospital THEN day_end(discharge_time + INTERVAL 1 DAY) END) END AS handed_over_by
+            FROM ended_stays
+        )
+        SELECT (row_number() OVER (ORDER BY subject_id, admit_time) - 1)::INT AS stay, *, NULL AS deaths_known_until,
+               (admit_time <= lag(handed_over_by) OVER (PARTITION BY subject_id ORDER BY episode)) IS true AS continues
+        FROM handed_over;
+
+        CREATE TABLE stay_ids AS
+        SELECT DISTINCT subject_id, ordered_stays.hadm_id, stay
+        FROM ordered_stays JOIN stays USING (subject_id, episode)""")
+
+
+def _check(database: Database, file: str) -> None:
     if database.count(f"(SELECT 1 FROM stays GROUP BY subject_id HAVING count(*) > {MAX_STAYS_PER_PATIENT})"):
         raise DataError(
             f"A patient in {file} has more than the limit of {MAX_STAYS_PER_PATIENT:,} stays. "

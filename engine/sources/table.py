@@ -15,17 +15,21 @@ from engine.sources.text_files import CUT_SHORT, LONG_LINE, column_name, open_te
 from engine.sources.values import REFUSAL, literal
 
 _NOT_UTF8 = "is not UTF-8 text. Save it again as CSV UTF-8."
+_SAMPLE_ROWS = 100_000
+_MIDNIGHT_SHARE = 0.3
+"""More than a column of times has, even of readings taken every six hours."""
 
 
 class Table:
-    """CSV columns are all read as text and converted here, so that no type is ever guessed from a sample."""
+    """CSV columns are all read as text and converted here, so that no type is ever guessed."""
 
     def __init__(self, database: Database, name: str, files: list[Path], key: str) -> None:
         """`key` is a column that the table must have, by which its header is found."""
         self.name = name
         self.file = files[0].name if len(files) == 1 else f"{files[0].name} (or another file of the {name} table)"
         self._database = database
-        self._decimal_comma = False
+        self.decimal_comma = False
+        self._used = {key}
         self.rows = f'"source {name}"'
         """The table in a FROM clause."""
         with self.reading():
@@ -34,6 +38,15 @@ class Table:
             self._types = {row[0]: row[1] for row in database.run(f"DESCRIBE {self.rows}")}
         self._shared = set.intersection(*map(set, columns))
         self.require(key)
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self._types)
+
+    @property
+    def ignored(self) -> list[str]:
+        """The named columns that no expression has asked for."""
+        return [name for name in self._types if name not in self._used and not name.startswith("unnamed_")]
 
     def has(self, column: str) -> bool:
         return column in self._types
@@ -51,7 +64,7 @@ class Table:
 
     def raw(self, column: str) -> str:
         """Like every expression below, null if the table lacks the column."""
-        return f'{self.rows}."{column}"::VARCHAR' if self.has(column) else "NULL::VARCHAR"
+        return f"{self._column(column)}::VARCHAR" if self.has(column) else "NULL::VARCHAR"
 
     def text(self, column: str) -> str:
         if not self.has(column):
@@ -73,31 +86,35 @@ class Table:
             number = self.number(column)
             return f"""CASE WHEN abs({number}) >= {2**exact_bits} THEN refuse({self.place(column)}, {cause})
                             ELSE to_id({number}::VARCHAR, false, {self.place(column)}) END"""
-        return f"to_id({self.raw(column)}, {self._decimal_comma}, {self.place(column)})"
+        return f"to_id({self.raw(column)}, {self.decimal_comma}, {self.place(column)})"
 
     def time(self, column: str) -> str:
         if self._types.get(column, "").startswith(("TIMESTAMP", "DATE")):
-            time = f'{self.rows}."{column}"::TIMESTAMP'
+            time = f"{self._column(column)}::TIMESTAMP"
             return f"coalesce(plausible_time({time}), to_time({time}::VARCHAR, {self.place(column)}))"
         return f"to_time({self.raw(column)}, {self.place(column)})" if self.has(column) else "NULL::TIMESTAMP"
 
-    def dated(self, column: str) -> str:
-        """Whether a time is only a date."""
+    def dated(self, column: str, where: str = "true") -> str:
+        """Whether a time is only a date: it has no time of day, or is midnight in a column of dates."""
+        if self._holds_dates(column, where):
+            return f"is_midnight({self.time(column)})"
         if self._types.get(column, "").startswith("TIMESTAMP"):
             return "false"
         return f"NOT contains({self.raw(column)}, ':')"
 
     def end(self, column: str) -> str:
         """A time, or the end of the day if it is only a date."""
+        if not self.has(column):
+            return "NULL::TIMESTAMP"
         return f"CASE WHEN {self.dated(column)} THEN day_end({self.time(column)}) ELSE {self.time(column)} END"
 
     def result(self, column: str) -> str:
         """A number, or null for text such as "<0.01"."""
         if self._is_number(column):
-            return f"""nullif({self.rows}."{column}"::DOUBLE, 'nan'::DOUBLE)"""
+            return f"nullif({self._column(column)}::DOUBLE, 'nan'::DOUBLE)"
         if not self.has(column):
             return "NULL::DOUBLE"
-        return f"to_number({self.raw(column)}, {self._decimal_comma}, {self.place(column)})"
+        return f"to_number({self.raw(column)}, {self.decimal_comma}, {self.place(column)})"
 
     def number(self, column: str) -> str:
         """A number, in a column that may hold nothing else."""
@@ -109,7 +126,7 @@ class Table:
 
     def decimal_mark(self, column: str) -> str:
         """Which decimal mark a number seems to have, where the file could use either."""
-        if not self._decimal_comma:
+        if not self.decimal_comma:
             return "NULL::VARCHAR"
         return rf"nullif(regexp_extract({self.raw(column)}, '^\s*[-+]?\d+([.,])\d+\s*$', 1), '')"
 
@@ -143,6 +160,22 @@ class Table:
                 raise
             raise DataError(self._explain(str(error))) from None
 
+    def _holds_dates(self, column: str, where: str) -> bool:
+        """Judged on the first rows, to spare a large table a second pass. Old placeholder dates have no say."""
+        if not self.has(column):
+            return False
+        with self.reading():
+            ((share,),) = self._database.run(f"""
+                WITH sample AS MATERIALIZED (
+                    SELECT {self.time(column)} AS time FROM {self.rows} WHERE {where} LIMIT {_SAMPLE_ROWS}
+                )
+                SELECT avg(is_midnight(time)::INT) FROM sample WHERE time > '1970-01-02'""")
+        return bool(share and share > _MIDNIGHT_SHARE)
+
+    def _column(self, column: str) -> str:
+        self._used.add(column)
+        return f'{self.rows}."{column}"'
+
     def _explain(self, message: str) -> str:
         if refusal := re.match(f"[A-Za-z ]+: {REFUSAL}(.*)", message):
             return refusal[1]
@@ -170,7 +203,7 @@ class Table:
             aliases = ", ".join(f'"{name}"' for name in names)
             return f"SELECT * FROM {rows} AS file({aliases})", names
         file = open_text(path, key, self._database.scratch)
-        self._decimal_comma |= file.delimiter == ";"
+        self.decimal_comma |= file.delimiter == ";"
         names = _names(path, file.headers)
         # OMOP's vocabulary is published with tabs and no quoting, and has quotation marks in its names.
         published = self.name == "concept" and file.delimiter == "\t" and not file.quoted_header

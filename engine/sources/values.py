@@ -15,6 +15,10 @@ REFUSAL = "Refused: "
 
 _CLOCKS = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S %f", " %I:%M %p", " %I:%M:%S %p"]
 _PLAIN_DAYS = ["%Y %m %d", "%Y%m%d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d%b%Y"]
+_NO_DATE = r"^\s*(\w{1,3}\W\w{1,3}\W)?(0000|0001|1601|1900|2999|3000|4000|4712|9999)(\W|\d{4}\b|$)"
+"""Years in which databases write "none", on days that we cannot hold or that no calendar has."""
+_ICD10 = r"(icd|ci[mde])?[- ]?10([.,]0|[- ]?[a-z]+)?|kcd[- ]?[5-9]"
+_NO_BIRTH = ("1753-01-01", "1800-01-01", "1840-12-31", "1899-12-30", "1899-12-31", "1900-01-01")
 
 
 def literal(text: str) -> str:
@@ -65,11 +69,12 @@ def macros(date_order: DateOrder | None) -> str:
     CREATE MACRO plausible_time(t) AS CASE WHEN t BETWEEN '1700-01-01' AND '2500-01-01' THEN t END;
     CREATE MACRO to_time(x, place) AS coalesce(
         CASE WHEN strlen(x) = 19 AND x >= '17' AND x < '25' THEN try_cast(x AS TIMESTAMP) END,
-        CASE WHEN x IS NULL OR is_blank(x) OR x LIKE '9999-12-31%' THEN NULL ELSE coalesce(
+        CASE WHEN x IS NULL OR is_blank(x) THEN NULL ELSE coalesce(
             plausible_time(try_cast(x AS TIMESTAMPTZ)::TIMESTAMP),
             plausible_time([spelled_time(words, place) FOR words IN [tidy(translate(x, '-/.,', '    '))]][1]),
-            refuse(place, 'has a value that is not a date with a four-digit year'
-                          || '{f" in {date_order} order" if date_order else ""}. Write times as 2024-01-31 14:30:00.')
+            CASE WHEN NOT regexp_matches(x, '{_NO_DATE}') THEN refuse(
+                place, 'has a value that is not a date with a four-digit year'
+                       || '{f" in {date_order} order" if date_order else ""}. Write times as 2024-01-31 14:30:00.') END
         ) END);
 
     -- A date without a time is known at the end of that day, or at discharge if that is sooner.
@@ -78,7 +83,9 @@ def macros(date_order: DateOrder | None) -> str:
     CREATE MACRO known_at(t, dated, discharge) AS
         CASE WHEN NOT dated THEN t WHEN discharge::DATE = t::DATE THEN discharge ELSE day_end(t) END;
 
-    CREATE MACRO whole_years(born, t) AS year(t) - year(born) - (strftime(t, '%m%d') < strftime(born, '%m%d'))::INT;
+    CREATE MACRO whole_years(born, t) AS
+        CASE WHEN born::DATE NOT IN {_NO_BIRTH}
+             THEN year(t) - year(born) - (strftime(t, '%m%d') < strftime(born, '%m%d'))::INT END;
     CREATE MACRO agreed(x) AS CASE WHEN min(x) = max(x) THEN min(x) END;
 
     CREATE MACRO spelled_number(x, decimal_comma, place) AS try_cast(
@@ -102,6 +109,6 @@ def macros(date_order: DateOrder | None) -> str:
 
     CREATE MACRO icd_system(x, place) AS
         CASE WHEN x = '9' OR regexp_full_match(x, '(?i)\s*(icd)?[- ]?0?9([.,]0|[- ]?(cm|pcs|proc))?\s*') THEN 'ICD9'
-             WHEN x = '10' OR regexp_full_match(x, '(?i)\s*(icd)?[- ]?10([.,]0|[- ]?[a-z]+)?\s*') THEN 'ICD10'
+             WHEN x = '10' OR regexp_full_match(x, '(?i)\s*({_ICD10})\s*') THEN 'ICD10'
              ELSE refuse(place, 'has a value that is empty or is not an ICD version. Write 9 or 10.') END;
     """

@@ -62,6 +62,10 @@ def _people(tables):
     return people.assign(year=year.astype(str), born=(year - people["age"].astype(int)).astype(str))
 
 
+def _deaths(tables):
+    return tables.get("deaths", table("patient_id,death_time"))
+
+
 def _numbers(labs):
     return labs["value"].where(pd.to_numeric(labs["value"], errors="coerce").notna())
 
@@ -79,9 +83,9 @@ def mimic4(tables):
     }
     return {
         "admissions": t["stays"].rename(columns=stay_columns).drop(columns=["age", "sex"]),
-        "patients": people[["patient_id", "sex", "age", "year"]].set_axis(
-            ["subject_id", "gender", "anchor_age", "anchor_year"], axis=1
-        ),
+        "patients": people[["patient_id", "sex", "age", "year"]]
+        .merge(_deaths(tables), how="outer")
+        .set_axis(["subject_id", "gender", "anchor_age", "anchor_year", "dod"], axis=1),
         "diagnoses_icd": t["diagnoses"],
         "procedures_icd": t["procedures"],
         "prescriptions": t["medications"].rename(columns={"time": "starttime"}),
@@ -93,8 +97,9 @@ def mimic4(tables):
 
 
 def mimic3(tables):
-    t, people = mimic4(tables), _people(tables)
-    t["patients"] = t["patients"][["subject_id", "gender"]].assign(dob=people["born"] + "-01-01 00:00:00")
+    t = mimic4(tables)
+    born = t["patients"]["subject_id"].map(_people(tables).set_index("patient_id")["born"])
+    t["patients"] = t["patients"][["subject_id", "gender", "dod"]].assign(dob=born + "-01-01 00:00:00")
     for name in ("diagnoses_icd", "procedures_icd"):
         t[name] = t[name].rename(columns={"icd_code": "icd9_code"}).drop(columns="icd_version")
     return {name.upper(): frame.rename(columns=str.upper) for name, frame in t.items()}
@@ -132,6 +137,7 @@ def omop(tables):
             discharged_to_source_value=stays["destination"],
             discharged_to_concept_id=stays["died"].map({"1": "4216643", "0": "0"}),
         ),
+        "death": _deaths(tables).set_axis(["person_id", "death_datetime"], axis=1),
         "condition_occurrence": billing("diagnoses", "condition", "condition_start"),
         "procedure_occurrence": billing("procedures", "procedure", "procedure"),
         "drug_exposure": t["medications"]
@@ -173,6 +179,7 @@ def meds(tables):
         events(people, people["born"] + "-01-01 00:00:00", "MEDS_BIRTH"),
         events(stays, stays["admit_time"], "HOSPITAL_ADMISSION", "admission_type", "admission_source"),
         events(ended, ended["discharge_time"], "HOSPITAL_DISCHARGE", "destination"),
+        events(_deaths(tables), _deaths(tables)["death_time"], "MEDS_DEATH"),
         billing("diagnoses", "DIAGNOSIS"),
         billing("procedures", "PROCEDURE"),
         events(drugs, drugs["time"], "MEDICATION", "START", "drug", route=drugs["route"]),

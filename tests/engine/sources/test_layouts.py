@@ -54,7 +54,7 @@ def test_the_tables_are_canonical(layout, tidy):
     for frame, schema in [(records.stays, STAYS), (records.codes, CODES)]:
         assert isinstance(frame.index, pd.RangeIndex)
         assert list(frame) == schema.names
-        assert list(map(str, frame.dtypes)) == [
+        assert [str(type).removesuffix("ean") for type in frame.dtypes] == [
             {pa.string(): "str", pa.bool_(): "bool", pa.float32(): "float32"}.get(type, "datetime64[us]")
             for type in schema.types
         ]
@@ -132,7 +132,7 @@ def test_each_untidy_record_is_counted_under_its_rule(untidy):
         "Impossible result": 2,
         "One item in two units": 4,
         "Duplicate event": 2,
-        "Result is not a number": 1,
+        "Result is a bound": 1,
     }
     assert {issue: untidy.count(issue) for issue in expected} == expected
     assert untidy.stays["hadm_id"].tolist() == ["12", "11", "31", "35", "41", "51", "61", "21", "22"]

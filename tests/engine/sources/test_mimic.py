@@ -78,7 +78,20 @@ def test_names_are_for_clinicians_and_keep_code_systems_apart(real):
 
 def test_mimic_in_meds_has_the_same_stays_and_keys(real):
     meds, csv = real("mimic4-demo-meds"), real("mimic4-demo")
-    same = ["subject_id", "hadm_id", "admit_time", "discharge_time", "died", "death_time", "age", "sex", "unplanned"]
+    same = [
+        "patient_death",
+        "deaths_known_until",
+        "continues",
+        "subject_id",
+        "hadm_id",
+        "admit_time",
+        "discharge_time",
+        "died",
+        "death_time",
+        "age",
+        "sex",
+        "unplanned",
+    ]
     theirs = csv.stays[csv.stays["subject_id"].isin(meds.stays["subject_id"])].reset_index(drop=True)
     assert len(meds.stays) == 37
     pd.testing.assert_frame_equal(meds.stays[same], theirs[same])
@@ -132,3 +145,15 @@ def test_meds_labels_agree_with_the_tables_labels(real, task):
     meds, csv = labels("mimic4-demo-meds"), labels("mimic4-demo")
     assert meds["label"].count() > 25
     pd.testing.assert_frame_equal(meds, csv[csv.index.isin(real("mimic4-demo-meds").stays["hadm_id"])])
+
+
+def test_the_demos_deaths_after_discharge_hand_overs_and_pressures_are_read(real):
+    for name, deaths, days, hand_overs in ("mimic3-demo", 100, 90, 0), ("mimic4-demo", 31, 365, 3):
+        stays = real(name).stays
+        last = stays.groupby("subject_id").tail(1)
+        assert (last["patient_death"].count(), stays["continues"].sum()) == (deaths, hand_overs)
+        assert set((last["deaths_known_until"] - last["discharge_time"]).dt.days) == {days}
+    assert real("mimic4-demo-omop").stays["deaths_known_until"].isna().all()
+    for name in "mimic4-demo", "mimic4-demo-meds":
+        vitals = real(name).events.query("kind == 'vital'")
+        assert vitals["value"].notna().all() and vitals["name"].str.contains("ystolic").any()

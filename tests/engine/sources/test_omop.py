@@ -70,3 +70,32 @@ def test_synthea_gives_its_inpatient_stays_with_named_measurements(real):
     assert (got.records.provenance.source, len(got.stays)) == ("OMOP CDM 5.4", 13)
     assert labs["name"].str.startswith("Potassium").any()
     assert (labs["known_time"].dt.hour == 23).all()
+
+
+def test_concepts_say_which_visits_are_stays_how_they_began_and_which_go_on(tmp_path):
+    visits = table("""
+        person_id,visit_occurrence_id,visit_concept_id,visit_start_datetime,visit_end_datetime,visit_type_concept_id,admitted_from_concept_id,discharged_to_concept_id
+        1,from emergency,9201,2020-01-01 10:00,2020-01-03 10:00,32817,8870,38004279
+        1,handed over,581383,2020-01-04 20:00,2020-01-06 10:00,32817,,
+        1,brief,38004207,2020-01-10 10:00,2020-01-10 10:20,32817,8536,
+        1,emergency,9203,2020-01-12 06:00,2020-01-12 09:00,32817,,
+        1,descendant,77,2020-01-12 10:00,2020-01-14 10:00,32817,,
+        2,ongoing,9201,2020-01-12 10:00,2020-01-14 10:00,32220,,
+        3,last,9201,2020-01-12 10:00,2020-01-14 10:00,32817,,""")
+    tables = {
+        "person": table("person_id,year_of_birth,death_datetime\n1,1950,\n2,1900,\n3,1950,2020-01-14 00:00"),
+        "visit_occurrence": visits,
+        "condition_occurrence": table("person_id,condition_start_date,condition_concept_id"),
+        "concept_ancestor": table("ancestor_concept_id,descendant_concept_id\n9201,77\n9202,38004207"),
+        "measurement": table("""
+            person_id,measurement_datetime,measurement_concept_id,operator_concept_id,value_as_number,range_high
+            3,2020-01-13 07:00,5,4172704,450,450
+            3,2020-01-13 08:00,5,4171756,450,450"""),
+    }
+    got = read(save(tables, tmp_path))
+    stays = got.stays.set_index("hadm_id")
+    assert stays.index.tolist() == ["from emergency", "handed over", "descendant", "ongoing", "last"]
+    assert stays["unplanned"].tolist() == [True, pd.NA, True, pd.NA, pd.NA]
+    assert [stays.index[stays[column]].tolist() for column in ("continues", "died")] == [["handed over"], ["last"]]
+    assert stays.loc["ongoing", ["discharge_time", "age"]].isna().all()
+    assert got.of("last", "lab")[["bound", "abnormal"]].to_numpy().tolist() == [[1, True], [-1, False]]

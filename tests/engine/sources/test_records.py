@@ -21,6 +21,16 @@ def test_stays_and_diagnoses_are_enough_and_absent_tables_are_reported(tmp_path)
     assert got.records.provenance.absent_tables[:3] == ["procedures", "medications", "labs"]
 
 
+def test_stays_alone_are_enough_in_parts_and_what_is_not_read_is_named(tmp_path):
+    stays = TIDY["stays"].assign(site="North", bed="7")
+    save({"stays/stays": stays[:2], "stays/stays (2)": stays[2:], "stays_by_ward": TIDY["labs"]}, tmp_path)
+    (tmp_path / "labs.sav").touch()
+    records = read(tmp_path).records
+    assert records.stays["site"].tolist() == ["North"] * 4
+    assert records.provenance.ignored_files == ["labs.sav", "stays_by_ward.csv"]
+    assert records.provenance.ignored_columns == {"stays": ["bed"]}
+
+
 def test_the_template_reads_with_nothing_unnamed_or_set_aside(tmp_path):
     got = read(Path(__file__).parents[3] / "docs" / "clinic-template", tmp_path)
     assert got.records.provenance.absent_tables == []
@@ -58,7 +68,12 @@ def test_data_is_synthetic_only_while_every_file_is_as_simulated(tmp_path):
     [
         ({}, "cannot be opened as a folder"),
         ({"notes": TIDY["labs"]}, "holds no known tables.*admissions.*stays"),
-        ({"stays": TIDY["stays"]}, "has no diagnoses table"),
+        ({"admissions": mimic4(TIDY)["admissions"]}, "has no patients or diagnoses_icd table"),
+        (TIDY | {"stays (2)": TIDY["stays"]}, r"twice, as stays \(2\).csv and stays.csv"),
+        (
+            TIDY | {"Copy of labs (north)": TIDY["labs"]},
+            r"Copy of labs \(north\).csv looks like more of the labs table",
+        ),
         (TIDY | mimic4(TIDY), "both MIMIC and clinic export"),
         (TIDY | {"old/labs": TIDY["labs"]}, "twice, as labs.csv and old/labs.csv"),
         (TIDY | {"stays": TIDY["stays"].assign(admit_time=None)}, r"no usable stay \(no admission time: 4\)"),

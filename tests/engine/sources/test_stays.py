@@ -16,7 +16,7 @@ def got(tmp_path_factory):
         d,first,2020-01-01,2020-01-03,0,,
         d,same day,2020-01-03,2020-01-04 09:00,0,,
         e,open,2020-01-01 10:00,,0,,
-        e,during,2020-02-01 10:00,2020-02-03 10:00,0,,
+        e,during,2020-01-02 10:00,2020-01-03 10:00,0,,
         f,moved,2020-01-01 10:00,2020-01-02 10:00,0,,
         f,moved,2020-01-02 10:00,2020-01-05 10:00,0,,
         g,one,2020-01-01 10:00,2020-01-02 10:00,0,,
@@ -39,12 +39,11 @@ def stay(got, name):
     return got.stays.set_index("hadm_id").loc[name]
 
 
-def test_the_death_flag_decides_and_odd_death_times_are_counted(got):
-    assert not stay(got, "survived")["died"]
-    assert pd.isna(stay(got, "survived")["death_time"])
+def test_odd_death_times_are_counted(got):
+    assert (stay(got, "survived")["died"], stay(got, "survived")["death_time"].day) == (True, 2)
     assert stay(got, "early")["death_time"] == stay(got, "early")["admit_time"]
     assert stay(got, "untimed")["died"]
-    assert [got.count(issue) for issue in ("Death time on", "Death before", "Death without")] == [1, 1, 1]
+    assert [got.count(issue) for issue in ("Death on a stay marked", "Death before ad", "Death without a t")] == [1] * 3
 
 
 def test_age_is_in_whole_years_and_never_negative(got):
@@ -57,7 +56,7 @@ def test_with_dates_alone_a_same_day_return_is_a_new_stay(got):
     assert stay(got, "first")["discharge_time"] == stay(got, "same day")["admit_time"] == end_of_day
 
 
-def test_a_stay_that_never_ended_takes_in_later_ones(got):
+def test_a_recent_stay_in_progress_takes_in_later_ones(got):
     assert got.stays.query("subject_id == 'e'")["hadm_id"].tolist() == ["open"]
     assert pd.isna(stay(got, "open")["discharge_time"])
     assert got.count("Stay begins during one with no discharge") == 1
@@ -98,3 +97,18 @@ def test_a_patient_missing_or_contradicted_in_the_patients_table_keeps_their_sta
     assert got.stays["age"].fillna(-1).tolist() == [70, 70, -1, -1]
     assert got.stays["sex"].isna().all()
     assert got.count("Patient listed more than once") == 2
+
+
+def test_a_mark_of_death_is_weighed_against_the_date_and_later_stays(tmp_path):
+    stays = table("""
+        patient_id,stay_id,admit_time,discharge_time,died,death_time,destination,sex
+        a,marked ever,2020-01-01 10:00,2020-01-03 10:00,1,2020-02-03 09:00,,1
+        a,died,2020-02-01 10:00,2020-02-03 10:00,1,2020-02-03 09:00,,1
+        b,to hospice,2020-01-01 10:00,2020-01-03 10:00,0,2020-01-03,hospice,F
+        c,came back,2020-01-01 10:00,2020-01-03 10:00,0,,died,F
+        c,again,2020-02-01 10:00,2020-02-03 10:00,0,1970-01-01 00:00,home,F""")
+    got = read(save({"stays": stays}, tmp_path))
+    assert got.stays.query("died")["hadm_id"].tolist() == ["died"]
+    assert got.stays["patient_death"].dt.strftime("%m-%d").fillna("").tolist() == ["02-03", "02-03", "01-03", "", ""]
+    issues = "Stay marked as died", "Death as the destination", "Placeholder date", "Sex not understood"
+    assert [got.count(issue) for issue in issues] == [1, 1, 1, 2]

@@ -43,6 +43,19 @@ def test_spellings_of_one_time_agree(convert, text, order):
     assert convert(TIME, text, order) == datetime(2024, 2, 3, 14, 30)
 
 
+def test_dates_that_stand_for_none_and_fit_no_calendar_are_empty(convert):
+    for text in (
+        "0001-01-01 00:00:00",
+        "0000-00-00",
+        "00.00.0000",
+        "1900-01-00",
+        "31/12/9999",
+        "99991231",
+        "31-DEC-4712",
+    ):
+        assert convert(TIME, text) is None
+
+
 def test_a_date_that_can_be_read_only_one_way_needs_no_order(convert):
     assert convert(TIME, "25/02/2024") == convert(TIME, "02/25/2024") == datetime(2024, 2, 25)
     assert convert(TIME, "02/02/2024") == datetime(2024, 2, 2)
@@ -59,7 +72,7 @@ def test_a_date_that_can_be_read_only_one_way_needs_no_order(convert):
         ("45325.6", None),
         ("2024", None),
         ("2024-02-30 10:00:00", None),
-        ("0001-01-01 00:00:00", None),
+        ("0223-01-01 00:00:00", None),
         ("infinity", None),
         ("soon", None),
     ],

@@ -1,0 +1,161 @@
+"""OMOP's people and visits: which visits are stays, and how they began and ended."""
+
+from engine.sources.database import Database
+from engine.sources.layout import Rule, StayColumns
+from engine.sources.table import Table
+
+_INPATIENT_VISIT = 9201
+_HOSPITALS = (8717, 38004515, *range(38004279, 38004284))
+_OTHER_WARDS = (8920, 8971, 32760, 581383, 581384, 38004277, 38004284, 38004285)
+_INPATIENT = dict.fromkeys((_INPATIENT_VISIT, *_HOSPITALS, *_OTHER_WARDS), "inpatient") | {
+    262: "emergency room and inpatient",
+    32037: "intensive care",
+    581379: "intensive care",
+}
+"""The usual descendants of an inpatient visit. `concept_ancestor`, where it is present, gives the rest."""
+_IF_ADMITTED = {8870: "emergency room", 581385: "observation", 8883: "same-day surgery", 38004207: "ambulatory"}
+"""Places of service that some conversions give to admissions. They count only where an admission source is recorded,
+and, but for observation, only if they last for half a day or end in death."""
+_EMERGENCY_ROOM, _EMERGENCY_VISIT, _OBSERVATION = 8870, 9203, 581385
+_DIED = (4216643, 32218)
+_TO_HOSPITAL = (_INPATIENT_VISIT, 32211, *_HOSPITALS)
+_STILL_PATIENT = 32220
+
+
+def concept_id(table: Table, column: str) -> str:
+    """A concept id, or null for 0, which means unmapped."""
+    return f"nullif(try_cast({table.number(column)} AS BIGINT), 0)"
+
+
+def name_of(table: Table, column: str) -> str:
+    return f"(SELECT name FROM concepts WHERE concepts.id = {concept_id(table, column)})"
+
+
+def time_of(table: Table, start: str) -> str:
+    """The optional time, or else the date."""
+    table.require(table.either(f"{start}_date", f"{start}_datetime"))
+    return f"coalesce({table.time(f'{start}_datetime')}, {table.time(f'{start}_date')})"
+
+
+def stay_columns(database: Database, tables: dict[str, Table]) -> StayColumns:
+    """Also leaves `other_visits`, the ids of those that are no stays, in the database."""
+    visits = tables["visit_occurrence"]
+    _load_people(tables["person"])
+    _load_visits(visits)
+    inpatient = [*_INPATIENT, *_descendants(database, tables.get("concept_ancestor"))]
+    place_names = " ".join(f"WHEN {id} THEN '{name}'" for id, name in (_INPATIENT | _IF_ADMITTED).items())
+    emergency_places = (_EMERGENCY_ROOM, _EMERGENCY_VISIT)
+    database.run(f"""
+        CREATE TABLE omop_visits AS
+        SELECT * REPLACE (start_dated OR start_time IS NULL AS start_dated, end_dated OR end_time IS NULL AS end_dated),
+               ({_STILL_PATIENT} IN (type_id, destination_id)) IS true AS ongoing,
+               destination_id IN {_DIED} AS discharged_dead, coalesce(start_time, start_date) AS began,
+               CASE WHEN NOT ongoing THEN coalesce(end_time, end_date) END AS ended,
+               list_contains({inpatient}, place) AS inpatient,
+               (inpatient OR place IN {tuple(_IF_ADMITTED)} AND admitted AND (
+                   place = {_OBSERVATION} OR discharged_dead OR ended >= began + INTERVAL 12 HOURS
+                   OR ended IS NULL AND (ongoing OR place = {_EMERGENCY_ROOM}))) IS true AS is_stay
+        FROM given_visits;
+
+        CREATE TABLE after_emergency AS
+        SELECT DISTINCT stay.person, stay.id, true AS after_emergency
+        FROM omop_visits AS stay JOIN omop_visits AS emergency USING (person)
+        WHERE stay.is_stay AND NOT emergency.is_stay AND emergency.place IN {emergency_places}
+          AND emergency.began <= CASE WHEN stay.start_dated THEN day_end(stay.began) ELSE stay.began END
+          AND stay.began <= CASE WHEN emergency.end_dated THEN day_end(emergency.ended)
+                                 ELSE emergency.ended + INTERVAL 6 HOURS END;
+
+        CREATE TABLE other_visits AS SELECT DISTINCT id FROM omop_visits WHERE NOT is_stay;
+
+        -- An emergency-room admission starts at registration, so it can enclose the observation stay that led to it.
+        CREATE TABLE observed_first AS
+        SELECT emergency.person, emergency.id, max(observation.ended) AS observed_until
+        FROM omop_visits AS emergency JOIN omop_visits AS observation USING (person)
+        WHERE emergency.is_stay AND emergency.place = {_EMERGENCY_ROOM}
+          AND observation.is_stay AND observation.place = {_OBSERVATION}
+          AND emergency.began < observation.began AND observation.began < observation.ended
+          AND observation.ended < least(emergency.began + INTERVAL 24 HOURS, emergency.ended)
+        GROUP BY ALL""")
+    return StayColumns(
+        visits,
+        rows="""omop_visits LEFT JOIN observed_first USING (person, id) LEFT JOIN after_emergency USING (person, id)
+                LEFT JOIN people USING (person)""",
+        subject_id="person",
+        hadm_id="id",
+        admit_time="coalesce(observed_until, began)",
+        admit_dated="start_dated",
+        # Conversions fill the times with midnight when they have only dates; one midnight alone may be real.
+        discharge_time="""CASE WHEN end_dated OR is_midnight(began) AND is_midnight(ended)
+                               THEN day_end(ended) ELSE ended END""",
+        died="nullif(discharged_dead, false)",
+        via_emergency=f"after_emergency OR origin_id IN {emergency_places}",
+        to_hospital=f"destination_id IN {_TO_HOSPITAL} OR destination = '02'",
+        age="whole_years(born, began)",
+        sex="sex",
+        admission_type=f"coalesce(source_type, CASE place {place_names} END, CASE WHEN inpatient THEN 'inpatient' END)",
+        admission_source="origin",
+        destination="destination",
+        race="race",
+        site="site",
+        rules=(
+            Rule("Outpatient or emergency visit without an admission", "Set aside.", "NOT is_stay", set_aside=True),
+            Rule(
+                "Emergency-room admission whose first day encloses an observation stay",
+                "Begins when the observation ends.",
+                "observed_until IS NOT NULL",
+            ),
+        ),
+    )
+
+
+def _load_people(person: Table) -> None:
+    person.require("year_of_birth")
+    year, month, day = (f"try_cast({person.number(f'{part}_of_birth')} AS INT)" for part in ("year", "month", "day"))
+    born = f"try_cast(concat_ws('-', {year}, coalesce({month}, 1), coalesce({day}, 1)) AS DATE)"
+    sex = f"CASE {concept_id(person, 'gender_concept_id')} WHEN 8507 THEN 'M' WHEN 8532 THEN 'F' END"
+    person.load(
+        "people",
+        f"""{person.id("person_id")} AS person, agreed({born}) AS born,
+            agreed(coalesce({sex}, {person.text("gender_source_value")})) AS sex,
+            agreed(coalesce({person.text("race_source_value")}, {name_of(person, "race_concept_id")})) AS race""",
+        "GROUP BY 1",
+    )
+
+
+def _descendants(database: Database, ancestors: Table | None) -> list[int]:
+    if not ancestors:
+        return []
+    ancestors.require("descendant_concept_id")
+    with ancestors.reading():
+        found = database.run(f"""
+            SELECT {concept_id(ancestors, "descendant_concept_id")} FROM {ancestors.rows}
+            WHERE {concept_id(ancestors, "ancestor_concept_id")} = {_INPATIENT_VISIT}""")
+    return [id for (id,) in found if id]
+
+
+def _load_visits(visits: Table) -> None:
+    visits.require(
+        "visit_occurrence_id",
+        "visit_concept_id",
+        *(visits.either(f"visit_{end}_date", f"visit_{end}_datetime") for end in ("start", "end")),
+    )
+    origin = visits.either("admitted_from_concept_id", "admitting_source_concept_id")
+    origin_text = visits.text(visits.either("admitted_from_source_value", "admitting_source_value"))
+    ending = visits.either("discharged_to_concept_id", "discharge_to_concept_id")
+    ending_text = visits.text(visits.either("discharged_to_source_value", "discharge_to_source_value"))
+    visits.load(
+        "given_visits",
+        f"""{visits.id("person_id")} AS person, {visits.id("visit_occurrence_id")} AS id,
+            {concept_id(visits, "visit_concept_id")} AS place,
+            {name_of(visits, "visit_source_concept_id")} AS source_type,
+            {visits.time("visit_start_datetime")} AS start_time, {visits.time("visit_start_date")} AS start_date,
+            {visits.time("visit_end_datetime")} AS end_time, {visits.time("visit_end_date")} AS end_date,
+            NOT is_blank({origin_text}) OR {concept_id(visits, origin)} IS NOT NULL AS admitted,
+            coalesce({origin_text}, {name_of(visits, origin)}) AS origin,
+            coalesce({ending_text}, {name_of(visits, ending)}) AS destination,
+            ({visits.dated("visit_start_datetime")}) IS NOT false AS start_dated,
+            ({visits.dated("visit_end_datetime")}) IS NOT false AS end_dated,
+            {concept_id(visits, origin)} AS origin_id, {concept_id(visits, ending)} AS destination_id,
+            {visits.id("care_site_id")} AS site,
+            {concept_id(visits, "visit_type_concept_id")} AS type_id""",
+    )

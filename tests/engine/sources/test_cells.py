@@ -1,0 +1,99 @@
+"""Cells that hold more than one plain code or number, and words for how a stay began and ended."""
+
+import duckdb
+import pandas as pd
+import pytest
+
+from engine.errors import DataError
+from engine.sources import stay_words
+from tests.engine.sources.hospital import TIDY, read, save, table
+
+RESULTS = {
+    ">35000": (35000, 1, True),
+    ">35,000": (35000, 1, True),
+    "≥ 450": (450, 1, True),
+    "GREATER THAN 60": (60, 1, False),
+    "<0.25": (0.25, -1, True),
+    "<0,5": (0.5, -1, True),
+    "<=5": (5, -1, False),
+    "35%": (35, 0, False),
+    "72 kg": (72, 0, False),
+    "72 lb": (-1, 0, False),
+    "35-40%": (-1, 0, False),
+    "<haemolysed>": (-1, 0, False),
+    "1/160": (-1, 0, False),
+    "20/20": (-1, 0, False),
+}
+CELLS = {
+    "a": ("E11.9, I50.23", "10", ["ICD10 E119", "ICD10 I5023"]),
+    "b": ("['I10'; 'j189']", "10", ["ICD10 I10", "ICD10 J189"]),
+    "c": ("428,0 | 0389 V66.7", "9", ["ICD9 0389", "ICD9 4280", "ICD9 V667"]),
+    "d": ("I50 23", "CIM-10", ["ICD10 I5023"]),
+    "e": ("E87.1", "9", ["ICD10 E871"]),
+    "f": ("428.0", "10", ["ICD9 4280"]),
+    **{f"g{number}": ("E880.9", "9", ["ICD9 E8809"]) for number in range(10)},
+}
+
+
+def with_cells(cells):
+    stays = TIDY["stays"].loc[[0] * len(cells)].assign(patient_id=list(cells), stay_id=list(cells))
+    codes, versions, _ = zip(*cells.values(), strict=True)
+    return {"stays": stays, "diagnoses": stays[["patient_id", "stay_id"]].assign(icd_code=codes, icd_version=versions)}
+
+
+@pytest.fixture(scope="module")
+def got(tmp_path_factory):
+    columns = "patient_id,stay_id,time,result_time,unit,low,high"
+    row = table(f"{columns}\na,a,2020-01-03 06:00,2020-01-03 07:00,kg,1,450")
+    labs = row.loc[[0] * len(RESULTS)].assign(test="Something", value=list(RESULTS))
+    labs = pd.concat([labs, row.assign(patient_id="b", stay_id="b", test="Something", value="1", specimen="Urine")])
+    vitals = row.assign(test="Cuff", value="92 / 60", unit="mmHg")
+    return read(save(with_cells(CELLS) | {"labs": labs, "vitals": vitals}, tmp_path_factory.mktemp("cells")))
+
+
+def test_bounds_and_percentages_are_numbers_and_other_text_is_not(got):
+    labs = got.of("a", "lab").fillna({"value": -1})
+    assert {row.text: (row.value, row.bound, row.abnormal) for row in labs.itertuples()} == RESULTS
+
+
+def test_a_specimen_other_than_blood_is_part_of_a_tests_name(got):
+    assert set(got.events.query("kind == 'lab'")["code"]) == {"something", "something (urine)"}
+
+
+def test_a_pressure_is_two_vital_signs_with_both_times(got):
+    vitals = got.of("a", "vital")
+    assert dict(zip(vitals["code"], vitals["value"], strict=True)) == {"cuff diastolic": 60, "cuff systolic": 92}
+    assert (set(vitals["taken_time"].dt.hour), set(vitals["known_time"].dt.hour)) == ({6}, {7})
+
+
+def test_each_code_in_a_cell_is_read_under_the_version_that_it_fits(got):
+    for stay, (_, _, codes) in CELLS.items():
+        diagnoses = got.of(stay, "diagnosis")
+        assert (diagnoses["system"] + " " + diagnoses["code"]).tolist() == codes
+    assert (got.count("Code that shares"), got.count("Code of the other")) == (7, 2)
+
+
+def test_a_version_column_that_is_often_wrong_is_not_trusted_with_a_code_of_either(tmp_path):
+    with pytest.raises(DataError, match=r"icd_version column of diagnoses\.csv is wrong"):
+        read(save(with_cells({"a": ("I5023", "9", []), "b": ("E871", "9", [])}), tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("macro", "answer", "texts"),
+    [
+        ("means_unplanned", True, "ew emer.|non-elective|unscheduled|urgência|akut|eu observation|non programmé|ed"),
+        ("means_unplanned", False, "non-emergency|not urgent|sub-acute|geplant|programada|surgical same day admission"),
+        ("means_unplanned", None, "inpatient|e|3|transfer|medical icu"),
+        ("means_death", True, "dead/expired|20 - expired|décédé|óbito|exitus|in-hospital death|patient died"),
+        ("means_death", False, "home|expired at home|not deceased|today|against advice"),
+        ("means_hospital", True, "transfer|discharged/transferred to another short term hospital|verlegung"),
+        ("means_hospital", False, "hospice|rehab/distinct part hosp|chronic/long term acute care|transfer to snf"),
+        ("to_sex", "F", "f|weiblich|féminin"),
+        ("to_sex", None, "1|2|x"),
+    ],
+)
+def test_words_for_a_stay_mean_what_they_say(macro, answer, texts):
+    query = f"{stay_words.MACROS} SELECT x, {macro}(x) FROM unnest(?) AS given(x)"
+    assert dict(duckdb.connect().execute(query, [texts.split("|")]).fetchall()) == dict.fromkeys(
+        texts.split("|"), answer
+    )
