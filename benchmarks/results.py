@@ -18,19 +18,21 @@ import pandas as pd
 
 from engine import api
 from engine.cohort.rows import Cohort
-from engine.config import ModelName, load_settings
+from engine.config import load_settings
 from engine.evaluation.comparison import Comparison
 from engine.evaluation.estimate import Estimate
 from engine.evaluation.ranking import mean_estimate
+from engine.evaluation.scores import Scores
 from engine.evaluation.uncertainty import band_coverage
-from engine.inference.ensemble import Ensemble
+from engine.inference.ensemble import Ensemble, Fitted
 from engine.inference.scoring import Assessment, score
+from engine.models import model_class
 from engine.models.contract import Shape
 from engine.pipeline.prepare import Prepared, prepare
 from engine.simulator import read_true_risks
-from engine.study.results import Rankings, Scores
+from engine.study.results import Rankings
 from engine.training.jobs import run_jobs
-from engine.training.member import fit_member, learning_rows, member_seeds
+from engine.training.member import fit_members, learning_turns, task_settings
 
 PAGE, TEMPLATE = Path(__file__).parents[1] / "docs" / "results.md", Path(__file__).with_name("results_page.md")
 SIMULATED_PATIENTS, FEW = 6000, 3
@@ -69,20 +71,22 @@ class Bench:
         patients: np.ndarray = self.prepared.built.examples[self.cohort.task.name].patients[self.test]
         return patients
 
-    def run(self, model: ModelName, **options: Any) -> Assessment:
+    def run(self, model: str, **options: Any) -> Assessment:
         settings, examples = load_settings(**options), self.prepared.built.examples[self.cohort.task.name]
-        fit = partial(fit_member, model, settings, *learning_rows(self.cohort, examples))
-        jobs = {seed: partial(fit, seed) for seed in member_seeds(settings, model)}
+        settings = task_settings(settings, self.cohort.task, model)
+        learning, turns = learning_turns(self.cohort, examples, settings)
+        groups = [[turn] for turn in turns] if model_class(model).ensemble else [turns]
+        jobs = {n: partial(fit_members, model, settings, learning, group) for n, group in enumerate(groups)}
         members = dict(run_jobs(jobs, settings, f"{self.cohort.task.name} {model}"))
-        ensemble = Ensemble(model, settings, Shape.of(examples), [members[seed].state for seed in jobs])
+        states = [member.state for number in jobs for member in members[number]]
+        ensemble = Ensemble(Shape.of(examples), [Fitted(model, settings, states)])
         return score(ensemble, self.cohort, examples, None, "cpu")
 
     def scores(self, scored: Assessment) -> Scores:
-        assert isinstance(scored.scores, np.ndarray)
-        return Scores(scored.scores[self.test, :, 0], scored.calibrators[0])
+        return scored.scores().take(self.test)
 
     def compare(self, runs: dict[str, Assessment]) -> Comparison:
-        recalls = {name: run.scores.recalls for name, run in runs.items() if isinstance(run.scores, Rankings)}
+        recalls = {name: run.found.recalls for name, run in runs.items() if isinstance(run.found, Rankings)}
         if recalls:
             return Comparison.of_means(recalls, self.patients, RECALLS)
         risks = {name: self.scores(run).risk[:, None] for name, run in runs.items()}
@@ -131,19 +135,17 @@ def real_patients(data: Path, folder: Path) -> dict[str, str]:
         tasks[name] for name in ("readmitted_30d", "next-heart-failure", "next-diagnoses")
     )
 
-    def runs(bench: Bench, *models: ModelName) -> dict[str, Assessment]:
+    def runs(bench: Bench, *models: str) -> dict[str, Assessment]:
         return {model: bench.run(model, members=FEW if model == "retain" else None) for model in models}
 
-    def variants(
-        bench: Bench, model: ModelName, changes: dict[str, dict[str, Any]], members: int
-    ) -> dict[str, Assessment]:
+    def variants(bench: Bench, model: str, changes: dict[str, dict[str, Any]], members: int) -> dict[str, Assessment]:
         every: dict[str, dict[str, Any]] = {"default": {}, **changes}
         return {name: bench.run(model, members=members, **{model: change}) for name, change in every.items()}
 
     binary, auroc = {"auroc": "AUROC", "auprc": "AUPRC", "slope": "Calibration slope"}, {"auroc": "AUROC"}
     recalls = {"recall_10": "Recall at 10", "new_only_recall_10": "Recall at 10 of new codes"}
     f1 = {"weighted_f1": "w-F1", "weighted_f1_oracle_count": "w-F1 (oracle count)"}
-    simple: list[ModelName] = ["retain", "lightgbm", "logistic"]
+    simple: list[str] = ["retain", "lightgbm", "logistic"]
     returns = runs(readmitted, "seqgnn", *simple, "lace", "prevalence")
     returns["seqgnn, bootstrap"] = readmitted.run("seqgnn", bootstrap=True)
     return {

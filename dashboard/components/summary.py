@@ -8,7 +8,6 @@ from engine.clinic.facts import standing
 from engine.clinic.focus import Focus
 from engine.clinic.record import Changes
 from engine.clinic.risks import Risk
-from engine.wording.plain import described
 
 
 def summary_html(focus: Focus, risks: list[Risk], changes: Changes | None) -> str:
@@ -22,7 +21,7 @@ def summary_html(focus: Focus, risks: list[Risk], changes: Changes | None) -> st
             standing=standing(study),
             patient=focus.patient,
             title=study.task(focus.task).task.title,
-            model=described(study.task(focus.task).lead),
+            model=study.model(focus.task).about.phrase,
             time=focus.time,
             introduction=focus.introduction,
             hindsight=focus.hindsight,

@@ -34,7 +34,7 @@ Tasks = Annotated[
 ]
 Models = Annotated[
     list[str] | None,
-    Option(help="seqgnn, drr, chet, retain, lightgbm, logistic, lace, prevalence, repeat. Repeatable."),
+    Option(help="A model, such as blend, seqgnn, lightgbm or a plug-in's. The first one leads. Repeatable."),
 ]
 Labels = Annotated[
     list[Path] | None, Option(help="A file of subject_id, prediction_time and boolean_value. Repeatable.")

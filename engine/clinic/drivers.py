@@ -10,7 +10,7 @@ from engine.clinic.record import numbered_stays, stay_story
 from engine.errors import StudyError
 from engine.study.reader import Study
 from engine.wording import moment
-from engine.wording.plain import described, results
+from engine.wording.plain import results
 
 
 @dataclass(frozen=True)
@@ -36,8 +36,8 @@ class Drivers:
 def drivers_of(study: Study, task: str, row: int, own: range) -> Drivers:
     if not study.explained(task):
         raise StudyError(
-            f"These risks come from {described(study.task(task).lead)}, and drivers are measured only for SeqGNN. "
-            "Train with `--model seqgnn` first to see them, or try changes on the What-if page."
+            f"This study holds no drivers for {study.model(task).about.phrase}. "
+            "Train it again to see them, or try changes on the What-if page."
         )
     measured = study.drivers(task, row)[["stay", "code_id", "effect", "agreeing"]]
     events, stays = seen_by(study, task, row), numbered_stays(study, own)

@@ -12,8 +12,8 @@ from engine.cohort.tasks import Task
 from engine.evaluation.decisions import Workload, workload
 from engine.evaluation.reliability import ObservedRate, SimilarScores
 from engine.evaluation.sample import rate
+from engine.evaluation.scores import Scores
 from engine.study.reader import Study, remembered
-from engine.study.results import Scores
 
 SEEN = {"train": "Training patient", "tuning": "Tuning patient", "calibration": "Calibration patient"}
 OUTSIDE = "Outside the population"
@@ -95,7 +95,7 @@ def workload_at(study: Study, task: str, threshold: float) -> Workload:
 def scores_at(study: Study, task: str, rows: range, output: int = 0) -> Scores:
     """A few rows' scores, at a cost that does not depend on the study's size."""
     scores = study.scores(task, output=output)
-    return Scores(scores.logits[rows.start : rows.stop], scores.calibrator)
+    return scores.take(slice(rows.start, rows.stop))
 
 
 def sequel_of(study: Study, task: str, row: int) -> Sequel:

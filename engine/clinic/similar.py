@@ -6,7 +6,6 @@ import pandas as pd
 from engine.cohort.outputs import diagnosis_keys
 from engine.errors import StudyError
 from engine.study.reader import Study, remembered
-from engine.wording.plain import described
 
 
 def _directions(vectors: np.ndarray) -> np.ndarray:
@@ -31,7 +30,7 @@ def similar_patients(study: Study, task: str, row: int, most: int) -> pd.DataFra
     `age`, `sex`, `similarity` (a cosine), `risk`, `label`, and the `shared` diagnoses of the two stays."""
     if not study.embeddings(task):
         raise StudyError(
-            f"These risks come from {described(study.task(task).lead)}, which learns no embedding to compare "
+            f"These risks come from {study.model(task).about.phrase}, which learns no embedding to compare "
             "patients by. Train with `--model seqgnn` first to see similar patients."
         )
     stay = int(study.rows(task)["stay"].iloc[row])

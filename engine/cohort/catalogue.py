@@ -6,6 +6,7 @@ from operator import or_
 from pathlib import Path
 from typing import get_args
 
+from engine.cohort.lineup import with_models
 from engine.cohort.tasks import Paper, Population, Task
 from engine.config import Section, Settings
 from engine.config.definitions import Codes, Definition, Event
@@ -141,32 +142,4 @@ def chosen_tasks(settings: Settings) -> list[Task]:
         tasks.append(task)
     if len({task.follows_seqgnn_paper for task in tasks}) > 1:
         raise SettingsError("The papers' protocols differ. Train next-* tasks and label files in a study of their own.")
-    tasks = [task.model_copy(update={"models": _default_models(task)}) for task in tasks]
-    return _with_models(tasks, settings) if settings.models else tasks
-
-
-def _default_models(task: Task) -> tuple[str, ...]:
-    if not task.binary:
-        return ("drr" if task.ranked else "seqgnn", "prevalence", "repeat")
-    lace = task.counts_return and not task.before_discharge
-    extra = ["lace"] * lace + ["repeat"] * task.coded
-    return (
-        "seqgnn",
-        *["drr"] * (task.next_stay and not task.before_discharge),
-        "lightgbm",
-        "logistic",
-        "prevalence",
-        *extra,
-    )
-
-
-def _with_models(tasks: list[Task], settings: Settings) -> list[Task]:
-    fitting = {task: tuple(filter(task.accepts, dict.fromkeys(settings.models))) for task in tasks}
-    for model in settings.models:
-        if not any(model in models for models in fitting.values()):
-            names = ", ".join(task.name for task in tasks)
-            raise SettingsError(f"The model {model} cannot predict {names}. Choose another --task or --model.")
-    for task, models in fitting.items():
-        if not models and (settings.tasks or settings.labels or settings.define):
-            raise SettingsError(f"None of the chosen models can predict {task.name}. Add --model {task.models[0]}.")
-    return [task.model_copy(update={"models": models}) for task, models in fitting.items() if models]
+    return with_models(tasks, settings)

@@ -13,7 +13,7 @@ SPLITS = ("train", "tuning", "calibration", "test")
 NEW = "new"
 """The split of patients who were scored after the study was trained."""
 
-_PROSPECTIVE = (65, 10, 10, 15)
+_PROSPECTIVE = (85, 0, 0, 15)
 _SEQGNN_PAPER = (8000, 154, 0, 2000)
 _DRR_PAPER = {"MIMIC-III": (6000, 493, 0, 1000), "MIMIC-IV": (8000, 1000, 0, 1000)}
 
@@ -24,6 +24,11 @@ def _draws(subjects: pd.Series, seed: int) -> np.ndarray:
     digests = b"".join(hashlib.sha256(f"{seed}:{subject}".encode()).digest()[:4] for subject in ids.tolist())
     draws: np.ndarray = np.frombuffer(digests, ">u4")[patient] / 2**32
     return draws
+
+
+def fixed_splits(settings: Settings) -> bool:
+    """Whether a paper or the source says who trains and who tunes. Otherwise members are cross-fitted (`folds.py`)."""
+    return settings.protocol == "paper" or settings.source_splits
 
 
 def assign_splits(stays: pd.DataFrame, settings: Settings, source: str, paper: Paper | None) -> np.ndarray:

@@ -129,12 +129,3 @@ class Task(BaseModel):
         if self.coded:
             return "coded-next" if self.next_stay else "coded-within"
         return "file" if self.from_file else "death" if self.within_stay else "return"
-
-    def accepts(self, model: str) -> bool:
-        if model == "lace":
-            return self.counts_return or self.from_file
-        if model == "repeat":
-            return self.coded
-        if model in ("drr", "chet"):  # they read only diagnoses, which a stay does not have on its first day
-            return not self.before_discharge
-        return not self.ranked or model not in ("lightgbm", "logistic")

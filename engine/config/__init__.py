@@ -3,10 +3,10 @@
 from engine.config.drr import DRRSettings
 from engine.config.experiments import PAPER_GRID, AblationSettings, ExperimentSettings, SearchSettings, Value
 from engine.config.fitting import FitSettings
-from engine.config.loading import COMMAND_KEYS, Config, load_settings, read_config
+from engine.config.loading import Config, load_settings, read_config
 from engine.config.section import Section
 from engine.config.seqgnn import HEADS, PRESETS, Decoder, Encoder, Preset, SeqGNNSettings
-from engine.config.settings import ModelName, Settings
+from engine.config.settings import COMMAND_KEYS, ModelName, Settings
 
 __all__ = [
     "COMMAND_KEYS",

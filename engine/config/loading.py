@@ -5,7 +5,8 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from engine.config.settings import Settings
+from engine.config.registry import checked_tables
+from engine.config.settings import COMMAND_KEYS, Settings
 from engine.errors import SettingsError
 
 Config = str | Path | dict[str, Any] | None
@@ -40,20 +41,4 @@ def load_settings(config: Config = None, **options: Any) -> Settings:
     for key, value in (item for layer in layers for item in layer.items() if item[1] is not None):
         below = values.get(key)
         values[plural.get(key, key)] = below | value if isinstance(below, dict) and isinstance(value, dict) else value
-    return Settings.checked({key: value for key, value in values.items() if key not in COMMAND_KEYS})
-
-
-COMMAND_KEYS = {
-    "out",
-    "overwrite",
-    "meds",
-    "browse",
-    "json",
-    "port",
-    "address",
-    "patients",
-    "shape",
-    "search",
-    "ablation",
-}
-"""Keys that belong to one command. They may share a file with the settings."""
+    return checked_tables(Settings.checked({key: value for key, value in values.items() if key not in COMMAND_KEYS}))

@@ -26,15 +26,16 @@ class Section(BaseModel):
         )
 
     @classmethod
-    def checked(cls, values: dict[str, Any]) -> Self:
+    def checked(cls, values: dict[str, Any], table: str = "") -> Self:
         """Build the section, or raise a `SettingsError` that names each wrong setting."""
         try:
             return cls.model_validate(values)
         except ValidationError as error:
-            problems = [
-                f"{'.'.join(str(part) for part in problem['loc'] if isinstance(part, str)) or 'settings'}: "
-                + ("no such setting" if problem["type"] == "extra_forbidden" else problem["msg"])
-                for problem in error.errors()
-            ]
+            problems = []
+            for problem in error.errors():
+                place = ".".join(part for part in (table, *problem["loc"]) if part and isinstance(part, str))
+                no_table = problem["type"] == "dict_type" and problem["loc"][:1] not in zip(cls.model_fields)
+                unknown = no_table or problem["type"] == "extra_forbidden"
+                problems.append(f"{place or 'settings'}: {'no such setting' if unknown else problem['msg']}")
             message = "; ".join(problems).replace("Value error, ", "")
             raise SettingsError(f"Bad setting. {message}. See docs/configuration.md for the choices.") from None

@@ -3,25 +3,46 @@
 import re
 from datetime import date, datetime, time
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
-from pydantic import AliasChoices, Field, field_validator, model_validator
+from pydantic import AliasChoices, ConfigDict, Field, field_validator, model_validator
 
 from engine.config.definitions import Codes, CodeStarts, Definition
 from engine.config.drr import DRRSettings
 from engine.config.section import OneOrMany, Section
-from engine.config.seqgnn import PRESETS, Preset, SeqGNNSettings
+from engine.config.seqgnn import Preset, SeqGNNSettings
 from engine.terminology import Terminology
 
-ModelName = Literal["seqgnn", "drr", "chet", "retain", "lightgbm", "logistic", "lace", "prevalence", "repeat"]
+ModelName = str
 
 _HEART_FAILURE_ICD9 = ("428", "39891", "40201", "40211", "40291", "40401", "40403", "40411", "40413", "40491", "40493")
 _PAPER_HEART_FAILURE = {"heart_failure_icd9": ["428"], "heart_failure_icd10": ["I50"]}
 
 
+COMMAND_KEYS = {
+    "out",
+    "overwrite",
+    "meds",
+    "browse",
+    "json",
+    "port",
+    "address",
+    "patients",
+    "shape",
+    "search",
+    "ablation",
+}
+"""Keys that belong to one command. They may share a file with the settings."""
+
+
 class Settings(Section):
+    """Any other table is a plug-in's, and `load_settings` holds it to that model's declaration."""
+
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, dict[str, Any]] = Field(init=False)
+
     tasks: Annotated[list[str], OneOrMany] = Field([], validation_alias=AliasChoices("task", "tasks"))
-    models: Annotated[list[ModelName], OneOrMany] = Field([], validation_alias=AliasChoices("model", "models"))
+    models: Annotated[list[str], OneOrMany] = Field([], validation_alias=AliasChoices("model", "models"))
     labels: list[Path] = []
     define: dict[str, Definition] = {}
     population: Literal["heart-failure", "all"] = "heart-failure"
@@ -107,15 +128,6 @@ class Settings(Section):
     def heart_failure(self) -> Codes:
         return Codes(icd9=self.heart_failure_icd9, icd10=self.heart_failure_icd10)
 
-    def with_preset(self, preset: Preset | None) -> Self:
-        """These settings with a preset underneath: whatever the user set in `seqgnn` still wins."""
-        if preset is None:
-            return self
-        chosen = PRESETS[preset] | self.seqgnn.model_dump(exclude_unset=True)
-        return self.model_copy(update={"seqgnn": SeqGNNSettings.checked(chosen)})
-
     def identity(self) -> dict[str, Any]:
         """The settings that decide what a study is, as opposed to where it is computed."""
-        # Which ones the user chose matters too, since those override a paper's.
-        chosen = {"chosen": sorted(self.seqgnn.model_fields_set), "drr_chosen": sorted(self.drr.model_fields_set)}
-        return self.model_dump(mode="json", exclude={"device", "jobs", "scheduler", "labels"}) | chosen
+        return self.model_dump(mode="json", exclude={"device", "jobs", "scheduler", "labels"})

@@ -1,6 +1,6 @@
 """Class-conditional conformal sets: which outcomes cannot be ruled out. They say nothing about a range for the risk."""
 
-from bisect import bisect_left
+import math
 
 import numpy as np
 import pandas as pd
@@ -26,16 +26,9 @@ def conformal_sets(
 
 
 def _conforms(calibration_scores: Floats, scores: Floats, confidence: float) -> Flags:
-    from crepes import ConformalClassifier
-
-    classifier = ConformalClassifier().fit(calibration_scores)
-
-    def excluded(score: float) -> bool:
-        return not classifier.predict_set(np.array([[score]]), confidence=confidence, smoothing=False).item()
-
-    # crepes compares every row with every calibration row. Exclusion only grows with the score, so bisect instead.
-    ordered = np.append(np.sort(scores), np.inf)
-    return np.asarray(scores < ordered[bisect_left(ordered, True, hi=len(scores), key=excluded)])
+    """Whether each score is within the ⌈(n + 1) × confidence⌉-th smallest of the n calibration scores."""
+    rank = math.ceil(round((len(calibration_scores) + 1) * confidence, 9))
+    return np.asarray(scores <= np.append(np.sort(calibration_scores), np.inf)[rank - 1])
 
 
 def conformal_coverage(

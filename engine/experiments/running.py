@@ -10,6 +10,7 @@ from typing import Any, Generic
 import numpy as np
 
 from engine.cohort.catalogue import chosen_tasks, label_files, offered_tasks
+from engine.cohort.folds import with_folds
 from engine.cohort.rows import Cohort
 from engine.cohort.tasks import Task
 from engine.cohort.timeline import Timeline
@@ -81,7 +82,7 @@ class Plan(ABC, Generic[Kind]):
     def prepare(self, timeline: Timeline) -> Kind:
         """Build the examples, and give the experiment without its runs."""
         settings, splits = self.settings, split(timeline, self.settings, self.task)
-        cohort = cohort_of(timeline, self.task, splits, self.labels)
+        cohort = with_folds(cohort_of(timeline, self.task, splits, self.labels), timeline.patient, settings)
         cohort.require_training_rows()
         with stage("Building the graph"):
             built = build(timeline, [cohort], splits, TextVectors(settings.text_model), settings)

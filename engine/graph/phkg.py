@@ -14,6 +14,13 @@ def spans(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     return positions
 
 
+def rate_logits(labels: np.ndarray | sparse.csr_array) -> np.ndarray:
+    """[outputs]: the logit of each output's rate, kept finite."""
+    rate = (labels.sum(axis=0) + 0.5) / (labels.shape[0] + 1)
+    logits: np.ndarray = np.log(rate / (1 - rate)).astype(np.float32)
+    return logits
+
+
 def offsets(lengths: np.ndarray) -> np.ndarray:
     return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
 
@@ -152,10 +159,7 @@ class Examples:
         return current
 
     def base_logits(self) -> np.ndarray:
-        """[outputs]: the logit of each output's rate, kept finite."""
-        rate = (self.labels.sum(axis=0) + 0.5) / (len(self) + 1)
-        logits: np.ndarray = np.log(rate / (1 - rate)).astype(np.float32)
-        return logits
+        return rate_logits(self.labels)
 
     def take(self, rows: np.ndarray | slice) -> Self:
         """Some of the rows, over the same graph."""

@@ -1,11 +1,10 @@
 """The vectors behind similar patients and the embedding map."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from engine.graph.phkg import Examples
-from engine.inference.ensemble import Ensemble, chunks
+from engine.inference.ensemble import Fitted, chunks
+from engine.models.contract import Shape
 from engine.models.neural import NeuralModel
 
 MAP_ROWS = 600
@@ -17,9 +16,9 @@ def _compact(vectors: np.ndarray) -> np.ndarray:
     return scaled.round().astype(np.int8)
 
 
-def embed(ensemble: Ensemble, examples: Examples, held_out: np.ndarray, device: str) -> dict[str, np.ndarray]:
+def embed(network: Fitted, examples: Examples, held_out: np.ndarray, device: str) -> dict[str, np.ndarray]:
     """As `Study.embeddings` describes them. Members' spaces are unrelated, so the first member speaks for all."""
-    (member,) = replace(ensemble, states=ensemble.states[:1]).on(device).members
+    member = network.member(0, Shape.of(examples), device)
     assert isinstance(member, NeuralModel)
     parts = [member.embeddings(member.prepare(examples.take(rows))) for rows in chunks(len(examples), 4096)]
     trained = _compact(np.concatenate(parts))

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from engine.config import ModelName, Settings
+from engine.config import Settings
 from engine.errors import StudyError, TrainingError
+from engine.evaluation.scores import Logits
 from engine.graph.phkg import Examples
-from engine.models import model_class
+from engine.models import new_model
 from engine.models.contract import Model, Shape, State
 
 _LOGITS_A_CHUNK = 20_000_000
@@ -16,48 +17,74 @@ _ROWS_A_CHUNK = 4096
 
 
 @dataclass(frozen=True)
+class Fitted:
+    """The members of one kind of model."""
+
+    name: str
+    settings: Settings
+    states: list[State]
+
+    def member(self, number: int, shape: Shape, device: str) -> Model:
+        member = new_model(self.name, self.settings, shape, device)
+        try:
+            member.restore(self.states[number])
+        except (KeyError, RuntimeError) as error:
+            if "memory" in str(error):
+                raise
+            raise StudyError(f"The stored {self.name} does not fit the study's settings. Train it again.") from None
+        return member
+
+
+@dataclass(frozen=True)
 class Ensemble:
     """Plain data, so that it can be sent to a worker."""
 
-    name: ModelName
-    settings: Settings
     shape: Shape
-    states: list[State]
+    parts: list[Fitted]
+    """One, or for a blend several."""
 
     def on(self, device: str) -> "Running":
-        members = [model_class(self.name)(self.settings, self.shape, device) for _ in self.states]
-        for member, state in zip(members, self.states, strict=True):
-            try:
-                member.restore(state)
-            except (KeyError, RuntimeError) as error:
-                if "memory" in str(error):
-                    raise
-                raise StudyError(f"The stored {self.name} does not fit the study's settings. Train it again.") from None
-        return Running(members)
+        return Running([[part.member(n, self.shape, device) for n in range(len(part.states))] for part in self.parts])
 
 
 def chunks(rows: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, rows)) for start in range(0, rows, size)]
 
 
+def _logits(members: list[Model], examples: Examples) -> np.ndarray:
+    prepared = members[0].prepare(examples)
+    logits = np.stack([member.logits(prepared) for member in members], axis=1, dtype=np.float32)
+    if not np.isfinite(logits).all():
+        raise TrainingError("A model gave a score that is not a number. Train again with a lower learning_rate.")
+    return logits
+
+
 @dataclass(frozen=True)
 class Running:
-    members: list[Model]
+    parts: list[list[Model]]
 
-    def chunked_logits(self, examples: Examples) -> Iterator[tuple[slice, np.ndarray]]:
-        per_row = len(self.members) * self.members[0].shape.outputs
-        for rows in chunks(len(examples), int(np.clip(_LOGITS_A_CHUNK // per_row, 1, _ROWS_A_CHUNK))):
-            prepared = self.members[0].prepare(examples.take(rows))
-            logits = np.stack([member.logits(prepared) for member in self.members], axis=1, dtype=np.float32)
-            if not np.isfinite(logits).all():
-                raise TrainingError(
-                    "A model gave a score that is not a number. Train again with a lower learning_rate."
-                )
-            yield rows, logits
+    @property
+    def size(self) -> int:
+        return max(map(len, self.parts))
+
+    @property
+    def outputs(self) -> int:
+        return self.parts[0][0].shape.outputs
+
+    def chunked(self, examples: Examples) -> Iterator[tuple[slice, Logits]]:
+        size = int(np.clip(_LOGITS_A_CHUNK // (sum(map(len, self.parts)) * self.outputs), 1, _ROWS_A_CHUNK))
+        for rows in chunks(len(examples), size):
+            yield rows, Logits.blended([_logits(members, examples.take(rows)) for members in self.parts])
+
+    def run(self, examples: Examples) -> Logits:
+        members = np.empty((len(examples), self.size, self.outputs), np.float32)
+        between = np.empty_like(members[:, 0]) if len(self.parts) > 1 else None
+        for rows, chunk in self.chunked(examples):
+            members[rows] = chunk.members
+            if between is not None:
+                between[rows] = chunk.between
+        return Logits(members, between)
 
     def logits(self, examples: Examples) -> np.ndarray:
         """[rows, members, outputs]."""
-        logits = np.empty((len(examples), len(self.members), self.members[0].shape.outputs), np.float32)
-        for rows, chunk in self.chunked_logits(examples):
-            logits[rows] = chunk
-        return logits
+        return self.run(examples).members

@@ -3,40 +3,48 @@
 import numpy as np
 import pandas as pd
 
+from engine.cohort.folds import calibration_rows
 from engine.cohort.rows import Cohort
+from engine.evaluation.band import Band
 from engine.evaluation.calibration import Calibrator, Method, fit_calibrator
 from engine.evaluation.estimate import Estimate
 from engine.evaluation.ranking import CodeTally, mean_estimate, ranking_rows, top_codes
+from engine.evaluation.scores import Logits, Scores, left_out_logits
 from engine.graph.phkg import Examples
 from engine.inference.ensemble import Running
-from engine.study.results import Rankings, Scores
+from engine.study.results import Rankings
 
 LISTED, LISTED_NEW = 20, 10
 _CALIBRATION_PAIRS = 3_000_000
 
 
-def calibrate_codes(
-    running: Running, cohort: Cohort, examples: Examples, rows: np.ndarray, method: Method
-) -> tuple[Calibrator, float]:
-    """One calibrator for all codes, fitted on `rows`, and the threshold with the best weighted F1 on tuning rows."""
-    rows = np.sort(np.random.default_rng(0).permutation(rows)[: _CALIBRATION_PAIRS // len(cohort.outputs)])
-    sample = examples.take(rows)
-    calibrator = fit_calibrator(running.logits(sample).mean(axis=1).ravel(), sample.labels.toarray().ravel(), method)
-    tuning, tally = cohort.rows_in("tuning"), CodeTally(len(cohort.outputs))
-    for part, logits in running.chunked_logits(examples.take(tuning)):
-        true_counts = np.diff(cohort.coded_later[tuning[part]].indptr)
-        tally.add(calibrator.risks(logits.mean(axis=1)), examples.labels[tuning[part]].toarray(), true_counts)
+def calibrate_codes(running: Running, cohort: Cohort, examples: Examples, method: Method) -> tuple[Calibrator, float]:
+    """One calibrator for all codes, and the threshold with the best weighted F1, both from a sample of the rows that
+    members left out. Under fixed splits the threshold is the tuning rows'."""
+    rows, folds = calibration_rows(cohort.rows, running.size)
+    sample = np.sort(np.random.default_rng(0).permutation(len(rows))[: _CALIBRATION_PAIRS // len(cohort.outputs)])
+    rows, folds = rows[sample], None if folds is None else folds[sample]
+    logits, labels = left_out_logits(running.logits(examples.take(rows)), folds), examples.labels[rows].toarray()
+    calibrator, tally = fit_calibrator(logits.ravel(), labels.ravel(), method), CodeTally(len(cohort.outputs))
+    true_counts, tuning = np.diff(cohort.coded_later.indptr), cohort.rows_in("tuning")
+    if folds is not None:
+        tally.add(calibrator.risks(logits), labels, true_counts[rows])
+    for part, found in running.chunked(examples.take(tuning)):  # only fixed splits have any
+        at = tuning[part]
+        tally.add(calibrator.risks(found.members.mean(axis=1)), examples.labels[at].toarray(), true_counts[at])
     return calibrator, tally.best_threshold()
 
 
 def _likeliest(
-    rows: np.ndarray, logits: np.ndarray, seen: np.ndarray, truth: np.ndarray, calibrator: Calibrator
+    rows: np.ndarray, found: Logits, seen: np.ndarray, truth: np.ndarray, calibrator: Calibrator, band: Band
 ) -> pd.DataFrame:
-    mean, chosen = logits.mean(axis=1), np.zeros(seen.shape, bool)
+    mean, chosen = found.members.mean(axis=1), np.zeros(seen.shape, bool)
     for top in top_codes(mean, LISTED), top_codes(np.where(seen, -np.inf, mean), LISTED_NEW):
         np.put_along_axis(chosen, top, True, axis=1)
     row, output = np.nonzero(chosen)
-    scores = Scores(logits[row, :, output], calibrator)
+    scores = Scores(
+        found.members[row, :, output], calibrator, band, None if found.between is None else found.between[chosen]
+    )
     risks = {name: getattr(scores, name).round(4).astype(np.float32) for name in ("risk", "low", "high")}
     facts = {"recurring": seen[chosen], "happened": truth[chosen]}
     table = pd.DataFrame({"row": rows[row].astype(np.int32), "output": output.astype(np.int32), **risks, **facts})
@@ -49,6 +57,7 @@ def rank_codes(
     examples: Examples,
     held_out: np.ndarray,
     calibrator: Calibrator,
+    band: Band,
     threshold: float,
     listed: bool,
 ) -> tuple[Rankings, dict[str, Estimate]]:
@@ -58,13 +67,13 @@ def rank_codes(
     true_counts = np.diff(cohort.coded_later.indptr)
     new_counts = true_counts - (cohort.coded_later.multiply(cohort.coded_now) > 0).sum(axis=1)
     current, tally, ranked, recalls = examples.current, CodeTally(len(cohort.outputs)), [], []
-    for part, logits in running.chunked_logits(examples.take(rows)):
+    for part, found in running.chunked(examples.take(rows)):
         at = rows[part]
         seen, truth = coded_now[current[at]].toarray() > 0, examples.labels[at].toarray() > 0
         if listed:
-            ranked.append(_likeliest(at, logits, seen, truth, calibrator))
+            ranked.append(_likeliest(at, found, seen, truth, calibrator, band))
         judged = np.isin(at, held_out)
-        at, risks = at[judged], calibrator.risks(logits[judged].mean(axis=1))
+        at, risks = at[judged], calibrator.risks(found.members[judged].mean(axis=1))
         tally.add(risks, truth[judged], true_counts[at])
         recalls.append(ranking_rows(risks, truth[judged], seen[judged], true_counts[at], new_counts[at]).assign(row=at))
 

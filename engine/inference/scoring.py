@@ -4,60 +4,81 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from engine.cohort.folds import calibration_rows, cross_fitted
 from engine.cohort.rows import Cohort
+from engine.evaluation.band import Band
 from engine.evaluation.calibration import Calibrator, fit_calibrator
 from engine.evaluation.estimate import Estimate
 from engine.evaluation.multilabel import code_scores
+from engine.evaluation.scores import Logits, Scores, left_out_logits
 from engine.evaluation.summary import summarise
 from engine.graph.phkg import Examples
 from engine.inference.ensemble import Ensemble
 from engine.inference.next_codes import calibrate_codes, rank_codes
+from engine.models import model_class
 from engine.study.manifest import ModelEntry
 from engine.study.reader import held_out_rows
-from engine.study.results import Rankings, Scores
+from engine.study.results import Rankings
 
 
 @dataclass(frozen=True)
 class Assessment:
-    scores: np.ndarray | Rankings
-    """Logits [rows, members, outputs], or for `next-diagnoses` the likeliest codes."""
+    found: Logits | Rankings
     calibrators: list[Calibrator]
+    band: Band
     threshold: float | None
     summary: dict[str, Estimate]
 
+    def scores(self, output: int = 0) -> Scores:
+        assert isinstance(self.found, Logits)
+        return self.found.scores(output, self.calibrators[output], self.band)
+
+
+def _band(ensemble: Ensemble, cohort: Cohort) -> Band:
+    members = max(len(part.states) for part in ensemble.parts)
+    if not cross_fitted(cohort.rows):
+        return Band.across(members)
+    bootstrap = all(part.settings.bootstrap and model_class(part.name).ensemble for part in ensemble.parts)
+    return Band.jackknife(members, len(ensemble.parts) > 1, bootstrap)
+
 
 def score(
-    ensemble: Ensemble, cohort: Cohort, examples: Examples, trained: ModelEntry | None, device: str
+    ensemble: Ensemble,
+    cohort: Cohort,
+    examples: Examples,
+    trained: ModelEntry | None,
+    device: str,
+    known: Logits | None = None,
 ) -> Assessment:
-    """Score every row. Calibration is fitted now, unless the rows are new and it comes from the `trained` study."""
-    running, method = ensemble.on(device), ensemble.settings.calibration
+    """Score every row, unless its logits are `known`. Calibration is fitted now, unless the rows are new and it comes
+    from the `trained` study."""
+    method, band = ensemble.parts[0].settings.calibration, trained.band if trained else _band(ensemble, cohort)
     held_out = held_out_rows(cohort.rows, scored=trained is not None)
-    calibration = cohort.rows_in("tuning" if ensemble.settings.protocol == "paper" else "calibration")
 
-    if cohort.task.outputs == "codes":
+    if cohort.task.ranked:
+        running = ensemble.on(device)
         if trained:
             calibrator, threshold = trained.calibrators[0], trained.threshold or 0.5
         else:
-            calibrator, threshold = calibrate_codes(running, cohort, examples, calibration, method)
-        listed = trained is not None or ensemble.name == cohort.task.models[0]
-        rankings, summary = rank_codes(running, cohort, examples, held_out, calibrator, threshold, listed)
-        return Assessment(rankings, [calibrator], threshold, summary)
+            calibrator, threshold = calibrate_codes(running, cohort, examples, method)
+        listed = trained is not None or len(ensemble.parts) > 1 or ensemble.parts[0].name == cohort.task.models[0]
+        rankings, summary = rank_codes(running, cohort, examples, held_out, calibrator, band, threshold, listed)
+        return Assessment(rankings, [calibrator], band, threshold, summary)
 
-    logits, labels = running.logits(examples), examples.labels.toarray()
-    if cohort.task.outputs == "subtypes":  # fifteen outputs would otherwise be most of a study
-        logits = logits.astype(np.float16)
+    logits, labels = known or ensemble.on(device).run(examples), examples.labels.toarray()
+    if cohort.task.has_subtypes:  # fifteen outputs would otherwise be most of a study
+        logits = Logits(logits.members.astype(np.float16), logits.between)
     outputs = range(labels.shape[1])
     if trained:
         calibrators = trained.calibrators
     else:
-        calibrators = [
-            fit_calibrator(logits[calibration, :, k].mean(axis=1, dtype=float), labels[calibration, k], method)
-            for k in outputs
-        ]
-    risks = np.column_stack([Scores(logits[held_out, :, k], calibrators[k]).risk for k in outputs])
+        rows, folds = calibration_rows(cohort.rows, logits.members.shape[1])
+        left_out = (left_out_logits(logits.members[rows, :, k], folds) for k in outputs)
+        calibrators = [fit_calibrator(own, labels[rows, k], method) for k, own in enumerate(left_out)]
+    risks = np.column_stack([logits.scores(k, calibrators[k], band).take(held_out).risk for k in outputs])
     truth, patients = labels[held_out], examples.patients[held_out]
-    if cohort.task.outputs == "binary":
+    if cohort.task.binary:
         summary = summarise(truth[:, 0], risks[:, 0], patients)
     else:
         summary = code_scores(truth, risks, patients, cohort.outputs).macro
-    return Assessment(logits, calibrators, None, summary)
+    return Assessment(logits, calibrators, band, None, summary)

@@ -1,14 +1,16 @@
-"""LightGBM, with its tree size and its number of trees chosen on the tuning patients."""
+"""LightGBM. The first member chooses the size of the trees on its tuning patients, and each member their number."""
 
 import zlib
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import lightgbm
 import numpy as np
 from scipy import sparse
 
-from engine.graph.phkg import Examples
-from engine.models.contract import Baseline, State
-from engine.models.tables import table
+from engine.graph.phkg import rate_logits
+from engine.models.contract import State, Turn
+from engine.models.tabular import Tabular, has_both_outcomes
 
 _SMALLEST_LEAF = 20
 _FIXED = {
@@ -20,33 +22,45 @@ _LEAVES = (4, 12, 36, 108)
 _MOST_TREES, _WITHOUT_TUNING, _PATIENCE = 3000, 100, 50
 
 
-class LightGBM(Baseline):
-    def _grow(self, train: lightgbm.Dataset, tuning: lightgbm.Dataset | None, seed: int) -> lightgbm.Booster:
-        """Try larger trees for as long as the tuning loss falls."""
-        fixed = _FIXED | {"seed": seed % 2**31, "num_threads": self.settings.threads}
-        if tuning is None:
-            return lightgbm.train(fixed | {"num_leaves": _LEAVES[0]}, train, _WITHOUT_TUNING)
-        best_loss = np.inf
-        for leaves in _LEAVES:
-            stop = lightgbm.early_stopping(_PATIENCE, verbose=False, min_delta=1e-5)
-            grown = lightgbm.train(fixed | {"num_leaves": leaves}, train, _MOST_TREES, [tuning], callbacks=[stop])
-            if (loss := grown.best_score["valid_0"]["binary_logloss"]) >= best_loss:
-                break
-            best, best_loss = grown, loss
-        return best
+def _grow(
+    fixed: dict[str, Any], train: lightgbm.Dataset, tuning: lightgbm.Dataset, sizes: Sequence[int]
+) -> tuple[lightgbm.Booster, int]:
+    """Try larger trees for as long as the tuning loss falls. Gives the best, and its number of leaves."""
+    best_loss = np.inf
+    for leaves in sizes:
+        stop = lightgbm.early_stopping(_PATIENCE, verbose=False, min_delta=1e-5)
+        grown = lightgbm.train(fixed | {"num_leaves": leaves}, train, _MOST_TREES, [tuning], callbacks=[stop])
+        if (loss := grown.best_score["valid_0"]["binary_logloss"]) >= best_loss:
+            break
+        best, best_loss = (grown, leaves), loss
+    return best
 
-    def learn(self, train: Examples, tuning: Examples, seed: int) -> State:
-        x, tuning_x = self.prepare(train), self.prepare(tuning)
-        columns = np.flatnonzero(np.bincount(x.indices) >= _SMALLEST_LEAF)
-        state = {"columns": columns, "base": train.base_logits()}
-        x, tuning_x = (sparse.csr_matrix(part[:, columns]) for part in (x, tuning_x))  # LightGBM takes no csr_array
-        for output, (y, tuning_y) in enumerate(zip(train.labels.T.toarray(), tuning.labels.T.toarray(), strict=True)):
-            if 0 < y.sum() < len(y) and len(columns):
-                data = lightgbm.Dataset(x, y)
-                check = data.create_valid(tuning_x, tuning_y) if len(np.unique(tuning_y)) == 2 else None
-                trees = self._grow(data, check, seed).model_to_string()
-                state[f"trees.{output}"] = np.frombuffer(zlib.compress(trees.encode()), np.uint8)
-        return state
+
+class LightGBM(Tabular):
+    exact_values, fewest_rows = True, _SMALLEST_LEAF
+
+    def learn_each(self, x: sparse.csr_array, labels: np.ndarray, turns: Sequence[Turn]) -> Iterator[State]:
+        fixed = _FIXED | {"num_threads": self.settings.threads}
+        binned = lightgbm.Dataset(sparse.csr_matrix(x), params=fixed)  # it takes no csr_array
+        sizes: dict[int, Sequence[int]] = dict.fromkeys(range(len(labels)), _LEAVES)
+
+        def rows(y: np.ndarray, chosen: np.ndarray) -> lightgbm.Dataset:
+            return binned.subset(chosen.tolist()).construct().set_label(y[chosen])
+
+        for turn in turns:
+            state, seeded = {"base": rate_logits(labels.T[turn.train])}, fixed | {"seed": turn.seed % 2**31}
+            for output, y in enumerate(labels):
+                if not has_both_outcomes(y[turn.train]) or not x.shape[1]:
+                    continue
+                if has_both_outcomes(y[turn.tuning]):
+                    grown, leaves = _grow(seeded, rows(y, turn.train), rows(y, turn.tuning), sizes[output])
+                    sizes[output] = [leaves]
+                else:
+                    grown = lightgbm.train(
+                        seeded | {"num_leaves": sizes[output][0]}, rows(y, turn.train), _WITHOUT_TUNING
+                    )
+                state[f"trees.{output}"] = np.frombuffer(zlib.compress(grown.model_to_string().encode()), np.uint8)
+            yield state
 
     def restore(self, state: State) -> None:
         super().restore(state)
@@ -55,9 +69,6 @@ class LightGBM(Baseline):
             for output in range(self.shape.outputs)
             if (name := f"trees.{output}") in state
         }
-
-    def prepare(self, examples: Examples) -> sparse.csr_array:
-        return table(examples, exact_values=True)
 
     def logits(self, prepared: sparse.csr_array) -> np.ndarray:
         x = sparse.csr_matrix(prepared[:, self.learned["columns"]])

@@ -1,12 +1,13 @@
 """What every model provides, and so what ensembles, calibration, search and prediction rely on."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Protocol, Self, runtime_checkable
 
 import numpy as np
 
-from engine.config import Settings
+from engine.config import Section, Settings
 from engine.graph.phkg import Examples
 
 State = dict[str, np.ndarray]
@@ -38,18 +39,34 @@ class Epoch:
     seconds: float
 
 
+@dataclass(frozen=True)
+class Turn:
+    """One member's rows, and its seed."""
+
+    train: np.ndarray
+    tuning: np.ndarray
+    seed: int
+
+
 class Model(ABC):
     """One member. A row's logits depend on that row's sequence of snapshots and on nothing else."""
 
     ensemble: ClassVar[bool] = False
-    """Whether seeds matter enough to train several members."""
+    """Whether seeds matter. Then each member is a job of its own, and there are several even under fixed splits."""
 
-    def __init__(self, settings: Settings, shape: Shape, device: str = "cpu") -> None:
+    def __init__(self, settings: Settings, shape: Shape, device: str = "cpu", own: Section | None = None) -> None:
         self.settings, self.shape, self.device = settings, shape, device
+        self.own: Any = own
+        """The model's table of the configuration, as the class that it declared."""
 
     @abstractmethod
     def fit(self, train: Examples, tuning: Examples, seed: int) -> list[Epoch]:
         """Learn from `train` and choose on `tuning`. Either may have one class, and `tuning` may be empty."""
+
+    def fit_each(self, examples: Examples, turns: Sequence[Turn]) -> Iterator[list[Epoch]]:
+        """Become each member in turn. Override it to share work, but let no member learn from another's labels."""
+        for turn in turns:
+            yield self.fit(examples.take(turn.train), examples.take(turn.tuning), turn.seed)
 
     @abstractmethod
     def state(self) -> State: ...
@@ -66,8 +83,16 @@ class Model(ABC):
         """[rows, outputs], finite and uncalibrated."""
 
 
+@runtime_checkable
+class Sloped(Protocol):
+    """A model that can guess quickly which entries of a record matter. Others are explained by trial."""
+
+    def slopes(self, prepared: Any) -> np.ndarray:
+        """[edges]: about how much each edge raises its row's logit. The rows share no snapshot."""
+
+
 class Baseline(Model):
-    """A model that is fitted once and whose state is simply its `learned` arrays."""
+    """A model whose state is simply its `learned` arrays."""
 
     learned: State
 

@@ -71,8 +71,8 @@ class NeuralModel(Model):
     _nodes: tuple[Concepts, Nodes] | None = None
 
     @property
-    @abstractmethod
-    def fitting(self) -> FitSettings: ...
+    def fitting(self) -> FitSettings:
+        return self.own if isinstance(self.own, FitSettings) else FitSettings.checked({})
 
     @abstractmethod
     def build(self) -> Network: ...

@@ -26,15 +26,14 @@ class Repeat(Baseline):
 
     _TIE_BREAK = 1e-3
 
-    @staticmethod
-    def _tiers(examples: Examples) -> list[sparse.csr_array]:
+    def prepare(self, examples: Examples) -> list[sparse.csr_array]:
         examples = examples.compact()
         coded = examples.graph.matrix() @ examples.output_concepts
         now = coded[examples.current] > 0
         return [now, (earlier_stays(examples) @ coded > 0) > now]
 
     def learn(self, train: Examples, tuning: Examples, seed: int) -> State:
-        tiers = self._tiers(train)
+        tiers = self.prepare(train)
         hits, tries = np.array([(tier.multiply(train.labels).sum(), tier.sum()) for tier in tiers], float).T
         base = train.base_logits()
         # What is left of each code's rate once the repeats are taken out.
@@ -46,7 +45,7 @@ class Repeat(Baseline):
         logits = [*(np.log(r / (1 - r)) + self._TIE_BREAK * base for r in rate), np.log(fresh / (1 - fresh))]
         return {"logits": np.stack(logits).astype(np.float32)}
 
-    def logits(self, prepared: Examples) -> np.ndarray:
+    def logits(self, prepared: list[sparse.csr_array]) -> np.ndarray:
         now, before, never = self.learned["logits"]
-        logits: np.ndarray = np.select([tier.toarray() for tier in self._tiers(prepared)], [now, before], never)
+        logits: np.ndarray = np.select([tier.toarray() for tier in prepared], [now, before], never)
         return logits

@@ -8,7 +8,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
-from engine.config import FitSettings
 from engine.graph.phkg import Examples
 from engine.models.batch import Batch
 from engine.models.contract import Shape
@@ -50,10 +49,6 @@ class RetainNetwork(Network):
 
 
 class Retain(NeuralModel):
-    @property
-    def fitting(self) -> FitSettings:
-        return FitSettings.checked({})
-
     def build(self) -> RetainNetwork:
         return RetainNetwork(self.shape)
 

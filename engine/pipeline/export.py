@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 
 from engine.cohort.rows import Cohort
+from engine.graph.evidence import evidence
 from engine.inference.scoring import Assessment
 from engine.pipeline.files import COLUMNS
 from engine.pipeline.results import ScoredCohorts
-from engine.study.results import Rankings, Scores, evidence
+from engine.study.results import Rankings
 
 
 def _as_in_source(ids: pd.Series) -> pd.Series:
@@ -21,18 +22,18 @@ def _as_in_source(ids: pd.Series) -> pd.Series:
 
 
 def _risks(cohort: Cohort, scored: Assessment) -> Iterator[pd.DataFrame]:
-    if isinstance(scored.scores, Rankings):
-        ranked = scored.scores.ranked
+    if isinstance(scored.found, Rankings):
+        ranked = scored.found.ranked
         codes, calibrated = np.array(cohort.outputs)[ranked["output"]], scored.calibrators[0].method != "none"
         yield ranked.drop(columns="output").assign(code=codes, calibrated=calibrated)
         return
-    for output, (code, calibrator) in enumerate(zip(cohort.outputs, scored.calibrators, strict=True)):
-        scores = Scores(scored.scores[:, :, output], calibrator)
+    for output, code in enumerate(cohort.outputs):
+        scores = scored.scores(output)
         table = pd.DataFrame({"risk": scores.risk, "low": scores.low, "high": scores.high})
         table = table.assign(
             row=table.index, happened=cohort.labels[:, [output]].toarray(), calibrated=scores.calibrated
         )
-        yield table if cohort.task.outputs == "binary" else table.assign(code=code)
+        yield table if cohort.task.binary else table.assign(code=code)
 
 
 def prediction_table(results: ScoredCohorts, retrospective: bool) -> pd.DataFrame:

@@ -10,7 +10,7 @@ from engine.cohort.catalogue import label_files, label_name
 from engine.cohort.rows import Cohort
 from engine.cohort.splits import NEW
 from engine.cohort.timeline import Timeline
-from engine.config import ModelName, Settings
+from engine.config import Settings
 from engine.errors import DataError, SettingsError
 from engine.evaluation.estimate import Estimate
 from engine.graph.build import build
@@ -32,7 +32,7 @@ class Predictions:
     table: pd.DataFrame
     coverage: list[Coverage]
     """How much of the data the model knows."""
-    validation: dict[tuple[str, ModelName], dict[str, Estimate]]
+    validation: dict[tuple[str, str], dict[str, Estimate]]
     """By task and model: performance on the patients who have outcomes and were not in the study."""
 
 
@@ -112,6 +112,7 @@ def _results(study: Study, data: Path, options: Settings, events_file: Path) -> 
         changes["text_model"] = options.text_model
     settings = study.settings.model_copy(update=changes)
     entries = _entries(study, options)
+    ensembles = {(e.task.name, m): stored_ensemble(study, e.task.name, m) for e in entries for m in e.task.models}
     labels = given_labels(settings, [entry.task for entry in entries])
     timeline = read_timeline(data, settings, events_file)
     with stage("Building the graph"):
@@ -120,9 +121,8 @@ def _results(study: Study, data: Path, options: Settings, events_file: Path) -> 
         text = replace(study.text, model=settings.text_model)
         built = build(timeline, cohorts, splits, text, settings, study.vocabulary)
     keys = [(cohort.task.name, model) for cohort in cohorts for model in cohort.task.models]
-    return ScoredCohorts.of(
-        Prepared(settings, timeline, splits, cohorts, built), {key: stored_ensemble(study, *key) for key in keys}, study
-    )
+    prepared = Prepared(settings, timeline, splits, cohorts, built)
+    return ScoredCohorts.of(prepared, {key: ensembles[key] for key in keys}, study)
 
 
 def predict(

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from engine.cohort.catalogue import chosen_tasks, label_files, label_name
+from engine.cohort.folds import with_folds
 from engine.cohort.outcomes import as_recorded
 from engine.cohort.rows import Cohort, defined_cohort, label_cohort
 from engine.cohort.splits import assign_splits
@@ -47,11 +48,16 @@ def given_labels(settings: Settings, tasks: list[Task]) -> dict[str, pd.DataFram
     return {name: read_labels(file, settings.date_order) for name, file in label_files(settings.labels, tasks).items()}
 
 
-def plan_of(data: Path, settings: Settings) -> dict[str, Any]:
-    """All that a run's results depend on. Work is reused only under an equal plan."""
+def settings_plan(settings: Settings) -> dict[str, Any]:
+    """All that a run's results depend on but the records. Work is reused only under an equal plan."""
     labels = {label_name(file): label_fingerprint(file) for file in settings.labels}
     text = model_identity(settings.text_model)
-    return {"settings": settings.identity(), "files": fingerprint(data), "labels": labels, "text": text}
+    return {"settings": settings.identity(), "labels": labels, "text": text}
+
+
+def plan_of(data: Path, settings: Settings) -> dict[str, Any]:
+    """For work that may not need the records read at all."""
+    return settings_plan(settings) | {"files": fingerprint(data)}
 
 
 def read_timeline(data: Path, settings: Settings, events_file: Path) -> Timeline:
@@ -84,7 +90,7 @@ def prepare(data: Path, settings: Settings, events_file: Path) -> Prepared:
     labels, timeline = given_labels(settings, tasks), read_timeline(data, settings, events_file)
     with stage("Building the graph"):
         splits = split(timeline, settings, tasks[0])
-        cohorts = [cohort_of(timeline, task, splits, labels) for task in tasks]
+        cohorts = [with_folds(cohort_of(timeline, task, splits, labels), timeline.patient, settings) for task in tasks]
         for cohort in cohorts:
             cohort.require_training_rows()
         built = build(timeline, cohorts, splits, TextVectors(settings.text_model), settings)

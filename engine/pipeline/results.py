@@ -6,35 +6,32 @@ from datetime import UTC, datetime
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from engine.cohort.rows import Cohort
-from engine.config import ModelName
+from engine.cohort.tasks import Task
+from engine.config.registry import declared, own_settings, providers
+from engine.evaluation.scores import Logits
+from engine.graph.evidence import evidence
 from engine.graph.phkg import Graph
-from engine.inference.embed import embed
-from engine.inference.ensemble import Ensemble, chunks
-from engine.inference.explain import explain
+from engine.inference.ensemble import Ensemble
 from engine.inference.scoring import Assessment, score
-from engine.models import model_class
-from engine.models.neural import NeuralModel
+from engine.pipeline.insight import add_insight
 from engine.pipeline.prepare import Prepared
 from engine.schema import KINDS
 from engine.simulator import read_true_risks
 from engine.study.draft import Draft
 from engine.study.manifest import Coverage, Manifest, ModelEntry, TaskEntry
-from engine.study.reader import Study, held_out_rows
-from engine.study.results import evidence
+from engine.study.reader import Study
 from engine.study.settings import stored
 from engine.training.jobs import run_jobs
 
-Key = tuple[str, ModelName]
+Key = tuple[str, str]
 """A task and a model."""
 
 _PACKAGES = ("heartgraph", "torch", "sentence-transformers", "lightgbm", "scikit-learn", "duckdb", "numpy", "pandas")
-_ROWS_A_JOB = 2048
 
 
 def coverage(graph: Graph) -> list[Coverage]:
@@ -61,37 +58,34 @@ class ScoredCohorts:
     @classmethod
     def of(cls, prepared: Prepared, ensembles: dict[Key, Ensemble], origin: Study | None = None) -> "ScoredCohorts":
         """Score every cohort. `origin` is the trained study, when the patients are new."""
-        cohorts = {cohort.task.name: cohort for cohort in prepared.cohorts}
-        jobs = {
-            (task, model): partial(
-                score,
-                ensemble,
-                cohorts[task],
-                prepared.built.examples[task],
-                origin.model(task, model) if origin else None,
-            )
-            for (task, model), ensemble in ensembles.items()
-        }
-        scored = dict(run_jobs(jobs, prepared.settings, "Scoring"))
-        return cls(prepared, ensembles, {key: scored[key] for key in jobs}, origin)
+        cohorts, scored = {cohort.task.name: cohort for cohort in prepared.cohorts}, dict[Key, Assessment]()
 
-    def _add_insight(self, draft: Draft) -> None:
-        """The drivers and embeddings of each binary task's lead model."""
-        jobs: dict[tuple[str, int | None], Callable[[str], Any]] = {}
-        for cohort in self.prepared.cohorts:
-            task, lead = cohort.task.name, cohort.task.models[0]
-            if cohort.task.outputs != "binary" or not issubclass(model_class(lead), NeuralModel):
-                continue
-            ensemble, examples = self.ensembles[task, lead], self.prepared.built.examples[task]
-            jobs[task, None] = partial(embed, ensemble, examples, held_out_rows(cohort.rows, self.origin is not None))
-            for rows in chunks(len(examples), _ROWS_A_JOB) if lead == "seqgnn" else []:
-                calibrator = self.scored[task, lead].calibrators[0]
-                jobs[task, rows.start] = partial(explain, ensemble, examples.take(rows), calibrator, rows.start)
-        done = dict(run_jobs(jobs, self.prepared.settings, "Explaining"))
-        for task in {task for task, _ in jobs}:
-            draft.add_embeddings(task, done[task, None])
-            if parts := [done[key] for key in jobs if key[0] == task and key[1] is not None]:
-                draft.add_drivers(task, pd.concat(parts, ignore_index=True))
+        def job(task: str, model: str) -> Callable[[str], Assessment]:
+            ensemble, trained = ensembles[task, model], origin.model(task, model) if origin else None
+            parts = [scored[task, part.name].found for part in ensemble.parts if (task, part.name) in scored]
+            logits = [part.members for part in parts if isinstance(part, Logits)]
+            known = Logits.blended(logits) if len(logits) == len(ensemble.parts) else None
+            return partial(score, ensemble, cohorts[task], prepared.built.examples[task], trained, known=known)
+
+        for blends, description in (False, "Scoring"), (True, "Blending"):  # a blend reuses its parts' logits
+            jobs = {key: job(*key) for key, ensemble in ensembles.items() if (len(ensemble.parts) > 1) == blends}
+            scored.update(run_jobs(jobs, prepared.settings, description))
+        return cls(prepared, ensembles, {key: scored[key] for key in ensembles}, origin)
+
+    def _entry(self, task: Task, model: str, seeds: list[int], seconds: float) -> ModelEntry:
+        scored = self.scored[task.name, model]
+        if self.origin:
+            return self.origin.model(task.name, model).model_copy(update={"summary": scored.summary, "verdict": None})
+        return ModelEntry(
+            about=declared(model).about,
+            settings=stored(own_settings(model, self.prepared.settings, task)),
+            seeds=seeds,
+            seconds=seconds,
+            calibrators=scored.calibrators,
+            band=scored.band,
+            threshold=scored.threshold,
+            summary=scored.summary,
+        )
 
     def _rows(self, cohort: Cohort, truth: pd.DataFrame | None) -> pd.DataFrame:
         rows = cohort.rows.join(evidence(self.prepared.built.examples[cohort.task.name]))
@@ -107,29 +101,20 @@ class ScoredCohorts:
         draft.add_vocabulary(built.vocabulary, built.text)
         for cohort in self.prepared.cohorts:
             name, models = cohort.task.name, {}
-            subtypes = cohort.labels.toarray() > 0 if cohort.task.outputs == "subtypes" else None
+            subtypes = cohort.labels.toarray() > 0 if cohort.task.has_subtypes else None
             draft.add_rows(name, self._rows(cohort, truth), subtypes)
             for model in cohort.task.models:
-                scored, (seeds, seconds) = self.scored[name, model], fitting[name, model]
-                draft.add_scores(name, model, scored.scores)
-                models[model] = ModelEntry(
-                    seeds=seeds,
-                    seconds=seconds,
-                    calibrators=scored.calibrators,
-                    threshold=scored.threshold,
-                    summary=scored.summary,
-                )
-            seqgnn = self.ensembles[name, cohort.task.models[0]].settings.seqgnn
-            tasks[name] = TaskEntry(
-                task=cohort.task, outputs=cohort.outputs, flow=cohort.flow, seqgnn=seqgnn, models=models
-            )
-        self._add_insight(draft)
+                draft.add_scores(name, model, self.scored[name, model].found)
+                models[model] = self._entry(cohort.task, model, *fitting[name, model])
+            tasks[name] = TaskEntry(task=cohort.task, outputs=cohort.outputs, flow=cohort.flow, models=models)
+        leads = {name: (self.ensembles[name, one.lead], self.scored[name, one.lead]) for name, one in tasks.items()}
+        add_insight(draft, self.prepared, leads, new=self.origin is not None)
         if self.origin:
             draft.add_origin(self.origin)
         manifest = Manifest(
             created=datetime.now(UTC).replace(microsecond=0),
             settings=stored(self.prepared.settings) | {"labels": [], "scheduler": None},
-            packages={package: version(package) for package in _PACKAGES},
+            packages={package: version(package) for package in _PACKAGES} | providers(model for _, model in fitting),
             provenance=timeline.records.provenance,
             coverage=coverage(next(iter(built.examples.values())).graph),
             tasks=tasks,

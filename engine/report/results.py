@@ -48,7 +48,7 @@ def _performance(study: Study, task: str) -> Chapter:
 
 def _specification(study: Study) -> list[Block]:
     settings = study.settings
-    columns = {e.task.title: e.seqgnn.model_dump() for e in study.tasks.values() if "seqgnn" in e.models}
+    columns = {e.task.title: e.models["seqgnn"].settings for e in study.tasks.values() if "seqgnn" in e.models}
     if len({str(column) for column in columns.values()}) == 1:
         columns = {"Value": next(iter(columns.values()))}
     tables = {"SeqGNN settings": columns} if columns else {}

@@ -1,7 +1,7 @@
 """One model's stored predictions for one set of rows, with their outcomes."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,13 +10,13 @@ import pandas as pd
 from engine.cohort.rows import rows_in
 from engine.evaluation.estimate import Estimate
 from engine.evaluation.sample import Sample
+from engine.evaluation.scores import Scores
 from engine.evaluation.summary import summarise
 from engine.research.blocks import Blank, Block
 from engine.research.estimates import cautions
 from engine.research.parts import EVERYONE, in_part
 from engine.research.section import Blocks, View
 from engine.study.reader import Study, remembered
-from engine.study.results import Scores
 from engine.wording import counted
 
 ELSEWHERE = "This needs the patients of the study that trained the models. Open that study to see it."
@@ -78,7 +78,7 @@ def held_out_part(study: Study, task: str, part: str) -> np.ndarray:
 def _judged(study: Study, view: View, rows: np.ndarray) -> Judged:
     task, scores = view.task, study.scores(view.task, view.model or study.task(view.task).lead, view.output)
     labels, patients = labels_of(study, task, rows, view.output), patients_of(study, task, rows)
-    return Judged(study.rows(task).iloc[rows], labels, patients, Scores(scores.logits[rows], scores.calibrator))
+    return Judged(study.rows(task).iloc[rows], labels, patients, scores.take(rows))
 
 
 @remembered
@@ -106,11 +106,13 @@ def estimable(title: str) -> Callable[[Callable[[Study, View, Judged], list[Bloc
 
 
 def development(study: Study, view: View, split: str) -> Judged:
-    """Rows on which the models were developed, which an external study lacks. The papers' protocols
-    calibrate on the tuning patients."""
-    split = "tuning" if split == "calibration" and study.retrospective else split
-    model = view.model or study.task(view.task).lead
-    return _judged(study, View(view.task, model, view.output), rows_in(study.rows(view.task), split))
+    """The rows that the calibration saw or, if `split` asks for them and there are any, the tuning rows. An external
+    study has neither."""
+    view = View(view.task, view.model or study.task(view.task).lead, view.output)
+    if split == "tuning" and len(tuning := rows_in(study.rows(view.task), split)):
+        return _judged(study, view, tuning)
+    rows, scores = study.calibration(view.task, view.model, view.output)
+    return replace(_judged(study, view, rows), scores=scores)
 
 
 def training_rate(study: Study, view: View) -> float:

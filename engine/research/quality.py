@@ -4,10 +4,10 @@ import math
 
 import pandas as pd
 
+from engine.graph.evidence import MOSTLY_KNOWN
 from engine.research.blocks import Blank, Block, Table, Text
 from engine.schema import Finding
 from engine.study.reader import Study
-from engine.study.results import MOSTLY_KNOWN
 
 
 def _share(share: float) -> str:

@@ -12,13 +12,14 @@ import numpy as np
 import pandas as pd
 
 from engine.errors import StudyError
+from engine.evaluation.scores import Logits
 from engine.graph.text import TextVectors
 from engine.graph.vocabulary import Vocabulary
 from engine.hashing import code_fingerprint, digest, sha256
 from engine.schema import Provenance, Records
 from engine.study import files
 from engine.study.manifest import Manifest
-from engine.study.members import Member, read_member, write_member
+from engine.study.members import Member, fitted_on, read_member, write_member
 from engine.study.reader import Study
 from engine.study.results import Rankings
 from engine.study.workspace import move_into_place, require_room, workspace
@@ -51,14 +52,16 @@ class Draft:
     def origin(self) -> "Draft":
         return Draft(self.folder / files.ORIGIN, self.out / files.ORIGIN)
 
-    def has_member(self, task: str, model: str, number: int) -> bool:
-        return (self.folder / files.of_member(task, model, number)).exists()
+    def has_member(self, task: str, model: str, number: int, inputs: str) -> bool:
+        """`inputs` names the records. They are hashed while they are read, which is too late for the plan."""
+        file = self.folder / files.of_member(task, model, number)
+        return file.exists() and fitted_on(file) == inputs
 
     def member(self, task: str, model: str, number: int) -> Member:
         return read_member(self.folder / files.of_member(task, model, number))
 
-    def add_member(self, task: str, model: str, number: int, member: Member) -> None:
-        write_member(self.folder / files.of_member(task, model, number), member)
+    def add_member(self, task: str, model: str, number: int, member: Member, inputs: str = "") -> None:
+        write_member(self.folder / files.of_member(task, model, number), member, inputs)
 
     def add_members_of(self, study: Study) -> None:
         self._refuse_real_in_git(study.manifest.provenance)
@@ -91,13 +94,14 @@ class Draft:
         if labels is not None:
             files.write_arrays(self.folder / files.of_task(task, files.LABELS), {"labels": labels})
 
-    def add_scores(self, task: str, model: str, scores: np.ndarray | Rankings) -> None:
+    def add_scores(self, task: str, model: str, scores: Logits | Rankings) -> None:
         folder = self.folder / files.of_task(task, model)
         if isinstance(scores, Rankings):
             files.write_table(folder / files.RANKED, scores.ranked)
             files.write_table(folder / files.RECALLS, scores.recalls)
         else:
-            files.write_arrays(folder / files.LOGITS, {"logits": scores})
+            between = {} if scores.between is None else {"between": scores.between}
+            files.write_arrays(folder / files.LOGITS, {"logits": scores.members, **between})
 
     def add_drivers(self, task: str, drivers: pd.DataFrame) -> None:
         files.write_table(self.folder / files.of_task(task, files.DRIVERS), drivers)

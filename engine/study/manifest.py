@@ -11,14 +11,14 @@ from pydantic import BaseModel, ConfigDict
 
 from engine.cohort.rows import Step
 from engine.cohort.tasks import Task
+from engine.config.registry import About
+from engine.evaluation.band import Band
 from engine.evaluation.calibration import Calibrator
 from engine.evaluation.estimate import Estimate
 from engine.evaluation.verdict import Verdict
 from engine.hashing import digest
 from engine.schema import Provenance
 from engine.study.migrations import FORMAT
-from engine.study.settings import StoredSeqGNN
-from engine.wording.models import About, about
 
 
 class Entry(BaseModel):
@@ -26,36 +26,29 @@ class Entry(BaseModel):
 
 
 class ModelEntry(Entry):
+    about: About
+    settings: dict[str, Any]
+    """The model's own, as this task used them, with any preset applied."""
     seeds: list[int]
     """One for each member."""
     seconds: float
     """Fitting time, summed over the members."""
     calibrators: list[Calibrator]
     """One for each output, or one for all the codes of `next-diagnoses`."""
+    band: Band
     threshold: float | None = None
-    """For `next-diagnoses`: the risk at which a code counts as predicted, chosen on tuning patients."""
+    """For `next-diagnoses`: the risk at which a code counts as predicted, chosen on patients left out of training."""
     summary: dict[str, Estimate]
     """Headline figures on the held-out rows."""
     verdict: Verdict | None = None
     """Against the simpler models, on the same rows. Format 1 stored none."""
-    _name: str
-
-    @property
-    def about(self) -> About:
-        return about(self._name)
 
 
 class TaskEntry(Entry):
     task: Task
     outputs: list[str]
     flow: list[Step]
-    seqgnn: StoredSeqGNN
-    """As this task used them, with any preset applied."""
     models: dict[str, ModelEntry]
-
-    def model_post_init(self, context: object) -> None:
-        for name, model in self.models.items():
-            model._name = name
 
     @property
     def lead(self) -> str:

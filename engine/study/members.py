@@ -20,8 +20,14 @@ class Member:
     seconds: float
 
 
-def write_member(file: Path, member: Member) -> None:
-    write_arrays(file, member.state, {"curve": member.curve.to_csv(index=False), "seconds": str(member.seconds)})
+def write_member(file: Path, member: Member, inputs: str = "") -> None:
+    about = {"curve": member.curve.to_csv(index=False), "seconds": str(member.seconds), "inputs": inputs}
+    write_arrays(file, member.state, about)
+
+
+def fitted_on(file: Path) -> str:
+    with safe_open(file, "numpy") as opened:
+        return str(opened.metadata()["inputs"])
 
 
 def read_member(file: Path) -> Member:

@@ -13,11 +13,14 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 from safetensors.numpy import load_file
 
+from engine.cohort.folds import calibration_rows
 from engine.cohort.rows import rows_in
 from engine.cohort.splits import NEW
 from engine.cohort.timeline import Timeline
 from engine.config import Settings
+from engine.config.registry import About
 from engine.errors import StudyError
+from engine.evaluation.scores import Logits, Scores, left_out_logits
 from engine.graph.text import TextVectors
 from engine.graph.vocabulary import Vocabulary
 from engine.hashing import digest, sha256
@@ -26,7 +29,6 @@ from engine.study import files
 from engine.study.manifest import Manifest, ModelEntry, TaskEntry, was_edited
 from engine.study.members import Member, read_member
 from engine.study.migrations import FORMAT, Upgrade
-from engine.study.results import Scores
 from engine.study.settings import restored
 
 Arguments = ParamSpec("Arguments")
@@ -97,7 +99,7 @@ class Study:
             if was_edited(content):
                 raise self._damaged(files.MANIFEST, "not as it was written")
             self._upgrade = Upgrade.since(content["format"])
-            self.manifest = Manifest.model_validate(self._upgrade.manifest(content))
+            self.manifest = Manifest.model_validate(self._upgrade.manifest(content, self.folder))
         except PermissionError:
             raise StudyError(f"The study {self.name} belongs to another user, who alone can read it.") from None
         except (ValueError, KeyError, TypeError, AttributeError):
@@ -191,6 +193,11 @@ class Study:
             raise StudyError(f"The study has no {model} for {task}. It has {', '.join(entry.models)}.")
         return entry.models[model or entry.lead]
 
+    def about(self, model: str) -> About:
+        """A model of any of the tasks."""
+        task = next((name for name, entry in self.tasks.items() if model in entry.models), next(iter(self.tasks)))
+        return self.model(task, model).about
+
     def _of_model(self, task: str, model: str | None, name: str) -> str:
         self.model(task, model)
         return files.of_task(task, model or self.task(task).lead, name)
@@ -258,8 +265,15 @@ class Study:
     @remembered
     def scores(self, task: str, model: str | None = None, output: int = 0) -> Scores:
         """For every task but `next-diagnoses`, which has `ranked` and `recalls`."""
-        logits = self._arrays(self._of_model(task, model, files.LOGITS))["logits"]
-        return Scores(logits[:, :, output], self.model(task, model).calibrators[output])
+        arrays, entry = self._arrays(self._of_model(task, model, files.LOGITS)), self.model(task, model)
+        return Logits(arrays["logits"], arrays.get("between")).scores(output, entry.calibrators[output], entry.band)
+
+    def calibration(self, task: str, model: str | None = None, output: int = 0) -> tuple[np.ndarray, Scores]:
+        """The rows that the calibration was fitted on, with the scores that it saw: those of members that left them
+        out. Only a study of the models' own patients has them."""
+        scores = self.scores(task, model, output)
+        rows, folds = calibration_rows(self.rows(task), scores.logits.shape[1])
+        return rows, Scores(left_out_logits(scores.logits[rows], folds)[:, None], scores.calibrator)
 
     def ranked(self, task: str, row: int) -> pd.DataFrame:
         """The lead model's `Rankings.ranked` for one row."""
@@ -269,7 +283,7 @@ class Study:
         return self._table(self._of_model(task, model, files.RECALLS))
 
     def explained(self, task: str) -> bool:
-        """Whether the task has `drivers` and `reasons`, as binary tasks led by SeqGNN do."""
+        """Whether the task has `drivers` and `reasons`, as binary tasks do. In format 1 SeqGNN had to lead."""
         return files.of_task(task, files.DRIVERS) in self.manifest.files
 
     def drivers(self, task: str, row: int) -> pd.DataFrame:
@@ -283,12 +297,14 @@ class Study:
 
     def embeddings(self, task: str) -> dict[str, np.ndarray]:
         """The lead network's first member's view of each row: `trained` [rows, width], and for the held-out rows
-        `sample`, `untrained` [sample, width]. Empty unless a network leads a binary task."""
+        `sample`, `untrained` [sample, width]. Empty unless a network leads a binary task, alone or in a blend."""
         name = files.of_task(task, files.EMBEDDINGS)
         return self._arrays(name) if name in self.manifest.files else {}
 
     def members(self, task: str, model: str | None = None) -> list[Member]:
-        count, model = len(self.model(task, model).seeds), model or self.task(task).lead
+        """A blend has none of its own: see `about.parts`."""
+        entry, model = self.model(task, model), model or self.task(task).lead
+        count = 0 if entry.about.parts else len(entry.seeds)
         return [self.origin.member(files.of_member(task, model, number)) for number in range(count)]
 
     def member(self, name: str) -> Member:

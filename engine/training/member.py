@@ -1,35 +1,51 @@
-"""Fit one member."""
+"""Fit members."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import astuple, fields, replace
 
 import numpy as np
 import pandas as pd
 
+from engine.cohort.folds import FOLDS, member_rows
 from engine.cohort.rows import Cohort
+from engine.cohort.splits import fixed_splits
 from engine.cohort.tasks import Task
-from engine.config import ModelName, Settings
+from engine.config import Settings
+from engine.config.registry import own_settings, table_of
 from engine.graph.phkg import Examples
-from engine.models import model_class
-from engine.models.contract import Epoch, Shape
+from engine.models import model_class, new_model
+from engine.models.contract import Epoch, Model, Shape, Turn
 from engine.study.members import Member
 
 
-def task_settings(settings: Settings, task: Task) -> Settings:
-    """The settings for one task, with its preset applied."""
-    return settings.with_preset(settings.preset or task.preset)
+def task_settings(settings: Settings, task: Task, model: str = "seqgnn") -> Settings:
+    """The settings with one model's table as that task uses it."""
+    return settings.model_copy(update={table_of(model): own_settings(model, settings, task)})
 
 
-def member_seeds(settings: Settings, model: ModelName) -> list[int]:
-    count = settings.members if model_class(model).ensemble else 1
-    seeds: list[int] = np.random.SeedSequence(settings.seed).generate_state(count).tolist()
+def _seeds(settings: Settings) -> list[int]:
+    seeds: list[int] = np.random.SeedSequence(settings.seed).generate_state(settings.members).tolist()
     return seeds
 
 
-def learning_rows(cohort: Cohort, examples: Examples) -> tuple[Examples, Examples]:
-    """The training and the tuning examples. No other label reaches a model."""
-    train, tuning = (examples.take(cohort.rows_in(split)) for split in ("train", "tuning"))
+def member_seeds(settings: Settings, model: str) -> list[int]:
+    """Under fixed splits members differ only by their seeds, so a model that they do not sway has one."""
+    return _seeds(settings)[: 1 if fixed_splits(settings) and not model_class(model).ensemble else None]
+
+
+def learning_rows(cohort: Cohort, examples: Examples, member: int = 0) -> tuple[Examples, Examples]:
+    """One member's training and tuning examples. No other label reaches it."""
+    train, tuning = map(examples.take, member_rows(cohort.rows, member))
     return train, tuning
+
+
+def learning_turns(cohort: Cohort, examples: Examples, settings: Settings) -> tuple[Examples, list[Turn]]:
+    """The examples that any member learns from or stops on, and each member's rows among those."""
+    own = [member_rows(cohort.rows, member) for member in range(min(settings.members, FOLDS))]
+    used = np.unique(np.concatenate([rows for pair in own for rows in pair]))
+    places = [(np.searchsorted(used, train), np.searchsorted(used, tuning)) for train, tuning in own]
+    return examples.take(used), [Turn(*places[member % FOLDS], seed) for member, seed in enumerate(_seeds(settings))]
 
 
 def _bootstrap(examples: Examples, seed: int) -> Examples:
@@ -40,11 +56,25 @@ def _bootstrap(examples: Examples, seed: int) -> Examples:
     return replace(examples.take(drawn), weights=(draws[drawn] / draws[drawn].mean()).astype(np.float32))
 
 
-def fit_member(
-    name: ModelName, settings: Settings, train: Examples, tuning: Examples, seed: int, device: str
-) -> Member:
-    model = model_class(name)(settings, Shape.of(train), device)
-    started = time.perf_counter()
-    epochs = model.fit(_bootstrap(train, seed) if settings.bootstrap and model.ensemble else train, tuning, seed)
+def _member(model: Model, epochs: list[Epoch], started: float) -> Member:
     curve = pd.DataFrame([astuple(epoch) for epoch in epochs], columns=[field.name for field in fields(Epoch)])
-    return Member(model.state(), curve, time.perf_counter() - started)
+    state = {name: np.array(array, order="C") for name, array in model.state().items()}
+    return Member(state, curve, time.perf_counter() - started)
+
+
+def fit_member(name: str, settings: Settings, train: Examples, tuning: Examples, seed: int, device: str) -> Member:
+    model, started = new_model(name, settings, Shape.of(train), device), time.perf_counter()
+    train = _bootstrap(train, seed) if settings.bootstrap and model.ensemble else train
+    return _member(model, model.fit(train, tuning, seed), started)
+
+
+def fit_members(name: str, settings: Settings, examples: Examples, turns: Sequence[Turn], device: str) -> list[Member]:
+    """Several members in one job, so that they can share work."""
+    if model_class(name).ensemble:
+        rows = ((examples.take(turn.train), examples.take(turn.tuning), turn.seed) for turn in turns)
+        return [fit_member(name, settings, *own, device) for own in rows]
+    model, started, members = new_model(name, settings, Shape.of(examples), device), time.perf_counter(), []
+    for epochs in model.fit_each(examples, turns):
+        members.append(_member(model, epochs, started))
+        started = time.perf_counter()
+    return members

@@ -16,6 +16,7 @@ KIND_NAMES: dict[Kind, str] = {
     "medication": "Drugs",
 }
 MODELS: dict[ModelName, str] = {
+    "blend": "Blend",
     "seqgnn": "SeqGNN",
     "drr": "DRR",
     "chet": "Chet",

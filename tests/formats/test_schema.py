@@ -47,7 +47,7 @@ def test_every_released_format_has_frozen_studies():
 @pytest.mark.parametrize("name", STUDIES)
 def test_a_migrated_manifest_has_every_field_and_setting_and_no_other(format1, name):
     migrated, study = (
-        Upgrade.since(1).manifest(json.loads((format1 / name / files.MANIFEST).read_text())),
+        Upgrade.since(1).manifest(json.loads((format1 / name / files.MANIFEST).read_text()), format1 / name),
         Study(format1 / name),
     )
     assert_same_places(migrated, study.manifest.model_dump(mode="json") | {"settings": stored(study.settings)})
@@ -73,7 +73,9 @@ def test_migrated_tables_have_the_columns_that_are_stored_today(format1, today):
         return {name: dict.fromkeys(table.columns) for name, table in tables.items()}
 
     old = Study(format1 / "trained")
-    assert_same_places(columns(old), columns(today))
+    cross_fitted = columns(today)
+    del cross_fitted["rows"]["fold"]  # fixed splits have none
+    assert_same_places(columns(old), cross_fitted)
     assert old.records.events(0, 1).schema.types == schema.EVENTS.types
 
 
@@ -87,11 +89,11 @@ def test_settings_that_this_version_would_refuse_do_not_damage_a_study(today, tm
         "data_end": "2200-01-01T00:00:00",
     }
     entry = content["tasks"]["readmission"]
-    entry["seqgnn"] |= {"retired": 1, "encoder": "absent-encoder"}
+    entry["models"]["logistic"]["settings"] |= {"retired": 1}
     entry["models"]["absent-plug-in"] = entry["models"]["logistic"]
     (folder / files.MANIFEST).write_bytes(Manifest.model_validate(content).sealed())
 
     study = Study(folder)
     assert (study.settings.models, study.settings.max_visits) == (["absent-plug-in"], 999)
-    assert study.settings.data_end.year == 2200 and study.task("readmission").seqgnn.encoder == "absent-encoder"
+    assert study.settings.data_end.year == 2200
     assert (study.scores("readmission").risk == today.scores("readmission").risk).all()

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from engine.cohort.folds import left_out_rows
 from engine.cohort.rows import Cohort
 from engine.cohort.tasks import Task
 from engine.config import AblationSettings, Settings
@@ -27,7 +28,7 @@ _SET_ASIDE = 8
 
 class AblationPlan(Plan[Ablation]):
     kind = Ablation
-    scored_on = "calibration patients"
+    scored_on = "patients left out of training"
 
     def __init__(self, task: Task, settings: Settings, own: AblationSettings) -> None:
         super().__init__(task, settings, own)
@@ -43,8 +44,8 @@ class AblationPlan(Plan[Ablation]):
     def choose_rows(self, cohort: Cohort, examples: Examples) -> None:
         """Early stopping has seen the tuning patients, and the test patients are kept for the final model."""
         super().choose_rows(cohort, examples)
-        self.scored = examples.take(cohort.rows_in("calibration")).compact()
-        if self.settings.protocol == "paper" and not len(self.scored):
+        self.scored = examples.take(left_out_rows(cohort.rows, 0)).compact()
+        if self.settings.protocol == "paper" and not len(cohort.rows_in("calibration")):
             aside = np.unique(self.train.patients, return_inverse=True)[1] % _SET_ASIDE == _SET_ASIDE - 1
             self.scored, self.train = (self.train.take(np.flatnonzero(rows)).compact() for rows in (aside, ~aside))
             self.scored_on = "patients set aside from training"

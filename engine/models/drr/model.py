@@ -1,9 +1,7 @@
 """Chet (Lu, Han and Ning, arXiv:2112.05195), and DRR, which adds masking, unrelated codes and feature fusion."""
 
-from functools import cached_property
-from typing import Any, ClassVar
+from typing import ClassVar
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -17,12 +15,6 @@ from engine.models.drr.pooling import attend
 from engine.models.drr.repeats import RepeatPath
 from engine.models.neural import Network, NeuralModel
 
-_PAPER: dict[str, Any] = {
-    "code_dim": 48, "graph_dim": 32, "attention_dim": 32, "channels": 32, "exact_summaries": True,
-    "direct_path": False, "code_sums": False,
-    "learning_rate": 0.01, "weight_decay": 0.0, "batch_size": 32, "averaging": 0.0, "patience": 10,
-}  # fmt: skip
-
 
 class DiagnosisNetwork(Network):
     """Chet, or with `reasoning` DRR."""
@@ -30,6 +22,7 @@ class DiagnosisNetwork(Network):
     def __init__(self, codes: int, outputs: int, settings: DRRSettings, reasoning: bool) -> None:
         super().__init__(settings.hidden, outputs, settings.dropout)
         self.mask_rate = settings.mask_rate if reasoning else 0.0
+        self.shrinks = settings.shrinkage > 0
         self.graph = GraphLayer(codes, settings, reasoning)
         self.transition = Transition(settings)
         self.summands = nn.Parameter(torch.randn(codes, settings.hidden) * 0.02) if settings.code_sums else None
@@ -38,6 +31,11 @@ class DiagnosisNetwork(Network):
             nn.Linear(settings.hidden, settings.attention_dim), nn.Linear(settings.attention_dim, 1, bias=False)
         )
         self.repeats = RepeatPath(outputs) if settings.direct_path else None
+
+    def shrunk(self) -> list[Tensor]:
+        """Without a prior, the codes' vectors decay like every other weight."""
+        vectors = self.graph.present, self.graph.neighbour, self.graph.unrelated, self.summands
+        return [table for table in vectors if table is not None and self.shrinks]
 
     def embed(self, batch: Diagnoses) -> Tensor:
         # The layers are small and bound by memory, so only the head gains from mixed precision.
@@ -60,28 +58,13 @@ class DiagnosisNetwork(Network):
 class Chet(NeuralModel):
     network: DiagnosisNetwork
     reasoning: ClassVar[bool] = False
-    published: ClassVar[dict[str, dict[str, Any]]] = {
-        "codes": {"hidden": 256, "dropout": 0.45},
-        "binary": {"hidden": 100, "dropout": 0.0},
-    }
-    """What the paper used on MIMIC-III."""
-
-    @cached_property
-    def fitting(self) -> DRRSettings:
-        own = self.settings.drr
-        if self.settings.protocol != "paper":
-            return own
-        published = self.published["binary" if self.shape.outputs == 1 else "codes"]
-        return DRRSettings.checked(_PAPER | published | own.model_dump(exclude_unset=True))
+    own: DRRSettings
 
     def learn_structure(self, train: Examples) -> State:
-        """The member keeps its own sizes, as a study's stored settings no longer say which of them the user chose."""
-        sizes = np.array(list(self.fitting.model_dump_json().encode()), np.uint8)
-        return Codes.fit(train, self.fitting.threshold).state() | {"settings": sizes}
+        return Codes.fit(train, self.own.threshold).state()
 
     def build(self) -> DiagnosisNetwork:
-        settings = DRRSettings.model_validate_json(self.structure["settings"].tobytes())
-        return DiagnosisNetwork(len(self.structure["tokens"]), self.shape.outputs, settings, self.reasoning)
+        return DiagnosisNetwork(len(self.structure["tokens"]), self.shape.outputs, self.own, self.reasoning)
 
     def batcher(self, examples: Examples) -> Batcher:
         return Batcher(Codes.restored(self.structure), examples, self.device)
@@ -89,7 +72,3 @@ class Chet(NeuralModel):
 
 class DRR(Chet):
     reasoning = True
-    published: ClassVar[dict[str, dict[str, Any]]] = {
-        "codes": {"hidden": 256, "dropout": 0.45, "mask_rate": 0.6},
-        "binary": {"hidden": 32, "dropout": 0.0, "mask_rate": 0.0},
-    }

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import reduce
+from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -25,8 +26,8 @@ class Upgrade:
     def since(cls, stored: int) -> Self:
         return cls(_STEPS[stored - 1 :])
 
-    def manifest(self, content: Json) -> Json:
-        return reduce(lambda old, step: step.manifest(old), self.steps, content) | {"format": FORMAT}
+    def manifest(self, content: Json, folder: Path) -> Json:
+        return reduce(lambda old, step: step.manifest(old, folder), self.steps, content) | {"format": FORMAT}
 
     def experiment(self, content: Json) -> Json:
         return reduce(lambda old, step: step.experiment(old), self.steps, content) | {"format": FORMAT}

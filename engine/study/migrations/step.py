@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,8 @@ Json = dict[str, Any]
 
 @dataclass(frozen=True)
 class Step:
-    manifest: Callable[[Json], Json]
+    manifest: Callable[[Json, Path], Json]
+    """Given also the study's folder."""
     experiment: Callable[[Json], Json]
     stored_as: dict[str, str]
     """The earlier name of each file that has a new one."""

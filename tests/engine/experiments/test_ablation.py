@@ -5,6 +5,7 @@ import pytest
 from typer.testing import CliRunner
 
 from engine.cli import app
+from engine.cohort.folds import left_out_rows
 from engine.config import load_settings
 from engine.errors import SettingsError
 from engine.evaluation.metrics import auroc
@@ -72,7 +73,7 @@ def fitted(monkeypatch):
 
 def test_the_score_is_the_calibration_patients(simulated, prepared, tmp_path, fitted):
     (run,) = ablate(simulated, tmp_path / "study", **ALONE).runs
-    rows = prepared.built.examples["heart-failure"].take(prepared.cohorts[0].rows_in("calibration"))
+    rows = prepared.built.examples["heart-failure"].take(left_out_rows(prepared.cohorts[0].rows, 0))
     logits = fitted[0].logits(fitted[0].prepare(rows))
     assert run.auroc == pytest.approx(auroc(rows.labels.toarray()[:, 0], logits[:, 0]), abs=1e-5)
 

@@ -1,13 +1,17 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy import sparse
 
+from benchmarks.drr import diagnosis_examples
 from engine import api
 from engine.clinic.patient import seen_by
 from engine.errors import SettingsError
 from engine.graph.vocabulary import code_keys
-from engine.inference.whatif import Edit, what_if
+from engine.inference.edit import WHOLE_STAY, Edit, without
+from engine.inference.whatif import what_if
 from engine.sources.identities import identities
 
 TASKS = ["mortality", "readmission", "heart-failure"]
@@ -37,8 +41,8 @@ def test_what_if_with_no_change_equals_the_stored_risk(request, name, task):
 def test_a_drivers_effect_is_what_removing_it_does(demo_study, task):
     for row in some_rows(demo_study, task, 3):
         for driver in current_drivers(demo_study, task, row).iloc[[0, -1]].itertuples():
-            without = what_if(demo_study, task, row, [Edit(driver.key, remove=True)]).risk[0]
-            assert demo_study.scores(task).risk[row] - without == pytest.approx(driver.effect, abs=1e-4)
+            after = what_if(demo_study, task, row, [Edit(driver.key, remove=True)]).risk[0]
+            assert demo_study.scores(task).risk[row] - after == pytest.approx(driver.effect, abs=1e-4)
 
 
 @pytest.mark.parametrize("task", TASKS)
@@ -77,7 +81,49 @@ def test_a_lab_can_be_changed_and_a_concept_added_without_the_text_model(demo_st
             what_if(demo_study, "mortality", 0, [edit])
 
 
-def test_a_lead_model_without_drivers_still_has_what_if(simulated, tmp_path):
-    study = api.train(simulated, tmp_path / "s", task="readmission", model="logistic", text_model="none", jobs=1)
-    assert not study.explained("readmission")
-    assert what_if(study, "readmission", 7).risk[0] == pytest.approx(study.scores("readmission").risk[7], abs=1e-6)
+@pytest.fixture(scope="module", params=["blend", "logistic"])
+def led(request, simulated, tmp_path_factory):
+    options = {"members": 3, "epochs": 1, "text_model": "none", "jobs": 1, "population": "all"}
+    return api.train(simulated, tmp_path_factory.mktemp("led"), task="readmission", model=request.param, **options)
+
+
+def test_for_any_model_removing_any_driver_has_the_effect_that_why_names(led):
+    stays = led.timeline.patient[led.rows("readmission")["stay"]]
+    row = np.flatnonzero(stays[2:] == stays[:-2])[0] + 2
+    drivers, stored = led.drivers("readmission", row), led.scores("readmission").take([row])
+    same = what_if(led, "readmission", row)
+    np.testing.assert_allclose([same.risk, same.low, same.high], [stored.risk, stored.low, stored.high], atol=1e-5)
+    chosen = drivers.groupby([drivers["code_id"] < 0, "stay"]).head(1)
+    assert (chosen["code_id"] < 0).sum() == 2 and (chosen["code_id"] >= 0).any()
+    for driver in chosen.itertuples():
+        key = None if driver.code_id < 0 else code_keys(led.codes).iloc[driver.code_id]
+        after = what_if(led, "readmission", row, [Edit(key, remove=True, stay=driver.stay)])
+        assert stored.risk[0] - after.risk[0] == pytest.approx(driver.effect, abs=2e-5)
+    for edit in Edit(None, remove=True), Edit(None, stay=chosen["stay"].min()), Edit("", remove=True, stay=10**6):
+        with pytest.raises(SettingsError):
+            what_if(led, "readmission", row, [edit])
+
+
+def test_a_result_of_any_stay_is_set_by_its_time(demo_study):
+    row = next(row for row in range(99) if seen_by(demo_study, "readmission", row)["stay"].nunique() > 1)
+    seen = seen_by(demo_study, "readmission", row).query("linked and kind == 'lab' and stay == stay.min()")
+    before = what_if(demo_study, "readmission", row).risk[0]
+    results = [
+        Edit(one.key, one.value, stay=one.stay, taken=one.taken_time)
+        for one in seen.dropna(subset="value").itertuples()
+    ]
+    assert what_if(demo_study, "readmission", row, results).risk[0] == pytest.approx(before, abs=1e-6)
+    lowered = [replace(edit, value=0.9 * edit.value) for edit in results]
+    assert abs(what_if(demo_study, "readmission", row, lowered).risk[0] - before) > 1e-4
+
+
+@pytest.mark.parametrize(
+    ("gone", "gaps"), [([0], [0, 20, 40]), ([1], [0, 30, 40]), ([1, 2], [0, 70]), ([0, 1], [0, 40])]
+)
+def test_a_removed_stay_takes_its_time_gap_with_it(gone, gaps):
+    examples = diagnosis_examples(sparse.csr_array(np.eye(4)), np.array([4]))
+    examples = replace(examples, graph=replace(examples.graph, gap_days=np.float32([0, 10, 20, 40])))
+    both = replace(examples.take([0, 0]), sequences=np.array([[0, 1, 2, 3]] * 2))
+    edited = without(both, np.zeros(len(gone), int), np.array(gone), np.full(len(gone), WHOLE_STAY))
+    found = [edited.graph.gap_days[own[own >= 0]].tolist() for own in edited.sequences]
+    assert found == [gaps, [0, 10, 20, 40]]

@@ -8,6 +8,7 @@ from scipy import sparse
 from benchmarks.dense_drr import dense_logits
 from benchmarks.drr import diagnosis_examples
 from engine.config import DRRSettings, Settings
+from engine.config.drr import published
 from engine.models.contract import Shape
 from engine.models.drr import DRR, Chet, layers
 from engine.models.drr.batch import draw_kept
@@ -37,7 +38,7 @@ def patients():
 
 def untrained(kind, examples, **changes):
     torch.manual_seed(0)
-    model = kind(Settings.checked({"drr": SMALL | changes}), Shape.of(examples))
+    model = kind(Settings.checked({}), Shape.of(examples), own=DRRSettings.checked(SMALL | changes))
     model.structure = model.learn_structure(examples)
     model.network = model.build().eval()
     for weight in model.network.parameters():  # large enough for every softmax to be far from uniform
@@ -108,7 +109,7 @@ def test_only_drr_masks_and_only_in_training_and_afresh_each_step(patients, kind
 
 
 def parameters(kind, codes, outputs, **chosen):
-    settings = kind(Settings.checked({"protocol": "paper", "drr": chosen}), Shape(0, 0, outputs)).fitting
+    settings = DRRSettings.checked(published(kind.__name__.lower(), outputs == 1) | chosen)
     with torch.device("meta"):
         network = DiagnosisNetwork(codes, outputs, settings, kind.reasoning)
     return sum(weight.numel() for weight in network.parameters())
@@ -119,21 +120,21 @@ def test_chet_has_the_published_number_of_parameters():
 
 
 @pytest.mark.parametrize(
-    ("codes", "outputs", "chosen", "published"),
+    ("codes", "outputs", "chosen", "millions"),
     [(4880, 4880, {}, 2.34), (4880, 1, {}, 0.85), (6100, 6100, {"hidden": 200}, 2.32), (6100, 1, {"hidden": 64}, 1.00)],
 )
-def test_drr_comes_close_to_the_published_number_of_parameters(codes, outputs, chosen, published):
-    assert parameters(DRR, codes, outputs, **chosen) / 1e6 == pytest.approx(published, abs=0.06)
+def test_drr_comes_close_to_the_published_number_of_parameters(codes, outputs, chosen, millions):
+    assert parameters(DRR, codes, outputs, **chosen) / 1e6 == pytest.approx(millions, abs=0.06)
 
 
-def test_a_member_with_the_papers_sizes_is_restored_under_stored_settings(patients):
-    settings = Settings.checked({"protocol": "paper", "epochs": 1})
-    trained = DRR(settings, Shape.of(patients))
-    trained.fit(patients, patients, seed=0)
-    restored = DRR(Settings.model_validate_json(settings.model_dump_json()), trained.shape)
-    restored.restore(trained.state())
-    assert restored.network.head.in_features == 256 != DRRSettings.checked({}).hidden
-    np.testing.assert_array_equal(*(model.logits(model.prepare(patients)) for model in (trained, restored)))
+def test_shrinkage_pulls_the_codes_vectors_towards_zero(patients):
+    sizes = []
+    for shrinkage in 0, 1000:
+        model = DRR(Settings.checked({"epochs": 3}), Shape.of(patients), own=DRRSettings(shrinkage=shrinkage))
+        model.fit(patients, patients.take(slice(0)), seed=0)
+        sizes.append(model.network.graph.present.norm())
+    assert "settings" not in model.state()
+    assert sizes[1] < 0.9 * sizes[0]
 
 
 def test_the_graph_comes_from_the_stays_that_training_rows_read():
@@ -162,7 +163,7 @@ def test_a_model_runs_on_a_graph_that_numbers_its_concepts_differently(patients)
 @every_form
 def test_records_without_any_diagnosis_train_and_score(patients, kind, changes):
     blank = diagnosis_examples(sparse.csr_array((LENGTHS.sum(), CODES)), LENGTHS)
-    model = kind(Settings.checked({"epochs": 1, "drr": SMALL | changes}), Shape.of(blank))
+    model = kind(Settings.checked({"epochs": 1}), Shape.of(blank), own=DRRSettings.checked(SMALL | changes))
     model.fit(blank, blank, seed=0)
     for rows in blank, patients:
         assert np.isfinite(model.logits(model.prepare(rows))).all()

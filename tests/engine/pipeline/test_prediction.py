@@ -112,8 +112,8 @@ def test_predictions_never_replace_another_kind_of_file(simulated, demo_study, t
 def test_the_paper_protocol_trains_the_papers_preset_on_its_own_graph(simulated, tmp_path):
     options = QUICK | {"tasks": ["mortality"], "protocol": "paper", "epochs": 1, "seqgnn": {"hidden": 16}}
     study = api.train(simulated, tmp_path / "study", **options)
-    used = study.task("mortality").seqgnn
-    assert study.retrospective and (used.decoder_layers, used.hidden, used.interactions) == (5, 16, False)
+    used = study.model("mortality").settings
+    assert study.retrospective and (used["decoder_layers"], used["hidden"], used["interactions"]) == (5, 16, False)
     assert "context" not in {coverage.kind for coverage in study.manifest.coverage}
     table = api.predict(study, simulated, jobs=1).table
     assert table["retrospective"].all()

@@ -1,10 +1,10 @@
 """Studies with planted answers, and ways to read blocks."""
 
 from engine.evaluation.calibration import Calibrator
+from engine.evaluation.scores import Scores
 from engine.research import calibration, cohort, comparison, performance, uncertainty
 from engine.research.blocks import Blank, Cards, Table, Text
 from engine.study.reader import Study
-from engine.study.results import Scores
 
 SECTIONS = [
     section for page in (cohort, performance, calibration, uncertainty, comparison) for section in page.SECTIONS

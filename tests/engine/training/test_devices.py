@@ -8,7 +8,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from engine import api
 from engine.config import Encoder, load_settings
 from engine.errors import TrainingError
-from engine.models import model_class
+from engine.models import new_model
 from engine.models.contract import Shape
 from engine.models.neural import Trainer
 from engine.pipeline.prepare import prepare
@@ -29,7 +29,7 @@ def examples(simulated, tmp_path_factory):
 
 
 def built(name, seqgnn, examples, device, **options):
-    model = model_class(name)(load_settings(seqgnn=seqgnn, **options), Shape.of(examples), device)
+    model = new_model(name, load_settings(seqgnn=seqgnn, **options), Shape.of(examples), device)
     torch.manual_seed(0)
     model.structure = model.learn_structure(examples)
     model.network = model.build().to(device)

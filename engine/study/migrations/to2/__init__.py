@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from copy import deepcopy
 from functools import reduce
+from pathlib import Path
 
 import pandas as pd
 
 from engine.study import files
 from engine.study.migrations.step import Json, Step
-from engine.study.migrations.to2 import courses, manifest, members, records, tasks, terminology
+from engine.study.migrations.to2 import courses, manifest, members, models, records, tasks, terminology
 
 _TABLES = {files.STAYS: records.stays}
 
@@ -18,6 +19,7 @@ _SETTINGS: Parts = [
     courses.settings,
     tasks.settings,
     terminology.settings,
+    models.settings,
 ]
 """Each is given a whole set of settings. A new setting gets the value that does what format 1 did."""
 
@@ -38,9 +40,10 @@ def _task_and_network(old: Json, settings: Json) -> Json:
     return old | {"task": tasks.declaration(old["task"], settings), "seqgnn": seqgnn}
 
 
-def _manifest(old: Json) -> Json:
+def _manifest(old: Json, folder: Path) -> Json:
     entries = {name: _task_and_network(entry, old["settings"]) for name, entry in old["tasks"].items()}
-    return _through(_MANIFEST, old | {"settings": _through(_SETTINGS, old["settings"]), "tasks": entries})
+    new = _through(_MANIFEST, old | {"settings": _through(_SETTINGS, old["settings"]), "tasks": entries})
+    return models.manifest(new, folder)
 
 
 def _experiment(old: Json) -> Json:

@@ -1,0 +1,61 @@
+"""Which of a task's rows each member learns from, stops on, and never sees.
+
+Training patients are dealt into ten folds. Member m never sees fold m, stops on the next, and learns from the other
+eight. Rows without a `fold` column have fixed splits, which are the same for every member.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from engine.cohort.rows import Cohort, rows_in
+from engine.cohort.splits import fixed_splits
+from engine.config import Settings
+
+FOLDS = 10
+
+
+def with_folds(cohort: Cohort, patient_of_stay: np.ndarray, settings: Settings) -> Cohort:
+    """Whole patients are dealt, and those with an event evenly, so that small folds still have both outcomes."""
+    if fixed_splits(settings):
+        return cohort
+    rows = cohort.rows_in("train")
+    ids, patient = np.unique(patient_of_stay[cohort.rows["stay"].to_numpy()[rows]], return_inverse=True)
+    with_event = np.bincount(patient, cohort.rows["label"].to_numpy()[rows], len(ids)) > 0
+    order = np.lexsort((np.random.default_rng(settings.seed).random(len(ids)), with_event))
+    fold = np.full(len(cohort.rows), -1, np.int8)
+    fold[rows] = (np.argsort(order) % FOLDS)[patient]
+    return replace(cohort, rows=cohort.rows.assign(fold=fold))
+
+
+def cross_fitted(rows: pd.DataFrame) -> bool:
+    return "fold" in rows
+
+
+def learnt_folds(member: int) -> np.ndarray:
+    """[folds]: whether the member learns from each."""
+    return (np.arange(FOLDS) - member) % FOLDS > 1
+
+
+def member_rows(rows: pd.DataFrame, member: int) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that a member learns from, and those that it stops on."""
+    if not cross_fitted(rows):
+        return rows_in(rows, "train"), rows_in(rows, "tuning")
+    train = np.flatnonzero(rows["fold"].isin(np.flatnonzero(learnt_folds(member))))
+    if not len(train):  # one or two patients, who are too few to calibrate on anyway
+        return rows_in(rows, "train"), train
+    return train, left_out_rows(rows, member + 1)
+
+
+def left_out_rows(rows: pd.DataFrame, member: int) -> np.ndarray:
+    """The rows that a member's calibration rests on. The papers set none aside, so their tuning rows serve twice."""
+    if cross_fitted(rows):
+        return np.flatnonzero(rows["fold"] == member % FOLDS)
+    return rows_in(rows, "calibration" if (rows["split"] == "calibration").any() else "tuning")
+
+
+def calibration_rows(rows: pd.DataFrame, members: int) -> tuple[np.ndarray, np.ndarray | None]:
+    """The rows that some member left out and, if they are cross-fitted, that member for each."""
+    left_out = np.unique(np.concatenate([left_out_rows(rows, member) for member in range(min(members, FOLDS))]))
+    return left_out, rows["fold"].to_numpy(int)[left_out] if cross_fitted(rows) else None

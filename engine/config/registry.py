@@ -1,0 +1,124 @@
+"""Models are plug-ins. Each is declared under the entry-point group `heartgraph.models`, and ours are no exception."""
+
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import entry_points
+from typing import TYPE_CHECKING, Any
+
+from pydantic import BaseModel, ConfigDict
+
+from engine.config.section import Section
+from engine.config.settings import COMMAND_KEYS, Settings
+from engine.errors import SettingsError
+
+if TYPE_CHECKING:
+    from engine.cohort.tasks import Task
+
+GROUP = "heartgraph.models"
+
+
+class About(BaseModel):
+    """What a study keeps of a declaration, so that its pages need no plug-in."""
+
+    model_config = ConfigDict(frozen=True)
+
+    title: str
+    phrase: str
+    inputs: str
+    complexity: int | None = None
+    parts: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Declaration:
+    """A model, as far as it can be known without importing it."""
+
+    title: str
+    inputs: str
+    """What it reads, in a clinician's words."""
+    model: str = ""
+    """Its class, as `module:Class`. It is imported only to fit or to score."""
+    parts: tuple[str, ...] = ()
+    """In place of a class: the models whose logits it averages."""
+    serves: Callable[["Task"], bool] = lambda task: True
+    settings: type[Section] = Section
+    table: str = ""
+    """The table of the configuration that holds its settings. By default, its name."""
+    preset: Callable[[Settings, "Task"], dict[str, Any]] = lambda settings, task: {}
+    """Published settings for a task. They replace the defaults, and the user's own replace them."""
+    phrase: str = ""
+    """Its name within a sentence, for a reader who has not met it. By default, its title."""
+    complexity: int | None = None
+    """For a simple model that others should beat: its place, from 0 for the training rate to 4 for boosted trees."""
+
+    @property
+    def about(self) -> About:
+        phrase = self.phrase or self.title
+        return About(title=self.title, phrase=phrase, inputs=self.inputs, complexity=self.complexity, parts=self.parts)
+
+
+def installed() -> list[str]:
+    """The models' names. No plug-in is imported."""
+    return sorted(entry_points(group=GROUP).names)
+
+
+@cache
+def declared(name: str) -> Declaration:
+    """Only an installed package can put code behind a name."""
+    found = {point.value: point for point in entry_points(group=GROUP, name=name)}
+    if not found:
+        choices = f"choose from {', '.join(names)}" if (names := installed()) else "install HeartGraph again"
+        raise SettingsError(f"There is no model {name}. Install the package that provides it, or {choices}.")
+    if len(found) > 1:
+        raise SettingsError(f"Several packages provide the model {name}: {', '.join(found)}. Uninstall all but one.")
+    (point,) = found.values()
+    try:
+        declaration = point.load()
+    except Exception as error:  # a plug-in can fail in any way
+        raise SettingsError(f"The model {name} cannot be loaded from {point.value}: {error!r}.") from error
+    if not isinstance(declaration, Declaration) or bool(declaration.model) == bool(declaration.parts):
+        raise SettingsError(f"The model {name} points to {point.value}, which is no Declaration with a `model`.")
+    table = (declaration.table or name).replace("-", "_")
+    field = Settings.model_fields.get(table)
+    taken = (
+        field.annotation is not declaration.settings
+        if field
+        else table in {*COMMAND_KEYS, *dir(Settings), "task", "model"}
+    )
+    if taken or not re.fullmatch(r"[a-z][a-z0-9_-]*", name):
+        raise SettingsError(f"A model cannot be called {name}. Use lower-case letters, and the name of no setting.")
+    return declaration
+
+
+def providers(names: Iterable[str]) -> dict[str, str]:
+    """The packages that these models come from, with their versions."""
+    wanted = set(names)
+    return {one.dist.name: one.dist.version for one in entry_points(group=GROUP) if one.dist and one.name in wanted}
+
+
+def table_of(name: str) -> str:
+    return (declared(name).table or name).replace("-", "_")
+
+
+def own_settings(name: str, settings: Settings, task: "Task") -> Section:
+    """A model's settings for one task: what the user chose, over any preset, over the defaults."""
+    declaration, given = declared(name), getattr(settings, table_of(name), {})
+    chosen = given.model_dump(exclude_unset=True) if isinstance(given, Section) else given
+    return declaration.settings.checked(declaration.preset(settings, task) | chosen, table_of(name))
+
+
+def checked_tables(settings: Settings) -> Settings:
+    """Refuse unknown models, and hold each plug-in's table to its declaration."""
+    for name in settings.models:
+        declared(name)
+    tables = {}
+    for table, values in (settings.model_extra or {}).items():
+        names = [name for name in [*settings.models, *installed()] if name.replace("-", "_") == table]
+        names += [name for name in settings.models if table_of(name) == table]
+        if not names or table_of(names[0]) != table:
+            where = f"those of {names[0]} go under [{table_of(names[0])}]" if names else "no such setting or model"
+            raise SettingsError(f"Bad setting. {table}: {where}. See docs/configuration.md for the choices.")
+        tables[table] = declared(names[0]).settings.checked(values, table).model_dump(mode="json", exclude_unset=True)
+    return settings.model_copy(update=tables)

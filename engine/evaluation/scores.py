@@ -1,0 +1,97 @@
+"""An ensemble's logits, and the risks that they stand for."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from engine.cohort.folds import FOLDS
+from engine.evaluation.band import Band
+from engine.evaluation.calibration import Calibrator
+
+
+@dataclass(frozen=True)
+class Scores:
+    """The members and the band pass through the ensemble's own calibration."""
+
+    logits: np.ndarray
+    """[rows, members], uncalibrated."""
+    calibrator: Calibrator
+    band: Band = field(default_factory=Band)
+    between: np.ndarray | None = None
+    """[rows], for a blend: the standard deviation of its parts' logits."""
+
+    def take(self, rows: np.ndarray | slice) -> Self:
+        return replace(self, logits=self.logits[rows], between=None if self.between is None else self.between[rows])
+
+    @cached_property
+    def mean_logit(self) -> np.ndarray:
+        mean: np.ndarray = self.logits.mean(axis=1, dtype=np.float64)
+        return mean
+
+    @cached_property
+    def risk(self) -> np.ndarray:
+        return self.calibrator.risks(self.mean_logit)
+
+    @cached_property
+    def _ends(self) -> np.ndarray:
+        return self.calibrator.risks(self.band.logits(self.logits, self.between))
+
+    @property
+    def low(self) -> np.ndarray:
+        return np.asarray(self._ends[0])
+
+    @property
+    def high(self) -> np.ndarray:
+        return np.asarray(self._ends[1])
+
+    @property
+    def member_risks(self) -> np.ndarray:
+        return self.calibrator.risks(self.logits)
+
+    @property
+    def calibrated(self) -> bool:
+        return self.calibrator.method != "none"
+
+
+@dataclass(frozen=True)
+class Logits:
+    """What an ensemble gives for all its outputs."""
+
+    members: np.ndarray
+    """[rows, members, outputs]."""
+    between: np.ndarray | None = None
+    """[rows, outputs], as in `Scores`."""
+
+    @classmethod
+    def blended(cls, parts: Sequence[np.ndarray]) -> Self:
+        """A blend's member is the mean of its parts' members of that number, which all left out the same patients."""
+        if len(parts) == 1:
+            return cls(parts[0])
+        return cls(np.mean(np.broadcast_arrays(*parts), axis=0), np.std([part.mean(axis=1) for part in parts], axis=0))
+
+    def scores(self, output: int, calibrator: Calibrator, band: Band) -> Scores:
+        between = None if self.between is None else self.between[:, output]
+        return Scores(self.members[:, :, output], calibrator, band, between)
+
+
+def left_out_logits(logits: np.ndarray, folds: np.ndarray | None) -> np.ndarray:
+    """The ensemble's logit as it would be for a new patient, for the rows that `calibration_rows` gives.
+
+    `logits` is [rows, members, ...]. Only one cross-fitted member never saw a row, and it is noisier than the
+    ensemble, so a calibration fitted to it would be too flat. Its logit is therefore shrunk to the ensemble's expected
+    one (regression calibration). The noise is measured against the member that only stopped on that row.
+    """
+    members = logits.shape[1]
+    if folds is None or not len(logits) or not np.ptp(logits[:, 0]):
+        return np.asarray(logits.mean(axis=1, dtype=np.float64))
+    own: np.ndarray = logits[np.arange(len(logits)), folds].astype(np.float64)
+    neighbour = (folds - 1) % FOLDS
+    paired = np.flatnonzero(neighbour < members)
+    if not len(paired) or not own.var():
+        return own
+    noise = np.mean((own[paired] - logits[paired, neighbour[paired]]) ** 2) / 2
+    kept = max(0.0, 1 - noise * (1 - 1 / members) / own.var())
+    return np.asarray(own.mean() + kept * (own - own.mean()))

@@ -1,0 +1,57 @@
+"""Edits of a record. Why, What-if and the graph's influence all remove things through `without`, so they agree."""
+
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+import numpy as np
+
+from engine.graph.phkg import Examples
+
+WHOLE_STAY = -1
+
+
+@dataclass(frozen=True)
+class Edit:
+    """Remove an entry or an earlier stay, add a code, or set a result."""
+
+    key: str | None
+    """As in `code_keys`, or None to remove a whole stay. What is added or set must be in the study's vocabulary."""
+    value: float | None = None
+    """The result, for a measured item."""
+    remove: bool = False
+    """An item goes with all its results in that stay."""
+    stay: int | None = None
+    """The row in `study.stays` of a stay that the prediction read. By default the current one."""
+    taken: datetime | None = None
+    """When the result was taken. One is added if none was taken then. By default the latest result is changed."""
+
+
+def _gaps(examples: Examples, gone: np.ndarray) -> np.ndarray:
+    """[rows, stays]: the days since the previous admission, had the stays that are `gone` never happened."""
+    gaps, stays = examples.graph.gap_days[examples.sequences], examples.graph.stay[examples.sequences]
+    for step in range(1, gone.shape[1]):
+        bridged = gone[:, step - 1] & (stays[:, step] == stays[:, step - 1] + 1)
+        before = gaps[bridged, step - 1]
+        gaps[bridged, step] = np.where(before > 0, gaps[bridged, step] + before, 0)
+    return gaps
+
+
+def without(examples: Examples, rows: np.ndarray, steps: np.ndarray, edges: np.ndarray) -> Examples:
+    """The examples after some removals. Each names a row, a step of its sequence, and an edge of that step's snapshot
+    or `WHOLE_STAY`. Other rows that share the snapshot keep it whole."""
+    graph, sequences, whole = examples.graph, examples.sequences, edges == WHOLE_STAY
+    gone = np.zeros(sequences.shape, bool)
+    gone[rows[whole], steps[whole]] = True
+    kept, gaps = (sequences >= 0) & ~gone, _gaps(examples, gone)
+    at = rows[~whole], steps[~whole]
+    changed = kept & (gaps != graph.gap_days[sequences])
+    changed[at] = True
+
+    shared, renumbered = np.unique(sequences[kept & ~changed], return_inverse=True)
+    edited = np.full_like(sequences, -1)
+    edited[kept & ~changed], edited[changed] = renumbered, len(shared) + np.arange(changed.sum())
+    copied = graph.copies(np.concatenate([shared, sequences[changed]]))
+    copied = copied.without(np.unique(copied.indptr[edited[at]] + edges[~whole] - graph.indptr[sequences[at]]))
+    copied = replace(copied, gap_days=np.concatenate([graph.gap_days[shared], gaps[changed]]))
+    closed_up = np.take_along_axis(np.where(kept, edited, -1), np.argsort(~kept, axis=1, kind="stable"), axis=1)
+    return replace(examples, graph=copied, sequences=closed_up)

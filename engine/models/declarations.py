@@ -1,0 +1,70 @@
+"""HeartGraph's own models. `pyproject.toml` gives each its name, as a plug-in's would."""
+
+from dataclasses import replace
+from functools import partial
+
+from engine.config import PRESETS, DRRSettings, FitSettings, SeqGNNSettings
+from engine.config.drr import published
+from engine.config.registry import Declaration
+
+_ALL = "Diagnoses, procedures, drugs, labs, vital signs, age, sex, and how the stay began and ended"
+_DIAGNOSES = "Diagnosis codes only"
+
+SEQGNN = Declaration(
+    title="SeqGNN",
+    phrase="the graph network SeqGNN",
+    inputs=_ALL,
+    model="engine.models.seqgnn:SeqGNN",
+    settings=SeqGNNSettings,
+    preset=lambda settings, task: PRESETS[preset] if (preset := settings.preset or task.preset) else {},
+)
+DRR = Declaration(
+    title="DRR",
+    phrase="the graph network DRR",
+    inputs=_DIAGNOSES,
+    model="engine.models.drr:DRR",
+    serves=lambda task: not task.before_discharge,  # a stay has no diagnoses until then
+    settings=DRRSettings,
+    preset=lambda settings, task: published("drr", task.binary) if settings.protocol == "paper" else {},
+)
+CHET = replace(
+    DRR,
+    title="Chet",
+    phrase="the graph network Chet",
+    model="engine.models.drr:Chet",
+    table="drr",
+    preset=lambda settings, task: published("chet", task.binary) if settings.protocol == "paper" else {},
+)
+RETAIN = Declaration(
+    title="RETAIN", phrase="the network RETAIN", inputs=_ALL, model="engine.models.retain:Retain", settings=FitSettings
+)
+
+_tabular = partial(Declaration, inputs=_ALL, serves=lambda task: not task.ranked)  # they fit one model for each output
+LIGHTGBM = _tabular(title="LightGBM", model="engine.models.boosting:LightGBM", complexity=4)
+LOGISTIC = _tabular(
+    title="Logistic regression", phrase="logistic regression", model="engine.models.logistic:Logistic", complexity=3
+)
+LACE = Declaration(
+    title="LACE",
+    phrase="the LACE index",
+    inputs="Length of stay, urgency, comorbidities and recent emergency admissions",
+    model="engine.models.lace:Lace",
+    serves=lambda task: task.from_file or (task.counts_return and not task.before_discharge),
+    complexity=2,
+)
+REPEAT = Declaration(
+    title="Repeating earlier codes",
+    phrase="repeating earlier diagnoses",
+    inputs=_DIAGNOSES,
+    model="engine.models.rates:Repeat",
+    serves=lambda task: task.coded,
+    complexity=1,
+)
+PREVALENCE = Declaration(
+    title="Prevalence",
+    phrase="giving everyone the average",
+    inputs="Nothing about the patient",
+    model="engine.models.rates:Prevalence",
+    complexity=0,
+)
+BLEND = _tabular(title="Blend", phrase="a blend of SeqGNN and LightGBM", parts=("seqgnn", "lightgbm"))
