@@ -1,0 +1,85 @@
+"""What the lead's band holds, and how well its risks are calibrated.
+
+`python -m benchmarks.bands simulated`: how often it holds the true risk of fresh simulated patients.
+`python -m benchmarks.bands real DATA LABELS`: two studies each learn from half of the training patients. How often does
+one's band hold the other's risk for the test patients? An exact 90% band would do so three times in four.
+"""
+
+import argparse
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from engine import api
+from engine.evaluation.estimate import Estimate
+from engine.evaluation.uncertainty import band_coverage
+from engine.simulator import read_true_risks
+from engine.sources import read_labels
+from engine.wording import written
+
+
+def _report(name: str, held: dict[str, Estimate], summary: dict[str, Estimate]) -> None:
+    print(
+        f"{name:16} holds {written(held['coverage'], '.0%')}, mean width {written(held['width'], '.3f')}, "
+        f"calibration slope {written(summary['slope'], '.2f')}, AUROC {written(summary['auroc'], '.3f')}"
+    )
+
+
+def simulated(folder: Path, patients: int, options: dict[str, Any]) -> None:
+    for name, seed in ("first", 7), ("fresh", 8):
+        api.simulate(folder / name, patients, seed=seed)
+    study = api.train(folder / "first", folder / "study", **options)
+    found = api.predict(study, folder / "fresh", model=options["model"], jobs=options["jobs"])
+    truth = read_true_risks(folder / "fresh")
+    assert truth is not None
+    rows = found.table[found.table["in_population"]].merge(truth[["task", "hadm_id", "true_risk"]])
+    for (task, model), summary in found.validation.items():
+        own = rows[(rows["task"] == task) & (rows["model"] == model)]
+        _report(task, band_coverage(own["low"], own["high"], own["true_risk"], own["subject_id"]), summary)
+
+
+def real(folder: Path, data: Path, labels: Path, options: dict[str, Any]) -> None:
+    """Splits go by id, so the two studies have the same test patients."""
+    table = read_labels(labels)
+    everyone = api.train(data, folder / "everyone", labels=labels, **options | {"model": "prevalence"})
+    (rows,) = map(everyone.rows, everyone.tasks)
+    tested = table["subject_id"].isin(everyone.stays["subject_id"].iloc[rows.loc[rows["split"] == "test", "stay"]])
+    patient, ids = pd.factorize(table["subject_id"])
+    half = np.random.default_rng(0).permutation(len(ids))[patient] % 2
+    studies = []
+    for number in 0, 1:
+        own = table[tested | (half == number)]
+        own = own.drop(columns="label").assign(boolean_value=own["label"].astype("boolean"))
+        own.to_parquet(folder / "outcome.parquet")
+        studies.append(api.train(data, folder / f"half-{number}", labels=folder / "outcome.parquet", **options))
+    scores = [study.scores("outcome").take(study.held_out("outcome")) for study in studies]
+    stays = studies[0].rows("outcome")["stay"].iloc[studies[0].held_out("outcome")]
+    for number, study in enumerate(studies):
+        ours, theirs = scores[number], scores[1 - number]
+        held = band_coverage(ours.low, ours.high, theirs.risk, study.timeline.patient[stays])
+        _report(f"half {number + 1}", held, study.model("outcome").summary)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("kind", choices=["simulated", "real"])
+    parser.add_argument("paths", nargs="*", type=Path, metavar="DATA LABELS")
+    parser.add_argument("--patients", type=int, default=4000, help="simulated patients, in each of the two cohorts")
+    parser.add_argument("--model", default="blend")
+    parser.add_argument("--jobs", type=int)
+    chosen = parser.parse_args()
+    if len(chosen.paths) != 2 * (chosen.kind == "real"):
+        parser.error("`real` takes DATA and LABELS, and `simulated` takes neither")
+    options = {"model": chosen.model, "jobs": chosen.jobs}
+    with tempfile.TemporaryDirectory() as folder:
+        if chosen.kind == "real":
+            real(Path(folder), chosen.paths[0], chosen.paths[1], options)
+        else:
+            simulated(Path(folder), chosen.patients, options)
+
+
+if __name__ == "__main__":
+    main()
