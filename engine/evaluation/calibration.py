@@ -1,4 +1,4 @@
-"""Maps from a model's logits to calibrated risks. Fit them on calibration patients and judge them on others."""
+"""Maps from a model's logits to calibrated risks. Fit them on patients whom it never saw, and judge them on others."""
 
 from typing import Literal
 

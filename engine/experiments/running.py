@@ -27,7 +27,7 @@ from engine.progress import console, stage
 from engine.study.files import MANIFEST
 from engine.study.reader import Study
 from engine.training.jobs import require_workers
-from engine.training.member import learning_rows, task_settings
+from engine.training.member import task_settings
 
 _CARRIED = {*SPLIT_SETTINGS, *COHORT_SETTINGS, "text_model", "min_patients", "max_visits", "measurements", "epochs"}
 
@@ -66,9 +66,12 @@ class Plan(ABC, Generic[Kind]):
             "design": repr(self.design()),
         }
 
-    def choose_rows(self, cohort: Cohort, examples: Examples) -> None:
+    @abstractmethod
+    def choose_rows(self, cohort: Cohort, examples: Examples) -> None: ...
+
+    def use(self, train: Examples, tuning: Examples) -> None:
         """Compacted, so that no test patient's graph reaches a job."""
-        self.train, self.tuning = (part.compact() for part in learning_rows(cohort, examples))
+        self.train, self.tuning = train.compact(), tuning.compact()
         self.scored = self.tuning
         self.require_both_outcomes(self.tuning, "tuning patients")
 

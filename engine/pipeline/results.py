@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from engine.cohort.folds import cross_fitted
 from engine.cohort.rows import Cohort
 from engine.cohort.tasks import Task
 from engine.config.registry import declared, own_settings, providers
@@ -106,7 +107,10 @@ class ScoredCohorts:
             for model in cohort.task.models:
                 draft.add_scores(name, model, self.scored[name, model].found)
                 models[model] = self._entry(cohort.task, model, *fitting[name, model])
-            tasks[name] = TaskEntry(task=cohort.task, outputs=cohort.outputs, flow=cohort.flow, models=models)
+            folded = self.origin.task(name).cross_fitted if self.origin else cross_fitted(cohort.rows)
+            tasks[name] = TaskEntry(
+                task=cohort.task, outputs=cohort.outputs, flow=cohort.flow, cross_fitted=folded, models=models
+            )
         leads = {name: (self.ensembles[name, one.lead], self.scored[name, one.lead]) for name, one in tasks.items()}
         add_insight(draft, self.prepared, leads, new=self.origin is not None)
         if self.origin:

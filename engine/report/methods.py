@@ -10,6 +10,7 @@ from engine.report.chapter import Chapter, for_authors
 from engine.research.blocks import Block, Table, Text
 from engine.research.estimates import judged_on
 from engine.research.groupings import GROUPINGS
+from engine.research.judged import calibrated_on
 from engine.research.quality import findings, known_concepts
 from engine.study.reader import Study
 from engine.wording import counted, listed
@@ -51,8 +52,16 @@ def _predictors(study: Study) -> Text:
 def _analysis(study: Study) -> list[Block]:
     settings = study.settings
     split = "by the source's own split" if settings.source_splits else "at random, by a seeded hash of the patient id"
-    calibrating = "tuning" if study.retrospective else "separate calibration"
-    calibration = f"{settings.calibration.capitalize()} calibration uses {calibrating} patients, given enough events."
+    task, resampled = next(iter(study.tasks)), " and resampled patients" * settings.bootstrap
+    members = (
+        "Training patients were dealt into ten folds. Each member of an ensemble left out one fold, was tuned on the "
+        f"next and learnt from the other eight{resampled}."
+        if study.task(task).cross_fitted
+        else f"An ensemble's members differ in their seeds{resampled}."
+    )
+    calibration = (
+        f"{settings.calibration.capitalize()} calibration, given enough events, uses {calibrated_on(study, task)}."
+    )
     if settings.calibration == "none":
         calibration = "Risks were not calibrated."
     models = [
@@ -65,9 +74,8 @@ def _analysis(study: Study) -> list[Block]:
     return [
         Text(
             f"Patients were split {split}. The vocabulary, lab bands and models were fitted on training patients. Each "
-            f"network trained for at most {counted(settings.epochs, 'epoch')}, stopping early on the tuning patients' "
-            f"log loss. An ensemble's members differ in their seeds{' and resampled patients' * settings.bootstrap}, "
-            f"and their logits are averaged. {calibration}"
+            f"network trained for at most {counted(settings.epochs, 'epoch')}, stopping early on its tuning patients' "
+            f"log loss. {members} The members' logits are averaged, and so are those of a blend's parts. {calibration}"
         ),
         Table("Models", pd.DataFrame(models, columns=["Task", "Models, of which the first leads"])),
         Text(
@@ -123,7 +131,7 @@ def methods(study: Study) -> Chapter:
         ],
         "Model output": [
             Text(
-                "A risk, and for an ensemble the range across its members. Workload is shown at a threshold equal to "
+                "A risk, and for an ensemble a band round it. Workload is shown at a threshold equal to "
                 "the outcome's rate among training patients, as an example."
             ),
             for_authors("The threshold at which anybody would act, and why."),

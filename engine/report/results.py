@@ -1,5 +1,7 @@
 """The checklist's results, made of the sections that the pages show."""
 
+from typing import Any
+
 import pandas as pd
 
 from engine.report.chapter import Chapter
@@ -48,12 +50,13 @@ def _performance(study: Study, task: str) -> Chapter:
 
 def _specification(study: Study) -> list[Block]:
     settings = study.settings
-    columns = {e.task.title: e.models["seqgnn"].settings for e in study.tasks.values() if "seqgnn" in e.models}
-    if len({str(column) for column in columns.values()}) == 1:
-        columns = {"Value": next(iter(columns.values()))}
-    tables = {"SeqGNN settings": columns} if columns else {}
-    if any(model in entry.models for entry in study.tasks.values() for model in ("drr", "chet")):
-        tables["DRR and Chet settings"] = {"Value": settings.drr.model_dump()}
+    tables: dict[str, dict[str, dict[str, Any]]] = {}
+    for entry in study.tasks.values():
+        for model in (model for model in entry.models.values() if model.settings):
+            tables.setdefault(f"{model.about.title} settings", {})[entry.task.title] = model.settings
+    for title, columns in tables.items():
+        if len({str(column) for column in columns.values()}) == 1:
+            tables[title] = {"Value": next(iter(columns.values()))}
     general = {
         "protocol",
         "population",

@@ -12,7 +12,7 @@ from engine.figures.curves import Line, axis, guide, line_chart, with_histogram
 from engine.research.blocks import Blank, Block, Cards, Chart, Table, Text
 from engine.research.codes import subtype_calibration
 from engine.research.estimates import INTERVALS, estimates_table, metric_cards
-from engine.research.judged import ELSEWHERE, Judged, development, estimable
+from engine.research.judged import ELSEWHERE, Judged, calibrated_on, development, estimable
 from engine.research.section import Section, View, has_subtypes
 from engine.research.subgroups import subgroups
 from engine.study.reader import Study, remembered
@@ -60,14 +60,13 @@ def _verdict(summary: dict[str, Estimate]) -> str:
     return "The intervals of the slope and of observed / expected both hold 1, so neither shows miscalibration."
 
 
-def _calibrated_by(study: Study, judged: Judged) -> Text:
+def _calibrated_by(study: Study, task: str, judged: Judged) -> Text:
     calibrator = judged.scores.calibrator
     if not judged.scores.calibrated:
         return Text(calibrator.reason or "Uncalibrated, as the study's settings ask.", "caution")
-    patients = "tuning" if study.retrospective else "calibration"
     return Text(
-        f"{judged.size} {METHODS[calibrator.method]} calibration was fitted on the {patients} patients. Perfect risks "
-        "have a slope of 1 and an intercept of 0. Noise inflates ECE, so read it by its interval.",
+        f"{judged.size} {METHODS[calibrator.method]} calibration was fitted on {calibrated_on(study, task)}. "
+        "Perfect risks have a slope of 1 and an intercept of 0. Noise inflates ECE, so read it by its interval.",
         "note",
     )
 
@@ -79,7 +78,7 @@ def reliability(study: Study, view: View, judged: Judged) -> list[Block]:
     blocks: list[Block] = [
         Text(_verdict(judged.summary), "finding"),
         Cards(metric_cards(judged.summary, _MEASURES)),
-        _calibrated_by(study, judged),
+        _calibrated_by(study, view.task, judged),
     ]
     diagrams = _diagrams({"Reliability in bins": binned, "Smooth reliability": smooth}, 440, "Smooth reliability")
     captions = [

@@ -94,7 +94,7 @@ def next_diagnoses(study: Study, view: View) -> list[Block]:
     tuned, oracle = (card("", summary[name]).value for name in ("weighted_f1", "weighted_f1_oracle_count"))
     cards = [
         *(card(METRICS[name], summary[name]) for name in ("recall_10", "new_only_recall_10")),
-        Card("Weighted F1", tuned, f"At a risk of {model.threshold or 0:.0%}, chosen on tuning patients"),
+        Card("Weighted F1", tuned, f"At a risk of {model.threshold or 0:.0%}, chosen without the test patients"),
         Card("w-F1 (oracle count)", oracle, "Uses hindsight; for comparison with the papers"),
     ]
     note = (

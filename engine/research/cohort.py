@@ -29,6 +29,8 @@ def split_table(study: Study, task: str) -> Table:
     notes = ["All of a patient's stays are in one split."]
     if not study.task(task).task.binary:
         notes.append("Here the outcome is having any of the task's codes.")
+    if study.task(task).cross_fitted:
+        notes.append("The training patients also take turns to stop training and to calibrate.")
     if study.retrospective:
         notes.append("The tuning patients are also the calibration patients.")
     if study.external:

@@ -78,7 +78,9 @@ def _other_f1s(study: Study, view: View, judged: Judged) -> list[str]:
     sentences = []
     if tuned := not study.external and best_f1_threshold(*development(study, view, "tuning").arrays):
         f1 = written(_f1(judged, tuned))
-        sentences.append(f"At {percentage(tuned, 0)}, the threshold that is best on tuning patients, it is {f1}.")
+        sentences.append(
+            f"At {percentage(tuned, 0)}, the threshold that is best on patients left out of training, it is {f1}."
+        )
     if (judged.scores.risk >= PAPER_THRESHOLD).any():
         sentences.append(f"At the papers' {percentage(PAPER_THRESHOLD, 0)} it is {written(judged.summary['f1'])}.")
     return sentences

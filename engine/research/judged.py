@@ -105,6 +105,13 @@ def estimable(title: str) -> Callable[[Callable[[Study, View, Judged], list[Bloc
     return guard
 
 
+def calibrated_on(study: Study, task: str) -> str:
+    """Completes "calibration was fitted on …"."""
+    if study.origin.task(task).cross_fitted:
+        return "training patients, each scored by a member that never saw them"
+    return f"the {'tuning' if study.retrospective else 'calibration'} patients"
+
+
 def development(study: Study, view: View, split: str) -> Judged:
     """The rows that the calibration saw or, if `split` asks for them and there are any, the tuning rows. An external
     study has neither."""

@@ -43,7 +43,6 @@ def facts_label(study: Study, task: str) -> dict[str, list[str]]:
     """Sentences under headings. Some sentences are empty."""
     origin = study.origin
     entry, model = study.task(task), study.model(task)
-    members = len(model.seeds)
     label = {
         "What it says": [
             f"How many in 100 patients {entry.task.event}, predicted at {entry.task.predicted_at}.",
@@ -69,9 +68,8 @@ def facts_label(study: Study, task: str) -> dict[str, list[str]]:
             f"Entries the model knows: {known}.",
         ]
     label["What the range means"] = [
-        f"It runs from the lowest to the highest of {members} models trained on the same records. A wide range means "
-        "that they disagree. It is not a confidence interval, and all the models can be wrong together."
-        if members > 1
+        f"{model.band.meaning} A narrow range does not make the risk right: all the models can be wrong together."
+        if model.band.name
         else "There is one model, so there is no range. That does not make the risk certain."
     ]
     label["Do not use it"] = [

@@ -154,11 +154,9 @@ def band(study: Study, view: View, judged: Judged) -> list[Block]:
     )
     crossing = crosses_threshold(scores.low, scores.high, threshold)
     wrong = (scores.risk >= threshold) != judged.labels
-    varied = "resampled training patients" if study.settings.bootstrap else "seeds"
     claim = (
-        f"The band is the range across {judged.members} models trained with different {varied}. It shows how much a "
-        "risk depends on that luck, and is not a confidence interval. Where it crosses the threshold, some members "
-        "would flag the patient and others would not: those are the cases to review."
+        f"{scores.band.name}. {scores.band.meaning} Where the band crosses the threshold, the call could go either "
+        "way: those are the cases to review."
     )
     cards = [
         card("Mean width, points", _width(study, View(view.task, view.model, view.output)), ".1f"),
@@ -201,6 +199,8 @@ def conformal(study: Study, view: View) -> list[Block]:
         card("Coverage of non-events", estimates[1], ".1%"),
     ]
     reused = "The tuning patients also chose the epoch, so the guarantee is only approximate." * study.retrospective
+    if study.task(view.task).cross_fitted:
+        promise += " The sets rest on single members' scores of patients whom they left out, so this is approximate."
     return [
         *cautions([estimates[0].caution, reused]),
         Text(promise),

@@ -48,6 +48,8 @@ class TaskEntry(Entry):
     task: Task
     outputs: list[str]
     flow: list[Step]
+    cross_fitted: bool
+    """Whether each member left out other training patients, or else all had the same fixed splits."""
     models: dict[str, ModelEntry]
 
     @property

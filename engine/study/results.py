@@ -1,10 +1,8 @@
-"""What models produce, as it is stored and shown."""
+"""What is stored in place of the logits when a task has too many outputs."""
 
 from dataclasses import dataclass
 
 import pandas as pd
-
-from engine.evaluation.scores import Scores as Scores
 
 
 @dataclass(frozen=True)

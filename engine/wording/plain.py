@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 
-from engine.config import ModelName
 from engine.schema import Kind
 from engine.wording import number
 
@@ -15,30 +14,6 @@ KIND_NAMES: dict[Kind, str] = {
     "vital": "Vital signs",
     "medication": "Drugs",
 }
-MODELS: dict[ModelName, str] = {
-    "blend": "Blend",
-    "seqgnn": "SeqGNN",
-    "drr": "DRR",
-    "chet": "Chet",
-    "retain": "RETAIN",
-    "lightgbm": "LightGBM",
-    "logistic": "Logistic regression",
-    "lace": "LACE",
-    "prevalence": "Prevalence",
-    "repeat": "Repeating earlier codes",
-}
-_DESCRIBED = dict.fromkeys(["seqgnn", "drr", "chet"], "the graph network {}") | {
-    "retain": "the network {}",
-    "logistic": "logistic regression",
-    "lace": "the {} index",
-    "prevalence": "giving everyone the average",
-    "repeat": "repeating earlier diagnoses",
-}
-
-
-def described(model: ModelName) -> str:
-    """A model as it is named within a sentence, to a reader who has not met it."""
-    return _DESCRIBED.get(model, "{}").format(MODELS[model])
 
 
 def bounded(value: float, bound: int) -> str:

@@ -1,0 +1,66 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from scipy.special import expit
+
+from engine.cohort.folds import FOLDS, calibration_rows, learnt_folds, left_out_rows, member_rows, with_folds
+from engine.cohort.rows import Cohort
+from engine.config import load_settings
+from engine.evaluation.band import Band
+from engine.evaluation.calibration import Calibrator, fit_calibrator
+from engine.evaluation.scores import Logits, left_out_logits
+
+
+def dealt(patients, **options):
+    """Two rows a patient. Every fifth patient is a test patient, and every seventh has an event."""
+    patient = np.arange(patients).repeat(2)
+    split, label = np.where(patient % 5 == 4, "test", "train"), (patient % 7 == 0) * 1.0
+    rows = pd.DataFrame({"stay": np.arange(len(patient)), "label": label, "in_population": True, "split": split})
+    nothing = sparse.csr_array((len(rows), 1))
+    cohort = Cohort(None, rows, [], nothing, nothing, nothing, [])
+    return with_folds(cohort, patient, load_settings(**options)).rows.assign(patient=patient)
+
+
+def test_every_training_patient_trains_and_is_scored_by_a_member_that_never_saw_them():
+    rows = dealt(350)
+    training = set(rows["patient"][rows["split"] == "train"])
+    for member in range(FOLDS):
+        parts = [set(rows["patient"].iloc[own]) for own in (*member_rows(rows, member), left_out_rows(rows, member))]
+        assert set.union(*parts) == training and sum(map(len, parts)) == len(training)
+        assert rows["label"].iloc[left_out_rows(rows, member)].sum() == 8
+    calibrating, members = calibration_rows(rows, FOLDS)
+    assert set(rows["patient"].iloc[calibrating]) == training
+    assert set(calibration_rows(rows, 3)[1]) == {0, 1, 2} < set(members)
+
+
+def test_a_lone_patient_still_trains_every_member_and_fixed_splits_have_no_folds():
+    assert all(len(member_rows(dealt(1), member)[0]) == 2 for member in range(FOLDS))
+    assert "fold" not in dealt(20, protocol="paper") and "fold" not in dealt(20, source_splits=True)
+
+
+def test_calibration_on_single_noisy_members_suits_the_ensemble():
+    random = np.random.default_rng(0)
+    truth = random.normal(-1, 1, 100_000)
+    labels, folds = random.random(len(truth)) < expit(truth), random.integers(FOLDS, size=len(truth))
+    logits = truth[:, None] + random.normal(0, 0.6, (len(truth), FOLDS))
+    wanted = fit_calibrator(logits.mean(axis=1), labels).slope
+    assert fit_calibrator(logits[np.arange(len(truth)), folds], labels).slope < 0.8 * wanted
+    assert fit_calibrator(left_out_logits(logits, folds), labels).slope == pytest.approx(wanted, rel=0.06)
+
+
+@pytest.mark.parametrize("members", [3, 10, 25])
+def test_the_band_has_the_variance_that_a_mean_has_across_samples(members):
+    folds = np.random.default_rng(0).normal(0, np.sqrt(FOLDS), (40_000, FOLDS))  # their mean has variance 1
+    logits = np.column_stack([folds[:, learnt_folds(member)].mean(axis=1) for member in range(members)])
+    band = Band.jackknife(members, blended=False, bootstrap=False)
+    assert band.inflation * logits.var(axis=1, ddof=1).mean() == pytest.approx(1, abs=0.03)
+    low, high = band.logits(logits, None)
+    assert ((low < 0) & (high > 0)).mean() == pytest.approx(0.9, abs=0.04)
+
+
+def test_a_blends_band_widens_where_its_parts_disagree():
+    parts = [np.zeros((2, 10, 1)), np.array([0.0, 2.0])[:, None, None]]
+    scores = Logits.blended(parts).scores(0, Calibrator(), Band.jackknife(10, blended=True, bootstrap=False))
+    np.testing.assert_allclose([scores.low, scores.high], expit([[0, 1 - 1.833], [0, 1 + 1.833]]), atol=1e-3)
+    assert "another kind of model" in scores.band.meaning
