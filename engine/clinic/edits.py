@@ -1,57 +1,96 @@
-"""What can be changed in a what-if."""
+"""What can be changed in a what-if. Nothing here stands in for a value that the record lacks."""
 
+import math
 from dataclasses import dataclass
 
 import pandas as pd
 
-from engine.clinic.patient import seen_by
+from engine.clinic.focus import Focus
+from engine.clinic.patient import reads_courses, seen_by
 from engine.graph.vocabulary import code_keys
+from engine.schema import MEASURED
 from engine.study.reader import Study, remembered
-from engine.wording.plain import KIND_NAMES, results
+from engine.terminology.measurements import possible_range
+from engine.wording import day, moment
+from engine.wording.plain import KIND_NAMES, dotted, results
+
+_FAR = 100
+"""An item of unknown identity may be this many times its highest bin's typical value."""
+
+Removal = tuple[int, str | None]
+"""A stay, and the key of an item in it, or None for the whole stay."""
+
+
+@dataclass(frozen=True)
+class Measure:
+    title: str
+    possible: tuple[float, float]
+    recorded: dict[pd.Timestamp, str]
+    """The current stay's results that the model read, by when each was taken, the latest first."""
 
 
 @dataclass(frozen=True)
 class Choices:
-    """Names by concept key, for the current stay."""
-
-    removable: dict[str, str]
+    removable: dict[Removal, str]
+    """Everything that the model read, and so all that Why can name. What Why does name comes first."""
     addable: dict[str, str]
+    """By key, as is `measurable`."""
     measurable: dict[str, str]
-    values: dict[str, float]
-    """For each of `measurable`: the stay's result, or else a typical one."""
+    _study: Study
+    _results: pd.DataFrame
+
+    def measure(self, key: str) -> Measure:
+        code, own = _vocabulary(self._study).loc[key], self._results[self._results["key"] == key]
+        own = own.sort_values("taken_time", kind="stable").drop_duplicates("taken_time", keep="last")[::-1]
+        recorded = {time: f"{result} ({moment(time)})" for time, result in zip(own["taken_time"], results(own), strict=True)}
+        least, greatest = possible_range(*code[["system", "code", "unit", "name"]])
+        far = _FAR * max(abs(float(code["min"])), abs(float(code["max"])), 1)
+        least = least if math.isfinite(least) else 0 if code["min"] >= 0 else -far
+        return Measure(self.measurable[key], (least, greatest if math.isfinite(greatest) else far), recorded)
 
 
-def _titles(codes: pd.DataFrame, detail: pd.Series) -> pd.Series:
-    coded = (codes["system"] + " " + codes["code"]).where(codes["system"].str.startswith("ICD"), detail)
-    titles = codes["name"] + (" (" + coded + ")").where(coded != "", "")
-    return titles.mask(titles.duplicated(keep=False), titles + " [" + codes["code"] + "]")
+def _titles(codes: pd.DataFrame, detail: pd.Series, ending: pd.Series | str = "") -> pd.Series:
+    """No two are the same."""
+    written = pd.Series(list(map(dotted, codes["system"], codes["code"])), codes.index, str)
+    written = codes["system"].str.replace("ICD", "ICD-") + " " + written.where(codes["kind"] == "diagnosis", codes["code"])
+    detail = written.where(codes["system"].str.startswith("ICD"), detail)
+    titles = codes["name"] + (" (" + detail + ")").where(detail != "", "") + ending
+    return titles.mask(titles.duplicated(keep=False), titles + " [" + written + " " + codes["unit"] + "]")
 
 
 @remembered
 def _vocabulary(study: Study) -> pd.DataFrame:
+    """By key. `min` and `max` are the typical values of a measured item's outer bins."""
     codes, levels = study.vocabulary.codes, study.vocabulary.levels
-    typical = levels.dropna(subset="upper").groupby("key")["typical"].median()
+    typical = levels.dropna(subset="upper").groupby("key")["typical"].agg(["min", "max"])
     table = codes.assign(key=code_keys(codes), title=_titles(codes, codes["unit"])).join(typical, on="key")
     return table.set_index("key").sort_values("title")
 
 
-def choices(study: Study, task: str, row: int) -> Choices:
-    at, events, known = study.rows(task).iloc[row], seen_by(study, task, row), _vocabulary(study)
-    now = events[events["linked"] & (events["stay"] == at["stay"])].set_index("key")
-    now = now.sort_values("kind", key=lambda kinds: kinds.map(list(KIND_NAMES).index), kind="stable")
-    present, measured = known.index.isin(now.index), known["typical"].notna()
-    # Before discharge no stay has a diagnosis, so the model's answer to one would mean nothing.
-    discharged = study.timeline.discharged[at["stay"]] <= at["prediction_time"]
-    addable = known[~present & ~measured & known["kind"].isin(["medication", "procedure", *["diagnosis"] * discharged])]
-    measurable = pd.concat([known[measured & present], known[measured & ~present & (known["kind"] == "lab")]])
-    values = now["value"].reindex(measurable.index).fillna(measurable["typical"])
-
-    def by_key(column: pd.Series) -> dict[str, str]:
-        return dict(zip(column.index, column, strict=True))
-
-    return Choices(
-        removable=by_key(_titles(now, results(now).where(now["kind"] != "medication", ""))),
-        addable=by_key(addable["title"]),
-        measurable=by_key(measurable["title"]),
-        values=dict(zip(values.index, values, strict=True)),
+def _removable(focus: Focus, linked: pd.DataFrame) -> dict[Removal, str]:
+    stays = focus.stays_then.loc[linked["stay"].unique()].drop(focus.stay, errors="ignore")
+    where = (" · stay " + (linked["stay"] - focus.stays.start + 1).astype(str)).where(linked["stay"] != focus.stay, "")
+    items = linked.assign(
+        title=_titles(linked, results(linked).where(linked["kind"] != "medication", ""), where),
+        order=linked["kind"].map(list(KIND_NAMES).index),
     )
+    titles = [f"All of stay {number} ({day(time)})" for number, time in zip(stays["number"], stays["admit_time"], strict=True)]
+    whole = pd.DataFrame({"stay": stays.index, "code_id": -1, "key": "", "title": titles, "order": -1})
+    table = pd.concat([items[whole.columns], whole]).assign(size=0.0)
+    if focus.study.explained(focus.task):
+        effects = focus.study.drivers(focus.task, focus.row).set_index(["stay", "code_id"])["effect"]
+        table["size"] = table.join(effects.abs(), on=["stay", "code_id"])["effect"].fillna(0).to_numpy()
+    table = table.sort_values(["size", "stay", "order"], ascending=[False, False, True], kind="stable")
+    return {(stay, key or None): title for stay, key, title in table[["stay", "key", "title"]].itertuples(index=False)}
+
+
+def choices(focus: Focus) -> Choices:
+    study, events, known = focus.study, seen_by(focus.study, focus.task, focus.row), _vocabulary(focus.study)
+    now = events[(events["stay"] == focus.stay) & events["known" if reads_courses(study, focus.task) else "linked"]]
+    present, measured = known.index.isin(now["key"]), known["max"].notna()
+    # Before discharge no stay has a diagnosis, so the model's answer to one would mean nothing.
+    discharged = study.timeline.discharged[focus.stay] <= focus.time
+    addable = known[~present & ~measured & known["kind"].isin(["medication", "procedure", *["diagnosis"] * discharged])]
+    measurable = pd.concat([known[measured & present], known[measured & ~present & known["kind"].isin(MEASURED)]])
+    titles = (dict(zip(table.index, table["title"], strict=True)) for table in (addable, measurable))
+    return Choices(_removable(focus, events[events["linked"]]), next(titles), next(titles), study, now)

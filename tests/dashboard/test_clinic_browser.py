@@ -7,9 +7,12 @@ from itertools import pairwise
 import pytest
 from playwright.sync_api import expect
 
+from engine.clinic.focus import Focus
 from engine.clinic.patient import stays_of
+from engine.clinic.record import changes
 from engine.clinic.worklist import latest_predictions, opening_order
 from tests.dashboard.awkward import MARKUP, TASK
+from tests.dashboard.driving import Tab
 
 expect.set_options(timeout=60_000)
 _PLACES = "nodes.map(node => ({...node, ...network.canvasToDOM(network.getPosition(node.id))}))"
@@ -54,7 +57,7 @@ def test_a_clinician_walks_from_the_worklist_to_a_what_if(tab, request, name):
 
     tab.go("What-if")
     expect(page.locator(".pair .figure")).to_have_text([risk, risk])
-    page.get_by_role("combobox", name="Remove from this stay").click()
+    page.get_by_role("combobox", name="Remove from the record").click()
     page.get_by_role("option").nth(1).click()
     expect(page.get_by_text(re.compile("The risk (moves by|does not move)"))).to_be_visible()
     tab.wait()
@@ -76,23 +79,78 @@ def test_twenty_real_stays_are_readable_at_once_in_the_dark_theme(tab, mimic4_st
     assert frame.evaluate("ink") == page.get_by_test_id("stApp").evaluate("app => getComputedStyle(app).color")
 
 
-def test_on_a_phone_the_graph_is_one_column_that_needs_no_sideways_scrolling(tab, mimic4_study):
-    tab.page.set_viewport_size({"width": 400, "height": 900})
-    tab.open("graph", "mimic4", patient=mimic4_study.stays["subject_id"].mode()[0], task="mortality")
-    frame, nodes = graph(tab)
-    assert frame.evaluate("scroller.scrollWidth == scroller.clientWidth")
-    assert all(0 < node["x"] < 150 for node in nodes)
-    heights = sorted(node["y"] for node in nodes if node["kind"] != "stay")
-    assert min(below - above for above, below in pairwise(heights)) > 18
+def test_what_if_refuses_impossible_values_reads_a_decimal_comma_keeps_its_edits_and_resets(tab):
+    page = tab.open("what_if")
+    for name in "Creatinine", "Age":
+        page.get_by_role("combobox", name="Change a result").fill(name)
+        page.get_by_role("option", name=re.compile(f"^{name}")).first.click()
+        page.keyboard.press("Escape")
+        expect(page.get_by_role("textbox", name=name)).to_have_value("")
+
+    def enter(name, text, answer):
+        page.get_by_role("textbox", name=name).fill(text)
+        page.keyboard.press("Enter")
+        expect(page.get_by_text(answer)).to_be_visible()
+        return tab.wait()
+
+    for name, impossible in ("Creatinine", "-2"), ("Age", "500"):
+        assert not enter(name, impossible, "not a possible value").locator(".pair").count()
+        enter(name, "", "Nothing is changed yet")
+    moved = enter("Creatinine", "7.5", "The risk moves by").get_by_text("The risk moves by").inner_text()
+    enter("Creatinine", "1,200", "could mean 1200 or 1.200")
+    enter("Creatinine", "7,5", moved)
+    page.reload()
+    expect(page.get_by_text(moved)).to_be_visible()
+    page.get_by_role("button", name="Reset").click()
+    expect(page.get_by_text("Nothing is changed yet")).to_be_visible()
+    expect(page.get_by_placeholder("New value")).to_have_count(0)
 
 
-def test_the_summary_prints_on_one_page_for_the_busiest_patients(tab, mimic4_study, demo_study):
+def test_on_a_phone_patients_open_at_their_id_charts_let_swipes_through_and_tooltips_fit(tab, browser, mimic4_study):
+    with browser.new_context(viewport={"width": 390, "height": 800}, has_touch=True, is_mobile=True) as context:
+        phone = Tab(context, tab.address, tab.place)
+        page = phone.open("worklist", "mimic4")
+        main, touch = page.get_by_test_id("stMain"), context.new_cdp_session(page)
+
+        def swipe_scrolls(target):
+            target.evaluate("target => target.scrollIntoView({block: 'center'})")
+            before = main.evaluate("main => main.scrollTop")
+            for kind, y in ("touchStart", 400), *(("touchMove", y) for y in range(420, 540, 20)), ("touchEnd", None):
+                touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": [{"x": 200, "y": y}] if y else []})
+            page.wait_for_function("top => document.querySelector('[data-testid=stMain]').scrollTop < top - 50", arg=before)
+
+        page.get_by_role("button", name="Trend").tap()
+        expect(page.locator("th[aria-sort]")).to_have_text("Trend")
+        assert main.evaluate("main => main.scrollWidth == main.clientWidth")
+        page.locator(".listing tbody tr").last.tap()
+        expect(page.locator("h1")).to_contain_text("Patient ·")
+        expect(phone.wait().locator("h1")).to_be_in_viewport()
+        swipe_scrolls(page.locator(".js-plotly-plot").first)
+
+        phone.open("graph", "mimic4", patient=mimic4_study.stays["subject_id"].mode()[0], task="mortality")
+        frame, nodes = graph(phone)
+        assert frame.evaluate("scroller.scrollWidth == scroller.clientWidth")
+        assert all(0 < node["x"] < 150 for node in nodes)
+        heights = sorted(node["y"] for node in nodes if node["kind"] != "stay")
+        assert min(below - above for above, below in pairwise(heights)) > 18
+        frame.locator("canvas").tap(position={"x": 300, "y": heights[-1]})
+        tip, edge = frame.locator("#tip").bounding_box(), page.locator("iframe").bounding_box()
+        assert edge["x"] <= tip["x"] < tip["x"] + tip["width"] <= edge["x"] + edge["width"]
+        assert tip["y"] + tip["height"] <= edge["y"] + edge["height"]
+        swipe_scrolls(page.locator("iframe"))
+    assert phone.outside == []
+
+
+def test_the_summary_prints_whole_lists_under_headings_on_one_page(tab, mimic4_study, demo_study):
     for name, study in ("mimic4", mimic4_study), ("demo", demo_study):
         patient = study.stays["subject_id"].mode()[0]
         tab.open("patient", name, patient=patient)
         summary = tab.page.context.new_page()
         summary.set_content(tab.download("Printable summary"))
-        assert all(part in summary.inner_text("body") for part in (patient, "in 100", "What moves", "Since the last"))
+        focus = Focus.on(study, patient, "readmission")
+        listed = [name for names in changes(focus.known, focus.stay).listed.values() for name in names]
+        parts = [patient, "in 100", "Raises the risk", "Lowers the risk", "Since the last", *listed]
+        assert [part for part in parts if " ".join(part.split()) not in summary.inner_text("body")] == []
         assert len(re.findall(rb"/Type\s*/Page\b", summary.pdf(format="Letter", prefer_css_page_size=False))) == 1
         summary.close()
 
@@ -134,7 +192,7 @@ def test_markup_in_names_stays_text_on_every_page_tooltip_and_export(tab, awkwar
     page.get_by_role("combobox", name="Change a result").fill("sodium")
     page.get_by_role("option").filter(has_text="onerror").first.click()
     page.keyboard.press("Escape")
-    expect(page.get_by_test_id("stNumberInput")).to_contain_text("**b** </script>")
+    expect(page.get_by_test_id("stTextInput").last).to_contain_text("**b** </script>")
     require_inert(page)
     for title in "Similar patients", "Model facts", "Home", "Worklist":
         require_inert(tab.go(title))

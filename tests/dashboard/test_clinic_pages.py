@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 
+import pandas as pd
 import pytest
 
 from benchmarks.browser import ROOT
@@ -14,6 +15,7 @@ from dashboard.shell import UNEXPECTED
 from engine import api
 from engine.clinic.drivers import drivers_of
 from engine.clinic.edits import choices
+from engine.clinic.focus import Focus
 from engine.clinic.patient import rows_of, stays_of
 from engine.clinic.worklist import latest_predictions, opening_order
 from engine.study.reader import Study
@@ -144,36 +146,58 @@ def test_hiding_what_happened_hides_outcomes_and_the_death(app, demo_study):
     assert not any(phrase in everything() for phrase in ("Died", "died", "It happened", "It did not"))
 
 
-def test_what_if_starts_at_the_stored_risk_and_removing_a_driver_moves_it_by_the_drivers_effect(app, awkward_study):
-
-    patient = patient_where(
-        awkward_study,
-        (stay_counts(awkward_study) == 1) & awkward_study.timeline.finished & ~awkward_study.timeline.died,
-    )
-    stays = stays_of(awkward_study, patient)
-    top = drivers_of(
-        awkward_study, "readmission", rows_of(awkward_study, "readmission", stays)[0], stays
-    ).concepts.iloc[0]
-    page = app("what_if", awkward_study, patient)
-    assert words(page).count(f"{stored_risk(awkward_study, 'readmission', patient)}are readmitted") == 2
+@pytest.mark.parametrize(("name", "task"), [("awkward", "readmission"), ("blend", "ward-round")])
+def test_whatever_why_names_can_be_removed_with_the_same_effect(app, request, name, task):
+    study = request.getfixturevalue(f"{name}_study")
+    predicted = study.stays.index.isin(study.rows(task)["stay"])
+    focus = Focus.on(study, patient_where(study, predicted & (study.stays.groupby("subject_id").cumcount() > 2)), task)
+    found = drivers_of(study, task, focus.row, focus.stays)
+    named = pd.concat([found.concepts, found.stays.assign(key="")])
+    removals = {(stay, key or None): effect for stay, key, effect in named[["stay", "key", "effect"]].to_numpy()}
+    assert len(removals) == len(named), "One item in one stay is one reason."
+    assert set(removals) <= set(choices(focus).removable)
+    page = app("what_if", study, focus.patient, task=task)
+    assert words(page).count(f"{stored_risk(study, task, focus.patient)}{study.task(task).task.event}") == 2
     assert "not a treatment effect" in words(page)
-    checked(by_label(page.multiselect, "Remove from this stay").select(top["key"]).run())
-    assert f"moves by **{points(-top['effect'])} in 100" in words(page)
+    kinds = {(stay == focus.stay, key is None): (stay, key) for stay, key in reversed(removals)}
+    assert len(kinds) > 1
+    for removal in kinds.values():
+        checked(by_label(page.multiselect, "Remove from the record").set_value([removal]).run())
+        assert f"moves by **{points(-removals[removal])} in 100" in words(page)
 
 
-def test_what_if_adds_a_concept_and_changes_a_result_and_forgets_both_at_the_next_patient(app, awkward_study):
+def test_why_tells_courses_and_what_if_edits_an_early_result_of_one(app, blend_study):
+    for patient in opening_order(blend_study, "ward-round"):
+        focus = Focus.on(blend_study, patient, "ward-round")
+        found = drivers_of(blend_study, focus.task, focus.row, focus.stays).raising(5)
+        if len(told := found[(found["stay"] == focus.stay) & found["result"].str.match("rose|fell")]):
+            break
+    driver = told.iloc[0]
+    page = app("why", blend_study, patient)
+    assert f"{driver['name']} {driver['result']}" in words(page)
+    assert any('class="spark"' in node.proto.body for node in page.get("html"))
+    assert f"{driver['name']} {driver['result']}" in words(app("patient", blend_study, patient))
 
-    patient = opening_order(awkward_study, "readmission")[0]
-    offered = choices(
-        awkward_study, "readmission", rows_of(awkward_study, "readmission", stays_of(awkward_study, patient))[-1]
-    )
-    page = app("what_if", awkward_study, patient)
-    by_label(page.multiselect, "Change a result").select("context|context|age|").run()
-    assert "does not move" in words(page)
-    by_label(page.multiselect, "Add to this stay").set_value(list(offered.addable)[:5])
-    checked(page.number_input[0].set_value(20).run())
+    page, measure = app("what_if", blend_study, patient), choices(focus).measure(driver["key"])
+    by_label(page.multiselect, "Change a result").select(driver["key"]).run()
+    by_label(page.selectbox, "In place of").set_value(min(measure.recorded)).run()
+    checked(page.text_input[-1].input(f"{0.9 * measure.possible[1]:.1f}").run())
     assert "The risk moves by" in words(page)
     assert "Nothing is changed yet" in words(checked(page.button(key="Next patient").click().run()))
+    assert "The risk moves by" in words(checked(page.button(key="Previous patient").click().run()))
+
+
+def test_what_if_offers_no_value_for_a_result_that_is_missing_or_in_words(app, mimic4_study):
+    for patient in opening_order(mimic4_study, "readmission"):
+        offered = choices(Focus.on(mimic4_study, patient, "readmission"))
+        said = {key: " ".join(offered.measure(key).recorded.values()) for key in offered.measurable if "urine" in key.lower() or "|514" in key}
+        if worded := [key for key in said if said[key].startswith("NEG")]:
+            break
+    missing = list(offered.measurable)[-1]
+    page = app("what_if", mimic4_study, patient)
+    checked(by_label(page.multiselect, "Change a result").set_value([worded[0], missing]).run())
+    assert [box.value for box in page.text_input[1:]] == ["", ""]
+    assert all(part in words(page) for part in ("Not measured in this stay", "Nothing is changed yet"))
 
 
 @pytest.mark.parametrize(
