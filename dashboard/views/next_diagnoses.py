@@ -31,9 +31,9 @@ def show(study: Study) -> None:
         _show_codes(focus)
     else:
         _show_subtypes(focus)
-    members, judged = len(study.model(focus.task).seeds), as_tested(study, focus.task)
+    band, judged = study.model(focus.task).band, as_tested(study, focus.task)
     notes = [
-        f"Brackets hold the range across {members} models." * (members > 1),
+        f"In brackets, the {band.name.lower()}. {band.meaning}" * bool(band.name),
         f"Tested on held-out patients. {judged.sentence}" * bool(judged.headline),
     ]
     st.caption(plain(" ".join([*notes, judged.rival, judged.calibration])))

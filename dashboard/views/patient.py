@@ -34,6 +34,8 @@ def show(study: Study) -> None:
     absent = [f"“{task.title}”, which is predicted at {task.predicted_at}" for task in tasks if not found[task]]
     if absent and focus.chosen is not None:
         st.caption(plain(f"No risk at this point for {'; '.join(absent)}."))
+    for band in dict.fromkeys(risk.band for risk in risks if risk.band.name):
+        st.caption(plain(f"{band.name}: {band.meaning}"))
     with st.container(horizontal=True, vertical_alignment="center"):
         navigation.link("why", "Why this risk?")
         navigation.link("model_facts", "How far to trust it")
@@ -50,7 +52,11 @@ def show(study: Study) -> None:
 
     st.header("Over time")
     histories = {task: focus.history(task.name) for task in tasks}
-    trends = [Trend(task.title, rows, typical_risk(study, task.name)) for task, rows in histories.items() if len(rows)]
+    trends = [
+        Trend(task.title, rows, typical_risk(study, task.name), study.model(task.name).band.name)
+        for task, rows in histories.items()
+        if len(rows)
+    ]
     show_chart(timeline(focus.record.stays, trends, focus.time), "The patient's stays and risks over time", "timeline")
     names = lab_names(focus.record, focus.stay)
     _show_courses(focus, list(names))

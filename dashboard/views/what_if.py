@@ -70,7 +70,9 @@ def _edits(focus: Focus, offered: Choices, scope: str) -> tuple[list[Edit], bool
 
 def _new_result(key: str, measure: Measure, scope: str) -> list[Edit]:
     """No edit until a value is typed."""
-    text = st.text_input(plain(measure.title), placeholder="New value", autocomplete="off", **kept(f"value {scope}", ""))
+    text = st.text_input(
+        plain(measure.title), placeholder="New value", autocomplete="off", **kept(f"value {scope}", "")
+    )
     times, taken = list(measure.recorded), None
     if len(times) > 1:
         keeping = kept(f"taken {scope}", times[0], among=times)

@@ -15,7 +15,7 @@ from dashboard.components.worklist import ACTIONS, Controls
 from dashboard.place import place
 from engine.clinic.risks import typical_risk, workload_at
 from engine.clinic.worklist import ABOVE, REVIEW, Query, exported, worklist
-from engine.evaluation.decisions import Workload
+from engine.evaluation.band import Band
 from engine.study.reader import Study
 from engine.wording import count, counted, day, per_100, span, trend
 from engine.wording.plain import person
@@ -47,7 +47,7 @@ def show(study: Study) -> None:
 
     st.caption(plain(_contents(table, query)))
     _show_table(table, controls)
-    st.markdown(_workload(workload_at(study, task, query.cut), query.threshold))
+    st.markdown(_workload(study, task, query))
     if about.counts_death and query.hindsight and query.closed and not query.died:
         st.caption("Patients who died are left out, so these past predictions are the survivors' alone.")
     if not study.scores(task).calibrated:
@@ -56,10 +56,10 @@ def show(study: Study) -> None:
 
 
 def _show_table(table: pd.DataFrame, controls: Controls) -> None:
-    choices = place().choices
+    choices, band = place().choices, controls.study.model(controls.task).band
     shown = table.head(choices.get("worklist rows", FIRST_ROWS))
     patients = shown["subject_id"].tolist()
-    clicked = pick_patient("worklist", patients, _columns(shown), controls.query.sort, controls.sort_by)
+    clicked = pick_patient("worklist", patients, _columns(shown, band), controls.query.sort, controls.sort_by)
     if clicked is not None:
         open_patient(patients[clicked])
     if left := len(table) - len(shown):
@@ -67,13 +67,12 @@ def _show_table(table: pd.DataFrame, controls: Controls) -> None:
         st.button(label, key="more rows", on_click=choices.update, args=[{"worklist rows": len(shown) + MORE_ROWS}])
 
 
-def _columns(table: pd.DataFrame) -> list[Column]:
+def _columns(table: pd.DataFrame, band: Band) -> list[Column]:
     risk, low, high = (table[name].tolist() for name in ("risk", "low", "high"))
-    ranges = list(map(span, low, high)) if low != high else []
     trends = [change or "first" for change in map(trend, table["previous"], risk)]
     return [
         Column("Risk in 100", [piece("listed_risk", *each) for each in zip(risk, low, high, strict=True)], "risk"),
-        Column("Range", ranges, look="named"),
+        Column(band.name, list(map(span, low, high)) if band.name else [], hint=band.meaning, look="named"),
         Column("Threshold", [ACTIONS[action] for action in table["action"]], "action"),
         Column("Trend", trends, "change", "The change, in 100, since the patient's previous prediction.", "named"),
         Column("Main reason", table["reason"].tolist(), "reason", "The entry that raises this risk most.", "long"),
@@ -95,11 +94,13 @@ def _contents(table: pd.DataFrame, query: Query) -> str:
     return " ".join(filter(None, sentences))
 
 
-def _workload(work: Workload, threshold: int) -> str:
+def _workload(study: Study, task: str, query: Query) -> str:
+    work = workload_at(study, task, query.cut)
+    whom = "the new patients whose outcome is known" if study.external else "held-out patients"
     if work.flagged.reason:
         return f"What this threshold would catch and miss is unknown. {work.flagged.reason}"
     caught, alarms, missed = (round(part.value or 0) for part in (work.caught, work.false_alarms, work.missed))
     return (
-        f"Among held-out patients, acting from {threshold} flags **{caught + alarms} of every 100** predictions: "
+        f"Among {whom}, acting from {query.threshold} flags **{caught + alarms} of every 100** predictions: "
         f"{caught} rightly and {alarms} as false alarms. It misses another {missed} with the outcome."
     )

@@ -42,7 +42,9 @@ class Choices:
     def measure(self, key: str) -> Measure:
         code, own = _vocabulary(self._study).loc[key], self._results[self._results["key"] == key]
         own = own.sort_values("taken_time", kind="stable").drop_duplicates("taken_time", keep="last")[::-1]
-        recorded = {time: f"{result} ({moment(time)})" for time, result in zip(own["taken_time"], results(own), strict=True)}
+        recorded = {
+            time: f"{result} ({moment(time)})" for time, result in zip(own["taken_time"], results(own), strict=True)
+        }
         least, greatest = possible_range(*code[["system", "code", "unit", "name"]])
         far = _FAR * max(abs(float(code["min"])), abs(float(code["max"])), 1)
         least = least if math.isfinite(least) else 0 if code["min"] >= 0 else -far
@@ -52,7 +54,9 @@ class Choices:
 def _titles(codes: pd.DataFrame, detail: pd.Series, ending: pd.Series | str = "") -> pd.Series:
     """No two are the same."""
     written = pd.Series(list(map(dotted, codes["system"], codes["code"])), codes.index, str)
-    written = codes["system"].str.replace("ICD", "ICD-") + " " + written.where(codes["kind"] == "diagnosis", codes["code"])
+    written = (
+        codes["system"].str.replace("ICD", "ICD-") + " " + written.where(codes["kind"] == "diagnosis", codes["code"])
+    )
     detail = written.where(codes["system"].str.startswith("ICD"), detail)
     titles = codes["name"] + (" (" + detail + ")").where(detail != "", "") + ending
     return titles.mask(titles.duplicated(keep=False), titles + " [" + written + " " + codes["unit"] + "]")
@@ -74,7 +78,9 @@ def _removable(focus: Focus, linked: pd.DataFrame) -> dict[Removal, str]:
         title=_titles(linked, results(linked).where(linked["kind"] != "medication", ""), where),
         order=linked["kind"].map(list(KIND_NAMES).index),
     )
-    titles = [f"All of stay {number} ({day(time)})" for number, time in zip(stays["number"], stays["admit_time"], strict=True)]
+    titles = [
+        f"All of stay {number} ({day(time)})" for number, time in zip(stays["number"], stays["admit_time"], strict=True)
+    ]
     whole = pd.DataFrame({"stay": stays.index, "code_id": -1, "key": "", "title": titles, "order": -1})
     table = pd.concat([items[whole.columns], whole]).assign(size=0.0)
     if focus.study.explained(focus.task):

@@ -8,6 +8,7 @@ import pandas as pd
 from engine.clinic.patient import events_of
 from engine.schema import MEASURED
 from engine.study.reader import Study
+from engine.terminology.icd import has_twin
 from engine.wording import counted, day
 from engine.wording.plain import person, results
 
@@ -36,7 +37,9 @@ def stays_at(stays: pd.DataFrame, time: pd.Timestamp) -> pd.DataFrame:
     over = begun["discharge_time"] <= time
     ending = {column: begun[column].where(over) for column in ("discharge_time", "death_time", "destination")}
     death = begun["patient_death"].where(begun["patient_death"] <= time)
-    return begun.assign(**ending, died=begun["died"] & over, patient_death=death)
+    return begun.assign(
+        **ending, died=begun["died"] & over, discharge_missing=begun["discharge_missing"] & over, patient_death=death
+    )
 
 
 def _leaving(destination: str) -> str:
@@ -51,7 +54,9 @@ def stay_story(stay: pd.Series) -> str:
     unplanned = pd.notna(stay["unplanned"]) and stay["unplanned"]
     how = "handed over from the stay before" if stay["continues"] else "unplanned" if unplanned else ""
     parts = [f"Admitted {day(stay['admit_time'])}", how]
-    if pd.notna(stay["discharge_time"]):
+    if stay["discharge_missing"]:
+        parts.append("discharge not recorded")
+    elif pd.notna(stay["discharge_time"]):
         days = round((stay["discharge_time"] - stay["admit_time"]) / pd.Timedelta(days=1))
         parts.append(counted(days, "day") if days else "under a day")
     if stay["died"]:
@@ -81,14 +86,28 @@ def introduction(stays: pd.DataFrame, at: int) -> str:
 class Changes:
     """From one stay to the next. Each list holds names."""
 
-    days_between: int | None
-    """None if the second stay was handed over from the first."""
+    interval: str
+    """A sentence on what lies between them."""
     listed: dict[str, list[str]]
     """By heading, such as "New diagnoses"; no list is empty."""
     labs: pd.DataFrame
     """`name`, `before` and `now` for the last result of each stay, the largest move first."""
     recoded: bool
-    """Whether the two stays use different code systems, so that one diagnosis may look both new and gone."""
+    """Whether the two stays use different code systems, so that a diagnosis without a known twin may look new."""
+
+
+def _interval(before: pd.Series, now: pd.Series) -> str:
+    if now["continues"]:
+        return "This stay was handed over from the last, and is no readmission."
+    if before["discharge_missing"] or pd.isna(before["discharge_time"]):
+        return "The last stay's discharge is not recorded."
+    return f"{counted((now['admit_time'] - before['discharge_time']).days, 'day')} between the stays."
+
+
+def _only_in(stay: pd.DataFrame, other: pd.DataFrame) -> pd.DataFrame:
+    """An ICD-9 code and its ICD-10 twin are one diagnosis."""
+    unmatched = stay[~stay.index.isin(other.index)]
+    return unmatched[~has_twin(unmatched, other)]
 
 
 def changes(record: Record, stay: int) -> Changes | None:
@@ -97,7 +116,7 @@ def changes(record: Record, stay: int) -> Changes | None:
         return None
     latest = record.events.sort_values("taken_time", kind="stable").drop_duplicates(["stay", "key"], keep="last")
     before, now = (latest[latest["stay"] == each].set_index("key") for each in (stay - 1, stay))
-    new, gone = now[~now.index.isin(before.index)], before[~before.index.isin(now.index)]
+    new, gone = _only_in(now, before), _only_in(before, now)
     if pd.isna(record.stays["discharge_time"][stay]):
         gone = gone.iloc[:0]
     elif "diagnosis" not in now["kind"].array:  # discharged, but not yet coded
@@ -111,9 +130,8 @@ def changes(record: Record, stay: int) -> Changes | None:
     }
     listed = {heading: sorted(table["name"][table["kind"] == kind]) for heading, (table, kind) in groups.items()}
     systems = [set(table["system"][table["kind"] == "diagnosis"]) for table in (before, now)]
-    gap = record.stays["admit_time"][stay] - record.stays["discharge_time"][stay - 1]
     return Changes(
-        days_between=None if record.stays["continues"][stay] else 0 if pd.isna(gap) else gap.days,
+        interval=_interval(record.stays.loc[stay - 1], record.stays.loc[stay]),
         listed={heading: names for heading, names in listed.items() if names},
         labs=_moved_labs(before, now),
         recoded=all(systems) and systems[0] != systems[1],

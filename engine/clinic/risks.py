@@ -9,6 +9,7 @@ from engine.clinic.patient import rows_of
 from engine.cohort.rows import membership_settled
 from engine.cohort.sequel import Sequel, sequel
 from engine.cohort.tasks import Task
+from engine.evaluation.band import Band
 from engine.evaluation.decisions import Workload, workload
 from engine.evaluation.reliability import ObservedRate, SimilarScores
 from engine.evaluation.sample import rate
@@ -28,7 +29,9 @@ _MEANINGS = {
     "Almost no data": "the score rests on very few records",
     "Mostly unknown codes": "the model has not met most of what this stay holds",
 }
-_UNLIKE = "this record is unlike those that the model learned from"
+_UNLIKE = (
+    "this record lacks something that the model learned from, or has a value far outside it, so the risk may be wrong"
+)
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,8 @@ class Risk:
     risk: float
     low: float
     high: float
+    band: Band
+    """The words for `low` and `high`."""
     members: int
     calibrated: bool
     typical: float | None
@@ -60,7 +65,8 @@ def noted(study: Study, task: str, hindsight: bool) -> pd.DataFrame:
 
 def marks(split: str, population: str, warning: str) -> list[str]:
     """Reasons to trust a row's risk less."""
-    return list(filter(None, [SEEN.get(split), population, warning.capitalize()]))
+    warnings = [phrase[:1].upper() + phrase[1:] for phrase in warning.split("; ")]
+    return list(filter(None, [SEEN.get(split), population, *warnings]))
 
 
 def cautions(study: Study, task: str, row: int, hindsight: bool) -> dict[str, str]:
@@ -89,7 +95,10 @@ def _similar_scores(study: Study, task: str) -> SimilarScores:
 
 
 def workload_at(study: Study, task: str, threshold: float) -> Workload:
-    return workload(*_held_out(study, task), threshold)
+    """Among this study's own patients whom the models never saw."""
+    rows = study.rows(task).iloc[held_out := study.held_out(task)]
+    patients = study.timeline.patient[rows["stay"].to_numpy()]
+    return workload(rows["label"].to_numpy(), study.scores(task).risk[held_out], patients, threshold)
 
 
 def scores_at(study: Study, task: str, rows: range, output: int = 0) -> Scores:
@@ -118,6 +127,7 @@ def risk_of(study: Study, task: str, row: int, hindsight: bool = True, rerun: Sc
         risk=float(scores.risk[0]),
         low=float(scores.low[0]),
         high=float(scores.high[0]),
+        band=scores.band,
         members=scores.logits.shape[1],
         calibrated=scores.calibrated,
         typical=typical_risk(study, task),

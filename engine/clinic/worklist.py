@@ -141,7 +141,7 @@ def latest_predictions(study: Study, task: str, hindsight: bool = True) -> pd.Da
         ],
         reason=pd.Series(_reasons(study, task, row), dtype=str),
         status=np.select(list(states.values()), list(states), "Discharged"),
-        cautions=pd.Series([", ".join(marks(*each)) for each in notes.itertuples(index=False)], dtype=str),
+        cautions=pd.Series(["; ".join(marks(*each)) for each in notes.itertuples(index=False)], dtype=str),
         seen=rows["split"].isin(SEEN),
         closed=settled & ~died if hindsight else settled | died,
         died=died & hindsight,

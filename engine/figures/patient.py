@@ -33,6 +33,8 @@ class Trend:
     history: pd.DataFrame
     """As from `risk_history`. Where `label` is NaN no outcome is drawn."""
     typical: float | None
+    band: str
+    """Its name."""
 
 
 @dataclass(frozen=True)
@@ -94,8 +96,8 @@ def _risk_panel(trend: Trend, limits: list[pd.Timestamp], listed: set[str]) -> _
     if trend.typical is not None:
         dashes = {"color": GREY, "dash": "dot", "width": 1.5}
         traces.append({"x": limits, "y": [100 * trend.typical] * 2, "line": dashes, **quiet, **named("Typical risk")})
-    if (high > low).any():
-        band = {"fill": "toself", "fillcolor": tint(RISK), "line": {"width": 0}, **named("Range across models")}
+    if trend.band:
+        band = {"fill": "toself", "fillcolor": tint(RISK), "line": {"width": 0}, **named(label(trend.band))}
         traces.append({"x": [*x, *x[::-1]], "y": [*high, *low[::-1]], **quiet, **band})
     whiskers = {"array": high - risk, "arrayminus": risk - low, "color": tint(RISK, 0.4), "thickness": 5, "width": 0}
     traces.append({"x": list(x), "y": risk, "line": {"color": RISK, "width": 1.5}, "error_y": whiskers, **quiet})

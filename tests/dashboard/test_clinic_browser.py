@@ -117,7 +117,9 @@ def test_on_a_phone_patients_open_at_their_id_charts_let_swipes_through_and_tool
             before = main.evaluate("main => main.scrollTop")
             for kind, y in ("touchStart", 400), *(("touchMove", y) for y in range(420, 540, 20)), ("touchEnd", None):
                 touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": [{"x": 200, "y": y}] if y else []})
-            page.wait_for_function("top => document.querySelector('[data-testid=stMain]').scrollTop < top - 50", arg=before)
+            page.wait_for_function(
+                "top => document.querySelector('[data-testid=stMain]').scrollTop < top - 50", arg=before
+            )
 
         page.get_by_role("button", name="Trend").tap()
         expect(page.locator("th[aria-sort]")).to_have_text("Trend")

@@ -190,7 +190,11 @@ def test_why_tells_courses_and_what_if_edits_an_early_result_of_one(app, blend_s
 def test_what_if_offers_no_value_for_a_result_that_is_missing_or_in_words(app, mimic4_study):
     for patient in opening_order(mimic4_study, "readmission"):
         offered = choices(Focus.on(mimic4_study, patient, "readmission"))
-        said = {key: " ".join(offered.measure(key).recorded.values()) for key in offered.measurable if "urine" in key.lower() or "|514" in key}
+        said = {
+            key: " ".join(offered.measure(key).recorded.values())
+            for key in offered.measurable
+            if "urine" in key.lower() or "|514" in key
+        }
         if worded := [key for key in said if said[key].startswith("NEG")]:
             break
     missing = list(offered.measurable)[-1]
@@ -240,7 +244,7 @@ def test_real_patients_scored_by_a_synthetic_model_are_flagged_on_every_page(app
 def test_a_score_on_unknown_codes_is_flagged(app, clinic_study):
     table = latest_predictions(clinic_study, "readmission")
     flagged = table[table["cautions"].str.contains("Mostly unknown codes|Almost no data")].iloc[0]
-    assert flagged["cautions"].split(", ")[-1] in words(app("patient", clinic_study, flagged["subject_id"]))
+    assert flagged["cautions"].split("; ")[-1] in words(app("patient", clinic_study, flagged["subject_id"]))
 
 
 @pytest.mark.parametrize("view", [view for view in PAGES if view != "next_diagnoses"])

@@ -11,7 +11,7 @@ def test_the_figures_that_skip_plotlys_checks_would_pass_them(demo_study):
     died = stays["subject_id"][stays["died"] & stays["subject_id"].duplicated()].iloc[0]
     stays = stays_of(demo_study, died)
     record = Record.of(demo_study, stays)
-    trend = Trend("Readmission", risk_history(demo_study, "readmission", stays), 0.1)
+    trend = Trend("Readmission", risk_history(demo_study, "readmission", stays), 0.1, "Range")
     labs = {name: lab_results(record, key) for key, name in list(lab_names(record, stays[-1]).items())[:3]}
     for figure in timeline(record.stays, [trend], record.stays["admit_time"].max()), lab_trends(labs):
         assert len(go.Figure(figure.to_dict()).data) == len(figure.data) > 4

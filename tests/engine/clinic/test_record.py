@@ -24,6 +24,7 @@ def record():
         destination=["home", "died"],
         unplanned=True,
         continues=False,
+        discharge_missing=False,
         age=90.0,
         sex="F",
     )
@@ -48,7 +49,7 @@ def record():
 
 def test_changes_list_what_came_and_went_and_rank_labs_by_their_range(record):
     found = changes(record, 8)
-    assert found.days_between == 7
+    assert found.interval == "7 days between the stays."
     assert found.listed == {
         "New diagnoses": ["Shock"],
         "New drugs": ["Furosemide"],
@@ -57,6 +58,21 @@ def test_changes_list_what_came_and_went_and_rank_labs_by_their_range(record):
     }
     assert found.labs.to_numpy().tolist() == [["Potassium", "4 mM", "6 mM, high"], ["Sodium", "140 mM", "137 mM"]]
     assert changes(record, 7) is None
+
+
+def test_a_diagnosis_is_no_change_from_its_twin_nor_gone_from_a_stay_that_is_not_yet_coded(record):
+    events = record.events.copy()
+    events.loc[events["kind"] == "diagnosis", ["system", "code"]] = [["ICD9", "5849"], ["ICD10", "N179"]]
+    for each in events, record.events.iloc[:-1]:
+        assert list(changes(Record(record.stays, each), 8).listed) == ["New drugs", "Drugs not ordered this time"]
+
+
+def test_a_hand_over_a_missing_discharge_and_a_death_at_home_are_told_as_such(record):
+    stays = record.stays.assign(continues=[False, True], discharge_missing=[True, False], died=False)
+    assert "no readmission" in changes(Record(stays, record.events), 8).interval
+    assert "handed over from the stay before" in introduction(stays, 8)
+    assert "unplanned, discharge not recorded" in introduction(stays, 7)
+    assert introduction(stays, 8).endswith("Died 16 Mar 2024, after discharge")
 
 
 def test_during_a_stay_nothing_later_is_known_and_nothing_counts_as_gone(record):
