@@ -14,7 +14,7 @@ from dashboard.place import kept
 from engine.clinic.courses import courses
 from engine.clinic.focus import Focus
 from engine.clinic.record import changes, lab_names, lab_results
-from engine.clinic.risks import typical_risk
+from engine.clinic.reference import typical_risk
 from engine.figures.patient import Trend, lab_trends, timeline
 from engine.study.reader import Study
 

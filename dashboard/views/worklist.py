@@ -13,7 +13,8 @@ from dashboard.components.tasks import pick_task
 from dashboard.components.text import plain
 from dashboard.components.worklist import ACTIONS, Controls
 from dashboard.place import place
-from engine.clinic.risks import typical_risk, workload_at
+from engine.clinic.reference import typical_risk
+from engine.clinic.risks import workload_at
 from engine.clinic.worklist import ABOVE, REVIEW, Query, exported, worklist
 from engine.evaluation.band import Band
 from engine.study.reader import Study

@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 
 from engine.clinic.patient import rows_of
+from engine.clinic.reference import held_out, observed_rate, typical_risk
 from engine.cohort.rows import membership_settled
 from engine.cohort.sequel import Sequel, sequel
 from engine.cohort.tasks import Task
 from engine.evaluation.band import Band
 from engine.evaluation.decisions import Workload, workload
-from engine.evaluation.reliability import ObservedRate, SimilarScores
-from engine.evaluation.sample import rate
+from engine.evaluation.reliability import ObservedRate
 from engine.evaluation.scores import Scores
 from engine.study.reader import Study, remembered
 
@@ -73,32 +73,8 @@ def cautions(study: Study, task: str, row: int, hindsight: bool) -> dict[str, st
     return {mark: _MEANINGS.get(mark, _UNLIKE) for mark in marks(*noted(study, task, hindsight).iloc[row])}
 
 
-@remembered
-def _held_out(study: Study, task: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The labels, risks and patients of the trained study's test rows."""
-    origin = study.origin
-    rows, held_out = origin.rows(task), origin.held_out(task)
-    patients = origin.timeline.patient[rows["stay"].to_numpy()[held_out]]
-    return rows["label"].to_numpy()[held_out], origin.scores(task).risk[held_out], patients
-
-
-@remembered
-def typical_risk(study: Study, task: str) -> float | None:
-    """How often the outcome followed among held-out patients, if there are enough of them."""
-    labels, _, patients = _held_out(study, task)
-    return rate(labels > 0, patients).value
-
-
-@remembered
-def _similar_scores(study: Study, task: str) -> SimilarScores:
-    return SimilarScores(*_held_out(study, task))
-
-
 def workload_at(study: Study, task: str, threshold: float) -> Workload:
-    """Among this study's own patients whom the models never saw."""
-    rows = study.rows(task).iloc[held_out := study.held_out(task)]
-    patients = study.timeline.patient[rows["stay"].to_numpy()]
-    return workload(rows["label"].to_numpy(), study.scores(task).risk[held_out], patients, threshold)
+    return workload(*held_out(study, task), threshold)
 
 
 def scores_at(study: Study, task: str, rows: range, output: int = 0) -> Scores:
@@ -131,7 +107,7 @@ def risk_of(study: Study, task: str, row: int, hindsight: bool = True, rerun: Sc
         members=scores.logits.shape[1],
         calibrated=scores.calibrated,
         typical=typical_risk(study, task),
-        observed=_similar_scores(study, task).observed(float(scores.risk[0])),
+        observed=observed_rate(study, task, float(scores.risk[0])),
         sequel=sequel_of(study, task, row) if hindsight else None,
         cautions=cautions(study, task, row, hindsight),
     )

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import pandas as pd
 import pytest
@@ -18,6 +19,8 @@ from engine.clinic.edits import choices
 from engine.clinic.focus import Focus
 from engine.clinic.patient import rows_of, stays_of
 from engine.clinic.worklist import latest_predictions, opening_order
+from engine.inference import whatif
+from engine.inference.edit import Edit
 from engine.study.reader import Study
 from engine.wording import per_100, points
 from tests.dashboard.awkward import TASK
@@ -166,7 +169,7 @@ def test_whatever_why_names_can_be_removed_with_the_same_effect(app, request, na
         assert f"moves by **{points(-removals[removal])} in 100" in words(page)
 
 
-def test_why_tells_courses_and_what_if_edits_an_early_result_of_one(app, blend_study):
+def test_why_tells_courses_and_what_if_edits_an_early_result_of_one(app, blend_study, monkeypatch):
     for patient in opening_order(blend_study, "ward-round"):
         focus = Focus.on(blend_study, patient, "ward-round")
         found = drivers_of(blend_study, focus.task, focus.row, focus.stays).raising(5)
@@ -181,10 +184,18 @@ def test_why_tells_courses_and_what_if_edits_an_early_result_of_one(app, blend_s
     page, measure = app("what_if", blend_study, patient), choices(focus).measure(driver["key"])
     by_label(page.multiselect, "Change a result").select(driver["key"]).run()
     by_label(page.selectbox, "In place of").set_value(min(measure.recorded)).run()
-    checked(page.text_input[-1].input(f"{0.9 * measure.possible[1]:.1f}").run())
-    assert "The risk moves by" in words(page)
+    monkeypatch.setattr(whatif, "what_if", rerun := Mock(wraps=whatif.what_if))
+    checked(page.text_input[-1].input(str(value := int(measure.possible[1]))).run())
+    assert rerun.call_args.args[-1] == [Edit(driver["key"], value, taken=min(measure.recorded))]
     assert "Nothing is changed yet" in words(checked(page.button(key="Next patient").click().run()))
-    assert "The risk moves by" in words(checked(page.button(key="Previous patient").click().run()))
+    assert checked(page.button(key="Previous patient").click().run()).text_input[-1].value == str(value)
+
+
+def test_a_risk_that_nothing_moves_has_every_page(app, demo_study, monkeypatch):
+    nothing = demo_study.drivers("readmission", 0).iloc[:0]
+    monkeypatch.setattr(Study, "drivers", lambda *_: nothing)
+    assert "Nothing measured moves the risk" in words(app("why", demo_study))
+    assert not any(app(view, demo_study).warning for view in ("graph", "what_if"))
 
 
 def test_what_if_offers_no_value_for_a_result_that_is_missing_or_in_words(app, mimic4_study):
@@ -210,8 +221,8 @@ def test_what_if_offers_no_value_for_a_result_that_is_missing_or_in_words(app, m
         ("overview", "logistic regression"),
         ("worklist", "die during this stay"),
         ("patient", "One model, so no range"),
-        ("graph", "all nodes are one size"),
-        ("why", "drivers are measured only for SeqGNN"),
+        ("graph", "how far a concept moves this risk"),
+        ("why", "Raises the risk"),
         ("what_if", "With your changes"),
         ("similar", "learns no embedding"),
         ("next_diagnoses", "does not predict diagnoses"),
