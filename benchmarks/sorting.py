@@ -61,7 +61,8 @@ def main() -> None:
     parser.add_argument("--way", choices=WAYS, help="run this one alone")
     options = parser.parse_args()
     if options.way:
-        return sort_once(options.data, options.way)
+        sort_once(options.data, options.way)
+        return
     for way in WAYS:
         whole = cost([sys.executable, "-m", "benchmarks.sorting", options.data, "--way", way], show=True)
         print(f"  the whole reading: {whole}", flush=True)

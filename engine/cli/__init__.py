@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 import typer
 
+from engine.address_space import require_address_space
 from engine.cli import data, experiments, report, serve, share, studies
 from engine.errors import HeartGraphError
 from engine.scratch import scratch
@@ -16,6 +17,7 @@ app = typer.Typer(
     help="From hospital records to calibrated heart-failure risks. Research software, not a medical device.",
     no_args_is_help=True,
     add_completion=False,
+    callback=require_address_space,
     pretty_exceptions_enable=False,  # they print local variables, which may be patient data
 )
 _COMMANDS: list[Callable[..., None]] = [

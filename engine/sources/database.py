@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import duckdb
 
+from engine.address_space import require_address_space
 from engine.errors import DataError
 from engine.scratch import scratch
 from engine.sources.values import DateOrder, literal, macros
@@ -56,6 +57,7 @@ def file_list(files: list[Path]) -> str:
 
 @contextmanager
 def open_database(parent: Path | None, date_order: DateOrder | None) -> Iterator[Database]:
+    require_address_space()
     with scratch(parent) as folder:
         settings: dict[str, str | bool | int | float | list[str]] = {
             "autoinstall_known_extensions": False,

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import datetime
 from pathlib import Path
 
 import numpy as np
@@ -29,7 +28,6 @@ class Written:
     findings: list[Finding]
     impossible: pd.DataFrame
     """As in `Records`."""
-    latest_time: datetime
 
 
 def stage_context(database: Database) -> None:
@@ -46,23 +44,20 @@ def stage_context(database: Database) -> None:
             UNION ALL SELECT stay, 'admission_source:' || admission_source, admit_time, NULL FROM stays
             UNION ALL SELECT stay, 'destination:' || destination, discharge_time, NULL FROM stays
             UNION ALL SELECT stay, 'stay_days', discharge_time, epoch(discharge_time - admit_time) / 86400 FROM stays
+                      WHERE NOT discharge_missing
         )
         WHERE code IS NOT NULL AND known_time IS NOT NULL;
 
         INSERT INTO spellings SELECT 'context', system, code, unit, route, count(*) FROM context GROUP BY ALL""")
 
 
-def write_events(
-    database: Database, staged: list[Staged], codes: pd.DataFrame, discharges: np.ndarray, file: Path
-) -> Written:
+def write_events(database: Database, staged: list[Staged], codes: pd.DataFrame, stays: int, file: Path) -> Written:
     sources = {"context": "context"} | {part.feed.kind: part.rows for part in staged}
-    sizes = _stay_sizes(database, list(sources.values()), len(discharges))
+    sizes = _stay_sizes(database, list(sources.values()), stays)
     about = database.connection.sql("""
         SELECT min(kind) AS fed_as, min(shared.least)::FLOAT AS floor, max(shared.most)::FLOAT AS ceiling
         FROM code_ids GROUP BY code_id ORDER BY code_id""").fetchnumpy()
     floor, ceiling, set_aside = about["floor"], about["ceiling"], []
-    # One mistyped year would otherwise move the end of follow-up, and give labels to windows that nobody has seen.
-    closes, latest = discharges + np.timedelta64(30, "D"), np.datetime64(datetime.min, "us")
     duplicates, written = np.zeros((2, len(codes)), dtype=np.int64)
     compact = {"compression": "zstd", "compression_level": 1, "use_dictionary": ["text"], "write_statistics": KEY[:2]}
 
@@ -80,8 +75,6 @@ def write_events(
             duplicates += np.bincount(repeated, minlength=len(codes))
             written += np.bincount(kept["code_id"].to_numpy(), minlength=len(codes))
             set_aside.append(wrong)
-            known = kept["known_time"].to_numpy()
-            latest = known[~(known > closes[kept["stay"].to_numpy()])].max(initial=latest)
     findings, impossible = [], pa.Table.from_batches(set_aside).to_pandas()
     counts = np.bincount(impossible["code_id"], minlength=len(codes))
     for part in staged:
@@ -89,7 +82,7 @@ def write_events(
         findings.append(Finding(table, "Duplicate event", "One copy is kept.", int(duplicates[own].sum()), True))
         if part.feed.kind in MEASURED:
             findings += _impossible(table, codes["name"], counts * own, written)
-    return Written(findings, impossible, latest.item())
+    return Written(findings, impossible)
 
 
 def _impossible(table: str, names: pd.Series, impossible: np.ndarray, kept: np.ndarray) -> list[Finding]:

@@ -56,7 +56,7 @@ def read_records(
             stays.loc[stays["deaths_known_until"] == cleaned.end, "deaths_known_until"] = end
         codes, code_findings = build_codes(database, extract.feeds, extract.dictionaries, terminology)
         unfinished = database.scratch / "events.parquet"
-        written = write_events(database, staged, codes, stays["discharge_time"].to_numpy(), unfinished)
+        written = write_events(database, staged, codes, len(stays), unfinished)
         hashes, _ = hashing.result(), list(checks)
         unfinished.chmod(0o600)
         unfinished.replace(events_file)

@@ -4,7 +4,7 @@ import gzip
 import re
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import duckdb
@@ -164,7 +164,8 @@ class Table:
         """Judged on the first rows, to spare a large table a second pass. Old placeholder dates have no say."""
         if not self.has(column):
             return False
-        with self.reading():
+        share = None
+        with self.reading(), suppress(duckdb.InvalidInputException):  # the full pass meets it too, and knows its line
             ((share,),) = self._database.run(f"""
                 WITH sample AS MATERIALIZED (
                     SELECT {self.time(column)} AS time FROM {self.rows} WHERE {where} LIMIT {_SAMPLE_ROWS}

@@ -102,6 +102,7 @@ def test_hand_overs_are_within_two_hours_or_by_the_next_day_from_a_hospital(stay
 def test_a_missing_or_mistyped_date_costs_that_stay_alone(got, stays):
     own = stays.query("subject_id == 'm'")
     assert own["discharge_missing"].to_dict() == {"m1": True, "m2": True, "m3": True, "m4": False}
+    assert "stay_days" not in set(got.of("m1", "context")["code"])
     assert got.count("Admission a year or more") == 1
     assert got.of("m2", "lab")["value"].tolist() == [144]
     assert pd.isna(stays.loc["far", "discharge_time"])

@@ -84,3 +84,10 @@ def test_an_endless_line_is_refused_under_a_cap_on_memory_and_time(tmp_path):
 @linux_only
 def test_a_disk_with_no_room_is_reported_as_such(tmp_path):
     assert "free disk space" in read_capped(save(TIDY, tmp_path), largest_file=100)
+
+
+@linux_only
+def test_a_cap_on_address_space_that_would_hang_is_refused(tmp_path):
+    command = ["sh", "-c", 'ulimit -v 1500000; exec "$@"', "sh", sys.executable, "-m", "engine", "inspect", tmp_path]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=60, check=False)
+    assert done.returncode == 1 and done.stderr.startswith("Error: Memory is capped at 1.5 GB")

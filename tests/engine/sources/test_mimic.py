@@ -97,7 +97,8 @@ def test_mimic_in_meds_has_the_same_stays_and_keys(real):
     pd.testing.assert_frame_equal(meds.stays[same], theirs[same])
     assert set(meds.stays["source_split"]) == {"tuning", "held_out"}
     assert heart_failure_stays(meds) == heart_failure_stays(csv) & set(meds.stays["hadm_id"])
-    shared = meds.events.merge(csv.records.codes, on=["kind", "system", "code", "unit"], how="left", indicator=True)
+    events = meds.events.query("kind != 'vital' or system == 'test'")  # the tables have no charting
+    shared = events.merge(csv.records.codes, on=["kind", "system", "code", "unit"], how="left", indicator=True)
     assert ((shared["_merge"] == "both").groupby(shared["kind"]).mean() > 0.9).all()
 
 
