@@ -15,8 +15,9 @@ from torch_geometric.nn import GATConv, GCNConv, GINConv, RGCNConv
 from engine.config import HEADS
 from engine.graph.phkg import Examples
 from engine.models import encoders
-from engine.models.batch import Batch, shared_sequences, tensor
+from engine.models.batch import Batch, shared_sequences
 from engine.models.decoders import Block, Recurrent
+from engine.models.links import tensor
 from engine.models.seqgnn import SeqGNN, SeqGNNNetwork
 from engine.schema import KINDS
 

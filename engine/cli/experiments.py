@@ -65,7 +65,7 @@ def ablate(
     ] = None,
     without: Annotated[
         list[str] | None,
-        Option(help="time-gap, lab-values, history, medication, lab, procedure, diagnosis, context. Default: each."),
+        Option(help="time-gap, lab-values, course, history, or a kind of record, such as lab. Default: all but vital."),
     ] = None,
     epochs: o.Epochs = None,
     preset: Annotated[str | None, Option(help="A SeqGNN from the paper: diagnosis, readmission or mortality.")] = None,

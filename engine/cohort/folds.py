@@ -4,6 +4,7 @@ Training patients are dealt into ten folds. Member m never sees fold m, stops on
 eight. Rows without a `fold` column have fixed splits, which are the same for every member.
 """
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +15,7 @@ from engine.cohort.splits import fixed_splits
 from engine.config import Settings
 
 FOLDS = 10
+_ROWS_A_STAY = 2
 
 
 def with_folds(cohort: Cohort, patient_of_stay: np.ndarray, settings: Settings) -> Cohort:
@@ -38,8 +40,28 @@ def learnt_folds(member: int) -> np.ndarray:
     return (np.arange(FOLDS) - member) % FOLDS > 1
 
 
+def _share_of(rows: pd.DataFrame, chosen: np.ndarray, member: int) -> np.ndarray:
+    """The mornings of one stay are much alike and have one outcome, so the members divide them: about two a stay each.
+
+    Every row has the same chance. Two from each stay would favour short stays, whose length is not known in time.
+    """
+    stay, stays = pd.factorize(rows["stay"].to_numpy()[chosen])
+    outcomes = pd.Series(rows["label"].to_numpy()[chosen]).groupby(stay).nunique()
+    if len(chosen) <= _ROWS_A_STAY * len(stays) or outcomes.max() > 1:
+        return chosen
+    stride = math.ceil(len(chosen) / (_ROWS_A_STAY * len(stays)))
+    place = np.arange(len(chosen)) + np.random.default_rng(0).integers(stride, size=len(stays))[stay]
+    own: np.ndarray = chosen[place % stride == member % stride]
+    return own
+
+
 def member_rows(rows: pd.DataFrame, member: int) -> tuple[np.ndarray, np.ndarray]:
     """The rows that a member learns from, and those that it stops on."""
+    train, tuning = (_share_of(rows, chosen, member) for chosen in _patients_rows(rows, member))
+    return train, tuning
+
+
+def _patients_rows(rows: pd.DataFrame, member: int) -> tuple[np.ndarray, np.ndarray]:
     if not cross_fitted(rows):
         return rows_in(rows, "train"), rows_in(rows, "tuning")
     train = np.flatnonzero(rows["fold"].isin(np.flatnonzero(learnt_folds(member))))

@@ -17,7 +17,9 @@ PAPER_GRID: dict[str, list[Value]] = {
     "decoder_layers": [1, 3, 5, 10],
 }
 TextVariant = Literal["word2vec", "one-hot", "none"]
-Part = Literal["time-gap", "lab-values", "history", "medication", "lab", "procedure", "diagnosis", "context"]
+Part = Literal[
+    "time-gap", "lab-values", "course", "history", "medication", "lab", "vital", "procedure", "diagnosis", "context"
+]
 
 
 class ExperimentSettings(Section):
@@ -58,4 +60,4 @@ class AblationSettings(ExperimentSettings):
     text: Annotated[list[TextVariant], OneOrMany] = list(get_args(TextVariant))
     encoders: Annotated[list[str], OneOrMany] = []
     """Hugging Face encoders to compare with the study's text model, by hub name or folder."""
-    without: Annotated[list[Part], OneOrMany] = list(get_args(Part))
+    without: Annotated[list[Part], OneOrMany] = [part for part in get_args(Part) if part != "vital"]

@@ -22,6 +22,7 @@ class SeqGNNSettings(FitSettings):
     dim: Width = 32
     text_dim: Width = 32
     value_dim: Width = 32
+    course_dim: Width = 32
     encoder: Encoder = "gin"
     encoder_layers: Depth = 1
     hidden: Width = 128

@@ -128,6 +128,10 @@ class Settings(Section):
     def heart_failure(self) -> Codes:
         return Codes(icd9=self.heart_failure_icd9, icd10=self.heart_failure_icd10)
 
+    @property
+    def reads_courses(self) -> bool:
+        return self.measurements == "courses" and self.protocol != "paper"
+
     def identity(self) -> dict[str, Any]:
         """The settings that decide what a study is, as opposed to where it is computed."""
         return self.model_dump(mode="json", exclude={"device", "jobs", "scheduler", "labels"})

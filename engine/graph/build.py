@@ -55,8 +55,7 @@ def plan_snapshots(timeline: Timeline, task: Task, stays: np.ndarray, times: np.
 def event_scope(codes: pd.DataFrame, task: Task, settings: Settings) -> Scope:
     """By default all events enter the graph, with their courses. The papers have neither courses nor vital signs, and
     the SeqGNN paper has only drugs, procedures, heart-failure diagnoses and abnormal labs."""
-    kind, paper = codes["kind"], settings.protocol == "paper"
-    courses = settings.measurements == "courses" and not paper
+    kind, courses = codes["kind"], settings.reads_courses
     ordinary = abnormal = ((kind != "vital") | courses).to_numpy()
     if task.follows_seqgnn_paper:
         failure = in_condition(codes, settings.heart_failure)

@@ -99,6 +99,12 @@ class Graph:
     def edges(self, snapshots: np.ndarray) -> np.ndarray:
         return spans(self.indptr[snapshots], self.degrees(snapshots))
 
+    def with_courses(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The edges that have a course, with the snapshot and the item's token of each."""
+        edges = np.flatnonzero(self.course >= 0)
+        snapshots = np.repeat(np.arange(len(self)), np.diff(np.searchsorted(edges, self.indptr)))
+        return edges, snapshots, self.concepts.tokens[self.concept[edges], 1]
+
     def copies(self, snapshots: np.ndarray) -> Self:
         """A graph with one snapshot for each entry of `snapshots`."""
         edges = self.edges(snapshots)

@@ -7,13 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from engine.graph.phkg import Concepts, Examples, offsets, spans
-from engine.models.links import Links
-from engine.schema import KINDS
-
-
-def tensor(array: np.ndarray, device: str, dtype: torch.dtype = torch.int64) -> Tensor:
-    return torch.tensor(array, dtype=dtype, device=device)
+from engine.graph.phkg import Concepts, Examples, Graph, offsets, spans
+from engine.models.course import CourseBatch
+from engine.models.links import Links, tensor
+from engine.schema import KINDS, MEASURED
 
 
 @dataclass(frozen=True)
@@ -103,6 +100,7 @@ class Batch:
     gap: Tensor
     """[snapshots]: log(1 + days since the previous admission)."""
     steps: Steps
+    graph: Graph
 
     @classmethod
     def of(cls, examples: Examples, nodes: Nodes) -> "Batch":
@@ -128,7 +126,12 @@ class Batch:
             links=links(renumbered[graph.concept], graph.indptr, len(used)),
             gap=tensor(np.log1p(graph.gap_days), device, torch.float32),
             steps=Steps.of(examples.sequences, device),
+            graph=graph,
         )
+
+    @cached_property
+    def courses(self) -> CourseBatch:
+        return CourseBatch.of(self.graph, str(self.concepts.device))
 
     @cached_property
     def relation(self) -> Tensor:
@@ -143,7 +146,7 @@ class Batch:
     @cached_property
     def edge_frailty(self) -> Tensor:
         """[edges]: the share of the concept dropout rate that applies to each."""
-        sturdy = (self.relation == KINDS.index("context")) | (self.relation == KINDS.index("lab"))
+        sturdy = tensor(np.isin(KINDS, ["context", *MEASURED]), str(self.concepts.device), torch.bool)[self.relation]
         return torch.where(sturdy, 1 / 3, 1.0)[self.links.source]
 
     @cached_property

@@ -8,18 +8,20 @@ import lightgbm
 import numpy as np
 from scipy import sparse
 
-from engine.graph.phkg import rate_logits
+from engine.graph.phkg import Concepts, rate_logits
 from engine.models.contract import State, Turn
+from engine.models.tables import bin_columns
 from engine.models.tabular import Tabular, has_both_outcomes
 
 _SMALLEST_LEAF = 20
 _FIXED = {
-    "objective": "binary", "learning_rate": 0.03, "feature_fraction": 0.3, "bagging_fraction": 0.8, "bagging_freq": 1,
+    "objective": "binary", "learning_rate": 0.05, "feature_fraction": 0.3, "bagging_fraction": 0.8, "bagging_freq": 1,
     "lambda_l2": 10.0, "min_data_in_leaf": _SMALLEST_LEAF, "max_bin": 63,
     "deterministic": True, "force_col_wise": True, "verbosity": -1,
 }  # fmt: skip
+_MOST_COLUMNS, _ROWS_A_COLUMN = 2000, 10
 _LEAVES = (4, 12, 36, 108)
-_MOST_TREES, _WITHOUT_TUNING, _PATIENCE = 3000, 100, 50
+_MOST_TREES, _WITHOUT_TUNING, _PATIENCE = 3000, 60, 30
 
 
 def _grow(
@@ -37,7 +39,18 @@ def _grow(
 
 
 class LightGBM(Tabular):
-    exact_values, fewest_rows = True, _SMALLEST_LEAF
+    exact_values = True
+
+    def used_columns(self, x: sparse.csr_array, concepts: Concepts) -> np.ndarray:
+        """Every column costs time at every split. So leave out bins and duplicates, and in a small cohort with a large
+        vocabulary the rarest."""
+        filled = np.bincount(x.indices, minlength=x.shape[1])
+        filled[bin_columns(concepts)] = 0
+        columns = np.flatnonzero(filled >= _SMALLEST_LEAF)
+        fingerprints = np.random.default_rng(0).random(x.shape[0]) @ x
+        columns = np.sort(columns[np.unique(fingerprints[columns], return_index=True)[1]])
+        commonest = np.argsort(-filled[columns], kind="stable")[: max(_MOST_COLUMNS, x.shape[0] // _ROWS_A_COLUMN)]
+        return columns[np.sort(commonest)]
 
     def learn_each(self, x: sparse.csr_array, labels: np.ndarray, turns: Sequence[Turn]) -> Iterator[State]:
         fixed = _FIXED | {"num_threads": self.settings.threads}

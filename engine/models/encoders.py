@@ -143,6 +143,10 @@ class GraphEncoder(nn.Module):
     def __init__(self, width_in: int, settings: SeqGNNSettings) -> None:
         super().__init__()
         widths = [width_in, *[settings.hidden] * (settings.encoder_layers - 1), settings.output]
+        # A lone layer other than GIN's has no inner width, so it runs at `hidden` and is then projected.
+        projected = settings.encoder != "gin" and settings.encoder_layers == 1 and settings.hidden != settings.output
+        self.project = nn.Linear(settings.hidden, settings.output) if projected else nn.Identity()
+        widths[-1] = settings.hidden if projected else settings.output
         self.start = nn.Parameter(torch.zeros(width_in))
         self.layers = nn.ModuleList(_layer(settings, *pair) for pair in pairwise(widths))
         self.stay_norms = nn.ModuleList(Norm(width) for width in widths[1:])
@@ -156,4 +160,5 @@ class GraphEncoder(nn.Module):
             stays = self.dropout(self.stay_norms[depth](layer.stays(concepts, stays, batch, weights)).relu_())
             if depth < len(self.concept_norms):
                 concepts = self.concept_norms[depth](layer.concepts(concepts)).relu_()
-        return stays
+        encoded: Tensor = self.project(stays)
+        return encoded

@@ -4,9 +4,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
+
+
+def tensor(array: np.ndarray, device: str, dtype: torch.dtype = torch.int64) -> Tensor:
+    return torch.tensor(array, dtype=dtype, device=device)
 
 
 @dataclass(frozen=True)

@@ -18,8 +18,9 @@ from engine.config import FitSettings
 from engine.errors import TrainingError
 from engine.evaluation.metrics import auprc, auroc
 from engine.graph.phkg import Concepts, Examples
-from engine.models.batch import Batch, Nodes, tensor
+from engine.models.batch import Batch, Nodes
 from engine.models.contract import Epoch, Model, State
+from engine.models.links import tensor
 
 _TUNING_PATIENTS_A_BATCH = 1024
 

@@ -1,4 +1,4 @@
-"""SeqGNN: a graph encoder for each stay, and a causal decoder along the patient's stays."""
+"""SeqGNN: a graph encoder and a reader of courses for each stay, and a causal decoder along the patient's stays."""
 
 import numpy as np
 import torch
@@ -9,6 +9,7 @@ from engine.config import SeqGNNSettings, Settings
 from engine.graph.phkg import Examples
 from engine.models.batch import Batch
 from engine.models.contract import Shape, State
+from engine.models.course import CourseReader, course_items
 from engine.models.decoders import Recurrent, Transformer
 from engine.models.encoders import GraphEncoder, Norm
 from engine.models.neural import LabelledBatch, Network, NeuralModel
@@ -90,12 +91,14 @@ class Changes(nn.Module):
 
 
 class SeqGNNNetwork(Network):
-    def __init__(self, settings: Settings, shape: Shape, items: np.ndarray) -> None:
+    def __init__(self, settings: Settings, shape: Shape, structure: State) -> None:
         own = settings.seqgnn
-        step_width = own.output + own.value_dim * own.time_gap
+        has_courses = own.course and len(structure["course_items"])
+        course = CourseReader(own, shape.tokens, structure["course_items"]) if has_courses else None
+        step_width = own.output + own.value_dim * own.time_gap + (course.width if course else 0)
         super().__init__(own.decoder_width + step_width * own.direct_path, shape.outputs, own.dropout)
-        self.settings = own
-        self.inputs = ConceptInput(own, shape, items)
+        self.settings, self.course = own, course
+        self.inputs = ConceptInput(own, shape, structure["items"])
         self.encoder = GraphEncoder(self.inputs.width, own)
         self.interactions = Interactions(own) if own.interactions else None
         self.changes = Changes(self.inputs.width, own) if own.changes else None
@@ -122,6 +125,9 @@ class SeqGNNNetwork(Network):
         steps = stays.index_select(0, batch.steps.snapshot)
         if self.changes:
             steps = steps + self.changes(concepts, batch, weights)
+        if self.course:
+            courses = self.course(batch.courses, len(stays), kept)
+            steps = torch.cat([steps, courses.index_select(0, batch.steps.snapshot)], dim=1)
         # Under autocast cuDNN would run the RNNs in float16, which needs loss scaling.
         with torch.autocast(steps.device.type, enabled=False):
             return self._decode(steps.float(), batch)
@@ -152,12 +158,13 @@ class SeqGNN(NeuralModel):
         return self.settings.seqgnn
 
     def learn_structure(self, train: Examples) -> State:
-        """The tokens of the items that have value bins, which are the only ones that need a slope."""
+        """The tokens of the items that have value bins, which alone need a slope, and of those that have courses."""
         concepts = train.graph.concepts
-        return {"items": np.unique(concepts.tokens[~np.isnan(concepts.value), 1])}
+        items = np.unique(concepts.tokens[~np.isnan(concepts.value), 1])
+        return {"items": items, "course_items": course_items(train.compact().graph)}
 
     def build(self) -> SeqGNNNetwork:
-        return SeqGNNNetwork(self.settings, self.shape, self.structure["items"])
+        return SeqGNNNetwork(self.settings, self.shape, self.structure)
 
     def slopes(self, batch: Batch) -> np.ndarray:
         """[edges]: the derivative of the summed logits by each edge's weight, a first guess at its influence."""

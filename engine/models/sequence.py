@@ -10,8 +10,9 @@ from torch import Tensor, nn
 
 from engine.config import FitSettings
 from engine.graph.phkg import Examples
-from engine.models.batch import Batch, tensor
+from engine.models.batch import Batch
 from engine.models.contract import Shape
+from engine.models.links import tensor
 from engine.models.neural import Network, NeuralModel
 
 _INITIAL_SCALE = 0.02

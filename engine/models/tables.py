@@ -3,7 +3,8 @@
 import numpy as np
 from scipy import sparse
 
-from engine.graph.phkg import Concepts, Examples
+from engine.graph.courses import LEVELS
+from engine.graph.phkg import Concepts, Examples, Graph
 
 
 def _by_token(concepts: Concepts, values: np.ndarray, levels: slice) -> sparse.csr_array:
@@ -22,8 +23,27 @@ def earlier_stays(examples: Examples, decay: float = 1.0) -> sparse.csr_array:
     return sparse.csr_array((weight, at), shape=(len(examples), len(examples.graph)), dtype=np.float32)
 
 
+def _summaries(graph: Graph, squares: bool) -> sparse.csr_array:
+    """[snapshots, tokens × summaries]: each item's summaries side by side, and perhaps the squares of its levels."""
+    edges, _, token = graph.with_courses()
+    edges, token = edges[token > 0], token[token > 0]
+    summaries = graph.courses.summaries[graph.course[edges]].astype(np.float32)
+    if squares:
+        summaries = np.hstack([summaries, summaries[:, : len(LEVELS)] ** 2])
+    width = summaries.shape[1]
+    blocks = summaries[:, None], token, np.searchsorted(edges, graph.indptr)
+    return sparse.bsr_array(blocks, shape=(len(graph), graph.concepts.token_count * width)).tocsr()
+
+
+def bin_columns(concepts: Concepts) -> np.ndarray:
+    """The table's columns that say which bin a result is in. A tree finds the same by splitting the result."""
+    tokens = concepts.tokens[~np.isnan(concepts.value), 0]
+    return np.concatenate([tokens, tokens + 2 * concepts.token_count])
+
+
 def table(examples: Examples, exact_values: bool) -> sparse.csr_array:
-    """This stay's concepts, groups, families and values; those of earlier stays, fading with age; and timing.
+    """This stay's concepts, groups, families and values; those of earlier stays, fading with age; timing; and the
+    summaries of this stay's courses.
 
     Trees are given exact results, and linear models the standardised ones.
     """
@@ -40,4 +60,5 @@ def table(examples: Examples, exact_values: bool) -> sparse.csr_array:
     current, history = examples.current, earlier_stays(examples, decay=0.5)
     timing = np.column_stack([examples.lengths > 1, np.log(examples.lengths), np.log1p(graph.gap_days[current]) / 4])
     blocks = [held[current], values[current], history @ held / 2, earlier_stays(examples, 0.0) @ values / 2]
-    return sparse.hstack([*blocks, sparse.csr_array(timing)], format="csr", dtype=np.float32)
+    blocks += [sparse.csr_array(timing), _summaries(graph.copies(current), squares=not exact_values)]
+    return sparse.hstack(blocks, format="csr", dtype=np.float32)

@@ -7,31 +7,33 @@ from typing import ClassVar
 import numpy as np
 from scipy import sparse
 
-from engine.graph.phkg import Examples
+from engine.graph.phkg import Concepts, Examples
 from engine.models.contract import Baseline, Epoch, State, Turn
 from engine.models.tables import table
 
 
 class Tabular(Baseline):
     exact_values: ClassVar[bool]
-    fewest_rows: ClassVar[int] = 1
-    """Rows in which a column must be filled to be used."""
+
+    def used_columns(self, x: sparse.csr_array, concepts: Concepts) -> np.ndarray:
+        return np.flatnonzero(np.bincount(x.indices))
 
     @abstractmethod
     def learn_each(self, x: sparse.csr_array, labels: np.ndarray, turns: Sequence[Turn]) -> Iterator[State]:
         """Each member's state, given the used columns of all their rows, and `labels` [outputs, rows]."""
 
-    def _states(self, x: sparse.csr_array, labels: sparse.csr_array, turns: Sequence[Turn]) -> Iterator[State]:
-        columns = np.flatnonzero(np.bincount(x.indices) >= self.fewest_rows)
+    def _states(self, parts: list[Examples], turns: Sequence[Turn]) -> Iterator[State]:
+        x = sparse.vstack([self.prepare(part) for part in parts], format="csr")
+        labels = sparse.vstack([part.labels for part in parts], format="csr")
+        columns = self.used_columns(x, parts[0].graph.concepts)
         return (state | {"columns": columns} for state in self.learn_each(x[:, columns], labels.T.toarray(), turns))
 
     def learn(self, train: Examples, tuning: Examples, seed: int) -> State:
-        x = sparse.vstack([self.prepare(train), self.prepare(tuning)], format="csr")
         turn = Turn(np.arange(len(train)), len(train) + np.arange(len(tuning)), seed)
-        return next(self._states(x, sparse.vstack([train.labels, tuning.labels], format="csr"), [turn]))
+        return next(self._states([train, tuning], [turn]))
 
     def fit_each(self, examples: Examples, turns: Sequence[Turn]) -> Iterator[list[Epoch]]:
-        for state in self._states(self.prepare(examples), examples.labels, turns):
+        for state in self._states([examples], turns):
             self.restore(state)
             yield []
 

@@ -22,21 +22,25 @@ _TITLES = {
     "none": "No text",
     "time-gap": "Without the time gap",
     "lab-values": "Without lab values",
+    "course": "Without the course of a stay",
     "history": "Without history",
     "medication": "Without medications",
     "lab": "Without labs",
+    "vital": "Without vital signs",
     "procedure": "Without procedures",
     "diagnosis": "Without diagnoses",
     "context": "Without context",
 }
-_SWITCHES = {"time-gap": "time_gap", "lab-values": "lab_values"}
+_SWITCHES = {"time-gap": "time_gap", "lab-values": "lab_values", "course": "course"}
 
 
 def variants_of(ablation: AblationSettings, settings: Settings) -> list[Variant]:
     """The full model first. A variant that would be the full model again is left out."""
     names = [Path(model).resolve().name if Path(model).is_dir() else model for model in ablation.encoders]
     text = [name for name in dict.fromkeys(ablation.text) if (name, settings.text_model) != (NO_TEXT, NO_TEXT)]
-    parts = [part for part in dict.fromkeys(ablation.without) if part != "time-gap" or settings.seqgnn.time_gap]
+    courses = settings.reads_courses
+    read = {"time-gap": settings.seqgnn.time_gap, "course": courses and settings.seqgnn.course, "vital": courses}
+    parts = [part for part in dict.fromkeys(ablation.without) if read.get(part, True)]
     return [
         Variant(group="reference", name="full", title="Full model"),
         *(Variant(group="encoder", name=name, title=name) for name in names),
@@ -75,7 +79,7 @@ def _changed(examples: Examples, variant: Variant, text: np.ndarray | None) -> E
     if text is not None:
         return removal.with_text(examples, text)
     match variant.name:
-        case "full" | "time-gap":
+        case "full" | "time-gap" | "course":
             return examples
         case "lab-values":
             return removal.without_lab_values(examples)

@@ -14,10 +14,10 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from engine.graph.phkg import Examples, offsets
-from engine.models.batch import Steps, tensor
+from engine.models.batch import Steps
 from engine.models.drr.codes import Codes, numbering
 from engine.models.drr.repeats import Repeats
-from engine.models.links import Links
+from engine.models.links import Links, tensor
 
 
 def _owners(matrix: sparse.csr_array) -> np.ndarray:

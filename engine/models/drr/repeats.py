@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from engine.graph.phkg import Examples
-from engine.models.batch import tensor
+from engine.models.links import tensor
 from engine.models.tables import earlier_stays
 
 

@@ -52,7 +52,7 @@ def test_every_variant_changes_the_score_and_has_an_effect_size(simulated, tmp_p
     found = ablate(simulated, tmp_path / "study", encoders=[str(encoder)])
     full, *others = found.effects()
     assert [effect.variant.name for effect in others] == [
-        *("tiny-bert", "word2vec", "one-hot", "time-gap", "lab-values", "history"),
+        *("tiny-bert", "word2vec", "one-hot", "time-gap", "lab-values", "course", "history"),
         *("medication", "lab", "procedure", "diagnosis", "context"),
     ]
     assert len({score for effect in found.effects() for score in effect.scores}) >= 35

@@ -9,7 +9,7 @@ import torch
 
 from benchmarks.stock import StockSeqGNN, padded, per_stay, shared
 from engine.config import PRESETS, Decoder, Encoder, load_settings
-from engine.inference.explain import without_edges
+from engine.inference.edit import without
 from engine.models.contract import Shape
 from engine.models.lace import lace_points
 from engine.models.seqgnn import SeqGNN
@@ -63,7 +63,7 @@ def test_an_edge_of_weight_zero_is_an_absent_edge(examples, encoder):
     weights = torch.ones(len(one.graph.concept))
     weights[-2] = 0
     weighted = model.network.head(model.network.embed(model.prepare(one), weights)).detach().numpy()
-    removed = model.logits(model.prepare(without_edges(one, np.array([0]), np.array([len(weights) - 2]))))
+    removed = model.logits(model.prepare(without(one, np.array([0]), one.lengths - 1, np.array([len(weights) - 2]))))
     assert weighted == pytest.approx(removed, abs=1e-5)
     assert weighted != pytest.approx(model.logits(model.prepare(one)), abs=1e-6)
 

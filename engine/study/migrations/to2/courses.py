@@ -4,4 +4,4 @@ from engine.study.migrations.step import Json
 
 
 def settings(old: Json) -> Json:
-    return old | {"measurements": "latest-labs", "seqgnn": old["seqgnn"] | {"course": False}}
+    return old | {"measurements": "latest-labs", "seqgnn": old["seqgnn"] | {"course": False, "course_dim": 32}}

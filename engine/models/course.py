@@ -1,0 +1,132 @@
+"""How SeqGNN reads a stay's courses: by their summaries, and by their steps along time."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from engine.config import SeqGNNSettings
+from engine.graph.courses import LEVELS, SUMMARIES, WINDOWS
+from engine.graph.phkg import Graph, offsets
+from engine.models.links import Links, tensor
+
+_MOST_SUMMARISED = 128
+"""Summaries go through one dense product, so only this many items, the commonest, have them read. All have steps."""
+_FEATURES = len(SUMMARIES) + len(LEVELS) + 1
+
+
+@dataclass(frozen=True)
+class CourseBatch:
+    """The courses of a batch's edges. Nothing is stored for an item that a stay lacks, or for an empty window."""
+
+    items: Tensor
+    """[items]: the tokens of the items that this batch has."""
+    item: Tensor
+    """[courses]: a place among `items`."""
+    edge: Tensor
+    snapshot: Tensor
+    summaries: Tensor
+    steps: Links
+    """From `items` to the windows of each snapshot in turn."""
+    step_edge: Tensor
+    moves: Tensor
+    """[3, steps]: by how much a step changes its item's level, the square of that, and whether it has one at all."""
+
+    @classmethod
+    def of(cls, graph: Graph, device: str) -> Self:
+        edge, snapshot, token = graph.with_courses()
+        (items, item), course = np.unique(token, return_inverse=True), graph.course[edge]
+        steps, sizes = graph.courses.steps(course), graph.courses.sizes(course)
+        state = graph.courses.level[steps].astype(np.float32) ** np.array([[1], [2], [0]], np.float32)
+        moves, first = np.diff(state, prepend=np.float32(0)), offsets(sizes)[:-1]
+        moves[:, first] = state[:, first]
+        window = snapshot.repeat(sizes) * WINDOWS + graph.courses.window[steps]
+        order, starts = np.argsort(window, kind="stable"), offsets(np.bincount(window, minlength=len(graph) * WINDOWS))
+
+        def places(array: np.ndarray) -> Tensor:
+            return tensor(array, device, torch.int32)
+
+        return cls(
+            items=tensor(items, device),
+            item=places(item),
+            edge=places(edge),
+            snapshot=places(snapshot),
+            summaries=tensor(graph.courses.summaries[course], device, torch.float16),
+            steps=Links(places(item.repeat(sizes)[order]), places(starts), len(items)),
+            step_edge=places(edge.repeat(sizes)[order]),
+            moves=tensor(moves[:, order], device, torch.float32),
+        )
+
+
+def course_items(graph: Graph) -> np.ndarray:
+    """The tokens of the items that have courses, the commonest first."""
+    token = graph.with_courses()[2]
+    counts = np.bincount(token[token > 0])
+    return np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+
+
+class Summaries(nn.Module):
+    """[snapshots, width]: an MLP of all the items' summaries and the squares of their levels, 0 for an absent item."""
+
+    def __init__(self, items: int, width: int, dropout: float) -> None:
+        super().__init__()
+        self.items = min(items, _MOST_SUMMARISED)
+        first, second = nn.Linear(self.items * _FEATURES, width), nn.Linear(width, width)
+        self.mlp = nn.Sequential(first, nn.ReLU(inplace=True), nn.Dropout(dropout), second, nn.ReLU(inplace=True))
+
+    def forward(self, batch: CourseBatch, numbers: Tensor, snapshots: int, weights: Tensor | None) -> Tensor:
+        number, summaries = numbers.index_select(0, batch.item), batch.summaries.float()
+        present = (number < self.items).float()
+        if weights is not None:
+            present = present * weights.index_select(0, batch.edge)
+        features = [summaries, summaries[:, : len(LEVELS)].square(), torch.full_like(summaries[:, :1], 0.5)]
+        place = batch.snapshot * self.items + number.clamp(max=self.items - 1)
+        table = summaries.new_zeros(snapshots * self.items, _FEATURES)
+        table.index_add_(0, place, torch.cat(features, dim=1) * present[:, None])
+        read: Tensor = self.mlp(table.view(snapshots, -1))
+        return read
+
+
+class Windows(nn.Module):
+    """[snapshots, 2 × width]: two learned averages, along time, of the patient's state in each window.
+
+    A state is ReLU(b_t + Σ_i (u_i x + v_i x² + w_i) + Σ_j m_j), for the items i measured by then, with x the latest
+    level of each, and the items j measured in that window. Only the changes are summed, so carrying levels forward
+    costs nothing. One average starts out even, and the other on the last hours.
+    """
+
+    def __init__(self, items: int, width: int) -> None:
+        super().__init__()
+        self.items = items
+        self.vectors = nn.Parameter(torch.randn(4, items, width) * 0.1)
+        self.bias = nn.Parameter(torch.zeros(WINDOWS, width))
+        self.shares = nn.Parameter(torch.stack([torch.zeros(WINDOWS), torch.linspace(-4, 4, WINDOWS)]))
+
+    def forward(self, batch: CourseBatch, numbers: Tensor, snapshots: int, weights: Tensor | None) -> Tensor:
+        vectors = self.vectors.index_select(1, numbers.clamp(max=self.items - 1)) * (numbers < self.items)[:, None]
+        *lasting, passing = vectors.unbind()
+        weights = None if weights is None else weights.index_select(0, batch.step_edge)
+        moves = batch.moves if weights is None else batch.moves * weights
+        first, second, third = map(batch.steps.gather, lasting, moves.unbind())
+        carried = (first + second + third).view(snapshots, WINDOWS, -1).cumsum(1)
+        states = (carried + batch.steps.gather(passing, weights).view_as(carried) + self.bias).relu_()
+        return (self.shares.softmax(1) @ states).flatten(1)
+
+
+class CourseReader(nn.Module):
+    """[snapshots, width]. An edge's weight applies to its item's whole course, so at 0 the item is absent."""
+
+    def __init__(self, settings: SeqGNNSettings, tokens: int, items: np.ndarray) -> None:
+        super().__init__()
+        number = np.full(tokens, len(items))
+        number[items] = np.arange(len(items))
+        self.number = nn.Buffer(torch.tensor(number), persistent=False)
+        self.summaries = Summaries(len(items), 2 * settings.course_dim, settings.dropout)
+        self.windows = Windows(len(items), settings.course_dim)
+        self.width = 4 * settings.course_dim
+
+    def forward(self, batch: CourseBatch, snapshots: int, weights: Tensor | None) -> Tensor:
+        numbers = self.number.index_select(0, batch.items)
+        return torch.cat([part(batch, numbers, snapshots, weights) for part in (self.summaries, self.windows)], dim=1)
