@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from engine.config import AblationSettings, Config, SearchSettings, load_settings, read_config
+from engine.errors import SettingsError
 from engine.study.reader import Study
 
 if TYPE_CHECKING:
@@ -42,17 +43,22 @@ def predict(
     *,
     browse: Place | None = None,
     meds: bool = False,
+    allow_mismatch: bool | None = None,
     overwrite: bool = False,
     **options: Any,
 ) -> "Predictions":
     from engine.pipeline import files
 
+    config = read_config(config)
     opened, settings = open_study(study), load_settings(config, **options)
+    allowed = config.get("allow_mismatch", False) if allow_mismatch is None else allow_mismatch
+    if not isinstance(allowed, bool):
+        raise SettingsError("allow_mismatch should be true or false, without quotation marks.")
     if out:
         files.check_destination(Path(out), overwrite)
     from engine.pipeline import prediction
 
-    predictions = prediction.predict(opened, Path(data), settings, Path(browse) if browse else None, overwrite)
+    predictions = prediction.predict(opened, Path(data), settings, Path(browse) if browse else None, overwrite, allowed)
     if out:
         files.check_destination(Path(out), overwrite)  # it may have been edited meanwhile
         files.write_predictions(files.as_meds(predictions.table) if meds else predictions.table, Path(out))

@@ -50,6 +50,9 @@ def predict(
     model: o.Models = None,
     labels: o.Labels = None,
     meds: Annotated[bool, Option("--meds", help="Write the columns that MEDS evaluation tools read.")] = False,
+    allow_mismatch: Annotated[
+        bool, Option("--allow-mismatch", help="Score records that are unlike the study's, with a warning on each row.")
+    ] = False,
     data_end: o.DataEnd = None,
     date_order: o.DateOrder = None,
     text_model: Annotated[str | None, Option(help="Where the study's text model is now, if it has moved.")] = None,

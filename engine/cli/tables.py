@@ -9,10 +9,11 @@ from rich.table import Table
 
 from engine.config import ModelName
 from engine.evaluation.estimate import Estimate
+from engine.pipeline.omissions import Omissions, omissions
 from engine.research.estimates import FORMATS, RETROSPECTIVE
 from engine.research.verdict import apart, told
 from engine.study.reader import Study
-from engine.wording import written
+from engine.wording import counted, written
 
 if TYPE_CHECKING:
     from engine.pipeline.prediction import Predictions
@@ -91,7 +92,23 @@ def show_inspection(counts: dict[str, Any]) -> None:
         _out.print(f"Absent tables: {', '.join(counts['absent_tables'])}.")
 
 
+def _show_ignored(files: list[str], columns: dict[str, list[str]]) -> None:
+    if files:
+        _out.print(f"Ignored files: {', '.join(files)}.")
+    for table, names in columns.items():
+        _out.print(f"Ignored columns of {table}: {', '.join(names)}.")
+
+
+def _show_omissions(left_out: Omissions) -> None:
+    show("Set aside", ["Table", "Found", "Rows"], [(each.table, each.issue, each.rows) for each in left_out.set_aside])
+    _show_ignored(left_out.ignored_files, left_out.ignored_columns)
+    if recent := [f"{task}: {counted(stays, 'stay')}" for task, stays in left_out.too_recent.items() if stays]:
+        _out.print(f"Still in hospital, and too recent to score. {'; '.join(recent)}.")
+
+
 def show_study(study: Study) -> None:
+    scored = {name: study.rows(name)["stay"] for name, entry in study.tasks.items() if not entry.task.from_file}
+    _show_omissions(omissions(study.timeline, scored))
     models = {(task, name): model for task, entry in study.tasks.items() for name, model in entry.models.items()}
     title = f"On {'synthetic ' * study.synthetic}test patients, with 95% intervals"
     _show_performance(title, {key: model.summary for key, model in models.items()})
@@ -105,11 +122,16 @@ def show_study(study: Study) -> None:
 
 
 def show_predictions(predictions: "Predictions") -> None:
+    _show_omissions(predictions.omissions)
     known = [(c.kind, c.links, f"{c.known_share:.0%}", f"{c.group_share:.0%}") for c in predictions.coverage]
     show("How much of these records the model knows", ["Kind", "Links", "The concept", "Its code group"], known)
     _show_performance("On patients who were not in the study", predictions.validation)
     table = predictions.table
-    for warning, stays in table[table["warning"] != ""].groupby("warning")["hadm_id"].nunique().items():
-        _out.print(f"{stays:,} stays have a score with the warning “{warning}”.")
+    for mismatch in predictions.mismatches:
+        _out.print(f"Scored despite a mismatch. {mismatch}")
+    warned = table.loc[table["warning"] != "", ["hadm_id", "warning"]].drop_duplicates()
+    warned = warned.assign(warning=warned["warning"].str.split("; ")).explode("warning")
+    for warning, stays in warned.groupby(warned["warning"].str.replace(":.*", "", regex=True))["hadm_id"]:
+        _out.print(f"The warning “{warning}” is on {counted(stays.nunique(), 'stay')}.")
     if table["retrospective"].any():
         _out.print(RETROSPECTIVE)

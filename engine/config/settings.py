@@ -23,6 +23,7 @@ COMMAND_KEYS = {
     "out",
     "overwrite",
     "meds",
+    "allow_mismatch",
     "browse",
     "json",
     "port",

@@ -53,9 +53,15 @@ def past_bound(values: np.ndarray, bounds: np.ndarray) -> np.ndarray:
     return moved
 
 
-def bin_of(values: np.ndarray, first: np.ndarray, uppers: np.ndarray) -> np.ndarray:
-    """The bin that each value falls in, given its code's `first` bin. A code's last bin has no upper limit."""
+def bin_of(values: np.ndarray, bounds: np.ndarray | int, first: np.ndarray, bins: pd.DataFrame) -> np.ndarray:
+    """The bin that each value falls in, given its code's `first` bin. A code's last bin has no upper limit.
+
+    A bounded result goes on to the next bin, if there is one, when its bound rules out its own bin's typical result.
+    """
+    uppers, typical = (bins[name].to_numpy(np.float32) for name in ("upper", "typical"))
     place, rising = first.copy(), np.arange(len(values))
     while len(rising := rising[values[rising] > uppers[place[rising]]]):
         place[rising] += 1
+    place += (bounds > 0) & (typical[place] < values) & np.isfinite(uppers[place])
+    place -= (bounds < 0) & (typical[place] > values) & (place > first)
     return place

@@ -33,8 +33,8 @@ class Scope:
 @dataclass(frozen=True)
 class Edges:
     table: pd.DataFrame
-    """The latest event behind each edge, snapshot after snapshot: `code_id`, `value`, `text`, `low`, `high` and
-    `abnormal`; and `has_course`."""
+    """The latest event behind each edge, snapshot after snapshot: `code_id`, `value`, `text`, `low`, `high`,
+    `abnormal` and `bound`; and `has_course`."""
     degrees: np.ndarray
     """[snapshots]."""
     courses: Courses = NO_COURSES
@@ -81,7 +81,7 @@ def edges_of(events: pa.Table, stays: np.ndarray, cuts: np.ndarray, scope: Scope
     """The edges of some snapshots, with their courses. Edit the events, and everything a model reads follows."""
     event, snapshot = known_by(events, stays, cuts, scope)
     latest = _is_latest(events["code_id"].to_numpy()[event], snapshot)
-    table = events.select(["code_id", "value", "text", "low", "high", "abnormal"]).take(event[latest])
+    table = events.select(["code_id", "value", "text", "low", "high", "abnormal", "bound"]).take(event[latest])
     value, text = (
         table["value"].to_numpy(),
         pc.if_else(scope.measured[table["code_id"].to_numpy()], table["text"], None),
@@ -89,7 +89,7 @@ def edges_of(events: pa.Table, stays: np.ndarray, cuts: np.ndarray, scope: Scope
     has_course, courses = np.zeros(len(table), bool), NO_COURSES
     if scope.courses:
         text = pc.if_else(np.isnan(value), text, None)
-        value = past_bound(value, events["bound"].to_numpy()[event[latest]])
+        value = past_bound(value, table["bound"].to_numpy())
         values = events["value"].to_numpy()[event]
         numeric = np.flatnonzero(~np.isnan(values))
         edge = (np.cumsum(latest) - latest)[numeric]

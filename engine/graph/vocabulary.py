@@ -91,7 +91,8 @@ class Vocabulary:
         firsts = self._bins["key"].drop_duplicates()
         first = np.append(firsts.index, -1).astype(np.int32)[pd.Index(firsts).get_indexer(pd.Index(keys))][code_id]
         binned = np.flatnonzero((first >= 0) & ~np.isnan(value))
-        level[binned] = bin_of(value[binned], first[binned], self._bins["upper"].to_numpy(np.float32))
+        bound = edges["bound"].to_numpy()[binned] if "bound" in edges else 0
+        level[binned] = bin_of(value[binned], bound, first[binned], self._bins)
 
         worded = np.flatnonzero(edges["text"].notna().to_numpy() & np.isnan(value))
         results = self.levels.iloc[len(self._bins) :]

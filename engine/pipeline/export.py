@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from engine.cohort.rows import Cohort
-from engine.graph.evidence import evidence
 from engine.inference.scoring import Assessment
 from engine.pipeline.files import COLUMNS
 from engine.pipeline.results import ScoredCohorts
+from engine.study.reader import Study
 from engine.study.results import Rankings
 
 
@@ -36,16 +36,18 @@ def _risks(cohort: Cohort, scored: Assessment) -> Iterator[pd.DataFrame]:
         yield table if cohort.task.binary else table.assign(code=code)
 
 
-def prediction_table(results: ScoredCohorts, retrospective: bool) -> pd.DataFrame:
+def prediction_table(results: ScoredCohorts, study: Study) -> pd.DataFrame:
     """A row for each stay, task and model and, where a task has several outputs, for each `code`."""
     prepared, tables = results.prepared, []
     ids = prepared.timeline.records.stays[["subject_id", "hadm_id"]].apply(_as_in_source)
     for cohort in prepared.cohorts:
         task = cohort.task.name
-        rows = cohort.rows.join(ids, on="stay").assign(warning=evidence(prepared.built.examples[task])["warning"])
+        rows = prepared.rows(cohort).join(ids, on="stay")
         for model in cohort.task.models:
             for risks in _risks(cohort, results.scored[task, model]):
-                table = risks.join(rows, on="row").assign(task=task, model=model, retrospective=retrospective)
+                table = risks.join(rows, on="row").assign(task=task, model=model)
                 tables.append(table.assign(label=table["happened"].astype("Int8").where(table["label"].notna())))
-    table = pd.concat(tables, ignore_index=True)
+    table = pd.concat(tables, ignore_index=True).assign(
+        retrospective=study.retrospective, study=study.models_id, scored_at=pd.Timestamp.now("UTC").floor("s")
+    )
     return table[[column for column in COLUMNS if column in table]]

@@ -12,7 +12,7 @@ from engine.study.files import write_bytes, write_table
 
 COLUMNS = [
     *("subject_id", "hadm_id", "task", "model", "prediction_time", "risk", "low", "high", "label", "code", "recurring"),
-    *("calibrated", "in_population", "split", "warning", "retrospective"),
+    *("calibrated", "in_population", "split", "warning", "retrospective", "study", "scored_at"),
 ]
 """Every column that predictions can have, in order."""
 _MEDS = ["subject_id", "prediction_time", "boolean_value", "predicted_boolean_value", "predicted_boolean_probability"]

@@ -8,7 +8,6 @@ import pandas as pd
 
 from engine.cohort.catalogue import label_files, label_name
 from engine.cohort.rows import Cohort
-from engine.cohort.splits import NEW
 from engine.cohort.timeline import Timeline
 from engine.config import Settings
 from engine.errors import DataError, SettingsError
@@ -16,6 +15,9 @@ from engine.evaluation.estimate import Estimate
 from engine.graph.build import build
 from engine.inference.stored import stored_ensemble
 from engine.pipeline.export import prediction_table
+from engine.pipeline.membership import splits_of
+from engine.pipeline.mismatch import check
+from engine.pipeline.omissions import Omissions, omissions
 from engine.pipeline.prepare import Prepared, cohort_of, given_labels, read_timeline, scratch_events
 from engine.pipeline.results import ScoredCohorts, coverage
 from engine.pipeline.sharing import may_validate
@@ -34,29 +36,9 @@ class Predictions:
     """How much of the data the model knows."""
     validation: dict[tuple[str, str], dict[str, Estimate]]
     """By task and model: performance on the patients who have outcomes and were not in the study."""
-
-
-def _people(stays: pd.DataFrame) -> pd.DataFrame:
-    born = (stays["admit_time"].dt.year - stays["age"]).where(stays["age"] < 90)
-    return stays[["subject_id", "hadm_id", "admit_time", "sex"]].assign(born=born)
-
-
-def _splits(timeline: Timeline, study: Study) -> np.ndarray:
-    """Patients who were in the study keep their split, so that they never pass for an external validation.
-
-    Two hospitals may use the same ids, so a patient must also share a stay with the study, or their sex and birth year.
-    """
-    if not study.has_patients:
-        return np.full(len(timeline.records.stays), NEW)
-    rows = pd.concat([study.rows(task)[["stay", "split"]] for task in study.tasks]).drop_duplicates("stay")
-    known = _people(study.stays.iloc[rows["stay"]]).assign(split=rows["split"].to_numpy())
-    given = _people(timeline.records.stays)
-    same = given.merge(known, on=["subject_id", "hadm_id", "admit_time"])
-    if not study.synthetic:
-        alike = given.merge(known.drop_duplicates("subject_id"), on=["subject_id", "sex"])
-        same = pd.concat([same, alike[~((alike["born_x"] - alike["born_y"]).abs() > 1)]])
-    split = same.drop_duplicates("subject_id").set_index("subject_id")["split"]
-    return split.reindex(given["subject_id"]).fillna(NEW).to_numpy(str)
+    omissions: Omissions
+    mismatches: list[str]
+    """How the records are unlike the study's. They were scored because mismatches were allowed."""
 
 
 def _entries(study: Study, options: Settings) -> list[TaskEntry]:
@@ -106,7 +88,7 @@ def _cohorts(
     return [cohort for cohort in cohorts if len(cohort.rows)]
 
 
-def _results(study: Study, data: Path, options: Settings, events_file: Path) -> ScoredCohorts:
+def _results(study: Study, data: Path, options: Settings, events_file: Path, allow_mismatch: bool) -> ScoredCohorts:
     changes = {name: getattr(options, name) for name in _ABOUT_THIS_RUN}
     if "text_model" in options.model_fields_set:
         changes["text_model"] = options.text_model
@@ -116,30 +98,35 @@ def _results(study: Study, data: Path, options: Settings, events_file: Path) -> 
     labels = given_labels(settings, [entry.task for entry in entries])
     timeline = read_timeline(data, settings, events_file)
     with stage("Building the graph"):
-        splits = _splits(timeline, study)
+        splits = splits_of(timeline.records.stays, study)
         cohorts = _cohorts(timeline, entries, splits, labels)
         text = replace(study.text, model=settings.text_model)
         built = build(timeline, cohorts, splits, text, settings, study.vocabulary)
     keys = [(cohort.task.name, model) for cohort in cohorts for model in cohort.task.models]
-    prepared = Prepared(settings, timeline, splits, cohorts, built)
+    prepared = check(study, Prepared(settings, timeline, splits, cohorts, built), allow_mismatch)
     return ScoredCohorts.of(prepared, {key: ensembles[key] for key in keys}, study)
 
 
 def predict(
-    study: Study, data: Path, options: Settings, browse: Path | None = None, overwrite: bool = False
+    study: Study,
+    data: Path,
+    options: Settings,
+    browse: Path | None = None,
+    overwrite: bool = False,
+    allow_mismatch: bool = False,
 ) -> Predictions:
     """Score `data`. With `browse`, also keep the patients there as a study that the dashboard opens."""
     study = study.origin
     if browse is None:
         with scratch_events() as events_file:
-            results = _results(study, data, options, events_file)
+            results = _results(study, data, options, events_file, allow_mismatch)
     else:
         if study.folder.resolve() == browse.resolve():
             raise SettingsError(
                 "--browse would replace the trained study. Give the new patients a folder of their own."
             )
         with drafting(browse, {}, overwrite) as draft:
-            results = _results(study, data, options, draft.events_file)
+            results = _results(study, data, options, draft.events_file, allow_mismatch)
             draft.add_records(results.prepared.timeline.records)
             results.publish(
                 draft, data, {key: (study.model(*key).seeds, study.model(*key).seconds) for key in results.scored}
@@ -148,4 +135,8 @@ def predict(
     validation = {key: scored.summary for key, scored in results.scored.items()}
     if not study.has_patients and not may_validate(study, results.prepared.timeline.records.provenance):
         validation = {}
-    return Predictions(prediction_table(results, study.retrospective), coverage(graph), validation)
+    prepared = results.prepared
+    scored = {cohort.task.name: cohort.rows["stay"] for cohort in prepared.cohorts}
+    asked = [task for task in options.tasks or study.tasks if not study.task(task).task.from_file]
+    left_out = omissions(prepared.timeline, {task: scored.get(task, []) for task in asked})
+    return Predictions(prediction_table(results, study), coverage(graph), validation, left_out, prepared.mismatches)

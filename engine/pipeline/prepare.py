@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +12,13 @@ import pandas as pd
 from engine.cohort.catalogue import chosen_tasks, label_files, label_name
 from engine.cohort.folds import with_folds
 from engine.cohort.outcomes import as_recorded
-from engine.cohort.rows import Cohort, defined_cohort, label_cohort
+from engine.cohort.rows import Cohort, defined_cohort, label_cohort, not_yet_coded
 from engine.cohort.splits import assign_splits
 from engine.cohort.tasks import Task
 from engine.cohort.timeline import Timeline
 from engine.config import Settings
 from engine.graph.build import Built, build
+from engine.graph.evidence import evidence
 from engine.graph.text import TextVectors
 from engine.graph.text_model import model_identity
 from engine.progress import stage
@@ -34,6 +35,16 @@ class Prepared:
     """[stays]."""
     cohorts: list[Cohort]
     built: Built
+    warnings: dict[str, np.ndarray] = field(default_factory=dict)
+    """With `mismatches`, what the check against a study found: by task, a warning for each row."""
+    mismatches: list[str] = field(default_factory=list)
+
+    def rows(self, cohort: Cohort) -> pd.DataFrame:
+        """A cohort's rows with their `evidence`, whose `warning` holds every one that applies."""
+        name, rows = cohort.task.name, cohort.rows.join(evidence(self.built.examples[cohort.task.name]))
+        uncoded = np.where(not_yet_coded(self.timeline, rows), "not yet coded", "")
+        each = zip(self.warnings.get(name, [""] * len(rows)), uncoded, rows["warning"], strict=True)
+        return rows.assign(warning=["; ".join(filter(None, warnings)) for warnings in each])
 
 
 @contextmanager

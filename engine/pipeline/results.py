@@ -15,7 +15,6 @@ from engine.cohort.rows import Cohort
 from engine.cohort.tasks import Task
 from engine.config.registry import declared, own_settings, providers
 from engine.evaluation.scores import Logits
-from engine.graph.evidence import evidence
 from engine.graph.phkg import Graph
 from engine.inference.ensemble import Ensemble
 from engine.inference.scoring import Assessment, score
@@ -89,7 +88,7 @@ class ScoredCohorts:
         )
 
     def _rows(self, cohort: Cohort, truth: pd.DataFrame | None) -> pd.DataFrame:
-        rows = cohort.rows.join(evidence(self.prepared.built.examples[cohort.task.name]))
+        rows = self.prepared.rows(cohort)
         if truth is not None and (own := truth[truth["task"] == cohort.task.name]).size:
             stay = self.prepared.timeline.records.stays["hadm_id"].iloc[rows["stay"]]
             rows["true_risk"] = own["true_risk"].set_axis(own["hadm_id"].astype(str)).reindex(stay).to_numpy()

@@ -9,6 +9,7 @@ import pandas as pd
 from engine.clinic import cooccurrence, reference
 from engine.errors import StudyError
 from engine.graph.vocabulary import Vocabulary, code_keys
+from engine.pipeline.usual import usual_records
 from engine.progress import console
 from engine.research import cohort, development
 from engine.research.paired import with_verdicts
@@ -25,6 +26,7 @@ _AGGREGATES = [
     development.split_counts,
     development.training_rates,
     cohort.characteristics,
+    usual_records,
 ]
 
 

@@ -15,6 +15,7 @@ from engine.schema import EVENTS, MEASURED, Finding
 from engine.sources.database import Database
 from engine.sources.sorting import KEY, ahead, in_buckets, sort_order
 from engine.sources.staging import Staged
+from engine.terminology import Terminology
 
 _ROW_GROUP = 131_072
 _BATCH = 500_000
@@ -43,15 +44,17 @@ def stage_context(database: Database) -> None:
             UNION ALL SELECT stay, 'admission_type:' || admission_type, admit_time, NULL FROM stays
             UNION ALL SELECT stay, 'admission_source:' || admission_source, admit_time, NULL FROM stays
             UNION ALL SELECT stay, 'destination:' || destination, discharge_time, NULL FROM stays
-            UNION ALL SELECT stay, 'stay_days', discharge_time, epoch(discharge_time - admit_time) / 86400 FROM stays
-                      WHERE NOT discharge_missing
+            UNION ALL SELECT stay, 'stay_days', discharge_time, epoch(discharge_time - admit_time) / 86400
+                      FROM stays WHERE NOT discharge_missing
         )
         WHERE code IS NOT NULL AND known_time IS NOT NULL;
 
         INSERT INTO spellings SELECT 'context', system, code, unit, route, count(*) FROM context GROUP BY ALL""")
 
 
-def write_events(database: Database, staged: list[Staged], codes: pd.DataFrame, stays: int, file: Path) -> Written:
+def write_events(
+    database: Database, staged: list[Staged], codes: pd.DataFrame, stays: int, file: Path, terminology: Terminology
+) -> Written:
     sources = {"context": "context"} | {part.feed.kind: part.rows for part in staged}
     sizes = _stay_sizes(database, list(sources.values()), stays)
     about = database.connection.sql("""
@@ -68,7 +71,7 @@ def write_events(database: Database, staged: list[Staged], codes: pd.DataFrame, 
         wrong = ((value > ceiling[code]) | (value < floor[code]))[order] & ~repeated
         return batch.take(order[~(repeated | wrong)]), code[order[repeated]], batch.select(KEY).take(order[wrong])
 
-    buckets = in_buckets(_coded(database, sources), sizes, database.scratch)
+    buckets = in_buckets(_coded(database, sources, terminology), sizes, database.scratch)
     with pq.ParquetWriter(file, EVENTS, **compact) as out:
         for kept, repeated, wrong in ahead(tidy, buckets):
             out.write_batch(kept, _ROW_GROUP)
@@ -111,7 +114,7 @@ def _stay_sizes(database: Database, sources: list[str], stays: int) -> np.ndarra
     return sizes
 
 
-def _coded(database: Database, sources: dict[str, str]) -> Iterator[pa.RecordBatch]:
+def _coded(database: Database, sources: dict[str, str], terminology: Terminology) -> Iterator[pa.RecordBatch]:
     database.run("""
         CREATE MACRO converted(x, scale, shift, other_scale, other_shift, decimals, least, most) AS
             CASE WHEN other_scale IS NOT NULL AND x * scale + shift NOT BETWEEN least AND most
@@ -121,8 +124,10 @@ def _coded(database: Database, sources: dict[str, str]) -> Iterator[pa.RecordBat
     how = "scale, shift, other_scale, other_shift, decimals, least, most"
     for kind, rows in sources.items():
         converts = database.count(f"code_ids WHERE kind = '{kind}' AND (shared.scale <> 1 OR shared.other_scale <> 1)")
-        results = ("value", "low", "high") if converts else ()
-        columns = (f"converted({name}, {how}) AS {name}" if name in results else name for name in EVENTS.names)
+        changed = {name: f"converted({name}, {how})" for name in ("value", "low", "high") if converts}
+        if terminology == "source" and kind in MEASURED:  # only a plain number is compared with its range
+            changed["abnormal"] = "flagged OR (text IS NULL AND (value < low OR value > high)) IS TRUE"
+        columns = (f"{changed.get(name, name)} AS {name}" for name in EVENTS.names)
         query = f"""SELECT {", ".join(columns)}
                     FROM {rows} JOIN (SELECT system, code, unit, route, code_id, {how} FROM (
                         SELECT * EXCLUDE (shared), shared.* EXCLUDE (kind, system, code, unit) FROM code_ids

@@ -49,14 +49,14 @@ def read_records(
         checks = background.map(check_gzip, read)
         prepare_staging(database)
         stage_context(database)
-        staged = database.together([partial(stage, feed) for feed in extract.feeds])
+        staged = database.together([partial(stage, feed, terminology) for feed in extract.feeds])
         findings = [*cleaned.findings, *uncoded_stays(database, staged)]
         if cleaned.dates == "real":
             end = end_with_events(database, end, [part.rows for part in staged])
             stays.loc[stays["deaths_known_until"] == cleaned.end, "deaths_known_until"] = end
         codes, code_findings = build_codes(database, extract.feeds, extract.dictionaries, terminology)
         unfinished = database.scratch / "events.parquet"
-        written = write_events(database, staged, codes, len(stays), unfinished)
+        written = write_events(database, staged, codes, len(stays), unfinished, terminology)
         hashes, _ = hashing.result(), list(checks)
         unfinished.chmod(0o600)
         unfinished.replace(events_file)

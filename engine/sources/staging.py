@@ -13,6 +13,7 @@ from engine.sources.billing import BILLED_KINDS
 from engine.sources.database import Database, file_list
 from engine.sources.layout import Feed, Rule, own_columns, own_rules
 from engine.sources.values import literal
+from engine.terminology import Terminology
 
 _GIVEN = (
     *("subject_id", "hadm_id", "system", "code", "unit", "route", "time", "dated", "stored"),
@@ -84,7 +85,7 @@ def prepare_staging(database: Database) -> None:
         CREATE TABLE spellings (kind TEXT, system TEXT, code TEXT, unit TEXT, route TEXT, rows BIGINT)""")
 
 
-def stage(feed: Feed, database: Database) -> Staged:
+def stage(feed: Feed, terminology: Terminology, database: Database) -> Staged:
     """Scan a feed, and add the ways it spells its codes to `spellings`."""
     rules = [*own_rules(feed.rules), *_IDENTIFIED]
     rules += (*_PLACED, *_BILLED, *billing.RULES) if feed.kind in BILLED_KINDS else (*_TIMED, *_PLACED, *_CHARTED)
@@ -106,7 +107,7 @@ def stage(feed: Feed, database: Database) -> Staged:
     rows, counts = f"(FROM {rows} WHERE {kept})", f"(FROM {counts} WHERE {kept})"
     if found.get(billing.OTHER_VERSION):
         billing.check_versions(database, feed.table.file, counts, marked[billing.OTHER_VERSION])
-    if found.get(results.PAIR):
+    if found.get(results.PAIR) and (feed.kind, terminology) != ("lab", "source"):
         rows = results.split_pairs(rows, marked[results.PAIR], with_values=True)
         counts = results.split_pairs(counts, marked[results.PAIR], with_values=False)
     database.run(

@@ -48,7 +48,8 @@ def got(tmp_path_factory):
     labs = row.loc[[0] * len(RESULTS)].assign(test="Something", value=list(RESULTS))
     labs = pd.concat([labs, row.assign(patient_id="b", stay_id="b", test="Something", value="1", specimen="Urine")])
     vitals = row.assign(test="Cuff", value="92 / 60", unit="mmHg")
-    return read(save(with_cells(CELLS) | {"labs": labs, "vitals": vitals}, tmp_path_factory.mktemp("cells")))
+    tables = with_cells(CELLS) | {"labs": labs, "vitals": vitals}
+    return read(save(tables, tmp_path_factory.mktemp("cells")), terminology="standard")
 
 
 def test_bounds_and_percentages_are_numbers_and_other_text_is_not(got):

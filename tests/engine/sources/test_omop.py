@@ -92,7 +92,7 @@ def test_concepts_say_which_visits_are_stays_how_they_began_and_which_go_on(tmp_
             3,2020-01-13 07:00,5,4172704,450,450
             3,2020-01-13 08:00,5,4171756,450,450"""),
     }
-    got = read(save(tables, tmp_path))
+    got = read(save(tables, tmp_path), terminology="standard")
     stays = got.stays.set_index("hadm_id")
     assert stays.index.tolist() == ["from emergency", "handed over", "descendant", "ongoing", "last"]
     assert stays["unplanned"].tolist() == [True, pd.NA, True, pd.NA, pd.NA]

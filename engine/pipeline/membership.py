@@ -1,0 +1,45 @@
+"""Which of the patients to be scored are a study's own. They keep their split, and never pass for a validation."""
+
+import numpy as np
+import pandas as pd
+
+from engine.cohort.splits import NEW
+from engine.study.reader import Study
+
+_OLDEST = 90
+_MOSTLY = 0.8
+
+
+def _people(stays: pd.DataFrame) -> pd.DataFrame:
+    """With the first and the last year in which each may have been born."""
+    latest = stays["admit_time"].dt.year - stays["age"]
+    earliest = (latest - 1).mask(stays["age"] >= _OLDEST, -np.inf)
+    return stays[["subject_id", "hadm_id", "admit_time", "sex"]].assign(earliest=earliest, latest=latest)
+
+
+def _compared(given: pd.DataFrame, known: pd.DataFrame, on: list[str]) -> pd.DataFrame:
+    """Pairs of stays, with whether sex and birth year are both `alike`, and whether either is `unlike`."""
+    pairs = given.merge(known, on=on, suffixes=("", "_then"))
+    known_both = pairs[["sex", "sex_then", "latest", "latest_then"]].notna()
+    unlike = (pairs["sex"] != pairs["sex_then"]) & known_both["sex"] & known_both["sex_then"]
+    unlike |= (pairs["earliest"] > pairs["latest_then"]) | (pairs["earliest_then"] > pairs["latest"])
+    return pairs.assign(unlike=unlike, alike=known_both.all(axis=1) & ~unlike)
+
+
+def splits_of(stays: pd.DataFrame, study: Study) -> np.ndarray:
+    """[stays]. Two hospitals may use the same ids, so an id alone is no evidence.
+
+    A patient is the study's if they share a stay with it. So are they if their sex and birth year agree, but only
+    where that is true of most shared ids, since among strangers a few agree by chance.
+    """
+    if not study.has_patients:
+        return np.full(len(stays), NEW)
+    rows = pd.concat([study.rows(task)[["stay", "split"]] for task in study.tasks]).drop_duplicates("stay")
+    given, known = _people(stays), _people(study.stays.iloc[rows["stay"]]).assign(split=rows["split"].to_numpy())
+    same = _compared(given, known, ["subject_id", "hadm_id", "admit_time"])
+    by_id = _compared(*(each.drop_duplicates("subject_id") for each in (given, known)), ["subject_id"])
+    by_id = by_id[by_id["alike"] | by_id["unlike"]]
+    if by_id["alike"].mean() >= _MOSTLY and not study.synthetic:
+        same = pd.concat([same, by_id[by_id["alike"]]])
+    split = same.drop_duplicates("subject_id").set_index("subject_id")["split"]
+    return split.reindex(given["subject_id"]).fillna(NEW).to_numpy(str)
