@@ -120,7 +120,7 @@ def models_table(bench: Bench, runs: dict[str, Assessment], columns: dict[str, s
         for name, run in runs.items()
     ]
     size = f"{len(bench.test):,} test rows of {len(np.unique(bench.patients)):,} patients"
-    if bench.cohort.task.outputs == "binary":
+    if bench.cohort.task.binary:
         size += f", {bench.cohort.labels[bench.test].mean():.1%} positive"
     return f"{size}.\n\n" + table(
         ["Model", *columns.values(), *(f"{title} minus {first}'s" for title in paired.values())], rows

@@ -33,7 +33,7 @@ def _built_in() -> _BuiltIn:
 
 
 def _condition(codes: Codes) -> str:
-    return f"a diagnosis in {codes}"
+    return f"a diagnosis in {codes}".replace("; ", " or ")
 
 
 def _event(definition: Definition) -> str:

@@ -46,6 +46,12 @@ def obstacle(timeline: Timeline, task: Task) -> str | None:
         return "These records have no dates, so the time from one stay to what follows is unknown. Add the dates"
     if "death" in task.events and not timeline.has_deaths_after_discharge:
         return f"{_NO_DEATHS}. Add them, as docs/data.md describes"
+    if "death" in task.events and timeline.records.provenance.dates != "real":
+        longest = np.fmax.reduce(timeline.death_follow_up) // DAY
+        if longest < (task.days or 0):
+            return (
+                f"These records follow deaths for only {longest:,} days after discharge. Define a task with fewer days"
+            )
     if "unplanned-readmission" in task.events and not timeline.typed.any():
         return "These records do not say which admissions were planned. Add the admission types"
     if task.reads_diagnoses and not timeline.has_diagnoses.any():

@@ -17,7 +17,6 @@ _FIXES = {
     "heart failure on": "Try --population all",
     "first stay with": "Check the population's codes",
     "Followed up": "Check --data-end",
-    "Deaths are followed": "This source does not follow deaths for that long. Shorten the task's days",
 }
 
 

@@ -123,9 +123,3 @@ class Task(BaseModel):
     @property
     def preset(self) -> Preset | None:
         return self.paper.preset if self.paper else None
-
-    @property
-    def rule(self) -> str:
-        if self.coded:
-            return "coded-next" if self.next_stay else "coded-within"
-        return "file" if self.from_file else "death" if self.within_stay else "return"

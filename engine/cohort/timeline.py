@@ -154,7 +154,7 @@ class Timeline:
 
     @cached_property
     def has_diagnoses(self) -> np.ndarray:
-        return np.diff(self.diagnoses.indptr) > 0
+        return np.asarray(np.diff(self.diagnoses.indptr) > 0)
 
     def coded_with(self, condition: Codes) -> np.ndarray:
         return np.asarray(self.diagnoses @ in_condition(self.records.codes, condition) > 0)

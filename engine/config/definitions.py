@@ -19,7 +19,7 @@ def _bare_starts(given: object) -> tuple[str, ...]:
     starts = given if isinstance(given, list | tuple) else [given]
     if not all(isinstance(start, str) for start in starts):
         raise ValueError('write each code in quotes, such as "428", since a number loses its zeros')
-    bare = tuple(start.replace(".", "").strip().upper() for start in starts)
+    bare = tuple(str(start).replace(".", "").strip().upper() for start in starts)
     if not all(re.fullmatch(r"[A-Z0-9]+", start) for start in bare):
         raise ValueError("each should be the start of an ICD code, such as 428 or I50, with no range or wildcard")
     return bare
