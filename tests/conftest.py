@@ -60,11 +60,10 @@ def scored_study(once, real_data, mimic4_study):
 
 
 @pytest.fixture(scope="session")
-def blend_study(once):
+def blend_study(once, simulated):
     """Trained by today's code, on just enough simulated patients for estimates."""
-    data = once("simulated-600", lambda path: api.simulate(path, 600, seed=2))
     options = {"task": "ward-round", "members": 2, "epochs": 2, "text_model": "none", "jobs": 1}
-    return Study(once("blend-study", lambda path: api.train(data, path, **options)))
+    return Study(once("blend-study", lambda path: api.train(simulated, path, **options)))
 
 
 @pytest.fixture(scope="session")

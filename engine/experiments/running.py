@@ -29,7 +29,8 @@ from engine.study.reader import Study
 from engine.training.jobs import require_workers
 from engine.training.member import task_settings
 
-_CARRIED = {*SPLIT_SETTINGS, *COHORT_SETTINGS, "text_model", "min_patients", "max_visits", "measurements", "epochs"}
+_GRAPH_SETTINGS = ("terminology", "text_model", "min_patients", "max_visits", "measurements")
+_CARRIED = {*SPLIT_SETTINGS, *COHORT_SETTINGS, *_GRAPH_SETTINGS, "epochs"}
 
 
 class TooFewPatients(DataError):

@@ -17,17 +17,21 @@ from engine.wording import counted, listed
 
 
 def source(study: Study) -> str:
-    provenance, stays = study.manifest.provenance, study.stays
-    kind = "Simulated records" if provenance.synthetic else "Hospital records"
-    size = f"{counted(len(stays), 'stay')} of {counted(stays['subject_id'].nunique(), 'patient')}"
-    return f"{kind} in the layout {provenance.source}: {size}."
+    provenance = study.manifest.provenance
+    records = f"{'Simulated' if provenance.synthetic else 'Hospital'} records in the layout {provenance.source}"
+    if not study.has_patients:
+        return f"{records}."
+    patients = study.stays["subject_id"]
+    return f"{records}: {counted(len(patients), 'stay')} of {counted(patients.nunique(), 'patient')}."
 
 
 def _data(study: Study) -> list[Block]:
     years = study.stays["admit_time"].dt.year
     dates = f"Admissions run from {years.min()} to {years.max()}."
     if study.manifest.provenance.dates != "real":
-        dates = "The dates are shifted, so the period of collection cannot be read from them."
+        dates = (
+            f"The dates are {study.manifest.provenance.dates}, so the period of collection cannot be read from them."
+        )
     trained = [Text(f"The models were trained elsewhere. {source(study.origin)}")] * study.external
     return [Text(f"{source(study)} {dates}"), *trained, for_authors("Why this source, and how representative it is.")]
 
@@ -41,8 +45,9 @@ def _predictors(study: Study) -> Text:
     # A local folder's path says where the study was made, and nothing about the model.
     model = PurePath(settings.text_model).name
     text = "Descriptions were not used." if model == "none" else f"Descriptions were encoded by {model}."
+    measured = "courses of labs and vital signs" if settings.measurements == "courses" else "latest lab results"
     return Text(
-        "The diagnoses, procedures, drugs and lab results known by the prediction time, in this stay and earlier ones "
+        f"The diagnoses, procedures, drugs and {measured} known by the prediction time, in this stay and earlier ones "
         f"(at most {settings.max_visits} in all), with age, sex and the type and source of admission. Billing codes, "
         "length of stay and destination count as known only at discharge. Race, insurance and language are not "
         f"inputs. {text} Not every model reads them all."

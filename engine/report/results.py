@@ -65,6 +65,8 @@ def _specification(study: Study) -> list[Block]:
         "bootstrap",
         "calibration",
         "seed",
+        "terminology",
+        "measurements",
         "min_patients",
         "max_visits",
     }

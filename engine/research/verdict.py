@@ -110,4 +110,7 @@ def apart(study: Study, task: str) -> list[str]:
     if not (about.binary and told(study, task).headline):
         return []
     headlines = {part: told(study, task, part=part).headline for part in parts_of(about)[1:]}
-    return [f"{part}: {headline or 'too few patients to say'}." for part, headline in headlines.items()]
+    return [
+        f"{part}: {f'{headline} of pairs ranked correctly' if headline else 'too few patients to say'}."
+        for part, headline in headlines.items()
+    ]

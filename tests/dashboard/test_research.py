@@ -1,3 +1,5 @@
+import re
+
 import pandas as pd
 import pytest
 from playwright.sync_api import expect
@@ -34,6 +36,8 @@ def test_each_page_explains_itself_on_a_study_too_small_to_estimate_anything(tab
         tab.go(title).get_by_text(expected).first.wait_for()
         tab.wait()
         assert "Synthetic" not in tab.text
+    tab.go("Cohort").get_by_role("tab", name="Baseline by split").click()
+    tab.page.get_by_role("row", name="Sex: Female").wait_for()
 
 
 def test_the_chosen_model_survives_a_task_that_lacks_it(app, demo_study):
@@ -89,7 +93,10 @@ def test_home_model_facts_and_model_comparison_give_one_verdict(tab, blend_study
         tab.open(view, blend_study)
         assert found.rival in tab.text
     assert_rows_line_up(tab.page)
-    tab.go("Performance").get_by_role("tab", name="By day of stay").click()
+    assert not re.search(r"F1 at 0.5|−0\.0+\b", tab.text)
+    tab.go("Performance").get_by_role("tab", name="Known at admission").click()
+    tab.page.get_by_role("row", name="Heart failure known at admission").wait_for()
+    tab.wait().get_by_role("tab", name="By day of stay").click()
     tab.page.get_by_role("row", name="Day 2").wait_for()
     assert_rows_line_up(tab.wait())
 

@@ -74,3 +74,13 @@ def test_too_few_patients_give_a_reason_and_no_figure(mimic4_study):
 
 def test_the_subtypes_headline_says_that_it_is_a_mean(demo_study):
     assert told(demo_study, "heart-failure-subtypes").sentence.startswith("Pairs ranked correctly, mean over subtypes")
+
+
+def test_a_blend_that_ties_with_its_own_part_says_so_and_shows_each_part_alone(blend_study):
+    part = blend_study.scores("ward-round", "lightgbm").logits
+    useless = dict.fromkeys(["seqgnn", "logistic"], -part)
+    study = planted(blend_study, blend=part, lightgbm=part, **useless)
+    assert told(study, "ward-round").rival == "A simpler model does about as well: LightGBM alone."
+    alone = (told(blend_study, "ward-round", model).headline for model in ("seqgnn", "lightgbm"))
+    said = facts_label(blend_study, "ward-round")["How well it did"]
+    assert "Its parts alone: SeqGNN {} and LightGBM {}.".format(*alone) in said

@@ -57,6 +57,7 @@ def manifest(old: Json, folder: Path) -> Json:
         for name, model in entry["models"].items():
             model["about"] = dict(zip(["title", "phrase", "inputs", "complexity"], _ABOUT[name], strict=True), parts=[])
             model["settings"] = _drr(old, folder, task, name) if name in ("drr", "chet") else used.get(name, {})
+            model["verdict"] = None
             model["band"] = Band.across(len(model["seeds"])).model_dump()
     return old
 
