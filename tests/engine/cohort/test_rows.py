@@ -94,11 +94,11 @@ def test_an_empty_cohort_names_the_rule_that_emptied_it(tmp_path):
 def test_a_patients_split_depends_on_their_id_and_the_seed_alone():
     stays = pd.DataFrame({"subject_id": np.arange(20_000).repeat(2).astype(str)})
     splits = assign_splits(stays, load_settings(), "", None)
-    shares = pd.Series(splits).value_counts(normalize=True)[["train", "tuning", "calibration", "test"]]
-    assert shares.tolist() == pytest.approx([0.65, 0.1, 0.1, 0.15], abs=0.01)
+    shares = pd.Series(splits).value_counts(normalize=True)
+    assert shares.to_dict() == pytest.approx({"train": 0.85, "test": 0.15}, abs=0.01)
     assert (splits[::2] == splits[1::2]).all()
     assert (assign_splits(stays[500:600], load_settings(), "", None) == splits[500:600]).all()
-    assert (assign_splits(stays, load_settings(seed=1), "", None) != splits).mean() > 0.4
+    assert (assign_splits(stays, load_settings(seed=1), "", None) != splits).mean() > 0.2
 
 
 def test_a_sources_own_split_is_honoured_on_request():

@@ -39,6 +39,11 @@ def test_a_lone_patient_still_trains_every_member_and_fixed_splits_have_no_folds
     assert "fold" not in dealt(20, protocol="paper") and "fold" not in dealt(20, source_splits=True)
 
 
+def test_the_papers_protocol_calibrates_on_the_tuning_patients():
+    rows = dealt(10, protocol="paper").replace({"test": "tuning"})
+    assert set(rows["split"].iloc[calibration_rows(rows, FOLDS)[0]]) == {"tuning"}
+
+
 def test_calibration_on_single_noisy_members_suits_the_ensemble():
     random = np.random.default_rng(0)
     truth = random.normal(-1, 1, 100_000)

@@ -62,8 +62,8 @@ def test_trials_see_only_training_and_tuning_patients(simulated, tmp_path, fits)
     search(simulated, tmp_path / "study", grid={"dropout": [0.0, 0.1, 0.2]})
     prepared = prepare(simulated, load_settings(task="heart-failure", text_model="none"), tmp_path / "events.parquet")
     for train, tuning in fits:
-        assert set(prepared.splits[train.graph.stay]) == {"train"}
-        assert set(prepared.splits[tuning.graph.stay]) == {"tuning"}
+        assert {*prepared.splits[train.graph.stay], *prepared.splits[tuning.graph.stay]} == {"train"}
+        assert not set(train.patients) & set(tuning.patients)
     assert len(set(fits[0][0].patients)) == pytest.approx(len(set(fits[-1][0].patients)) / 2, abs=1)
 
 

@@ -178,10 +178,9 @@ def test_a_scored_study_is_external_and_counts_its_new_patients_apart(scored_stu
     assert "Open that study" in prose(uncertainty.conformal(scored_study, View("heart-failure")))
 
 
-def test_the_papers_protocol_calibrates_on_the_tuning_patients(demo_study):
-    study = Study(demo_study.folder)
-    study.settings = study.settings.model_copy(update={"protocol": "paper"})
-    assert set(development(study, READMISSION, "calibration").rows["split"]) == {"tuning"}
+def test_the_pages_calibrate_on_the_patients_that_the_study_did(demo_study, mimic4_study):
+    assert set(development(demo_study, READMISSION, "calibration").rows["split"]) == {"calibration"}
+    assert set(development(mimic4_study, READMISSION, "calibration").rows["fold"]) == {0, 1}
 
 
 def test_the_map_has_a_point_for_each_sampled_row_and_is_computed_once(scored_study):

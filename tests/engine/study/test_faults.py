@@ -1,5 +1,6 @@
 """Whatever goes wrong, nothing is lost and the message names the cause."""
 
+import hashlib
 import json
 import resource
 import shutil
@@ -118,8 +119,8 @@ def test_a_killed_run_resumes_to_the_same_study(simulated, finished, copy, monke
     assert subprocess.run([sys.executable, "-c", KILLED, simulated, copy, after]).returncode == -signal.SIGKILL
     with workspace(copy):
         Study(copy).verify()
-    fits, fit = [], training.fit_member
-    monkeypatch.setattr(training, "fit_member", lambda *arguments: fits.append(1) or fit(*arguments))
+    fits, fit = [], training.fit_members
+    monkeypatch.setattr(training, "fit_members", lambda *arguments: fits.append(1) or fit(*arguments))
     np.testing.assert_array_equal(logits(api.train(simulated, copy, overwrite=True, **QUICK)), logits(finished))
     assert len(fits) == fitted_again
     assert list(copy.parent.iterdir()) == [copy]
@@ -186,11 +187,19 @@ def test_an_open_study_never_reads_a_replacements_events(copy, tmp_path):
         records.events(0, 1)
 
 
+def test_training_hashes_each_input_once(simulated, tmp_path, monkeypatch):
+    hashed, digest = [], hashlib.file_digest
+    monkeypatch.setattr(hashlib, "file_digest", lambda file, kind: hashed.append(Path(file.name)) or digest(file, kind))
+    api.train(simulated, tmp_path / "study", **BASELINES)
+    inputs = [file for file in hashed if file.is_relative_to(simulated)]
+    assert len(inputs) == len(set(inputs)) > 5
+
+
 def test_members_from_other_code_are_fitted_again(simulated, tmp_path, monkeypatch):
     source = shutil.copytree(Path(hashing.__file__).parent / "models", tmp_path / "engine" / "models")
     monkeypatch.setattr(hashing, "__file__", str(source.parent / "hashing.py"))
-    fits, fit = [], training.fit_member
-    monkeypatch.setattr(training, "fit_member", lambda *arguments: fits.append(1) or fit(*arguments))
+    fits, fit = [], training.fit_members
+    monkeypatch.setattr(training, "fit_members", lambda *arguments: fits.append(1) or fit(*arguments))
     monkeypatch.setattr(training.ScoredCohorts, "of", None)
 
     def newly_fitted():
