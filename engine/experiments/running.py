@@ -27,7 +27,7 @@ from engine.progress import console, stage
 from engine.study.files import MANIFEST
 from engine.study.reader import Study
 from engine.training.jobs import require_workers
-from engine.training.member import task_settings
+from engine.training.member import learning_rows, task_settings
 
 _GRAPH_SETTINGS = ("terminology", "text_model", "min_patients", "max_visits", "measurements")
 _CARRIED = {*SPLIT_SETTINGS, *COHORT_SETTINGS, *_GRAPH_SETTINGS, "epochs"}
@@ -67,12 +67,9 @@ class Plan(ABC, Generic[Kind]):
             "design": repr(self.design()),
         }
 
-    @abstractmethod
-    def choose_rows(self, cohort: Cohort, examples: Examples) -> None: ...
-
-    def use(self, train: Examples, tuning: Examples) -> None:
-        """Compacted, so that no test patient's graph reaches a job."""
-        self.train, self.tuning = train.compact(), tuning.compact()
+    def choose_rows(self, cohort: Cohort, examples: Examples) -> None:
+        """The first member's, compacted, so that no test patient's graph reaches a job."""
+        self.train, self.tuning = (part.compact() for part in learning_rows(cohort, examples))
         self.scored = self.tuning
         self.require_both_outcomes(self.tuning, "tuning patients")
 

@@ -20,7 +20,7 @@ from engine.experiments.runs import Run
 from engine.graph.phkg import Examples
 from engine.graph.text_model import model_identity
 from engine.training.jobs import run_jobs
-from engine.training.member import learning_rows, member_seeds
+from engine.training.member import member_seeds
 
 _SET_ASIDE = 8
 """Where there are no calibration patients, one training patient in this many is scored in their place."""
@@ -43,7 +43,7 @@ class AblationPlan(Plan[Ablation]):
 
     def choose_rows(self, cohort: Cohort, examples: Examples) -> None:
         """Early stopping has seen the tuning patients, and the test patients are kept for the final model."""
-        self.use(*learning_rows(cohort, examples))
+        super().choose_rows(cohort, examples)
         self.scored = examples.take(left_out_rows(cohort.rows, 0)).compact()
         if self.settings.protocol == "paper" and not len(cohort.rows_in("calibration")):
             aside = np.unique(self.train.patients, return_inverse=True)[1] % _SET_ASIDE == _SET_ASIDE - 1

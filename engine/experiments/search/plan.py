@@ -8,8 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from engine.cohort.folds import cross_fitted, left_out_rows, member_rows
-from engine.cohort.rows import Cohort
 from engine.cohort.tasks import Task
 from engine.config import PAPER_GRID, SearchSettings, SeqGNNSettings, Settings, Value
 from engine.errors import SettingsError
@@ -53,12 +51,6 @@ class SearchPlan(Plan[Search]):
 
     def design(self) -> dict[str, Any]:
         return {"grid": self.grid, "rounds": self.rounds}
-
-    def choose_rows(self, cohort: Cohort, examples: Examples) -> None:
-        """A trial is not calibrated, so the fold that a member would leave out helps to rank it."""
-        train, tuning = member_rows(cohort.rows, 0)
-        tuning = np.union1d(tuning, left_out_rows(cohort.rows, 0)) if cross_fitted(cohort.rows) else tuning
-        self.use(examples.take(train), examples.take(tuning))
 
     def missing_runs(self, experiment: Search) -> Iterator[Run]:
         """All have the first member's seed, so that only their settings differ."""
