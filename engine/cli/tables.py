@@ -7,7 +7,6 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from engine.config import ModelName
 from engine.evaluation.estimate import Estimate
 from engine.pipeline.omissions import Omissions, omissions
 from engine.research.estimates import FORMATS, RETROSPECTIVE
@@ -48,7 +47,7 @@ def _figure(name: str, estimate: Estimate) -> str:
     return "not estimable" if estimate.value is None else written(estimate, FORMATS.get(name, ".3f"))
 
 
-def _show_performance(title: str, summaries: Mapping[tuple[str, ModelName], dict[str, Estimate]]) -> None:
+def _show_performance(title: str, summaries: Mapping[tuple[str, str], dict[str, Estimate]]) -> None:
     for names in ("auroc", "slope"), ("recall_10", "new_only_recall_10"):
         having = {key: summary for key, summary in summaries.items() if names[0] in summary}
         rows = [

@@ -6,7 +6,7 @@ from engine.config.fitting import FitSettings
 from engine.config.loading import Config, load_settings, read_config
 from engine.config.section import Section
 from engine.config.seqgnn import HEADS, PRESETS, Decoder, Encoder, Preset, SeqGNNSettings
-from engine.config.settings import COMMAND_KEYS, ModelName, Settings
+from engine.config.settings import COMMAND_KEYS, Settings
 
 __all__ = [
     "COMMAND_KEYS",
@@ -20,7 +20,6 @@ __all__ = [
     "Encoder",
     "ExperimentSettings",
     "FitSettings",
-    "ModelName",
     "Preset",
     "SearchSettings",
     "Section",

@@ -13,8 +13,6 @@ from engine.config.section import OneOrMany, Section
 from engine.config.seqgnn import Preset, SeqGNNSettings
 from engine.terminology import Terminology
 
-ModelName = str
-
 _HEART_FAILURE_ICD9 = ("428", "39891", "40201", "40211", "40291", "40401", "40403", "40411", "40413", "40491", "40493")
 _PAPER_HEART_FAILURE = {"heart_failure_icd9": ["428"], "heart_failure_icd10": ["I50"]}
 
