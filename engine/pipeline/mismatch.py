@@ -129,7 +129,8 @@ class _Check:
         for kind in _leaned_on(self.study):
             noun, share, has = _NOUNS[kind], shares.get(kind, 0.0), held[:, list(_NOUNS).index(kind)]
             now = has[self.examples.current]
-            if share >= _COMMON and self.too_few(now, share, 0.5 if share >= 0.9 else 0.1):
+            needed = 0.5 if share >= 0.9 and kind != "diagnosis" else 0.1  # recent stays may not be coded yet
+            if share >= _COMMON and self.too_few(now, share, needed):
                 found = f"{now[self.judged].mean():.0%} of these stays have {noun}, and {share:.0%} of the study's had."
                 yield Doubt(f"no {noun}", ~now, f"{found} {self.fix_for(noun)}")
             elif kind == "diagnosis" and len(set(earlier)) >= _FEWEST_STAYS and not has.any():
@@ -207,7 +208,7 @@ class _Check:
             yield Doubt(about, ~self.given[:, lost.index].all(axis=1), f"{found} {self.fix_for_results()}")
         else:
             for at in strongest.index[strongest["share"] >= _NEARLY_ALL]:
-                yield Doubt(f"no {strongest['name'][at]}", ~self.given[:, at] & self.given[:, common.index].any(axis=1))
+                yield Doubt(f"no {strongest['name'][at]}", ~self.given[:, at])
 
     def fix_for_results(self) -> str:
         codes, graph = self.records.codes, self.examples.graph

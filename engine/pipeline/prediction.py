@@ -137,6 +137,11 @@ def predict(
         validation = {}
     prepared = results.prepared
     scored = {cohort.task.name: cohort.rows["stay"] for cohort in prepared.cohorts}
-    asked = [task for task in options.tasks or study.tasks if not study.task(task).task.from_file]
+    asked = [
+        name
+        for name in options.tasks or study.tasks
+        if not study.task(name).task.from_file
+        and (not options.models or {*options.models} & {*study.task(name).models})
+    ]
     left_out = omissions(prepared.timeline, {task: scored.get(task, []) for task in asked})
     return Predictions(prediction_table(results, study), coverage(graph), validation, left_out, prepared.mismatches)

@@ -59,7 +59,10 @@ def clinic_study(once, awkward_study):
     """A clinic's own files, scored by a model that knows few of their codes."""
     data, labels = CLINIC_FILES, once("clinic-labels", write_clinic_labels)
     return Study(
-        once("clinic-study", lambda path: api.predict(awkward_study, data, browse=path, labels=labels, jobs=1))
+        once(
+            "clinic-study",
+            lambda path: api.predict(awkward_study, data, browse=path, labels=labels, allow_mismatch=True, jobs=1),
+        )
     )
 
 
@@ -247,7 +250,7 @@ def test_a_study_without_a_yes_or_no_task_still_shows_patients(app, simulated, t
 
 
 def test_real_patients_scored_by_a_synthetic_model_are_flagged_on_every_page(app, baseline_study, tmp_path):
-    api.predict(baseline_study, CLINIC_FILES, browse=tmp_path / "study", jobs=1)
+    api.predict(baseline_study, CLINIC_FILES, browse=tmp_path / "study", allow_mismatch=True, jobs=1)
     for view in PAGES:
         assert "Real patients, scored by a model trained on synthetic data" in words(app(view, tmp_path))
 

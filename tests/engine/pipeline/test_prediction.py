@@ -33,11 +33,11 @@ def test_a_later_export_of_the_same_patients_is_not_an_external_validation(real_
         table.assign(**{"hadm_id": "9" + table["hadm_id"]} if "hadm_id" in table else {}).to_csv(
             tmp_path / f"{name}.csv"
         )
-    table = api.predict(mimic4_study, tmp_path, model="lace", jobs=1).table
+    table = api.predict(mimic4_study, tmp_path, model="lace", allow_mismatch=True, jobs=1).table
     assert set(table["task"]) == {"readmission"} and "new" not in set(table["split"])
     patients = pd.read_csv(tmp_path / "patients.csv", index_col=0)
     patients.assign(gender=patients["gender"].map({"F": "M", "M": "F"})).to_csv(tmp_path / "patients.csv")
-    assert set(api.predict(mimic4_study, tmp_path, model="lace", jobs=1).table["split"]) == {"new"}
+    assert set(api.predict(mimic4_study, tmp_path, model="lace", allow_mismatch=True, jobs=1).table["split"]) == {"new"}
 
 
 def test_a_tiny_study_says_what_it_cannot_estimate_or_calibrate(mimic4_study):
@@ -49,8 +49,9 @@ def test_a_tiny_study_says_what_it_cannot_estimate_or_calibrate(mimic4_study):
 
 def test_another_source_is_scored_with_a_measure_of_how_much_is_known(scored_study):
     known = {coverage.kind: coverage.known_share for coverage in scored_study.manifest.coverage}
-    assert 0.2 < known["diagnosis"] < known["lab"] < 1
-    assert set(scored_study.rows("mortality")["split"]) == {"new"} and len(scored_study.held_out("mortality")) == 39
+    grouped = {coverage.kind: coverage.group_share for coverage in scored_study.manifest.coverage}
+    assert 0.2 < known["diagnosis"] < known["lab"] < 1 and grouped["diagnosis"] > 0.7 and grouped["lab"] > 0.9
+    assert set(scored_study.rows("mortality")["split"]) == {"new"} and len(scored_study.held_out("mortality")) == 40
     assert len(scored_study.origin.stays) == 275 and not scored_study.synthetic
 
 
@@ -76,11 +77,13 @@ def test_a_stay_in_progress_is_scored_and_thin_or_foreign_records_are_flagged(si
     drugs = pd.read_csv(data / "hosp/prescriptions.csv.gz", dtype=str)
     drugs = drugs[drugs["hadm_id"] != stays["hadm_id"].iloc[0]]
     drugs.assign(drug="X" + drugs["drug"]).to_csv(data / "hosp/prescriptions.csv.gz")
-    table = api.predict(demo_study, data, model="seqgnn", task=["mortality", "readmission"], jobs=1).table
+    table = api.predict(
+        demo_study, data, model="seqgnn", task=["mortality", "readmission"], allow_mismatch=True, jobs=1
+    ).table
     assert set(table["task"]) == {"mortality"} and len(table) == len(stays) and table["label"].isna().all()
     warnings = table.set_index("hadm_id")["warning"]
-    assert warnings[int(stays["hadm_id"].iloc[0])] == "almost no data"
-    assert warnings.mode()[0] == "mostly unknown codes" and (warnings != "").all()
+    assert warnings[int(stays["hadm_id"].iloc[0])].endswith("; almost no data")
+    assert warnings.mode()[0].endswith("; mostly unknown codes") and warnings.str.contains("no labs").all()
 
 
 def test_a_label_file_trains_and_predicts_on_diabetes130(real_data, tmp_path):
