@@ -3,7 +3,7 @@
 from engine.sources.layout import Feed, Rule
 
 _BELOW, _ABOVE = "<=?|=<|≤|＜|less than|below|under", ">=?|=>|≥|＞|greater than|more than|above|over"
-_NUMBER = rf"(?i)^\s*(?:{_BELOW}|{_ABOVE})?\s*([-+]?[\d.,]*\d)\s*(\D.*?)?\s*$"
+_NUMBER = rf"(?i)^\s*(?:{_BELOW}|{_ABOVE})?\s*([-+]?[\d.,]*\d)\s*([%°a-zµμ].*?)?\s*$"
 _PAIR = r"(?i)^\s*(\d{2,3})\s*/\s*(\d{1,3})\s*(?:mm ?\[?hg\]?)?\s*$"
 
 MACROS = rf"""
@@ -13,11 +13,12 @@ MACROS = rf"""
              THEN replace(x, ',', '.')
              WHEN x LIKE '%000' THEN translate(x, '.,', '') END AS DOUBLE);
     CREATE MACRO number_in(text, unit, decimal_comma) AS
-        CASE WHEN NOT regexp_matches(text, '\d') THEN NULL
+        CASE WHEN NOT regexp_matches(text, '{_NUMBER}') THEN NULL
              WHEN lower(regexp_extract(text, '{_NUMBER}', 2)) IN ('', '%', lower(trim(unit)))
              THEN stated_number(regexp_extract(text, '{_NUMBER}', 1), decimal_comma) END;
     CREATE MACRO bound_in(text) AS
-        CASE WHEN text IS NULL OR text >= '+' AND text < ':' OR text = '___' THEN 0
+        CASE WHEN ascii(text) BETWEEN ascii('+') AND ascii('9') THEN 0
+             WHEN text IS NULL OR text = '___' THEN 0
              WHEN regexp_matches(text, '(?i)^\s*({_BELOW})') THEN -1
              WHEN regexp_matches(text, '(?i)^\s*({_ABOVE})') THEN 1 ELSE 0 END;
 
@@ -44,12 +45,14 @@ RULES = (
 
 def read_results(rows: str, feed: Feed) -> str:
     """`rows`, with the `value` and `bound` that their text holds. `plain` says that the text adds nothing."""
+    comma = feed.table.decimal_comma
     may_pair = (
         "system <> 'item'" if feed.kind == "lab" else "true"
     )  # MIMIC's labs hold ventilator settings such as 50/5
     return f"""
         SELECT * REPLACE (CASE WHEN value NOT NULL THEN coalesce(bound, bound_in(text)) ELSE 0 END AS bound) FROM (
-            SELECT * REPLACE (coalesce(value, number_in(text, unit::VARCHAR, {feed.table.decimal_comma})) AS value),
+            SELECT * REPLACE (
+                CASE WHEN value NOT NULL THEN value ELSE number_in(text, unit::VARCHAR, {comma}) END AS value),
                    given.value NOT NULL AS plain,
                    CASE WHEN given.value IS NULL AND {may_pair} THEN is_pressure(text) END IS true AS paired
             FROM {rows} AS given)"""
