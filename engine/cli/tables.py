@@ -89,6 +89,7 @@ def show_inspection(counts: dict[str, Any]) -> None:
     show("Untidy records", ["Table", "Found", "Rows", "Rule"], findings)
     if counts["absent_tables"]:
         _out.print(f"Absent tables: {', '.join(counts['absent_tables'])}.")
+    _show_ignored(counts["ignored_files"], counts["ignored_columns"])
 
 
 def _show_ignored(files: list[str], columns: dict[str, list[str]]) -> None:

@@ -47,5 +47,7 @@ def inspect(data: Path, settings: Settings) -> dict[str, Any]:
             else str(timeline.follow_up_end.astype("datetime64[s]")),
             "tasks": {task.name: _counts(cohort_of(timeline, task, splits, labels)) for task in tasks},
             "absent_tables": provenance.absent_tables,
+            "ignored_files": provenance.ignored_files,
+            "ignored_columns": provenance.ignored_columns,
             "findings": [asdict(finding) for finding in provenance.findings if finding.rows],
         }

@@ -10,7 +10,7 @@ from engine.sources.database import Database
 from engine.sources.layout import Deaths, Rule, apply_rules
 from engine.sources.period import is_silence
 
-_LEAST_SHARE_OUTSIDE = 0.05
+_LEAST_SHARE_OUTSIDE = 0.1
 """A source that follows deaths up has about as many after discharge as in hospital. A few alone are slips."""
 
 _GIVEN_RULES = (
@@ -121,6 +121,8 @@ def known_until(stays: pd.DataFrame, dates: Dates, end: datetime, days: int | No
     last_seen = stays["discharge_time"].fillna(stays["admit_time"]).groupby(stays["subject_id"]).transform("max")
     last = patients.tail(1)
     outside = np.sort(last["patient_death"][~last["died"]].dropna().to_numpy())
+    if dates == "real":  # a mistyped year is no sign of follow-up
+        outside = outside[outside <= np.datetime64(end, "us") + np.timedelta64(365, "D")]
     if len(outside) <= _LEAST_SHARE_OUTSIDE * last["died"].sum() or (dates != "real" and days is None):
         return pd.Series(pd.NaT, stays.index, "datetime64[us]")
     if dates == "real":

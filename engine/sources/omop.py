@@ -63,8 +63,8 @@ def _extract(database: Database, tables: dict[str, Table]) -> Extract:
     if person.has("death_datetime"):
         version = "6.0"
         deaths.append(Deaths(person, person.id("person_id"), person.time("death_datetime"), all_dead=False))
-    if table := tables.get("death"):
-        deaths.append(Deaths(table, table.id("person_id"), time_of(table, "death")))
+    if death := tables.get("death"):
+        deaths.append(Deaths(death, death.id("person_id"), time_of(death, "death")))
     feeds = [_feed(kind, tables[name]) for kind, (name, _, _) in _EVENTS.items() if name in tables]
     return Extract(f"OMOP CDM {version}", stays, feeds, dictionaries, deaths=deaths)
 

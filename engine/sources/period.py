@@ -45,7 +45,7 @@ def covered(admitted: np.ndarray, discharged: np.ndarray) -> Period:
     """`discharged` repeats the admission where there is no discharge."""
     mirror = admitted.max()
     start = mirror - (_end(mirror + (mirror - discharged), mirror + (mirror - admitted)) - mirror)
-    return Period(start.item(), _end(admitted, discharged).item())
+    return Period(*np.array([start, _end(admitted, discharged)]).tolist())
 
 
 def _end(admitted: np.ndarray, discharged: np.ndarray) -> np.datetime64:

@@ -29,13 +29,8 @@ def read_records(
     events_file: Path,
     date_order: DateOrder | None = None,
     terminology: Terminology = "standard",
-    *,
-    fingerprints: dict[str, str] | None = None,
 ) -> Records:
-    """Read a folder in any supported layout. Scratch files go beside `events_file`, which appears only when whole.
-
-    A caller that has just taken the folder's `fingerprint` passes it on, so that no file is hashed twice.
-    """
+    """Read a folder in any supported layout. Scratch files go beside `events_file`, which appears only when whole."""
     layout, files = recognise(data)
     read = [path for shards in files.values() for path in shards]
     unread = sorted(set(data_files(data, ANY_DATA)) - {*read, events_file})
@@ -45,7 +40,7 @@ def read_records(
         extract = layout.extract(database, tables)
         cleaned = clean_stays(database, extract)
         stays, end = cleaned.stays, cleaned.end
-        hashing = background.submit(lambda: fingerprints or _fingerprints(data, files))
+        hashing = background.submit(_fingerprints, data, files)
         checks = background.map(check_gzip, read)
         prepare_staging(database)
         stage_context(database)
@@ -57,15 +52,15 @@ def read_records(
         codes, code_findings = build_codes(database, extract.feeds, extract.dictionaries, terminology)
         unfinished = database.scratch / "events.parquet"
         written = write_events(database, staged, codes, len(stays), unfinished, terminology)
-        hashes, _ = hashing.result(), list(checks)
+        fingerprints, _ = hashing.result(), list(checks)
         unfinished.chmod(0o600)
         unfinished.replace(events_file)
     findings += [*extract.findings, *(found for part in staged for found in part.findings)]
     findings += code_findings + written.findings
     provenance = Provenance(
         source=extract.source,
-        synthetic=_is_synthetic(data, hashes),
-        fingerprints=hashes,
+        synthetic=_is_synthetic(data, fingerprints),
+        fingerprints=fingerprints,
         findings=_combined(findings, list(layout.tables)),
         absent_tables=[name for name in layout.optional if name not in files],
         follow_up_end=end.isoformat(),
