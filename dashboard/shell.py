@@ -6,6 +6,7 @@ from pathlib import Path
 import streamlit as st
 
 from dashboard import access, navigation
+from dashboard.access.round_trip import come_back
 from dashboard.components.browser import steady_tab
 from dashboard.components.text import plain
 from dashboard.failures import log_failure
@@ -24,6 +25,7 @@ def run() -> None:
     view = navigation.current_view()
     st.set_page_config(page_title=f"{view.title} · HeartGraph")
     st.html(HERE / "style.css")
+    come_back(view)
     here = arrive(view.module)
     steady_tab(f"{view.module} {here.patient or ''}", here.token)
     try:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import streamlit as st
 
+from dashboard import access
 from dashboard.components.browser import save_file
 
 Gate = Callable[[], None]
@@ -16,10 +17,12 @@ def offer_file(
     label: str, name: str, mime: str, make: Callable[[], str | bytes], icon: str, gate: Gate | None = None
 ) -> None:
     """The click reruns the page, with whatever was typed but not entered, and the file is made in that same run. So it
-    always matches the screen. A file of patients needs a `gate` from `access.export_gate`."""
+    always matches the screen. Every file passes sign-in and is logged; a `gate` can name its patient there."""
     # A button whose key changed in that run would lose the click, so the key ends where the name's details begin.
     if st.button(label, key=f"download {name.partition(DETAILS)[0]}", type="tertiary", icon=icon):
         if gate:
             gate()
+        else:
+            access.record_download(name)
         content = make()
         save_file(re.sub(r"[^\w.]+", "-", name), mime, content.encode() if isinstance(content, str) else content)

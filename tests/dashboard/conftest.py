@@ -1,5 +1,6 @@
 """`tab.open("worklist", "demo")` drives a real browser and server; `app("worklist", study)` needs neither."""
 
+import json
 import os
 import shutil
 
@@ -75,3 +76,13 @@ def app(monkeypatch):
         return run_app(view, patient, query)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def ward(tmp_path_factory, demo_study):
+    """The demo, declared to be real."""
+    folder = shutil.copytree(demo_study.folder, tmp_path_factory.mktemp("real") / "ward")
+    manifest = json.loads((folder / "manifest.json").read_text())
+    manifest["provenance"]["synthetic"] = False
+    (folder / "manifest.json").write_text(json.dumps(manifest))
+    return folder
