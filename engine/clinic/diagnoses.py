@@ -5,19 +5,14 @@ import pandas as pd
 from engine.clinic.cooccurrence import often_with
 from engine.clinic.drawing import ROW, Drawing, Link, Node, caption, column
 from engine.clinic.focus import Focus
+from engine.clinic.reference import output_names
 from engine.clinic.risks import scores_at
 from engine.cohort.outputs import SUBTYPES, diagnosis_keys
-from engine.study.reader import Study, remembered
+from engine.study.reader import Study
 from engine.wording import counted
 from engine.wording.plain import diagnosis_code
 
 MOST_CONDITIONS, MOST_NEIGHBOURS, NEIGHBOURS_EACH = 14, 14, 3
-
-
-@remembered
-def _names(study: Study) -> pd.Series:
-    codes = study.origin.codes[study.origin.codes["kind"] == "diagnosis"]
-    return codes["name"].groupby(diagnosis_keys(codes)).first()
 
 
 def _outcome_shown(focus: Focus) -> bool:
@@ -31,7 +26,8 @@ def likely_diagnoses(focus: Focus) -> pd.DataFrame:
     keys = pd.Series([outputs[output] for output in ranked["output"]], dtype=str)
     happened = ranked["happened"] & _outcome_shown(focus)
     codes = [diagnosis_code(*key.split(":", 1)) for key in keys]
-    return ranked.assign(code=codes, name=keys.map(_names(study)), happened=happened)
+    names = output_names(study, focus.task).set_index("key")["name"]
+    return ranked.assign(code=codes, name=keys.map(names), happened=happened)
 
 
 def subtype_risks(focus: Focus) -> pd.DataFrame:

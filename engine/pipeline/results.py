@@ -20,6 +20,8 @@ from engine.inference.ensemble import Ensemble
 from engine.inference.scoring import Assessment, score
 from engine.pipeline.insight import add_insight
 from engine.pipeline.prepare import Prepared
+from engine.pipeline.sharing import add_origin, without_others
+from engine.research.paired import with_verdicts
 from engine.schema import KINDS
 from engine.simulator import read_true_risks
 from engine.study.draft import Draft
@@ -98,7 +100,9 @@ class ScoredCohorts:
         """Finish the draft. `fitting` holds each ensemble's seeds and seconds."""
         timeline, built, tasks = self.prepared.timeline, self.prepared.built, {}
         truth = read_true_risks(data) if timeline.records.provenance.synthetic else None
-        draft.add_vocabulary(built.vocabulary, built.text)
+        graph = next(iter(built.examples.values())).graph
+        text = without_others(built.text, built.vocabulary, graph) if self.origin else built.text
+        draft.add_vocabulary(built.vocabulary, text)
         for cohort in self.prepared.cohorts:
             name, models = cohort.task.name, {}
             subtypes = cohort.labels.toarray() > 0 if cohort.task.has_subtypes else None
@@ -113,14 +117,14 @@ class ScoredCohorts:
         leads = {name: (self.ensembles[name, one.lead], self.scored[name, one.lead]) for name, one in tasks.items()}
         add_insight(draft, self.prepared, leads, new=self.origin is not None)
         if self.origin:
-            draft.add_origin(self.origin)
+            add_origin(draft, self.origin)
         manifest = Manifest(
             created=datetime.now(UTC).replace(microsecond=0),
             settings=stored(self.prepared.settings) | {"labels": [], "scheduler": None},
             packages={package: version(package) for package in _PACKAGES} | providers(model for _, model in fitting),
             provenance=timeline.records.provenance,
-            coverage=coverage(next(iter(built.examples.values())).graph),
+            coverage=coverage(graph),
             tasks=tasks,
             holds="new patients" if self.origin else "own patients",
         )
-        return draft.publish(manifest)
+        return draft.publish(manifest, with_verdicts)

@@ -8,6 +8,8 @@ import pandas as pd
 
 from engine.clinic import cooccurrence, reference
 from engine.errors import StudyError
+from engine.graph.phkg import Graph
+from engine.graph.text import TextVectors
 from engine.graph.vocabulary import Vocabulary, code_keys
 from engine.pipeline.usual import usual_records
 from engine.progress import console
@@ -30,7 +32,7 @@ _AGGREGATES = [
 ]
 
 
-def known_descriptions(vocabulary: Vocabulary) -> pd.Series:
+def _known_descriptions(vocabulary: Vocabulary) -> pd.Series:
     """Those of the vocabulary's own concepts. A study also holds others, which may be a single patient's."""
     levels, codes = vocabulary.levels, np.arange(len(vocabulary.codes))
     code_id = pd.Index(code_keys(vocabulary.codes)).get_indexer(pd.Index(levels["key"]))
@@ -44,8 +46,13 @@ def known_descriptions(vocabulary: Vocabulary) -> pd.Series:
     return vocabulary.link(vocabulary.codes, edges[edges["code_id"] >= 0]).table["description"]
 
 
+def without_others(text: TextVectors, vocabulary: Vocabulary, graph: Graph) -> TextVectors:
+    """The vectors that a study of new patients keeps: the vocabulary's, and those of its own graph."""
+    return text.only(pd.concat([_known_descriptions(vocabulary), graph.concepts.table["description"]]))
+
+
 def _add_models(draft: Draft, origin: Study) -> Manifest:
-    draft.add_vocabulary(origin.vocabulary, origin.text.only(known_descriptions(origin.vocabulary)))
+    draft.add_vocabulary(origin.vocabulary, origin.text.only(_known_descriptions(origin.vocabulary)))
     draft.add_members_of(origin)
     for about in _AGGREGATES:
         draft.add_aggregates(about.shared(origin))

@@ -13,6 +13,7 @@ from engine.evaluation.sample import Sample
 from engine.evaluation.scores import Scores
 from engine.evaluation.summary import summarise
 from engine.research.blocks import Blank, Block
+from engine.research.development import training_rates
 from engine.research.estimates import cautions
 from engine.research.parts import EVERYONE, in_part
 from engine.research.section import Blocks, View
@@ -124,9 +125,8 @@ def development(study: Study, view: View, split: str) -> Judged:
 
 def training_rate(study: Study, view: View) -> float:
     """The outcome's rate among training patients, as a whole percentage that can serve as a threshold."""
-    labels = labels_of(study.origin, view.task, rows_in(study.origin.rows(view.task), "train"), view.output)
-    return float(np.clip(round(labels.mean(), 2), 0.01, 0.99))
+    return float(np.clip(training_rates(study, view.task)["rate"].iloc[view.output], 0.01, 0.99))
 
 
 def commonest_output(study: Study, task: str) -> int:
-    return int(study.origin.subtype_labels(task)[rows_in(study.origin.rows(task), "train")].sum(axis=0).argmax())
+    return int(training_rates(study, task)["rate"].argmax())

@@ -2,7 +2,7 @@
 meets half a study and an interrupted run resumes."""
 
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -112,21 +112,20 @@ class Draft:
     def add_embeddings(self, task: str, embeddings: dict[str, np.ndarray]) -> None:
         files.write_arrays(self.folder / files.of_task(task, files.EMBEDDINGS), embeddings)
 
-    def add_origin(self, origin: Study) -> None:
-        for name in [*origin.manifest.files, files.MANIFEST]:
-            source = origin.folder / name if name == files.MANIFEST else origin.path(name)
-            with files.replacing(files.inside(self.folder / files.ORIGIN, name)) as copy:
-                shutil.copyfile(source, copy)
-
     def seal(self, manifest: Manifest) -> None:
         names = sorted(path.relative_to(self.folder).as_posix() for path in self.folder.rglob("*") if path.is_file())
         own = [name for name in names if name == files.ORIGIN_MANIFEST or not name.startswith(f"{files.ORIGIN}/")]
         sums = {name: sha256(self.folder / name) for name in own}
         files.write_bytes(self.folder / files.MANIFEST, manifest.model_copy(update={"files": sums}).sealed())
 
-    def publish(self, manifest: Manifest) -> Study:
-        """Seal the draft and move it into place. Whatever else the user keeps in that folder stays."""
+    def publish(self, manifest: Manifest, complete: Callable[[Study], Manifest] | None = None) -> Study:
+        """Seal the draft and move it into place. Whatever else the user keeps in that folder stays.
+
+        `complete` gives the manifest again, with what has to be computed from the study itself.
+        """
         self.seal(manifest)
+        if complete:
+            files.write_bytes(self.folder / files.MANIFEST, complete(Study(self.folder)).sealed())
         with suppress(OSError):
             self.events_file.parent.rmdir()  # if no records came
         for path in [self.folder, *self.folder.rglob("*")]:

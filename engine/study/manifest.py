@@ -84,10 +84,6 @@ class Manifest(Entry):
     """Where it holds only models: the `models_id` of the study that trained them."""
     files: dict[str, str] = {}
 
-    @property
-    def scored(self) -> bool:
-        return self.holds == "new patients"
-
     def sealed(self) -> bytes:
         """The file's content, with a checksum of its own."""
         content = json.loads(self.model_dump_json())

@@ -46,7 +46,7 @@ def text_in(folder):
     return found.getvalue()
 
 
-@pytest.mark.parametrize("name", ["shared"])
+@pytest.mark.parametrize("name", ["shared", "scored/origin"])
 def test_no_row_of_a_training_patient_goes_with_the_models(folder, name):
     study, models = Study(folder / "study"), folder / name
     Study(models).verify()
@@ -62,7 +62,7 @@ def test_no_row_of_a_training_patient_goes_with_the_models(folder, name):
 
 def test_a_name_that_only_one_patient_had_stays_behind(folder):
     assert any(RARE in description for description in Study(folder / "study").text.descriptions)
-    assert RARE not in text_in(folder / "shared")
+    assert RARE not in text_in(folder / "shared") + text_in(folder / "scored")
 
 
 @pytest.mark.parametrize("name", ["shared", "scored"])
