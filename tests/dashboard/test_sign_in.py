@@ -42,7 +42,7 @@ def site(tmp_path_factory, ward):
     Thread(target=provider.serve_forever, daemon=True).start()
     with pytest.MonkeyPatch.context() as patch, launched(folder, ward, port=port, XDG_STATE_HOME=str(folder)):
         patch.setenv("AUTHLIB_INSECURE_TRANSPORT", "1")
-        for name in "redirect_uri", "scope", "data":  # aliases that the mock reads, and Authlib 1.10 has dropped
+        for name in "redirect_uri", "data":  # aliases that the mock reads, and Authlib 1.10 has dropped
             patch.setattr(OAuth2Request, name, property(attrgetter(f"payload.{name}")), raising=False)
         yield SimpleNamespace(address=address, provider=url, log=log, secrets=file, secret=client["client_secret"])
     provider.shutdown()
