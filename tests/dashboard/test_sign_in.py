@@ -1,22 +1,17 @@
 """Sign-in in a real browser, against oidc-provider-mock on loopback. Its ID tokens last one second."""
 
 import shutil
-from datetime import timedelta
-from operator import attrgetter
-from threading import Thread
 from types import SimpleNamespace
 from urllib.parse import urlsplit
 
-import oidc_provider_mock
 import pytest
 import tomli_w
-from authlib.oauth2.rfc6749 import OAuth2Request
 from playwright.sync_api import expect
-from werkzeug.serving import make_server
 
 from benchmarks.browser import free_port
 from tests.dashboard.driving import Tab
 from tests.dashboard.guarded import ALLOWED, CONTENT, OID, logged, secrets
+from tests.dashboard.provider import running
 from tests.launching import launched
 
 ACCOUNTS = {
@@ -31,21 +26,11 @@ def site(tmp_path_factory, ward):
     folder, port = tmp_path_factory.mktemp("site"), free_port()
     (folder / ".streamlit").mkdir()
     file, log = folder / ".streamlit" / "secrets.toml", folder / "logs" / "access.log"
-    users = [oidc_provider_mock.User(sub=sub, claims=claims) for sub, claims in ACCOUNTS.items()]
-    app = oidc_provider_mock.app(
-        require_client_registration=True, access_token_max_age=timedelta(seconds=1), user_claims=users
-    )
-    provider, address = make_server("127.0.0.1", 0, app, threaded=True), f"http://127.0.0.1:{port}"
-    client = app.test_client().post("/oauth2/clients", json={"redirect_uris": [f"{address}/oauth2callback"]}).json
-    url = f"http://127.0.0.1:{provider.server_port}"
-    file.write_text(tomli_w.dumps(secrets(log, address, url, (client["client_id"], client["client_secret"]))))
-    Thread(target=provider.serve_forever, daemon=True).start()
-    with pytest.MonkeyPatch.context() as patch, launched(folder, ward, port=port, XDG_STATE_HOME=str(folder)):
-        patch.setenv("AUTHLIB_INSECURE_TRANSPORT", "1")
-        for name in "redirect_uri", "data":  # aliases that the mock reads, and Authlib 1.10 has dropped
-            patch.setattr(OAuth2Request, name, property(attrgetter(f"payload.{name}")), raising=False)
-        yield SimpleNamespace(address=address, provider=url, log=log, secrets=file, secret=client["client_secret"])
-    provider.shutdown()
+    address = f"http://127.0.0.1:{port}"
+    with running(ACCOUNTS, f"{address}/oauth2callback") as provider:
+        file.write_text(tomli_w.dumps(secrets(log, address, provider.url, provider.client)))
+        with launched(folder, ward, port=port, XDG_STATE_HOME=str(folder)):
+            yield SimpleNamespace(address=address, provider=provider, log=log, secrets=file)
 
 
 @pytest.fixture
@@ -56,7 +41,7 @@ def tab(browser, site):
         context.route("**/pico.min.css", lambda route: route.abort())
         tab = Tab(context, site.address)
         yield tab
-    assert [url for url in tab.outside if not url.startswith(site.provider) and "pico.min.css" not in url] == []
+    assert [url for url in tab.outside if not url.startswith(site.provider.url) and "pico.min.css" not in url] == []
 
 
 def press(tab, *buttons):
@@ -65,7 +50,7 @@ def press(tab, *buttons):
 
 
 def shows(tab, words):
-    expect(tab.page.get_by_test_id("stMain")).to_contain_text(words, timeout=40_000)
+    expect(tab.page.get_by_test_id("stMain")).to_contain_text(words, timeout=30_000)
     return tab.wait()
 
 
@@ -116,32 +101,24 @@ def test_every_download_is_logged_and_none_is_made_without_its_line(tab, site, d
     expect(button).to_have_count(0)
 
 
-def test_each_failure_says_why_and_the_list_is_read_without_a_restart(tab, site):
-    def rewrite(content):
-        site.secrets.write_text(content)
-        tab.page.wait_for_timeout(1000)  # Streamlit polls the file
-
-    good = site.secrets.read_text()
+def test_each_failure_says_why_and_the_list_is_read_without_a_restart(tab, site, monkeypatch):
     tab.open("data_quality", "ward")
     press(tab, "Sign in", "Deny")
     shows(tab, "The identity provider denied it")
-    try:
-        rewrite(good.replace(site.secret, "wrong"))
+    with monkeypatch.context() as patch:
+        patch.setattr(site.provider, "fault", "wrong secret")
         press(tab, "Sign in", "kim")
         shows(tab, "refused this server's client_id or client_secret")
-        rewrite(good.replace(".well-known", "nothing-here"))
+        site.provider.fault = "down"
         press(tab, "Sign in")
         shows(tab, "cannot be reached")
-        rewrite(good)
-        press(tab, "Sign in", "unverified")
-        shows(tab, f"does not say that {ALLOWED} is verified")
-        shows(tab, "sub:unverified")
-        assert set(logged(site.log)) == {(ALLOWED, "refused", None)}
+    press(tab, "Sign in", "unverified")
+    shows(tab, f"does not say that {ALLOWED} is verified")
+    assert "sub:unverified" in tab.text and set(logged(site.log)) == {(ALLOWED, "refused", None)}
 
-        rewrite(good.replace(f"oid:{OID}", "sub:unverified"))
-        tab.page.reload()
-        shows(tab, CONTENT)
-    finally:
-        rewrite(good)
+    before = site.secrets.read_text()
+    site.secrets.write_text(before.replace("allowed = [", 'allowed = ["sub:unverified",'))
+    assert any(tab.open("data_quality", "ward") and CONTENT in tab.text for _ in range(9))  # Streamlit polls the file
+    site.secrets.write_text(before)
     shows(tab, "not on the allow-list")
     expect(tab.page.get_by_text(CONTENT)).to_have_count(0)
