@@ -52,7 +52,7 @@ def test_another_source_is_scored_with_a_measure_of_how_much_is_known(scored_stu
     grouped = {coverage.kind: coverage.group_share for coverage in scored_study.manifest.coverage}
     assert 0.2 < known["diagnosis"] < known["lab"] < 1 and grouped["diagnosis"] > 0.7 and grouped["lab"] > 0.9
     assert set(scored_study.rows("mortality")["split"]) == {"new"} and len(scored_study.held_out("mortality")) == 40
-    assert len(scored_study.origin.stays) == 275 and not scored_study.synthetic
+    assert not scored_study.origin.has_patients and not scored_study.synthetic
 
 
 def test_real_patients_scored_by_the_demo_are_not_synthetic_and_stay_out_of_it(real_data, demo_study, tmp_path):
