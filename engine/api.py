@@ -84,9 +84,10 @@ def search(
     """One search for each task. The settings of `[search]`, such as `grid`, are keywords too."""
     config = read_config(config)
     own, settings = SearchSettings.load("search", config, options), load_settings(config, **options)
-    from engine.experiments.search.plan import search
+    from engine.experiments.running import carry_out
+    from engine.experiments.search.plan import SearchPlan
 
-    return search(Path(data), Path(out), settings, own, overwrite)
+    return carry_out(SearchPlan, Path(data), Path(out), settings, own, overwrite)
 
 
 def ablate(
@@ -95,9 +96,10 @@ def ablate(
     """One ablation for each task. The settings of `[ablation]`, such as `without`, are keywords too."""
     config = read_config(config)
     own, settings = AblationSettings.load("ablation", config, options), load_settings(config, **options)
-    from engine.experiments.ablation.plan import ablate
+    from engine.experiments.ablation.plan import AblationPlan
+    from engine.experiments.running import carry_out
 
-    return ablate(Path(data), Path(out), settings, own, overwrite)
+    return carry_out(AblationPlan, Path(data), Path(out), settings, own, overwrite)
 
 
 def report(study: Place | Study, out: Place, *, overwrite: bool = False) -> None:

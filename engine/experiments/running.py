@@ -108,14 +108,14 @@ class Plan(ABC, Generic[Kind]):
         return self.kind.model_validate({"setup": setup, **self.design()})
 
 
-def with_definitions_of(study: Path, settings: Settings, own: ExperimentSettings) -> Settings:
+def _with_definitions_of(study: Path, settings: Settings, own: ExperimentSettings) -> Settings:
     """A task that the study was trained on need not be defined again."""
     if set(own.tasks or settings.tasks) <= offered_tasks(settings).keys() or not (study / MANIFEST).exists():
         return settings
     return settings.model_copy(update={"define": Study(study).settings.define | settings.define})
 
 
-def experiment_tasks(settings: Settings, own: ExperimentSettings) -> list[Task]:
+def _tasks(settings: Settings, own: ExperimentSettings) -> list[Task]:
     tasks = chosen_tasks(settings.model_copy(update={"tasks": own.tasks or settings.tasks, "models": []}))
     scorable = [task for task in tasks if not task.ranked]
     if len(scorable) < len(tasks):
@@ -138,8 +138,12 @@ def _complete(plan: Plan[Kind], logbook: Logbook[Kind], timeline: Timeline, earl
     return logbook.finish()
 
 
-def carry_out(plans: list[Plan[Kind]], data: Path, out: Path, settings: Settings, overwrite: bool) -> list[Kind]:
-    """Finish each experiment. One of another identity gets a logbook of its own, so nothing finished is replaced."""
+def carry_out(
+    plan_for: type[Plan[Kind]], data: Path, out: Path, settings: Settings, own: ExperimentSettings, overwrite: bool
+) -> list[Kind]:
+    """One experiment a task. Each identity gets a logbook of its own, so nothing finished is replaced."""
+    settings = _with_definitions_of(out, settings, own)
+    plans = [plan_for(task, settings, own) for task in _tasks(settings, own)]
     require_workers(settings)
     inputs = plan_of(data, settings) | {"settings": None}
     experiments, refusals = [], []

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from engine.experiments.ablation.results import Ablation
 from engine.experiments.ablation.variants import fit_variant, text_vectors, variants_of
 from engine.experiments.ablation.words import require_gensim
 from engine.experiments.fitting import Fit
-from engine.experiments.running import Plan, carry_out, experiment_tasks, with_definitions_of
+from engine.experiments.running import Plan
 from engine.experiments.runs import Run
 from engine.graph.phkg import Examples
 from engine.graph.text_model import model_identity
@@ -31,6 +30,8 @@ class AblationPlan(Plan[Ablation]):
     scored_on = "patients left out of training"
 
     def __init__(self, task: Task, settings: Settings, own: AblationSettings) -> None:
+        if "word2vec" in own.text:
+            require_gensim()
         super().__init__(task, settings, own)
         self.encoders, self.variants = own.encoders, variants_of(own, self.settings)
         self.seeds = member_seeds(settings.model_copy(update={"members": own.seeds}), "seqgnn")
@@ -65,11 +66,3 @@ class AblationPlan(Plan[Ablation]):
             if (number, step) not in done
         }
         return (run for _, run in run_jobs(jobs, self.settings, self.task.name))
-
-
-def ablate(data: Path, out: Path, settings: Settings, own: AblationSettings, overwrite: bool = False) -> list[Ablation]:
-    if "word2vec" in own.text:
-        require_gensim()
-    settings = with_definitions_of(out, settings, own)
-    plans: list[Plan[Ablation]] = [AblationPlan(task, settings, own) for task in experiment_tasks(settings, own)]
-    return carry_out(plans, data, out, settings, overwrite)

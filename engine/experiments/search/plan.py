@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from engine.cohort.tasks import Task
 from engine.config import PAPER_GRID, SearchSettings, SeqGNNSettings, Settings, Value
 from engine.errors import SettingsError
 from engine.experiments.fitting import Fit, run_fit
-from engine.experiments.running import Plan, carry_out, experiment_tasks, with_definitions_of
+from engine.experiments.running import Plan
 from engine.experiments.runs import Run
 from engine.experiments.search.halving import plan_rounds, survivors
 from engine.experiments.search.results import Search, configurations
@@ -68,9 +67,3 @@ class SearchPlan(Plan[Search]):
             for _, run in run_jobs(jobs, self.settings, f"{self.task.name} {step + 1}/{len(self.rounds)}"):
                 runs.append(run)
                 yield run
-
-
-def search(data: Path, out: Path, settings: Settings, own: SearchSettings, overwrite: bool = False) -> list[Search]:
-    settings = with_definitions_of(out, settings, own)
-    plans: list[Plan[Search]] = [SearchPlan(task, settings, own) for task in experiment_tasks(settings, own)]
-    return carry_out(plans, data, out, settings, overwrite)
