@@ -37,7 +37,7 @@ def splits_of(stays: pd.DataFrame, study: Study) -> np.ndarray:
     rows = pd.concat([study.rows(task)[["stay", "split"]] for task in study.tasks]).drop_duplicates("stay")
     given, known = _people(stays), _people(study.stays.iloc[rows["stay"]]).assign(split=rows["split"].to_numpy())
     same = _compared(given, known, ["subject_id", "hadm_id", "admit_time"])
-    by_id = _compared(*(each.drop_duplicates("subject_id") for each in (given, known)), ["subject_id"])
+    by_id = _compared(given.drop_duplicates("subject_id"), known.drop_duplicates("subject_id"), ["subject_id"])
     by_id = by_id[by_id["alike"] | by_id["unlike"]]
     if by_id["alike"].mean() >= _MOSTLY and not study.synthetic:
         same = pd.concat([same, by_id[by_id["alike"]]])

@@ -93,7 +93,7 @@ class _Check:
     def judged(self) -> np.ndarray:
         """[rows]: those that are like the study's own, if there are enough of them."""
         inside = self.cohort.rows["in_population"].to_numpy(bool)
-        return inside if self.stays(inside) >= _FEWEST_STAYS else np.ones(len(inside), bool)
+        return np.asarray(inside | (self.stays(inside) < _FEWEST_STAYS))
 
     def stays(self, rows: np.ndarray) -> int:
         return int(self.cohort.rows["stay"][rows].nunique())
@@ -176,12 +176,14 @@ class _Check:
         at = self.column[graph.concepts.table["code_id"].to_numpy()][graph.concept]
         low, high = (np.append(limit, np.nan)[at] for limit in _limits(self.results, margin))
         none_counted = (graph.value == 0) & (low < 1)  # as of cells in a sample, where the study saw a few
-        return self.with_result((graph.value < low) & ~none_counted | (graph.value > high)) | self.impossible
+        return np.asarray(
+            self.with_result((graph.value < low) & ~none_counted | (graph.value > high)) | self.impossible
+        )
 
     @cached_property
     def given(self) -> np.ndarray:
         """[rows, results]: whether there is a number, possible or not."""
-        return self.with_result(~np.isnan(self.examples.graph.value)) | self.impossible
+        return np.asarray(self.with_result(~np.isnan(self.examples.graph.value)) | self.impossible)
 
     def far_results(self) -> Iterator[Doubt]:
         far, very_far = self.far_out(_EXPORT_MARGIN), self.far_out(_ROW_MARGIN)
@@ -205,7 +207,7 @@ class _Check:
         if lost["share"].sum() > _MANY * common["share"].sum() or strongest.index.isin(lost.index).any():
             found = f"The study leans on results that these records lack: {_listed(lost)}."
             about = f"no {lost['name'].iloc[0]}" if len(lost) == 1 else "important results missing"
-            yield Doubt(about, ~self.given[:, lost.index].all(axis=1), f"{found} {self.fix_for_results()}")
+            yield Doubt(about, np.asarray(~self.given[:, lost.index].all(axis=1)), f"{found} {self.fix_for_results()}")
         else:
             for at in strongest.index[strongest["share"] >= _NEARLY_ALL]:
                 yield Doubt(f"no {strongest['name'][at]}", ~self.given[:, at])

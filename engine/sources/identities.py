@@ -39,10 +39,10 @@ def _measurement(own: Identity, terminology: Terminology) -> Identity:
     if terminology == "source":
         limited = known.always and own.unit != "" and first.scale == 1
         return own._replace(least=known.possible[0], most=known.possible[1]) if limited else own
-    second = others[0] if others else (None, None)
-    return Identity(
-        known.kind, SYSTEM, known.code, known.unit, known.name, *first, *second, known.decimals, *known.possible
-    )
+    shared = Identity(known.kind, SYSTEM, known.code, known.unit, known.name, first.scale, first.offset)
+    if others:
+        shared = shared._replace(other_scale=others[0].scale, other_shift=others[0].offset)
+    return shared._replace(decimals=known.decimals, least=known.possible[0], most=known.possible[1])
 
 
 def _identity(own: Identity, route: str, terminology: Terminology) -> Identity:

@@ -14,7 +14,7 @@ SYSTEM = "measure"
 """The `system` of every code that has an identity here. Its `code` is the table's key, such as "nt-probnp"."""
 
 _CONTEXT = {"age": (0.0, 120.0), "stay_days": (0.0, 36_500.0)}
-_FILLERS = {"in", "of", "or", "level", "levels", "result", "lab", "poc", "poct", "whole", "venous"}
+_FILLERS = {"in", "of", "or", "level", "levels", "lvl", "result", "lab", "poc", "poct", "whole", "venous"}
 _SERUM = {"serum", "plasma", "ser", "plas", "serpl"}
 _BLOOD = {"blood", "bld"}
 
@@ -85,7 +85,7 @@ def measurement(code: str) -> Measurement:
 def _named(name: str) -> list[Measurement]:
     """Every word counts but those that say "blood", so that "urine sodium" and "U-sodium" are not sodium."""
     given = words(name)
-    marks = {"s", "p", "b"} if re.match(r"(?i)[spb]\s*-|.*[-(]\s*[spb]\)?$", name) else set()
+    marks = {"s", "p", "b"} if re.match(r"(?i)[spb]\s*-|.*[-(,]\s*[spb]\)?$", name) else set()
     serum = _SERUM | marks
     for left_out in set(), serum, serum | _BLOOD:
         if found := _index().get(("name", _key([word for word in given if word not in left_out]))):

@@ -17,6 +17,7 @@ from engine.terminology.words import read_table
         ("2160-0", "mg/L", 10, "creatinine", 1),
         ("Creatinine [Moles/volume] in Serum or Plasma", "umol/L", 88.4, "creatinine", 1),
         ("Na+", "mmol/l", 140, "sodium", 140),
+        ("Sodium, S", "mM", 140, "sodium", 140),
         ("K", "", 4, "potassium", 4),
         ("NT pro-BNP", "ng/L", 900, "nt-probnp", 900),
         ("NT-proBNP", "pmol/L", 100, "nt-probnp", 845.7),
