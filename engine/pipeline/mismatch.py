@@ -87,7 +87,7 @@ class _Check:
     @cached_property
     def column(self) -> np.ndarray:
         """[codes]: each one's row in `results`, or -1."""
-        return pd.Index(self.results["key"]).get_indexer(pd.Index(code_keys(self.records.codes)))
+        return np.asarray(pd.Index(self.results["key"]).get_indexer(pd.Index(code_keys(self.records.codes))))
 
     @cached_property
     def judged(self) -> np.ndarray:

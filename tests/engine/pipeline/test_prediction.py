@@ -73,6 +73,7 @@ def test_a_stay_in_progress_is_scored_and_thin_or_foreign_records_are_flagged(si
     data = shutil.copytree(simulated, tmp_path / "data")
     stays = pd.read_csv(data / "hosp/admissions.csv.gz", dtype=str).drop_duplicates("subject_id")
     stays.assign(dischtime=None, deathtime=None, hospital_expire_flag=None).to_csv(data / "hosp/admissions.csv.gz")
+    pd.read_csv(data / "hosp/patients.csv.gz").drop(columns="dod").to_csv(data / "hosp/patients.csv.gz")
     (data / "hosp/labevents.csv.gz").unlink()
     drugs = pd.read_csv(data / "hosp/prescriptions.csv.gz", dtype=str)
     drugs = drugs[drugs["hadm_id"] != stays["hadm_id"].iloc[0]]
