@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
+from sklearn.metrics import roc_auc_score
 
 from engine.cli.tables import show_study
 from engine.evaluation.estimate import Estimate
 from engine.report.checklist import chapters
-from engine.research import comparison
+from engine.research import comparison, paired
 from engine.research.label import facts_label
 from engine.research.section import View
 from engine.research.verdict import told
@@ -84,3 +85,14 @@ def test_a_blend_that_ties_with_its_own_part_says_so_and_shows_each_part_alone(b
     alone = (told(blend_study, "ward-round", model).headline for model in ("seqgnn", "lightgbm"))
     said = facts_label(blend_study, "ward-round")["How well it did"]
     assert "Its parts alone: SeqGNN {} and LightGBM {}.".format(*alone) in said
+
+
+def test_training_stores_the_verdict_that_the_scores_give(blend_study, monkeypatch):
+    study, entry = Study(blend_study.folder), blend_study.task("ward-round")
+    rows = study.held_out("ward-round")
+    labels = study.rows("ward-round")["label"].iloc[rows]
+    aurocs = {model: roc_auc_score(labels, study.scores("ward-round", model).risk[rows]) for model in entry.models}
+    monkeypatch.delattr(paired, "compared")
+    found = told(study, "ward-round").verdict
+    assert found.score.value == pytest.approx(aurocs.pop(entry.lead))
+    assert {model: found.score.value + gap.value for model, gap in found.gaps.items()} == pytest.approx(aurocs)
