@@ -8,6 +8,8 @@ from typer import Argument, Context, Option
 
 from engine.cli import options as o
 
+_SHAPES = "clinic for MIMIC's tables, hospital for an export with a present day, or paper for timing."
+
 
 def inspect(
     context: Context,
@@ -36,16 +38,27 @@ def simulate(
     context: Context,
     out: Annotated[Path, Argument(help="A new folder.")],
     patients: Annotated[int, Option(help="How many.")] = 2000,
-    shape: Annotated[str, Option(help="clinic, or paper for timing at the SeqGNN paper's size.")] = "clinic",
+    shape: Annotated[str, Option(help=_SHAPES)] = "clinic",
+    today: Annotated[str | None, Option(help="A hospital's last day, such as 2026-06-05. Default: now.")] = None,
+    as_of: Annotated[str | None, Option(help="Export the same hospital as it stood at this earlier time.")] = None,
+    years: Annotated[float | None, Option(help="The years that a hospital's export covers. Default 3.")] = None,
+    drift: Annotated[list[str] | None, Option(help="A change, such as readmission=2 or urea=1.3. Repeatable.")] = None,
+    drift_from: Annotated[str | None, Option(help="The date of the change. Default: halfway.")] = None,
     seed: o.Seed = None,
     config: o.Config = None,
 ) -> None:
-    """Write synthetic patients as MIMIC-shaped files, with their true risks."""
+    """Write synthetic patients as MIMIC-shaped files or a hospital's export, with their true risks."""
     from engine import api
     from engine.config import load_settings
 
-    api.simulate(out, patients, seed=load_settings(o.given(context).get("config"), seed=seed).seed, shape=shape)
-    print(f"Wrote {patients:,} synthetic patients. Next: heartgraph train {out} --out artifacts/{out.name}-study")
+    options = o.given(context)
+    api.simulate(**options | {"seed": load_settings(options.pop("config", None), seed=seed).seed})
+    wrote = (
+        f"those of {patients:,} synthetic patients who had come by then"
+        if as_of
+        else f"{patients:,} synthetic patients"
+    )
+    print(f"Wrote {wrote}. Next: heartgraph train {out} --out artifacts/{out.name}-study")
 
 
 def download(

@@ -28,6 +28,11 @@ COMMAND_KEYS = {
     "address",
     "patients",
     "shape",
+    "today",
+    "as_of",
+    "years",
+    "drift",
+    "drift_from",
     "search",
     "ablation",
 }

@@ -1,4 +1,4 @@
-"""Synthetic heart-failure patients as MIMIC-IV-shaped files, with the true risk of every label."""
+"""Synthetic heart-failure patients as MIMIC-IV-shaped files or a hospital's export, with true risks."""
 
 from engine.simulator.folder import MAX_PATIENTS, read_true_risks, simulate
 

@@ -10,6 +10,7 @@ HOUR = 60
 DAY = 24 * HOUR
 YEAR = 365.25 * DAY
 FIRST_ADMISSIONS = np.array(["2110-01-01", "2180-01-01"], "datetime64[m]").astype(np.int64)
+BATCH = 5_000  # patients
 
 # Each variable is the probability of returning within its span of days, having not returned before it.
 RETURNS = {"month_return": (0.5, 30.0), "year_return": (30.0, 365.0), "late_return": (365.0, 2200.0)}
@@ -19,18 +20,22 @@ THINNING = 1.5
 FUTURE_WEIGHT = 0.02
 
 
-def follow(patients: Array, paper: bool, rng: np.random.Generator) -> State:
-    """Every stay of those patients, ordered by patient and time."""
-    start = rng.integers(FIRST_ADMISSIONS[0], FIRST_ADMISSIONS[1], len(patients))
-    given: State = {"patient": patients, "paper": np.full(len(patients), paper), "entered": start, "admitted": start}
-    stays = _stay(given | {"gap_days": np.full(len(patients), np.inf, np.float32)}, {}, rng)
+def first_stays(patients: Array, paper: bool, start: Array) -> State:
+    given = {"patient": patients, "paper": np.full(len(patients), paper), "entered": start, "admitted": start}
+    return given | {"gap_days": np.full(len(patients), np.inf, np.float32)}
+
+
+def follow(first: State, rng: np.random.Generator, tables: tuple[str, ...] = CHART, foresee: bool = True) -> State:
+    """Every stay from the `first_stays` on, ordered by patient and time. `foresee` adds `heart_failure_risk`."""
+    stays = _stay(first, {}, rng)
     rounds = []
     while stays.size:
-        stays.draw(load(CHART))
+        stays.draw(load(tables))
         state = stays.state
-        state["heart_failure_risk"] = heart_failure_risk(state, rng)
+        if foresee:
+            state["heart_failure_risk"] = heart_failure_risk(state, rng)
         quantile = rng.random(stays.size)
-        state["returns"] = quantile < _returned_by(state, np.inf)
+        state["returns"] = quantile < returned_by(state, np.inf)
         rounds.append(state)
         stays = _next_stay(select(state, state["returns"]), quantile[state["returns"]], rng)
     joined = {name: np.concatenate([state[name] for state in rounds]) for name in rounds[0]}
@@ -48,7 +53,7 @@ def heart_failure_risk(state: State, rng: np.random.Generator) -> Array:
     deadline = state["discharged"] + 365 * DAY
     weight = 1.0
     while len(origin):
-        returned = _returned_by(state, (deadline[origin] - state["discharged"]) / DAY)
+        returned = returned_by(state, (deadline[origin] - state["discharged"]) / DAY)
         risk += np.bincount(origin, weight * returned * state["next_coded"], len(risk))
         other_stay = weight * returned * (1 - state["next_coded"])
         futures = np.floor(other_stay / FUTURE_WEIGHT + rng.random(len(origin))).astype(np.int64)
@@ -67,7 +72,7 @@ def _shares(state: State) -> list[Array]:
     return shares
 
 
-def _returned_by(state: State, days: Array | float) -> Array:
+def returned_by(state: State, days: Array | float) -> Array:
     """The distribution function of the gap to the next stay. It stops short of 1, as some never return."""
     total = np.zeros(len(state["patient"]))
     for share, (first, last) in zip(_shares(state), RETURNS.values(), strict=True):
@@ -76,7 +81,7 @@ def _returned_by(state: State, days: Array | float) -> Array:
 
 
 def _gap_days(state: State, quantile: Array) -> Array:
-    """The inverse of `_returned_by`."""
+    """The inverse of `returned_by`."""
     days = np.zeros(len(quantile))
     for share, (first, last) in zip(_shares(state), RETURNS.values(), strict=True):
         reached = quantile >= 0
@@ -88,7 +93,8 @@ def _gap_days(state: State, quantile: Array) -> Array:
 
 def _next_stay(previous: State, quantile: Array, rng: np.random.Generator) -> Drawing:
     days = _gap_days(previous, quantile)
-    given = {name: previous[name] for name in ("patient", "paper", "entered")}
+    kept = ("patient", "paper", "entered", "drift_from")
+    given = {name: values for name, values in previous.items() if name in kept or name.endswith(" shift")}
     given["admitted"] = previous["discharged"] + np.ceil(days * DAY).astype(np.int64)
     return _stay(given | {"gap_days": days.astype(np.float32)}, previous, rng)
 

@@ -12,6 +12,7 @@ from engine.simulator.variables import Variable
 
 Array = NDArray[Any]
 # One array a variable and one element a stay. "NAME noise" holds the random part of NAME, where it is needed again.
+# "NAME shift" is added to its effects in the stays that begin from "drift_from" on.
 State = dict[str, Array]
 
 TERM = re.compile(r"(?P<prefix>not |last |not last |log )?(?P<name>\w+)(?: (?P<side>[<>]) (?P<bound>-?[\d.]+))?")
@@ -63,7 +64,7 @@ class Drawing:
 
     def number(self, variable: Variable, noise: Array, illness: Array | float = 1.0) -> Array:
         """A numeric variable, with its `acute` effects scaled by `illness`, which is 1 on admission."""
-        shift = self._sum(variable.effects) + illness * self._sum(variable.acute) + variable.sd * noise
+        shift = self._effects(variable) + illness * self._sum(variable.acute) + variable.sd * noise
         assert variable.mean is not None
         values = variable.mean * np.exp(shift) if variable.log else variable.mean + shift
         return np.asarray(values.clip(*variable.limits).round(variable.digits), np.float32)
@@ -92,7 +93,7 @@ class Drawing:
         return applies
 
     def _probability(self, base: float, variable: Variable) -> Array:
-        log_odds = float(logit(base)) + self._sum(variable.effects)
+        log_odds = float(logit(base)) + self._effects(variable)
         if variable.lasting and not variable.steady:
             log_odds += INCIDENCE * self.state["years"]
         return np.asarray(expit(log_odds))
@@ -109,6 +110,10 @@ class Drawing:
         if personal or variable.lab:
             self.state[key] = noise
         return noise
+
+    def _effects(self, variable: Variable) -> Array:
+        total, shift = self._sum(variable.effects), self.state.get(f"{variable.name} shift")
+        return total if shift is None else total + shift * (self.state["admitted"] >= self.state["drift_from"])
 
     def _sum(self, effects: Mapping[str, float]) -> Array:
         return sum((np.float32(size) * self.term(term) for term, size in effects.items()), self.zeros)

@@ -52,7 +52,7 @@ def step_down(stays: State) -> Array:
 def _diagnoses(stays: State, rng: np.random.Generator) -> Events[Code]:
     variables = [variable for variable in load() if variable.diagnosis]
     variables.sort(key=lambda variable: LEADING_GROUPS.get(variable.group or "", 2 + variable.lasting))
-    stay, entry = _present(stays, variables)
+    stay, entry = present(stays, variables)
     coded = rng.random(len(stay)) < np.array([variable.coded for variable in variables])[entry]
     catalogue = [variable.diagnosis for variable in variables if variable.diagnosis]
     return Events(catalogue, stay[coded], entry[coded], stays["discharged"][stay[coded]])
@@ -68,7 +68,7 @@ def _drugs(stays: State, rng: np.random.Generator) -> Events[Drug]:
     return Events([v.drug for v in variables if v.drug], *_timed(stays, variables, rng))
 
 
-def _present(stays: State, variables: Sequence[Variable]) -> tuple[Array, Array]:
+def present(stays: State, variables: Sequence[Variable]) -> tuple[Array, Array]:
     stay, entry = np.nonzero(np.column_stack([stays[variable.name] for variable in variables]))
     return stay, entry
 
@@ -81,7 +81,7 @@ def _timed(stays: State, variables: Sequence[Variable], rng: np.random.Generator
         "later": step_down(stays) - admitted,
         "last day": length - np.clip((length - DAY) // 4, 0, 4 * HOUR),
     }
-    stay, entry = _present(stays, variables)
+    stay, entry = present(stays, variables)
     offset = np.column_stack([starts[variable.start] for variable in variables])[stay, entry]
     in_time = offset <= length[stay]
     return stay[in_time], entry[in_time], (admitted[stay] + offset)[in_time]
@@ -105,7 +105,8 @@ def _labs(stays: State, rng: np.random.Generator) -> Events[Lab]:
         if draw:
             day = first_morning[rows] + np.ceil(mornings[rows] * draw / repeats[rows]).astype(np.int64) - 1
             time = day * DAY + 5 * HOUR + 5 * rng.integers(0, 24, len(rows))
-            _evolve(drawn, variables, (time - admitted[rows]) / (discharged - admitted)[rows])
+            progress = (time - admitted[rows]) / (discharged - admitted)[rows]
+            redraw(drawn, variables, illness_at(drawn.state["died"], progress), CARRY_OVER)
         for entry, variable in enumerate(variables):
             ordered = drawn.state[variable.order] & (draw < variable.draws)
             value = drawn.state[variable.name][ordered].astype(np.float64).round(variable.digits)
@@ -114,9 +115,12 @@ def _labs(stays: State, rng: np.random.Generator) -> Events[Lab]:
     return Events([variable.lab for variable in variables if variable.lab], stay, entries, time, value)
 
 
-def _evolve(stays: Drawing, variables: Sequence[Variable], progress: Array) -> None:
-    illness = 1 + progress * (np.where(stays.state["died"], DYING, RECOVERED) - 1)
+def illness_at(died: Array, progress: Array) -> Array:
+    return np.asarray(1 + progress * (np.where(died, DYING, RECOVERED) - 1))
+
+
+def redraw(stays: Drawing, variables: Sequence[Variable], illness: Array, carry_over: float) -> None:
     for variable in variables:
-        fresh = np.sqrt(1 - CARRY_OVER**2) * stays.rng.standard_normal(stays.size)
-        noise = CARRY_OVER * stays.state[f"{variable.name} noise"] + fresh
+        fresh = np.sqrt(1 - carry_over**2) * stays.rng.standard_normal(stays.size)
+        noise = carry_over * stays.state[f"{variable.name} noise"] + fresh
         stays.state[variable.name] = stays.number(variable, noise, illness)

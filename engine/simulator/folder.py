@@ -4,7 +4,7 @@ import gzip
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 import pandas as pd
@@ -15,20 +15,24 @@ import pyarrow.parquet
 from engine.errors import SettingsError
 from engine.hashing import sha256
 from engine.scratch import scratch, sweep
-from engine.simulator import course, events, filler, mimic, truth
+from engine.simulator import course, events, export, filler, hospital, mimic, truth
+from engine.simulator.calendar import Calendar
+from engine.simulator.course import BATCH, FIRST_ADMISSIONS
+from engine.simulator.roster import roster
 
-Shape = Literal["clinic", "paper"]
+Shape = Literal["clinic", "hospital", "paper"]
+Batches = Iterator[tuple[dict[str, pa.Table], pa.Table | None]]  # tables, and their true risks
 
 MAX_PATIENTS = 1_000_000
-BATCH = 5_000
 TRUE_RISKS = "true_risks.parquet"
 FIRST_PATIENT, FIRST_STAY = 10_000_001, 20_000_001
 
 
-def simulate(out: Path, patients: int, seed: int = 0, shape: Shape = "clinic") -> None:
-    """Write `hosp/*.csv.gz`, `true_risks.parquet` and `simulation.json` into `out`, a new or empty folder.
+def simulate(out: Path, patients: int, seed: int = 0, shape: Shape = "clinic", **dates: Any) -> None:
+    """Write the records, `true_risks.parquet` and `simulation.json` into `out`, a new or empty folder.
 
     The same arguments give the same bytes. The "paper" shape pads records with filler and serves only for timing.
+    The "hospital" shape takes `today`, `as_of`, `years`, `drift` and `drift_from`, as `Calendar.of` does.
     """
     if not 1 <= patients <= MAX_PATIENTS:
         raise SettingsError(f"Cannot simulate {patients:,} patients. Ask for between 1 and {MAX_PATIENTS:,}.")
@@ -36,38 +40,45 @@ def simulate(out: Path, patients: int, seed: int = 0, shape: Shape = "clinic") -
         raise SettingsError(f"The seed {seed} is negative. Give 0 or more.")
     if shape not in get_args(Shape):
         raise SettingsError(f"There is no shape '{shape}'. Choose {' or '.join(get_args(Shape))}.")
+    if dates and shape != "hospital":
+        raise SettingsError(f"--{next(iter(dates)).replace('_', '-')} needs real dates. Add --shape hospital.")
+    calendar = Calendar.of(**dates) if shape == "hospital" else None
+    records = "export" if calendar else "hosp"
     try:
         sweep(out)
         if out.exists() and (not out.is_dir() or any(out.iterdir())):
             raise SettingsError(f"{out} exists and is not an empty folder. Give a new or empty folder.")
         out.mkdir(parents=True, exist_ok=True)
         with scratch(out) as unfinished:
-            _write(unfinished, patients, seed, shape)
+            _write(unfinished / records, patients, seed, shape, calendar)
             # The records go last, so that they are never found without the note that they are synthetic.
-            for name in ("simulation.json", TRUE_RISKS, "hosp"):
+            for name in ("simulation.json", TRUE_RISKS, records):
                 (unfinished / name).rename(out / name)
     except OSError as error:
         raise SettingsError(f"Cannot write to {out}: {error.strerror}. Choose another folder.") from error
 
 
-def _write(folder: Path, patients: int, seed: int, shape: Shape) -> None:
-    (folder / "hosp").mkdir()
-    risks = []
-    for tables, batch_risks in _batches(patients, seed, shape):
-        risks.append(batch_risks)
+def _write(records: Path, patients: int, seed: int, shape: Shape, calendar: Calendar | None) -> None:
+    records.mkdir()
+    rng, risks = np.random.default_rng(seed), []
+    for tables, batch_risks in _hospital(patients, calendar, rng) if calendar else _mimic(patients, shape, rng):
+        risks += [] if batch_risks is None else [batch_risks]
         for name, table in tables.items():
-            _append(folder / "hosp" / f"{name}.csv.gz", table)
-    pyarrow.parquet.write_table(pa.concat_tables(risks), folder / TRUE_RISKS)
-    files = {f"hosp/{path.name}": sha256(path) for path in sorted((folder / "hosp").iterdir())}
-    summary = {"patients": patients, "seed": seed, "shape": shape, "files": files, "causes": truth.causes()}
-    (folder / "simulation.json").write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")
+            # Arrow quotes either all text or none, and only these tables hold commas.
+            _append(records / f"{name}.csv.gz", table, name.startswith("d_") or name.endswith(("_names", "labs")))
+    pyarrow.parquet.write_table(pa.concat_tables(risks), records.parent / TRUE_RISKS)
+    files = {f"{records.name}/{path.name}": sha256(path) for path in sorted(records.iterdir())}
+    summary = {"patients": patients, "seed": seed, "shape": shape, **(calendar.summary() if calendar else {})}
+    summary |= {"files": files, "causes": truth.causes()}
+    (records.parent / "simulation.json").write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")
 
 
-def _batches(patients: int, seed: int, shape: Shape) -> Iterator[tuple[dict[str, pa.Table], pa.Table]]:
-    rng = np.random.default_rng(seed)
+def _mimic(patients: int, shape: Shape, rng: np.random.Generator) -> Batches:
     stay = FIRST_STAY
     for first in range(0, patients, BATCH):
-        stays = course.follow(FIRST_PATIENT + np.arange(first, min(first + BATCH, patients)), shape == "paper", rng)
+        numbers = FIRST_PATIENT + np.arange(first, min(first + BATCH, patients))
+        start = rng.integers(FIRST_ADMISSIONS[0], FIRST_ADMISSIONS[1], len(numbers))
+        stays = course.follow(course.first_stays(numbers, shape == "paper", start), rng)
         # As in MIMIC, stay ids are not in time order.
         stays["stay"] = stay + rng.permutation(len(stays["patient"]))
         stay += len(stays["stay"])
@@ -78,10 +89,25 @@ def _batches(patients: int, seed: int, shape: Shape) -> Iterator[tuple[dict[str,
         yield dictionaries | mimic.records(stays, chart, rng), truth.true_risks(stays)
 
 
-def _append(path: Path, table: pa.Table) -> None:
+def _hospital(patients: int, calendar: Calendar, rng: np.random.Generator) -> Batches:
+    """Nothing that is drawn depends on when the export is taken."""
+    done, stay, admissions = 0, FIRST_STAY, list[pd.DataFrame]()
+    while done < patients:
+        stays = hospital.admit(FIRST_PATIENT + done, min(patients - done, BATCH), calendar, rng)
+        if not len(stays["patient"]):
+            continue
+        stays["stay"] = stay + rng.permutation(len(stays["patient"]))
+        chart, taken = events.chart(stays, rng), export.Export(stays, calendar.exported)
+        tables = taken.records(chart, hospital.vitals(stays, rng), hospital.visits(stays, calendar, rng))
+        yield ({} if done else export.dictionaries(chart)) | tables, truth.true_risks(stays, calendar.exported)
+        admissions.append(taken.admissions())
+        done, stay = int(stays["patient"][-1]) - FIRST_PATIENT + 1, stay + len(stays["stay"])
+    yield {"roster": roster(pd.concat(admissions, ignore_index=True))}, None
+
+
+def _append(path: Path, table: pa.Table, quoted: bool) -> None:
     header = b"" if path.exists() else ",".join(table.column_names).encode() + b"\n"
-    # Arrow quotes either all text or none, and only the dictionaries hold commas.
-    quoting = "needed" if path.name.startswith("d_") else "none"
+    quoting = "needed" if quoted else "none"
     with gzip.GzipFile(path, "ab", compresslevel=3, mtime=0) as file:
         file.write(header)
         pyarrow.csv.write_csv(table, file, pyarrow.csv.WriteOptions(include_header=False, quoting_style=quoting))

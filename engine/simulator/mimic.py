@@ -1,20 +1,16 @@
 """Lays stays and their charts out as MIMIC-IV's hosp tables, with the columns that the simulator can fill."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import pyarrow as pa
 
+from engine.simulator.columns import ICD_VERSION, TURNAROUND, labels, numbers, texts, times, titles
 from engine.simulator.course import DAY, HOUR
 from engine.simulator.drawing import Array, State
 from engine.simulator.events import Chart, Events, step_down
-from engine.simulator.variables import Code, Drug, Lab, load
+from engine.simulator.variables import Code, Drug, Lab
 
-ICD_VERSION = 9
 # MIMIC-IV gives every age above the first as the second.
 OLDEST, MASKED_AGE = 89, 91
-# Minutes from drawing blood to the stored result.
-TURNAROUND = {"Blood Gas": 10, "Hematology": 40, "Chemistry": 75}
 
 
 def records(stays: State, chart: Chart, rng: np.random.Generator) -> dict[str, pa.Table]:
@@ -34,16 +30,10 @@ def dictionaries(chart: Chart) -> dict[str, pa.Table]:
         for lab in chart.labs.catalogue
     ]
     return {
-        "d_icd_diagnoses": _titles(chart.diagnoses.catalogue),
-        "d_icd_procedures": _titles(chart.procedures.catalogue),
+        "d_icd_diagnoses": titles(chart.diagnoses.catalogue, "long_title"),
+        "d_icd_procedures": titles(chart.procedures.catalogue, "long_title"),
         "d_labitems": pa.Table.from_pylist(labs),
     }
-
-
-def _titles(codes: Sequence[Code]) -> pa.Table:
-    return pa.Table.from_pylist(
-        [{"icd_code": code, "icd_version": ICD_VERSION, "long_title": title} for code, title in sorted(set(codes))]
-    )
 
 
 def _patients(stays: State, rng: np.random.Generator) -> pa.Table:
@@ -64,21 +54,17 @@ def _patients(stays: State, rng: np.random.Generator) -> pa.Table:
 
 
 def _admissions(stays: State) -> pa.Table:
-    def labels(group: str) -> Array:
-        members = [variable for variable in load() if variable.group == group]
-        return np.select([stays[member.name] for member in members], [member.label or "" for member in members], "")
-
     return pa.table(
         {
             "subject_id": stays["patient"],
             "hadm_id": stays["stay"],
-            "admittime": _times(stays["admitted"]),
-            "dischtime": _times(stays["discharged"]),
-            "deathtime": _times(stays["discharged"], stays["died"]),
-            **{group: labels(group) for group in ("admission_type", "admission_location", "discharge_location")},
-            **{group: labels(group) for group in ("insurance", "language", "marital_status", "race")},
-            "edregtime": _times(stays["admitted"] - 4 * HOUR, stays["via_emergency"]),
-            "edouttime": _times(stays["admitted"] + HOUR // 2, stays["via_emergency"]),
+            "admittime": times(stays["admitted"]),
+            "dischtime": times(stays["discharged"]),
+            "deathtime": times(stays["discharged"], stays["died"]),
+            **{group: labels(stays, group) for group in ("admission_type", "admission_location", "discharge_location")},
+            **{group: labels(stays, group) for group in ("insurance", "language", "marital_status", "race")},
+            "edregtime": times(stays["admitted"] - 4 * HOUR, stays["via_emergency"]),
+            "edouttime": times(stays["admitted"] + HOUR // 2, stays["via_emergency"]),
             "hospital_expire_flag": stays["died"].astype(np.int8),
         }
     )
@@ -93,7 +79,7 @@ def _billed(stays: State, events: Events[Code]) -> pa.Table:
             "hadm_id": stays["stay"][stay],
             "seq_num": np.arange(len(stay)) - np.searchsorted(stay, stay) + 1,
             "chartdate": _dates(events.time[order]),
-            "icd_code": _texts([code.code for code in events.catalogue], events.entry[order]),
+            "icd_code": texts([code.code for code in events.catalogue], events.entry[order]),
             "icd_version": np.full(len(stay), ICD_VERSION),
         }
     )
@@ -112,14 +98,14 @@ def _prescriptions(stays: State, events: Events[Drug]) -> pa.Table:
         {
             "subject_id": stays["patient"][stay],
             "hadm_id": stays["stay"][stay],
-            "starttime": _times(start),
-            "stoptime": _times(stop),
+            "starttime": times(start),
+            "stoptime": times(stop),
             "drug_type": pa.repeat("MAIN", len(stay)),
-            "drug": _texts(name, entry),
+            "drug": texts(name, entry),
             "ndc": pa.nulls(len(stay), pa.string()),
-            "dose_val_rx": _texts(dose, entry),
-            "dose_unit_rx": _texts(unit, entry),
-            "route": _texts(route, entry),
+            "dose_val_rx": texts(dose, entry),
+            "dose_unit_rx": texts(unit, entry),
+            "route": texts(route, entry),
         }
     )
 
@@ -129,8 +115,7 @@ def _labevents(stays: State, events: Events[Lab]) -> pa.Table:
     order = np.lexsort((events.time, events.stay))
     stay, entry, time, value = events.stay[order], events.entry[order], events.time[order], events.value[order]
     item, _, category, unit, lower, upper = zip(*events.catalogue, strict=True)
-    distinct, place = np.unique(value, return_inverse=True)
-    results = _texts([f"{number:g}" for number in distinct], place)
+    results = numbers(value)
     abnormal = (value < np.array(lower)[entry]) | (value > np.array(upper)[entry])
     return pa.table(
         {
@@ -138,26 +123,16 @@ def _labevents(stays: State, events: Events[Lab]) -> pa.Table:
             # As in MIMIC-IV, bloods taken in the emergency department carry no stay id.
             "hadm_id": pa.array(stays["stay"][stay], mask=time < stays["admitted"][stay]),
             "itemid": np.array(item)[entry],
-            "charttime": _times(time),
-            "storetime": _times(time + np.array([TURNAROUND[name] for name in category])[entry]),
+            "charttime": times(time),
+            "storetime": times(time + np.array([TURNAROUND[name] for name in category])[entry]),
             "value": results,
             "valuenum": results,
-            "valueuom": _texts(unit, entry),
-            "ref_range_lower": _texts([f"{bound:g}" for bound in lower], entry),
-            "ref_range_upper": _texts([f"{bound:g}" for bound in upper], entry),
-            "flag": _texts(["", "abnormal"], abnormal.astype(np.int8)),
+            "valueuom": texts(unit, entry),
+            "ref_range_lower": texts([f"{bound:g}" for bound in lower], entry),
+            "ref_range_upper": texts([f"{bound:g}" for bound in upper], entry),
+            "flag": texts(["", "abnormal"], abnormal.astype(np.int8)),
         }
     )
-
-
-def _texts(texts: Sequence[str], places: Array) -> pa.Array:
-    return pa.array(texts, pa.string()).take(places)
-
-
-def _times(minutes: Array, known: Array | None = None) -> pa.Array:
-    # Formatting is the slow part of writing, and a batch of results shares one time: format each only once.
-    times = pa.array(minutes * 60, pa.timestamp("s"), mask=None if known is None else ~known).dictionary_encode()
-    return times.dictionary.cast(pa.string()).take(times.indices)
 
 
 def _dates(minutes: Array, known: Array | None = None) -> pa.Array:

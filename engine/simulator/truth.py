@@ -20,21 +20,24 @@ EQUATIONS = {
 }
 
 
-def true_risks(stays: State) -> pa.Table:
-    """A row for each stay on which a task is defined, in the widest population."""
-    alive = ~stays["died"]
+def true_risks(stays: State, until: float = np.inf) -> pa.Table:
+    """A row for each stay on which a task is defined, in the widest population, and predicted by `until`."""
+    home = ~stays["died"] & (stays["discharged"] <= until)
+    second_day = stays["admitted"] + DAY
     tasks = {
-        "mortality": (stays["discharged"] > stays["admitted"] + DAY, stays["death_risk"]),
-        "readmission": (alive, stays["month_return"]),
-        "heart-failure": (alive, stays["heart_failure_risk"]),
-        "next-heart-failure": (stays["returns"], stays["next_coded"]),
+        "mortality": ((stays["discharged"] > second_day) & (second_day <= until), stays["death_risk"]),
+        "readmission": (home, stays["month_return"]),
+        "heart-failure": (home, stays["heart_failure_risk"]),
+        "next-heart-failure": (home & stays["returns"], stays["next_coded"]),
     }
+    if "month_event" in stays:
+        tasks["death-or-readmission"] = (home, stays["month_event"])
     return pa.concat_tables(
         pa.table(
             {
                 "subject_id": stays["patient"][rows],
                 "hadm_id": stays["stay"][rows],
-                "task": pa.repeat(task, int(rows.sum())),
+                "task": pa.repeat(pa.scalar(task), int(rows.sum())),
                 "true_risk": risk[rows].astype(np.float64),
             }
         )

@@ -1,5 +1,6 @@
 """The clinical tables as typed records. docs/simulator.md describes their fields."""
 
+import re
 import tomllib
 from functools import cache
 from importlib.resources import files
@@ -10,6 +11,7 @@ from pydantic import BaseModel, ConfigDict
 # A variable may use those before it. COURSE decides what becomes of a patient; CHART only adds to the record.
 COURSE = ("patient", "admission", "labs", "acute_care", "outcomes")
 CHART = ("orders", "procedures", "diagnoses", "drugs", "registration")
+BEDSIDE = ("bedside",)  # only in the hospital shape
 
 
 class Code(NamedTuple):
@@ -69,6 +71,12 @@ class Variable(BaseModel):
     draws: int = 1
     context: str | None = None
     label: str | None = None
+
+    @property
+    def needs(self) -> set[str]:
+        """No fewer than the keys of a stay's state from which a number is drawn again."""
+        words = re.findall(r"\w+", " ".join([*self.effects, *self.acute]))
+        return {*words, f"{self.name} noise", f"{self.name} shift"}
 
 
 @cache
