@@ -106,7 +106,7 @@ def pick_focus(study: Study, title: str, among: Sequence[str] | None = None) -> 
     access.record(study, here.patient)
     heading.title(plain(f"{title} · {here.patient}"))
 
-    about, bar = (st.container(horizontal=True, vertical_alignment="center") for _ in range(2))
+    about, bar = (st.container(horizontal=True, vertical_alignment="center", key=key) for key in ("about", "bar"))
     with bar:
         focus = Focus.on(study, here.patient, pick_task(study, among), here.time, here.hindsight)
         here.time = max(here.time or focus.time, focus.time)

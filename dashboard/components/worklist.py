@@ -74,8 +74,8 @@ def current_order(study: Study, task: str) -> pd.Index:
     last = place().choices.get("worklist task")
     task = last if last in listable else current_task(study, listable)
     query = Controls(study, task).query
-    name, (was, order) = place().scoped(task, query), place().choices.get(_ORDER, ("", None))
+    name, (was, order) = place().scoped(task, query), st.session_state.get(_ORDER, ("", None))
     if was != name:
         order = pd.Index(worklist(study, task, query)["subject_id"])
-        place().choices[_ORDER] = name, order
+        st.session_state[_ORDER] = name, order
     return order if len(order) else opening_order(study, task)

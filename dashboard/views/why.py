@@ -30,7 +30,7 @@ def show(study: Study) -> None:
     with left:
         st.header("Earlier stays, each as a whole")
         if drivers.stays.empty:
-            st.caption("The model read no earlier stay, so this risk rests on the present one alone.")
+            st.caption("This risk rests on the present stay alone: no earlier stay moves it.")
         else:
             show_piece("drivers", drivers.stays.head(most), risk.members, drivers.largest)
     with right:

@@ -36,7 +36,7 @@ def show(study: Study) -> None:
     controls = Controls(study, task)
     query = controls.query
     table = worklist(study, task, query)
-    with st.container(horizontal=True, vertical_alignment="bottom", gap="medium"):
+    with st.container(horizontal=True, vertical_alignment="bottom", key="controls"):
         controls.show()
         if len(table):  # above the table, where a search that shortens it cannot move the button from under a click
             name = f"worklist{DETAILS}{study.name} {task} {study.task(task).lead} {query.name}"

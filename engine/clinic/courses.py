@@ -9,6 +9,8 @@ from engine.schema import MEASURED
 from engine.wording import counted
 from engine.wording.plain import bounded, results
 
+_SLIGHT = 0.2
+"""A movement within this share of the reference range is not called a rise or a fall."""
 _SPELLED = ["", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
 
 
@@ -32,9 +34,11 @@ def _elapsed(span: pd.Timedelta) -> str:
     return counted(amount, unit).replace(str(amount), _SPELLED[amount] if amount < len(_SPELLED) else str(amount))
 
 
-def _movement(value: np.ndarray, written: list[str], unit: str) -> str:
+def _movement(value: np.ndarray, written: list[str], unit: str, slight: float) -> str:
     """A peak or a trough is told if it lies further beyond the ends than they do from each other."""
     first, last, ends = value[0], value[-1], value[[0, -1]]
+    if 0 < np.ptp(value) < slight:
+        return f"stayed between {written[value.argmin()]} and {written[value.argmax()]}{unit} for"
     over, under = value.max() - ends.max(), ends.min() - value.min()
     if max(over, under) > abs(last - first):
         there, turn, back = ("rose", value.argmax(), "fell") if over > under else ("fell", value.argmin(), "rose")
@@ -51,7 +55,7 @@ def _course(own: dict[str, np.ndarray]) -> Course:
     low, high, unit = own["low"][-1], own["high"][-1], f" {own['unit'][0]}".rstrip()
     written = list(map(bounded, value, own["bound"]))
     standing = ", ending low" if value[-1] < low else ", ending high" if value[-1] > high else ""
-    words = f"{_movement(value, written, unit)} {_elapsed(pd.Timedelta(time[-1] - time[0]))}{standing}"
+    words = f"{_movement(value, written, unit, _SLIGHT * (high - low))} {_elapsed(pd.Timedelta(time[-1] - time[0]))}{standing}"
     # The chart is at least as tall as the reference range, so that noise does not look like a climb.
     height = np.fmax(np.ptp(value), high - low) or 1
     floor = (value.min() + value.max() - height) / 2

@@ -21,7 +21,7 @@ _TITLE = 34
 _AXIS, _MARGIN = AXIS | {"automargin": False}, {"l": 46, "r": 20, "t": 42, "b": 44}
 _HOVER = {"hovertemplate": "%{text}<extra></extra>", "showlegend": False}
 _MARKS = {
-    "Outcome not known": {"color": RISK, "symbol": "circle", "size": 9},
+    "Risk": {"color": RISK, "symbol": "circle", "size": 9},
     "It happened": {"color": EVENT, "symbol": "diamond", "size": 12},
     "It did not": {"color": RISK, "symbol": "circle-open", "size": 9, "line": {"width": 2}},
 }
@@ -102,8 +102,9 @@ def _risk_panel(trend: Trend, limits: list[pd.Timestamp], listed: set[str]) -> _
     whiskers = {"array": high - risk, "arrayminus": risk - low, "color": tint(RISK, 0.4), "thickness": 5, "width": 0}
     traces.append({"x": list(x), "y": risk, "line": {"color": RISK, "width": 1.5}, "error_y": whiskers, **quiet})
     happened = history["label"].to_numpy()
-    outcome = np.select([happened == 1, happened == 0], ["It happened", "It did not"], "Outcome not known")
-    said = zip(*(history[name] for name in ("risk", "low", "high", "prediction_time")), outcome, strict=True)
+    outcome = np.select([happened == 1, happened == 0], ["It happened", "It did not"], "Risk")
+    told = np.where(outcome == "Risk", "", outcome)
+    said = zip(*(history[name] for name in ("risk", "low", "high", "prediction_time")), told, strict=True)
     text = np.array([f"<b>{per_100(r)} in 100</b> ({span(a, b)})<br>{moment(t)}<br>{end}" for r, a, b, t, end in said])
     for name in np.unique(outcome).tolist():
         own = outcome == name

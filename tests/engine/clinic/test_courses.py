@@ -17,6 +17,7 @@ def course(values, hours, bound=0):
         ([1.1, 1.6, 2.3], [0, 20, 47], 0, "rose from 1.1 to 2.3 mg/dL in two days, ending high"),
         ([0.9, 2.3], [300, 0], 0, "fell from 2.3 to 0.9 mg/dL in 12 days"),
         ([1.0, 3.0, 1.1], [0, 3, 6], 0, "rose from 1 to 3 and fell to 1.1 mg/dL in six hours"),
+        ([1.0, 0.9, 1.0], [0, 1, 2], 0, "stayed between 0.9 and 1 mg/dL for two hours"),
         ([1.0, 1.0], [0, 1], 0, "stayed at 1 mg/dL for one hour"),
         ([9.0, 15.0], [0, 24], [0, 1], "rose from 9 to >15 mg/dL in 24 hours, ending high"),
         ([0.2], [0], -1, "<0.2 mg/dL, low"),
