@@ -35,7 +35,8 @@ class Controls:
     def query(self) -> Query:
         opening, choices = vars(opening_query(self.study, self.task)), place().choices
         chosen = {field: choices.get(self._name(field), value) for field, value in opening.items()}
-        return Query(**chosen | {"actions": tuple(chosen["actions"]), "hindsight": place().hindsight})
+        chosen.update(actions=tuple(chosen["actions"]), hindsight=place().hindsight)
+        return Query(**chosen)
 
     def sort_by(self, column: str) -> None:
         place().choices[self._name("sort")] = self.query.sort.after_click(column)

@@ -55,7 +55,8 @@ def _course(own: dict[str, np.ndarray]) -> Course:
     low, high, unit = own["low"][-1], own["high"][-1], f" {own['unit'][0]}".rstrip()
     written = list(map(bounded, value, own["bound"]))
     standing = ", ending low" if value[-1] < low else ", ending high" if value[-1] > high else ""
-    words = f"{_movement(value, written, unit, _SLIGHT * (high - low))} {_elapsed(pd.Timedelta(time[-1] - time[0]))}{standing}"
+    movement = _movement(value, written, unit, _SLIGHT * (high - low))
+    words = f"{movement} {_elapsed(pd.Timedelta(time[-1] - time[0]))}{standing}"
     # The chart is at least as tall as the reference range, so that noise does not look like a climb.
     height = np.fmax(np.ptp(value), high - low) or 1
     floor = (value.min() + value.max() - height) / 2

@@ -54,7 +54,7 @@ def drivers_of(study: Study, task: str, row: int, own: range) -> Drivers:
     result = [
         each.words if each and each.points else latest for each, latest in zip(course, results(concepts), strict=True)
     ]
-    concepts = concepts.assign(result=result, course=course, where=where)
+    concepts = concepts.assign(result=result, course=pd.Series(course, concepts.index, object), where=where)
     whole = measured[measured["code_id"] < 0].join(stays, on="stay")
     stories = [stay_story(stay) for _, stay in whole.iterrows()]
     whole = whole.assign(name="Stay " + whole["number"].astype(str), result="", course=None, where=stories)

@@ -40,7 +40,7 @@ class Choices:
     _results: pd.DataFrame
 
     def measure(self, key: str) -> Measure:
-        code, own = _vocabulary(self._study).loc[key], self._results[self._results["key"] == key]
+        code, own = _vocabulary(self._study).loc[[key]].iloc[0], self._results[self._results["key"] == key]
         own = own.sort_values("taken_time", kind="stable").drop_duplicates("taken_time", keep="last")[::-1]
         recorded = {
             time: f"{result} ({moment(time)})" for time, result in zip(own["taken_time"], results(own), strict=True)

@@ -27,10 +27,10 @@ def predictions(study: Study, task: str, stays: range) -> pd.DataFrame:
 
 def _latest(study: Study, task: str, stays: range) -> pd.Timestamp:
     """The task's last prediction; without one, any task's; without one, the last admission."""
-    for tasks in [task], study.tasks:
-        if times := [time for each in tasks for time in predictions(study, each, stays)["prediction_time"]]:
-            return pd.Timestamp(max(times))
-    return pd.Timestamp(study.stays["admit_time"].iloc[stays[-1]])
+    tasks = [task] if rows_of(study, task, stays) else study.tasks
+    times = (time for each in tasks for time in predictions(study, each, stays)["prediction_time"])
+    latest: pd.Timestamp = max(times, default=study.stays["admit_time"].iloc[stays[-1]])
+    return latest
 
 
 @dataclass(frozen=True)

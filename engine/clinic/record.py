@@ -96,7 +96,8 @@ class Changes:
     """Whether the two stays use different code systems, so that a diagnosis without a known twin may look new."""
 
 
-def _interval(before: pd.Series, now: pd.Series) -> str:
+def _interval(pair: pd.DataFrame) -> str:
+    before, now = pair.iloc[0], pair.iloc[1]
     if now["continues"]:
         return "This stay was handed over from the last, and is no readmission."
     if before["discharge_missing"] or pd.isna(before["discharge_time"]):
@@ -131,7 +132,7 @@ def changes(record: Record, stay: int) -> Changes | None:
     listed = {heading: sorted(table["name"][table["kind"] == kind]) for heading, (table, kind) in groups.items()}
     systems = [set(table["system"][table["kind"] == "diagnosis"]) for table in (before, now)]
     return Changes(
-        interval=_interval(record.stays.loc[stay - 1], record.stays.loc[stay]),
+        interval=_interval(record.stays.loc[[stay - 1, stay]]),
         listed={heading: names for heading, names in listed.items() if names},
         labs=_moved_labs(before, now),
         recoded=all(systems) and systems[0] != systems[1],

@@ -102,7 +102,7 @@ def _reasons(study: Study, task: str, rows: np.ndarray) -> np.ndarray:
     bound = reasons.join(bounds.drop_duplicates(result).set_index(result), on=result)["bound"].fillna(0).astype(int)
     named = study.codes.iloc[reasons["code_id"]].set_axis(reasons.index).assign(value=reasons["value"], bound=bound)
     earlier = np.where(reasons["stay"] < study.rows(task)["stay"].to_numpy()[reasons.index], " (earlier stay)", "")
-    written = (named["name"] + ": " + quantities(named)).str.removesuffix(": ") + pd.array(earlier, dtype=str)
+    written = (named["name"] + ": " + quantities(named)).str.removesuffix(": ") + pd.Series(earlier, named.index, str)
     return written.reindex(rows, fill_value="").to_numpy()
 
 
