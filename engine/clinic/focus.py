@@ -80,9 +80,9 @@ class Focus:
     @property
     def cut(self) -> pd.Timestamp:
         """The last instant that is known. A prediction of how a stay ends, made as it ends, must not know the end."""
-        task = self.study.task(self.task).task
-        ended = self.study.timeline.ended[self.stay]
-        return min(self.time, pd.Timestamp(ended) - _INSTANT) if task.within_stay else self.time
+        if self.hindsight or not self.study.task(self.task).task.within_stay:
+            return self.time
+        return min(self.time, pd.Timestamp(self.study.timeline.ended[self.stay]) - _INSTANT)
 
     @cached_property
     def stays_then(self) -> pd.DataFrame:

@@ -239,6 +239,14 @@ def test_a_retrospective_study_led_by_a_baseline_says_what_it_lacks(app, baselin
     assert "Synthetic data" in text
 
 
+def test_a_prediction_made_as_a_stay_ends_does_not_give_away_how_it_ended(app, baseline_study):
+    died = baseline_study.stays["died"] & baseline_study.stays.index.isin(baseline_study.rows("mortality")["stay"])
+    page = app("patient", baseline_study, patient_where(baseline_study, died))
+    assert "died in hospital" in words(page)
+    checked(page.toggle(key="hindsight").set_value(False).run())
+    assert "died" not in (words(page) + page.get("plotly_chart")[0].proto.spec).lower()
+
+
 def test_a_study_without_a_yes_or_no_task_still_shows_patients(app, simulated, tmp_path):
     study = api.train(
         simulated, tmp_path / "study", tasks=["next-diagnoses"], models=["repeat"], text_model="none", jobs=1
