@@ -23,6 +23,7 @@ def awkward_study(once, awkward_data):
     """Trained on names full of markup, with real dates, stays in progress, and several labels a stay."""
     tasks = {"tasks": ["mortality", "readmission", "next-diagnoses"], "labels": awkward_data / LABELS}
     options = {"models": ["seqgnn"], "members": 2, "epochs": 2, "jobs": 1, "text_model": "none"}
+    options["terminology"] = "source"  # or the labs would lose their awkward names
     return Study(once("awkward-study", lambda path: api.train(awkward_data, path, **tasks, **options)))
 
 
