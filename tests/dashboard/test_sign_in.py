@@ -113,7 +113,7 @@ def test_each_failure_says_why_and_the_list_is_read_without_a_restart(tab, site,
         press(tab, "Sign in")
         shows(tab, "cannot be reached")
     press(tab, "Sign in", "unverified")
-    shows(tab, f"does not say that {ALLOWED} is verified")
+    shows(tab, "The provider does not say that kim")
     assert "sub:unverified" in tab.text and set(logged(site.log)) == {(ALLOWED, "refused", None)}
 
     before = site.secrets.read_text()
