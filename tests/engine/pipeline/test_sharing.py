@@ -16,7 +16,7 @@ from engine.research.development import split_counts
 from engine.study.reader import Study
 from tests.engine.commands import QUICK, heartgraph
 
-RARE = "zzz compounded for one patient"
+RARE = "zzzuniquamab"
 TASK = "readmission"
 
 
