@@ -17,7 +17,7 @@ from engine import api
 from engine.clinic.drivers import drivers_of
 from engine.clinic.edits import choices
 from engine.clinic.focus import Focus
-from engine.clinic.patient import rows_of, stays_of
+from engine.clinic.patient import events_of, rows_of, stays_of
 from engine.clinic.worklist import latest_predictions, opening_order
 from engine.inference import whatif
 from engine.inference.edit import Edit
@@ -202,20 +202,18 @@ def test_a_risk_that_nothing_moves_has_every_page(app, demo_study, monkeypatch):
 
 
 def test_what_if_offers_no_value_for_a_result_that_is_missing_or_in_words(app, mimic4_study):
-    for patient in opening_order(mimic4_study, "readmission"):
-        offered = choices(Focus.on(mimic4_study, patient, "readmission"))
-        said = {
-            key: " ".join(offered.measure(key).recorded.values())
-            for key in offered.measurable
-            if "urine" in key.lower() or "|514" in key
-        }
-        if worded := [key for key in said if said[key].startswith("NEG")]:
-            break
-    missing = list(offered.measurable)[-1]
-    page = app("what_if", mimic4_study, patient)
-    checked(by_label(page.multiselect, "Change a result").set_value([worded[0], missing]).run())
+    study, stays = mimic4_study, mimic4_study.stays
+    alone = events_of(study, range(len(stays))).drop_duplicates(["stay", "key"], keep=False)
+    last = alone["stay"].map(~stays["subject_id"].duplicated(keep="last") & ~stays["died"])
+    worded = alone[last & (alone["kind"] == "lab") & alone["value"].isna() & alone["text"].notna()]
+    result = next(each for each in worded.itertuples() if study.vocabulary.is_measured(each.key))
+    patient = stays["subject_id"][result.stay]
+    missing = list(choices(Focus.on(study, patient, "readmission")).measurable)[-1]
+    page = app("what_if", study, patient)
+    checked(by_label(page.multiselect, "Change a result").set_value([result.key, missing]).run())
     assert [box.value for box in page.text_input[1:]] == ["", ""]
-    assert all(part in words(page) for part in ("Not measured in this stay", "Nothing is changed yet"))
+    said = f"Recorded: {result.text}", "Not measured in this stay", "Nothing is changed"
+    assert all(part in words(page) for part in said)
 
 
 @pytest.mark.parametrize(
