@@ -13,6 +13,7 @@ import duckdb
 from engine.address_space import require_address_space
 from engine.errors import DataError
 from engine.scratch import scratch
+from engine.sources import systems
 from engine.sources.values import DateOrder, literal, macros
 
 Result = TypeVar("Result")
@@ -75,7 +76,8 @@ def open_database(parent: Path | None, date_order: DateOrder | None) -> Iterator
                 SET memory_limit = '{max(threads, 2) * _MEGABYTES_PER_THREAD}MB';
                 SET enable_progress_bar = false;
                 SET GLOBAL TimeZone = 'UTC';
-                {macros(date_order)}""")
+                {macros(date_order)}
+                {systems.MACROS}""")
             try:
                 yield Database(sql, folder)
             except (duckdb.OutOfMemoryException, MemoryError):

@@ -3,7 +3,7 @@
 import gzip
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -23,21 +23,26 @@ _MIDNIGHT_SHARE = 0.3
 class Table:
     """CSV columns are all read as text and converted here, so that no type is ever guessed."""
 
-    def __init__(self, database: Database, name: str, files: list[Path], key: str) -> None:
-        """`key` is a column that the table must have, by which its header is found."""
+    def __init__(self, database: Database, name: str, files: list[Path], key: str | None) -> None:
+        """`key` is a column that the table must have, by which its header is found. Without one, the header is the
+        first of the fullest lines."""
         self.name = name
         self.file = files[0].name if len(files) == 1 else f"{files[0].name} (or another file of the {name} table)"
         self._database = database
         self.decimal_comma = False
         self._used = {key}
-        self.rows = f'"source {name}"'
+        self.headers: dict[str, str] = {}
+        """Each column's header, as the file writes it."""
+        self._made: dict[str, tuple[str, str]] = {}
+        self.rows = '"source {}"'.format(name.replace('"', '""'))
         """The table in a FROM clause."""
         with self.reading():
             scans, columns = zip(*(self._scan(path, key) for path in files), strict=True)
-            database.run(f"CREATE VIEW {self.rows} AS {' UNION ALL BY NAME '.join(scans)}")
+            self._scans = " UNION ALL BY NAME ".join(scans)
+            database.run(f"CREATE VIEW {self.rows} AS {self._scans}")
             self._types = {row[0]: row[1] for row in database.run(f"DESCRIBE {self.rows}")}
         self._shared = set.intersection(*map(set, columns))
-        self.require(key)
+        self.require(*[key] if key else [])
 
     @property
     def columns(self) -> list[str]:
@@ -46,10 +51,19 @@ class Table:
     @property
     def ignored(self) -> list[str]:
         """The named columns that no expression has asked for."""
-        return [name for name in self._types if name not in self._used and not name.startswith("unnamed_")]
+        return [name for name in self.headers if name not in self._used and not name.startswith("unnamed_")]
 
     def has(self, column: str) -> bool:
         return column in self._types
+
+    def recoded(self, column: str, recode: Callable[[str], str]) -> str:
+        """Add a column of text that an expression makes of another, once for each row. Messages name the first."""
+        name = f"{column} {len(self._made)}"
+        self._made[name], self._types[name] = (column, recode(self.raw(column))), "VARCHAR"
+        self._shared.add(name)
+        made = "".join(f', {sql} AS "{name}"' for name, (_, sql) in self._made.items())
+        self._database.run(f"CREATE OR REPLACE VIEW {self.rows} AS SELECT *{made} FROM ({self._scans}) AS {self.rows}")
+        return name
 
     def require(self, *columns: str) -> None:
         if missing := [column for column in columns if column not in self._shared]:
@@ -60,7 +74,7 @@ class Table:
         return next(filter(self.has, columns), columns[0])
 
     def place(self, column: str) -> str:
-        return literal(f"Column {column} of {self.file}")
+        return literal(f"Column {self._made.get(column, [column])[0]} of {self.file}")
 
     def raw(self, column: str) -> str:
         """Like every expression below, null if the table lacks the column."""
@@ -136,7 +150,7 @@ class Table:
     def icd(self, code: str, version: str) -> tuple[str, str]:
         """The code system and the code."""
         self.require(code, version)
-        system = f"icd_system({self.raw(version)}, {self.place(version)})"
+        system = f"code_system({self.raw(version)}, {self.place(version)})"
         return f"CASE WHEN {self.raw(code)} IS NOT NULL THEN {system} END", self.code(code)
 
     def load(self, name: str, columns: str, clauses: str = "") -> None:
@@ -196,24 +210,30 @@ class Table:
     def _is_number(self, column: str) -> bool:
         return bool(re.fullmatch(r"\w*INT(EGER)?|FLOAT|DOUBLE|DECIMAL.*", self._types.get(column, "")))
 
-    def _scan(self, path: Path, key: str) -> tuple[str, list[str]]:
+    def _scan(self, path: Path, key: str | None) -> tuple[str, list[str]]:
         """The query that reads one file, and its columns."""
         if path.suffix.lower() == ".parquet":
             rows = f"read_parquet({file_list([path])})"
-            names = _names(path, [row[0] for row in self._database.run(f"DESCRIBE FROM {rows}")])
+            names = self._named(path, [row[0] for row in self._database.run(f"DESCRIBE FROM {rows}")])
             aliases = ", ".join(f'"{name}"' for name in names)
             return f"SELECT * FROM {rows} AS file({aliases})", names
         file = open_text(path, key, self._database.scratch)
         self.decimal_comma |= file.delimiter == ";"
-        names = _names(path, file.headers)
+        names = self._named(path, file.headers)
         # OMOP's vocabulary is published with tabs and no quoting, and has quotation marks in its names.
         published = self.name == "concept" and file.delimiter == "\t" and not file.quoted_header
         return file.scan(names, quoted=not published), names
 
-
-def _names(path: Path, headers: list[str]) -> list[str]:
-    names = [column_name(header) or f"unnamed_{position}" for position, header in enumerate(headers)]
-    if len(set(names)) < len(names):
-        repeated = next(name for name in names if names.count(name) > 1)
-        raise DataError(f"{path.name} has two columns named {repeated}. Remove or rename one.")
-    return names
+    def _named(self, path: Path, headers: list[str]) -> list[str]:
+        """Headers that differ only in their signs, as "Neut %" and "Neut #" do, are told apart by those signs."""
+        names = [column_name(header) or f"unnamed_{position}" for position, header in enumerate(headers)]
+        signs = [re.sub(r"[\w\s]", "", header).encode().hex() for header in headers]
+        names = [
+            f"{name}_{sign}" if sign and names.count(name) > 1 else name
+            for name, sign in zip(names, signs, strict=True)
+        ]
+        if len(set(names)) < len(names):
+            repeated = next(name for name in names if names.count(name) > 1)
+            raise DataError(f"{path.name} has two columns named {repeated}. Remove or rename one.")
+        self.headers |= dict(zip(names, map(str.strip, headers), strict=True))
+        return names

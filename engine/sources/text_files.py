@@ -4,6 +4,7 @@ import csv
 import gzip
 import re
 import tempfile
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -46,19 +47,26 @@ def column_name(header: str) -> str:
     return re.sub(r"\W+", "_", header.lower()).strip("_")
 
 
-def open_text(path: Path, key: str, scratch: Path) -> TextFile:
-    """The header is the first line that names the column `key`."""
+def open_text(path: Path, key: str | None, scratch: Path) -> TextFile:
+    """The header is the first line that names the column `key`, or without one the first with most cells filled."""
     _check_last_line(path)
     with _open(path, newline="") as file:
         start = file.read(MAX_LINE_BYTES).removesuffix("\r")
     lines = re.split(r"\r\n|\r|\n", start)
     irregular = len(set(re.findall(r"\r\n|\r|\n", start))) > 1 or any(map(str.isspace, lines))
-    for number, line in enumerate(lines[:_HEADER_SEARCH_LINES]):
-        for delimiter in ",;\t|":
-            cells = next(csv.reader([line[: csv.field_size_limit()]], delimiter=delimiter, skipinitialspace=True), [])
-            if len(cells) > 1 and key in map(column_name, cells):
-                readable = _regular_copy(path, number, scratch) if number or irregular else path
-                return TextFile(readable, cells, delimiter, number, '"' in line)
+    splits: Iterable[tuple[list[str], str, int]] = (
+        (next(csv.reader([line[: csv.field_size_limit()]], delimiter=mark, skipinitialspace=True), []), mark, number)
+        for number, line in enumerate(lines[:_HEADER_SEARCH_LINES])
+        for mark in ",;\t|"
+    )
+    if key is None:
+        splits = sorted(splits, key=lambda split: -sum(map(bool, split[0])))
+    for cells, delimiter, number in splits:
+        if len(cells) > 1 and (key is None or key in map(column_name, cells)):
+            readable = _regular_copy(path, number, scratch) if number or irregular else path
+            return TextFile(readable, cells, delimiter, number, '"' in lines[number])
+    if key is None:
+        raise DataError(f"{path.name} has no header row of two or more columns.")
     raise DataError(f"{path.name} has no header row with a column named {key}. Export it with that column.")
 
 

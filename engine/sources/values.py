@@ -17,7 +17,6 @@ _CLOCKS = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S %f", " %I:%M %p", " %I:%M:%S %p
 _PLAIN_DAYS = ["%Y %m %d", "%Y%m%d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d%b%Y"]
 _NO_DATE = r"^\s*(\w{1,3}\W\w{1,3}\W)?(0000|0001|1601|1900|2999|3000|4000|4712|9999)(\W|\d{4}\b|$)"
 """Years in which databases write "none", on days that we cannot hold or that no calendar has."""
-_ICD10 = r"(icd|ci[mde])?[- ]?10([.,]0|[- ]?[a-z]+)?|kcd[- ]?[5-9]"
 _NO_BIRTH = ("1753-01-01", "1800-01-01", "1840-12-31", "1899-12-30", "1899-12-31", "1900-01-01")
 
 
@@ -106,9 +105,4 @@ def macros(date_order: DateOrder | None) -> str:
         CASE WHEN lower(tidy(x)) IN ('1', '1.0', '1,0', 'true', 't', 'yes', 'y') THEN true
              WHEN lower(tidy(x)) IN ('0', '0.0', '0,0', 'false', 'f', 'no', 'n') THEN false
              WHEN NOT is_blank(x) THEN refuse(place, 'has a value that is neither yes nor no. Write 1 or 0.') END;
-
-    CREATE MACRO icd_system(x, place) AS
-        CASE WHEN x = '9' OR regexp_full_match(x, '(?i)\s*(icd)?[- ]?0?9([.,]0|[- ]?(cm|pcs|proc))?\s*') THEN 'ICD9'
-             WHEN x = '10' OR regexp_full_match(x, '(?i)\s*({_ICD10})\s*') THEN 'ICD10'
-             ELSE refuse(place, 'has a value that is empty or is not an ICD version. Write 9 or 10.') END;
     """
