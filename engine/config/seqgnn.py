@@ -34,9 +34,9 @@ class SeqGNNSettings(FitSettings):
     concept_dropout: Share = 0.3
     initial_scale: float = Field(0.02, gt=0)
     code_groups: bool = True
-    value_slopes: bool = True
-    interactions: bool = True
-    changes: bool = True
+    value_slopes: bool = False
+    interactions: bool = False
+    changes: bool = False
     return_loss: float = Field(0.5, ge=0)
     direct_path: bool = True
     time_gap: bool = True

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import embedding_bag
 
 from engine.config import SeqGNNSettings
 from engine.graph.courses import LEVELS, SUMMARIES, WINDOWS
@@ -25,9 +26,11 @@ class CourseBatch:
     """[items]: the tokens of the items that this batch has."""
     item: Tensor
     """[courses]: a place among `items`."""
-    edge: Tensor
-    snapshot: Tensor
     summaries: Tensor
+    links: Links
+    """From the courses to the snapshots that have them."""
+    edge: Tensor
+    """[links]: the graph's edge."""
     steps: Links
     """From `items` to the windows of each snapshot in turn."""
     step_edge: Tensor
@@ -39,7 +42,9 @@ class CourseBatch:
         edge, snapshot, token = graph.with_courses()
         (items, item), course = np.unique(token, return_inverse=True), graph.course[edge]
         steps, sizes = graph.courses.steps(course), graph.courses.sizes(course)
-        state = graph.courses.level[steps].astype(np.float32) ** np.array([[1], [2], [0]], np.float32)
+        distinct, example, source = np.unique(course, return_index=True, return_inverse=True)
+        level = graph.courses.level[steps].astype(np.float32)
+        state = np.stack([level, level * level, np.ones_like(level)])
         moves, first = np.diff(state, prepend=np.float32(0)), offsets(sizes)[:-1]
         moves[:, first] = state[:, first]
         window = snapshot.repeat(sizes) * WINDOWS + graph.courses.window[steps]
@@ -50,10 +55,10 @@ class CourseBatch:
 
         return cls(
             items=tensor(items, device),
-            item=places(item),
+            item=places(item[example]),
+            summaries=tensor(graph.courses.summaries[distinct], device, torch.float16),
+            links=Links(places(source), places(np.searchsorted(edge, graph.indptr)), len(distinct)),
             edge=places(edge),
-            snapshot=places(snapshot),
-            summaries=tensor(graph.courses.summaries[course], device, torch.float16),
             steps=Links(places(item.repeat(sizes)[order]), places(starts), len(items)),
             step_edge=places(edge.repeat(sizes)[order]),
             moves=tensor(moves[:, order], device, torch.float32),
@@ -73,19 +78,31 @@ class Summaries(nn.Module):
     def __init__(self, items: int, width: int, dropout: float) -> None:
         super().__init__()
         self.items = min(items, _MOST_SUMMARISED)
-        first, second = nn.Linear(self.items * _FEATURES, width), nn.Linear(width, width)
-        self.mlp = nn.Sequential(first, nn.ReLU(inplace=True), nn.Dropout(dropout), second, nn.ReLU(inplace=True))
+        self.first = nn.Linear(self.items * _FEATURES, width)
+        self.rest = nn.Sequential(nn.ReLU(), nn.Dropout(dropout), nn.Linear(width, width), nn.ReLU(inplace=True))
 
-    def forward(self, batch: CourseBatch, numbers: Tensor, snapshots: int, weights: Tensor | None) -> Tensor:
+    def by_table(self, features: Tensor, number: Tensor, links: Links, weights: Tensor | None) -> Tensor:
+        """The first layer as one dense product, whose gradient is quick."""
+        features, number = (each.index_select(0, links.source) for each in (features, number))
+        table = features.new_zeros((len(links.offsets) - 1) * self.items, _FEATURES)
+        weighted = features if weights is None else features * weights[:, None]
+        table.index_add_(0, links.target * self.items + number, weighted)
+        summed: Tensor = self.first(table.view(-1, self.first.in_features))
+        return summed
+
+    def by_course(self, features: Tensor, number: Tensor, links: Links, weights: Tensor | None) -> Tensor:
+        """The same, a course at a time. The many variants of a record that explain its risk then share the work."""
+        columns = number[:, None] * _FEATURES + torch.arange(_FEATURES, device=number.device)
+        each = embedding_bag(columns, self.first.weight.T.contiguous(), per_sample_weights=features, mode="sum")
+        return links.gather(each, weights) + self.first.bias
+
+    def forward(self, batch: CourseBatch, numbers: Tensor, weights: Tensor | None) -> Tensor:
         number, summaries = numbers.index_select(0, batch.item), batch.summaries.float()
-        present = (number < self.items).float()
-        if weights is not None:
-            present = present * weights.index_select(0, batch.edge)
-        features = [summaries, summaries[:, : len(LEVELS)].square(), torch.full_like(summaries[:, :1], 0.5)]
-        place = batch.snapshot * self.items + number.clamp(max=self.items - 1)
-        table = summaries.new_zeros(snapshots * self.items, _FEATURES)
-        table.index_add_(0, place, torch.cat(features, dim=1) * present[:, None])
-        read: Tensor = self.mlp(table.view(snapshots, -1))
+        parts = [summaries, summaries[:, : len(LEVELS)].square(), torch.full_like(summaries[:, :1], 0.5)]
+        features = torch.cat(parts, dim=1) * (number < self.items)[:, None]
+        weights = None if weights is None else weights.index_select(0, batch.edge)
+        first = self.by_table if self.training else self.by_course
+        read: Tensor = self.rest(first(features, number.clamp(max=self.items - 1), batch.links, weights))
         return read
 
 
@@ -104,13 +121,13 @@ class Windows(nn.Module):
         self.bias = nn.Parameter(torch.zeros(WINDOWS, width))
         self.shares = nn.Parameter(torch.stack([torch.zeros(WINDOWS), torch.linspace(-4, 4, WINDOWS)]))
 
-    def forward(self, batch: CourseBatch, numbers: Tensor, snapshots: int, weights: Tensor | None) -> Tensor:
+    def forward(self, batch: CourseBatch, numbers: Tensor, weights: Tensor | None) -> Tensor:
         vectors = self.vectors.index_select(1, numbers.clamp(max=self.items - 1)) * (numbers < self.items)[:, None]
         *lasting, passing = vectors.unbind()
         weights = None if weights is None else weights.index_select(0, batch.step_edge)
         moves = batch.moves if weights is None else batch.moves * weights
         first, second, third = map(batch.steps.gather, lasting, moves.unbind())
-        carried = (first + second + third).view(snapshots, WINDOWS, -1).cumsum(1)
+        carried = (first + second + third).view(-1, *self.bias.shape).cumsum(1)
         states = (carried + batch.steps.gather(passing, weights).view_as(carried) + self.bias).relu_()
         return (self.shares.softmax(1) @ states).flatten(1)
 
@@ -127,6 +144,6 @@ class CourseReader(nn.Module):
         self.windows = Windows(len(items), settings.course_dim)
         self.width = 4 * settings.course_dim
 
-    def forward(self, batch: CourseBatch, snapshots: int, weights: Tensor | None) -> Tensor:
+    def forward(self, batch: CourseBatch, weights: Tensor | None) -> Tensor:
         numbers = self.number.index_select(0, batch.items)
-        return torch.cat([part(batch, numbers, snapshots, weights) for part in (self.summaries, self.windows)], dim=1)
+        return torch.cat([part(batch, numbers, weights) for part in (self.summaries, self.windows)], dim=1)

@@ -126,7 +126,7 @@ class SeqGNNNetwork(Network):
         if self.changes:
             steps = steps + self.changes(concepts, batch, weights)
         if self.course:
-            courses = self.course(batch.courses, len(stays), kept)
+            courses = self.course(batch.courses, kept)
             steps = torch.cat([steps, courses.index_select(0, batch.steps.snapshot)], dim=1)
         # Under autocast cuDNN would run the RNNs in float16, which needs loss scaling.
         with torch.autocast(steps.device.type, enabled=False):

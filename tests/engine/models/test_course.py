@@ -12,6 +12,7 @@ from engine.config import load_settings
 from engine.evaluation.metrics import auroc
 from engine.graph.courses import WINDOWS
 from engine.inference.ensemble import Ensemble, Fitted
+from engine.models import course
 from engine.models.contract import Shape
 from engine.models.course import CourseBatch, CourseReader, course_items
 from engine.pipeline.prepare import prepare
@@ -40,15 +41,15 @@ def prepared(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    ("model", "course"), [("seqgnn", True), ("lightgbm", True), ("logistic", True), ("seqgnn", False)]
+    ("model", "read"), [("seqgnn", True), ("lightgbm", True), ("logistic", True), ("seqgnn", False)]
 )
-def test_the_day_of_a_peak_is_learnt_from_the_course_alone(prepared, model, course):
+def test_the_day_of_a_peak_is_learnt_from_the_course_alone(prepared, model, read):
     (cohort,), examples = prepared.cohorts, prepared.built.examples["peak"]
-    settings, test = load_settings(epochs=12, seqgnn={"course": course}), examples.take(cohort.rows_in("test"))
+    settings, test = load_settings(epochs=12, seqgnn={"course": read}), examples.take(cohort.rows_in("test"))
     state = fit_member(model, settings, *learning_rows(cohort, examples), 0, "cpu").state
     running = Ensemble(Shape.of(examples), [Fitted(model, settings, [state])]).on("cpu")
     found = auroc(test.labels.toarray().ravel(), running.logits(test).ravel())
-    assert found > 0.95 if course else found < 0.7
+    assert found > 0.95 if read else found < 0.7
     bare = replace(test, graph=test.graph.without(np.arange(len(test.graph.concept))))
     assert np.ptp(running.logits(bare)) < 1e-5
 
@@ -66,7 +67,20 @@ def test_summing_the_changes_equals_carrying_each_level_forward(prepared):
             if (level := levels.get(window, level)) is not None:
                 states[snapshot, window] += u * level + v * level**2 + w + m * (window in levels)
     expected = (windows.shares.softmax(1) @ states.relu()).flatten(1)
-    torch.testing.assert_close(reader(CourseBatch.of(graph, "cpu"), len(graph), None)[:, 64:], expected)
+    torch.testing.assert_close(reader(CourseBatch.of(graph, "cpu"), None)[:, 64:], expected)
+
+
+def test_training_and_scoring_read_summaries_alike_and_past_the_commonest_items_not_at_all(prepared, monkeypatch):
+    monkeypatch.setattr(course, "_MOST_SUMMARISED", 1)
+    graph = prepared.built.examples["peak"].graph.copies(np.tile(np.arange(10), 2))
+    items = course_items(graph)
+    reader = CourseReader(load_settings(seqgnn={"dropout": 0}).seqgnn, graph.concepts.token_count, items)
+    batch, weights = CourseBatch.of(graph, "cpu"), torch.rand(len(graph.concept))
+    read = reader.train()(batch, weights)
+    torch.testing.assert_close(reader.eval()(batch, weights), read)
+    rarer = reader(batch, weights * torch.tensor(graph.concepts.tokens[graph.concept, 1] == items[0]))
+    torch.testing.assert_close(rarer[:, :64], read[:, :64])
+    assert not torch.allclose(rarer[:, 64:], read[:, 64:])
 
 
 def test_members_divide_the_mornings_of_a_stay_unless_its_outcome_changes():

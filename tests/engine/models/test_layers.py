@@ -57,7 +57,7 @@ def test_outputs_and_gradients_equal_stock_pyg_with_padding(examples, encoder, d
 @pytest.mark.parametrize("encoder", get_args(Encoder))
 def test_an_edge_of_weight_zero_is_an_absent_edge(examples, encoder):
     model, one = (
-        untrained(examples, encoder=encoder, encoder_layers=2),
+        untrained(examples, encoder=encoder, encoder_layers=2, interactions=True, changes=True),
         examples.take(np.array([examples.lengths.argmax()])).compact(),
     )
     weights = torch.ones(len(one.graph.concept))

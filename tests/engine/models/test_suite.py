@@ -11,6 +11,7 @@ from engine.models.lace import lace_points
 from engine.plugins.checks import CHECKS, Trial
 
 NARROW = {"hidden": 32, "output": 16, "decoder_width": 16, "encoder_layers": 2, "decoder_layers": 2, "batch_size": 64}
+NARROW |= {"interactions": True, "changes": True, "value_slopes": True}
 PAIRS = {
     f"{encoder}-{decoder}": ("seqgnn", NARROW | {"encoder": encoder, "decoder": decoder, "learning_rate": 0.01})
     for encoder, decoder in product(get_args(Encoder), get_args(Decoder))

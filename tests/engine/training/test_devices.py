@@ -17,7 +17,8 @@ from tests.engine.commands import QUICK
 
 cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA card")
 NETWORKS = [("seqgnn", {"encoder": encoder, "decoder": "transformer"}) for encoder in get_args(Encoder)]
-NETWORKS += [("seqgnn", {}), ("seqgnn", {"decoder": "lstm"}), ("drr", {}), ("chet", {}), ("retain", {})]
+NETWORKS += [("seqgnn", {}), ("drr", {}), ("chet", {}), ("retain", {})]
+NETWORKS += [("seqgnn", {"decoder": "lstm", "interactions": True, "changes": True, "value_slopes": True})]
 
 
 @pytest.fixture(scope="module")
