@@ -13,7 +13,8 @@ from engine.models import new_model
 from engine.models.contract import Model, Shape, State
 
 _LOGITS_A_CHUNK = 20_000_000
-_ROWS_A_CHUNK = 4096
+_ROWS_A_CHUNK = 1024
+"""With more, a network's arrays outgrow the CPU's cache."""
 
 
 @dataclass(frozen=True)

@@ -4,25 +4,25 @@ Trying every entry of every stay would cost hundreds of predictions a row, so a 
 each candidate is then really removed.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from engine.evaluation.calibration import Calibrator
 from engine.evaluation.scores import Scores
 from engine.graph.phkg import Examples
 from engine.inference.edit import WHOLE_STAY, without
 from engine.inference.ensemble import Ensemble, Running, chunks
+from engine.models import model_class
 from engine.models.contract import Model, Sloped
 
-CANDIDATES = 8
-"""Entries tried in each direction."""
+_CANDIDATES = 10
+"""Entries tried in each direction. A blend runs every part on each, so it divides them by its parts."""
 _ROWS_A_CHUNK = 512
 _GUESSING_MEMBERS = 3
-_TRIALS_A_CONCEPT = 4
+_TRIALS = 20_000
+"""Shared out among the concepts, though each has at least two."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class _Entries:
     def logits_without(self, running: Running, examples: Examples) -> np.ndarray:
         """[entries, members]."""
         logits = np.empty((len(self.row), running.size), np.float32)
-        for span in chunks(len(self.row), 8 * _ROWS_A_CHUNK):
+        for span in chunks(len(self.row), 2 * _ROWS_A_CHUNK):
             part = self.take(span)
             varied = without(examples.take(part.row), np.arange(len(part.row)), part.step, part.edge)
             logits[span] = running.logits(varied)[:, :, 0]
@@ -58,46 +58,55 @@ class _Entries:
         return np.asarray(2 * examples.graph.concept[self.edge] + (self.step == examples.lengths[self.row] - 1))
 
 
-Guess = Callable[[Examples, _Entries], np.ndarray]
-"""How much each of the examples' entries raises its row's logit."""
+def _slopes(members: list[Model], examples: Examples) -> np.ndarray:
+    """[entries]."""
+    present = examples.sequences >= 0
+    own = np.where(present, np.cumsum(present).reshape(present.shape) - 1, -1)
+    unshared = replace(examples, graph=examples.graph.copies(examples.sequences[present]), sequences=own)
+    prepared = members[0].prepare(unshared)
+    return np.asarray(np.mean([one.slopes(prepared) for one in members if isinstance(one, Sloped)], axis=0))
 
 
-def _by_slopes(members: list[Model]) -> Guess:
-    def guess(examples: Examples, entries: _Entries) -> np.ndarray:
-        present = examples.sequences >= 0
-        own = np.where(present, np.cumsum(present).reshape(present.shape) - 1, -1)
-        unshared = replace(examples, graph=examples.graph.copies(examples.sequences[present]), sequences=own)
-        prepared = members[0].prepare(unshared)
-        return np.asarray(np.mean([one.slopes(prepared) for one in members if isinstance(one, Sloped)], axis=0))
+def typical_effects(ensemble: Ensemble, examples: Examples, device: str) -> np.ndarray:
+    """For each of `_Entries.kinds`, what removing it from a few rows does to the logits of the parts that have no
+    slopes. The cost follows the vocabulary, and not the patients."""
+    count, parts = 2 * len(examples.graph.concepts), []
+    for part in (part for part in ensemble.parts if not issubclass(model_class(part.name), Sloped)):
+        parts.append(replace(part, states=part.states[:_GUESSING_MEMBERS]))
+    if not parts or not len(examples):
+        return np.zeros(count)
+    running, samples = replace(ensemble, parts=parts).on(device), []
+    for rows in np.array_split(np.random.default_rng(0).permutation(len(examples)), 1 + len(examples) // _TRIALS):
+        entries = _Entries.of(examples.take(rows))
+        found = pd.DataFrame(
+            vars(replace(entries, row=rows[entries.row])) | {"kind": entries.kinds(examples.take(rows))}
+        )
+        each = max(2, _TRIALS // max(1, found["kind"].nunique()))
+        samples = [pd.concat([*samples, found]).groupby("kind").head(each)]
+    sample = samples[0].sort_values("row", kind="stable")
+    used, row = np.unique(sample["row"], return_inverse=True)
+    tried, examples = _Entries(row, sample["step"].to_numpy(), sample["edge"].to_numpy()), examples.take(used)
+    effects = (running.logits(examples)[row, :, 0] - tried.logits_without(running, examples)).mean(axis=1)
+    trials = np.bincount(sample["kind"], minlength=count).clip(1)
+    return np.asarray(len(parts) * np.bincount(sample["kind"], effects, count) / trials)
 
-    return guess
 
-
-def _by_trials(members: list[Model], examples: Examples) -> Guess:
-    """What removing the same concept did in a few rows. The cost follows the vocabulary, and not the patients."""
-    running, entries = Running([members]), _Entries.of(examples)
-    kinds = pd.Series(entries.kinds(examples)).sample(frac=1, random_state=0)
-    tried = entries.take(np.sort(kinds.groupby(kinds).head(_TRIALS_A_CONCEPT).index))
-    effects = (running.logits(examples)[tried.row, :, 0] - tried.logits_without(running, examples)).mean(axis=1)
-    kind, count = tried.kinds(examples), 2 * len(examples.graph.concepts)
-    typical = np.bincount(kind, effects, count) / np.bincount(kind, minlength=count).clip(1)
-    return lambda some, theirs: np.asarray(typical[theirs.kinds(some)])
-
-
-def _candidates(examples: Examples, guesses: list[Guess]) -> _Entries:
+def _candidates(running: Running, examples: Examples, typical: np.ndarray) -> _Entries:
     """The entries that seem to matter most, and every earlier stay."""
     entries = _Entries.of(examples)
-    guessed = np.sum([guess(examples, entries) for guess in guesses], axis=0)
+    sloped = [_slopes(part[:_GUESSING_MEMBERS], examples) for part in running.parts if isinstance(part[0], Sloped)]
+    guessed = np.sum([typical[entries.kinds(examples)], *sloped], axis=0)
     order, place = np.lexsort((guessed, entries.row)), np.arange(len(guessed))
     first, last = (np.searchsorted(entries.row, entries.row, side) for side in ("left", "right"))
-    extreme = order[(place - first < CANDIDATES) | (last - place <= CANDIDATES)]
+    most = max(3, _CANDIDATES // len(running.parts))
+    extreme = order[(place - first < most) | (last - place <= most)]
     chosen, (row, step) = entries.take(np.sort(extreme)), np.nonzero(examples.sequences[:, 1:] >= 0)
     edge = np.concatenate([chosen.edge, np.full(len(row), WHOLE_STAY)])
     return _Entries(np.concatenate([chosen.row, row]), np.concatenate([chosen.step, step]), edge)
 
 
-def _drivers(running: Running, examples: Examples, full: Scores, guesses: list[Guess]) -> pd.DataFrame:
-    graph, tried = examples.graph, _candidates(examples, guesses)
+def _drivers(running: Running, examples: Examples, full: Scores, typical: np.ndarray) -> pd.DataFrame:
+    graph, tried = examples.graph, _candidates(running, examples, typical)
     before, after = full.take(tried.row), Scores(tried.logits_without(running, examples), full.calibrator)
     direction = np.sign(before.mean_logit - after.mean_logit)[:, None]
     entry = tried.edge != WHOLE_STAY
@@ -114,15 +123,10 @@ def _drivers(running: Running, examples: Examples, full: Scores, guesses: list[G
     return table[~entry | (table["effect"] != 0)]
 
 
-def explain(
-    ensemble: Ensemble, examples: Examples, logits: np.ndarray, calibrator: Calibrator, first_row: int, device: str
-) -> pd.DataFrame:
-    """The drivers of rows with these `logits` [rows, members], as `Study.drivers` describes them. Rows are numbered
-    from `first_row`."""
-    running, full, tables = ensemble.on(device), Scores(logits, calibrator), []
-    few = [members[:_GUESSING_MEMBERS] for members in running.parts]
-    guesses = [_by_slopes(part) if isinstance(part[0], Sloped) else _by_trials(part, examples) for part in few]
+def explain(ensemble: Ensemble, examples: Examples, scores: Scores, typical: np.ndarray, device: str) -> pd.DataFrame:
+    """The drivers of rows with these scores, as `Study.drivers` describes them. `typical` is `typical_effects`."""
+    running, tables = ensemble.on(device), []
     for rows in chunks(len(examples), _ROWS_A_CHUNK):
-        table = _drivers(running, examples.take(rows), full.take(rows), guesses)
-        tables.append(table.assign(row=table["row"] + first_row + rows.start))
+        table = _drivers(running, examples.take(rows), scores.take(rows), typical)
+        tables.append(table.assign(row=table["row"] + rows.start))
     return pd.concat(tables).sort_values(["row", "effect"], ascending=[True, False], kind="stable", ignore_index=True)

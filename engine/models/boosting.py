@@ -11,7 +11,7 @@ from scipy import sparse
 from engine.graph.phkg import Concepts, rate_logits
 from engine.models.contract import State, Turn
 from engine.models.tables import bin_columns
-from engine.models.tabular import Tabular, has_both_outcomes
+from engine.models.tabular import Table, Tabular, has_both_outcomes
 
 _SMALLEST_LEAF = 20
 _FIXED = {
@@ -83,8 +83,8 @@ class LightGBM(Tabular):
             if (name := f"trees.{output}") in state
         }
 
-    def logits(self, prepared: sparse.csr_array) -> np.ndarray:
-        x = sparse.csr_matrix(prepared[:, self.learned["columns"]])
+    def logits(self, prepared: Table) -> np.ndarray:
+        x = sparse.csr_matrix(prepared.columns(self.learned["columns"]))
         logits = np.tile(self.learned["base"], (x.shape[0], 1))
         for output, booster in self.boosters.items():
             logits[:, output] = booster.predict(x, raw_score=True, num_threads=self.settings.threads)

@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from engine.evaluation.metrics import log_loss
 from engine.graph.phkg import rate_logits
 from engine.models.contract import State, Turn
-from engine.models.tabular import Tabular, has_both_outcomes
+from engine.models.tabular import Table, Tabular, has_both_outcomes
 
 _STRENGTHS = 10.0 ** np.arange(-3.5, 1.1, 0.5)
 _WITHOUT_TUNING = 0.01
@@ -48,8 +48,6 @@ class Logistic(Tabular):
                     chosen[output] = [strength]
             yield {"weights": weights, "intercepts": intercepts}
 
-    def logits(self, prepared: sparse.csr_array) -> np.ndarray:
-        weights = np.zeros((prepared.shape[1], self.shape.outputs), np.float32)
-        weights[self.learned["columns"]] = self.learned["weights"]
-        logits: np.ndarray = prepared @ weights + self.learned["intercepts"]
-        return logits
+    def logits(self, prepared: Table) -> np.ndarray:
+        x = prepared.columns(self.learned["columns"])
+        return np.asarray(x @ self.learned["weights"] + self.learned["intercepts"])

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 import numpy as np
@@ -10,6 +11,18 @@ from scipy import sparse
 from engine.graph.phkg import Concepts, Examples
 from engine.models.contract import Baseline, Epoch, State, Turn
 from engine.models.tables import table
+
+
+@dataclass(frozen=True)
+class Table:
+    whole: sparse.csr_array
+    _cuts: dict[bytes, sparse.csr_array] = field(default_factory=dict)
+
+    def columns(self, chosen: np.ndarray) -> sparse.csr_array:
+        """Members that were fitted together use the same ones, so they are picked once."""
+        if (key := chosen.tobytes()) not in self._cuts:
+            self._cuts[key] = self.whole[:, chosen]
+        return self._cuts[key]
 
 
 class Tabular(Baseline):
@@ -23,7 +36,7 @@ class Tabular(Baseline):
         """Each member's state, given the used columns of all their rows, and `labels` [outputs, rows]."""
 
     def _states(self, parts: list[Examples], turns: Sequence[Turn]) -> Iterator[State]:
-        x = sparse.vstack([self.prepare(part) for part in parts], format="csr")
+        x = sparse.vstack([self.prepare(part).whole for part in parts], format="csr")
         labels = sparse.vstack([part.labels for part in parts], format="csr")
         columns = self.used_columns(x, parts[0].graph.concepts)
         return (state | {"columns": columns} for state in self.learn_each(x[:, columns], labels.T.toarray(), turns))
@@ -37,8 +50,8 @@ class Tabular(Baseline):
             self.restore(state)
             yield []
 
-    def prepare(self, examples: Examples) -> sparse.csr_array:
-        return table(examples, self.exact_values)
+    def prepare(self, examples: Examples) -> Table:
+        return Table(table(examples, self.exact_values))
 
 
 def has_both_outcomes(y: np.ndarray) -> bool:

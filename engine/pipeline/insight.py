@@ -8,7 +8,7 @@ import pandas as pd
 
 from engine.inference.embed import embed
 from engine.inference.ensemble import Ensemble, chunks
-from engine.inference.explain import explain
+from engine.inference.explain import explain, typical_effects
 from engine.inference.scoring import Assessment
 from engine.models import model_class
 from engine.models.neural import NeuralModel
@@ -17,25 +17,29 @@ from engine.study.draft import Draft
 from engine.study.reader import held_out_rows
 from engine.training.jobs import run_jobs
 
-_ROWS_A_JOB = 4096
+_ROWS_A_JOB = 2048
 
 
 def add_insight(draft: Draft, prepared: Prepared, leads: Mapping[str, tuple[Ensemble, Assessment]], new: bool) -> None:
     """`leads` is by task. The patients are `new` if the models were trained on others."""
-    explaining: dict[tuple[str, int | None], Callable[[str], Any]] = {}
-    embedding: dict[tuple[str, int | None], Callable[[str], Any]] = {}
-    for cohort in (cohort for cohort in prepared.cohorts if cohort.task.binary):
-        task = cohort.task.name
-        (ensemble, assessment), examples = leads[task], prepared.built.examples[task]
-        scores = assessment.scores()
-        for rows in chunks(len(examples), _ROWS_A_JOB):
-            own = examples.take(rows), scores.logits[rows], scores.calibrator, rows.start
-            explaining[task, rows.start] = partial(explain, ensemble, *own)
+    examples, first = prepared.built.examples, dict[tuple[str, str], Callable[[str], Any]]()
+    cohorts = {cohort.task.name: cohort for cohort in prepared.cohorts if cohort.task.binary}
+    for task, cohort in cohorts.items():
+        ensemble = leads[task][0]
+        first[task, "typical"] = partial(typical_effects, ensemble, examples[task])
         if networks := [part for part in ensemble.parts if issubclass(model_class(part.name), NeuralModel)]:
-            embedding[task, None] = partial(embed, networks[0], examples, held_out_rows(cohort.rows, new))
-    longest_first = dict(sorted(explaining.items(), key=lambda item: item[0][1] or 0))
-    done = dict(run_jobs(longest_first | embedding, prepared.settings, "Explaining"))
-    for task, _ in embedding:
-        draft.add_embeddings(task, done[task, None])
-    for task in {task for task, _ in explaining}:
-        draft.add_drivers(task, pd.concat([done[key] for key in explaining if key[0] == task], ignore_index=True))
+            first[task, "embeddings"] = partial(embed, networks[0], examples[task], held_out_rows(cohort.rows, new))
+    found = dict(run_jobs(first, prepared.settings, "Embedding"))
+
+    jobs = {}
+    for task in cohorts:
+        ensemble, scores = leads[task][0], leads[task][1].scores()
+        for rows in chunks(len(examples[task]), _ROWS_A_JOB):
+            own = examples[task].take(rows), scores.take(rows), found[task, "typical"]
+            jobs[task, rows.start] = partial(explain, ensemble, *own)
+    done = dict(run_jobs(jobs, prepared.settings, "Explaining"))
+    for task in cohorts:
+        parts = [done[key].assign(row=done[key]["row"] + key[1]) for key in jobs if key[0] == task]
+        draft.add_drivers(task, pd.concat(parts, ignore_index=True))
+        if (task, "embeddings") in found:
+            draft.add_embeddings(task, found[task, "embeddings"])
