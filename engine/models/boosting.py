@@ -15,13 +15,13 @@ from engine.models.tabular import Table, Tabular, has_both_outcomes
 
 _SMALLEST_LEAF = 20
 _FIXED = {
-    "objective": "binary", "learning_rate": 0.05, "feature_fraction": 0.3, "bagging_fraction": 0.8, "bagging_freq": 1,
+    "objective": "binary", "learning_rate": 0.06, "feature_fraction": 0.2, "bagging_fraction": 0.8, "bagging_freq": 1,
     "lambda_l2": 10.0, "min_data_in_leaf": _SMALLEST_LEAF, "max_bin": 63,
     "deterministic": True, "force_col_wise": True, "verbosity": -1,
 }  # fmt: skip
 _MOST_COLUMNS, _ROWS_A_COLUMN = 2000, 10
 _LEAVES = (4, 12, 36, 108)
-_MOST_TREES, _WITHOUT_TUNING, _PATIENCE = 3000, 60, 30
+_MOST_TREES, _WITHOUT_TUNING, _PATIENCE = 3000, 60, 25
 
 
 def _grow(

@@ -21,7 +21,7 @@ def _path(
     x: sparse.csr_array, y: np.ndarray, turn: Turn, strengths: Sequence[float]
 ) -> tuple[np.ndarray, float, float]:
     """Loosen the penalty for as long as the tuning loss falls. Gives the weights, the intercept and the strength."""
-    model, best_loss = LogisticRegression(warm_start=True, max_iter=300, tol=1e-5), np.inf
+    model, best_loss = LogisticRegression(warm_start=True, max_iter=300, tol=3e-4), np.inf
     train, tuning = x[turn.train], x[turn.tuning]
     for strength in strengths:
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the tuning loss judges the fit

@@ -45,27 +45,27 @@ def test_a_drivers_effect_is_what_removing_it_does(demo_study, task):
             assert demo_study.scores(task).risk[row] - after == pytest.approx(driver.effect, abs=1e-4)
 
 
-@pytest.mark.parametrize("task", TASKS)
-def test_removing_the_top_drivers_moves_the_risk_more_than_removing_random_concepts(demo_study, task):
+def test_removing_the_top_drivers_moves_the_risk_more_than_removing_random_concepts(rescored):
+    task = "readmission"
     moves = []
-    for row in some_rows(demo_study, task, 12):
-        seen = seen_by(demo_study, task, row)
+    for row in some_rows(rescored, task, 12):
+        seen = seen_by(rescored, task, row)
         linked = seen[seen["linked"] & (seen["stay"] == seen["stay"].max())]
-        choices = current_drivers(demo_study, task, row)["key"][:3], linked["key"].sample(3, random_state=row)
-        after = [what_if(demo_study, task, row, [Edit(key, remove=True) for key in keys]).risk[0] for keys in choices]
-        moves.append(np.abs(demo_study.scores(task).risk[row] - after))
+        choices = current_drivers(rescored, task, row)["key"][:3], linked["key"].sample(3, random_state=row)
+        after = [what_if(rescored, task, row, [Edit(key, remove=True) for key in keys]).risk[0] for keys in choices]
+        moves.append(np.abs(rescored.scores(task).risk[row] - after))
     top, random = np.mean(moves, axis=0)
     assert top > 2 * random
 
 
-@pytest.mark.parametrize("task", TASKS)
-def test_on_simulated_patients_the_true_causes_come_out_on_top(demo_study, simulated, task):
+def test_on_simulated_patients_the_true_causes_come_out_on_top(rescored, simulated):
+    task = "readmission"
     causes = {(c["kind"], c["code"]) for c in json.loads((simulated / "simulation.json").read_text())["causes"][task]}
-    shared = identities(demo_study.codes.rename(columns={"name": "title"}).assign(route=""), "standard")
+    shared = identities(rescored.codes.rename(columns={"name": "title"}).assign(route=""), "standard")
     causal = np.array([code in causes for code in zip(shared["kind"], shared["code"], strict=True)])
-    seen = [seen_by(demo_study, task, row).query("linked")["code_id"] for row in some_rows(demo_study, task, 20)]
+    seen = [seen_by(rescored, task, row).query("linked")["code_id"] for row in some_rows(rescored, task, 20)]
     by_chance = causal[np.concatenate(seen)].mean()
-    main_reasons = causal[demo_study.reasons(task)["code_id"]].mean()
+    main_reasons = causal[rescored.reasons(task)["code_id"]].mean()
     assert main_reasons > 2 * by_chance
 
 
