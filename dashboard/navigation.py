@@ -48,6 +48,7 @@ RESEARCH: list[View] = [
     View("cohort", "Cohort", "filter_alt"),
     View("performance", "Performance", "show_chart"),
     View("calibration", "Calibration", "straighten"),
+    View("monitoring", "Monitoring", "monitor_heart"),
     View("uncertainty", "Uncertainty", "blur_on"),
     View("comparison", "Model comparison", "leaderboard"),
     View("embedding_map", "Embedding map", "scatter_plot"),

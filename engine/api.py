@@ -3,6 +3,7 @@
 Heavy libraries are imported by the function that needs them.
 """
 
+from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
     from engine.experiments.ablation.results import Ablation
     from engine.experiments.search.results import Search
     from engine.pipeline.prediction import Predictions
+    from engine.research.drift import Monitored
+    from engine.research.periods import Length
 
 Place = str | Path
 
@@ -70,6 +73,35 @@ def share(study: Place | Study, out: Place, *, overwrite: bool = False) -> Study
     from engine.pipeline import sharing
 
     return sharing.share(open_study(study), Path(out), overwrite)
+
+
+def recalibrate(
+    study: Place | Study,
+    data: Place,
+    out: Place,
+    config: Config = None,
+    *,
+    since: str | date | None = None,
+    other_site: bool = False,
+    overwrite: bool = False,
+    **options: Any,
+) -> Study:
+    """Write the study's models, without patients, calibrated to `data`. See each task's `recalibration`."""
+    opened, settings = open_study(study), load_settings(config, **options)
+    try:
+        first_day = date.fromisoformat(str(since)) if since else None
+    except ValueError:
+        raise SettingsError("--since should be a date, such as 2026-01-01.") from None
+    from engine.pipeline import recalibration
+
+    return recalibration.recalibrate(opened, Path(data), Path(out), settings, first_day, other_site, overwrite)
+
+
+def monitor(study: Place | Study, task: str, model: str | None = None, by: "Length | None" = None) -> "Monitored":
+    """The numbers behind the Monitoring page. `by` is "month", "quarter" or "year"."""
+    from engine.research.drift import monitor
+
+    return monitor(open_study(study), task, model, by)
 
 
 def serve(study: Place | None = None, *, port: int | None = None, address: str | None = None) -> None:

@@ -6,6 +6,7 @@ from filelock import FileLock
 
 from engine import api
 from engine.study.reader import Study
+from tests.engine.hospitals import make_hospitals
 
 
 @pytest.fixture(scope="session")
@@ -72,3 +73,9 @@ def rescored(once, simulated, demo_study):
     tasks = ["readmission", "heart-failure-subtypes", "next-diagnoses"]
     options = {"task": tasks, "model": ["seqgnn", "drr"], "jobs": 1}
     return Study(once("rescored", lambda path: api.predict(demo_study, simulated, browse=path, **options)))
+
+
+@pytest.fixture(scope="session")
+def hospitals(once):
+    """A folder with a `study` of the records in `home`, and `steady`, `drifted` and each of those `-scored`."""
+    return once("hospitals", make_hospitals)

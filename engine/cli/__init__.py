@@ -25,6 +25,7 @@ _COMMANDS: list[Callable[..., None]] = [
     studies.train,
     studies.predict,
     share.share,
+    share.recalibrate,
     serve.serve,
     report.report,
     experiments.search,

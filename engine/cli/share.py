@@ -1,9 +1,9 @@
-"""The command that writes a study's models without its patients."""
+"""The commands that write a study's models without its patients."""
 
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Context, Option
 
 from engine.cli import options as o
 
@@ -22,3 +22,31 @@ def share(
     if not shared.synthetic:
         print("Weights can still disclose something of the training patients: read Sharing in docs/deployment.md.")
     print(f"Next: heartgraph predict {out} DATA --out risks.csv")
+
+
+def recalibrate(
+    context: Context,
+    study: o.StudyFolder,
+    data: o.Data,
+    out: Annotated[Path, Option(help="A new folder.")],
+    task: o.Tasks = None,
+    since: Annotated[str | None, Option(help="Use only predictions from this date on, such as 2026-01-01.")] = None,
+    other_site: Annotated[
+        bool, Option("--other-site", help="For shared models: no stay here can be one that they learnt from.")
+    ] = False,
+    labels: o.Labels = None,
+    data_end: o.DataEnd = None,
+    date_order: o.DateOrder = None,
+    text_model: Annotated[str | None, Option(help="Where the study's text model is now, if it has moved.")] = None,
+    device: o.Device = None,
+    jobs: o.Jobs = None,
+    overwrite: o.Overwrite = False,
+    config: o.Config = None,
+) -> None:
+    """Fit a study's calibration to another site or period, and show before and after on other patients there."""
+    from engine import api
+    from engine.cli.tables import show_recalibration
+
+    models = api.recalibrate(**o.given(context))
+    show_recalibration(models)
+    print(f"Wrote the models {models.models_id} to {out}. Next: heartgraph predict {out} DATA --out risks.csv")

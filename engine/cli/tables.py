@@ -7,9 +7,10 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from engine.clinic.facts import fitted_to
 from engine.evaluation.estimate import Estimate
 from engine.pipeline.omissions import Omissions, omissions
-from engine.research.estimates import FORMATS, RETROSPECTIVE
+from engine.research.estimates import FORMATS, METRICS, RETROSPECTIVE
 from engine.research.verdict import apart, told
 from engine.study.reader import Study
 from engine.wording import counted, written
@@ -135,3 +136,22 @@ def show_predictions(predictions: "Predictions") -> None:
         _out.print(f"The warning “{warning}” is on {counted(stays.nunique(), 'stay')}.")
     if table["retrospective"].any():
         _out.print(RETROSPECTIVE)
+
+
+def show_recalibration(models: Study) -> None:
+    names = ["observed_expected", "slope", "brier"]
+    for task, entry in models.tasks.items():
+        if record := entry.recalibration:
+            rows = [
+                (model, METRICS[name], _figure(name, record.before[model][name]), _figure(name, after[name]))
+                for model, after in record.after.items()
+                for name in names
+                if after[name].value is not None
+            ]
+            title = f"{task}, on {record.checked_on:,} patients whom it did not use, with 95% intervals"
+            show(title, ["Model", "Figure", "Before", "After"], rows)
+            before, after = record.before[entry.lead], record.after[entry.lead]
+            _out.print(f"Fitted on {fitted_to(record)}. AUROC stays at {_figure('auroc', after['auroc'])}.")
+            if (after["brier"].value or 0) > (before["brier"].value or 0):
+                _out.print(f"The Brier score of {entry.lead} got no better here, so it may not need recalibrating.")
+            _notes([(task, after["auroc"].caution)])

@@ -23,12 +23,15 @@ def held_out(study: Study, task: str) -> tuple[np.ndarray, np.ndarray, np.ndarra
     return rows["label"].to_numpy()[chosen], study.scores(task).risk[chosen], patients
 
 
+def typical_of(labels: np.ndarray, patients: np.ndarray) -> pd.DataFrame:
+    """One `rate`, or none if the patients are too few."""
+    return pd.DataFrame({"rate": [rate(labels > 0, patients).value]}, dtype=float).dropna()
+
+
 @aggregate("typical")
 def typical(origin: Study, task: str) -> pd.DataFrame:
-    """One `rate`, or none if the held-out patients are too few."""
     rows = origin.rows(task).iloc[origin.held_out(task)]
-    found = rate(rows["label"].to_numpy() > 0, origin.timeline.patient[rows["stay"]]).value
-    return pd.DataFrame({"rate": [found]}, dtype=float).dropna()
+    return typical_of(rows["label"].to_numpy(), origin.timeline.patient[rows["stay"]])
 
 
 def typical_risk(study: Study, task: str) -> float | None:
@@ -40,19 +43,20 @@ def _band(risks: np.ndarray | float) -> np.ndarray:
     return np.asarray(logits_of(risks) // SIMILAR_LOGITS, int)
 
 
-@aggregate("outcomes-by-risk")
-def outcomes_by_risk(origin: Study, task: str) -> pd.DataFrame:
+def by_risk(labels: np.ndarray, risks: np.ndarray, patients: np.ndarray) -> pd.DataFrame:
     """The outcome's rate, to a whole percent, in each fixed `band` of risk that has enough `patients`. The bands do not
     overlap, so no patient can be had from a difference."""
-    lines = []
-    if origin.task(task).task.binary:
-        labels, risks, patients = held_out(origin, task)
-        bands = _band(risks)
-        for band in [] if Sample(labels, patients).reason else np.unique(bands):
-            within = bands == band
-            if (found := rate(labels[within] > 0, patients[within])).value is not None:
-                lines.append((band, len(np.unique(patients[within])), found.value, found.low, found.high))
+    lines, bands = [], _band(risks)
+    for band in [] if Sample(labels, patients).reason else np.unique(bands):
+        within = bands == band
+        if (found := rate(labels[within] > 0, patients[within])).value is not None:
+            lines.append((band, len(np.unique(patients[within])), found.value, found.low, found.high))
     return pd.DataFrame(lines, columns=list(_BAND_COLUMNS)).astype(_BAND_COLUMNS).round(2)
+
+
+@aggregate("outcomes-by-risk")
+def outcomes_by_risk(origin: Study, task: str) -> pd.DataFrame:
+    return by_risk(*held_out(origin, task) if origin.task(task).task.binary else np.zeros((3, 0), int))
 
 
 @remembered

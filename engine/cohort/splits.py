@@ -26,6 +26,11 @@ def _draws(subjects: pd.Series, seed: int) -> np.ndarray:
     return draws
 
 
+def recalibrating(subjects: pd.Series) -> np.ndarray:
+    """The stays of the two patients in three on whom calibration is fitted again. No study has this seed."""
+    return _draws(subjects, -1) < 2 / 3
+
+
 def fixed_splits(settings: Settings) -> bool:
     """Whether a paper or the source says who trains and who tunes. Otherwise members are cross-fitted (`folds.py`)."""
     return settings.protocol == "paper" or settings.source_splits

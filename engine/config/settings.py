@@ -33,6 +33,8 @@ COMMAND_KEYS = {
     "years",
     "drift",
     "drift_from",
+    "since",
+    "other_site",
     "search",
     "ablation",
 }

@@ -66,6 +66,12 @@ def fit_calibrator(logits: ArrayLike, labels: ArrayLike, method: Method = "platt
     return _temperature(scores, targets) if method == "temperature" else _isotonic(scores, targets)
 
 
+def shifted(logits: Floats, labels: ArrayLike) -> Calibrator:
+    """Mend only the average risk, which takes no link between the scores and the outcome."""
+    fit = fit_logistic(np.ones((len(logits), 1)), softened(as_labels(labels)), offset=logits)
+    return Calibrator(method="platt", intercept=fit.coefficients[0]) if fit else _uncalibrated("no shift fits")
+
+
 def softened(outcomes: Flags) -> Floats:
     """Platt's targets, which keep a logistic fit finite even where the scores separate the outcomes."""
     events = outcomes.sum()

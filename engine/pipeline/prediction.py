@@ -88,7 +88,9 @@ def _cohorts(
     return [cohort for cohort in cohorts if len(cohort.rows)]
 
 
-def _results(study: Study, data: Path, options: Settings, events_file: Path, allow_mismatch: bool) -> ScoredCohorts:
+def score_records(
+    study: Study, data: Path, options: Settings, events_file: Path, allow_mismatch: bool
+) -> ScoredCohorts:
     changes = {name: getattr(options, name) for name in _ABOUT_THIS_RUN}
     if "text_model" in options.model_fields_set:
         changes["text_model"] = options.text_model
@@ -119,14 +121,14 @@ def predict(
     study = study.origin
     if browse is None:
         with scratch_events() as events_file:
-            results = _results(study, data, options, events_file, allow_mismatch)
+            results = score_records(study, data, options, events_file, allow_mismatch)
     else:
         if study.folder.resolve() == browse.resolve():
             raise SettingsError(
                 "--browse would replace the trained study. Give the new patients a folder of their own."
             )
         with drafting(browse, {}, overwrite) as draft:
-            results = _results(study, data, options, draft.events_file, allow_mismatch)
+            results = score_records(study, data, options, draft.events_file, allow_mismatch)
             draft.add_records(results.prepared.timeline.records)
             results.publish(
                 draft, data, {key: (study.model(*key).seeds, study.model(*key).seconds) for key in results.scored}

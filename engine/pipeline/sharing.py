@@ -7,13 +7,14 @@ import numpy as np
 import pandas as pd
 
 from engine.clinic import cooccurrence, reference
+from engine.clinic.facts import recalibration_note
 from engine.errors import StudyError
 from engine.graph.phkg import Graph
 from engine.graph.text import TextVectors
 from engine.graph.vocabulary import Vocabulary, code_keys
 from engine.pipeline.usual import usual_records
 from engine.progress import console
-from engine.research import cohort, development
+from engine.research import cohort, development, inputs
 from engine.research.paired import with_verdicts
 from engine.schema import Provenance
 from engine.study.draft import Draft, drafting
@@ -28,6 +29,7 @@ _AGGREGATES = [
     development.split_counts,
     development.training_rates,
     cohort.characteristics,
+    inputs.training_inputs,
     usual_records,
 ]
 
@@ -51,7 +53,7 @@ def without_others(text: TextVectors, vocabulary: Vocabulary, graph: Graph) -> T
     return text.only(pd.concat([_known_descriptions(vocabulary), graph.concepts.table["description"]]))
 
 
-def _add_models(draft: Draft, origin: Study) -> Manifest:
+def add_models(draft: Draft, origin: Study) -> Manifest:
     draft.add_vocabulary(origin.vocabulary, origin.text.only(_known_descriptions(origin.vocabulary)))
     draft.add_members_of(origin)
     for about in _AGGREGATES:
@@ -62,22 +64,35 @@ def _add_models(draft: Draft, origin: Study) -> Manifest:
 
 
 def add_origin(draft: Draft, origin: Study) -> None:
-    draft.origin.seal(_add_models(draft.origin, origin))
+    draft.origin.seal(add_models(draft.origin, origin))
+
+
+def same_files(fingerprints: dict[str, str], given: Provenance) -> bool:
+    return set(given.fingerprints.values()) == set(fingerprints.values())
 
 
 def may_validate(shared: Study, given: Provenance) -> bool:
     """Shared models have nothing to recognise their own patients by, except their files' checksums. Say so."""
-    if set(given.fingerprints.values()) == set(shared.manifest.provenance.fingerprints.values()):
-        console.print("These models were trained on these very files, so they are not validated on them.")
-        return False
+    used = [("trained", shared.manifest.provenance.fingerprints)]
+    if note := recalibration_note(shared):
+        console.print(f"These models were recalibrated. {note}")
+        used += [("recalibrated", e.recalibration.fingerprints) for e in shared.tasks.values() if e.recalibration]
+    for how, fingerprints in used:
+        if same_files(fingerprints, given):
+            console.print(f"These models were {how} on these very files, so they are not validated on them.")
+            return False
     console.print("Shared models cannot recognise patients they were trained on. Every patient here counts as new.")
     return True
 
 
-def share(study: Study, out: Path, overwrite: bool = False) -> Study:
+def require_own_folder(study: Study, out: Path) -> None:
     if study.folder.resolve().is_relative_to(out.resolve()):
-        raise StudyError("--out would replace the study itself. Give the shared models a folder of their own.")
+        raise StudyError("--out would replace the study itself. Give the models a folder of their own.")
     if find_studies(out) == [out] and any(out.glob("records/*")):
-        raise StudyError(f"{out} holds a study with its patients, which share never replaces. Choose another --out.")
+        raise StudyError(f"{out} holds a study with its patients, which models never replace. Choose another --out.")
+
+
+def share(study: Study, out: Path, overwrite: bool = False) -> Study:
+    require_own_folder(study, out)
     with drafting(out, {}, overwrite) as draft:
-        return draft.publish(_add_models(draft, study.origin))
+        return draft.publish(add_models(draft, study.origin))

@@ -1,24 +1,15 @@
 """What the records that a study learnt from were like. New records are checked against this, and never against rows."""
 
-import numpy as np
 import pandas as pd
 
 from engine.cohort.rows import usable
-from engine.graph.build import event_scope
-from engine.graph.edges import read_edges
 from engine.graph.vocabulary import code_keys
+from engine.research.inputs import inputs_of, sampled
 from engine.study.aggregates import aggregate
 from engine.study.reader import Study
 
-_RUNS, _RUN = 20, 250
-"""A large study is described by some runs of adjacent rows, which are quick to read."""
 _FEWEST_STAYS = 20
 _QUANTILES = {"least": 0.005, "middle": 0.5, "most": 0.995}
-
-
-def _sample(rows: pd.DataFrame) -> pd.DataFrame:
-    place = np.arange(len(rows))
-    return rows[place % max(_RUN, len(rows) // _RUNS) < _RUN]
 
 
 def _signal(results: pd.DataFrame) -> float:
@@ -35,11 +26,9 @@ def usual_records(study: Study, task: str) -> pd.DataFrame:
     `share` is the part of the predictions that had it. A code also has its `name` and `unit`, its `least`, `middle`
     and `most` result, the `stays` that those rest on, and its `signal`: how clearly it goes with the outcome.
     """
-    rows, codes = _sample(study.rows(task)[usable(study.rows(task))]), study.codes
-    stays, cuts = rows["stay"].to_numpy(), rows["prediction_time"].to_numpy("datetime64[us]")
-    edges = read_edges(study.records, stays, cuts, event_scope(codes, study.task(task).task, study.settings))
-    row = np.repeat(np.arange(len(rows)), edges.degrees)
-    held = edges.table[["code_id", "value"]].assign(row=row, stay=stays[row], label=rows["label"].to_numpy()[row])
+    rows, codes = sampled(study.rows(task)[usable(study.rows(task))]), study.codes
+    held = inputs_of(study, task, rows)
+    held = held.assign(**{name: rows[name].to_numpy()[held["row"]] for name in ("stay", "label")})
     kinds = held.groupby(codes["kind"].to_numpy()[held["code_id"]])["row"].nunique() / len(rows)
 
     about, measured = codes.assign(key=code_keys(codes)), []

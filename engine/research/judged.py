@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from engine.clinic.facts import fitted_to
 from engine.cohort.rows import rows_in
 from engine.evaluation.estimate import Estimate
 from engine.evaluation.sample import Sample
@@ -108,6 +109,8 @@ def estimable(title: str) -> Callable[[Callable[[Study, View, Judged], list[Bloc
 
 def calibrated_on(study: Study, task: str) -> str:
     """Completes "calibration was fitted on …"."""
+    if record := study.origin.task(task).recalibration:
+        return fitted_to(record)
     if study.origin.task(task).cross_fitted:
         return "training patients, each scored by a member that never saw them"
     return f"the {'tuning' if study.retrospective else 'calibration'} patients"

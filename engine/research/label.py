@@ -2,11 +2,13 @@
 
 import pandas as pd
 
+from engine.clinic.facts import fitted_to
 from engine.evaluation.estimate import MIN_GROUP_PATIENTS
 from engine.research.development import split_counts
 from engine.research.verdict import PAIRS, Told, apart, as_tested, share, told
+from engine.study.manifest import Recalibration
 from engine.study.reader import Study
-from engine.wording import counted, day, in_100, listed
+from engine.wording import counted, day, in_100, listed, whole
 from engine.wording.plain import KIND_NAMES
 
 
@@ -39,6 +41,15 @@ def _people(study: Study, task: str) -> list[str]:
     ]
 
 
+def _recalibrated(record: Recalibration, model: str) -> list[str]:
+    before, after = (whole(each[model]["observed_expected"].value or 0) for each in (record.before, record.after))
+    return [
+        f"Since that test, its risks were fitted again on {fitted_to(record)}. It ranks patients as it did.",
+        f"Among {record.checked_on:,} others there, {after} events happened for every 100 that it now expects, and "
+        f"{before} for every 100 that it expected before.",
+    ]
+
+
 def facts_label(study: Study, task: str) -> dict[str, list[str]]:
     """Sentences under headings. Some sentences are empty."""
     origin = study.origin
@@ -59,6 +70,8 @@ def facts_label(study: Study, task: str) -> dict[str, list[str]]:
         "Made and tested on": _people(origin, task),
         "How well it did": _performance(as_tested(study, task)) + ([] if study.external else apart(study, task)),
     }
+    if record := origin.task(task).recalibration:
+        label["Recalibrated"] = _recalibrated(record, entry.lead)
     if study.external:
         names = {str(kind): name.lower() for kind, name in KIND_NAMES.items()}
         known = ", ".join(f"{names[kind.kind]} {kind.known_share:.0%}" for kind in study.manifest.coverage)

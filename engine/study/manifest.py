@@ -44,6 +44,21 @@ class ModelEntry(Entry):
     """Against the simpler models, on the same rows. Format 1 stored none."""
 
 
+class Recalibration(Entry):
+    """How a task's calibration was fitted again, on other records."""
+
+    created: datetime
+    months: tuple[str, str] | None
+    """Of the first and the last prediction that it used, where dates are real."""
+    fingerprints: dict[str, str]
+    patients: int
+    with_outcome: int
+    checked_on: int
+    """Other patients of the same records, on whom each model was judged `before` and `after`."""
+    before: dict[str, dict[str, Estimate]]
+    after: dict[str, dict[str, Estimate]]
+
+
 class TaskEntry(Entry):
     task: Task
     outputs: list[str]
@@ -51,6 +66,8 @@ class TaskEntry(Entry):
     cross_fitted: bool
     """Whether each member left out other training patients, or else all had the same fixed splits."""
     models: dict[str, ModelEntry]
+    recalibration: Recalibration | None = None
+    """Only in a folder that holds models alone. Their `summary` and `verdict` are from before it."""
 
     @property
     def lead(self) -> str:
@@ -81,7 +98,8 @@ class Manifest(Entry):
     holds: Literal["own patients", "new patients", "no patients"]
     """Those that its models were trained and tested on; others, scored by the models in `origin`; or only models."""
     shared_from: str | None = None
-    """Where it holds only models: the `models_id` of the study that trained them."""
+    """Where it holds only models: the `models_id` of the study that trained them, or a new one if they
+    have been recalibrated."""
     files: dict[str, str] = {}
 
     def sealed(self) -> bytes:

@@ -52,7 +52,7 @@ def _drr(manifest: Json, folder: Path, task: str, model: str) -> Json:
 
 def manifest(old: Json, folder: Path) -> Json:
     for task, entry in old["tasks"].items():
-        entry["cross_fitted"] = False
+        entry["cross_fitted"], entry["recalibration"] = False, None
         used = {"seqgnn": entry.pop("seqgnn"), "retain": _RETAIN}
         for name, model in entry["models"].items():
             model["about"] = dict(zip(["title", "phrase", "inputs", "complexity"], _ABOUT[name], strict=True), parts=[])

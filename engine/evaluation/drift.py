@@ -1,0 +1,109 @@
+"""Whether something has changed over time, when many months and many inputs are looked at.
+
+Every period is tested alone, and together with all those after it, since a lasting change is often too small to show
+in any one month. A change must be both unlikely by chance and large enough to matter.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtri
+from scipy.stats import rankdata
+
+from engine.evaluation.estimate import LEVEL, MIN_EVENTS, Estimate, Flags, Floats, Indices
+
+FALSE_ALARMS = 0.01
+"""The chance, at most, that one look finds a change where there is none: in the level, in ranking, or in the inputs."""
+LEAST_RATIO = 1.2
+LEAST_FALL = 0.05
+"""In AUROC."""
+LEAST_SHIFT = 0.2
+"""In standard deviations, or for a share Cohen's h."""
+
+
+@dataclass(frozen=True)
+class Run:
+    """Periods from `first` to `last`, inclusive."""
+
+    first: int
+    last: int
+
+    def rows(self, period: Indices) -> Flags:
+        return np.asarray((self.first <= period) & (period <= self.last))
+
+
+@dataclass(frozen=True)
+class Change:
+    run: Run
+    size: float
+    z: float
+
+
+def runs_of(periods: Iterable[int]) -> list[Run]:
+    present = sorted({int(period) for period in periods})
+    return [*(Run(one, one) for one in present), *(Run(first, present[-1]) for first in present[:-1])]
+
+
+def threshold(tests: int) -> float:
+    """Bonferroni's bound on |z|."""
+    return float(-ndtri(FALSE_ALARMS / 2 / max(tests, 1)))
+
+
+def _clustered(values: Floats, owners: Indices) -> float:
+    return float(np.square(np.bincount(np.unique(owners, return_inverse=True)[1], values)).sum())
+
+
+def _changes(period: Indices, test: Callable[[Flags], tuple[float, float] | None]) -> list[Change]:
+    """Those that pass, the clearest first."""
+    runs = runs_of(np.unique(period))
+    found = [Change(run, *result) for run in runs if (result := test(run.rows(period)))]
+    return sorted((one for one in found if abs(one.z) > threshold(len(runs))), key=lambda one: -abs(one.z))
+
+
+def level_changes(
+    labels: Flags, risks: Floats, patients: Indices, stays: Indices, period: Indices, fitted_events: float
+) -> list[Change]:
+    """Runs in which observed / expected, the `size`, is not 1.
+
+    The calibration is itself only as sure as the `fitted_events` that it saw. A stay's rows count as one.
+    """
+
+    def test(rows: Flags) -> tuple[float, float] | None:
+        observed, expected, risk = labels[rows].sum(), risks[rows].sum(), risks[rows]
+        ratio, each = observed / expected, np.unique(stays[rows]).size / rows.sum()
+        if max(observed, expected) * each < MIN_EVENTS or 1 / LEAST_RATIO < ratio < LEAST_RATIO:
+            return None
+        by_stay = _clustered(np.sqrt(risk * (1 - risk)), stays[rows])
+        by_patient = _clustered(labels[rows] - ratio * risk, patients[rows]) / max(ratio, 1)
+        variance = max(by_stay, by_patient) / expected**2 + 1 / fitted_events
+        return ratio, 2 * (np.sqrt(ratio) - 1) / np.sqrt(variance)  # a count's root is nearly normal
+
+    return _changes(period, test)
+
+
+def ranking_changes(labels: Flags, risks: Floats, patients: Indices, period: Indices, tested: Estimate) -> list[Change]:
+    """Runs whose AUROC, the `size`, is below the `tested` one. The variance is DeLong's, summed by patient."""
+    if tested.value is None or tested.low is None or tested.high is None:
+        return []
+    usual, unsure = tested.value, (tested.high - tested.low) / 2 / ndtri((1 + LEVEL) / 2)
+
+    def test(rows: Flags) -> tuple[float, float] | None:
+        event, risk, owners = labels[rows], risks[rows], patients[rows]
+        if min(np.unique(owners[event]).size, np.unique(owners[~event]).size) < MIN_EVENTS:
+            return None
+        ranks, influence = rankdata(risk), np.zeros(len(risk))
+        outranks = (ranks[event] - rankdata(risk[event])) / (~event).sum()
+        outranked = 1 - (ranks[~event] - rankdata(risk[~event])) / event.sum()
+        auroc = outranks.mean()
+        influence[event], influence[~event] = (outranks - auroc) / event.sum(), (outranked - auroc) / (~event).sum()
+        if auroc > usual - LEAST_FALL:
+            return None
+        return auroc, (auroc - usual) / np.sqrt(_clustered(influence, owners) + unsure**2)
+
+    return _changes(period, test)
+
+
+def share_gap(having: Floats, among: float, usual: Floats) -> Floats:
+    """Cohen's h, with Anscombe's correction. Its variance is 1 / `among` whatever the share."""
+    return np.asarray(2 * (np.arcsin(np.sqrt((having + 3 / 8) / (among + 3 / 4))) - np.arcsin(np.sqrt(usual))))

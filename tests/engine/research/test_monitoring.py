@@ -1,0 +1,105 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from engine import api
+from engine.cohort.rows import usable
+from engine.errors import HeartGraphError
+from engine.research.blocks import Chart, Table, Text
+from engine.research.inputs import training_inputs
+from engine.research.monitoring import monitoring
+from engine.research.section import View
+from engine.study import files
+from engine.study.reader import Study
+from tests.engine.hospitals import TASK
+
+
+def said(study, tone):
+    return " ".join(b.text for b in monitoring(study, View(TASK)) if isinstance(b, Text) and b.tone == tone)
+
+
+@pytest.mark.parametrize("name", ["study", "steady-scored"])
+def test_it_stays_quiet_without_a_change(hospitals, name):
+    study = Study(hospitals / name)
+    assert api.monitor(study, TASK).quiet
+    assert not said(study, "caution")
+    assert "stands out" in said(study, "finding")
+
+
+def test_it_notices_and_dates_a_change_in_the_outcome_and_in_an_input(hospitals):
+    study = Study(hospitals / "drifted-scored")
+    found = api.monitor(study, TASK)
+    assert not study.origin.has_patients
+    assert "too low from Dec 2025 to Apr 2026" in said(study, "caution")
+    assert not found.ranking
+    (shift,) = found.inputs.to_dict("records")
+    assert (shift["name"], found.periods.name(shift["first"])) == ("Glucose", "Dec 2025")
+    assert shift["now"] / shift["training"] == pytest.approx(1.3, abs=0.1)
+
+
+def test_a_months_figures_are_those_of_its_rows(hospitals):
+    study = Study(hospitals / "drifted-scored")
+    rows = study.rows(TASK).assign(risk=study.scores(TASK).risk)
+    rows = rows[rows["in_population"] & (rows["prediction_time"].dt.to_period("M") == "2026-01")]
+    line = api.monitor(study, TASK).table.set_index("period").loc["Jan 2026"]
+    assert line["predictions"] == len(rows)
+    assert (line["observed"], line["expected"]) == pytest.approx((rows["label"].mean(), rows["risk"].mean()))
+
+
+@pytest.mark.parametrize("from_file", [False, True])
+def test_early_events_in_open_windows_count_for_nothing(hospitals, monkeypatch, from_file):
+    study = Study(hospitals / "steady-scored")
+    rows, before = study.rows(TASK), api.monitor(hospitals / "steady-scored", TASK)
+    # As in a label file that gives each event as soon as it happens. April's last stays are then open too.
+    recent = rows.index[rows["prediction_time"] >= ("2026-04-20" if from_file else "2026-05-01")]
+    rows.loc[recent, "label"] = np.where(recent % 2, 1, np.nan).astype(np.float32)
+    monkeypatch.setattr(type(study.task(TASK).task), "from_file", from_file)
+    found = api.monitor(study, TASK)
+    assert usable(rows)[recent].sum() > 40
+    assert found.quiet
+    assert found.table["period"][found.table["status"] == "open"].iloc[0] == ("Apr 2026" if from_file else "May 2026")
+    assert found.table["observed"][found.table["status"] == "open"].isna().all()
+    pd.testing.assert_series_equal(found.table["predictions"], before.table["predictions"])
+
+
+def test_an_input_that_vanishes_or_is_new_is_named(hospitals):
+    study = Study(hospitals / "steady-scored")
+    codes = study.codes
+    codes.loc[codes["code"] == "sodium", ["code", "name"]] = "na", "Natrium"
+    shifts = api.monitor(study, TASK).inputs.set_index("name")
+    assert set(shifts.index) == {"Sodium", "Natrium"}
+    assert shifts["now"]["Sodium"] == 0 and shifts["training"]["Sodium"] > 0.95
+    assert shifts["size"]["Natrium"] > 0 and pd.isna(shifts["training"]["Natrium"])
+
+
+def test_small_counts_are_masked_in_the_table_its_download_and_the_charts(hospitals):
+    study = Study(hospitals / "study")
+    months = api.monitor(study, TASK, by="month").table
+    assert set(months["status"]) == {"suppressed", "open"}
+    assert months.drop(columns=["period", "start", "status", "predictions", "inputs_shifted"]).isna().all(axis=None)
+    assert months["predictions"].isna().any() and months["predictions"].min() >= 11
+    assert api.monitor(study, TASK).periods.length != "month"
+
+    blocks = monitoring(Study(hospitals / "drifted-scored"), View(TASK))
+    table = next(block for block in blocks if isinstance(block, Table) and block.title == "Month by month")
+    hidden = table.data["period"][table.data["status"] == "suppressed"]
+    assert len(hidden) and set(table.shown["Observed"][hidden.index]) == {"Suppressed"}
+    for trace in next(block for block in blocks if isinstance(block, Chart)).figure.data:
+        assert np.isnan(trace.y[hidden.index]).all()
+
+
+def test_the_training_profile_that_is_shared_holds_no_rare_code(hospitals):
+    study, shared = Study(hospitals / "study"), Study(hospitals / "steady-scored")
+    profile = pd.read_parquet(shared.origin.path(files.of_aggregate("training-inputs", TASK)))
+    pd.testing.assert_frame_equal(profile, training_inputs(study, TASK))
+    assert 100 < len(profile) < len(study.codes)
+    assert (profile["share"] * profile["patients"]).min() > 5
+
+
+def test_shifted_dates_are_said_to_have_no_months(demo_study):
+    assert "shifted dates" in said(demo_study, "caution")
+    assert api.monitor(demo_study, TASK).table["period"].tolist() == ["All"]
+    assert not [block for block in monitoring(demo_study, View(TASK)) if isinstance(block, Chart)]
+    for task, by in [("next-diagnoses", None), (TASK, "week")]:
+        with pytest.raises(HeartGraphError, match=r"yes-or-no|Choose month"):
+            api.monitor(demo_study, task, by=by)
