@@ -44,6 +44,7 @@ def predict(
     out: Place | None = None,
     config: Config = None,
     *,
+    as_of: str | date | None = None,
     browse: Place | None = None,
     meds: bool = False,
     allow_mismatch: bool | None = None,
@@ -51,17 +52,20 @@ def predict(
     **options: Any,
 ) -> "Predictions":
     from engine.pipeline import files
+    from engine.pipeline.as_of import cutoff_of
 
     config = read_config(config)
     opened, settings = open_study(study), load_settings(config, **options)
     allowed = config.get("allow_mismatch", False) if allow_mismatch is None else allow_mismatch
     if not isinstance(allowed, bool):
         raise SettingsError("allow_mismatch should be true or false, without quotation marks.")
+    cutoff = cutoff_of(config.get("as_of") if as_of is None else as_of)
     if out:
         files.check_destination(Path(out), overwrite)
     from engine.pipeline import prediction
 
-    predictions = prediction.predict(opened, Path(data), settings, Path(browse) if browse else None, overwrite, allowed)
+    folder = Path(browse) if browse else None
+    predictions = prediction.predict(opened, Path(data), settings, folder, overwrite, allowed, cutoff)
     if out:
         files.check_destination(Path(out), overwrite)  # it may have been edited meanwhile
         files.write_predictions(files.as_meds(predictions.table) if meds else predictions.table, Path(out))

@@ -45,6 +45,9 @@ def predict(
     study: o.StudyFolder,
     data: o.Data,
     out: Annotated[Path, Option(help="A .parquet or .csv file.")],
+    as_of: Annotated[
+        str | None, Option(help="now, or a time such as 2026-06-05T06:00: only the risks that stand at that moment.")
+    ] = None,
     browse: Annotated[Path | None, Option(help="Also keep these patients in this folder, for the dashboard.")] = None,
     task: o.Tasks = None,
     model: o.Models = None,

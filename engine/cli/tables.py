@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+import pandas as pd
 from rich import box
 from rich.console import Console
 from rich.table import Table
@@ -12,8 +13,9 @@ from engine.evaluation.estimate import Estimate
 from engine.pipeline.omissions import Omissions, omissions
 from engine.research.estimates import FORMATS, METRICS, RETROSPECTIVE
 from engine.research.verdict import apart, told
+from engine.study.manifest import AsOf
 from engine.study.reader import Study
-from engine.wording import counted, written
+from engine.wording import counted, moment, written
 
 if TYPE_CHECKING:
     from engine.pipeline.prediction import Predictions
@@ -122,12 +124,21 @@ def show_study(study: Study) -> None:
         _out.print(RETROSPECTIVE)
 
 
+def _show_standing(as_of: AsOf, table: pd.DataFrame) -> None:
+    then, last = (moment(pd.Timestamp(time)) for time in (as_of.time, as_of.exported))
+    patients = table.groupby("task", sort=False)["subject_id"].nunique()
+    show(f"Risks on {then}", ["Task", "Patients"], [(task, int(count)) for task, count in patients.items()])
+    _out.print(f"The export's latest record is of {last}." + " That is over a day earlier: export again." * as_of.stale)
+
+
 def show_predictions(predictions: "Predictions") -> None:
     _show_omissions(predictions.omissions)
     known = [(c.kind, c.links, f"{c.known_share:.0%}", f"{c.group_share:.0%}") for c in predictions.coverage]
     show("How much of these records the model knows", ["Kind", "Links", "The concept", "Its code group"], known)
-    _show_performance("On patients who were not in the study", predictions.validation)
+    _show_performance("On stays that are new to the study", predictions.validation)
     table = predictions.table
+    if predictions.as_of:
+        _show_standing(predictions.as_of, table)
     for mismatch in predictions.mismatches:
         _out.print(f"Scored despite a mismatch. {mismatch}")
     warned = table.loc[table["warning"] != "", ["hadm_id", "warning"]].drop_duplicates()

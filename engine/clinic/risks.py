@@ -26,6 +26,7 @@ _MEANINGS = {
     OUTSIDE: "the model was neither trained nor tested on stays like this one",
     UNSETTLED: "whether the model was made for stays like this one depends on diagnoses that are coded at discharge",
     "Not yet coded": "this stay has no diagnoses yet, so the risk may be too low",
+    "Export may be out of date": "the export holds nothing from the last 24 hours, so the risk rests on older records",
     "Almost no data": "the score rests on very few records",
     "Mostly unknown codes": "the model has not met most of what this stay holds",
 }

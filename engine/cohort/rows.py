@@ -1,6 +1,7 @@
 """A task's rows: one for each prediction, with its time, its label, and the count at every cohort step."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -50,6 +51,10 @@ class Cohort:
     def rows_in(self, split: str) -> np.ndarray:
         return rows_in(self.rows, split)
 
+    def take(self, rows: np.ndarray) -> Self:
+        matrices = {name: getattr(self, name)[rows] for name in ("labels", "coded_later", "coded_now")}
+        return replace(self, rows=self.rows.iloc[rows].reset_index(drop=True), **matrices)
+
     def require_training_rows(self) -> None:
         if self.obstacle:
             raise DataError(f"The task {self.task.name} cannot be learnt. {self.obstacle}, or choose another --task.")
@@ -70,6 +75,16 @@ def usable(rows: pd.DataFrame) -> np.ndarray:
 def rows_in(rows: pd.DataFrame, split: str) -> np.ndarray:
     """The numbers of a split's usable rows."""
     return np.flatnonzero(usable(rows) & (rows["split"] == split))
+
+
+def last_of_stay(rows: pd.DataFrame) -> np.ndarray:
+    """The numbers of the rows that no later prediction in their stay replaces."""
+    return np.flatnonzero(np.diff(rows["stay"], append=-1))
+
+
+def explained_rows(task: Task, rows: pd.DataFrame) -> np.ndarray:
+    """The rows whose drivers a study stores. Those of a stay's earlier mornings are worked out when asked for."""
+    return last_of_stay(rows) if task.at == "daily" else np.arange(len(rows))
 
 
 def history_mask(timeline: Timeline, task: Task) -> np.ndarray:
@@ -141,7 +156,7 @@ def defined_cohort(
     moment: np.datetime64 | None = None,
 ) -> Cohort:
     """The rows of a built-in or defined task. `outputs` are a trained study's; without them they come from training
-    patients. Given a `moment`, a daily task has its rows then, and not each morning."""
+    patients. Given a `moment`, a daily task has a row then, in place of that day's morning."""
     times, outcomes = prediction_times(timeline, task, moment), outcomes_of(timeline, task)
     stay, population = times.stay, _population(timeline, task)
     inside, known = (np.all(list(rules.values()), axis=0)[stay] for rules in (population, outcomes.known))

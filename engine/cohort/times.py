@@ -35,13 +35,19 @@ def _mornings(timeline: Timeline, rule: str) -> Times:
     return Times(stay, first[stay] + (np.arange(len(stay)) - (count.cumsum() - count)[stay]) * DAY, rule)
 
 
+def _until(timeline: Timeline, mornings: Times, moment: np.datetime64) -> Times:
+    earlier = mornings.time < moment.astype("datetime64[D]")
+    present = np.flatnonzero(_in_hospital(timeline, np.asarray(moment)) & timeline.end_recorded)
+    stay = np.append(mornings.stay[earlier], present)
+    time, order = np.append(mornings.time[earlier], moment.repeat(len(present))), np.argsort(stay, kind="stable")
+    return Times(stay[order], time[order], mornings.rule)
+
+
 def prediction_times(timeline: Timeline, task: Task, moment: np.datetime64 | None = None) -> Times:
-    """Given a `moment`, a daily task predicts then and only then, for everyone in hospital."""
-    if task.at == "daily" and moment is not None:
-        time = np.full(len(timeline), moment, "datetime64[us]")
-        return _once(time, _in_hospital(timeline, time) & timeline.end_recorded, "In hospital at that moment")
+    """Given a `moment`, a daily task predicts then, for everyone in hospital, and on the mornings of earlier days."""
     if task.at == "daily":
-        return _mornings(timeline, f"Mornings in hospital at {ROUND_HOUR:02}:00")
+        mornings = _mornings(timeline, f"Mornings in hospital at {ROUND_HOUR:02}:00")
+        return mornings if moment is None else _until(timeline, mornings, moment)
     if task.at == "admission":
         time = timeline.admitted + np.timedelta64(round(task.hours * 3600), "s")
         span = task.predicted_at.removesuffix(" after admission")

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from engine.cohort.rows import Cohort
+from engine.cohort.standing import standing
 from engine.inference.scoring import Assessment
 from engine.pipeline.files import COLUMNS
 from engine.pipeline.results import ScoredCohorts
@@ -43,9 +44,11 @@ def prediction_table(results: ScoredCohorts, study: Study) -> pd.DataFrame:
     for cohort in prepared.cohorts:
         task = cohort.task.name
         rows = prepared.rows(cohort).join(ids, on="stay")
+        if prepared.as_of:
+            rows = rows[standing(prepared.timeline, cohort.task)[rows["stay"]]].drop_duplicates("stay", keep="last")
         for model in cohort.task.models:
             for risks in _risks(cohort, results.scored[task, model]):
-                table = risks.join(rows, on="row").assign(task=task, model=model)
+                table = risks.join(rows, on="row", how="inner").assign(task=task, model=model)
                 tables.append(table.assign(label=table["happened"].astype("Int8").where(table["label"].notna())))
     table = pd.concat(tables, ignore_index=True).assign(
         retrospective=study.retrospective, study=study.models_id, scored_at=pd.Timestamp.now("UTC").floor("s")

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from engine.cohort.rows import explained_rows
 from engine.inference.embed import embed
 from engine.inference.ensemble import Ensemble, chunks
 from engine.inference.explain import explain, typical_effects
@@ -24,9 +25,10 @@ def add_insight(draft: Draft, prepared: Prepared, leads: Mapping[str, tuple[Ense
     """`leads` is by task. The patients are `new` if the models were trained on others."""
     examples, first = prepared.built.examples, dict[tuple[str, str], Callable[[str], Any]]()
     cohorts = {cohort.task.name: cohort for cohort in prepared.cohorts if cohort.task.binary}
+    explained = {task: explained_rows(cohort.task, cohort.rows) for task, cohort in cohorts.items()}
     for task, cohort in cohorts.items():
         ensemble = leads[task][0]
-        first[task, "typical"] = partial(typical_effects, ensemble, examples[task])
+        first[task, "typical"] = partial(typical_effects, ensemble, examples[task].take(explained[task]))
         if networks := [part for part in ensemble.parts if issubclass(model_class(part.name), NeuralModel)]:
             first[task, "embeddings"] = partial(embed, networks[0], examples[task], held_out_rows(cohort.rows, new))
     found = dict(run_jobs(first, prepared.settings, "Embedding"))
@@ -34,12 +36,14 @@ def add_insight(draft: Draft, prepared: Prepared, leads: Mapping[str, tuple[Ense
     jobs = {}
     for task in cohorts:
         ensemble, scores = leads[task][0], leads[task][1].scores()
-        for rows in chunks(len(examples[task]), _ROWS_A_JOB):
+        for part in chunks(len(explained[task]), _ROWS_A_JOB):
+            rows = explained[task][part]
             own = examples[task].take(rows), scores.take(rows), found[task, "typical"]
-            jobs[task, rows.start] = partial(explain, ensemble, *own)
+            jobs[task, part.start] = partial(explain, ensemble, *own)
     done = dict(run_jobs(jobs, prepared.settings, "Explaining"))
     for task in cohorts:
         parts = [done[key].assign(row=done[key]["row"] + key[1]) for key in jobs if key[0] == task]
-        draft.add_drivers(task, pd.concat(parts, ignore_index=True))
+        drivers = pd.concat(parts, ignore_index=True)
+        draft.add_drivers(task, drivers.assign(row=explained[task][drivers["row"]].astype("int32")))
         if (task, "embeddings") in found:
             draft.add_embeddings(task, found[task, "embeddings"])

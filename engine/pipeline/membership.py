@@ -1,9 +1,11 @@
-"""Which of the patients to be scored are a study's own. They keep their split, and never pass for a validation."""
+"""Which of the patients to be scored are a study's own. The stays that it had, or could have had, keep their
+split and never pass for a validation. A stay that began after its data ended is new evidence."""
 
 import numpy as np
 import pandas as pd
 
 from engine.cohort.splits import NEW
+from engine.cohort.timeline import ENDLESS, FOREVER
 from engine.study.reader import Study
 
 _OLDEST = 90
@@ -26,6 +28,15 @@ def _compared(given: pd.DataFrame, known: pd.DataFrame, on: list[str]) -> pd.Dat
     return pairs.assign(unlike=unlike, alike=known_both.all(axis=1) & ~unlike)
 
 
+def _data_end(stays: pd.DataFrame, study: Study) -> np.ndarray:
+    """[stays]: when the study's records of that patient end. Shifted dates have no end in common."""
+    timeline = study.timeline
+    if timeline.follow_up_end < ENDLESS:
+        return np.full(len(stays), timeline.follow_up_end)
+    seen = pd.Series(np.where(timeline.discharged < FOREVER, timeline.discharged, timeline.admitted))
+    return seen.groupby(study.stays["subject_id"]).max().reindex(stays["subject_id"]).to_numpy("datetime64[us]")
+
+
 def splits_of(stays: pd.DataFrame, study: Study) -> np.ndarray:
     """[stays]. Two hospitals may use the same ids, so an id alone is no evidence.
 
@@ -42,4 +53,5 @@ def splits_of(stays: pd.DataFrame, study: Study) -> np.ndarray:
     if by_id["alike"].mean() >= _MOSTLY and not study.synthetic:
         same = pd.concat([same, by_id[by_id["alike"]]])
     split = same.drop_duplicates("subject_id").set_index("subject_id")["split"]
-    return split.reindex(given["subject_id"]).fillna(NEW).to_numpy(str)
+    later = stays["admit_time"].to_numpy() > _data_end(stays, study)
+    return np.where(later, NEW, split.reindex(given["subject_id"]).fillna(NEW).to_numpy(str))

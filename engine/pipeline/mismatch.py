@@ -20,6 +20,7 @@ from engine.pipeline.prepare import Prepared
 from engine.pipeline.results import coverage
 from engine.pipeline.usual import usual_records
 from engine.schema import MEASURED, Records
+from engine.sources.billing import BILLED_KINDS
 from engine.study.reader import Study
 from engine.wording import number
 
@@ -74,6 +75,8 @@ class _Check:
     records: Records
     cohort: Cohort
     examples: Examples
+    recent: bool
+    """Whether the rows are those of current patients, whose stays may all still await their coding."""
 
     @cached_property
     def usual(self) -> pd.DataFrame:
@@ -130,6 +133,8 @@ class _Check:
             noun, share, has = _NOUNS[kind], shares.get(kind, 0.0), held[:, list(_NOUNS).index(kind)]
             now = has[self.examples.current]
             needed = 0.5 if share >= 0.9 and kind != "diagnosis" else 0.1  # recent stays may not be coded yet
+            if self.recent and kind in BILLED_KINDS and (self.records.codes["kind"] == kind).any():
+                continue
             if share >= _COMMON and self.too_few(now, share, needed):
                 found = f"{now[self.judged].mean():.0%} of these stays have {noun}, and {share:.0%} of the study's had."
                 yield Doubt(f"no {noun}", ~now, f"{found} {self.fix_for(noun)}")
@@ -232,7 +237,8 @@ def check(study: Study, prepared: Prepared, allow: bool) -> Prepared:
     """The same, with each row's warning and the mismatches. Those are refused, unless they are allowed."""
     warnings, mismatches = {}, dict[str, str]()
     for cohort in prepared.cohorts:
-        one = _Check(study, prepared.timeline.records, cohort, prepared.built.examples[cohort.task.name])
+        examples = prepared.built.examples[cohort.task.name]
+        one = _Check(study, prepared.timeline.records, cohort, examples, recent=prepared.as_of is not None)
         said = np.full(len(cohort.rows), "", object)
         for doubt in one.doubts():
             said[doubt.rows] += f", {doubt.about}"

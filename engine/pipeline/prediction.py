@@ -6,14 +6,17 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from engine.clinic.facts import recalibration_note
 from engine.cohort.catalogue import label_files, label_name
 from engine.cohort.rows import Cohort
+from engine.cohort.standing import standing_cohort
 from engine.cohort.timeline import Timeline
 from engine.config import Settings
 from engine.errors import DataError, SettingsError
 from engine.evaluation.estimate import Estimate
 from engine.graph.build import build
 from engine.inference.stored import stored_ensemble
+from engine.pipeline.as_of import current_patients, holds_earlier_list
 from engine.pipeline.export import prediction_table
 from engine.pipeline.membership import splits_of
 from engine.pipeline.mismatch import check
@@ -22,8 +25,9 @@ from engine.pipeline.prepare import Prepared, cohort_of, given_labels, read_time
 from engine.pipeline.results import ScoredCohorts, coverage
 from engine.pipeline.sharing import may_validate
 from engine.progress import console, stage
+from engine.sources import Cutoff
 from engine.study.draft import drafting
-from engine.study.manifest import Coverage, TaskEntry
+from engine.study.manifest import AsOf, Coverage, TaskEntry
 from engine.study.reader import Study
 
 _ABOUT_THIS_RUN = ("labels", "data_end", "date_order", "device", "jobs", "threads", "scheduler")
@@ -35,16 +39,19 @@ class Predictions:
     coverage: list[Coverage]
     """How much of the data the model knows."""
     validation: dict[tuple[str, str], dict[str, Estimate]]
-    """By task and model: performance on the patients who have outcomes and were not in the study."""
+    """By task and model: performance on the stays that have outcomes and are new to the study."""
     omissions: Omissions
     mismatches: list[str]
     """How the records are unlike the study's. They were scored because mismatches were allowed."""
+    as_of: AsOf | None
 
 
-def _entries(study: Study, options: Settings) -> list[TaskEntry]:
+def _entries(study: Study, options: Settings, cutoff: Cutoff | None) -> list[TaskEntry]:
     """The tasks to score, each with only the models asked for."""
     entries = [study.task(name) for name in options.tasks or study.tasks]
     custom = [entry.task for entry in entries if entry.task.from_file]
+    if cutoff and (options.labels or (custom and (options.tasks or len(custom) == len(entries)))):
+        raise SettingsError("A task trained on a label file has no window that --as-of could find open. Drop --as-of.")
     if options.labels and not custom:
         raise SettingsError("--labels gives the times for a task trained on a label file, and there is none. Drop it.")
     files = label_files(options.labels, custom)
@@ -89,23 +96,30 @@ def _cohorts(
 
 
 def score_records(
-    study: Study, data: Path, options: Settings, events_file: Path, allow_mismatch: bool
+    study: Study, data: Path, options: Settings, events_file: Path, allow_mismatch: bool, cutoff: Cutoff | None = None
 ) -> ScoredCohorts:
     changes = {name: getattr(options, name) for name in _ABOUT_THIS_RUN}
     if "text_model" in options.model_fields_set:
         changes["text_model"] = options.text_model
     settings = study.settings.model_copy(update=changes)
-    entries = _entries(study, options)
+    entries = _entries(study, options, cutoff)
     ensembles = {(e.task.name, m): stored_ensemble(study, e.task.name, m) for e in entries for m in e.task.models}
     labels = given_labels(settings, [entry.task for entry in entries])
-    timeline = read_timeline(data, settings, events_file)
+    timeline, as_of = read_timeline(data, settings, events_file, cutoff), None
     with stage("Building the graph"):
+        if cutoff:
+            timeline, as_of = current_patients(timeline, [entry.task for entry in entries], cutoff)
+            settings = settings.model_copy(update={"data_end": as_of.time})
         splits = splits_of(timeline.records.stays, study)
-        cohorts = _cohorts(timeline, entries, splits, labels)
+        if cutoff:
+            cohorts = [standing_cohort(timeline, entry.task, splits, entry.outputs) for entry in entries]
+            cohorts = [cohort for cohort in cohorts if len(cohort.rows)]
+        else:
+            cohorts = _cohorts(timeline, entries, splits, labels)
         text = replace(study.text, model=settings.text_model)
         built = build(timeline, cohorts, splits, text, settings, study.vocabulary)
     keys = [(cohort.task.name, model) for cohort in cohorts for model in cohort.task.models]
-    prepared = check(study, Prepared(settings, timeline, splits, cohorts, built), allow_mismatch)
+    prepared = check(study, Prepared(settings, timeline, splits, cohorts, built, as_of=as_of), allow_mismatch)
     return ScoredCohorts.of(prepared, {key: ensembles[key] for key in keys}, study)
 
 
@@ -116,26 +130,32 @@ def predict(
     browse: Path | None = None,
     overwrite: bool = False,
     allow_mismatch: bool = False,
+    cutoff: Cutoff | None = None,
 ) -> Predictions:
-    """Score `data`. With `browse`, also keep the patients there as a study that the dashboard opens."""
+    """Score `data`. With `browse`, also keep the patients there as a study that the dashboard opens. With
+    `cutoff`, give only the predictions that stand then."""
     study = study.origin
+    if cutoff and all(entry.task.at != "daily" for entry in study.tasks.values()):
+        console.print("No risk here follows a stay day by day. For that, train with --task ward-round.")
+    if cutoff and (note := recalibration_note(study)):
+        console.print(f"These models were recalibrated. {note}")
     if browse is None:
         with scratch_events() as events_file:
-            results = score_records(study, data, options, events_file, allow_mismatch)
+            results = score_records(study, data, options, events_file, allow_mismatch, cutoff)
     else:
         if study.folder.resolve() == browse.resolve():
             raise SettingsError(
                 "--browse would replace the trained study. Give the new patients a folder of their own."
             )
-        with drafting(browse, {}, overwrite) as draft:
-            results = score_records(study, data, options, draft.events_file, allow_mismatch)
+        with drafting(browse, {}, overwrite or (cutoff is not None and holds_earlier_list(browse, study))) as draft:
+            results = score_records(study, data, options, draft.events_file, allow_mismatch, cutoff)
             draft.add_records(results.prepared.timeline.records)
             results.publish(
                 draft, data, {key: (study.model(*key).seeds, study.model(*key).seconds) for key in results.scored}
             )
     graph = next(iter(results.prepared.built.examples.values())).graph
     validation = {key: scored.summary for key, scored in results.scored.items()}
-    if not study.has_patients and not may_validate(study, results.prepared.timeline.records.provenance):
+    if cutoff or not (study.has_patients or may_validate(study, results.prepared.timeline.records.provenance)):
         validation = {}
     prepared = results.prepared
     scored = {cohort.task.name: cohort.rows["stay"] for cohort in prepared.cohorts}
@@ -144,6 +164,8 @@ def predict(
         for name in options.tasks or study.tasks
         if not study.task(name).task.from_file
         and (not options.models or {*options.models} & {*study.task(name).models})
+        and (not cutoff or study.task(name).task.before_discharge)
     ]
     left_out = omissions(prepared.timeline, {task: scored.get(task, []) for task in asked})
-    return Predictions(prediction_table(results, study), coverage(graph), validation, left_out, prepared.mismatches)
+    table = prediction_table(results, study)
+    return Predictions(table, coverage(graph), validation, left_out, prepared.mismatches, prepared.as_of)

@@ -23,8 +23,9 @@ from engine.graph.text import TextVectors
 from engine.graph.text_model import model_identity
 from engine.progress import stage
 from engine.scratch import scratch
-from engine.sources import fingerprint, read_labels, read_records
+from engine.sources import Cutoff, fingerprint, read_labels, read_records
 from engine.sources.labels import label_fingerprint
+from engine.study.manifest import AsOf
 
 
 @dataclass(frozen=True)
@@ -38,12 +39,14 @@ class Prepared:
     warnings: dict[str, np.ndarray] = field(default_factory=dict)
     """With `mismatches`, what the check against a study found: by task, a warning for each row."""
     mismatches: list[str] = field(default_factory=list)
+    as_of: AsOf | None = None
 
     def rows(self, cohort: Cohort) -> pd.DataFrame:
         """A cohort's rows with their `evidence`, whose `warning` holds every one that applies."""
         name, rows = cohort.task.name, cohort.rows.join(evidence(self.built.examples[cohort.task.name]))
         uncoded = np.where(not_yet_coded(self.timeline, rows), "not yet coded", "")
-        each = zip(self.warnings.get(name, [""] * len(rows)), uncoded, rows["warning"], strict=True)
+        stale = ["export may be out of date" if self.as_of and self.as_of.stale else ""] * len(rows)
+        each = zip(self.warnings.get(name, [""] * len(rows)), stale, uncoded, rows["warning"], strict=True)
         return rows.assign(warning=["; ".join(filter(None, warnings)) for warnings in each])
 
 
@@ -71,9 +74,10 @@ def plan_of(data: Path, settings: Settings) -> dict[str, Any]:
     return settings_plan(settings) | {"files": fingerprint(data)}
 
 
-def read_timeline(data: Path, settings: Settings, events_file: Path) -> Timeline:
+def read_timeline(data: Path, settings: Settings, events_file: Path, cutoff: Cutoff | None = None) -> Timeline:
     with stage("Reading records"):
-        return Timeline.of(read_records(data, events_file, settings.date_order, settings.terminology), settings)
+        records = read_records(data, events_file, settings.date_order, settings.terminology, cutoff)
+        return Timeline.of(records, settings)
 
 
 def split(timeline: Timeline, settings: Settings, task: Task) -> np.ndarray:

@@ -126,5 +126,6 @@ class ScoredCohorts:
             coverage=coverage(graph),
             tasks=tasks,
             holds="new patients" if self.origin else "own patients",
+            as_of=self.prepared.as_of,
         )
         return draft.publish(manifest, with_verdicts)

@@ -1,7 +1,8 @@
 """Readers that turn a folder of hospital records, in any supported layout, into the canonical tables."""
 
+from engine.sources.cutoff import Cutoff
 from engine.sources.labels import read_labels
 from engine.sources.records import fingerprint, read_records
 from engine.sources.values import DateOrder
 
-__all__ = ["DateOrder", "fingerprint", "read_labels", "read_records"]
+__all__ = ["Cutoff", "DateOrder", "fingerprint", "read_labels", "read_records"]

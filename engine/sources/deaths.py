@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from engine.schema import Dates, Finding
+from engine.sources.cutoff import cut_deaths
 from engine.sources.database import Database
 from engine.sources.layout import Deaths, Rule, apply_rules
 from engine.sources.period import is_silence
@@ -34,7 +35,7 @@ ENDING_RULES = (
 )
 
 
-def load_deaths(database: Database, sources: list[Deaths]) -> list[Finding]:
+def load_deaths(database: Database, sources: list[Deaths], cut: bool) -> list[Finding]:
     """Build `patient_deaths` from the source's lists and `stay_rows`. A date alone stands at the end of its day."""
     database.run(
         "CREATE TABLE all_deaths AS SELECT subject_id, death_time AS time FROM stay_rows WHERE death_time NOT NULL"
@@ -52,6 +53,8 @@ def load_deaths(database: Database, sources: list[Deaths]) -> list[Finding]:
                        (subject_id IN (SELECT subject_id FROM stay_rows)) IS true AS has_stay
                 FROM given
                 WHERE meant(time) NOT NULL OR {source.all_dead} AND subject_id NOT NULL""")
+        if cut:
+            cut_deaths(database)
         findings += apply_rules(database, source.table.name, _GIVEN_RULES, "given_deaths")
         database.run("INSERT INTO all_deaths SELECT subject_id, time FROM given_deaths")
     database.run("""

@@ -17,7 +17,7 @@ from engine.sources.sorting import KEY, ahead, in_buckets, sort_order
 from engine.sources.staging import Staged
 from engine.terminology import Terminology
 
-_ROW_GROUP = 131_072
+ROW_GROUP = 131_072
 _BATCH = 500_000
 
 _SUSPECT_SHARE = 0.2
@@ -74,7 +74,7 @@ def write_events(
     buckets = in_buckets(_coded(database, sources, terminology), sizes, database.scratch)
     with pq.ParquetWriter(file, EVENTS, **compact) as out:
         for kept, repeated, wrong in ahead(tidy, buckets):
-            out.write_batch(kept, _ROW_GROUP)
+            out.write_batch(kept, ROW_GROUP)
             duplicates += np.bincount(repeated, minlength=len(codes))
             written += np.bincount(kept["code_id"].to_numpy(), minlength=len(codes))
             set_aside.append(wrong)

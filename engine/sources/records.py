@@ -11,6 +11,7 @@ from engine.errors import DataError
 from engine.hashing import sha256
 from engine.schema import Finding, Provenance, Records
 from engine.sources.codes import build_codes
+from engine.sources.cutoff import Cutoff
 from engine.sources.database import open_database
 from engine.sources.events import stage_context, write_events
 from engine.sources.files import ANY_DATA, data_files
@@ -29,6 +30,7 @@ def read_records(
     events_file: Path,
     date_order: DateOrder | None = None,
     terminology: Terminology = "standard",
+    cutoff: Cutoff | None = None,
 ) -> Records:
     """Read a folder in any supported layout. Scratch files go beside `events_file`, which appears only when whole."""
     layout, files = recognise(data)
@@ -38,7 +40,7 @@ def read_records(
         tables = {name: Table(database, name, paths, layout.tables[name]) for name, paths in files.items()}
         refuse_lookalikes(database, layout, tables, unread)
         extract = layout.extract(database, tables)
-        cleaned = clean_stays(database, extract)
+        cleaned = clean_stays(database, extract, cutoff)
         stays, end = cleaned.stays, cleaned.end
         hashing = background.submit(_fingerprints, data, files)
         checks = background.map(check_gzip, read)

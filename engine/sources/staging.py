@@ -10,6 +10,7 @@ from engine.errors import DataError
 from engine.schema import MEASURED, Finding
 from engine.sources import billing, results
 from engine.sources.billing import BILLED_KINDS
+from engine.sources.cutoff import known
 from engine.sources.database import Database, file_list
 from engine.sources.layout import Feed, Rule, own_columns, own_rules
 from engine.sources.values import literal
@@ -189,7 +190,8 @@ def _scan(database: Database, feed: Feed, rules: list[Rule]) -> str:
                CASE WHEN NOT plain AND text NOT IN ({_NO_RESULT})
                     THEN CASE WHEN text LIKE ' %' OR text LIKE '% ' OR text LIKE '%  %' THEN tidy(text) ELSE text END
                END AS text {written}
-        FROM ({_events(feed)})"""
+        FROM ({_events(feed)})
+        WHERE {known("known_time", feed.kind in BILLED_KINDS)}"""
     file = database.scratch / f"{feed.kind}.parquet"
     with feed.table.reading():
         database.run(

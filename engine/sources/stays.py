@@ -9,6 +9,7 @@ import pyarrow as pa
 from engine.errors import DataError
 from engine.limits import MAX_STAYS_PER_PATIENT
 from engine.schema import STAYS, Dates, Finding
+from engine.sources.cutoff import Cutoff, cut_stays
 from engine.sources.database import Database
 from engine.sources.deaths import ENDING_RULES, end_stays, known_until, load_deaths
 from engine.sources.layout import Extract, Rule, apply_rules, own_rules
@@ -56,18 +57,19 @@ class Cleaned:
     """When the stays end, without stray dates."""
 
 
-def clean_stays(database: Database, extract: Extract) -> Cleaned:
+def clean_stays(database: Database, extract: Extract, cutoff: Cutoff | None = None) -> Cleaned:
     """Also leaves the tables `stays` and `stay_ids` (every id that leads to a stay) in the database."""
     table = extract.stays.table
     dates = load_rows(database, extract.stays)
-    findings = apply_rules(database, table.name, [*own_rules(extract.stays.rules), *ROW_RULES], "stay_rows")
+    findings = cut_stays(database, cutoff, dates, table.name)
+    findings += apply_rules(database, table.name, [*own_rules(extract.stays.rules), *ROW_RULES], "stay_rows")
     if not database.count("stay_rows"):
         causes = "; ".join(f"{f.issue.lower()}: {f.rows:,}" for f in findings if f.set_aside and f.rows)
         raise DataError(f"{table.file} has no usable stay ({causes or 'it has no rows'}). Check the export.")
     period = period_of(database)
     findings += apply_rules(database, table.name, _stray_rules(dates, period), "stay_rows")
     close_rows(database, dates, period)
-    findings += load_deaths(database, extract.deaths)
+    findings += load_deaths(database, extract.deaths, cut=cutoff is not None)
     _order(database)
     findings += apply_rules(database, table.name, _MERGE_RULES, "ordered_stays")
     _merge(database)

@@ -4,7 +4,7 @@ A change to what it holds needs a migration: `tests/formats/test_schema.py` says
 """
 
 import json
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
@@ -86,6 +86,18 @@ class Coverage(Entry):
     """The share of links to concepts whose code group, at least, is known."""
 
 
+class AsOf(Entry):
+    """The time that a list of current patients was made for. Both times are on the records' own clock."""
+
+    time: datetime
+    exported: datetime
+    """The export's latest record by then, or `--data-end`."""
+
+    @property
+    def stale(self) -> bool:
+        return self.time - self.exported > timedelta(days=1)
+
+
 class Manifest(Entry):
     format: int = FORMAT
     created: datetime
@@ -100,6 +112,8 @@ class Manifest(Entry):
     shared_from: str | None = None
     """Where it holds only models: the `models_id` of the study that trained them, or a new one if they
     have been recalibrated."""
+    as_of: AsOf | None = None
+    """Where it holds only the patients who had a risk standing at one time."""
     files: dict[str, str] = {}
 
     def sealed(self) -> bytes:

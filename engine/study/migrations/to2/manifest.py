@@ -11,4 +11,4 @@ UNRECORDED_SETTINGS: Json = {
 def holds(old: Json) -> Json:
     new = dict(old)
     new["holds"] = "new patients" if new.pop("scored") else "own patients"
-    return new | {"shared_from": None}
+    return new | {"shared_from": None, "as_of": None}

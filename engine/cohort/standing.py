@@ -1,0 +1,30 @@
+"""The predictions that stand when a timeline's follow-up ends: those of the living whose outcome is still open."""
+
+import numpy as np
+
+from engine.cohort.outcomes import window_end
+from engine.cohort.rows import Cohort, defined_cohort
+from engine.cohort.tasks import Task
+from engine.cohort.timeline import DAY, Timeline
+
+RECENT_DAYS = 30
+"""How long a prediction about the next stay is listed. Its window never closes."""
+
+
+def standing(timeline: Timeline, task: Task) -> np.ndarray:
+    """[stays]: whether the stay's latest prediction stands. A later stay replaces it, and a ward round's is for the
+    ward alone."""
+    current = (timeline.remaining == 0) & np.isnat(timeline.death) & timeline.end_recorded
+    if task.at == "daily":
+        return np.asarray(current & ~timeline.finished)
+    end = timeline.ended + RECENT_DAYS * DAY if task.next_stay else window_end(timeline, task)
+    return np.asarray(current & (end > timeline.follow_up_end) & (timeline.finished | task.before_discharge))
+
+
+def standing_cohort(timeline: Timeline, task: Task, splits: np.ndarray, outputs: list[str]) -> Cohort:
+    """The rows that stand. A daily task also keeps the mornings that led up to them, through any hand-overs."""
+    cohort = defined_cohort(timeline, task, splits, outputs, timeline.follow_up_end)
+    stay = cohort.rows["stay"].to_numpy()
+    return cohort.take(
+        np.flatnonzero(standing(timeline, task)[timeline.last_part[stay] if task.at == "daily" else stay])
+    )
