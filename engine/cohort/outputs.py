@@ -6,6 +6,7 @@ from scipy import sparse
 
 from engine.cohort.tasks import Task
 from engine.config.definitions import Codes
+from engine.terminology import snomed
 
 _TYPES = {"2": "systolic", "3": "diastolic", "4": "combined"}
 _COURSES = {"0": "{}, unspecified", "1": "acute {}", "2": "chronic {}", "3": "acute on chronic {}"}
@@ -33,14 +34,18 @@ def diagnosis_keys(codes: pd.DataFrame) -> pd.Series:
 
 def in_condition(codes: pd.DataFrame, condition: Codes) -> np.ndarray:
     starts = (*(f"ICD9:{start}" for start in condition.icd9), *(f"ICD10:{start}" for start in condition.icd10))
-    if not starts:
-        return np.zeros(len(codes), bool)
-    return diagnosis_keys(codes).str.startswith(starts).to_numpy(bool)
+    keys = diagnosis_keys(codes)
+    found = keys.isin(snomed.spellings(condition.snomed)) | (keys.str.startswith(starts) if starts else False)
+    if condition.other:
+        called = codes["code"].str.lower().isin(condition.other) | codes["name"].str.lower().isin(condition.other)
+        found |= called & (keys != "") & ~codes["system"].isin(["ICD9", "ICD10"])
+    return found.to_numpy(bool)
 
 
 def subtype_keys(codes: pd.DataFrame) -> pd.Series:
     """Each code's ICD-9 form among `SUBTYPES`, or an empty string."""
-    keys = diagnosis_keys(codes)
+    keys, subtypes = diagnosis_keys(codes), snomed.heart_failure()
+    keys = keys.replace({key: subtypes[concept] for key, concept in snomed.spellings(subtypes).items()})
     for pattern, subtype in _TWINS.items():
         keys = keys.str.replace(f"^(?:{pattern}).*", subtype, regex=True)
     return keys.where(keys.isin(SUBTYPES), "")

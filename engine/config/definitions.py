@@ -12,6 +12,7 @@ Named = Literal[Event, "heart-failure", "each-subtype", "each-diagnosis"]
 MOST_DAYS = 36_500
 
 _SPAN = re.compile(r"admission(?: *\+ *(\d{1,4}(?:\.\d+)?) *(h|hours?|d|days?))?")
+_LISTED = 8
 _CODE_LISTS = '{icd10 = ["I21"], icd9 = ["410"]}'
 
 
@@ -25,29 +26,43 @@ def _bare_starts(given: object) -> tuple[str, ...]:
     return bare
 
 
+def _whole_codes(given: object) -> tuple[str, ...]:
+    codes = given if isinstance(given, list | tuple) else [given]
+    if not all(type(code) in (str, int) and str(code).strip() for code in codes):
+        raise ValueError('write each code or name in quotes, such as "84114007"')
+    return tuple(" ".join(str(code).lower().split()) for code in codes)
+
+
 CodeStarts = Annotated[tuple[str, ...], BeforeValidator(_bare_starts)]
+WholeCodes = Annotated[tuple[str, ...], BeforeValidator(_whole_codes)]
 
 
 class Codes(Section):
-    """A condition: the starts of its diagnosis codes."""
+    """A condition: the starts of its ICD codes, and its whole codes in other systems."""
 
     icd9: CodeStarts = ()
     icd10: CodeStarts = ()
+    snomed: WholeCodes = ()
+    other: WholeCodes = ()
+    """Codes or names, in lower case, of diagnoses in any system but ICD-9 and ICD-10."""
 
     def __or__(self, other: "Codes") -> "Codes":
-        return Codes(icd9=self.icd9 + other.icd9, icd10=self.icd10 + other.icd10)
+        return Codes(**{system: codes + getattr(other, system) for system, codes in self})
 
     def __str__(self) -> str:
-        lists = {"ICD-9": self.icd9, "ICD-10": self.icd10}
+        snomed = self.snomed if len(self.snomed) <= _LISTED else (f"({len(self.snomed)} concepts)",)
+        other = tuple(f"“{name}”" for name in self.other)
+        lists = {"ICD-9": self.icd9, "ICD-10": self.icd10, "SNOMED CT": snomed, "other systems": other}
         return "; ".join(f"{system} {', '.join(starts)}" for system, starts in lists.items() if starts)
 
 
 def _code_lists(given: dict[str, Any]) -> Codes:
     if not set(given) <= set(Codes.model_fields) or not any(given.values()):
-        raise ValueError(f"code lists need icd10, icd9 or both, and nothing else, such as {_CODE_LISTS}")
-    codes = Codes(**{system: _bare_starts(starts) for system, starts in given.items()})
+        raise ValueError(f"code lists need icd10, icd9, snomed or other, and nothing else, such as {_CODE_LISTS}")
+    codes = Codes(**{name: (_bare_starts if "icd" in name else _whole_codes)(each) for name, each in given.items()})
     strays = [f"{start} is not an ICD-9 code" for start in codes.icd9 if not re.fullmatch(r"[EV\d]\d*", start)]
     strays += [f"{start} is not an ICD-10 code" for start in codes.icd10 if not start[0].isalpha()]
+    strays += [f"{code} is not a SNOMED CT id" for code in codes.snomed if not code.isdecimal()]
     if strays:
         raise ValueError(f"{strays[0]}, so it would match nothing")
     return codes

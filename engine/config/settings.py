@@ -7,13 +7,14 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AliasChoices, ConfigDict, Field, field_validator, model_validator
 
-from engine.config.definitions import Codes, CodeStarts, Definition
+from engine.config.definitions import Codes, CodeStarts, Definition, WholeCodes
 from engine.config.drr import DRRSettings
 from engine.config.section import OneOrMany, Section
 from engine.config.seqgnn import Preset, SeqGNNSettings
-from engine.terminology import Terminology
+from engine.terminology import Terminology, snomed
 
 _HEART_FAILURE_ICD9 = ("428", "39891", "40201", "40211", "40291", "40401", "40403", "40411", "40413", "40491", "40493")
+_HEART_FAILURE_NAMES = ("heart failure", "congestive heart failure", "cardiac failure", "hf", "chf", "hfref", "hfpef")
 _PAPER_HEART_FAILURE = {"heart_failure_icd9": ["428"], "heart_failure_icd10": ["I50"]}
 
 
@@ -55,6 +56,8 @@ class Settings(Section):
     protocol: Literal["prospective", "paper"] = "prospective"
     heart_failure_icd9: CodeStarts = _HEART_FAILURE_ICD9
     heart_failure_icd10: CodeStarts = ("I50", "I0981", "I110", "I130", "I132")
+    heart_failure_snomed: WholeCodes = Field(default_factory=lambda: tuple(snomed.heart_failure()))
+    heart_failure_other: WholeCodes = _HEART_FAILURE_NAMES
     data_end: datetime | None = None
     date_order: Literal["dmy", "mdy"] | None = None
     terminology: Terminology = "standard"
@@ -132,7 +135,7 @@ class Settings(Section):
 
     @property
     def heart_failure(self) -> Codes:
-        return Codes(icd9=self.heart_failure_icd9, icd10=self.heart_failure_icd10)
+        return Codes(**{system: getattr(self, f"heart_failure_{system}") for system in Codes.model_fields})
 
     @property
     def reads_courses(self) -> bool:

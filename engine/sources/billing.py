@@ -17,26 +17,33 @@ _ONLY_10: dict[Kind, str] = {
 _EITHER = r"(?i)^\s*(V\d\d|E(0[0-3]|[89]\d)($|[^.]))"
 _MOSTLY_RIGHT = 0.9
 
-OTHER_VERSION = Rule("Code of the other ICD version", "Its version is told from its shape.", "system <> marked_system")
-RULES = (Rule("Code that shares its cell with others", "Each is read.", "several"), OTHER_VERSION)
+OTHER_VERSION = Rule(
+    "Code of the other ICD version", "Its version is told from its shape.", "marked_system NOT IN (system, 'ICD')"
+)
+RULES = (
+    Rule("Code that shares its cell with others", "Each is read.", "several"),
+    OTHER_VERSION,
+    Rule("ICD code that fits either version", "Kept apart from both. Give its version.", "system = 'ICD'"),
+)
 BILLED_KINDS = tuple(_CODE)
 
 
 def read_codes(rows: str, kind: Kind) -> str:
-    """`rows`, with one for each code, under the version that its shape allows."""
+    """`rows`, with one for each code, under the version that its shape allows. The system "ICD" is either."""
     code = _CODE[kind]
     return rf"""
         WITH cells AS (
-            SELECT *, CASE WHEN strlen(code) > 6 AND system LIKE 'ICD%'
+            SELECT *, CASE WHEN strlen(code) > 6 AND system IN ('ICD9', 'ICD10', 'ICD')
                            THEN regexp_full_match(code, '\W*{code}([^\w.]+{code})+\W*') ELSE false END AS several
             FROM {rows}
         ), codes AS (
             SELECT * REPLACE (unnest(CASE WHEN several THEN regexp_extract_all(code, '{code}') ELSE [code] END) AS code)
             FROM cells
         )
-        SELECT * REPLACE (CASE WHEN system = 'ICD9' AND regexp_matches(code, '(?i)^\s*({_ONLY_10[kind]})') THEN 'ICD10'
-                               WHEN system = 'ICD10' AND regexp_matches(code, '(?i)^\s*({_ONLY_9[kind]})') THEN 'ICD9'
-                               ELSE system END AS system),
+        SELECT * REPLACE (
+            CASE WHEN system IN ('ICD9', 'ICD') AND regexp_matches(code, '(?i)^\s*({_ONLY_10[kind]})') THEN 'ICD10'
+                 WHEN system IN ('ICD10', 'ICD') AND regexp_matches(code, '(?i)^\s*({_ONLY_9[kind]})') THEN 'ICD9'
+                 ELSE system END AS system),
                codes.system AS marked_system
         FROM codes"""
 
@@ -44,7 +51,7 @@ def read_codes(rows: str, kind: Kind) -> str:
 def check_versions(database: Database, file: str, tally: str, other: str) -> None:
     """Where the version column is often wrong, it cannot be trusted with codes such as V58.6 and E871."""
     if database.count(f"""(
-            SELECT 1 FROM {tally} WHERE system LIKE 'ICD%' GROUP BY (system = 'ICD9') <> {other}
+            SELECT 1 FROM {tally} WHERE system IN ('ICD9', 'ICD10') GROUP BY (system = 'ICD9') <> {other}
             HAVING sum(rows * (NOT {other})::INT) < {_MOSTLY_RIGHT} * sum(rows)
                AND bool_or(regexp_matches(code, '{_EITHER}') AND NOT {other}))"""):
         raise DataError(

@@ -23,10 +23,10 @@ _MACROS = r"""
     CREATE MACRO certainty(code, part) AS
         regexp_extract(unmarked(code), '^([A-R]\d\d\.?\d{0,2} +|I\d\d\.?\d\d?)([GZVA]?) *[LRB]?$', part);
     CREATE MACRO clean_code(system, code) AS
-        CASE WHEN system IN ('ICD9', 'ICD10') THEN nullif(regexp_replace(
+        CASE WHEN system IN ('ICD9', 'ICD10', 'ICD') THEN nullif(regexp_replace(
                  coalesce(nullif(certainty(code, 1), ''), unmarked(code)), '[.,\s\pZ]', '', 'g'), '')
              WHEN system = 'drug' THEN tidy(replace(lower(code), '*nf*', ''))  -- a note that it is non-formulary
-             WHEN system = 'test' THEN lower(tidy(code))
+             WHEN system IN ('test', 'name') THEN lower(tidy(code))
              ELSE regexp_replace(tidy(code), '^(\d+)[.,]0+$', '\1') END;
     CREATE MACRO capitalised(x) AS upper(x[1]) || x[2:];
     CREATE MACRO dotted(code, n) AS CASE WHEN length(code) > n THEN code[:n] || '.' || code[n + 1:] ELSE code END;
@@ -35,7 +35,7 @@ _MACROS = r"""
              WHEN system = 'ICD9' THEN 'ICD-9 ' || dotted(code, CASE WHEN code LIKE 'E%' THEN 4 ELSE 3 END)
              WHEN system = 'ICD10' AND kind = 'procedure' THEN 'ICD-10 procedure ' || code
              WHEN system = 'ICD10' THEN 'ICD-10 ' || dotted(code, 3)
-             WHEN system IN ('drug', 'test') THEN capitalised(code)
+             WHEN system IN ('drug', 'test', 'name') THEN capitalised(code)
              WHEN system = 'item' THEN 'Lab item ' || code
              WHEN system = 'context' THEN
                  CASE split_part(code, ':', 1)
@@ -55,7 +55,7 @@ _DOUBTED = Rule("Diagnosis marked as suspected (V) or ruled out (A)", "Set aside
 _UNNAMED = Rule(
     "Code absent from the dictionary",
     "Kept, and named by its code.",
-    "shared.code IS NOT NULL AND shared.title IS NULL AND system NOT IN ('drug', 'test')",
+    "shared.code IS NOT NULL AND shared.title IS NULL AND system NOT IN ('drug', 'test', 'name')",
 )
 _UNCONVERTED = Rule(
     "Well-known test whose unit is missing or cannot be converted",

@@ -9,9 +9,11 @@ from engine.sources.layout import Deaths, Dictionary, Extract, Feed, Layout, Rul
 from engine.sources.mimic import DEATH_FOLLOW_UP_DAYS, omr_item
 from engine.sources.table import Table
 
+_SYSTEMS = "ICD//(?:9|10)|(?i:ICD(?:9|10)(?:CM|PCS|Proc)?|CPT4?|HCPCS|OPS|OPCS.?4?|CCAM|SNOMED[^/]*|LOCAL)"
+"""Procedures are listed, because intensive care's PROCEDURE//START//item has the same shape."""
 _PATTERNS: dict[Kind, str] = {
-    "diagnosis": "^DIAGNOSIS//ICD//(9|10)//(.+)",
-    "procedure": "^PROCEDURE//ICD//(9|10)//(.+)",
+    "diagnosis": f"^DIAGNOSIS//({_SYSTEMS}|[A-HJ-Za-z][A-Za-z][^/]*)//(.+)",
+    "procedure": f"^PROCEDURE//({_SYSTEMS})//(.+)",
     "medication": "^MEDICATION//(?:START//(.+)|((?:[^/]|/[^/])+)$)",
     "lab": "^LAB//(?:RESULT//)?(.+?)(?://(.*))?$",
 }
@@ -116,7 +118,8 @@ def _key(kind: Kind, table: Table) -> tuple[str, str]:
         return "'drug'", f"nullif(coalesce({first}, {second}), 'UNK')"
     if kind == "lab":
         return f"CASE WHEN try_cast({first} AS BIGINT) IS NULL THEN 'test' ELSE 'item' END", first
-    return f"'ICD' || {first}", second
+    system = f"code_system(replace({first}, '//', ''), {table.place('code')})"
+    return f"CASE WHEN {first} NOT NULL THEN {system} END", second
 
 
 def _feed(kind: Kind, data: Table) -> Feed:

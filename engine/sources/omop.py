@@ -113,7 +113,11 @@ def _billing(feed: Feed) -> Feed:
         rules=(
             Rule("Code of an outpatient or emergency visit", "Set aside.", "other_visits.id IS NOT NULL", True),
             Rule("ICD code not in the vocabulary", "Its version is told from its shape.", f"{by_shape} IS NOT NULL"),
-            Rule("No ICD code", "Kept as its concept, which no ICD-based task can count.", f"{icd} IS NULL"),
+            Rule(
+                "No ICD code",
+                "Kept as its concept, which only a list of SNOMED CT or other codes can count.",
+                f"{icd} IS NULL",
+            ),
         ),
     )
 

@@ -26,7 +26,7 @@ NINETY = {"at": "discharge", "outcome": ["death", "unplanned-readmission"], "day
         ({"at": "admission + 24"}, "hours or days such as"),
         ({"outcome": []}, "say what to predict"),
         ({"outcome": ["stroke"]}, "“stroke” is not one of death"),
-        ({"outcome": {"icd11": ["BD10"]}}, "need icd10, icd9 or both"),
+        ({"outcome": {"icd11": ["BD10"]}}, "need icd10, icd9, snomed or other"),
         ({"outcome": {"icd9": [410]}}, "in quotes"),
         ({"outcome": {"icd9": ["I21"]}}, "I21 is not an ICD-9 code"),
         ({"outcome": {"icd10": ["I20-I25"]}}, "no range or wildcard"),
@@ -100,7 +100,7 @@ def test_records_that_lack_an_outcome_refuse_the_task_or_reword_it(tmp_path):
 
 def diagnoses(*codes):
     systems = ["ICD10" if code[0].isalpha() else "ICD9" for code in codes]
-    return pd.DataFrame({"kind": "diagnosis", "system": systems, "code": codes})
+    return pd.DataFrame({"kind": "diagnosis", "system": systems, "code": codes, "name": codes})
 
 
 def test_heart_failure_is_the_broad_list_except_under_the_papers_protocol():

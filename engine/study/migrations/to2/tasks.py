@@ -13,11 +13,12 @@ _RULES: dict[str, Json] = {
     "coded-next": {"next_stay": True},
     "file": {"at": "given"},
 }
+_ONLY_ICD: Json = {"snomed": [], "other": []}
 _SEQGNN_PAPER_NEEDS = {"death": None, "return": "later-stay", "coded-within": "two-stays"}
 
 
 def settings(old: Json) -> Json:
-    return old | {"labels": [], "define": {}}
+    return old | {"labels": [], "define": {}, "heart_failure_snomed": [], "heart_failure_other": []}
 
 
 def declaration(old: Json, settings: Json) -> Json:
@@ -28,9 +29,9 @@ def declaration(old: Json, settings: Json) -> Json:
     )
     task["about_heart_failure"] = rule != "file" and "heart-failure" in old["name"]
     if old["outputs"] == "subtypes":  # which took no notice of the lists
-        task["codes"] = {"icd9": ["428"], "icd10": ["I50"]}
+        task["codes"] = {"icd9": ["428"], "icd10": ["I50"]} | _ONLY_ICD
     elif rule.startswith("coded") and old["outputs"] == "binary":
-        task["codes"] = {"icd9": old["icd9"], "icd10": old["icd10"]}
+        task["codes"] = {"icd9": old["icd9"], "icd10": old["icd10"]} | _ONLY_ICD
     if settings["protocol"] == "paper":
         task["paper"] = {
             "name": "seqgnn" if rule in _SEQGNN_PAPER_NEEDS else "drr",
@@ -40,6 +41,6 @@ def declaration(old: Json, settings: Json) -> Json:
         }
         task["at"] = "end" if rule == "death" else task["at"]
     elif rule in ("death", "return") and settings["population"] == "heart-failure":
-        codes = {"icd9": settings["heart_failure_icd9"], "icd10": settings["heart_failure_icd10"]}
+        codes = {"icd9": settings["heart_failure_icd9"], "icd10": settings["heart_failure_icd10"]} | _ONLY_ICD
         task["population"] = {"condition": "heart failure", "codes": codes}
     return task
