@@ -20,7 +20,7 @@ from torch import Tensor, nn
 from benchmarks.stock import StockSeqGNN, padded, per_stay, shared
 from engine import api
 from engine.config import PRESETS, load_settings
-from engine.graph.build import assemble, event_scope, plan_snapshots
+from engine.graph.build import assemble, plan_snapshots
 from engine.graph.edges import read_edges
 from engine.graph.phkg import Examples
 from engine.models.contract import Shape
@@ -39,7 +39,7 @@ def every_stay(study: Study) -> Examples:
     """A row at the end of each stay, labelled with whether it ended in death."""
     timeline, task = study.timeline, next(iter(study.tasks.values())).task
     snapshots = plan_snapshots(timeline, task, np.arange(len(timeline)), timeline.discharged, study.settings.max_visits)
-    edges = read_edges(study.records, snapshots.stay, snapshots.cut, event_scope(study.codes, task, study.settings))
+    edges = read_edges(study.records, snapshots.stay, snapshots.cut, study.scope(task.name))
     graph, _ = assemble(timeline, study.codes, snapshots.stay, edges, study.vocabulary, study.text)
     labels, outputs = sparse.csr_array(timeline.died[:, None]), sparse.csr_array((len(graph.concepts), 1))
     return Examples(graph, snapshots.sequences, timeline.patient, labels, np.ones(len(timeline)), outputs)

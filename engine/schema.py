@@ -11,11 +11,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.dataset as ds
 
-Kind = Literal["context", "diagnosis", "lab", "medication", "procedure", "vital"]
+Kind = Literal["context", "diagnosis", "lab", "medication", "outside", "procedure", "vital"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
-"""The kinds of concept, which are also the graph's relations."""
+"""The kinds of concept, which are also the graph's relations, in the order that codes are sorted."""
 MEASURED: tuple[Kind, ...] = ("lab", "vital")
 """The kinds whose events are results."""
+OUTSIDE_NAME = " (between stays)"
+"""Ends the name of every code of the kind "outside"."""
 
 Dates = Literal["real", "shifted", "absent"]
 """Shifted dates keep the spans between one patient's stays, but not the calendar. Absent ones keep only the spans
@@ -61,7 +63,23 @@ CODES = pa.schema(
         ("name", pa.string()),  # never null, and never dependent on which patients are in the data
     ]
 )
-"""Sorted by kind, system, code and lower-case unit. A code's row number is its `code_id`."""
+"""Sorted by kind, system, code and lower-case unit. A code's row number is its `code_id`.
+
+What was recorded outside every stay has codes of its own, so that it cannot pass for a stay's. Their kind is "outside",
+and their system is the usual kind and system together, such as "lab measure". `as_in_stay` gives those back.
+"""
+
+
+def as_in_stay(codes: pd.DataFrame) -> pd.DataFrame:
+    """Any table with a code's columns, with those from outside a stay as a stay would have them, and `outside`."""
+    outside, system = codes["kind"] == "outside", codes["system"]
+    return codes.assign(
+        kind=codes["kind"].mask(outside, system.str.replace(" .*", "", regex=True)),
+        system=system.mask(outside, system.str.replace(r"^\w+ ", "", regex=True)),
+        name=codes["name"].str.removesuffix(OUTSIDE_NAME),
+        outside=outside,
+    )
+
 
 EVENTS = pa.schema(
     [
@@ -81,7 +99,23 @@ EVENTS = pa.schema(
 
 A stay's own facts are events too, of kind and system "context". Known at admission: `age` (with a value), `sex:F`,
 `admission_type:…` and `admission_source:…`. Known at discharge: `stay_days` (with a value) and `destination:…`.
+
+An event from outside belongs to the patient's next stay, or, after their last one, to that. There it is known only
+after the discharge, so no prediction sees it. A visit is such an event, of the system "context visit": its code is
+`emergency` or `clinic`, and its value is the number of such visits in the year up to it.
 """
+
+ROSTER = pa.schema(
+    [
+        ("subject_id", pa.string()),
+        ("name", pa.string()),  # this and the next three: null if unknown
+        ("record_number", pa.string()),
+        ("ward", pa.string()),
+        ("bed", pa.string()),
+        ("fictional", pa.bool_()),  # the simulator wrote it
+    ]
+)
+"""One row a patient, for display only."""
 
 
 @dataclass(frozen=True)
@@ -130,6 +164,8 @@ class Records:
     """How to get the columns of `EVENTS` that the file, being of an older format, does not hold."""
     impossible: pd.DataFrame | None = None
     """The `stay`, `code_id` and `known_time` of each result set aside as impossible. A study does not store them."""
+    roster: pd.DataFrame | None = None
+    """As read beside the records. A study gives it as `Study.roster`, and never here."""
 
     def column(self, name: str) -> pc.Expression:
         return self.derived.get(name, pc.field(name))

@@ -20,6 +20,7 @@ SHAPES = {
     "lab": "dot",
     "medication": "square",
     "vital": "triangleDown",
+    "outside": "star",
 }
 _SMALLEST, _LARGEST = 5, 13
 _MARGIN = 30

@@ -113,7 +113,7 @@ def show_study(study: Study) -> None:
     scored = {name: study.rows(name)["stay"] for name, entry in study.tasks.items() if not entry.task.from_file}
     _show_omissions(omissions(study.timeline, scored))
     models = {(task, name): model for task, entry in study.tasks.items() for name, model in entry.models.items()}
-    title = f"On {'synthetic ' * study.synthetic}test patients, with 95% intervals"
+    title = f"On {'synthetic ' * study.manifest.provenance.synthetic}test patients, with 95% intervals"
     _show_performance(title, {key: model.summary for key, model in models.items()})
     for task in study.tasks:
         if (found := told(study, task)).verdict.nearest:

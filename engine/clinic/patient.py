@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 
 from engine.errors import StudyError
-from engine.graph.build import Snapshots, assemble, event_scope, plan_snapshots
+from engine.graph.build import Snapshots, assemble, plan_snapshots
 from engine.graph.edges import latest_known, read_edges
 from engine.graph.phkg import Graph
 from engine.graph.vocabulary import code_keys
@@ -74,7 +74,7 @@ def snapshots_of(study: Study, task: str, row: int) -> Snapshots:
 
 def reads_courses(study: Study, task: str) -> bool:
     """Whether the models read each measurement's course, and not only its latest result."""
-    return event_scope(study.codes, study.task(task).task, study.settings).courses
+    return study.scope(task).courses
 
 
 def seen_by(study: Study, task: str, row: int) -> pd.DataFrame:
@@ -82,7 +82,7 @@ def seen_by(study: Study, task: str, row: int) -> pd.DataFrame:
     in the model's graph: the latest known of each code in each stay."""
     snapshots = snapshots_of(study, task, row)
     events = study.records.events(int(snapshots.stay[0]), int(snapshots.stay[-1]) + 1)
-    scope = event_scope(study.codes, study.task(task).task, study.settings)
+    scope = study.scope(task)
     linked, _ = latest_known(events, snapshots.stay, snapshots.cut, scope)
     table = _named(study, events)
     table["linked"] = table.index.isin(linked)
@@ -93,6 +93,5 @@ def seen_by(study: Study, task: str, row: int) -> pd.DataFrame:
 def graph_of(study: Study, stays: range) -> Graph:
     """The graph of these stays, each as it was known at its discharge."""
     timeline, stay = study.timeline, np.array(stays)
-    task = next(iter(study.tasks.values())).task
-    edges = read_edges(study.records, stay, timeline.discharged[stay], event_scope(study.codes, task, study.settings))
+    edges = read_edges(study.records, stay, timeline.discharged[stay], study.scope(next(iter(study.tasks))))
     return assemble(timeline, study.codes, stay, edges, study.vocabulary, study.text)[0]

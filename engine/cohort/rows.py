@@ -106,17 +106,17 @@ def membership_settled(timeline: Timeline, task: Task, rows: pd.DataFrame) -> np
     stay = rows["stay"].to_numpy()
     if task.population is None:
         return np.full(len(rows), task.paper is None)
-    earlier = timeline.before(timeline.coded_with(task.population.codes))
-    discharged = rows["prediction_time"].to_numpy("datetime64[us]") >= timeline.discharged[stay]
-    return np.asarray(discharged | earlier[stay] | ~timeline.adult[stay])
+    times = rows["prediction_time"].to_numpy("datetime64[us]")
+    known = timeline.known_at(task.population.codes, stay, times)
+    return np.asarray((times >= timeline.discharged[stay]) | known | ~timeline.adult[stay])
 
 
 def _population(timeline: Timeline, task: Task) -> dict[str, np.ndarray]:
     if task.paper is None:
         rules = {f"Aged {ADULT} or over": timeline.adult}
         if task.population:
-            coded = timeline.coded_with(task.population.codes)
-            rules[f"From the first stay with {task.population.condition} on"] = timeline.so_far(coded)
+            known = timeline.known_by_end(task.population.codes)
+            rules[f"From the first stay with {task.population.condition} on"] = known
         return rules
     if task.paper.name == "drr":
         return {"The stay before the patient's last": timeline.remaining == 1}
@@ -139,7 +139,7 @@ def _flow(patient: np.ndarray, rules: dict[str, np.ndarray]) -> list[Step]:
 
 
 def _rows(timeline: Timeline, splits: np.ndarray, stay: np.ndarray, **columns: np.ndarray) -> pd.DataFrame:
-    known = {"prior_heart_failure": timeline.so_far(timeline.heart_failure)[stay], "split": splits[stay]}
+    known = {"prior_heart_failure": timeline.heart_failure_by_end[stay], "split": splits[stay]}
     return pd.DataFrame({"stay": stay.astype(np.int32), **columns, **known})
 
 

@@ -13,7 +13,7 @@ from scipy import sparse
 from engine.cohort.outputs import in_condition
 from engine.config import Settings
 from engine.config.definitions import Codes
-from engine.schema import Kind, Records
+from engine.schema import Kind, Records, as_in_stay
 
 ADULT = 16
 DAY = np.timedelta64(1, "D")
@@ -29,10 +29,11 @@ class Timeline:
     records: Records
     heart_failure_lists: Codes
     data_end: datetime | None = None
+    reads_outside: bool = True
 
     @classmethod
     def of(cls, records: Records, settings: Settings) -> Self:
-        return cls(records, settings.heart_failure, settings.data_end)
+        return cls(records, settings.heart_failure, settings.data_end, settings.reads_outside)
 
     def __len__(self) -> int:
         return len(self.records.stays)
@@ -133,7 +134,8 @@ class Timeline:
         """How far the records follow each stay. With no end of follow-up, one in progress ends at its last event."""
         until, open_ = np.full(len(self), self.follow_up_end), np.flatnonzero(self.ended == FOREVER)
         if self.follow_up_end == ENDLESS and len(open_):
-            events = self.records.scan(["stay", "known_time"], self.records.column("stay").isin(open_)).to_table()
+            own = pc.field("code_id").isin(np.flatnonzero(self.records.codes["kind"] != "outside"))
+            events = self.records.scan(["stay", "known_time"], self.records.column("stay").isin(open_) & own).to_table()
             until[open_] = self.admitted[open_]
             np.maximum.at(until, events["stay"].to_numpy(), events["known_time"].to_numpy())
         return until
@@ -159,13 +161,31 @@ class Timeline:
     def coded_with(self, condition: Codes) -> np.ndarray:
         return np.asarray(self.diagnoses @ in_condition(self.records.codes, condition) > 0)
 
-    def so_far(self, stays: np.ndarray) -> np.ndarray:
-        """Whether this stay, or an earlier one of the patient's, is marked."""
-        return pd.Series(stays).groupby(self.patient).cummax().to_numpy(bool)
-
     def before(self, stays: np.ndarray) -> np.ndarray:
         """Whether an earlier stay of the patient's is marked."""
         return np.asarray(pd.Series(stays).groupby(self.patient).cumsum().to_numpy() > stays)
+
+    def noted(self, condition: Codes) -> np.ndarray:
+        """When the patient's problem list, or a visit, first had the condition. FOREVER if never."""
+        codes, first = self.records.codes, np.full(self.patient.max() + 1, FOREVER)
+        ids = np.flatnonzero((codes["kind"] == "outside") & in_condition(as_in_stay(codes), condition))
+        if self.reads_outside and len(ids):
+            events = self.records.scan(["stay", "known_time"], pc.field("code_id").isin(ids)).to_table()
+            np.minimum.at(first, self.patient[events["stay"].to_numpy()], events["known_time"].to_numpy())
+        return first[self.patient]
+
+    def known_at(self, condition: Codes, stays: np.ndarray, times: np.ndarray) -> np.ndarray:
+        """Whether the condition was known at some times in or after some stays: from an earlier stay, from that one's
+        codes once it has ended, or from outside."""
+        coded, noted = self.coded_with(condition), self.noted(condition)[stays]
+        own = coded[stays] & (times >= self.discharged[stays])
+        return np.asarray(self.before(coded)[stays] | own | ((noted <= times) & (noted < FOREVER)))
+
+    def known_by_end(self, condition: Codes) -> np.ndarray:
+        return self.known_at(condition, np.arange(len(self)), self.discharged)
+
+    def known_at_admission(self, condition: Codes) -> np.ndarray:
+        return self.before(self.coded_with(condition)) | (self.noted(condition) <= self.admitted)
 
     @cached_property
     def heart_failure(self) -> np.ndarray:
@@ -173,8 +193,11 @@ class Timeline:
 
     @cached_property
     def heart_failure_at_admission(self) -> np.ndarray:
-        """Heart failure was known when the stay began, because an earlier stay was coded with it."""
-        return self.before(self.heart_failure)
+        return self.known_at_admission(self.heart_failure_lists)
+
+    @cached_property
+    def heart_failure_by_end(self) -> np.ndarray:
+        return self.known_by_end(self.heart_failure_lists)
 
     @cached_property
     def fully_treated(self) -> np.ndarray:

@@ -69,6 +69,8 @@ class Settings(Section):
     max_visits: int = Field(16, ge=1, le=64)
     measurements: Literal["courses", "latest-labs"] = "courses"
     """The course of each lab and vital sign, or only each lab's latest result, as in the papers."""
+    look_back_days: int = Field(365, ge=0, le=36_500)
+    """How old a visit, result or drug from outside a stay may be. A diagnosis never expires. With 0, none is read."""
 
     members: int = Field(10, ge=1, le=1000)
     epochs: int = Field(100, ge=1, le=10_000)
@@ -140,6 +142,10 @@ class Settings(Section):
     @property
     def reads_courses(self) -> bool:
         return self.measurements == "courses" and self.protocol != "paper"
+
+    @property
+    def reads_outside(self) -> bool:
+        return self.look_back_days > 0 and self.protocol != "paper"
 
     def identity(self) -> dict[str, Any]:
         """The settings that decide what a study is, as opposed to where it is computed."""

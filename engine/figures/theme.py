@@ -31,6 +31,7 @@ KIND_COLOURS: dict[Kind, str] = {
     "medication": GREEN,
     "procedure": PURPLE,
     "context": GREY,
+    "outside": SKY,
 }
 
 

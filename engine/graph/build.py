@@ -15,7 +15,10 @@ from engine.graph.edges import Edges, Scope, read_edges
 from engine.graph.phkg import Concepts, Courses, Examples, Graph, offsets
 from engine.graph.text import TextVectors
 from engine.graph.vocabulary import Vocabulary, code_keys
-from engine.schema import KINDS, MEASURED
+from engine.schema import KINDS, MEASURED, as_in_stay
+
+_FOR_EVER = 1_000_000
+"""In days."""
 
 
 @dataclass(frozen=True)
@@ -52,16 +55,23 @@ def plan_snapshots(timeline: Timeline, task: Task, stays: np.ndarray, times: np.
     return Snapshots(distinct["stay"].to_numpy(), distinct["cut"].to_numpy(), sequences)
 
 
-def event_scope(codes: pd.DataFrame, task: Task, settings: Settings) -> Scope:
+def event_scope(codes: pd.DataFrame, task: Task, settings: Settings, vocabulary: Vocabulary | None = None) -> Scope:
     """By default all events enter the graph, with their courses. The papers have neither courses nor vital signs, and
-    the SeqGNN paper has only drugs, procedures, heart-failure diagnoses and abnormal labs."""
-    kind, courses = codes["kind"], settings.reads_courses
-    ordinary = abnormal = ((kind != "vital") | courses).to_numpy()
+    the SeqGNN paper has only drugs, procedures, heart-failure diagnoses and abnormal labs.
+
+    From outside a stay, a model reads only the sorts of record that its vocabulary has learnt from."""
+    kind, usual, courses = codes["kind"], as_in_stay(codes)["kind"], settings.reads_courses
+    outside = (kind == "outside") & settings.reads_outside
+    if vocabulary:
+        outside &= codes["system"].isin(vocabulary.codes["system"])
+    ordinary = abnormal = (((usual != "vital") | courses) & ((kind != "outside") | outside)).to_numpy()
+    days = np.where(outside & (usual != "diagnosis"), settings.look_back_days, _FOR_EVER)
     if task.follows_seqgnn_paper:
         failure = in_condition(codes, settings.heart_failure)
         ordinary = kind.isin(["medication", "procedure"]).to_numpy() | failure
         abnormal = ordinary | (kind == "lab").to_numpy()
-    return Scope(np.column_stack([ordinary, abnormal]), kind.isin(MEASURED).to_numpy(), courses)
+    lasts = days * np.timedelta64(1, "D") if outside.any() else None
+    return Scope(np.column_stack([ordinary, abnormal]), usual.isin(MEASURED).to_numpy(), courses, lasts)
 
 
 def _courses(codes: pd.DataFrame, edges: Edges, vocabulary: Vocabulary) -> tuple[np.ndarray, Courses]:
@@ -120,10 +130,14 @@ def build(
         timeline, task, rows["stay"].to_numpy(), rows["prediction_time"].to_numpy("datetime64[us]"), settings.max_visits
     )
     codes = timeline.records.codes
-    edges = read_edges(timeline.records, snapshots.stay, snapshots.cut, event_scope(codes, task, settings))
+    scope = event_scope(codes, task, settings, vocabulary)
+    edges = read_edges(timeline.records, snapshots.stay, snapshots.cut, scope)
     if vocabulary is None:
         training = np.where(splits == "train", timeline.patient, -1)[snapshots.stay]
         vocabulary = Vocabulary.fit(codes, edges, training, settings.min_patients, settings.terminology)
+        learnt = event_scope(codes, task, settings, vocabulary)
+        if (learnt.counted != scope.counted).any(axis=1)[edges.table["code_id"]].any():
+            edges = read_edges(timeline.records, snapshots.stay, snapshots.cut, learnt)
     graph, text = assemble(timeline, codes, snapshots.stay, edges, vocabulary, text)
     sequences = np.split(snapshots.sequences, np.cumsum([len(cohort.rows) for cohort in cohorts])[:-1])
     examples = {

@@ -28,6 +28,8 @@ class Scope:
     """[codes]: whether its events are results."""
     courses: bool
     """Without courses, results are in the order that they became known, and one such as ">8" is only its text."""
+    lasts: np.ndarray | None = None
+    """[codes]: for how long an event counts once it was taken, if some do not count for ever."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,8 @@ def known_by(events: pa.Table, stays: np.ndarray, cuts: np.ndarray, scope: Scope
     seen = known[event] <= cuts[snapshot]
     if not scope.counted.all():
         seen &= scope.counted[code, events["abnormal"].to_numpy().astype(int)][event]
+    if scope.lasts is not None:
+        seen &= (events["taken_time"].to_numpy() + scope.lasts[code])[event] >= cuts[snapshot]
     return event[seen], snapshot[seen]
 
 

@@ -13,7 +13,7 @@ def evidence(examples: Examples) -> pd.DataFrame:
     """For each row, the clinical `concepts` of the current stay, their `known_share`, and a `warning` if the score
     rests on too little."""
     concepts, matrix = examples.graph.concepts, examples.graph.matrix()
-    clinical = (concepts.table["kind"] != "context").to_numpy()
+    clinical = ~concepts.table["kind"].isin(["context", "outside"]).to_numpy()
     count, known = (
         (matrix @ chosen)[examples.current] for chosen in (clinical, clinical & (concepts.tokens[:, 1] > 0))
     )

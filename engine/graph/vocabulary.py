@@ -10,6 +10,7 @@ from scipy import sparse
 
 from engine.graph.bins import bin_of, fit_bins
 from engine.graph.edges import Edges
+from engine.schema import as_in_stay
 from engine.terminology import Terminology
 from engine.terminology.groups import groups
 
@@ -121,13 +122,14 @@ class Vocabulary:
         other = about["result"].fillna(pd.Series(np.where(level == width - 1, "abnormal", ""))).astype(str)
         description = (name + " " + reading.where(about["upper"].notna(), other)).str.lower()
         limit = pd.Series([f"<={upper}" for upper in about["upper"]], dtype=str)
-        group, family = groups(table, self.terminology)
+        group, family = groups(as_in_stay(table), self.terminology)
+        apart = np.where(table["kind"] == "outside", "|outside", "")
         table = table.assign(
             description=description.str.replace(r"\s+", " ", regex=True).str.strip(),
             value=about["value"].astype(np.float32),
             identity=key + "|" + limit.where(about["upper"].notna(), other),
-            group=group,
-            family=family,
+            group=group + apart,
+            family=family + apart,
         )
         return Linked(concept.astype(np.int32), table)
 

@@ -9,10 +9,9 @@ from scipy import sparse
 
 from engine.clinic.patient import events_of, snapshots_of
 from engine.cohort.outputs import output_matrix
-from engine.cohort.tasks import Task
 from engine.errors import SettingsError
 from engine.evaluation.scores import Scores
-from engine.graph.build import Snapshots, assemble, event_scope
+from engine.graph.build import Snapshots, assemble
 from engine.graph.edges import edges_of
 from engine.graph.phkg import Examples, Graph
 from engine.graph.vocabulary import code_keys
@@ -20,7 +19,7 @@ from engine.inference.edit import WHOLE_STAY, without
 from engine.inference.edit import Edit as Edit
 from engine.inference.ensemble import Running
 from engine.inference.stored import stored_ensemble
-from engine.schema import EVENTS
+from engine.schema import EVENTS, as_in_stay
 from engine.study.reader import Study, remembered
 from engine.terminology.measurements import possible_range
 
@@ -41,14 +40,14 @@ def _step(snapshots: Snapshots, edit: Edit) -> int:
     return int(step)
 
 
-def _with_event(study: Study, task: Task, events: pd.DataFrame, snapshots: Snapshots, edit: Edit) -> pd.DataFrame:
+def _with_event(study: Study, task: str, events: pd.DataFrame, snapshots: Snapshots, edit: Edit) -> pd.DataFrame:
     known = study.vocabulary.codes[code_keys(study.vocabulary.codes) == edit.key]
     if edit.key is None or known.empty:
         raise SettingsError("The model does not know that concept. Choose one from the study's vocabulary.")
     value = np.float32(np.nan if edit.value is None else edit.value)
     if study.vocabulary.is_measured(edit.key) != np.isfinite(value):
         raise SettingsError("Give a number for a measured concept, and none for any other.")
-    least, most = possible_range(*known.iloc[0][["system", "code", "unit", "name"]])
+    least, most = possible_range(*as_in_stay(known).iloc[0][["system", "code", "unit", "name"]])
     if value < np.float32(least) or value > np.float32(most):
         raise SettingsError(f"{known['name'].iloc[0]} cannot be {value:g}. Give a value from {least:g} to {most:g}.")
     step = _step(snapshots, edit)
@@ -56,7 +55,7 @@ def _with_event(study: Study, task: Task, events: pd.DataFrame, snapshots: Snaps
     own = events[(events["stay"] == stay) & (events["key"] == edit.key) & (events["known_time"] <= cut)]
     if edit.taken is not None:
         own = own[own["taken_time"] == edit.taken]
-    in_order = "taken_time" if event_scope(known, task, study.settings).courses else "known_time"
+    in_order = "taken_time" if study.scope(task, known).courses else "known_time"
     replaced, new_time = (
         own.sort_values(in_order, kind="stable").tail(1),
         min(pd.Timestamp(edit.taken or cut), pd.Timestamp(cut)),
@@ -84,12 +83,12 @@ def what_if(study: Study, task: str, row: int, edits: Sequence[Edit] = ()) -> Sc
     entry, snapshots = study.task(task), snapshots_of(study, task, row)
     table = events_of(study, range(snapshots.stay[0], snapshots.stay[-1] + 1))
     for edit in (edit for edit in edits if not edit.remove):
-        table = _with_event(study, entry.task, table, snapshots, edit)
+        table = _with_event(study, task, table, snapshots, edit)
 
     table["code_id"] = pd.factorize(table["key"], sort=True)[0]
     codes = table.drop_duplicates("code_id").sort_values("code_id", ignore_index=True)[study.codes.columns]
     events = pa.Table.from_pandas(table.sort_values(["stay", "code_id", "known_time"]), EVENTS)
-    edges = edges_of(events, snapshots.stay, snapshots.cut, event_scope(codes, entry.task, study.settings))
+    edges = edges_of(events, snapshots.stay, snapshots.cut, study.scope(task, codes))
     graph, _ = assemble(study.timeline, codes, snapshots.stay, edges, study.vocabulary, study.text)
     outputs = output_matrix(entry.task, entry.outputs, graph.concepts.table)
     examples = Examples(graph, snapshots.sequences, np.zeros(1), sparse.csr_array((1, 1)), np.ones(1), outputs)

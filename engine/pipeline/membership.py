@@ -50,7 +50,7 @@ def splits_of(stays: pd.DataFrame, study: Study) -> np.ndarray:
     same = _compared(given, known, ["subject_id", "hadm_id", "admit_time"])
     by_id = _compared(given.drop_duplicates("subject_id"), known.drop_duplicates("subject_id"), ["subject_id"])
     by_id = by_id[by_id["alike"] | by_id["unlike"]]
-    if by_id["alike"].mean() >= _MOSTLY and not study.synthetic:
+    if by_id["alike"].mean() >= _MOSTLY and not study.manifest.provenance.synthetic:
         same = pd.concat([same, by_id[by_id["alike"]]])
     split = same.drop_duplicates("subject_id").set_index("subject_id")["split"]
     later = stays["admit_time"].to_numpy() > _data_end(stays, study)

@@ -40,7 +40,13 @@ _EXPORT_MARGIN, _ROW_MARGIN = 0.5, 1.5
 _SETTLED = 400
 """The extremes of fewer stays than this are less sure, so their margins are wider."""
 _LISTED = 8
-_NOUNS = {"diagnosis": "diagnoses", "procedure": "procedures", "medication": "drugs", "lab": "labs"}
+_NOUNS = {
+    "diagnosis": "diagnoses",
+    "procedure": "procedures",
+    "medication": "drugs",
+    "lab": "labs",
+    "outside": "records between stays",
+}
 
 
 @dataclass(frozen=True)
@@ -152,7 +158,7 @@ class _Check:
 
     def unknown_codes(self) -> Iterator[Doubt]:
         trained = {each.kind: each.group_share for each in self.study.manifest.coverage}
-        graph, kinds = self.examples.graph, set(_leaned_on(self.study)) - set(MEASURED)
+        graph, kinds = self.examples.graph, set(_leaned_on(self.study)) - {*MEASURED, "outside"}
         for now in coverage(graph):
             if now.kind in kinds and now.links >= 30 and now.group_share < 0.4 * trained[now.kind]:
                 noun, column = _NOUNS[now.kind], np.where(self.records.codes["kind"] == now.kind, 0, -1)

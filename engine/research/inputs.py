@@ -6,7 +6,6 @@ import pandas as pd
 from engine.cohort.rows import not_yet_coded, rows_in
 from engine.evaluation.drift import LEAST_SHIFT, Run, runs_of, share_gap, threshold
 from engine.evaluation.estimate import MIN_GROUP_PATIENTS
-from engine.graph.build import event_scope
 from engine.graph.edges import read_edges
 from engine.graph.vocabulary import code_keys
 from engine.research.periods import Periods
@@ -30,7 +29,7 @@ def inputs_of(study: Study, task: str, rows: pd.DataFrame) -> pd.DataFrame:
     if rows.empty:
         return pd.DataFrame({"code_id": np.zeros(0, int), "value": np.zeros(0), "row": np.zeros(0, int)})
     stays, cuts = rows["stay"].to_numpy(), rows["prediction_time"].to_numpy("datetime64[us]")
-    edges = read_edges(study.records, stays, cuts, event_scope(study.codes, study.task(task).task, study.settings))
+    edges = read_edges(study.records, stays, cuts, study.scope(task))
     return edges.table[["code_id", "value"]].assign(row=np.repeat(np.arange(len(rows)), edges.degrees))
 
 

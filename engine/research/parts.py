@@ -48,7 +48,7 @@ def in_part(study: Study, task: str, part: str) -> np.ndarray:
     if about.about_heart_failure:
         first = ~rows["prior_heart_failure"].to_numpy(bool)
     elif about.population:
-        first = timeline.before(timeline.coded_with(about.population.codes))[rows["stay"]]
+        first = timeline.known_at_admission(about.population.codes)[rows["stay"]]
     else:
         first = timeline.heart_failure_at_admission[rows["stay"]]
     return first if part == parts_of(about)[1] else ~first

@@ -2,7 +2,7 @@
 
 from engine.schema import Kind
 from engine.sources.database import Database
-from engine.sources.layout import Deaths, Dictionary, Extract, Feed, Layout, StayColumns, dose
+from engine.sources.layout import Deaths, Dictionary, Extract, Feed, Layout, StayColumns, Visits, dose
 from engine.sources.table import Table
 
 _BILLING: dict[Kind, str] = {"diagnosis": "diagnoses", "procedure": "procedures"}
@@ -14,10 +14,7 @@ def _extract(database: Database, tables: dict[str, Table]) -> Extract:
     feeds, dictionaries = [], []
     for kind, name in _BILLING.items():
         if table := tables.get(name):
-            table.require("stay_id")
-            feeds.append(
-                Feed(kind, table, table.id("patient_id"), table.id("stay_id"), *table.icd("icd_code", "icd_version"))
-            )
+            feeds.append(_codes(kind, table))
         if table := tables.get(f"{kind}_names"):
             table.require("name")
             dictionaries.append(Dictionary(kind, table, *table.icd("icd_code", "icd_version"), name=table.text("name")))
@@ -30,7 +27,27 @@ def _extract(database: Database, tables: dict[str, Table]) -> Extract:
         deaths.append(Deaths(table, table.id("patient_id"), table.time("death_time")))
     elif not tables["stays"].has("death_time"):
         tables["stays"].require("died")
-    return Extract("Clinic export", _stays(tables["stays"]), feeds, dictionaries, deaths=deaths)
+    visits = []
+    if table := tables.get("encounters"):
+        table.require("time", "setting")
+        visits = [Visits(table, table.id("patient_id"), table.time("time"), table.dated("time"), table.text("setting"))]
+    return Extract("Clinic export", _stays(tables["stays"]), feeds, dictionaries, deaths=deaths, visits=visits)
+
+
+def _codes(kind: Kind, table: Table) -> Feed:
+    """A stay's codes are known at its discharge, so only a row without a stay has its time read."""
+    table.require("stay_id")
+    stay = table.id("stay_id")
+    return Feed(
+        kind,
+        table,
+        table.id("patient_id"),
+        stay,
+        *table.icd("icd_code", "icd_version"),
+        time=f"CASE WHEN {stay} IS NULL THEN {table.time('time')} END",
+        dated=f"CASE WHEN {stay} IS NULL THEN {table.dated('time', f'{stay} IS NULL')} END",
+        listed="true",
+    )
 
 
 def _stays(table: Table) -> StayColumns:
@@ -110,6 +127,7 @@ CLINIC = Layout(
         "labs": "patient_id",
         "vitals": "patient_id",
         "deaths": "patient_id",
+        "encounters": "patient_id",
         "diagnosis_names": "icd_code",
         "procedure_names": "icd_code",
     },

@@ -6,7 +6,7 @@ import pandas as pd
 import pyarrow as pa
 
 from engine.errors import DataError
-from engine.schema import CODES, MEASURED, Finding
+from engine.schema import CODES, MEASURED, OUTSIDE_NAME, Finding
 from engine.sources.database import Database
 from engine.sources.identities import identities
 from engine.sources.layout import Dictionary, Feed, Rule
@@ -37,6 +37,7 @@ _MACROS = r"""
              WHEN system = 'ICD10' THEN 'ICD-10 ' || dotted(code, 3)
              WHEN system IN ('drug', 'test', 'name') THEN capitalised(code)
              WHEN system = 'item' THEN 'Lab item ' || code
+             WHEN system = 'visit' THEN capitalised(code) || ' visit'
              WHEN system = 'context' THEN
                  CASE split_part(code, ':', 1)
                       WHEN 'age' THEN 'Age'
@@ -103,16 +104,20 @@ def build_codes(
             findings.append(rule.finding(feed.table.name, database.run(query, [feed.kind])[0][0]))
     database.run("""
         CREATE TABLE code_ids AS
-        SELECT kind, system, code, unit, route, shared,
-               (dense_rank() OVER (ORDER BY shared.kind, shared.system, shared.code, lower(shared.unit)) - 1)::INT
+        SELECT kind, system, code, unit, route, outside, shared,
+               CASE WHEN outside THEN 'outside' ELSE shared.kind END AS kept_kind,
+               CASE WHEN outside THEN shared.kind || ' ' ELSE '' END || shared.system AS kept_system,
+               (dense_rank() OVER (ORDER BY kept_kind, kept_system, shared.code, lower(shared.unit)) - 1)::INT
                AS code_id
         FROM identified WHERE shared.code IS NOT NULL""")
     codes = database.connection.sql("""
-        SELECT DISTINCT ON (code_id) kind, system, code, unit, coalesce(title, plain_name(kind, system, code)) AS name
-        FROM (SELECT code_id, shared.* FROM code_ids) ORDER BY code_id""").to_arrow_table()
+        SELECT DISTINCT ON (code_id) kept_kind AS kind, kept_system AS system, shared.code, shared.unit,
+               coalesce(shared.title, plain_name(shared.kind, shared.system, shared.code)) AS name
+        FROM code_ids ORDER BY code_id""").to_arrow_table()
     frame = codes.cast(CODES).to_pandas()
-    tests = (frame["system"] == "test") & (frame["name"].str.lower() == frame["code"])
+    tests = frame["system"].str.endswith("test") & (frame["name"].str.lower() == frame["code"])
     frame.loc[tests, "name"] = frame.loc[tests, "name"].map(lambda name: _recased(name, _TEST_WORDS)).astype(str)
+    frame.loc[frame["kind"] == "outside", "name"] += OUTSIDE_NAME
     return frame, findings
 
 

@@ -13,8 +13,10 @@ from engine.errors import DataError
 from engine.limits import MAX_EVENTS_PER_STAY
 from engine.schema import EVENTS, MEASURED, Finding
 from engine.sources.database import Database
+from engine.sources.layout import Visits
 from engine.sources.sorting import KEY, ahead, in_buckets, sort_order
 from engine.sources.staging import Staged
+from engine.sources.visits import stage_visits
 from engine.terminology import Terminology
 
 ROW_GROUP = 131_072
@@ -31,13 +33,13 @@ class Written:
     """As in `Records`."""
 
 
-def stage_context(database: Database) -> None:
-    """A stay's own facts, as events."""
+def stage_context(database: Database, visits: list[Visits]) -> list[Finding]:
+    """A stay's own facts, and the visits before it, as events."""
     database.run("""
         CREATE TABLE context AS
         SELECT stay, 'context' AS system, code, '' AS unit, '' AS route, known_time, value::FLOAT AS value,
                NULL::VARCHAR AS text, NULL::FLOAT AS low, NULL::FLOAT AS high, false AS abnormal,
-               known_time AS taken_time, 0::TINYINT AS bound
+               known_time AS taken_time, 0::TINYINT AS bound, false AS outside
         FROM (
             SELECT stay, 'age' AS code, admit_time AS known_time, age AS value FROM stays WHERE age IS NOT NULL
             UNION ALL SELECT stay, 'sex:' || sex, admit_time, NULL FROM stays
@@ -47,9 +49,12 @@ def stage_context(database: Database) -> None:
             UNION ALL SELECT stay, 'stay_days', discharge_time, epoch(discharge_time - admit_time) / 86400
                       FROM stays WHERE NOT discharge_missing
         )
-        WHERE code IS NOT NULL AND known_time IS NOT NULL;
-
-        INSERT INTO spellings SELECT 'context', system, code, unit, route, count(*) FROM context GROUP BY ALL""")
+        WHERE code IS NOT NULL AND known_time IS NOT NULL""")
+    findings = stage_visits(database, visits)
+    database.run(
+        "INSERT INTO spellings SELECT 'context', system, code, unit, route, outside, count(*) FROM context GROUP BY ALL"
+    )
+    return findings
 
 
 def write_events(
@@ -129,8 +134,8 @@ def _coded(database: Database, sources: dict[str, str], terminology: Terminology
             changed["abnormal"] = "flagged OR (text IS NULL AND (value < low OR value > high)) IS TRUE"
         columns = (f"{changed.get(name, name)} AS {name}" for name in EVENTS.names)
         query = f"""SELECT {", ".join(columns)}
-                    FROM {rows} JOIN (SELECT system, code, unit, route, code_id, {how} FROM (
+                    FROM {rows} JOIN (SELECT system, code, unit, route, outside, code_id, {how} FROM (
                         SELECT * EXCLUDE (shared), shared.* EXCLUDE (kind, system, code, unit) FROM code_ids
-                    ) WHERE kind = '{kind}') USING (system, code, unit, route)"""
+                    ) WHERE kind = '{kind}') USING (system, code, unit, route, outside)"""
         for batch in database.connection.sql(query).to_arrow_reader(_BATCH):
             yield batch.cast(EVENTS)

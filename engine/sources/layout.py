@@ -68,6 +68,24 @@ class Deaths:
 
 
 @dataclass(frozen=True)
+class Visits:
+    """Emergency and clinic visits, as SQL expressions over a table."""
+
+    table: Table
+    subject_id: str
+    time: str
+    dated: str
+    """Whether the time is only a date."""
+    setting: str
+    """Words such as "emergency" or "cardiology clinic"."""
+    hadm_id: str = "NULL::VARCHAR"
+    """The visit's own id, where events give it as their stay's. Its codes are then known when it has `ended`."""
+    ended: str = "NULL::TIMESTAMP"
+    rows: str = ""
+    """Where to read from, if not simply the table."""
+
+
+@dataclass(frozen=True)
 class Feed:
     """One kind of event in one table, as SQL expressions over `rows`. Codes are given as the source spells them."""
 
@@ -94,6 +112,8 @@ class Feed:
     high: str = "NULL::DOUBLE"
     flag: str = "NULL::VARCHAR"
     """Text such as "abnormal" or "H"."""
+    listed: str = "false"
+    """Whether a code without a stay id is from a problem list or a visit, even if its time falls in a stay."""
     rows: str = ""
     """Where to read from, if not simply the table."""
     rules: tuple[Rule, ...] = ()
@@ -123,6 +143,7 @@ class Extract:
     deaths: list[Deaths] = field(default_factory=list)
     death_follow_up_days: int | None = None
     """How long after a patient's last discharge their death would be known. Needed only where dates are shifted."""
+    visits: list[Visits] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -141,13 +162,14 @@ class Layout:
         return self.required | self.optional | self.unusual
 
 
-def apply_rules(database: Database, table: str, rules: Sequence[Rule], rows: str) -> list[Finding]:
+def apply_rules(database: Database, table: str, rules: Sequence[Rule], rows: str, where: str = "true") -> list[Finding]:
     """Count each rule in turn over a database table, so that a row which is set aside is counted once."""
     findings = []
     for rule in rules:
-        findings.append(rule.finding(table, database.count(f"{rows} WHERE {rule.condition}")))
+        found = f"{rows} WHERE {where} AND ({rule.condition})"
+        findings.append(rule.finding(table, database.count(found)))
         if rule.set_aside and findings[-1].rows:
-            database.run(f"DELETE FROM {rows} WHERE {rule.condition}")
+            database.run(f"DELETE FROM {found}")
     return findings
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from engine.errors import DataError
 from engine.schema import Finding, Kind
 from engine.sources.database import Database
-from engine.sources.layout import Deaths, Dictionary, Extract, Feed, Layout, Rule, StayColumns
+from engine.sources.layout import Deaths, Dictionary, Extract, Feed, Layout, Rule, StayColumns, Visits
 from engine.sources.mimic import DEATH_FOLLOW_UP_DAYS, omr_item
 from engine.sources.table import Table
 
@@ -20,7 +20,8 @@ _PATTERNS: dict[Kind, str] = {
 _CHARTED = r"^LAB//22\d{4}(//|$)"
 """Intensive-care charting, which is spelled as labs are."""
 _OMR = r"^(Blood Pressure[^/]*|(Weight|Height|BMI|eGFR)( \(.*\))?)$"
-_STAY_CODES = "^(HOSPITAL_ADMISSION|HOSPITAL_DISCHARGE|GENDER|MEDS_BIRTH|MEDS_DEATH)(//|$)"
+_VISITS = "ED_REGISTRATION|TRANSFER_TO//ED|(ED|EMERGENCY|CLINIC|OUTPATIENT)_VISIT"
+_STAY_CODES = f"^(HOSPITAL_ADMISSION|HOSPITAL_DISCHARGE|GENDER|MEDS_BIRTH|MEDS_DEATH|{_VISITS})(//|$)"
 
 
 def _extract(database: Database, tables: dict[str, Table]) -> Extract:
@@ -45,7 +46,16 @@ def _extract(database: Database, tables: dict[str, Table]) -> Extract:
         [Finding(data.name, issue, "Set aside.", unused, set_aside=True)],
         [Deaths(data, "subject_id", "time", rows="facts WHERE parts[1] = 'MEDS_DEATH'")],
         DEATH_FOLLOW_UP_DAYS["MIMIC-IV"],
+        [_visits(data)],
     )
+
+
+def _visits(data: Table) -> Visits:
+    """One with a stay's id led to that stay."""
+    rows = f"""facts ANTI JOIN stay_ids USING (subject_id, hadm_id)
+               WHERE regexp_matches(array_to_string(parts, '//'), '^({_VISITS})(//|$)')"""
+    setting = "CASE WHEN parts[1] IN ('CLINIC_VISIT', 'OUTPATIENT_VISIT') THEN 'clinic' ELSE 'emergency' END"
+    return Visits(data, "subject_id", "time", "is_midnight(time)", setting, rows=rows)
 
 
 def _stays(database: Database, data: Table, splits: Table | None) -> StayColumns:

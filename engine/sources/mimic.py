@@ -2,7 +2,7 @@
 
 from engine.schema import Kind
 from engine.sources.database import Database
-from engine.sources.layout import Deaths, Dictionary, Extract, Feed, Layout, Rule, StayColumns, dose
+from engine.sources.layout import Deaths, Dictionary, Extract, Feed, Layout, Rule, StayColumns, Visits, dose
 from engine.sources.table import Table
 
 _BILLING: dict[Kind, tuple[str, str]] = {
@@ -38,7 +38,14 @@ def _extract(database: Database, tables: dict[str, Table]) -> Extract:
         dictionaries,
         deaths=[Deaths(patients, patients.id("subject_id"), patients.time("dod"), all_dead=False)],
         death_follow_up_days=DEATH_FOLLOW_UP_DAYS[source],
+        visits=[_emergency_visits(table)] if (table := tables.get("transfers")) else [],
     )
+
+
+def _emergency_visits(table: Table) -> Visits:
+    """Those that led to no admission."""
+    rows = f"{table.rows} WHERE {table.raw('eventtype')} ILIKE 'ED' AND {table.id('hadm_id')} IS NULL"
+    return Visits(table, table.id("subject_id"), table.time("intime"), "false", "'emergency'", rows=rows)
 
 
 def _stays(admissions: Table, patients: Table) -> StayColumns:
@@ -189,5 +196,5 @@ MIMIC = Layout(
         "d_labitems": "itemid",
     },
     extract=_extract,
-    unusual={"omr": "subject_id"},  # MIMIC-III has none
+    unusual={"omr": "subject_id", "transfers": "subject_id"},  # only MIMIC-IV has anything to read in them
 )

@@ -20,4 +20,7 @@ def narrowed(records: Records, kept: np.ndarray) -> Records:
     if impossible is not None:
         impossible = impossible[kept[impossible["stay"]]]
         impossible = impossible.assign(stay=number[impossible["stay"]])
-    return replace(records, stays=records.stays.iloc[stays].reset_index(drop=True), impossible=impossible)
+    theirs, roster = records.stays.iloc[stays].reset_index(drop=True), records.roster
+    if roster is not None:
+        roster = roster[roster["subject_id"].isin(theirs["subject_id"])]
+    return replace(records, stays=theirs, impossible=impossible, roster=roster)

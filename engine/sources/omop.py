@@ -5,7 +5,7 @@ from dataclasses import replace
 from engine.schema import Kind
 from engine.sources.database import Database
 from engine.sources.layout import Deaths, Dictionary, Extract, Feed, Layout, Rule, dose
-from engine.sources.omop_visits import concept_id, stay_columns, time_of
+from engine.sources.omop_visits import concept_id, other_visits, stay_columns, time_of
 from engine.sources.table import Table
 
 _INTRAVENOUS = 4171047
@@ -66,7 +66,8 @@ def _extract(database: Database, tables: dict[str, Table]) -> Extract:
     if death := tables.get("death"):
         deaths.append(Deaths(death, death.id("person_id"), time_of(death, "death")))
     feeds = [_feed(kind, tables[name]) for kind, (name, _, _) in _EVENTS.items() if name in tables]
-    return Extract(f"OMOP CDM {version}", stays, feeds, dictionaries, deaths=deaths)
+    visits = [other_visits(tables["visit_occurrence"])]
+    return Extract(f"OMOP CDM {version}", stays, feeds, dictionaries, deaths=deaths, visits=visits)
 
 
 def _icd_codes(kind: Kind) -> str:
@@ -108,10 +109,10 @@ def _billing(feed: Feed) -> Feed:
     icd = f"coalesce(icd_vocabulary(source.vocabulary), {by_shape})"
     return replace(
         feed,
+        hadm_id="visit_id",
         system=f"coalesce({icd}, {feed.system})",
         code=f"CASE WHEN {icd} IS NOT NULL THEN coalesce(source.code, spelling) ELSE {feed.code} END",
         rules=(
-            Rule("Code of an outpatient or emergency visit", "Set aside.", "other_visits.id IS NOT NULL", True),
             Rule("ICD code not in the vocabulary", "Its version is told from its shape.", f"{by_shape} IS NOT NULL"),
             Rule(
                 "No ICD code",

@@ -1,7 +1,7 @@
 """OMOP's people and visits: which visits are stays, and how they began and ended."""
 
 from engine.sources.database import Database
-from engine.sources.layout import Rule, StayColumns
+from engine.sources.layout import Rule, StayColumns, Visits
 from engine.sources.table import Table
 
 _INPATIENT_VISIT = 9201
@@ -17,6 +17,7 @@ _IF_ADMITTED = {8870: "emergency room", 581385: "observation", 8883: "same-day s
 """Places of service that some conversions give to admissions. They count only where an admission source is recorded,
 and, but for observation, only if they last for half a day or end in death."""
 _EMERGENCY_ROOM, _EMERGENCY_VISIT, _OBSERVATION = 8870, 9203, 581385
+_PHARMACY_OR_LABORATORY = (581458, 32036)
 _DIED = (4216643, 32218)
 _TO_HOSPITAL = (_INPATIENT_VISIT, 32211, *_HOSPITALS)
 _STILL_PATIENT = 32220
@@ -98,13 +99,33 @@ def stay_columns(database: Database, tables: dict[str, Table]) -> StayColumns:
         race="race",
         site="site",
         rules=(
-            Rule("Outpatient or emergency visit without an admission", "Set aside.", "NOT is_stay", set_aside=True),
+            Rule(
+                "Outpatient or emergency visit without an admission",
+                "Not a stay. It is read as a visit.",
+                "NOT is_stay",
+                True,
+            ),
             Rule(
                 "Emergency-room admission whose first day encloses an observation stay",
                 "Begins when the observation ends.",
                 "observed_until IS NOT NULL",
             ),
         ),
+    )
+
+
+def other_visits(visits: Table) -> Visits:
+    """Those that `stay_columns` found to be no stays."""
+    return Visits(
+        visits,
+        subject_id="person",
+        time="began",
+        dated="start_dated OR is_midnight(began)",
+        setting=f"""CASE WHEN place IN {_EMERGENCY_ROOM, _EMERGENCY_VISIT} THEN 'emergency'
+                         WHEN place IN {_PHARMACY_OR_LABORATORY} THEN 'pharmacy or laboratory' ELSE 'clinic' END""",
+        hadm_id="id",
+        ended="CASE WHEN end_dated OR is_midnight(ended) THEN day_end(ended) ELSE ended END",
+        rows="omop_visits WHERE NOT is_stay",
     )
 
 

@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from engine.errors import DataError
+from engine.sources import roster
 from engine.sources.clinic import CLINIC
 from engine.sources.database import Database
 from engine.sources.files import data_files, find_tables
@@ -18,14 +19,16 @@ from engine.sources.table import Table
 LAYOUTS = (MIMIC, OMOP, CLINIC, MEDS)
 
 
-def recognise(data: Path) -> tuple[Layout, dict[str, list[Path]]]:
-    """The layout, and the files of each of its tables."""
+def recognise(data: Path) -> tuple[Layout, dict[str, list[Path]], list[Path]]:
+    """The layout, the files of each of its tables, and those of the roster, which any layout may have beside it."""
     try:
         files = data_files(data)
     except OSError as error:
         raise DataError(
             f"{error.filename} cannot be opened as a folder ({error.strerror}). Give the folder that holds the tables."
         ) from None
+    rosters = find_tables(data, files, [roster.NAME])
+    files = sorted(set(files).difference(*rosters.get(roster.NAME, [])))
     found = {layout.name: find_tables(data, files, layout.tables) for layout in LAYOUTS}
     layout = max(LAYOUTS, key=lambda layout: len(layout.required.keys() & found[layout.name].keys()))
     tables = found[layout.name]
@@ -42,14 +45,14 @@ def recognise(data: Path) -> tuple[Layout, dict[str, list[Path]]]:
         held = found[other.name].keys()
         if other not in (layout, MEDS) and other.required.keys() <= held and len(held) > 1:
             raise DataError(f"{data} holds both {layout.name} and {other.name} tables. Give the folder of just one.")
-    for name, copies in tables.items():
+    for name, copies in (tables | rosters).items():
         if len(copies) > 1:
             first, second, *_ = (shards[0].relative_to(data).as_posix() for shards in copies)
             raise DataError(
                 f"The {name} table is in {data} twice, as {first} and {second}. "
                 f"Move one away, or, if they are parts of one table, put them in a folder named {name}."
             )
-    return layout, {name: copies[0] for name, copies in tables.items()}
+    return layout, {name: copies[0] for name, copies in tables.items()}, rosters.get(roster.NAME, [[]])[0]
 
 
 def refuse_lookalikes(database: Database, layout: Layout, tables: dict[str, Table], unread: Collection[Path]) -> None:

@@ -10,6 +10,7 @@ from pathlib import Path
 from engine.errors import DataError
 from engine.hashing import sha256
 from engine.schema import Finding, Provenance, Records
+from engine.sources import roster
 from engine.sources.codes import build_codes
 from engine.sources.cutoff import Cutoff
 from engine.sources.database import open_database
@@ -33,9 +34,9 @@ def read_records(
     cutoff: Cutoff | None = None,
 ) -> Records:
     """Read a folder in any supported layout. Scratch files go beside `events_file`, which appears only when whole."""
-    layout, files = recognise(data)
+    layout, files, roster_files = recognise(data)
     read = [path for shards in files.values() for path in shards]
-    unread = sorted(set(data_files(data, ANY_DATA)) - {*read, events_file})
+    unread = sorted(set(data_files(data, ANY_DATA)) - {*read, *roster_files, events_file})
     with open_database(events_file.parent, date_order) as database, ThreadPoolExecutor(1) as background:
         tables = {name: Table(database, name, paths, layout.tables[name]) for name, paths in files.items()}
         refuse_lookalikes(database, layout, tables, unread)
@@ -44,12 +45,13 @@ def read_records(
         stays, end = cleaned.stays, cleaned.end
         hashing = background.submit(_fingerprints, data, files)
         checks = background.map(check_gzip, read)
+        people, findings = roster.read_roster(database, roster_files) if roster_files else (None, [])
         prepare_staging(database)
-        stage_context(database)
+        findings += [*cleaned.findings, *stage_context(database, extract.visits + cleaned.visits)]
         staged = database.together([partial(stage, feed, terminology) for feed in extract.feeds])
-        findings = [*cleaned.findings, *uncoded_stays(database, staged)]
+        findings += uncoded_stays(database, staged)
         if cleaned.dates == "real":
-            end = end_with_events(database, end, [part.rows for part in staged])
+            end = end_with_events(database, end, [part.in_stays for part in staged])
             stays.loc[stays["deaths_known_until"] == cleaned.end, "deaths_known_until"] = end
         codes, code_findings = build_codes(database, extract.feeds, extract.dictionaries, terminology)
         unfinished = database.scratch / "events.parquet"
@@ -63,14 +65,16 @@ def read_records(
         source=extract.source,
         synthetic=_is_synthetic(data, fingerprints),
         fingerprints=fingerprints,
-        findings=_combined(findings, list(layout.tables)),
+        findings=_combined(findings, [*layout.tables, roster.NAME]),
         absent_tables=[name for name in layout.optional if name not in files],
         follow_up_end=end.isoformat(),
         dates=cleaned.dates,
         ignored_files=[path.relative_to(data).as_posix() for path in unread],
         ignored_columns={name: table.ignored for name, table in tables.items() if table.ignored},
     )
-    return Records(stays, codes, events_file, provenance, impossible=written.impossible)
+    if people is not None:
+        people["fictional"] = _is_synthetic(data, _fingerprints(data, {roster.NAME: roster_files}))
+    return Records(stays, codes, events_file, provenance, impossible=written.impossible, roster=people)
 
 
 def fingerprint(data: Path) -> dict[str, str]:

@@ -39,7 +39,7 @@ RULES = (
     Rule("Result is not a number", "Kept, with its text if it has any.", "value IS NULL AND NOT paired"),
     Rule("Result is a bound, such as <0.01", "Kept as that number, and marked as a bound.", "bound <> 0"),
     PAIR,
-    Rule("Outside its reference range but not flagged", "Marked abnormal.", "outside AND NOT flagged"),
+    Rule("Outside its reference range but not flagged", "Marked abnormal.", "out_of_range AND NOT flagged"),
 )
 
 

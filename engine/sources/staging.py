@@ -18,7 +18,7 @@ from engine.terminology import Terminology
 
 _GIVEN = (
     *("subject_id", "hadm_id", "system", "code", "unit", "route", "time", "dated", "stored"),
-    *("value", "decimal_mark", "text", "bound", "low", "high", "flag"),
+    *("value", "decimal_mark", "text", "bound", "low", "high", "flag", "listed"),
 )
 _ABNORMAL = "abnormal|abn|a|aa|h|hh|l|ll|high|low|critical|1|true|yes|y"
 _NO_RESULT = "'___', 'NULL', 'NA', 'NaN', 'nan', '\\N', ''"
@@ -30,6 +30,9 @@ _IDENTIFIED = (
 _TIMED = (
     Rule("No time, or a placeholder", "Set aside, since it may not have been known in time.", "time IS NULL", True),
 )
+_OUTSIDE = Rule(
+    "Outside every stay, or from a visit or a problem list", "Kept as history, apart from any stay's own.", "outside"
+)
 _PLACED = (
     Rule(
         "Stay unknown, set aside, or another patient's",
@@ -37,21 +40,22 @@ _PLACED = (
         "stay IS NULL AND hadm_id IS NOT NULL",
         True,
     ),
-    Rule("No stay id, and outside every stay", "Set aside.", "stay IS NULL", True),
+    Rule("No stay id, and no time or no stay of that patient", "Set aside.", "stay IS NULL", True),
+    _OUTSIDE,
     Rule(
         "No stay id, during a stay or up to 24 hours before one",
         "Attached to the stay it falls in, or else to the next.",
-        "hadm_id IS NULL",
+        "hadm_id IS NULL AND NOT outside",
     ),
 )
-_BILLED = (Rule("Code of a stay in progress", "Set aside until the discharge.", "discharge_time IS NULL", True),)
+_BILLED = (Rule("Code of a stay in progress", "Set aside until the discharge.", "taken_time IS NULL", True),)
 _CHARTED = (
     Rule("Dated 300 days or more before its stay", "Set aside. Check its year.", "time < earliest", True),
     Rule("Date without a time", "Known at the end of that day, or at discharge if that is sooner.", "dated"),
     Rule(
         "Known only after discharge",
         "Kept, but hidden from predictions at that discharge.",
-        "known_time > discharge_time",
+        "known_time > discharge_time AND NOT outside",
     ),
 )
 
@@ -63,27 +67,36 @@ class Staged:
     """The rows that were kept, in a FROM clause."""
     findings: list[Finding]
 
+    @property
+    def in_stays(self) -> str:
+        return f"(FROM {self.rows} WHERE NOT outside)"
+
 
 def prepare_staging(database: Database) -> None:
-    """Build `places`, which gives a row's stay by its stay id or, under the id '', by its time."""
+    """Build `spans`, which deals all of a patient's time among their stays, and `places`, which gives a row's stay by
+    its stay id or, under the id '', by its span. From `begins` to `ends` a row is the stay's own, and else outside."""
     database.run(f"""
         {results.MACROS}
-        CREATE TABLE places AS
-        SELECT stay_ids.subject_id AS patient, stay_ids.hadm_id AS given_id, stay, discharge_time,
-               admit_time - INTERVAL 300 DAYS AS earliest,
-               '-infinity'::TIMESTAMP AS opens, 'infinity'::TIMESTAMP AS closes
-        FROM stay_ids JOIN stays USING (stay)
-        UNION ALL
-        SELECT subject_id, '', stay, discharge_time, NULL,
-               greatest(admit_time - INTERVAL 24 HOURS,
-                        lag(closes) OVER (PARTITION BY subject_id ORDER BY stay) + INTERVAL 1 MICROSECOND),
-               closes
+        CREATE TABLE spans AS
+        SELECT subject_id AS patient, stay, admit_time, discharge_time, admit_time - INTERVAL 24 HOURS AS begins, ends,
+               coalesce(lag(ends) OVER in_order + INTERVAL 1 MICROSECOND, '0001-01-01') AS opens,
+               CASE WHEN lead(stay) OVER in_order IS NULL THEN 'infinity' ELSE ends END AS closes
         FROM (  -- a stand-in for a discharge leaves the next stay its day before admission
             SELECT *, CASE WHEN discharge_missing THEN greatest(admit_time, discharge_time - INTERVAL 24 HOURS)
-                           ELSE coalesce(discharge_time, 'infinity') END AS closes
-            FROM stays);
+                           ELSE coalesce(discharge_time, 'infinity') END AS ends
+            FROM stays)
+        WINDOW in_order AS (PARTITION BY subject_id ORDER BY stay);
 
-        CREATE TABLE spellings (kind TEXT, system TEXT, code TEXT, unit TEXT, route TEXT, rows BIGINT)""")
+        CREATE TABLE places AS
+        SELECT stay_ids.subject_id AS patient, stay_ids.hadm_id AS given_id, stay, discharge_time,
+               admit_time - INTERVAL 300 DAYS AS earliest, NULL::TIMESTAMP AS not_before,
+               '-infinity'::TIMESTAMP AS opens, 'infinity'::TIMESTAMP AS closes, opens AS begins, closes AS ends
+        FROM stay_ids JOIN stays USING (stay)
+        UNION ALL BY NAME
+        SELECT * EXCLUDE (admit_time), '' AS given_id FROM spans;
+
+        CREATE TABLE spellings (
+            kind TEXT, system TEXT, code TEXT, unit TEXT, route TEXT, outside BOOLEAN, rows BIGINT)""")
 
 
 def stage(feed: Feed, terminology: Terminology, database: Database) -> Staged:
@@ -105,15 +118,15 @@ def stage(feed: Feed, terminology: Terminology, database: Database) -> Staged:
     tally = database.run(f"SELECT marks, sum(rows) FROM {counts} GROUP BY ALL")
     found = {rule: sum(count for marks, count in tally if marks >> bit & 1) for bit, rule in enumerate(rules)}
     kept = f"marks < {1 << sum(not rule.set_aside for rule in rules)}"
-    rows, counts = f"(FROM {rows} WHERE {kept})", f"(FROM {counts} WHERE {kept})"
+    rows, counts = (f"(SELECT *, {marked[_OUTSIDE]} AS outside FROM {each} WHERE {kept})" for each in (rows, counts))
     if found.get(billing.OTHER_VERSION):
         billing.check_versions(database, feed.table.file, counts, marked[billing.OTHER_VERSION])
     if found.get(results.PAIR) and (feed.kind, terminology) != ("lab", "source"):
         rows = results.split_pairs(rows, marked[results.PAIR], with_values=True)
         counts = results.split_pairs(counts, marked[results.PAIR], with_values=False)
-    database.run(
-        f"INSERT INTO spellings SELECT '{feed.kind}', system, code, unit, route, sum(rows) FROM {counts} GROUP BY ALL"
-    )
+    database.run(f"""
+        INSERT INTO spellings
+        SELECT '{feed.kind}', system, code, unit, route, outside, sum(rows) FROM {counts} GROUP BY ALL""")
     return Staged(feed, rows, [rule.finding(feed.table.name, count) for rule, count in found.items()])
 
 
@@ -127,7 +140,7 @@ def uncoded_stays(database: Database, staged: list[Staged]) -> list[Finding]:
             part.feed.table.name,
             "Finished stay without diagnoses",
             rule,
-            database.count(uncoded.format(part.rows, handed_over)),
+            database.count(uncoded.format(part.in_stays, handed_over)),
             set_aside=False,
         )
         for part in staged
@@ -155,12 +168,13 @@ def _events(feed: Feed) -> str:
         rows = f"(SELECT *, false AS plain FROM {rows})"
     if feed.kind in BILLED_KINDS:
         rows, late = f"({billing.read_codes(rows, feed.kind)})", "time::DATE > discharge_time::DATE"
-        taken = f"CASE WHEN {late} THEN known_at(time, dated, NULL::TIMESTAMP) ELSE discharge_time END"
+        taken = f"CASE WHEN {late} OR outside AND hadm_id IS NULL THEN {taken} ELSE discharge_time END"
     return f"""
-        SELECT *, greatest(taken_time, stored) AS known_time FROM (
-            SELECT *, {taken} AS taken_time,
+        SELECT *, greatest(taken_time, stored, not_before) AS known_time FROM (
+            SELECT *, listed AND hadm_id IS NULL OR coalesce(time, '-infinity') NOT BETWEEN begins AND ends AS outside,
+                   {taken} AS taken_time,
                    CASE WHEN bound = 1 THEN value >= high WHEN bound = -1 THEN value <= low
-                        ELSE value < low OR value > high END IS true AS outside,
+                        ELSE value < low OR value > high END IS true AS out_of_range,
                    CASE WHEN flag IS NULL THEN false WHEN flag = 'abnormal' THEN true
                         ELSE regexp_full_match(flag, '(?i) *({_ABNORMAL}) *') END AS flagged
             FROM {rows} LEFT JOIN places
@@ -185,7 +199,7 @@ def _scan(database: Database, feed: Feed, rules: list[Rule]) -> str:
     written = "".join(f", {sql} AS {name}" for name, sql in optional.items() if name not in fixed)
     restored = "".join(f", {optional[name].replace(name, getattr(feed, name))} AS {name}" for name in fixed)
     query = f"""
-        SELECT stay, code, known_time, flagged, flagged OR outside AS abnormal, {_marks(rules)} AS marks,
+        SELECT stay, code, known_time, flagged, flagged OR out_of_range AS abnormal, {_marks(rules)} AS marks,
                nullif(taken_time, known_time) AS taken_time, coalesce(bound, 0)::TINYINT AS bound,
                CASE WHEN NOT plain AND text NOT IN ({_NO_RESULT})
                     THEN CASE WHEN text LIKE ' %' OR text LIKE '% ' OR text LIKE '%  %' THEN tidy(text) ELSE text END

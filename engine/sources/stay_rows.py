@@ -3,23 +3,21 @@
 from engine.schema import Dates
 from engine.sources import stay_words
 from engine.sources.database import Database
-from engine.sources.layout import Rule, StayColumns, own_columns
+from engine.sources.layout import Rule, StayColumns, Visits, own_columns
 from engine.sources.period import Period, covered, settle_dates
 
 _CATEGORIES = ("admission_type", "admission_source", "destination", "race", "insurance", "language")
 _TIMES = ("admit_time", "discharge_time", "death_time")
 
+_SHORT_VISIT = (
+    "means_outpatient(admission_type) AND discharge_time < admit_time + INTERVAL 12 HOURS AND died IS NOT true"
+)
 ROW_RULES = (
     Rule("No patient or stay id, or a blank row", "Set aside.", "subject_id IS NULL OR hadm_id IS NULL", True),
     Rule("No admission time", "Set aside.", "admit_time IS NULL", True),
     Rule("Discharge before admission", "Set aside, with its events.", "discharge_time < admit_time", True),
     Rule("Duplicate row", "One copy is kept.", "copy > 1", True),
-    Rule(
-        "Outpatient visit of under 12 hours",
-        "Set aside, with its events.",
-        "means_outpatient(admission_type) AND discharge_time < admit_time + INTERVAL 12 HOURS AND died IS NOT true",
-        True,
-    ),
+    Rule("Outpatient visit of under 12 hours", "Not a stay. It is read as a visit.", _SHORT_VISIT, True),
     Rule("Placeholder date, such as 1900-01-01", "Taken as empty.", "placeholder"),
     Rule("Age over 89, such as the 300 of a shifted birth date", "Shown as 90, for 90 and over.", "age > 89"),
     Rule("Age missing or negative", "Kept, with the age unknown.", "age IS NULL OR age < 0"),
@@ -62,6 +60,13 @@ def load_rows(database: Database, columns: StayColumns) -> Dates:
         )
         SELECT *, row_number() OVER (PARTITION BY cleaned) AS copy FROM cleaned""")
     return dates
+
+
+def short_visits(database: Database, columns: StayColumns) -> list[Visits]:
+    """The rows that are visits and no stays. Call it before they are set aside."""
+    database.run(f"CREATE TABLE short_visits AS FROM stay_rows WHERE {_SHORT_VISIT} AND discharge_time >= admit_time")
+    parts = "subject_id", "admit_time", "false", "admission_type", "hadm_id", "discharge_time"
+    return [Visits(columns.table, *parts, rows="short_visits")] if database.count("short_visits") else []
 
 
 def period_of(database: Database) -> Period:

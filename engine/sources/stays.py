@@ -12,9 +12,9 @@ from engine.schema import STAYS, Dates, Finding
 from engine.sources.cutoff import Cutoff, cut_stays
 from engine.sources.database import Database
 from engine.sources.deaths import ENDING_RULES, end_stays, known_until, load_deaths
-from engine.sources.layout import Extract, Rule, apply_rules, own_rules
+from engine.sources.layout import Extract, Rule, Visits, apply_rules, own_rules
 from engine.sources.period import Period
-from engine.sources.stay_rows import OVERLONG, ROW_RULES, close_rows, load_rows, period_of
+from engine.sources.stay_rows import OVERLONG, ROW_RULES, close_rows, load_rows, period_of, short_visits
 
 _MERGE_RULES = (
     Rule(
@@ -55,6 +55,7 @@ class Cleaned:
     dates: Dates
     end: datetime
     """When the stays end, without stray dates."""
+    visits: list[Visits]
 
 
 def clean_stays(database: Database, extract: Extract, cutoff: Cutoff | None = None) -> Cleaned:
@@ -62,7 +63,9 @@ def clean_stays(database: Database, extract: Extract, cutoff: Cutoff | None = No
     table = extract.stays.table
     dates = load_rows(database, extract.stays)
     findings = cut_stays(database, cutoff, dates, table.name)
-    findings += apply_rules(database, table.name, [*own_rules(extract.stays.rules), *ROW_RULES], "stay_rows")
+    findings += apply_rules(database, table.name, own_rules(extract.stays.rules), "stay_rows")
+    visits = short_visits(database, extract.stays)
+    findings += apply_rules(database, table.name, ROW_RULES, "stay_rows")
     if not database.count("stay_rows"):
         causes = "; ".join(f"{f.issue.lower()}: {f.rows:,}" for f in findings if f.set_aside and f.rows)
         raise DataError(f"{table.file} has no usable stay ({causes or 'it has no rows'}). Check the export.")
@@ -83,7 +86,7 @@ def clean_stays(database: Database, extract: Extract, cutoff: Cutoff | None = No
     rows = database.connection.sql(f"SELECT {', '.join(kept.names)} FROM stays ORDER BY stay").to_arrow_table()
     stays = rows.cast(kept).to_pandas().astype({"unplanned": "boolean"})
     stays["deaths_known_until"] = known_until(stays, dates, period.end, extract.death_follow_up_days)
-    return Cleaned(stays.drop(columns="doubted"), findings, dates, period.end)
+    return Cleaned(stays.drop(columns="doubted"), findings, dates, period.end, visits)
 
 
 def _stray_rules(dates: Dates, period: Period) -> list[Rule]:

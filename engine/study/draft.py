@@ -16,7 +16,7 @@ from engine.evaluation.scores import Logits
 from engine.graph.text import TextVectors
 from engine.graph.vocabulary import Vocabulary
 from engine.hashing import code_fingerprint, digest, sha256
-from engine.schema import Provenance, Records
+from engine.schema import Records
 from engine.study import files
 from engine.study.manifest import Manifest
 from engine.study.members import Member, fitted_on, read_member, write_member
@@ -64,7 +64,7 @@ class Draft:
         write_member(self.folder / files.of_member(task, model, number), member, inputs)
 
     def add_members_of(self, study: Study) -> None:
-        self._refuse_real_in_git(study.manifest.provenance)
+        self._refuse_real_in_git(study.manifest.provenance.synthetic)
         for name in study.manifest.files:
             if Path(name).match(files.MEMBERS):
                 write_member(files.inside(self.folder, name), study.member(name))
@@ -73,14 +73,18 @@ class Draft:
         for name, table in tables:
             files.write_table(self.folder / name, table)
 
-    def _refuse_real_in_git(self, provenance: Provenance) -> None:
-        if self.out.is_relative_to(_COMMITTED) and not provenance.synthetic:
+    def _refuse_real_in_git(self, synthetic: bool) -> None:
+        if self.out.is_relative_to(_COMMITTED) and not synthetic:
             raise StudyError("artifacts/demo is committed to git, so real patients may not go there. Change --out.")
 
     def add_records(self, records: Records) -> None:
-        self._refuse_real_in_git(records.provenance)
+        self._refuse_real_in_git(records.provenance.synthetic)
         files.write_table(self.folder / files.STAYS, records.stays)
         files.write_table(self.folder / files.CODES, records.codes)
+        (self.folder / files.ROSTER).unlink(missing_ok=True)  # an earlier attempt's
+        if records.roster is not None:
+            self._refuse_real_in_git(bool(records.roster["fictional"].all()))
+            files.write_table(self.folder / files.ROSTER, records.roster)
 
     def add_vocabulary(self, vocabulary: Vocabulary, text: TextVectors) -> None:
         files.write_table(self.folder / files.KNOWN_CODES, vocabulary.codes)

@@ -17,6 +17,7 @@ MANIFEST = "manifest.json"
 ORIGIN = "origin"
 ORIGIN_MANIFEST = f"{ORIGIN}/{MANIFEST}"
 STAYS, CODES, EVENTS = (f"records/{table}.parquet" for table in ("stays", "codes", "events"))
+ROSTER = "records/roster.parquet"
 KNOWN_CODES, LEVELS, TOKENS, DESCRIPTIONS = (
     f"vocabulary/{table}.parquet" for table in ("codes", "levels", "tokens", "descriptions")
 )

@@ -21,10 +21,12 @@ from engine.config import Settings
 from engine.config.registry import About
 from engine.errors import StudyError
 from engine.evaluation.scores import Logits, Scores, left_out_logits
+from engine.graph.build import event_scope
+from engine.graph.edges import Scope
 from engine.graph.text import TextVectors
 from engine.graph.vocabulary import Vocabulary
 from engine.hashing import digest, sha256
-from engine.schema import Records
+from engine.schema import ROSTER, Records
 from engine.study import files
 from engine.study.manifest import Manifest, ModelEntry, TaskEntry, was_edited
 from engine.study.members import Member, read_member
@@ -166,12 +168,14 @@ class Study:
     @property
     def models_id(self) -> str:
         """The same wherever these models go."""
-        return self.origin.manifest.shared_from or digest(self.origin.manifest.files)
+        own = {name: checksum for name, checksum in self.origin.manifest.files.items() if name != files.ROSTER}
+        return self.origin.manifest.shared_from or digest(own)
 
     @property
     def synthetic(self) -> bool:
         """Whether no real patient is anywhere in the study."""
-        return self.manifest.provenance.synthetic and self.origin.manifest.provenance.synthetic
+        simulated = self.manifest.provenance.synthetic and self.origin.manifest.provenance.synthetic
+        return simulated and bool(self.roster["fictional"].all())
 
     @property
     def retrospective(self) -> bool:
@@ -230,6 +234,16 @@ class Study:
     @property
     def codes(self) -> pd.DataFrame:
         return self._table(files.CODES)
+
+    @cached_property
+    def roster(self) -> pd.DataFrame:
+        """`ROSTER`, by `subject_id`, and empty if there was none. It is for display alone."""
+        listed = self._read(files.ROSTER) if files.ROSTER in self.manifest.files else ROSTER.empty_table().to_pandas()
+        return listed.set_index("subject_id")
+
+    def scope(self, task: str, codes: pd.DataFrame | None = None) -> Scope:
+        """What a task's models read of the events of some codes, by default the study's own."""
+        return event_scope(self.codes if codes is None else codes, self.task(task).task, self.settings, self.vocabulary)
 
     @cached_property
     def timeline(self) -> Timeline:

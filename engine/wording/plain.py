@@ -13,6 +13,7 @@ KIND_NAMES: dict[Kind, str] = {
     "lab": "Labs",
     "vital": "Vital signs",
     "medication": "Drugs",
+    "outside": "Between stays",
 }
 
 

@@ -126,7 +126,7 @@ def test_each_untidy_record_is_counted_under_its_rule(untidy):
         "Child": 1,
         "Age over 89": 1,
         "Stay unknown": 2,
-        "No stay id, and outside": 1,
+        "Outside every stay": 1,
         "No stay id, during": 3,
         "Placeholder or infinite result": 1,
         "Impossible result": 2,

@@ -6,6 +6,7 @@ from engine.cohort.catalogue import offered_tasks
 from engine.cohort.rows import defined_cohort
 from engine.cohort.timeline import Timeline
 from engine.config import Settings
+from engine.schema import as_in_stay
 from engine.sources import read_records
 
 
@@ -36,9 +37,10 @@ def test_every_row_is_either_an_event_or_counted_as_set_aside(real, real_data, n
         "prescriptions": "medication",
         "labevents": "lab",
     }
+    read = as_in_stay(got.events)["kind"]
     for table, kind in kinds.items():
         aside = sum(each.rows for each in got.records.provenance.findings if each.table == table and each.set_aside)
-        assert (got.events["kind"] == kind).sum() + aside == len(pd.read_csv(files[f"{table}.csv.gz"], usecols=[0]))
+        assert (read == kind).sum() + aside == len(pd.read_csv(files[f"{table}.csv.gz"], usecols=[0]))
 
 
 def test_mimic3_orders_are_known_at_the_end_of_their_day(real):

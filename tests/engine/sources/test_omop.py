@@ -48,7 +48,7 @@ def test_conditions_without_an_icd_code_are_kept_and_counted(got):
 
 
 def test_an_emergency_visit_is_no_stay_but_its_labs_join_the_stay_it_led_to(got):
-    assert got.count("Outpatient or emergency visit") == got.count("Code of an outpatient") == 1
+    assert got.count("Outpatient or emergency visit") == len(got.of("11", "outside")) == 1
     assert got.of("11", "lab")["value"].tolist() == [4.5]
 
 

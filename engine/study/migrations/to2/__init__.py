@@ -9,7 +9,7 @@ import pandas as pd
 
 from engine.study import files
 from engine.study.migrations.step import Json, Step
-from engine.study.migrations.to2 import courses, manifest, members, models, records, tasks, terminology
+from engine.study.migrations.to2 import courses, manifest, members, models, outside, records, tasks, terminology
 
 _TABLES = {files.STAYS: records.stays}
 
@@ -17,6 +17,7 @@ Parts = list[Callable[[Json], Json]]
 
 _SETTINGS: Parts = [
     courses.settings,
+    outside.settings,
     tasks.settings,
     terminology.settings,
     models.settings,

@@ -1,4 +1,4 @@
-"""The canonical tables, and the kind of concept that they gained."""
+"""The canonical tables, and the kinds of concept that they gained."""
 
 from datetime import datetime
 
@@ -7,11 +7,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from engine.schema import SHIFTED_FROM
+from engine.schema import KINDS, SHIFTED_FROM
 from engine.study.migrations.step import Json
 
 EVENTS = {"stay": pc.field("visit"), "taken_time": pc.field("known_time"), "bound": pc.scalar(pa.scalar(0, pa.int8()))}
-_OLD_KINDS = 5
+_OLD_KINDS = ["context", "diagnosis", "lab", "medication", "procedure"]
 
 
 def manifest(old: Json) -> Json:
@@ -35,10 +35,11 @@ def stays(old: pd.DataFrame) -> pd.DataFrame:
     )
 
 
+def _for_every_kind(weights: np.ndarray) -> np.ndarray:
+    blocks = dict(zip(_OLD_KINDS, np.hsplit(weights, len(_OLD_KINDS)), strict=True))
+    return np.hstack([blocks.get(kind, np.zeros_like(blocks["lab"])) for kind in KINDS])
+
+
 def state(old: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """RGCN has a block of weights for each kind, and those for vital signs come last."""
-    return old | {
-        name: np.pad(weights, [(0, 0), (0, weights.shape[1] // _OLD_KINDS)])
-        for name, weights in old.items()
-        if name.endswith(".relations.weight")
-    }
+    """RGCN has a block of weights for each kind."""
+    return old | {name: _for_every_kind(weights) for name, weights in old.items() if name.endswith(".relations.weight")}

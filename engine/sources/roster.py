@@ -1,0 +1,53 @@
+"""The roster: who the patients are and where they lie. It is for display, and is no part of the records."""
+
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+
+from engine.schema import ROSTER, Finding
+from engine.sources.database import Database
+from engine.sources.layout import Rule, apply_rules
+from engine.sources.table import Table
+from engine.sources.text_files import check_gzip
+
+NAME = "roster"
+
+_ROW_RULES = (
+    Rule("No patient id, or a blank row", "Set aside.", "subject_id IS NULL", True),
+    Rule("Patient has no stay", "Set aside.", "subject_id NOT IN (SELECT subject_id FROM stays)", True),
+    Rule("Duplicate row", "One copy is kept.", "copy > 1", True),
+)
+_CONFLICTS = (
+    Rule("Patient with two names or record numbers", "Neither is shown. Give each patient one row.", "two_people"),
+    Rule("Patient in two wards or beds", "Neither is shown. Give each patient one row.", "two_places"),
+)
+
+
+def read_roster(database: Database, files: list[Path]) -> tuple[pd.DataFrame, list[Finding]]:
+    """One row a patient. A risk under the wrong name is worse than one under none, so no conflict is settled."""
+    for file in files:
+        check_gzip(file)
+    table = Table(database, NAME, files, "patient_id")
+    table.require(table.either(*ROSTER.names[1:-1]))
+    labels = ", ".join(f"tidy({table.id(name)}) AS {name}" for name in ("record_number", "ward", "bed"))
+    table.load("given_roster", f"{table.id('patient_id')} AS subject_id, tidy({table.text('name')}) AS name, {labels}")
+    database.run(
+        "CREATE TABLE roster AS SELECT *, row_number() OVER (PARTITION BY given) AS copy FROM given_roster given"
+    )
+    findings = apply_rules(database, NAME, _ROW_RULES, "roster")
+    database.run("""
+        CREATE TABLE listed AS
+        SELECT subject_id,
+               (min(lower(name)) < max(lower(name)) OR min(record_number) < max(record_number)) AS two_people,
+               (min(lower(ward)) < max(lower(ward)) OR min(lower(bed)) < max(lower(bed))) AS two_places,
+               max(COLUMNS('^(name|record_number|ward|bed)$'))
+        FROM roster GROUP BY subject_id""")
+    findings += apply_rules(database, NAME, _CONFLICTS, "listed")
+    rows = database.connection.sql("""
+        SELECT subject_id,
+               CASE WHEN two_people IS NOT true THEN COLUMNS('^(name|record_number)$') END,
+               CASE WHEN two_places IS NOT true THEN COLUMNS('^(ward|bed)$') END, false
+        FROM listed ORDER BY subject_id""").to_arrow_table()
+    frame: pd.DataFrame = pa.Table.from_arrays(rows.columns, names=ROSTER.names).cast(ROSTER).to_pandas()
+    return frame, findings
