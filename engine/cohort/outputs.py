@@ -37,7 +37,8 @@ def in_condition(codes: pd.DataFrame, condition: Codes) -> np.ndarray:
     keys = diagnosis_keys(codes)
     found = keys.isin(snomed.spellings(condition.snomed)) | (keys.str.startswith(starts) if starts else False)
     if condition.other:
-        called = codes["code"].str.lower().isin(condition.other) | codes["name"].str.lower().isin(condition.other)
+        name = codes["name" if "name" in codes else "description"]  # a graph describes a diagnosis by its name
+        called = codes["code"].str.lower().isin(condition.other) | name.str.lower().isin(condition.other)
         found |= called & (keys != "") & ~codes["system"].isin(["ICD9", "ICD10"])
     return found.to_numpy(bool)
 
