@@ -55,6 +55,8 @@ def chunks(rows: int, size: int) -> list[slice]:
 def _logits(members: list[Model], examples: Examples) -> np.ndarray:
     prepared = members[0].prepare(examples)
     logits = np.stack([member.logits(prepared) for member in members], axis=1, dtype=np.float32)
+    if logits.shape != (len(examples), len(members), members[0].shape.outputs):
+        raise TrainingError(f"{type(members[0]).__name__}.logits must give an array of [rows, outputs].")
     if not np.isfinite(logits).all():
         raise TrainingError("A model gave a score that is not a number. Train again with a lower learning_rate.")
     return logits

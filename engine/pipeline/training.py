@@ -1,5 +1,6 @@
 """From records to a finished study."""
 
+import inspect
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 from engine.cohort.catalogue import chosen_tasks
 from engine.config import Settings
 from engine.config.registry import declared, own_settings, providers
-from engine.hashing import digest
+from engine.hashing import digest, sha256
 from engine.inference.ensemble import Ensemble, Fitted
 from engine.models import model_class
 from engine.models.contract import Shape
@@ -76,9 +77,8 @@ def train(data: Path, out: Path, settings: Settings, overwrite: bool = False) ->
     require_workers(settings)
     used = [(task, model) for task in tasks for model in task.models if not declared(model).parts]
     own = [own_settings(model, settings, task).model_dump_json() for task, model in used]
-    for _, model in used:
-        model_class(model)
-    plan = settings_plan(settings) | {"models": own, "packages": providers(model for _, model in used)}
+    code = [sha256(Path(inspect.getfile(model_class(model)))) for _, model in used]  # a plug-in may be edited in place
+    plan = settings_plan(settings) | {"models": own, "code": code, "packages": providers(model for _, model in used)}
     with drafting(out, plan, overwrite) as draft:
         prepared = prepare(data, settings, draft.events_file)
         draft.add_records(prepared.timeline.records)
