@@ -44,7 +44,7 @@ def simulated(folder: Path, patients: int, options: dict[str, Any]) -> None:
 def real(folder: Path, data: Path, labels: Path, options: dict[str, Any]) -> None:
     """Splits go by id, so the two studies have the same test patients."""
     table = read_labels(labels)
-    everyone = api.train(data, folder / "everyone", labels=labels, **options | {"model": "prevalence"})
+    everyone = api.train(data, folder / "everyone", labels=labels, model="prevalence", jobs=options["jobs"])
     (rows,) = map(everyone.rows, everyone.tasks)
     tested = table["subject_id"].isin(everyone.stays["subject_id"].iloc[rows.loc[rows["split"] == "test", "stay"]])
     patient, ids = pd.factorize(table["subject_id"])

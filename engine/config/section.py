@@ -34,7 +34,7 @@ class Section(BaseModel):
             problems = []
             for problem in error.errors():
                 place = ".".join(part for part in (table, *problem["loc"]) if part and isinstance(part, str))
-                no_table = problem["type"] == "dict_type" and problem["loc"][:1] not in zip(cls.model_fields)
+                no_table = problem["type"] == "dict_type" and not cls.model_fields.keys() & problem["loc"][:1]
                 unknown = no_table or problem["type"] == "extra_forbidden"
                 problems.append(f"{place or 'settings'}: {'no such setting' if unknown else problem['msg']}")
             message = "; ".join(problems).replace("Value error, ", "")

@@ -33,7 +33,7 @@ def _gaps(examples: Examples, gone: np.ndarray) -> np.ndarray:
         bridged = gone[:, step - 1] & (stays[:, step] == stays[:, step - 1] + 1)
         before = gaps[bridged, step - 1]
         gaps[bridged, step] = np.where(before > 0, gaps[bridged, step] + before, 0)
-    return gaps
+    return np.asarray(gaps)
 
 
 def without(examples: Examples, rows: np.ndarray, steps: np.ndarray, edges: np.ndarray) -> Examples:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -52,9 +53,17 @@ def chunks(rows: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, rows)) for start in range(0, rows, size)]
 
 
+def with_inputs(members: list[Model], examples: Examples) -> Iterator[tuple[Model, Any]]:
+    """Each member, with the examples as it prepares them."""
+    for number, member in enumerate(members):
+        if not number or not member.prepares_alike:
+            prepared = member.prepare(examples)
+        yield member, prepared
+
+
 def _logits(members: list[Model], examples: Examples) -> np.ndarray:
-    prepared = members[0].prepare(examples)
-    logits = np.stack([member.logits(prepared) for member in members], axis=1, dtype=np.float32)
+    each = [member.logits(prepared) for member, prepared in with_inputs(members, examples)]
+    logits = np.stack(each, axis=1, dtype=np.float32)
     if logits.shape != (len(examples), len(members), members[0].shape.outputs):
         raise TrainingError(f"{type(members[0]).__name__}.logits must give an array of [rows, outputs].")
     if not np.isfinite(logits).all():

@@ -13,7 +13,7 @@ import pandas as pd
 from engine.evaluation.scores import Scores
 from engine.graph.phkg import Examples
 from engine.inference.edit import WHOLE_STAY, without
-from engine.inference.ensemble import Ensemble, Running, chunks
+from engine.inference.ensemble import Ensemble, Running, chunks, with_inputs
 from engine.models import model_class
 from engine.models.contract import Model, Sloped
 
@@ -63,8 +63,8 @@ def _slopes(members: list[Model], examples: Examples) -> np.ndarray:
     present = examples.sequences >= 0
     own = np.where(present, np.cumsum(present).reshape(present.shape) - 1, -1)
     unshared = replace(examples, graph=examples.graph.copies(examples.sequences[present]), sequences=own)
-    prepared = members[0].prepare(unshared)
-    return np.asarray(np.mean([one.slopes(prepared) for one in members if isinstance(one, Sloped)], axis=0))
+    each = [one.slopes(prepared) for one, prepared in with_inputs(members, unshared) if isinstance(one, Sloped)]
+    return np.asarray(np.mean(each, axis=0))
 
 
 def typical_effects(ensemble: Ensemble, examples: Examples, device: str) -> np.ndarray:
@@ -75,7 +75,7 @@ def typical_effects(ensemble: Ensemble, examples: Examples, device: str) -> np.n
         parts.append(replace(part, states=part.states[:_GUESSING_MEMBERS]))
     if not parts or not len(examples):
         return np.zeros(count)
-    running, samples = replace(ensemble, parts=parts).on(device), []
+    running, samples = replace(ensemble, parts=parts).on(device), list[pd.DataFrame]()
     for rows in np.array_split(np.random.default_rng(0).permutation(len(examples)), 1 + len(examples) // _TRIALS):
         entries = _Entries.of(examples.take(rows))
         found = pd.DataFrame(
@@ -119,8 +119,7 @@ def _drivers(running: Running, examples: Examples, full: Scores, typical: np.nda
         "agreeing": (np.sign(before.logits - after.logits) == direction).sum(axis=1, dtype=np.int16),
         "stay": graph.stay[examples.sequences[tried.row, tried.step]].astype(np.int32),
     }
-    table = pd.DataFrame(columns).assign(code_id=code_id, value=value)
-    return table[~entry | (table["effect"] != 0)]
+    return pd.DataFrame(columns).assign(code_id=code_id, value=value).query("code_id < 0 or effect != 0")
 
 
 def explain(ensemble: Ensemble, examples: Examples, scores: Scores, typical: np.ndarray, device: str) -> pd.DataFrame:

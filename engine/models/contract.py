@@ -53,6 +53,8 @@ class Model(ABC):
 
     ensemble: ClassVar[bool] = False
     """Whether seeds matter. Then each member is a job of its own, and there are several even under fixed splits."""
+    prepares_alike: ClassVar[bool] = False
+    """Whether `prepare` uses nothing that was learnt, so that one member can prepare for the whole ensemble."""
 
     def __init__(self, settings: Settings, shape: Shape, device: str = "cpu", own: Section | None = None) -> None:
         self.settings, self.shape, self.device = settings, shape, device
@@ -75,7 +77,7 @@ class Model(ABC):
     def restore(self, state: State) -> None: ...
 
     def prepare(self, examples: Examples) -> Any:
-        """The inputs to `logits`, made once for all the members of an ensemble."""
+        """The inputs to `logits`."""
         return examples
 
     @abstractmethod

@@ -24,6 +24,7 @@ class Repeat(Baseline):
     Each tier's risk is its training rate. Prevalence only orders the codes within a tier.
     """
 
+    prepares_alike = True
     _TIE_BREAK = 1e-3
 
     def prepare(self, examples: Examples) -> list[sparse.csr_array]:

@@ -49,6 +49,8 @@ class RetainNetwork(Network):
 
 
 class Retain(NeuralModel):
+    prepares_alike = True
+
     def build(self) -> RetainNetwork:
         return RetainNetwork(self.shape)
 

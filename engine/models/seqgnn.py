@@ -151,6 +151,7 @@ class SeqGNNNetwork(Network):
 
 
 class SeqGNN(NeuralModel):
+    prepares_alike = True
     network: SeqGNNNetwork
 
     @property

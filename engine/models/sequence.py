@@ -57,6 +57,7 @@ class SequenceNetwork(Network):
 
 
 class SequenceModel(NeuralModel):
+    prepares_alike = True
     network_class: ClassVar[Callable[[Shape, FitSettings], SequenceNetwork]]
     """Called with the shape and the model's own settings."""
 

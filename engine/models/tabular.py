@@ -26,6 +26,7 @@ class Table:
 
 
 class Tabular(Baseline):
+    prepares_alike = True
     exact_values: ClassVar[bool]
 
     def used_columns(self, x: sparse.csr_array, concepts: Concepts) -> np.ndarray:

@@ -44,8 +44,8 @@ class Trial:
     def fit(self, train: Examples, tuning: Examples, epochs: int = 1) -> Member:
         return fit_member(self.name, self.settings.model_copy(update={"epochs": epochs}), train, tuning, 0, "cpu")
 
-    def restored(self, state: State) -> Running:
-        return Ensemble(Shape.of(self.examples), [Fitted(self.name, self.settings, [state])]).on("cpu")
+    def restored(self, *states: State) -> Running:
+        return Ensemble(Shape.of(self.examples), [Fitted(self.name, self.settings, list(states))]).on("cpu")
 
     @cached_property
     def member(self) -> Member:
@@ -98,6 +98,13 @@ def the_batch_and_the_padding_change_nothing(trial: Trial) -> None:
             assert_allclose(trial.running.logits(replace(one, sequences=sequences))[0], together[row], atol=_ROUNDING)
 
 
+def a_member_scores_alike_alone_and_in_an_ensemble(trial: Trial) -> None:
+    train, tuning = learning_rows(trial.cohort, trial.examples)
+    other = trial.fit(train.take(slice(len(train) // 3)), tuning).state
+    together = trial.restored(other, trial.member.state).logits(trial.examples)
+    assert_array_equal(together[:, 1:], trial.running.logits(trial.examples))
+
+
 def a_row_is_scored_without_its_outcomes(trial: Trial) -> None:
     blind = replace(trial.labelled(np.zeros(len(trial.examples))), returns=None)
     assert_array_equal(trial.running.logits(blind), trial.running.logits(trial.examples))
@@ -140,6 +147,7 @@ CHECKS: list[Callable[[Trial], None]] = [
     deleting_every_other_patient_changes_nothing,
     other_ids_and_another_row_order_change_nothing,
     the_batch_and_the_padding_change_nothing,
+    a_member_scores_alike_alone_and_in_an_ensemble,
     a_row_is_scored_without_its_outcomes,
     an_empty_stay_gets_a_score,
     saving_and_loading_changes_nothing,
