@@ -61,14 +61,16 @@ def predict(
         raise SettingsError("allow_mismatch should be true or false, without quotation marks.")
     cutoff = cutoff_of(config.get("as_of") if as_of is None else as_of)
     if out:
-        files.check_destination(Path(out), overwrite)
+        files.check_destination(Path(out), overwrite, meds)
     from engine.pipeline import prediction
 
     folder = Path(browse) if browse else None
     predictions = prediction.predict(opened, Path(data), settings, folder, overwrite, allowed, cutoff)
     if out:
         files.check_destination(Path(out), overwrite)  # it may have been edited meanwhile
-        files.write_predictions(files.as_meds(predictions.table) if meds else predictions.table, Path(out))
+        files.write_predictions(
+            files.as_meds(predictions.table) if meds else predictions.table, opened.origin, Path(out)
+        )
     return predictions
 
 

@@ -7,6 +7,7 @@ from filelock import FileLock
 from engine import api
 from engine.study.reader import Study
 from tests.engine.hospitals import make_hospitals
+from tests.engine.mornings import make_mornings
 
 
 @pytest.fixture(scope="session")
@@ -79,3 +80,9 @@ def rescored(once, simulated, demo_study):
 def hospitals(once):
     """A folder with a `study` of the records in `home`, and `steady`, `drifted` and each of those `-scored`."""
     return once("hospitals", make_hospitals)
+
+
+@pytest.fixture(scope="session")
+def mornings(once):
+    """A folder with one hospital's export on each of five `DAYS`, and a `study` of an earlier one."""
+    return once("mornings", make_mornings)

@@ -44,7 +44,7 @@ def predict(
     context: Context,
     study: o.StudyFolder,
     data: o.Data,
-    out: Annotated[Path, Option(help="A .parquet or .csv file.")],
+    out: Annotated[Path, Option(help="A .parquet or .csv file, or .ndjson for FHIR R4 RiskAssessments.")],
     as_of: Annotated[
         str | None, Option(help="now, or a time such as 2026-06-05T06:00: only the risks that stand at that moment.")
     ] = None,

@@ -18,6 +18,7 @@ from engine.graph.vocabulary import code_keys
 from engine.inference.edit import WHOLE_STAY, without
 from engine.inference.edit import Edit as Edit
 from engine.inference.ensemble import Running
+from engine.inference.explain import explain, typical_effects
 from engine.inference.stored import stored_ensemble
 from engine.schema import EVENTS, as_in_stay
 from engine.study.reader import Study, remembered
@@ -75,8 +76,8 @@ def _removals(graph: Graph, keys: pd.Series, snapshots: Snapshots, edits: Sequen
     return np.array(found, int).reshape(-1, 3).T
 
 
-def what_if(study: Study, task: str, row: int, edits: Sequence[Edit] = ()) -> Scores:
-    """The lead model's scores for one row of a binary task. With no edits they are the stored ones.
+def _edited(study: Study, task: str, row: int, edits: Sequence[Edit]) -> tuple[Examples, pd.Series]:
+    """One row over a graph of its own, and the keys of that graph's codes.
 
     Results are set first, as events, so that all that a model derives from them follows. Removals come last.
     """
@@ -92,5 +93,24 @@ def what_if(study: Study, task: str, row: int, edits: Sequence[Edit] = ()) -> Sc
     graph, _ = assemble(study.timeline, codes, snapshots.stay, edges, study.vocabulary, study.text)
     outputs = output_matrix(entry.task, entry.outputs, graph.concepts.table)
     examples = Examples(graph, snapshots.sequences, np.zeros(1), sparse.csr_array((1, 1)), np.ones(1), outputs)
-    edited = without(examples, *_removals(graph, code_keys(codes), snapshots, [edit for edit in edits if edit.remove]))
-    return _lead(study, task).run(edited).scores(0, study.model(task).calibrators[0], study.model(task).band)
+    keys = code_keys(codes)
+    return without(examples, *_removals(graph, keys, snapshots, [edit for edit in edits if edit.remove])), keys
+
+
+def what_if(study: Study, task: str, row: int, edits: Sequence[Edit] = ()) -> Scores:
+    """The lead model's scores for one row of a binary task. With no edits they are the stored ones."""
+    examples, model = _edited(study, task, row, edits)[0], study.model(task)
+    return _lead(study, task).run(examples).scores(0, model.calibrators[0], model.band)
+
+
+def measure_drivers(study: Study, task: str, row: int) -> pd.DataFrame:
+    """`Study.drivers`, for a row whose drivers are not stored."""
+    (examples, keys), ensemble = (
+        _edited(study, task, row, ()),
+        stored_ensemble(study.origin, task, study.task(task).lead),
+    )
+    found = explain(
+        ensemble, examples, study.scores(task).take([row]), typical_effects(ensemble, examples, "cpu"), "cpu"
+    )
+    code_id = np.append(pd.Index(code_keys(study.codes)).get_indexer(pd.Index(keys)), -1)
+    return found.assign(row=row, code_id=code_id[found["code_id"]])

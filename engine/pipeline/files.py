@@ -7,24 +7,32 @@ import pandas as pd
 import pyarrow.parquet as pq
 
 from engine.errors import SettingsError
+from engine.pipeline.risk_assessments import holds_own_assessments, write_risk_assessments
 from engine.spreadsheet import spreadsheet_csv
 from engine.study.files import write_bytes, write_table
+from engine.study.reader import Study
 
 COLUMNS = [
     *("subject_id", "hadm_id", "task", "model", "prediction_time", "risk", "low", "high", "label", "code", "recurring"),
     *("calibrated", "in_population", "split", "warning", "retrospective", "study", "scored_at"),
 ]
 """Every column that predictions can have, in order."""
+_FHIR = ".ndjson"
 _MEDS = ["subject_id", "prediction_time", "boolean_value", "predicted_boolean_value", "predicted_boolean_probability"]
 
 
-def check_destination(out: Path, overwrite: bool) -> None:
+def check_destination(out: Path, overwrite: bool, meds: bool = False) -> None:
     """Refuse before the work is done, not after. Earlier predictions may be replaced, but not once added to."""
-    if out.suffix.lower() not in (".csv", ".parquet") or out.is_dir():
-        raise SettingsError(f"Predictions go to a .csv or .parquet file, and {out.name} is neither. Change --out.")
-    if overwrite or not out.exists() or not out.stat().st_size:
+    if out.suffix.lower() not in (".csv", ".parquet", _FHIR) or out.is_dir():
+        raise SettingsError(
+            f"Predictions go to a .csv, .parquet or .ndjson file, and {out.name} is none. Change --out."
+        )
+    fhir = out.suffix.lower() == _FHIR
+    if fhir and meds:
+        raise SettingsError("An .ndjson file holds FHIR resources. Drop --meds, or give --out a .parquet file.")
+    if overwrite or not out.exists() or not out.stat().st_size or (fhir and holds_own_assessments(out)):
         return
-    names = _columns_in(out)
+    names = [] if fhir else _columns_in(out)
     own = _MEDS if _MEDS[-1] in names else COLUMNS if {"subject_id", "task", "risk", "low", "high"} <= {*names} else []
     if not own:
         raise SettingsError(f"{out} exists and holds something else. Change --out, or replace it with --overwrite.")
@@ -45,8 +53,10 @@ def _columns_in(file: Path) -> list[str]:
         return []
 
 
-def write_predictions(table: pd.DataFrame, out: Path) -> None:
-    if out.suffix.lower() == ".csv":
+def write_predictions(table: pd.DataFrame, study: Study, out: Path) -> None:
+    if out.suffix.lower() == _FHIR:
+        write_risk_assessments(table, study, out)
+    elif out.suffix.lower() == ".csv":
         write_bytes(out, spreadsheet_csv(table))
     else:
         write_table(out, table)

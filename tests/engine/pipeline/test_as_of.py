@@ -5,30 +5,22 @@ import pandas as pd
 import pytest
 
 from engine import api
+from engine.clinic.measured import measured_drivers
 from engine.errors import DataError, SettingsError, StudyError
+from engine.graph.vocabulary import code_keys
+from engine.inference.whatif import Edit, what_if
 from engine.study.reader import Study
-from tests.engine.commands import QUICK
-
-HOSPITAL = {"shape": "hospital", "today": "2026-06-05", "years": 0.5, "seed": 3}
-TRAINED, DAYS = "2026-05-10", pd.date_range("2026-06-01 06:00", periods=5)
-WARD, HOME = "ward-round", "death-or-readmission"
+from tests.engine.mornings import DAYS, HOME, TRAINED, WARD
 
 
 @pytest.fixture(scope="module")
-def export(once):
-    """`export(time)` is one hospital's export, taken at that time."""
-
-    def taken(time):
-        when = f"{pd.Timestamp(time):%Y-%m-%d}"
-        return once(f"hospital-{when}", lambda path: api.simulate(path, 400, as_of=when, **HOSPITAL)) / "export"
-
-    return taken
+def export(mornings):
+    return lambda day: mornings / f"{day:%F}" / "export"
 
 
 @pytest.fixture(scope="module")
-def study(once, export):
-    options = QUICK | {"tasks": [WARD, HOME], "models": ["logistic"], "population": "all"}
-    return Study(once("ward-study", lambda path: api.train(export(TRAINED), path, **options)))
+def study(mornings):
+    return Study(mornings / "study")
 
 
 def read(folder, table):
@@ -74,7 +66,7 @@ def test_five_mornings_follow_admissions_discharges_deaths_and_late_coding(study
 
     returned = last_ward["subject_id"].isin(study.stays["subject_id"].astype(int))
     began = stays.set_index("stay_id")["admit_time"][last_ward.index]
-    assert returned.any() and (last_ward["split"][began > TRAINED + " 06:00"] == "new").all()
+    assert returned.any() and (last_ward["split"][began > TRAINED] == "new").all()
 
 
 def test_stays_that_began_after_the_studys_data_count_in_validation(study, export, tmp_path):
@@ -82,7 +74,7 @@ def test_stays_that_began_after_the_studys_data_count_in_validation(study, expor
     shared = api.share(study, tmp_path / "shared")
     for models in study, shared:
         table = api.predict(models, export(DAYS[-1]), task=HOME, jobs=1).table.set_index("hadm_id")
-        later = stays["admit_time"][table.index] > TRAINED + " 06:00"
+        later = stays["admit_time"][table.index] > TRAINED
         assert (table["split"][later] == "new").all()
         assert table["subject_id"][later].isin(table["subject_id"][~later]).any()
         assert (table["split"][~later] == "new").all() == (models is shared)
@@ -117,3 +109,12 @@ def test_a_time_that_the_export_does_not_reach_is_marked_or_refused(study, expor
             api.predict(study, data, config={"as_of": as_of})
     with pytest.raises(DataError, match="shifted, so they have no present day"):
         api.predict(study, real_data / "mimic4-demo", as_of="now")
+
+
+def test_an_earlier_mornings_drivers_are_measured_when_asked_for(study):
+    row = int(study.rows(WARD).duplicated("stay", keep="last").argmax())
+    found, keys = measured_drivers(study, WARD, row).query("code_id >= 0"), code_keys(study.codes)
+    assert study.drivers(WARD, row).empty and len(found) > 3
+    for driver in found.head(2).itertuples():
+        without = what_if(study, WARD, row, [Edit(keys[driver.code_id], remove=True, stay=driver.stay)])
+        assert driver.effect == pytest.approx(study.scores(WARD).risk[row] - without.risk[0], abs=2e-5)
