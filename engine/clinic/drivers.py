@@ -8,6 +8,7 @@ from engine.clinic.courses import courses
 from engine.clinic.patient import reads_courses, seen_by
 from engine.clinic.record import numbered_stays, stay_story
 from engine.errors import StudyError
+from engine.schema import as_in_stay
 from engine.study.reader import Study
 from engine.wording import moment
 from engine.wording.plain import results
@@ -43,13 +44,13 @@ def drivers_of(study: Study, task: str, row: int, own: range) -> Drivers:
     events, stays = seen_by(study, task, row), numbered_stays(study, own)
     concepts = measured.merge(events[events["linked"]], on=["stay", "code_id"]).join(stays["number"], on="stay")
     current = study.rows(task)["stay"].iloc[row]
-    where = [
-        f"{'This stay' if stay == current else f'Stay {number}'} · {moment(time)}"
-        for stay, number, time in zip(concepts["stay"], concepts["number"], concepts["taken_time"], strict=True)
-    ]
+    before = (concepts["kind"] == "outside") & (concepts["taken_time"] <= concepts["stay"].map(stays["admit_time"]))
+    which = ("stay " + concepts["number"].astype(str)).mask(concepts["stay"] == current, "this stay")
+    places = which.mask(before, "before " + which).str.capitalize()
+    where = [f"{place} · {moment(time)}" for place, time in zip(places, concepts["taken_time"], strict=True)]
     # A model that read only the latest result must not be said to have reacted to a course.
     read = events["known"] & events["key"].isin(concepts["key"]) & reads_courses(study, task)
-    told = courses(events[read])
+    told = courses(as_in_stay(events[read]))
     course = [told.get(item) for item in zip(concepts["stay"], concepts["key"], strict=True)]
     result = [
         each.words if each and each.points else latest for each, latest in zip(course, results(concepts), strict=True)

@@ -8,7 +8,7 @@ import pandas as pd
 from engine.clinic.focus import Focus
 from engine.clinic.patient import reads_courses, seen_by
 from engine.graph.vocabulary import code_keys
-from engine.schema import MEASURED
+from engine.schema import MEASURED, as_in_stay
 from engine.study.reader import Study, remembered
 from engine.terminology.measurements import possible_range
 from engine.wording import day, moment
@@ -40,7 +40,8 @@ class Choices:
     _results: pd.DataFrame
 
     def measure(self, key: str) -> Measure:
-        code, own = _vocabulary(self._study).loc[[key]].iloc[0], self._results[self._results["key"] == key]
+        code = as_in_stay(_vocabulary(self._study).loc[[key]]).iloc[0]
+        own = self._results[self._results["key"] == key]
         own = own.sort_values("taken_time", kind="stable").drop_duplicates("taken_time", keep="last")[::-1]
         recorded = {
             time: f"{result} ({moment(time)})" for time, result in zip(own["taken_time"], results(own), strict=True)
@@ -53,6 +54,7 @@ class Choices:
 
 def _titles(codes: pd.DataFrame, detail: pd.Series, ending: pd.Series | str = "") -> pd.Series:
     """No two are the same."""
+    codes = as_in_stay(codes).assign(name=codes["name"])
     written = pd.Series(list(map(dotted, codes["system"], codes["code"])), codes.index, str)
     written = (
         codes["system"].str.replace("ICD", "ICD-") + " " + written.where(codes["kind"] == "diagnosis", codes["code"])
@@ -75,7 +77,7 @@ def _removable(focus: Focus, linked: pd.DataFrame) -> dict[Removal, str]:
     stays = focus.stays_then.loc[linked["stay"].unique()].drop(focus.stay, errors="ignore")
     where = (" · stay " + (linked["stay"] - focus.stays.start + 1).astype(str)).where(linked["stay"] != focus.stay, "")
     items = linked.assign(
-        title=_titles(linked, results(linked).where(linked["kind"] != "medication", ""), where),
+        title=_titles(linked, results(linked).where(as_in_stay(linked)["kind"] != "medication", ""), where),
         order=linked["kind"].map(list(KIND_NAMES).index),
     )
     titles = [

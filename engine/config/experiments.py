@@ -18,8 +18,9 @@ PAPER_GRID: dict[str, list[Value]] = {
 }
 TextVariant = Literal["word2vec", "one-hot", "none"]
 Part = Literal[
-    "time-gap", "lab-values", "course", "history", "medication", "lab", "vital", "procedure", "diagnosis", "context"
-]
+    "time-gap", "lab-values", "course", "history", "outside",
+    "medication", "lab", "vital", "procedure", "diagnosis", "context",
+]  # fmt: skip
 
 
 class ExperimentSettings(Section):
@@ -60,4 +61,4 @@ class AblationSettings(ExperimentSettings):
     text: Annotated[list[TextVariant], OneOrMany] = list(get_args(TextVariant))
     encoders: Annotated[list[str], OneOrMany] = []
     """Hugging Face encoders to compare with the study's text model, by hub name or folder."""
-    without: Annotated[list[Part], OneOrMany] = [part for part in get_args(Part) if part != "vital"]
+    without: Annotated[list[Part], OneOrMany] = [part for part in get_args(Part) if part not in ("vital", "outside")]

@@ -15,6 +15,7 @@ from engine.evaluation.logistic import fit_line
 from engine.graph.phkg import Examples
 from engine.models.contract import Baseline, State
 from engine.models.tables import earlier_stays
+from engine.schema import as_in_stay
 
 # Condition: (points, ICD-9 starts, ICD-10 starts) for each grade. Only a condition's worst grade counts.
 COMORBIDITIES = {
@@ -79,7 +80,7 @@ def _starts(listed: str) -> tuple[str, ...]:
 def lace_points(examples: Examples, comorbidities: dict[str, Any] = COMORBIDITIES) -> np.ndarray:
     """0 to 19. Emergency visits are approximated by earlier emergency admissions."""
     examples = examples.compact()
-    graph, concepts, current = examples.graph, examples.graph.concepts.table, examples.current
+    graph, concepts, current = examples.graph, as_in_stay(examples.graph.concepts.table), examples.current
     links = graph.matrix()
     ever = earlier_stays(examples) @ links + links[current]
     comorbidity = sum(

@@ -28,7 +28,8 @@ def _stays_with_code(study: Study, chosen: np.ndarray) -> np.ndarray:
 
 def _statistics(study: Study) -> Table:
     sets = {"All stays": np.ones(len(study.stays), bool), "Stays with heart failure": study.timeline.heart_failure}
-    kinds = {kind: (study.codes["kind"] == kind).to_numpy() for kind in KINDS if kind != "context"}
+    names = {kind: kind.replace("outside", "between-stay") for kind in KINDS if kind != "context"}
+    kinds = {name: (study.codes["kind"] == kind).to_numpy() for kind, name in names.items()}
     shown, data = {}, {}
     for (name, stays), held in zip(sets.items(), _stays_with_code(study, np.array(list(sets.values()))), strict=True):
         counts = {

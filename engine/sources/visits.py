@@ -47,7 +47,7 @@ def stage_visits(database: Database, sources: list[Visits]) -> list[Finding]:
                        greatest(known_time, meant(timed.ended)), setting, means_emergency(setting),
                        stay, admit_time, begins, ends
                 FROM timed LEFT JOIN spans ON subject_id = patient AND known_time BETWEEN opens AND closes
-                WHERE was_known(time) IS NOT false""")
+                WHERE was_known(known_time) IS NOT false""")
     database.run("""
         INSERT INTO places BY NAME
         SELECT patient, hadm_id AS given_id, stay, ended AS discharge_time, known_time AS not_before,

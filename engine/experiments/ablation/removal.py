@@ -7,7 +7,7 @@ import pandas as pd
 from sklearn.preprocessing import normalize
 
 from engine.graph.phkg import Examples
-from engine.schema import KINDS, MEASURED
+from engine.schema import MEASURED, as_in_stay
 
 
 def with_text(examples: Examples, text: np.ndarray) -> Examples:
@@ -16,21 +16,23 @@ def with_text(examples: Examples, text: np.ndarray) -> Examples:
 
 
 def without_history(examples: Examples) -> Examples:
-    """Each prediction as if its stay were the patient's first: no earlier stay, and so no time gap either."""
+    """Each prediction as if its stay were the patient's first: no earlier stay, no time gap, nothing from outside."""
+    examples = without_relation(examples, "outside")
     graph = replace(examples.graph, gap_days=np.zeros_like(examples.graph.gap_days))
     return replace(examples, graph=graph, sequences=examples.current[:, None])
 
 
 def without_relation(examples: Examples, kind: str) -> Examples:
-    graph = examples.graph
-    removed = graph.concepts.relation[graph.concept] == pd.Index(KINDS).get_loc(kind)
+    """A kind goes from between stays too."""
+    graph, table = examples.graph, examples.graph.concepts.table
+    removed = ((table["kind"] == kind) | (as_in_stay(table)["kind"] == kind)).to_numpy()[graph.concept]
     return replace(examples, graph=graph.without(np.flatnonzero(removed)))
 
 
 def without_lab_values(examples: Examples) -> Examples:
     """Only which items were measured. An item's bins become one concept, with the mean of their text vectors."""
     graph, concepts = examples.graph, examples.graph.concepts
-    lab, code = concepts.table["kind"].isin(MEASURED).to_numpy(), concepts.table["code_id"].to_numpy()
+    lab, code = as_in_stay(concepts.table)["kind"].isin(MEASURED).to_numpy(), concepts.table["code_id"].to_numpy()
     merged = np.where(lab, np.searchsorted(code, code), np.arange(len(code)))  # concepts are sorted by code
 
     tokens, text = concepts.tokens.copy(), concepts.text.copy()

@@ -24,6 +24,7 @@ _TITLES = {
     "lab-values": "Without lab values",
     "course": "Without the course of a stay",
     "history": "Without history",
+    "outside": "Without the record between stays",
     "medication": "Without medications",
     "lab": "Without labs",
     "vital": "Without vital signs",
@@ -40,6 +41,7 @@ def variants_of(ablation: AblationSettings, settings: Settings) -> list[Variant]
     text = [name for name in dict.fromkeys(ablation.text) if (name, settings.text_model) != (NO_TEXT, NO_TEXT)]
     courses = settings.reads_courses
     read = {"time-gap": settings.seqgnn.time_gap, "course": courses and settings.seqgnn.course, "vital": courses}
+    read["outside"] = settings.reads_outside
     parts = [part for part in dict.fromkeys(ablation.without) if read.get(part, True)]
     return [
         Variant(group="reference", name="full", title="Full model"),
