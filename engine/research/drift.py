@@ -16,6 +16,10 @@ from engine.research.inputs import input_shifts
 from engine.research.periods import Length, Periods, periods_of
 from engine.study.reader import Study, remembered
 
+ONLY_CURRENT = (
+    "This folder has only current patients, whose outcomes are still to come. To follow the risks over time, run "
+    "predict without --as-of, into another --browse folder."
+)
 FIGURES = ("observed", "ratio", "auroc")
 """Each has columns NAME, NAME_low and NAME_high."""
 
@@ -70,6 +74,8 @@ def monitor(study: Study, task: str, model: str | None = None, by: Length | None
     """On the predictions that the models did not learn from. `by` defaults to the shortest that can be shown."""
     if not study.task(task).task.binary:
         raise StudyError(f"Only yes-or-no tasks can be monitored, and {task} is not one.")
+    if study.manifest.as_of:
+        raise StudyError(ONLY_CURRENT)
     if by not in (None, *get_args(Length)):
         raise SettingsError(f"There is no period '{by}'. Choose {', '.join(get_args(Length))}.")
     periods, model = periods_of(study, task, by), model or study.task(task).lead

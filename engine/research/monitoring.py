@@ -9,7 +9,7 @@ from engine.evaluation.sample import Sample
 from engine.figures.months import Series, count_chart, month_chart
 from engine.figures.theme import GREY, ORANGE
 from engine.research.blocks import Blank, Block, Chart, Table, Text
-from engine.research.drift import Monitored, monitor
+from engine.research.drift import ONLY_CURRENT, Monitored, monitor
 from engine.research.estimates import INTERVALS
 from engine.research.section import Section, View
 from engine.study.reader import Study, remembered
@@ -90,7 +90,8 @@ def _charts(found: Monitored) -> list[Block]:
             [(found.periods.start(one.run.first), found.periods.start(one.run.last)) for one in changes[:1]]
             for changes in (found.level, found.ranking)
         ]
-        notes = [f"With 95% intervals.{' The shading marks the change.' * bool(span)}" for span in spans]
+        gaps = " Gaps are suppressed, mostly for having few events." * bool((table["status"] == "suppressed").any())
+        notes = [f"With 95% intervals.{gaps}{' The shading marks the change.' * bool(span)}" for span in spans]
         blocks += [
             Chart("Observed against expected", month_chart(table, rates, "Rate", ".0%", spans[0]), notes[0], True),
             Chart("Discrimination", month_chart(table, ranking, "AUROC", ".2f", spans[1]), notes[1], True),
@@ -150,7 +151,7 @@ def _inputs(found: Monitored) -> list[Block]:
                 title: otherwise if pd.isna(line[column]) else figure(line[column], line["measure"], line["unit"])
                 for title, column, otherwise in [("In training", "training", _FEW), ("Here", "now", "Suppressed")]
             },
-            "Clearest": line["when"],
+            "Clearest": line["when"].replace(" ", "\N{NO-BREAK SPACE}"),
         }
         for line in lines.to_dict("records")
     ]
@@ -161,6 +162,8 @@ def _inputs(found: Monitored) -> list[Block]:
 
 @remembered
 def monitoring(study: Study, view: View) -> list[Block]:
+    if study.manifest.as_of:
+        return [Blank("Monitoring", ONLY_CURRENT)]
     found = monitor(study, view.task, view.model)
     if found.table.empty:
         return [Blank("Monitoring", "There is no prediction here that the models did not learn from.")]

@@ -1,3 +1,5 @@
+from datetime import datetime
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,6 +12,7 @@ from engine.research.inputs import training_inputs
 from engine.research.monitoring import monitoring
 from engine.research.section import View
 from engine.study import files
+from engine.study.manifest import AsOf
 from engine.study.reader import Study
 from tests.engine.hospitals import TASK
 
@@ -103,3 +106,10 @@ def test_shifted_dates_are_said_to_have_no_months(demo_study):
     for task, by in [("next-diagnoses", None), (TASK, "week")]:
         with pytest.raises(HeartGraphError, match=r"yes-or-no|Choose month"):
             api.monitor(demo_study, task, by=by)
+
+
+def test_a_list_of_current_patients_is_not_taken_for_a_history(hospitals):
+    study, now = Study(hospitals / "drifted-scored"), datetime(2026, 6, 5)
+    study.manifest = study.manifest.model_copy(update={"as_of": AsOf(time=now, exported=now)})
+    (block,) = monitoring(study, View(TASK))
+    assert "without --as-of" in block.reason
