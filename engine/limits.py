@@ -7,3 +7,12 @@ MAX_FIELD_BYTES = 2_000
 MAX_LINE_BYTES = 1_000_000
 MAX_GRID_SIZE = 10_000
 """Trials in one search."""
+MAX_ARCHIVE_FILES = 500_000
+MAX_ARCHIVE_BYTES = 200_000_000_000
+"""All of a zip archive, unpacked."""
+MAX_PACKING_RATIO = 200
+"""How many times its own size an archive or workbook may unpack to, once past 100 MB. Records pack to about a tenth."""
+MAX_WORKBOOK_BYTES = 500_000_000
+"""Unpacked, which is about ten million cells."""
+MAX_SHEET_ROWS = 1_048_576
+MAX_SHEET_COLUMNS = 2_000

@@ -22,7 +22,7 @@ def given(context: typer.Context) -> dict[str, Any]:
     return {name: value for name, value in params.items() if value not in (None, (), [])}
 
 
-Data = Annotated[Path, Argument(help="A folder of records: MIMIC-III, MIMIC-IV, OMOP, MEDS or a clinic's export.")]
+Data = Annotated[Path, Argument(help="A folder or file of records: MIMIC, OMOP, MEDS or a clinic's export.")]
 StudyFolder = Annotated[Path, Argument(help="A study made by `train`.")]
 Config = Annotated[
     Path | None, Option(help="A TOML file of options and settings.", callback=_defaults_from, is_eager=True)

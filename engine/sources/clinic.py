@@ -63,7 +63,7 @@ def _stays(table: Table) -> StayColumns:
         discharge_time=table.end("discharge_time"),
         died=table.flag("died"),
         death_time=table.end("death_time"),
-        age=f"coalesce({table.number('age')}, whole_years({table.time('birth_date')}, {admitted}))",
+        age=f"coalesce({table.age('age')}, whole_years({table.time('birth_date')}, {admitted}))",
         sex=table.text("sex"),
         admission_type=table.text("admission_type"),
         admission_source=table.text("admission_source"),

@@ -4,7 +4,7 @@ import glob
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,8 +13,8 @@ import duckdb
 from engine.address_space import require_address_space
 from engine.errors import DataError
 from engine.scratch import scratch
-from engine.sources import systems
-from engine.sources.values import DateOrder, literal, macros
+from engine.sources import systems, times, values
+from engine.sources.values import DateOrder, literal
 
 Result = TypeVar("Result")
 
@@ -26,6 +26,9 @@ _MAX_THREADS = 8
 class Database:
     connection: duckdb.DuckDBPyConnection
     scratch: Path
+    date_order: DateOrder | None = None
+    places: list[Callable[[str], str]] = field(default_factory=list)
+    """For each column that a refusal may name, what words its place given the refused value."""
 
     def run(self, sql: str, parameters: object = None) -> list[tuple[Any, ...]]:
         return self.connection.execute(sql, parameters).fetchall()
@@ -39,7 +42,7 @@ class Database:
         cursors = [self.connection.cursor() for _ in jobs]
         with ThreadPoolExecutor() as threads:
             running = [
-                threads.submit(job, Database(cursor, self.scratch)) for job, cursor in zip(jobs, cursors, strict=True)
+                threads.submit(job, replace(self, connection=cursor)) for job, cursor in zip(jobs, cursors, strict=True)
             ]
             try:
                 return [job.result() for job in running]
@@ -76,10 +79,11 @@ def open_database(parent: Path | None, date_order: DateOrder | None) -> Iterator
                 SET memory_limit = '{max(threads, 2) * _MEGABYTES_PER_THREAD}MB';
                 SET enable_progress_bar = false;
                 SET GLOBAL TimeZone = 'UTC';
-                {macros(date_order)}
+                {values.MACROS}
+                {times.MACROS}
                 {systems.MACROS}""")
             try:
-                yield Database(sql, folder)
+                yield Database(sql, folder, date_order)
             except (duckdb.OutOfMemoryException, MemoryError):
                 raise DataError("Memory ran out while reading the records. Close other programs and retry.") from None
             except (duckdb.IOException, OSError) as error:

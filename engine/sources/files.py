@@ -1,44 +1,185 @@
-"""Finding each table's files in a data folder, whatever their letter case, nesting or format."""
+"""Finding each table's files in `DATA`, whatever their letter case, nesting or format, and inside what holds them."""
 
 import re
-from collections.abc import Collection
-from pathlib import Path
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path, PurePosixPath
+from typing import IO
 
-_SUFFIX = re.compile(r"\.(parquet|(csv|tsv)(\.gz)?)$", re.IGNORECASE)
-ANY_DATA = re.compile(rf"{_SUFFIX.pattern}|\.(xls[xmb]?|ods|zip|ndjson|sas7bdat|dta|sav|feather)$", re.IGNORECASE)
-"""With the forms that are not read, but that someone may expect to be."""
+from engine.errors import DataError
+from engine.sources import archives
+from engine.sources.text_files import column_name
+from engine.sources.workbooks import sheet_names
+
+_WORKBOOK = re.compile(r"\.xls[xm]$", re.IGNORECASE)
+_UNREAD = re.compile(r"\.(xlsb?|ods|sas7bdat|dta|sav|feather|7z|rar|tar|tgz|zip)$", re.IGNORECASE)
+TABLES = re.compile(rf"\.(parquet|(csv|tsv|txt)(\.gz)?)$|{_WORKBOOK.pattern}", re.IGNORECASE)
+ANY_DATA = re.compile(rf"{TABLES.pattern}|{_UNREAD.pattern}|\.ndjson(\.gz)?$", re.IGNORECASE)
+"""With the forms that are not read as tables, but that someone may expect to be."""
+_NOT_DATA = re.compile(r"\.(?!\.?$)|__MACOSX|~\$|(?i:(.*[-_ ])?(readme|licen[cs]e|changelog|sha256sums).*\.txt$)")
 _SHARD_NUMBER = re.compile(r"[-_.]?\d+$| ?\(\d+\)$")
 _MEDS_METADATA = ("dataset.json", "codes.parquet", "subject_splits.parquet")
 
 
-def data_files(folder: Path, suffix: re.Pattern[str] = _SUFFIX) -> list[Path]:
-    """Every CSV and Parquet file under a folder, less the hidden ones that editors and archivers leave."""
-    found: list[Path] = []
+@dataclass(frozen=True, order=True)
+class DataFile:
+    """A file, a member of an archive, or a sheet of a workbook that is either."""
+
+    within: PurePosixPath
+    """Where it is in `DATA`: `hosp/labs.csv`, `export.zip/labs.csv` or `export.xlsx/Labs`."""
+    path: Path
+    """The file on disk that is it or holds it."""
+    member: str = ""
+    sheet: str = ""
+    size: int = field(default=0, compare=False)
+    fault: str = field(default="", compare=False)
+    """Why it cannot be read. That is an error only if it is needed."""
+
+    @property
+    def file_name(self) -> str:
+        return (self.within.parent if self.sheet else self.within).name
+
+    @property
+    def stem(self) -> str:
+        return self.sheet or ANY_DATA.sub("", self.file_name)
+
+    @property
+    def form(self) -> str:
+        """Such as `.csv.gz`."""
+        return self.file_name.removeprefix(ANY_DATA.sub("", self.file_name)).lower()
+
+    @property
+    def name(self) -> str:
+        """For messages."""
+        name = f"{self.file_name} (sheet {self.sheet})" if self.sheet else self.file_name
+        return f"{name} in {self.path.name}" if self.member else name
+
+    @property
+    def saved_as(self) -> str:
+        """Where the file on disk is in `DATA`."""
+        inner = len(_parts(self.member)) + bool(self.sheet)
+        return "/".join(self.within.parts[: len(self.within.parts) - inner])
+
+    def unpacked(self, scratch: Path) -> Path:
+        """The file itself, or a private copy of a member. For a sheet, its workbook."""
+        if self.fault:
+            raise DataError(self.fault)
+        if not self.member:
+            return self.path
+        with archives.opened(self.path, self.name) as archive:
+            return archives.unpack(archive, self.member, self.form, scratch)
+
+
+def data_files(data: Path, suffix: re.Pattern[str] = TABLES) -> list[DataFile]:
+    """Those of a folder or of one file, less the hidden ones that editors and archivers leave. Nothing is unpacked."""
+    try:
+        root, paths = (data.parent, [data]) if data.is_file() else (data, list(_walk(data)))
+        found = [file for path in paths for file in _held(path, PurePosixPath(*path.relative_to(root).parts), suffix)]
+    except OSError as error:
+        raise DataError(
+            f"{error.filename} cannot be opened ({error.strerror}). Give the file or folder that holds the records."
+        ) from None
+    unpacked = {(file.file_name, file.size) for file in found if not file.member}
+    return [file for file in found if not file.member or (file.file_name, file.size) not in unpacked]
+
+
+def _walk(folder: Path) -> Iterator[Path]:
     is_meds = (folder / "data").is_dir() and any((folder / "metadata" / name).exists() for name in _MEDS_METADATA)
     for path in sorted(folder.iterdir()):
-        if path.name.startswith((".", "__MACOSX", "~$")):
+        if _NOT_DATA.match(path.name):
             continue
         if not path.is_dir():
-            found += [path] if suffix.search(path.name) else []
+            yield path
         elif is_meds and path.name not in ("data", "metadata"):
             continue  # a stage of the conversion, with its own copies of the tables
         elif (path / "manifest.json").exists() and (path / "tasks").is_dir():
             continue  # a study kept beside its records
         elif not folder.resolve().is_relative_to(path.resolve()):  # a link may lead back up the tree
-            found += data_files(path, suffix)
-    return found
+            yield from _walk(path)
 
 
-def find_tables(folder: Path, files: list[Path], names: Collection[str]) -> dict[str, list[list[Path]]]:
-    """Each copy of each named table: one file, `labs.csv`, or shards such as `labs-01.csv` or `labs/a.csv`."""
-    copies: dict[str, dict[tuple[Path, str], list[Path]]] = {}
-    for path in files:
-        stem = _SUFFIX.sub("", path.name)
-        form = path.name.removeprefix(stem).lower()
-        parents = [(_SUFFIX.sub("", up.name), folder / up) for up in path.relative_to(folder).parents]
-        whole = path.parent if path.parent.name.lower() == stem.lower() else path
-        for name, place in [(stem, whole), (_SHARD_NUMBER.sub("", stem), path.parent), *parents]:
-            if name.lower() in names:
-                copies.setdefault(name.lower(), {}).setdefault((place, form), []).append(path)
-                break
-    return {name: list(places.values()) for name, places in copies.items()}
+def _held(path: Path, within: PurePosixPath, suffix: re.Pattern[str]) -> list[DataFile]:
+    whole = DataFile(within, path)
+    if path.suffix.lower() != ".zip":
+        if not suffix.search(path.name):
+            return []
+        whole = replace(whole, size=path.stat().st_size if path.exists() else 0)
+        if not _WORKBOOK.search(path.name):
+            return [_judged(whole)]
+    try:
+        with path.open("rb") as content:
+            return _sheets(whole, content) if _WORKBOOK.search(path.name) else _members(whole, content, suffix)
+    except DataError as error:
+        return [replace(whole, fault=str(error))]
+    except OSError as error:
+        return [replace(whole, fault=f"{path} cannot be read ({error.strerror}). Check its permissions.")]
+
+
+def _members(whole: DataFile, content: IO[bytes], suffix: re.Pattern[str]) -> list[DataFile]:
+    found = []
+    with archives.opened(content, whole.name) as archive:
+        for member in archives.archived(archive, whole.name):
+            parts = _parts(member.filename)
+            if suffix.search(member.filename) and not any(map(_NOT_DATA.match, parts)):
+                file = DataFile(whole.within.joinpath(*parts), whole.path, member.filename, size=member.file_size)
+                if _WORKBOOK.search(member.filename):
+                    with archive.open(member) as workbook:
+                        found += _sheets(file, workbook)
+                else:
+                    found.append(_judged(file))
+    return sorted(found)
+
+
+def _parts(member: str) -> list[str]:
+    return [part for part in re.split(r"[/\\]", member) if part not in ("", ".")]
+
+
+def _sheets(book: DataFile, content: IO[bytes]) -> list[DataFile]:
+    try:
+        names = sheet_names(content, book.name)
+    except DataError as error:
+        return [replace(book, fault=str(error))]
+    return [replace(book, within=book.within / name.replace("/", " "), sheet=name) for name in names]
+
+
+def _judged(file: DataFile) -> DataFile:
+    if TABLES.search(file.file_name) or not _UNREAD.search(file.file_name):
+        return file
+    return replace(file, fault=f"{file.name} is in a format that is not read. Unpack it, or save it as .csv or .xlsx.")
+
+
+def find_tables(files: list[DataFile], names: Collection[str]) -> dict[str, list[list[DataFile]]]:
+    """Each copy of each named table: one file or sheet, `labs.csv`; shards such as `labs-01.csv`; or all that is in a
+    folder, archive or workbook of that name. A copy that cannot be read counts only if there is no other."""
+    wanted = {_key(name): name for name in names}
+    named = {file: next(((wanted[key], at) for key, at in _own_names(file) if key in wanted), None) for file in files}
+    of_tables = {file.within.parent for file in files if named[file] and file.sheet}  # their other sheets are not
+    copies: dict[str, dict[tuple[PurePosixPath, str], list[DataFile]]] = {}
+    for file in files:
+        others = [] if file.within.parent in of_tables else _lent_names(file)
+        lent = ((wanted[key], at) for key, at in others if key in wanted)
+        if found := named[file] or next(lent, None):
+            copies.setdefault(found[0], {}).setdefault((found[1], file.form), []).append(file)
+    return {
+        name: [shards for shards in places.values() if not shards[0].fault] or list(places.values())[:1]
+        for name, places in copies.items()
+    }
+
+
+def _key(name: str) -> str:
+    return column_name(ANY_DATA.sub("", name))
+
+
+def _own_names(file: DataFile) -> list[tuple[str, PurePosixPath]]:
+    """Each name that it answers to, with the place that its fellow shards share."""
+    folder = file.within.parent
+    whole = folder if _key(folder.name) == _key(file.stem) else file.within
+    return [(_key(file.stem), whole), (_key(_SHARD_NUMBER.sub("", file.stem)), folder)]
+
+
+def _lent_names(file: DataFile) -> list[tuple[str, PurePosixPath]]:
+    names = [(_key(folder.name), folder) for folder in file.within.parents]
+    if file.sheet:
+        book = file.within.parent
+        names.insert(1, (_key(_SHARD_NUMBER.sub("", _WORKBOOK.sub("", book.name))), book.parent))
+    return names

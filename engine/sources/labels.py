@@ -1,6 +1,6 @@
 """Label files in the MEDS form, which give a custom task its prediction times and outcomes."""
 
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import pandas as pd
 import pyarrow as pa
@@ -9,24 +9,24 @@ from engine.errors import DataError
 from engine.hashing import sha256
 from engine.schema import TIME
 from engine.sources.database import open_database
-from engine.sources.files import data_files
+from engine.sources.files import DataFile, data_files
 from engine.sources.table import Table
-from engine.sources.text_files import check_gzip
 from engine.sources.values import DateOrder
 
 _LABELS = pa.schema([("subject_id", pa.string()), ("prediction_time", TIME), ("label", pa.float32())])
 
 
-def _shards(path: Path) -> list[Path]:
-    files = data_files(path) if path.is_dir() else [path]
-    if not files or not files[0].is_file():
-        raise DataError(f"There is no label file at {path}. Give a .parquet or .csv file, or a folder of them.")
-    return files
+def _shards(path: Path) -> list[DataFile]:
+    """A file that is named outright is read as text, whatever its suffix."""
+    files = data_files(path) if path.exists() else []
+    if not files and not path.is_file():
+        raise DataError(f"There is no label file at {path}. Give a .parquet, .csv or .xlsx file, or a folder of them.")
+    return files or [DataFile(PurePosixPath(path.name), path)]
 
 
 def label_fingerprint(path: Path) -> list[str]:
     try:
-        return [sha256(file) for file in _shards(path)]
+        return [sha256(file) for file in dict.fromkeys(shard.path for shard in _shards(path))]
     except OSError as error:
         raise DataError(f"{error.filename} cannot be read ({error.strerror}). Check its permissions.") from None
 
@@ -34,10 +34,9 @@ def label_fingerprint(path: Path) -> list[str]:
 def read_labels(path: Path, date_order: DateOrder | None = None) -> pd.DataFrame:
     """The rows of a label file or folder of shards, by patient and time. `label` is 0, 1, or NaN where not given."""
     files = _shards(path)
-    for file in files:
-        check_gzip(file)
     with open_database(None, date_order) as database:
         table = Table(database, "labels", files, "subject_id")
+        table.check()
         table.require("prediction_time")
         table.load(
             "given",

@@ -15,13 +15,12 @@ from engine.sources.codes import build_codes
 from engine.sources.cutoff import Cutoff
 from engine.sources.database import open_database
 from engine.sources.events import stage_context, write_events
-from engine.sources.files import ANY_DATA, data_files
+from engine.sources.files import ANY_DATA, DataFile, data_files
 from engine.sources.period import end_with_events
 from engine.sources.recognising import recognise, refuse_lookalikes
 from engine.sources.staging import prepare_staging, stage, uncoded_stays
 from engine.sources.stays import clean_stays
 from engine.sources.table import Table
-from engine.sources.text_files import check_gzip
 from engine.sources.values import DateOrder
 from engine.terminology import Terminology
 
@@ -33,18 +32,18 @@ def read_records(
     terminology: Terminology = "standard",
     cutoff: Cutoff | None = None,
 ) -> Records:
-    """Read a folder in any supported layout. Scratch files go beside `events_file`, which appears only when whole."""
+    """Read a folder or file in any layout. Scratch files go beside `events_file`, which appears only when whole."""
     layout, files, roster_files = recognise(data)
-    read = [path for shards in files.values() for path in shards]
-    unread = sorted(set(data_files(data, ANY_DATA)) - {*read, *roster_files, events_file})
     with open_database(events_file.parent, date_order) as database, ThreadPoolExecutor(1) as background:
         tables = {name: Table(database, name, paths, layout.tables[name]) for name, paths in files.items()}
+        read = {*roster_files, *(file for table in tables.values() for file in table.files)}
+        unread = [file for file in data_files(data, ANY_DATA) if file not in read and file.path != events_file]
         refuse_lookalikes(database, layout, tables, unread)
         extract = layout.extract(database, tables)
         cleaned = clean_stays(database, extract, cutoff)
         stays, end = cleaned.stays, cleaned.end
-        hashing = background.submit(_fingerprints, data, files)
-        checks = background.map(check_gzip, read)
+        hashing = background.submit(_fingerprints, files)
+        checks = background.map(Table.check, tables.values())
         people, findings = roster.read_roster(database, roster_files) if roster_files else (None, [])
         prepare_staging(database)
         findings += [*cleaned.findings, *stage_context(database, extract.visits + cleaned.visits)]
@@ -69,23 +68,23 @@ def read_records(
         absent_tables=[name for name in layout.optional if name not in files],
         follow_up_end=end.isoformat(),
         dates=cleaned.dates,
-        ignored_files=[path.relative_to(data).as_posix() for path in unread],
+        ignored_files=[str(file.within) for file in unread],
         ignored_columns={name: table.ignored for name, table in tables.items() if table.ignored},
     )
     if people is not None:
-        people["fictional"] = _is_synthetic(data, _fingerprints(data, {roster.NAME: roster_files}))
+        people["fictional"] = _is_synthetic(data, _fingerprints({roster.NAME: roster_files}))
     return Records(stays, codes, events_file, provenance, impossible=written.impossible, roster=people)
 
 
 def fingerprint(data: Path) -> dict[str, str]:
     """The SHA-256 of each file that `read_records` would read, by its path within the folder."""
-    return _fingerprints(data, recognise(data)[1])
+    return _fingerprints(recognise(data)[1])
 
 
-def _fingerprints(data: Path, files: dict[str, list[Path]]) -> dict[str, str]:
-    paths = sorted(path for shards in files.values() for path in shards)
+def _fingerprints(files: dict[str, list[DataFile]]) -> dict[str, str]:
+    paths = {file.saved_as: file.path for file in sorted(file for shards in files.values() for file in shards)}
     try:
-        return {path.relative_to(data).as_posix(): sha256(path) for path in paths}
+        return {name: sha256(path) for name, path in paths.items()}
     except OSError as error:
         raise DataError(f"{error.filename} cannot be read ({error.strerror}). Check its permissions.") from None
 

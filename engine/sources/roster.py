@@ -1,15 +1,13 @@
 """The roster: who the patients are and where they lie. It is for display, and is no part of the records."""
 
-from pathlib import Path
-
 import pandas as pd
 import pyarrow as pa
 
 from engine.schema import ROSTER, Finding
 from engine.sources.database import Database
+from engine.sources.files import DataFile
 from engine.sources.layout import Rule, apply_rules
 from engine.sources.table import Table
-from engine.sources.text_files import check_gzip
 
 NAME = "roster"
 
@@ -24,11 +22,10 @@ _CONFLICTS = (
 )
 
 
-def read_roster(database: Database, files: list[Path]) -> tuple[pd.DataFrame, list[Finding]]:
+def read_roster(database: Database, files: list[DataFile]) -> tuple[pd.DataFrame, list[Finding]]:
     """One row a patient. A risk under the wrong name is worse than one under none, so no conflict is settled."""
-    for file in files:
-        check_gzip(file)
     table = Table(database, NAME, files, "patient_id")
+    table.check()
     table.require(table.either(*ROSTER.names[1:-1]))
     labels = ", ".join(f"tidy({table.id(name)}) AS {name}" for name in ("record_number", "ward", "bed"))
     table.load("given_roster", f"{table.id('patient_id')} AS subject_id, tidy({table.text('name')}) AS name, {labels}")

@@ -1,47 +1,55 @@
-"""One source table, in CSV, gzip or Parquet files, with its columns as typed SQL expressions."""
+"""One source table, in files of any format, with its columns as typed SQL expressions."""
 
-import gzip
 import re
-import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
+from functools import partial
 
 import duckdb
 
 from engine.errors import DataError
-from engine.sources.database import Database, file_list
-from engine.sources.text_files import CUT_SHORT, LONG_LINE, column_name, open_text
-from engine.sources.values import REFUSAL, literal
+from engine.sources import times
+from engine.sources.database import Database
+from engine.sources.faults import VALUE_LENGTH, explained, place_mark
+from engine.sources.files import DataFile
+from engine.sources.scans import open_scans
+from engine.sources.text_files import check_gzip
+from engine.sources.values import DateOrder, literal
 
-_NOT_UTF8 = "is not UTF-8 text. Save it again as CSV UTF-8."
 _SAMPLE_ROWS = 100_000
 _MIDNIGHT_SHARE = 0.3
 """More than a column of times has, even of readings taken every six hours."""
 
 
 class Table:
-    """CSV columns are all read as text and converted here, so that no type is ever guessed."""
+    """Text columns are all read as text and converted here, so that no type is ever guessed."""
 
-    def __init__(self, database: Database, name: str, files: list[Path], key: str | None) -> None:
+    def __init__(self, database: Database, name: str, files: list[DataFile], key: str | None) -> None:
         """`key` is a column that the table must have, by which its header is found. Without one, the header is the
         first of the fullest lines."""
         self.name = name
         self.file = files[0].name if len(files) == 1 else f"{files[0].name} (or another file of the {name} table)"
         self._database = database
-        self.decimal_comma = False
+        self.date_order = database.date_order
+        """If none is given, each column's own values must settle it."""
         self._used = {key}
-        self.headers: dict[str, str] = {}
-        """Each column's header, as the file writes it."""
         self._made: dict[str, tuple[str, str]] = {}
+        self._places: dict[str, int] = {}
+        self._orders: dict[str, DateOrder | None] = {}
+        self._of_dates: dict[tuple[str, str], bool] = {}
         self.rows = '"source {}"'.format(name.replace('"', '""'))
         """The table in a FROM clause."""
         with self.reading():
-            scans, columns = zip(*(self._scan(path, key) for path in files), strict=True)
-            self._scans = " UNION ALL BY NAME ".join(scans)
+            self._parts = open_scans(database, files, key, vocabulary=name == "concept")
+            self._scans = " UNION ALL BY NAME ".join(part.query for part in self._parts)
             database.run(f"CREATE VIEW {self.rows} AS {self._scans}")
             self._types = {row[0]: row[1] for row in database.run(f"DESCRIBE {self.rows}")}
-        self._shared = set.intersection(*map(set, columns))
+        self.files = [part.file for part in self._parts]
+        """Less the sheets that hold no rows of it."""
+        self.headers = {name: header for part in self._parts for name, header in part.headers.items()}
+        """Each column's header, as the file writes it."""
+        self.decimal_comma = any(part.text and part.text.delimiter == ";" for part in self._parts)
+        self._shared = set.intersection(*(set(part.headers) for part in self._parts))
         self.require(*[key] if key else [])
 
     @property
@@ -74,7 +82,20 @@ class Table:
         return next(filter(self.has, columns), columns[0])
 
     def place(self, column: str) -> str:
-        return literal(f"Column {self._made.get(column, [column])[0]} of {self.file}")
+        """For `refuse`, whose message then names the column, the file and the line."""
+        column = self._source(column)
+        if column not in self._places:
+            self._places[column] = len(self._database.places)
+            self._database.places.append(partial(self.locate, column))
+        value = f'{self.rows}."{column}"::VARCHAR' if self.has(column) else "NULL"
+        return place_mark(self._places[column], value)
+
+    def locate(self, column: str, value: str) -> str:
+        """Where a value first stands, in words that do not give it away."""
+        for part in self._parts:
+            if line := part.line_of(self._database, column, value[:VALUE_LENGTH]):
+                return f"Column {column} of {part.file.name}, {line},"
+        return f"Column {column} of {self.file}"
 
     def raw(self, column: str) -> str:
         """Like every expression below, null if the table lacks the column."""
@@ -90,6 +111,12 @@ class Table:
         if self._is_number(column):
             cause = literal("is stored as numbers, which lose a code's leading zeros. Export it again as text.")
             return f"CASE WHEN {self.raw(column)} IS NOT NULL THEN refuse({self.place(column)}, {cause}) END::VARCHAR"
+        for part in self._parts:
+            if row := part.short_numbers.get(self._source(column)):
+                raise DataError(
+                    f"Column {self._source(column)} of {part.file.name}, in row {row}, has a code stored as a number, "
+                    "which loses its leading zeros and last ones. Format the column as text, and fill it in again."
+                )
         return self.text(column)
 
     def id(self, column: str) -> str:
@@ -105,16 +132,22 @@ class Table:
     def time(self, column: str) -> str:
         if self._types.get(column, "").startswith(("TIMESTAMP", "DATE")):
             time = f"{self._column(column)}::TIMESTAMP"
-            return f"coalesce(plausible_time({time}), to_time({time}::VARCHAR, {self.place(column)}))"
-        return f"to_time({self.raw(column)}, {self.place(column)})" if self.has(column) else "NULL::TIMESTAMP"
+            return f"coalesce(plausible_time({time}), to_time({time}::VARCHAR, {self.place(column)}, ''))"
+        if not self.has(column):
+            return "NULL::TIMESTAMP"
+        if column not in self._orders:
+            self._orders[column] = self._own_order(column)
+        return f"to_time({self.raw(column)}, {self.place(column)}, '{self.date_order or self._orders[column] or ''}')"
 
     def dated(self, column: str, where: str = "true") -> str:
         """Whether a time is only a date: it has no time of day, or is midnight in a column of dates."""
-        if self._holds_dates(column, where):
+        if (column, where) not in self._of_dates:
+            self._of_dates[column, where] = self._holds_dates(column, where)
+        if self._of_dates[column, where]:
             return f"is_midnight({self.time(column)})"
         if self._types.get(column, "").startswith("TIMESTAMP"):
             return "false"
-        return f"NOT contains({self.raw(column)}, ':')"
+        return f"lacks_clock({self.raw(column)})"
 
     def end(self, column: str) -> str:
         """A time, or the end of the day if it is only a date."""
@@ -138,6 +171,10 @@ class Table:
         refusal = f"CASE WHEN NOT is_blank({self.raw(column)}) THEN refuse({self.place(column)}, {cause}) END"
         return f"coalesce({self.result(column)}, {refusal})"
 
+    def age(self, column: str) -> str:
+        """A number, with 90 for "90+" and "> 89"."""
+        return f"CASE WHEN is_top_age({self.raw(column)}) THEN 90 ELSE {self.number(column)} END"
+
     def decimal_mark(self, column: str) -> str:
         """Which decimal mark a number seems to have, where the file could use either."""
         if not self.decimal_comma:
@@ -151,28 +188,37 @@ class Table:
         """The code system and the code."""
         self.require(code, version)
         system = f"code_system({self.raw(version)}, {self.place(version)})"
-        return f"CASE WHEN {self.raw(code)} IS NOT NULL THEN {system} END", self.code(code)
+        filled = f"CASE WHEN is_filled({self.raw(code)}) THEN"
+        return f"{filled} {system} END", f"{filled} {self.code(code)} END"
 
     def load(self, name: str, columns: str, clauses: str = "") -> None:
         """Scan the table once, into a database table."""
         with self.reading():
             self._database.run(f"CREATE TABLE {name} AS SELECT {columns} FROM {self.rows} {clauses}")
 
-    @contextmanager
-    def reading(self) -> Iterator[None]:
-        """Reword errors for the user. DuckDB's own quote the row, which is a patient's."""
-        try:
-            yield
-        except UnicodeDecodeError:
-            raise DataError(f"{self.file} {_NOT_UTF8}") from None
-        except (EOFError, gzip.BadGzipFile, zlib.error):
-            raise DataError(f"{self.file} {CUT_SHORT}") from None
-        except (duckdb.OutOfMemoryException, duckdb.InterruptException, duckdb.BinderException, duckdb.ParserException):
-            raise
-        except duckdb.Error as error:
-            if re.search("Could not write|Permission denied", str(error).partition("\n")[0]):
-                raise
-            raise DataError(self._explain(str(error))) from None
+    def reading(self) -> AbstractContextManager[None]:
+        """For any query that reads the table."""
+        return explained(self._database, self.file)
+
+    def check(self) -> None:
+        """What DuckDB does not check. It takes a pass of its own over a gzip file."""
+        for part in self._parts:
+            check_gzip(part.path, part.file.name)
+
+    def _source(self, column: str) -> str:
+        return self._made[column][0] if column in self._made else column
+
+    def _own_order(self, column: str) -> DateOrder | None:
+        """Only a column that has days and months as numbers in its first rows is read through for this."""
+        values = f"SELECT {self.raw(column)} AS x FROM {self.rows}"
+        with self.reading():
+            spelled = 0
+            with suppress(duckdb.InvalidInputException):  # as below
+                spelled = self._database.count(f"({values} LIMIT {_SAMPLE_ROWS}) WHERE needs_order(x)")
+            if not spelled:
+                return None
+            signs = times.OrderSigns(*self._database.run(times.OrderSigns.query(values))[0])
+        return signs.settled(self.date_order, partial(self.locate, self._source(column)))
 
     def _holds_dates(self, column: str, where: str) -> bool:
         """Judged on the first rows, to spare a large table a second pass. Old placeholder dates have no say."""
@@ -191,49 +237,5 @@ class Table:
         self._used.add(column)
         return f'{self.rows}."{column}"'
 
-    def _explain(self, message: str) -> str:
-        if refusal := re.match(f"[A-Za-z ]+: {REFUSAL}(.*)", message):
-            return refusal[1]
-        if "Invalid unicode" in message:
-            return f"{self.file} {_NOT_UTF8}"
-        if re.search("Maximum line size|Parallel CSV Reader", message):
-            return f"{self.file} {LONG_LINE}"
-        if "state machine" in message:
-            return f"{self.file} mixes Windows and Unix line ends. Save it again with one kind."
-        if line := re.search(r"CSV Error on Line: (\d+)", message):
-            return (
-                f"Line {line[1]} of {self.file} does not have the header's columns. Look there for a stray "
-                "separator, space or quotation mark; if it is the last line, the file may have been cut short."
-            )
-        return f"{self.file} {CUT_SHORT}"
-
     def _is_number(self, column: str) -> bool:
         return bool(re.fullmatch(r"\w*INT(EGER)?|FLOAT|DOUBLE|DECIMAL.*", self._types.get(column, "")))
-
-    def _scan(self, path: Path, key: str | None) -> tuple[str, list[str]]:
-        """The query that reads one file, and its columns."""
-        if path.suffix.lower() == ".parquet":
-            rows = f"read_parquet({file_list([path])})"
-            names = self._named(path, [row[0] for row in self._database.run(f"DESCRIBE FROM {rows}")])
-            aliases = ", ".join(f'"{name}"' for name in names)
-            return f"SELECT * FROM {rows} AS file({aliases})", names
-        file = open_text(path, key, self._database.scratch)
-        self.decimal_comma |= file.delimiter == ";"
-        names = self._named(path, file.headers)
-        # OMOP's vocabulary is published with tabs and no quoting, and has quotation marks in its names.
-        published = self.name == "concept" and file.delimiter == "\t" and not file.quoted_header
-        return file.scan(names, quoted=not published), names
-
-    def _named(self, path: Path, headers: list[str]) -> list[str]:
-        """Headers that differ only in their signs, as "Neut %" and "Neut #" do, are told apart by those signs."""
-        names = [column_name(header) or f"unnamed_{position}" for position, header in enumerate(headers)]
-        signs = [re.sub(r"[\w\s]", "", header).encode().hex() for header in headers]
-        names = [
-            f"{name}_{sign}" if sign and names.count(name) > 1 else name
-            for name, sign in zip(names, signs, strict=True)
-        ]
-        if len(set(names)) < len(names):
-            repeated = next(name for name in names if names.count(name) > 1)
-            raise DataError(f"{path.name} has two columns named {repeated}. Remove or rename one.")
-        self.headers |= dict(zip(names, map(str.strip, headers), strict=True))
-        return names

@@ -38,7 +38,10 @@ def test_times_alone_have_no_label(tmp_path):
         ("subject_id,time\n1,2020-01-01", "no column named prediction_time"),
         ("subject_id,prediction_time,boolean_value\n", "no rows"),
         ("subject_id,prediction_time,boolean_value\n1,,1", "lacks .* in 1 of its rows"),
-        ("subject_id,prediction_time,boolean_value\n1,2020-01-01,2", "boolean_value of l.csv .* neither yes nor no"),
+        (
+            "subject_id,prediction_time,boolean_value\n1,2020-01-01,2",
+            "boolean_value of l.csv, on line 2, .* neither yes nor no",
+        ),
         ("subject_id,prediction_time,float_value\n1,2020-01-01,2.5", "boolean_value column"),
     ],
 )

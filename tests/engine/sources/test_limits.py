@@ -30,7 +30,7 @@ def test_input_at_the_limits_is_read(tmp_path):
     ("build", "size", "message"),
     [
         (with_stays, MAX_STAYS_PER_PATIENT, "stays.csv has more than the limit of 2,000 stays"),
-        (with_name, MAX_FIELD_BYTES, "drug of medications.csv .* limit of 2,000 bytes"),
+        (with_name, MAX_FIELD_BYTES, "drug of medications.csv, on line 5, .* limit of 2,000 bytes"),
         (with_name, MAX_LINE_BYTES, "medications.csv has a line longer than the limit"),
     ],
 )

@@ -66,7 +66,7 @@ def test_data_is_synthetic_only_while_every_file_is_as_simulated(tmp_path):
 @pytest.mark.parametrize(
     ("tables", "message"),
     [
-        ({}, "cannot be opened as a folder"),
+        ({}, "cannot be opened"),
         ({"notes": TIDY["labs"]}, "holds no known tables.*admissions.*stays"),
         ({"admissions": mimic4(TIDY)["admissions"]}, "has no patients or diagnoses_icd table"),
         (TIDY | {"stays (2)": TIDY["stays"]}, r"twice, as stays \(2\).csv and stays.csv"),

@@ -92,11 +92,6 @@ def _refused(tables, folder, *words, suffix=".csv", **options):
     assert BIG_ID not in str(error.value)
 
 
-def test_an_ambiguous_date_asks_for_the_order_even_if_other_rows_would_settle_it(tmp_path):
-    tables = changed("stays", "admit_time", lambda times: pd.to_datetime(times).dt.strftime("%d/%m/%Y %H:%M"))
-    _refused(tables, tmp_path, "stays.csv", "admit_time", "--date-order")
-
-
 @pytest.mark.parametrize("code", ["38", "38.9", "4280.0", "3.00E+04305"])
 def test_codes_that_a_spreadsheet_took_for_numbers_are_refused(code, tmp_path):
     _refused(with_rows(TIDY, diagnoses=f"1,12,{code},9"), tmp_path, "diagnoses.csv", "ICD code", "leading zeros")
@@ -137,7 +132,10 @@ def test_a_missing_or_repeated_column_is_named(tmp_path):
         (f"{BIG_ID},23,2020-07".encode(), "Line 6 of stays.csv.*cut short"),
         (f'{BIG_ID},23,2020-07-01,,0,55,M,a,b,"c\n'.encode(), "Line 6 of stays.csv.*quotation mark"),
         (b"1,12,2020-01-02,,0,,,,,\n" * 50_000 + b"1,12,2020-01-02,,0,,,,,home\r\n", "stays.csv mixes .* line ends"),
-        (f"{BIG_ID},23,2020-07-01,,0,55,M,a,b,café\n".encode("cp1252"), "stays.csv is not UTF-8"),
+        (
+            "1,12,2020-01-02,,0,,,,,café\n".encode() * 50_000 + "1,12,2020-01-02,,0,,,,,café\n".encode("cp1252"),
+            "Line 50006 of stays.csv is not in the encoding",
+        ),
     ],
     ids=["extra field", "cut short", "unclosed quote", "late change of line end", "encoding"],
 )

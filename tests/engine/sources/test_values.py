@@ -3,21 +3,21 @@ from datetime import datetime
 import duckdb
 import pytest
 
-from engine.sources.values import macros
+from engine.sources import times, values
 
 
 @pytest.fixture(scope="module")
 def convert():
-    connections = {order: duckdb.connect().execute(f"SET TimeZone = 'UTC'; {macros(order)}") for order in ORDERS}
+    connection = duckdb.connect().execute(f"SET TimeZone = 'UTC'; {values.MACROS} {times.MACROS}")
 
     def run(call, text, order=None):
-        return connections[order].execute(f"SELECT {call} FROM unnest([?::TEXT]) AS given(x)", [text]).fetchone()[0]
+        query = f"SELECT {call} FROM (SELECT unnest([?::TEXT]) AS x, ?::TEXT AS given)"
+        return connection.execute(query, [text, order or ""]).fetchone()[0]
 
     return run
 
 
-ORDERS = (None, "dmy", "mdy")
-TIME = "to_time(x, 'here')"
+TIME = "to_time(x, 'here', given)"
 
 
 @pytest.mark.parametrize(
@@ -33,6 +33,24 @@ TIME = "to_time(x, 'here')"
         ("03-FEB-2024 14:30:00", None),
         ("03FEB2024 14:30", None),
         ("February 3, 2024 2:30 PM", None),
+        ("2024-02-03 02:30 PM", None),
+        ("2024-02-03 2:30:00 PM", None),
+        ("2024-02-03T15:30+01", None),
+        ("2024-02-03 14:30:00 UTC", None),
+        ("Saturday, February 3, 2024 2:30:00\u202fPM", None),
+        ("03FEB2024:14:30:00", None),
+        ("03feb2024:14:30:00.000", None),
+        ("03-FEB-2024 02.30.00.000000000 PM", None),
+        ("03-FEB-2024 09.30.00.000000 AM -05:00", None),
+        ("Feb  3 2024  2:30PM", None),
+        ("Feb  3 2024  2:30:00:000PM", None),
+        ("2024-02-03 15:30:00.0000000 +01:00", None),
+        ("2024-02-03 14:30:00.0000000", None),
+        ("2024-02-03-14.30.00.000000", None),
+        ("202402031430", None),
+        ("20240203T143000", None),
+        ("20240203093000-0500", None),
+        ("20240203153000.0000+0100", None),
         ("03/02/2024 14:30:00", "dmy"),
         ("3.2.2024, 14:30", "dmy"),
         ("2/3/2024 2:30:00 PM", "mdy"),
@@ -52,8 +70,15 @@ def test_dates_that_stand_for_none_and_fit_no_calendar_are_empty(convert):
         "31/12/9999",
         "99991231",
         "31-DEC-4712",
+        "31DEC9999:00:00:00",
+        "99991231235959",
     ):
         assert convert(TIME, text) is None
+
+
+def test_a_clock_is_seen_without_colons(convert):
+    texts = "20240203", "03.02.2024", "3 Feb 2024", "202402030000", "03-FEB-2024 02.30.00 PM"
+    assert [convert("lacks_clock(x)", text) for text in texts] == [True, True, True, False, False]
 
 
 def test_a_date_that_can_be_read_only_one_way_needs_no_order(convert):
@@ -69,6 +94,12 @@ def test_a_date_that_can_be_read_only_one_way_needs_no_order(convert):
         ("03/02/24", "dmy"),
         ("24-02-03", None),
         ("3 Feb 24", None),
+        ("03-FEB-24", None),
+        ("03FEB24:14:30:00", None),
+        ("20240203-0500", None),
+        ("1706970600", None),
+        ("2024-02-03 14:30 AM", None),
+        ("3 Feb 2024 25:30", None),
         ("45325.6", None),
         ("2024", None),
         ("2024-02-30 10:00:00", None),

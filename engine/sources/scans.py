@@ -1,0 +1,92 @@
+"""One file of a table, in any format, as a query."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from engine.errors import DataError
+from engine.sources.database import Database, file_list
+from engine.sources.faults import VALUE_LENGTH
+from engine.sources.files import DataFile
+from engine.sources.text_files import NoHeaderError, TextFile, column_name, open_text
+from engine.sources.workbooks import write_sheet
+
+
+@dataclass(frozen=True)
+class Scan:
+    file: DataFile
+    path: Path
+    """As it was saved, or out of its archive."""
+    query: str
+    headers: dict[str, str]
+    """Each column's header, as the file writes it."""
+    text: TextFile | None = None
+    short_numbers: dict[str, int] = field(default_factory=dict)
+    """By column of a sheet, the first row with a number that, as a code, may have lost zeros."""
+
+    def line_of(self, database: Database, column: str, value: str) -> str | None:
+        """Such as "on line 5", for the first cell that is `value`, of which a long one's start is enough."""
+        if column not in self.headers:
+            return None
+        if self.text:
+            whole = len(value) < VALUE_LENGTH
+            value, cells = value.strip(), self.text.cells(list(self.headers).index(column))
+            lines = (n for n, cell in cells if (cell.strip() == value if whole else cell.strip().startswith(value)))
+            line = next(lines, None)
+            return f"{'in row' if self.file.sheet else 'on line'} {line}" if line else None
+        with database.connection.cursor() as cursor:
+            ((row,),) = cursor.execute(
+                f"""SELECT min(number) FROM (SELECT "{column}"::VARCHAR AS cell, file.file_row_number + 1 AS number
+                    FROM {_parquet(self.path, list(self.headers), numbered=True)})
+                    WHERE coalesce(cell[:{VALUE_LENGTH}], '') = ?""",
+                [value],
+            ).fetchall()
+        return f"in row {row}" if row else None
+
+
+def open_scans(database: Database, files: list[DataFile], key: str | None, vocabulary: bool) -> list[Scan]:
+    """A workbook may hold notes or empty sheets beside the table. One as wide as the table is its rows, run on."""
+    scans, others = [], []
+    for file in files:
+        path = file.unpacked(database.scratch)
+        if path.suffix.lower() == ".parquet":
+            headers = _named(file, [row[0] for row in database.run(f"DESCRIBE FROM {_parquet(path)}")])
+            scans.append(Scan(file, path, f"SELECT * FROM {_parquet(path, list(headers))}", headers))
+            continue
+        rows, short = write_sheet(path, file.sheet, file.name, database.scratch) if file.sheet else (path, {})
+        try:
+            text = open_text(rows, file.name, key, database.scratch)
+        except NoHeaderError as error:
+            if not file.sheet:
+                raise
+            others.append((error, rows))
+            continue
+        headers = _named(file, text.headers)
+        names = list(headers)
+        # OMOP's vocabulary is published with tabs and no quoting, and has quotation marks in its names.
+        published = vocabulary and text.delimiter == "\t" and not text.quoted_header
+        numbers = {names[at]: row for at, row in short.items() if row > text.title_lines + 1 and at < len(names)}
+        scans.append(Scan(file, path, text.scan(names, quoted=not published), headers, text, numbers))
+    for refusal, rows in others:
+        with rows.open(encoding="utf-8") as lines:
+            if not scans or lines.readline().count(",") + 1 == len(scans[0].headers):
+                raise refusal
+    return scans
+
+
+def _parquet(path: Path, names: list[str] | None = None, numbered: bool = False) -> str:
+    aliases = "({})".format(", ".join(f'"{name}"' for name in names)) if names else ""
+    return f"read_parquet({file_list([path])}, file_row_number = {numbered}) AS file{aliases}"
+
+
+def _named(file: DataFile, headers: list[str]) -> dict[str, str]:
+    """Headers that differ only in their signs, as "Neut %" and "Neut #" do, are told apart by those signs."""
+    names = [column_name(header) or f"unnamed_{position}" for position, header in enumerate(headers)]
+    signs = [re.sub(r"[\w\s]", "", header).encode().hex() for header in headers]
+    names = [
+        f"{name}_{sign}" if sign and names.count(name) > 1 else name for name, sign in zip(names, signs, strict=True)
+    ]
+    if len(set(names)) < len(names):
+        repeated = next(name for name in names if names.count(name) > 1)
+        raise DataError(f"{file.name} has two columns named {repeated}. Remove or rename one.")
+    return dict(zip(names, map(str.strip, headers), strict=True))

@@ -1,0 +1,119 @@
+"""Times as programs write them, as SQL macros, and whether a column puts the day or the month first.
+
+The clean spelling is tried first, because it runs on hundreds of millions of rows.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from engine.errors import DataError
+from engine.sources.values import DateOrder
+
+_NO_DATE = r"^\s*(\w{1,3}\W+\w{1,3}\W+|\d\d[A-Za-z]{3})?(0000|0001|1601|1900|2999|3000|4000|4712|9999)(\W|\d{4,10}\b|$)"
+"""Years in which databases write "none", on days that we cannot hold or that no calendar has."""
+_NO_BIRTH = ("1753-01-01", "1800-01-01", "1840-12-31", "1899-12-30", "1899-12-31", "1900-01-01")
+
+_WEEKDAY = r"(?i)^\s*(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? +)?"
+_EITHER_WAY = rf"{_WEEKDAY}(\d\d?)[-/. ]+(\d\d?)[-/. ]+\d{{4}}"
+_DAY = (
+    r"\d{4}[-/. ]\d\d?[-/. ]\d\d?|(?:1[89]|2[0-4])\d{6}|\d\d?[-/. ]+\d\d?[-/. ]+\d{4}"
+    r"|\d\d?[-/. ]*[a-z]{3,9}[-/., ]*\d{4}|[a-z]{3,9}[-/. ]+\d\d?[-/., ]+\d{4}"
+)
+_CLOCK = r"(\d\d?)(?:[:.]?(\d\d)(?:[:.]?(\d\d)(?:[:.,](\d+))?)?)? *(?:([ap])\.?m\.?)?"
+_TIME = rf"{_WEEKDAY}({_DAY})(?:([ ,:T]*|-){_CLOCK} *(?:z|utc|gmt)?(?:([-+])(\d\d):?([0-5]\d)?)?)?\s*$"
+_PARTS = ["date", "gap", "hour", "minute", "second", "fraction", "half", "sign", "zone_hours", "zone_minutes"]
+_PLAIN_DAYS = ["%Y %m %d", "%Y%m%d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d%b%Y"]
+_SAY_WHICH = "Say which with --date-order dmy or --date-order mdy."
+
+MACROS = rf"""
+    CREATE MACRO needs_order(x) AS
+        CASE WHEN x LIKE '____-__-__%' AND x >= '17' THEN false ELSE regexp_matches(x, '{_EITHER_WAY}') END;
+    CREATE MACRO day_first(words) AS try_strptime(words, '%d %m %Y');
+    CREATE MACRO month_first(words) AS try_strptime(words, '%m %d %Y');
+    CREATE MACRO spelled_day(words, place, date_order) AS
+        CASE WHEN NOT regexp_full_match(words, '\d\d? \d\d? \d{{4}}') THEN try_strptime(words, {_PLAIN_DAYS})
+             WHEN date_order = 'dmy' THEN day_first(words)
+             WHEN date_order = 'mdy' THEN month_first(words)
+             WHEN day_first(words) <> month_first(words)
+             THEN refuse(place, 'has a date in which either the day or the month could come first. {_SAY_WHICH}')
+             ELSE coalesce(day_first(words), month_first(words)) END;
+
+    CREATE MACRO or_zero(digits) AS ('0' || digits)::INT;
+    CREATE MACRO hour_of_day(hour, half) AS
+        CASE WHEN half = '' THEN CASE WHEN hour < 24 THEN hour END
+             WHEN hour BETWEEN 1 AND 12 THEN hour % 12 + 12 * (lower(half) = 'p')::INT END;
+    -- After a dash, four digits are a zone and no clock, and a date has no use for one.
+    CREATE MACRO spelled_clock(t) AS
+        CASE WHEN or_zero(t.minute) < 60 AND or_zero(t.second) <= 60 AND (t.gap <> '-' OR t.second <> '')
+             THEN to_minutes(60 * hour_of_day(or_zero(t.hour), t.half) + or_zero(t.minute)
+                             - (t.sign || '1')::INT * (60 * or_zero(t.zone_hours) + or_zero(t.zone_minutes)))
+                  + to_seconds(('0' || t.second || '.' || t.fraction || '0')::DOUBLE) END;
+    CREATE MACRO spelled_time(x, place, date_order) AS [
+        [spelled_day(day_words, place, date_order)
+         FOR day_words IN [trim(regexp_replace(time_parts.date, '[-/., ]+', ' ', 'g'))]][1] + spelled_clock(time_parts)
+        FOR time_parts IN [regexp_extract(regexp_replace(x, '[\s\pZ]+', ' ', 'g'), '{_TIME}', {_PARTS})]][1];
+
+    CREATE MACRO plausible_time(t) AS CASE WHEN t BETWEEN '1700-01-01' AND '2500-01-01' THEN t END;
+    -- DuckDB's cast takes whatever follows a clock for a zone, and drops it, even "PM".
+    CREATE MACRO to_time(x, place, date_order) AS coalesce(
+        CASE WHEN strlen(x) = 19 AND x >= '17' AND x < '25' AND (suffix(x, ':00') OR x[17] = ':')
+             THEN try_cast(x AS TIMESTAMP) END,
+        CASE WHEN x IS NULL OR is_blank(x) THEN NULL ELSE coalesce(
+            CASE WHEN regexp_full_match(x, '\s*\d{{4}}-[-+:.\dTZ ]+|.*\w/[A-Z]\w+\s*|.* [A-Z]{{3,4}}')
+                 THEN plausible_time(try_cast(x AS TIMESTAMPTZ)::TIMESTAMP) END,
+            plausible_time(spelled_time(x, place, date_order)),
+            CASE WHEN NOT regexp_matches(x, '{_NO_DATE}') THEN refuse(
+                place, 'has a value that is not a date with a four-digit year'
+                       || CASE WHEN date_order <> '' THEN ' in ' || date_order || ' order' ELSE '' END
+                       || '. Write times as 2024-01-31 14:30:00.') END
+        ) END);
+    CREATE MACRO lacks_clock(x) AS
+        CASE WHEN contains(x, ':') THEN false WHEN x NOT NULL THEN regexp_extract(x, '{_TIME}', 3) = '' END;
+
+    -- A date without a time is known at the end of that day, or at discharge if that is sooner.
+    CREATE MACRO day_end(t) AS t::DATE + TIME '23:59:59';
+    CREATE MACRO is_midnight(t) AS t = t::DATE;
+    CREATE MACRO known_at(t, dated, discharge) AS
+        CASE WHEN NOT dated THEN t WHEN discharge::DATE = t::DATE THEN discharge ELSE day_end(t) END;
+
+    CREATE MACRO whole_years(born, t) AS
+        CASE WHEN born::DATE NOT IN {_NO_BIRTH}
+             THEN year(t) - year(born) - (strftime(t, '%m%d') < strftime(born, '%m%d'))::INT END;
+"""
+
+
+class OrderSigns(NamedTuple):
+    """A value of a column for each sign of its order, or None."""
+
+    day_first: str | None
+    month_first: str | None
+    either: str | None
+    early_iso: str | None
+    """Year first, on a day that could be a month."""
+    late_iso: str | None
+
+    @staticmethod
+    def query(values: str) -> str:
+        """Over a query for the column `x`."""
+        return rf"""
+            SELECT min(x) FILTER (a BETWEEN 13 AND 31 AND b <= 12), min(x) FILTER (b BETWEEN 13 AND 31 AND a <= 12),
+                   min(x) FILTER (a <= 12 AND b <= 12), min(x) FILTER (day <= 12), min(x) FILTER (day > 12)
+            FROM (SELECT x, try_cast(regexp_extract(x, '{_EITHER_WAY}', 1) AS INT) AS a,
+                         try_cast(regexp_extract(x, '{_EITHER_WAY}', 2) AS INT) AS b,
+                         try_cast(regexp_extract(x, '^\d{{4}}-\d\d-(\d\d)', 1) AS INT) AS day
+                  FROM ({values}) WHERE NOT regexp_matches(x, '{_NO_DATE}'))"""
+
+    def settled(self, given: DateOrder | None, locate: Callable[[str], str]) -> DateOrder | None:
+        late = self.day_first or self.month_first
+        if late and self.early_iso and not self.late_iso and not self.either:
+            raise DataError(
+                f"{locate(late)} has a date left as text, and only days up to the 12th are in another form: "
+                "a spreadsheet has probably swapped their days and months. Export the column again."
+            )
+        if self.day_first and self.month_first and not given:
+            other = locate(self.month_first).partition(" of ")[2].removesuffix(",")
+            raise DataError(
+                f"{locate(self.day_first)} has a date with the day first, and {other}, one with the month first. "
+                "Write them all one way."
+            )
+        return "dmy" if self.day_first else "mdy" if self.month_first else None
