@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from engine.clinic.courses import courses
+from engine.clinic.measured import measured_drivers
 from engine.clinic.patient import reads_courses, seen_by
 from engine.clinic.record import numbered_stays, stay_story
 from engine.errors import StudyError
@@ -40,7 +41,7 @@ def drivers_of(study: Study, task: str, row: int, own: range) -> Drivers:
             f"This study holds no drivers for {study.model(task).about.phrase}. "
             "Train it again to see them, or try changes on the What-if page."
         )
-    measured = study.drivers(task, row)[["stay", "code_id", "effect", "agreeing"]]
+    measured = measured_drivers(study, task, row)[["stay", "code_id", "effect", "agreeing"]]
     events, stays = seen_by(study, task, row), numbered_stays(study, own)
     concepts = measured.merge(events[events["linked"]], on=["stay", "code_id"]).join(stays["number"], on="stay")
     current = study.rows(task)["stay"].iloc[row]

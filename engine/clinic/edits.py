@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from engine.clinic.focus import Focus
+from engine.clinic.measured import measured_drivers
 from engine.clinic.patient import reads_courses, seen_by
 from engine.graph.vocabulary import code_keys
 from engine.schema import MEASURED, as_in_stay
@@ -86,7 +87,7 @@ def _removable(focus: Focus, linked: pd.DataFrame) -> dict[Removal, str]:
     whole = pd.DataFrame({"stay": stays.index, "code_id": -1, "key": "", "title": titles, "order": -1})
     table = pd.concat([items[whole.columns], whole]).assign(size=0.0)
     if focus.study.explained(focus.task):
-        effects = focus.study.drivers(focus.task, focus.row).set_index(["stay", "code_id"])["effect"]
+        effects = measured_drivers(focus.study, focus.task, focus.row).set_index(["stay", "code_id"])["effect"]
         table["size"] = table.join(effects.abs(), on=["stay", "code_id"])["effect"].fillna(0).to_numpy()
     table = table.sort_values(["size", "stay", "order"], ascending=[False, False, True], kind="stable")
     return {(stay, key or None): title for stay, key, title in table[["stay", "key", "title"]].itertuples(index=False)}
