@@ -49,6 +49,18 @@ def switch(page: Page) -> float:
     return seconds
 
 
+def open_worklist(browser: Browser, folder: Path) -> float:
+    """Seconds from a click in the menu until the list is whole, on a new server that has shown only Home."""
+    with browser.new_context(viewport={"width": 1440, "height": 1000}) as context, serving(folder) as address:
+        page = context.new_page()
+        page.goto(address)
+        page.wait_for_function(FINISHED, timeout=300_000)
+        start = perf_counter()
+        page.get_by_role("link", name="Worklist").dispatch_event("click")
+        page.wait_for_function(f"document.querySelector('.listing tbody tr') && ({FINISHED})()")
+        return perf_counter() - start
+
+
 def _require(page: Page, words: str) -> None:
     if not page.get_by_text(words).count() or page.get_by_text("could not be drawn").count():
         raise SystemExit("A page failed, so its time would mean nothing.")
@@ -61,6 +73,7 @@ def _report(what: str, ours: float, reference: float, target: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("large", type=Path, help="a study of about 50,000 patients")
+    parser.add_argument("--ward", type=Path, help="a folder from `predict --as-of --browse`, of about 600 beds")
     parser.add_argument("--starts", type=int, default=5)
     parser.add_argument("--switches", type=int, default=30)
     options = parser.parse_args()
@@ -75,6 +88,12 @@ def main() -> None:
         for part, since in enumerate(["the command", "the request"]):
             ours, reference = (median(pair[side][part] for pair in starts) for side in (0, 1))
             _report(f"Home against a bare page, from {since}", ours, reference, "target: at most 2")
+
+        if options.ward:
+            folders = options.ward.resolve(), DEMO
+            opened = [[open_worklist(browser, each) for each in folders] for _ in range(options.starts)]
+            ours, reference = map(median, zip(*opened, strict=True))
+            _report("The ward's worklist against the demo's", ours, reference, "target: under 1000 ms")
 
         with serving(options.large.resolve()) as large, serving(DEMO) as demo:
             pages = [browser.new_page(viewport={"width": 1440, "height": 1000}) for _ in range(2)]

@@ -45,6 +45,9 @@ def run() -> None:
         if access.admit(study):
             here.follow(study, current)
             _show_standing(study, here.notice)
+            if study.external:
+                with st.sidebar:
+                    _follow_reruns(folder, current)
             view.show(study)
     except HeartGraphError as error:
         st.warning(plain(str(error)))
@@ -68,6 +71,13 @@ def _pick_study(here: Place) -> Path | None:
 @st.cache_resource(max_entries=4, show_spinner=False)
 def _open(folder: Path, edition: int) -> Study:
     return Study(folder)
+
+
+@st.fragment(run_every=access.WATCH_SECONDS)
+def _follow_reruns(folder: Path, shown: int) -> None:
+    """A page that is left open on a ward takes up each new list. While one is swapped in, there is no edition."""
+    if edition(folder) not in (0, shown):
+        st.rerun()
 
 
 def _show_standing(study: Study, notice: str) -> None:

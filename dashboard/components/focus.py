@@ -12,11 +12,12 @@ from dashboard.components.text import plain
 from dashboard.components.worklist import current_order
 from dashboard.place import HINDSIGHT, Place, kept, place
 from engine.clinic.focus import Focus
-from engine.clinic.patient import Landmark, stays_of
+from engine.clinic.patient import Landmark, rows_of, stays_of
+from engine.clinic.people import patients_called, person_of
 from engine.clinic.risks import Risk
 from engine.errors import StudyError
 from engine.study.reader import Study
-from engine.wording import moment
+from engine.wording import counted, moment
 
 MOVE_ON = "Next prediction, if any"
 
@@ -35,15 +36,24 @@ def show_risk(focus: Focus) -> Risk:
     return risk
 
 
-def _switcher(here: Place, order: pd.Index) -> None:
+def _look_up(study: Study, here: Place) -> None:
+    """Text that fits several patients opens none of them. Text that fits nobody may be a name, and is not kept."""
+    found = patients_called(study, text := st.session_state["patient id"])
+    here.move_to(found[0] if len(found) == 1 else "" if len(study.roster) else text)
+    if len(study.roster) and len(found) != 1 and text.strip():
+        several = f"That fits {counted(len(found), 'patient')}. Search the worklist for the one you mean."
+        here.notice = several if found else "No patient in this study has that id, record number or name."
+
+
+def _switcher(study: Study, here: Place, order: pd.Index) -> None:
     at = order.get_indexer(pd.Index([here.patient]))[0]
     st.session_state["patient id"] = here.patient
     st.text_input(
         "Patient id",
         key="patient id",
-        on_change=lambda: here.move_to(st.session_state["patient id"]),
+        on_change=lambda: _look_up(study, here),
         icon=":material/person_search:",
-        placeholder="Patient id",
+        placeholder="Name or number" if len(study.roster) else "Patient id",
         label_visibility="collapsed",
         autocomplete="off",
         width=170,
@@ -56,9 +66,10 @@ def _switcher(here: Place, order: pd.Index) -> None:
 
 def _pick_time(focus: Focus, here: Place) -> None:
     """With outcomes hidden, the list cannot tell whether or when there is a later prediction."""
+    moments, daily = focus.moments, focus.study.task(focus.task).task.at == "daily"
     times = {
-        f"Stay {stay - focus.stays.start + 1} · {moment(time)}": time
-        for stay, time in focus.moments.itertuples(index=False)
+        f"Stay {stay - focus.stays.start + 1}{f', day {day}' * daily} · {moment(time)}": time
+        for (stay, time), day in zip(moments.itertuples(index=False), focus.days(moments), strict=True)
     }
     key, patient = here.scoped("as of", focus.patient), focus.patient
     st.session_state[key] = next((name for name in times if times[name] == focus.time), None)
@@ -78,7 +89,7 @@ def _pick_time(focus: Focus, here: Place) -> None:
             placeholder=moment(focus.time),
             label_visibility="collapsed",
             icon=":material/schedule:",
-            width=270,
+            width=320 if daily else 270,
         )
 
 
@@ -99,12 +110,14 @@ def pick_focus(study: Study, title: str, among: Sequence[str] | None = None) -> 
     if here.patient is None:
         here.patient = order[0]
     with top.container(horizontal=True, width="content", gap="xsmall"):
-        _switcher(here, order)
+        _switcher(study, here, order)
     if not here.patient:
         raise StudyError("No patient is open. Type an id, or choose one from the worklist.")
-    here.landmark = Landmark.at(study, stays_of(study, here.patient)[-1])
+    here.landmark = Landmark.at(study, (stays := stays_of(study, here.patient))[-1])
     access.record(study, here.patient)
-    heading.title(plain(f"{title} · {here.patient}"))
+    heading.title(plain(f"{title} · {person_of(study, here.patient).called}"), anchor="patient")  # no name in a link
+    if study.manifest.as_of:  # it holds ward risks for those in hospital, and others for those at home
+        among = [task for task in among if rows_of(study, task, stays)] or among
 
     about, bar = (st.container(horizontal=True, vertical_alignment="center", key=key) for key in ("about", "bar"))
     with bar:

@@ -8,7 +8,7 @@ import streamlit as st
 from dashboard.components.browser import script
 from dashboard.components.markup import piece
 from dashboard.place import place
-from engine.clinic.worklist import Sort
+from engine.clinic.query import Sort
 
 
 @dataclass(frozen=True)
@@ -29,16 +29,18 @@ def pick_patient(
     columns: Sequence[Column],
     sort: Sort | None = None,
     on_sort: Callable[[str], None] = lambda _: None,
+    names: Column | None = None,
 ) -> int | None:
     """The position of the patient who was just clicked. The browser names them, so a list that has changed meanwhile
-    cannot open their neighbour."""
+    cannot open their neighbour. Without `names` they go by their ids."""
     key = f"listing {hash(place().scoped(name))}"
 
     def sorted_by() -> None:
         if column := st.session_state[key].get("sort"):
             on_sort(column)
 
-    html = piece("listing", patients, [column for column in columns if any(column.cells)], sort)
+    names = names or Column("Patient", [piece("called", patient, "") for patient in patients])
+    html = piece("listing", patients, names, [column for column in columns if any(column.cells)], sort)
     found = script("listing")(
         key=key, data={"html": str(html)}, on_sort_change=sorted_by, on_patient_change=lambda: None
     )

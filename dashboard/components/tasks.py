@@ -6,6 +6,7 @@ import streamlit as st
 
 from dashboard.components.text import plain
 from dashboard.place import place
+from engine.clinic.present import present_of
 from engine.errors import StudyError
 from engine.study.reader import Study
 
@@ -21,6 +22,8 @@ def current_task(study: Study, among: Sequence[str]) -> str:
     if not among:
         raise StudyError(f"The study {study.name} has no task for this page. Train one with `--task readmission`.")
     usual = [name for name in among if study.task(name).task.counts_return]  # what a programme is judged on
+    if present_of(study) is not None:  # the one that is fresh each morning
+        usual = [name for name in among if study.task(name).task.at == "daily"] + usual
     return next(task for task in (str(place().task), *usual, among[0]) if task in among)
 
 

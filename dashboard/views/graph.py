@@ -12,7 +12,14 @@ from engine.study.reader import Study
 from engine.wording.plain import KIND_NAMES
 
 SCOPES = ["This stay", "All stays so far"]
-COLUMNS = {"number": "Stay", "kind": "Kind", "name": "Concept", "result": "Result", "known_time": "Known from"}
+COLUMNS = {
+    "number": "Stay",
+    "kind": "Kind",
+    "name": "Concept",
+    "drug_class": "Drug class",
+    "result": "Result",
+    "known_time": "Known from",
+}
 
 
 def show(study: Study) -> None:

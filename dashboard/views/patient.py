@@ -1,5 +1,6 @@
 """One patient: the risks at a stay, their course over time, what changed, and the measurements."""
 
+import pandas as pd
 import streamlit as st
 
 from dashboard import access, navigation
@@ -7,18 +8,22 @@ from dashboard.components.charts import show_chart
 from dashboard.components.downloads import DETAILS, offer_file
 from dashboard.components.focus import pick_focus
 from dashboard.components.markup import show_piece
-from dashboard.components.summary import summary_html
+from dashboard.components.printouts import summary_html
 from dashboard.components.tasks import binary_tasks
 from dashboard.components.text import plain
 from dashboard.place import kept
 from engine.clinic.courses import courses
 from engine.clinic.focus import Focus
-from engine.clinic.record import changes, lab_names, lab_results
+from engine.clinic.heart_failure import panel
+from engine.clinic.record import between_stays, changes, lab_names, lab_results
 from engine.clinic.reference import typical_risk
-from engine.figures.patient import Trend, lab_trends, timeline
+from engine.clinic.risks import Risk
+from engine.cohort.tasks import Task
+from engine.figures.patient import Trend, day_by_day, lab_trends, timeline
 from engine.study.reader import Study
+from engine.wording import moment
 
-FIRST_COURSES, FIRST_LABS, MOST_LABS = 8, 3, 8
+FIRST_COURSES, FIRST_DAYS, FIRST_LABS, MOST_LABS = 8, 3, 3, 8
 
 
 def show(study: Study) -> None:
@@ -29,10 +34,11 @@ def show(study: Study) -> None:
     found = {task: focus.risk_for(task.name) for task in tasks}
     risks = [risk for risk in found.values() if risk]
     changed = changes(focus.record if focus.chosen is None else focus.known, focus.stay)
+    facts = panel(focus.known, focus.stay)
 
-    show_piece("cards", risks, focus.task)
+    _show_risks(focus, risks)
     absent = [f"“{task.title}”, which is predicted at {task.predicted_at}" for task in tasks if not found[task]]
-    if absent and focus.chosen is not None:
+    if absent and focus.chosen is not None and not study.manifest.as_of:
         st.caption(plain(f"No risk at this point for {'; '.join(absent)}."))
     for band in dict.fromkeys(risk.band for risk in risks if risk.band.name):
         st.caption(plain(f"{band.name}: {band.meaning}"))
@@ -43,21 +49,20 @@ def show(study: Study) -> None:
             "Printable summary",
             f"patient{DETAILS}{focus.patient} {focus.task} {study.task(focus.task).lead} {focus.time:%Y-%m-%d}.html",
             "text/html",
-            lambda: summary_html(focus, risks, changed),
+            lambda: summary_html(focus, risks, changed, facts),
             ":material/print:",
             access.export_gate(study, focus.patient, "summary export"),
         )
     if cautions := {mark: meaning for risk in risks for mark, meaning in risk.cautions.items()}:
         show_piece("cautions", cautions)
 
-    st.header("Over time")
-    histories = {task: focus.history(task.name) for task in tasks}
-    trends = [
-        Trend(task.title, rows, typical_risk(study, task.name), study.model(task.name).band.name)
-        for task, rows in histories.items()
-        if len(rows)
-    ]
-    show_chart(timeline(focus.record.stays, trends, focus.time), "The patient's stays and risks over time", "timeline")
+    st.header("Heart-failure panel")
+    show_piece("panel", facts)
+    st.caption(
+        f"As known on {moment(focus.time)}, from stays and between them. A drug on record need not be one that is "
+        "taken now, and one that is not on record may have been prescribed elsewhere."
+    )
+    _show_history(focus, tasks)
     names = lab_names(focus.record, focus.stay)
     _show_courses(focus, list(names))
     left, right = st.columns(2, gap="large")
@@ -67,9 +72,41 @@ def show(study: Study) -> None:
             show_piece("changes", changed)
         else:
             st.caption("This is the patient's first recorded stay, so there is nothing to compare it with.")
+        if days := between_stays(focus.record, focus.stay):
+            st.header("Outside hospital")
+            show_piece("days", days, FIRST_DAYS)
     with right:
         st.header("Labs and vital signs")
         _show_labs(focus, names)
+
+
+def _trend(study: Study, task: Task, rows: pd.DataFrame) -> Trend:
+    return Trend(task.title, rows, typical_risk(study, task.name), study.model(task.name).band.name)
+
+
+def _show_risks(focus: Focus, risks: list[Risk]) -> None:
+    """A daily risk has its chart beside its card, or under the cards if there are several."""
+    daily = sorted((risk.task for risk in risks if risk.task.at == "daily"), key=lambda task: task.name != focus.task)
+    cards, days = st.columns([2, 3], gap="large") if daily and len(risks) == 1 else [st.container()] * 2
+    with cards:
+        show_piece("cards", risks, focus.task)
+    for task in daily[:1]:
+        with days:
+            if len(risks) > 1:
+                st.subheader(plain(task.title))
+            figure = day_by_day(_trend(focus.study, task, focus.mornings(task.name)), focus.time)
+            show_chart(figure, "The risk on each day of this stay", "days")
+
+
+def _show_history(focus: Focus, tasks: list[Task]) -> None:
+    """A daily task gives each stay's last morning."""
+    st.header("Over time")
+    trends = [
+        _trend(focus.study, task, rows.drop_duplicates("stay", keep="last") if task.at == "daily" else rows)
+        for task in tasks
+        if len(rows := focus.history(task.name))
+    ]
+    show_chart(timeline(focus.record.stays, trends, focus.time), "The patient's stays and risks over time", "timeline")
 
 
 def _show_courses(focus: Focus, keys: list[str]) -> None:
@@ -96,7 +133,11 @@ def _show_labs(focus: Focus, names: dict[str, str]) -> None:
     )
     labs = {names[key]: lab_results(focus.record, key) for key in keys}
     if len(focus.record.stays) > 1 and not st.toggle("All stays", **kept("all labs", True)):
-        labs = {name: own for name, table in labs.items() if len(own := table[table["stay"] == focus.stay])}
+        labs = {
+            name: own
+            for name, table in labs.items()
+            if len(own := table[(table["stay"] == focus.stay) & ~table["outside"]])
+        }
     if labs:
         show_chart(lab_trends(labs), "Results over their reference ranges", "labs")
     else:

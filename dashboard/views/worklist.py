@@ -1,98 +1,134 @@
-"""Patients ranked by risk. A click opens one."""
+"""Patients ranked by risk: today's, where the study has a present. A click opens one."""
 
 import pandas as pd
 import streamlit as st
 
 from dashboard import access, navigation
-from dashboard.components.downloads import DETAILS
+from dashboard.components.columns import columns, name_column
+from dashboard.components.downloads import DETAILS, offer_file
 from dashboard.components.focus import hindsight_toggle, open_patient
-from dashboard.components.listing import Column, pick_patient
-from dashboard.components.markup import piece
+from dashboard.components.listing import pick_patient
+from dashboard.components.printouts import list_html
 from dashboard.components.tables import offer_csv
-from dashboard.components.tasks import pick_task
+from dashboard.components.tasks import current_task, pick_task
 from dashboard.components.text import plain
-from dashboard.components.worklist import ACTIONS, Controls
-from dashboard.place import place
+from dashboard.components.worklist import Controls, current_list, list_choice, listable_tasks
+from dashboard.place import kept, place
+from engine.clinic.present import EVERYONE, HOME, IN_HOSPITAL, export_age, lists_of, suits
+from engine.clinic.query import Query
 from engine.clinic.reference import typical_risk
 from engine.clinic.risks import workload_at
-from engine.clinic.worklist import ABOVE, REVIEW, Query, exported, worklist
-from engine.evaluation.band import Band
+from engine.clinic.worklist import Worklist, exported, worklist
 from engine.study.reader import Study
-from engine.wording import count, counted, day, per_100, span, trend
-from engine.wording.plain import person
+from engine.wording import count, counted, moment, per_100
 
-FIRST_ROWS, MORE_ROWS = 20, 100
+FIRST_ROWS, WARD_ROWS, MORE_ROWS = 20, 40, 100
+_UNSUITED = {
+    IN_HOSPITAL: "This study has no risks for patients in hospital. The task ward-round gives them one each morning.",
+    HOME: "This study has no risks for patients at home. A task at discharge, such as readmission, gives them one.",
+}
 
 
 def show(study: Study) -> None:
+    lists, choices = lists_of(study), place().choices
+    where = choices[list_choice(study)] = current_list(study)
     with st.container(horizontal=True, vertical_alignment="center"):
         st.title("Worklist")
-        hindsight_toggle()
-    task = place().choices["worklist task"] = pick_task(study)
+        if where == EVERYONE:
+            hindsight_toggle()
+        if len(lists) > 1:
+            keeping = kept(list_choice(study), where)
+            st.segmented_control("List", lists, required=True, label_visibility="collapsed", **keeping)
+    tasks = listable_tasks(study, where)
+    offered = where == EVERYONE or (len(tasks) > 1 and suits(study.task(tasks[0]).task, where))
+    task = choices["worklist task"] = pick_task(study, tasks) if offered else current_task(study, tasks)
     access.record(study, None, "worklist")
-    about, typical = study.task(task).task, typical_risk(study, task)
-    usual = "" if typical is None else f" Typical is {per_100(typical)}."
-    st.markdown(plain(f"How many in 100 {about.event}, at each patient's latest prediction.{usual}"))
-    controls = Controls(study, task)
-    query = controls.query
-    table = worklist(study, task, query)
+    st.markdown(plain(meaning := _meaning(study, task, where)))
+    if len(lists) > 1:
+        _show_age(study)
+    controls = Controls(study, task, where)
+    found = worklist(study, task, controls.query)
     with st.container(horizontal=True, vertical_alignment="bottom", key="controls"):
         controls.show()
-        if len(table):  # above the table, where a search that shortens it cannot move the button from under a click
-            name = f"worklist{DETAILS}{study.name} {task} {study.task(task).lead} {query.name}"
-            gate = access.export_gate(study, None, "worklist export")
-            offer_csv(lambda: exported(table, study, task, query), name, gate)
-    if table.empty:
-        st.info("No patient matches. Clear the search, or let more patients in under Filters.")
+    if found.table.empty:
+        nobody = "No patient matches." if any(found.left_out.values()) else "Nobody is on this list."
+        st.info(plain(f"{nobody} {found.omissions} {_elsewhere(study, found.query)}"))
         return
 
-    st.caption(plain(_contents(table, query)))
-    _show_table(table, controls)
-    st.markdown(_workload(study, task, query))
-    if about.counts_death and query.hindsight and query.closed and not query.died:
-        st.caption("Patients who died are left out, so these past predictions are the survivors' alone.")
-    if not study.scores(task).calibrated:
-        st.caption("These risks are uncalibrated: their order means more than their size.")
-    navigation.link("model_facts", "How far to trust these risks")
+    past = " All these predictions are in the past." * bool(where == EVERYONE and found.table["closed"].all())
+    with st.container(horizontal=True, vertical_alignment="top", key="contents"):
+        _offer_files(found, study, task, meaning)  # first, where a search cannot move a button from under a click
+        st.caption(plain(f"{found.contents}{past} {_elsewhere(study, found.query)} Click a patient to open them."))
+    _show_table(found, controls)
+    if suits(study.task(task).task, where):
+        _show_trust(study, task, found.query)
 
 
-def _show_table(table: pd.DataFrame, controls: Controls) -> None:
-    choices, band = place().choices, controls.study.model(controls.task).band
-    shown = table.head(choices.get("worklist rows", FIRST_ROWS))
-    patients = shown["subject_id"].tolist()
-    clicked = pick_patient("worklist", patients, _columns(shown, band), controls.query.sort, controls.sort_by)
+def _meaning(study: Study, task: str, where: str) -> str:
+    about, typical = study.task(task).task, typical_risk(study, task)
+    if not suits(about, where):
+        return _UNSUITED[where]
+    when = "at each patient's latest prediction" if where == EVERYONE else f"as predicted at {about.predicted_at}"
+    if where == IN_HOSPITAL and about.at == "daily" and study.manifest.as_of:
+        when = f"as of {moment(pd.Timestamp(study.manifest.as_of.time))}"
+    usual = "" if typical is None else f" Typical is {per_100(typical)}."
+    return f"How many in 100 {about.event}, {when}.{usual}"
+
+
+@st.fragment(run_every=60)
+def _show_age(study: Study) -> None:
+    sentence, stale = export_age(study, pd.Timestamp.now())
+    with st.container(key="stale" if stale else "fresh"):
+        (st.markdown if stale else st.caption)(plain(sentence))
+
+
+def _elsewhere(study: Study, query: Query) -> str:
+    """A patient who is searched for on the ward may have gone home, or come back."""
+    if query.where == EVERYONE or not query.search.strip():
+        return ""
+    other = HOME if query.where == IN_HOSPITAL else IN_HOSPITAL
+    asked = Query(where=other, search=query.search)
+    found = len(worklist(study, current_task(study, listable_tasks(study, other)), asked).table)
+    return f"The search finds {counted(found, 'patient')} under “{other}”." * bool(found)
+
+
+def _offer_files(found: Worklist, study: Study, task: str, meaning: str) -> None:
+    about = f"{DETAILS}{study.name} {task} {study.task(task).lead} {found.query.name(private=len(study.roster) > 0)}"
+    with st.container(horizontal=True, width="content"):
+        if found.query.where != EVERYONE:
+            offer_file(
+                "Printable list",
+                f"ward list{about} {pd.Timestamp(study.timeline.follow_up_end):%Y-%m-%d}.html",
+                "text/html",
+                lambda: list_html(found, study, task, meaning),
+                ":material/print:",
+                access.export_gate(study, None, "ward list export"),
+            )
+        gate = access.export_gate(study, None, "worklist export")
+        offer_csv(lambda: exported(found, study, task), f"worklist{about}", gate)
+
+
+def _show_table(found: Worklist, controls: Controls) -> None:
+    choices, band, where = place().choices, controls.study.model(controls.task).band, controls.where
+    shown = found.table.head(choices.get("worklist rows", FIRST_ROWS if where == EVERYONE else WARD_ROWS))
+    patients, cells = shown["subject_id"].tolist(), columns(shown, where, band)
+    clicked = pick_patient("worklist", patients, cells, found.query.sort, controls.sort_by, name_column(shown))
     if clicked is not None:
+        place().task = controls.task
         open_patient(patients[clicked])
-    if left := len(table) - len(shown):
+    if left := len(found.table) - len(shown):
         label = f"Show {count(min(left, MORE_ROWS))} more" + f" of {count(left)}" * (left > MORE_ROWS)
         st.button(label, key="more rows", on_click=choices.update, args=[{"worklist rows": len(shown) + MORE_ROWS}])
 
 
-def _columns(table: pd.DataFrame, band: Band) -> list[Column]:
-    risk, low, high = (table[name].tolist() for name in ("risk", "low", "high"))
-    trends = [change or "first" for change in map(trend, table["previous"], risk)]
-    return [
-        Column("Risk in 100", [piece("listed_risk", *each) for each in zip(risk, low, high, strict=True)], "risk"),
-        Column(band.name, list(map(span, low, high)) if band.name else [], hint=band.meaning, look="named"),
-        Column("Threshold", [ACTIONS[action] for action in table["action"]], "action"),
-        Column("Trend", trends, "change", "The change, in 100, since the patient's previous prediction.", "named"),
-        Column("Main reason", table["reason"].tolist(), "reason", "The entry that raises this risk most.", "long"),
-        Column("Caution", table["cautions"].tolist(), "cautions", look="long"),
-        Column("Who", list(map(person, table["age"], table["sex"])), "age"),
-        Column("As of", list(map(day, table["prediction_time"])), "prediction_time"),
-        Column("Status", table["status"].tolist(), "status"),
-    ]
-
-
-def _contents(table: pd.DataFrame, query: Query) -> str:
-    actions = table["action"].value_counts()
-    sentences = [
-        f"{counted(len(table), 'patient')}: {count(actions.get(ABOVE, 0))} above the threshold,",
-        f"{count(actions.get(REVIEW, 0))} to review. Click one to open it.",
-        "All these predictions are in the past." * bool(table["closed"].all()),
-        query.left_out,
-    ]
-    return " ".join(filter(None, sentences))
+def _show_trust(study: Study, task: str, query: Query) -> None:
+    if not study.manifest.as_of:  # whose patients have no outcomes yet
+        st.markdown(_workload(study, task, query))
+    if study.task(task).task.counts_death and "died" in query.groups and query.closed and not query.died:
+        st.caption("Patients who died are left out, so these past predictions are the survivors' alone.")
+    if not study.scores(task).calibrated:
+        st.caption("These risks are uncalibrated: their order means more than their size.")
+    navigation.link("model_facts", "How far to trust these risks")
 
 
 def _workload(study: Study, task: str, query: Query) -> str:

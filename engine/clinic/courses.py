@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 
 from engine.schema import MEASURED
-from engine.wording import counted
+from engine.wording import elapsed
 from engine.wording.plain import bounded, results
 
+_COLUMNS = ("name", "unit", "result", "taken_time", "value", "bound", "low", "high")
 _SLIGHT = 0.2
 """A movement within this share of the reference range is not called a rise or a fall."""
-_SPELLED = ["", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
 
 
 @dataclass(frozen=True)
@@ -24,14 +24,6 @@ class Course:
     """Each result's time and value, both from 0 to 1. None for a single result."""
     usual: tuple[float, float] | None
     """The part of the reference range that lies on the chart."""
-
-
-def _elapsed(span: pd.Timedelta) -> str:
-    hours = span / pd.Timedelta(hours=1)
-    if hours < 1:
-        return "under an hour"
-    amount, unit = (round(hours), "hour") if hours < 36 else (round(hours / 24), "day")
-    return counted(amount, unit).replace(str(amount), _SPELLED[amount] if amount < len(_SPELLED) else str(amount))
 
 
 def _movement(value: np.ndarray, written: list[str], unit: str, slight: float) -> str:
@@ -56,7 +48,7 @@ def _course(own: dict[str, np.ndarray]) -> Course:
     written = list(map(bounded, value, own["bound"]))
     standing = ", ending low" if value[-1] < low else ", ending high" if value[-1] > high else ""
     movement = _movement(value, written, unit, _SLIGHT * (high - low))
-    words = f"{movement} {_elapsed(pd.Timedelta(time[-1] - time[0]))}{standing}"
+    words = f"{movement} {elapsed(pd.Timedelta(time[-1] - time[0]))}{standing}"
     # The chart is at least as tall as the reference range, so that noise does not look like a climb.
     height = np.fmax(np.ptp(value), high - low) or 1
     floor = (value.min() + value.max() - height) / 2
@@ -65,15 +57,17 @@ def _course(own: dict[str, np.ndarray]) -> Course:
     return Course(name, words, len(value), list(points), (bottom, top) if top > bottom else None)
 
 
+def course_of(results: pd.DataFrame) -> Course:
+    """Of one measurement's numeric results in the order taken, of which the last has its `result` in words."""
+    return _course({name: results[name].to_numpy() for name in _COLUMNS})
+
+
 def courses(events: pd.DataFrame) -> dict[tuple[int, str], Course]:
     """By stay and key, for each measurement that has a number among these events."""
     table = events[events["kind"].isin(MEASURED) & events["value"].notna()].sort_values("taken_time", kind="stable")
     latest = table.drop_duplicates(["stay", "key"], keep="last")
     table = table.assign(result=results(latest))
-    columns = {
-        name: table[name].to_numpy()
-        for name in ("name", "unit", "result", "taken_time", "value", "bound", "low", "high")
-    }
+    columns = {name: table[name].to_numpy() for name in _COLUMNS}
     groups = table.groupby(["stay", "key"]).indices
     return {
         (stay, key): _course({name: column[groups[stay, key]] for name, column in columns.items()})

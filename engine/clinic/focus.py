@@ -10,6 +10,8 @@ import numpy as np
 import pandas as pd
 
 from engine.clinic.patient import rows_of, stays_of
+from engine.clinic.people import Person, person_of, whereabouts
+from engine.clinic.present import day_of_stay, present_of
 from engine.clinic.record import Record, introduction, numbered_stays, stays_at
 from engine.clinic.risks import Risk, risk_history, risk_of, sequel_of
 from engine.errors import StudyError
@@ -75,6 +77,8 @@ class Focus:
     def absence(self) -> str:
         task = self.study.task(self.task).task
         why = "no stay of this patient's got that far" if self.hindsight else f"there was none by {moment(self.time)}"
+        if self.study.manifest.as_of:
+            why = "this patient has no such risk that stands now"
         return f"“{task.title}” is predicted at {task.predicted_at}, and {why}."
 
     @property
@@ -102,8 +106,31 @@ class Focus:
         return self._whole if self.hindsight else self.known
 
     @property
+    def person(self) -> Person:
+        return person_of(self.study, self.patient)
+
+    @property
     def introduction(self) -> str:
-        return introduction(numbered_stays(self.study, self.stays) if self.hindsight else self.stays_then, self.stay)
+        """The roster's ward and bed are today's, so without hindsight they show only at the stay in progress."""
+        timeline, person, last = self.study.timeline, self.person, self.stays[-1]
+        story = introduction(numbered_stays(self.study, self.stays) if self.hindsight else self.stays_then, self.stay)
+        inside = present_of(self.study) is not None and not timeline.finished[last] and np.isnat(timeline.death[last])
+        same = timeline.last_part[self.stay] == last
+        bed = whereabouts(person.ward, person.bed) * bool(inside and (self.hindsight or same))
+        if inside and self.hindsight and not same:
+            bed = f"In hospital again now{': ' * bool(bed)}{bed}"
+        return " · ".join(filter(None, [*person.numbers, bed, story]))
+
+    def days(self, rows: pd.DataFrame) -> np.ndarray:
+        """The day of the stay at each of these predictions."""
+        times = rows["prediction_time"].to_numpy("datetime64[us]")
+        return day_of_stay(self.study.timeline, rows["stay"].to_numpy(), times)
+
+    def mornings(self, task: str) -> pd.DataFrame:
+        """A daily task's `history` in this stay and its hand-overs, with each `day`."""
+        rows, whole = self.history(task), self.study.timeline.last_part
+        rows = rows[whole[rows["stay"]] == whole[self.stay]]
+        return rows.assign(day=self.days(rows), label=np.nan)
 
     @property
     def moments(self) -> pd.DataFrame:

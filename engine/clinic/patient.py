@@ -15,16 +15,16 @@ from engine.study.reader import Study, remembered
 
 
 @remembered
-def _patients(study: Study) -> pd.Index:
+def patient_ids(study: Study) -> pd.Index:
     patients: pd.Index = pd.Index(study.stays["subject_id"].drop_duplicates())
     return patients
 
 
 def stays_of(study: Study, subject_id: str) -> range:
     """A patient's rows in `study.stays`."""
-    if subject_id not in _patients(study):
+    if subject_id not in patient_ids(study):
         raise StudyError(f"That patient is not in the study {study.name}. Choose one from the worklist.")
-    patient = _patients(study).get_indexer(pd.Index([subject_id]))[0]
+    patient = patient_ids(study).get_indexer(pd.Index([subject_id]))[0]
     return range(*np.searchsorted(study.timeline.patient, [patient, patient + 1]).tolist())
 
 
@@ -43,7 +43,7 @@ class Landmark:
         return cls(found["hadm_id"], found["admit_time"], str(found["sex"]), str(found["age"]))
 
     def is_of(self, study: Study, subject_id: str) -> bool:
-        return subject_id in _patients(study) and any(
+        return subject_id in patient_ids(study) and any(
             self.at(study, stay) == self for stay in stays_of(study, subject_id)
         )
 

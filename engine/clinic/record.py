@@ -1,12 +1,14 @@
 """A patient's record as a clinician reads it: the stays, the labs, and what changed between two stays."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from engine.clinic.patient import events_of
-from engine.schema import MEASURED
+from engine.graph.vocabulary import code_keys
+from engine.schema import MEASURED, as_in_stay
 from engine.study.reader import Study
 from engine.terminology.icd import has_twin
 from engine.wording import counted, day
@@ -22,6 +24,12 @@ class Record:
     @classmethod
     def of(cls, study: Study, stays: range) -> "Record":
         return cls(numbered_stays(study, stays), events_of(study, stays))
+
+    @cached_property
+    def merged(self) -> pd.DataFrame:
+        """The events, with those from `outside` a stay under the kind, name and key that a stay would give them."""
+        events = as_in_stay(self.events)
+        return events.assign(key=code_keys(events))
 
     def known_at(self, time: pd.Timestamp) -> "Record":
         """Without anything that was learned later, such as how a stay in progress would end."""
@@ -139,6 +147,15 @@ def changes(record: Record, stay: int) -> Changes | None:
     )
 
 
+def between_stays(record: Record, stay: int) -> dict[str, list[str]]:
+    """What was recorded outside hospital since the stay before, or after a last stay: by day, the latest first."""
+    events = record.merged[record.merged["outside"] & (record.merged["stay"] == stay)]
+    events = events.sort_values(["kind", "name"]).assign(day=events["taken_time"].dt.normalize())
+    said = (events["name"] + " " + results(events).where(events["kind"].isin(MEASURED), "")).str.strip()
+    days = sorted(set(events["day"]), reverse=True)
+    return {day(each): list(dict.fromkeys(said[events["day"] == each])) for each in days}
+
+
 def _numeric_labs(events: pd.DataFrame) -> pd.DataFrame:
     return events[(events["kind"].isin(MEASURED)) & events["value"].notna()]
 
@@ -158,7 +175,7 @@ def _moved_labs(before: pd.DataFrame, now: pd.DataFrame) -> pd.DataFrame:
 
 def lab_names(record: Record, stay: int) -> dict[str, str]:
     """The numeric labs by key: first those that are often measured and furthest out of range in this stay."""
-    labs = _numeric_labs(record.events)
+    labs = _numeric_labs(record.merged)
     beyond = np.fmax(labs["low"] - labs["value"], labs["value"] - labs["high"]) / _scale(labs)
     labs = labs.assign(beyond=beyond.where(labs["stay"] == stay).fillna(0).clip(0, 1))
     table = labs.groupby("key").agg(
@@ -174,5 +191,5 @@ def lab_names(record: Record, stay: int) -> dict[str, str]:
 
 
 def lab_results(record: Record, key: str) -> pd.DataFrame:
-    labs = _numeric_labs(record.events[record.events["key"] == key]).sort_values("taken_time")
+    labs = _numeric_labs(record.merged[record.merged["key"] == key]).sort_values("taken_time")
     return labs.assign(result=results(labs))

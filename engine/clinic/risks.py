@@ -59,7 +59,9 @@ class Risk:
 def noted(study: Study, task: str, hindsight: bool) -> pd.DataFrame:
     """The arguments of `marks` for each row. Without hindsight, none gives away how a stay will be coded."""
     rows = study.rows(task)
-    settled = hindsight or membership_settled(study.timeline, study.task(task).task, rows)
+    settled = study.timeline.finished[rows["stay"]] & hindsight  # a stay in progress has no codes to look back on
+    if not settled.all():
+        settled |= membership_settled(study.timeline, study.task(task).task, rows)
     population = np.where(settled, np.where(rows["in_population"], "", OUTSIDE), UNSETTLED)
     return pd.DataFrame({"split": rows["split"], "population": population, "warning": rows["warning"]})
 

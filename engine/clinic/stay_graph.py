@@ -10,8 +10,11 @@ import pandas as pd
 
 from engine.clinic.drawing import ROW, Drawing, Link, Node, Side, caption, column
 from engine.clinic.focus import Focus
+from engine.clinic.heart_failure import classes_of
+from engine.clinic.measured import measured_drivers
 from engine.clinic.patient import seen_by
 from engine.clinic.record import stay_sentence
+from engine.schema import as_in_stay
 from engine.wording import counted, moment, points
 from engine.wording.plain import KIND_NAMES, diagnosis_code, results
 
@@ -30,7 +33,7 @@ class Seen:
     stays: pd.DataFrame
     """As known at the prediction time. The last is the current one."""
     links: pd.DataFrame
-    """One row for each concept in each stay, with its `result`, the stay's `number`, and its `effect` if measured."""
+    """One row a concept and stay, with its `result`, `drug_class`, the stay's `number`, and any measured `effect`."""
     late: pd.DataFrame
     """The current stay's concepts that were first recorded after the prediction time; none without hindsight."""
     notes: list[str]
@@ -40,11 +43,13 @@ def seen_graph(focus: Focus, whole: bool) -> Seen:
     """The current stay, or if `whole` all the stays that the model read."""
     study, task, row, stays, current = focus.study, focus.task, focus.row, focus.stays_then, focus.stay
     events = seen_by(study, task, row)
+    classes = classes_of(as_in_stay(events)).map(", ".join)
+    events = events.assign(drug_class=classes.reindex(events.index, fill_value="").astype(str))
     events = events if whole else events[events["stay"] == current]
     stays = stays[stays.index.isin([current, *events["stay"].unique()])]
     links = events[events["linked"]].assign(effect=np.nan)
     if study.explained(task):
-        effects = study.drivers(task, row)[["stay", "code_id", "effect"]]
+        effects = measured_drivers(study, task, row)[["stay", "code_id", "effect"]]
         links = links.drop(columns="effect").merge(effects, how="left", on=["stay", "code_id"])
     own = events[events["stay"] == current]
     late = own[~own["key"].isin(own["key"][own["known"]]) & focus.hindsight].drop_duplicates("key")
@@ -73,6 +78,7 @@ def _tooltip(links: list[Entry], whole: bool) -> str:
     coded = first["kind"] == "diagnosis" and first["system"].startswith("ICD")
     code = diagnosis_code(first["system"], first["code"]) if coded else first["name"]
     lines = [first["name"] + f" ({code})" * (code != first["name"])]
+    lines += [f"Class: {first['drug_class']}"] * bool(first["drug_class"])
     shown = sorted(links, key=lambda link: (_size(link), link["stay"]))[-_TOOLTIP_STAYS:]
     for link in sorted(shown, key=itemgetter("stay")):
         effect = "" if np.isnan(link["effect"]) else f"moves the risk by {points(link['effect'])} in 100"
@@ -81,6 +87,11 @@ def _tooltip(links: list[Entry], whole: bool) -> str:
     if len(links) > _TOOLTIP_STAYS:
         lines.append(f"and {counted(len(links) - _TOOLTIP_STAYS, 'other stay')}")
     return "\n".join(lines)
+
+
+def _beside(link: Entry) -> str:
+    """What follows a concept's name: a drug's class, or a result."""
+    return str(link["drug_class"] and f"({link['drug_class']})" if link["kind"] == "medication" else link["result"])
 
 
 def _halves(table: pd.DataFrame) -> list[tuple[Side, int, pd.DataFrame]]:
@@ -92,11 +103,13 @@ def _concept_nodes(chosen: pd.DataFrame, links: pd.DataFrame, whole: bool) -> li
     order = chosen["kind"].map({kind: place for place, kind in enumerate(KIND_NAMES)})
     nodes, largest = [], chosen["influence"].max()
     entries = links.to_dict("records")
-    for side, sign, half in _halves(chosen.assign(order=order).sort_values(["order", "centre"], kind="stable")):
+    for side, sign, half in _halves(
+        chosen.assign(order=order).sort_values(["order", "drug_class", "centre"], kind="stable")
+    ):
         for y, (key, concept) in zip(column(len(half)), half.iterrows(), strict=True):
             own = [entry for entry in entries if entry["key"] == key]
             strongest = max(own, key=_size)
-            value = "" if concept["kind"] == "medication" else strongest["result"]
+            value = _beside(strongest)
             name = caption(concept["name"], f"×{len(own)}" if len(own) > 1 else value)
             x = sign * (200 - 50 * (2 * y / (ROW * len(half))) ** 2)
             node = Node(f"concept {key}", concept["kind"], name, _tooltip(own, whole), x, y, side)
@@ -110,7 +123,7 @@ def _late_nodes(late: pd.DataFrame, top: float) -> list[Node]:
     nodes = []
     for side, sign, half in _halves(late):
         for step, (key, concept) in enumerate(half.iterrows(), 1):
-            name = caption(concept["name"], "" if concept["kind"] == "medication" else concept["result"])
+            name = caption(concept["name"], _beside(concept.to_dict()))
             about = [concept["name"], concept["result"], f"First known {moment(concept['known_time'])}"]
             tooltip = "\n".join(filter(None, about))
             nodes.append(

@@ -1,8 +1,4 @@
-"""Each patient's latest prediction, ranked.
-
-Outcomes are left out on purpose. A patient's latest stay is by definition one that no readmission followed, so a
-column of outcomes would make every model look wrong.
-"""
+"""A list of patients as a reader has filtered and sorted it, and how it opens."""
 
 from dataclasses import dataclass, replace
 
@@ -10,188 +6,114 @@ import numpy as np
 import pandas as pd
 
 from engine.clinic.facts import standing
-from engine.clinic.risks import SEEN, marks, noted
+from engine.clinic.listed import census, latest_predictions, listed
+from engine.clinic.people import roster_of
+from engine.clinic.present import EVERYONE, HOME, lists_of, suits
+from engine.clinic.query import ABOVE, NO_WARD, REVIEW, Query, natural
+from engine.clinic.risks import SEEN
 from engine.study.reader import Study, remembered
-from engine.wording import moved
-from engine.wording.plain import quantities
+from engine.wording import count, counted
 
-ABOVE, REVIEW = "Above threshold", "Review"
 FLAGGED_SHARE = 0.2
-GROUPS = {
-    "closed": "Past predictions, whose outcome is settled",
-    "died": "Patients who have died",
-    "seen": "Patients the model was trained, tuned or calibrated on",
-    "outside": "Stays not known to be in the model's population",
-}
-"""Each is a column of `latest_predictions` and a field of `Query`."""
-_WORDS = ("subject_id", "reason", "cautions", "status")
 
 
 @dataclass(frozen=True)
-class Sort:
-    column: str = "risk"
-    descending: bool = True
-
-    def after_click(self, column: str) -> "Sort":
-        """Words start from A and numbers from the top. A second click turns the order round."""
-        return Sort(column, not self.descending if column == self.column else column not in _WORDS)
-
-    def of(self, table: pd.DataFrame) -> pd.DataFrame:
-        """Ties keep their order, and empty cells come last."""
-        key = table[self.column]
-        if self.column == "action":
-            key = key.map({ABOVE: 2, REVIEW: 1, "": 0})
-        elif self.column == "subject_id":
-            key = key.str.rjust(max(key.str.len(), default=0))  # 9 comes before 10
-        elif self.column in _WORDS:
-            key = key.str.lower().where(key != "")
-        return table.loc[key.sort_values(ascending=not self.descending, kind="stable").index]
-
-
-@dataclass(frozen=True)
-class Query:
-    """What to list. The first four each let more patients in."""
-
-    seen: bool = False
-    closed: bool = False
-    died: bool = False
-    outside: bool = False
-    search: str = ""
-    actions: tuple[str, ...] = ()
-    threshold: int = 20
-    """In 100."""
-    sort: Sort = Sort()
-    hindsight: bool = True
-    """Without it, neither a row nor its place on the list depends on how things turned out."""
+class Worklist:
+    query: Query
+    table: pd.DataFrame
+    """The patients that pass, in order, each with an `action`: `REVIEW` where the band holds the threshold."""
+    left_out: dict[str, int]
+    """How many each filter takes from those whom the filters before it left."""
 
     @property
-    def cut(self) -> float:
-        """A risk that is shown as 30 counts from 30."""
-        return (self.threshold - 0.5) / 100
+    def omissions(self) -> str:
+        counts = [f"{count(patients)} {words}" for words, patients in self.left_out.items()]
+        return f"Left out: {'; '.join(counts)}." * bool(counts)
 
     @property
-    def groups(self) -> dict[str, str]:
-        return {group: words for group, words in GROUPS.items() if self.hindsight or group != "died"}
-
-    @property
-    def left_out(self) -> str:
-        barred = [words.lower() for group, words in self.groups.items() if not getattr(self, group)]
-        return f"Left out: {'; '.join(barred)}." * bool(barred)
-
-    @property
-    def name(self) -> str:
-        """The group, in a few words for a file's name."""
-        search = f"matching {self.search.strip()[:30]}" * bool(self.search.strip())
-        group = ["all patients" if self.seen else "unseen patients", "awaiting outcome" * (not self.closed), search]
-        return " ".join(filter(None, [*group, " and ".join(self.actions).lower()]))
-
-    @property
-    def description(self) -> str:
-        search = f"Id or reason holds “{self.search.strip()}”." * bool(self.search.strip())
-        only = f"Only: {'; '.join(self.actions).lower()}." * bool(self.actions)
-        return " ".join(filter(None, [search, only, self.left_out])) or "Everyone."
+    def contents(self) -> str:
+        actions, unscored = self.table["action"].value_counts(), self.table["risk"].isna().sum()
+        parts = [
+            f"{count(actions.get(ABOVE, 0))} above the threshold of {self.query.threshold}",
+            f"{count(actions.get(REVIEW, 0))} to review",
+        ]
+        parts += [f"{count(unscored)} with no risk yet"] * bool(unscored)
+        return f"{counted(len(self.table), 'patient')}: {', '.join(parts)}. {self.omissions}".strip()
 
 
-def _reasons(study: Study, task: str, rows: np.ndarray) -> np.ndarray:
-    if not study.explained(task):
-        return np.full(len(rows), "")
-    reasons = study.reasons(task)
-    reasons = reasons[reasons["row"].isin(rows)].set_index("row")
-    result = ["stay", "code_id", "value"]
-    bounds = study.records.scan([*result, "bound"], study.records.column("bound") != 0).to_table().to_pandas()
-    bound = reasons.join(bounds.drop_duplicates(result).set_index(result), on=result)["bound"].fillna(0).astype(int)
-    named = study.codes.iloc[reasons["code_id"]].set_axis(reasons.index).assign(value=reasons["value"], bound=bound)
-    earlier = np.where(reasons["stay"] < study.rows(task)["stay"].to_numpy()[reasons.index], " (earlier stay)", "")
-    written = (named["name"] + ": " + quantities(named)).str.removesuffix(": ") + pd.Series(earlier, named.index, str)
-    return written.reindex(rows, fill_value="").to_numpy()
+def worklist(study: Study, task: str, query: Query) -> Worklist:
+    table = listed(study, task, query.where, query.hindsight)
+    table = table.assign(action=np.select([table["low"] >= query.cut, table["high"] >= query.cut], [ABOVE, REVIEW], ""))
+    passing, left_out = np.ones(len(table), bool), {}
+    for words, barred in query.barred(table).items():
+        left_out[words] = int(barred[passing].sum())
+        passing &= ~barred.to_numpy(bool)
+    return Worklist(query, query.sort.of(table[passing]), left_out)
+
+
+def tasks_for(study: Study, where: str) -> list[str]:
+    return [name for name, entry in study.tasks.items() if suits(entry.task, where)]
+
+
+def wards_of(study: Study, task: str, where: str) -> list[str]:
+    """Those that the list can be narrowed to. None if the roster gives none."""
+    wards = pd.Series([] if where == EVERYONE else census(study, task, where)["ward"].unique(), dtype=str)
+    named = wards[wards != ""].sort_values(key=natural).tolist()
+    return named and named + [NO_WARD] * (len(named) < len(wards))
 
 
 @remembered
-def latest_predictions(study: Study, task: str, hindsight: bool = True) -> pd.DataFrame:
-    """One row a patient, highest risk first. `change` is in 100, since the patient's `previous` risk."""
-    timeline, scores, every = study.timeline, study.scores(task), study.rows(task)
-    owner = timeline.patient[every["stay"].to_numpy()]
-    row = np.flatnonzero(np.diff(owner, append=-1))
-    rows, notes = (each.iloc[row].reset_index(drop=True) for each in (every, noted(study, task, hindsight)))
-    stay, time = rows["stay"].to_numpy(), rows["prediction_time"].to_numpy()
-    table = study.stays.iloc[stay].reset_index(drop=True)
-    died, overtaken = table["patient_death"].notna().to_numpy(), timeline.remaining[stay] > 0
-    if hindsight:
-        returned = np.cumsum(~study.stays["continues"].to_numpy(bool))
-        again = returned[stay + timeline.remaining[stay]] > returned[stay]
-        states = {
-            "Died": died,
-            "Admitted since": again,
-            "Handed over": overtaken,
-            "In hospital": ~timeline.finished[stay],
-        }
-    else:
-        states = {"In hospital": (timeline.ended[stay] > time) | study.task(task).task.within_stay}
-    previous = np.where(np.diff(owner, prepend=-1)[row] == 0, scores.risk[row - 1], np.nan)
-    settled = rows["label"].notna().to_numpy() | overtaken
-    table = table[["subject_id", "age", "sex"]].assign(
-        prediction_time=time,
-        risk=scores.risk[row],
-        low=scores.low[row],
-        high=scores.high[row],
-        previous=previous,
-        change=[
-            np.nan if np.isnan(a) else moved(a, b)
-            for a, b in zip(previous.tolist(), scores.risk[row].tolist(), strict=True)
-        ],
-        reason=pd.Series(_reasons(study, task, row), dtype=str),
-        status=np.select(list(states.values()), list(states), "Discharged"),
-        cautions=pd.Series(["; ".join(marks(*each)) for each in notes.itertuples(index=False)], dtype=str),
-        seen=rows["split"].isin(SEEN),
-        closed=settled & ~died if hindsight else settled | died,
-        died=died & hindsight,
-        outside=notes["population"] != "",
-    )
-    return table.sort_values("risk", ascending=False, kind="stable", ignore_index=True)
+def opening_list(study: Study, task: str | None = None) -> str:
+    """The first of today's lists that has a risk to show, of this task if one is given."""
+    lists = lists_of(study)
+    for where in (each for each in lists if each != EVERYONE):
+        tasks = [name for name in tasks_for(study, where) if task in (None, name)]
+        if any(census(study, name, where)["risk"].notna().any() for name in tasks):
+            return where
+    return EVERYONE if EVERYONE in lists else lists[0]
 
 
 def _opening_threshold(study: Study, task: str) -> int:
     """The risk that flags about a fifth of the study's predictions, test patients aside if there are others."""
     rows, risk = study.rows(task), study.scores(task).risk
     inside = rows["in_population"].to_numpy()
+    if study.manifest.as_of:  # today's alone, or a long stay would count once for each morning
+        inside = inside & (np.diff(study.timeline.patient[rows["stay"]], append=-1) != 0)
     chosen = next(filter(len, [risk[inside & (rows["split"] != "test").to_numpy()], risk, np.array([FLAGGED_SHARE])]))
     return int(np.clip(round(100 * np.quantile(chosen, 1 - FLAGGED_SHARE)), 1, 99))
 
 
 @remembered
-def opening_query(study: Study, task: str) -> Query:
-    """Living patients whom the model has not seen, and of those the ones still awaiting their outcome, if any are.
+def opening_query(study: Study, task: str, where: str = EVERYONE) -> Query:
+    """Where a study has a present, every living patient. In a study of the past, the living whom the model has not
+    seen, and of those the ones still awaiting their outcome, if any are.
 
     Heart failure is coded at discharge, so it is hindsight to keep a patient who awaits an outcome off the list for
     being outside the population. They are shown, and marked.
     """
-    table, query = latest_predictions(study, task, True), Query(threshold=_opening_threshold(study, task))
+    query = Query(where=where, threshold=_opening_threshold(study, task))
+    if lists_of(study) != [EVERYONE]:
+        return replace(query, seen=True, closed=True, outside=True)
+    table = latest_predictions(study, task, True)
     eligible = table[~table["seen"] & ~table["died"]]
     if not eligible["closed"].all():
         return replace(query, outside=True)
     return replace(query, closed=True, outside=bool(eligible["outside"].all()))
 
 
-def worklist(study: Study, task: str, query: Query) -> pd.DataFrame:
-    """The patients that pass, in order, each with an `action`: `REVIEW` where the band holds the threshold."""
-    table = latest_predictions(study, task, query.hindsight)
-    table = table[~table[[group for group in GROUPS if not getattr(query, group)]].any(axis=1)]
-    if search := query.search.strip():
-        by_id, by_reason = (table[name].str.contains(search, False, regex=False) for name in ("subject_id", "reason"))
-        table = table[by_id | by_reason]
-    table = table.assign(action=np.select([table["low"] >= query.cut, table["high"] >= query.cut], [ABOVE, REVIEW], ""))
-    return query.sort.of(table[table["action"].isin(query.actions)] if query.actions else table)
-
-
-def exported(table: pd.DataFrame, study: Study, task: str, query: Query) -> pd.DataFrame:
+def exported(found: Worklist, study: Study, task: str) -> pd.DataFrame:
     """A `worklist` as a file that can be read on its own."""
+    table, query = found.table, found.query
+    who = table[["subject_id", *(name for name in roster_of(study) if table[name].ne("").any())]]
+    if query.where != EVERYONE:
+        who = who.assign(**{"days_home" if query.where == HOME else "day_of_stay": table["day"]})
     risks = table[["risk", "low", "high"]].assign(change=table["risk"] - table["previous"]).round(4)
-    about = table[["action", "reason", "age", "sex", "status", "cautions"]]
-    return pd.concat([table[["subject_id", "prediction_time"]], risks, about], axis=1).assign(
+    about = table[["action", "reason", "age", "sex", "heart_failure", "status", "cautions"]]
+    return pd.concat([who, table["prediction_time"], risks, about], axis=1).assign(
         task=task,
         model=study.task(task).lead,
         study=study.name,
-        group=query.description,
+        group=f"{query.description} {found.omissions}".strip(),
         threshold=query.threshold / 100,
         study_warning=" ".join(standing(study)),
     )
@@ -201,7 +123,7 @@ def exported(table: pd.DataFrame, study: Study, task: str, query: Query) -> pd.D
 def opening_order(study: Study, task: str) -> pd.Index:
     """The patients of the worklist as it opens, or for a task that has none, the unseen ones. Never empty."""
     if study.task(task).task.binary:
-        ids = worklist(study, task, opening_query(study, task))["subject_id"]
+        ids = worklist(study, task, opening_query(study, task, opening_list(study, task))).table["subject_id"]
     else:
         rows = study.rows(task)
         ids = study.stays["subject_id"].iloc[rows["stay"][~rows["split"].isin(SEEN)]]

@@ -1,7 +1,7 @@
 """One patient over time: stays, risks and labs."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 from typing import Any
 
@@ -16,7 +16,7 @@ from engine.wording import day, moment, per_100, span
 Part = dict[str, Any]
 """A trace, shape or annotation, as Plotly takes it. Building these as objects would triple a page's time."""
 
-_TITLE = 34
+_TITLE, _MOST_DAYS = 34, 7
 # Fixed margins, because Plotly draws a figure again for each one that it has to widen.
 _AXIS, _MARGIN = AXIS | {"automargin": False}, {"l": 46, "r": 20, "t": 42, "b": 44}
 _HOVER = {"hovertemplate": "%{text}<extra></extra>", "showlegend": False}
@@ -114,6 +114,11 @@ def _risk_panel(trend: Trend, limits: list[pd.Timestamp], listed: set[str]) -> _
     return _Panel(f"{label(trend.title)}, in 100", 84, traces, {"range": [0, ceiling]})
 
 
+def _line_at(time: pd.Timestamp) -> Part:
+    look = {"layer": "below", "line": {"color": tint(GREY, 0.5), "width": 1}}
+    return {"type": "line", "x0": time, "x1": time, "y0": 0, "y1": 1, "yref": "paper", **look}
+
+
 def timeline(stays: pd.DataFrame, trends: Sequence[Trend], now: pd.Timestamp) -> go.Figure:
     """The stays and each task's risks, with a line at `now`, where a stay in progress ends."""
     ends = stays["discharge_time"].fillna(stays["admit_time"].where(stays["admit_time"] > now, now))
@@ -124,8 +129,18 @@ def timeline(stays: pd.DataFrame, trends: Sequence[Trend], now: pd.Timestamp) ->
     margin = max((last - first) / 30, pd.Timedelta(hours=12))
     limits, listed = [first - margin, last + margin], set[str]()
     panels = [_stay_panel(stays, ends), *(_risk_panel(trend, limits, listed) for trend in trends)]
-    line = {"type": "line", "x0": now, "x1": now, "y0": 0, "y1": 1, "yref": "paper", "layer": "below"}
-    return _stacked(panels, xaxis={"range": limits}, shapes=[{**line, "line": {"color": tint(GREY, 0.5), "width": 1}}])
+    return _stacked(panels, xaxis={"range": limits}, shapes=[_line_at(now)])
+
+
+def day_by_day(trend: Trend, now: pd.Timestamp) -> go.Figure:
+    """One stay's risks on each `day`, with a line at the prediction that the page is about."""
+    times, days = trend.history["prediction_time"], trend.history["day"]
+    limits = [times.min() - pd.Timedelta(hours=8), times.max() + pd.Timedelta(hours=8)]
+    named = slice((len(times) - 1) % (step := -(-len(times) // _MOST_DAYS)), None, step)  # the last is always named
+    ticks = [f"Day {number}<br>{time.day} {time:%b}" for number, time in zip(days, times, strict=True)]
+    axis = {"range": limits, "tickvals": list(times)[named], "ticktext": ticks[named], "tickangle": 0}
+    panel = replace(_risk_panel(trend, limits, set()), title="Day by day in this stay, in 100", height=170)
+    return _stacked([panel], xaxis=axis, shapes=[_line_at(now)])
 
 
 def lab_trends(labs: Mapping[str, pd.DataFrame]) -> go.Figure:

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from engine.evaluation.estimate import Estimate
 
 NOTHING = "–"
+_SPELLED = ["", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
 
 
 def rounded(value: float, form: str = ".3f") -> str:
@@ -103,6 +104,15 @@ def day(time: pd.Timestamp) -> str:
 
 def moment(time: pd.Timestamp) -> str:
     return f"{day(time)}, {time:%H:%M}"
+
+
+def elapsed(span: pd.Timedelta) -> str:
+    """Such as "two days" or "14 hours"."""
+    hours = span / pd.Timedelta(hours=1)
+    if hours < 1:
+        return "under an hour"
+    amount, unit = (round(hours), "hour") if hours < 36 else (round(hours / 24), "day")
+    return counted(amount, unit).replace(str(amount), _SPELLED[amount] if amount < len(_SPELLED) else str(amount))
 
 
 def duration(seconds: float) -> str:

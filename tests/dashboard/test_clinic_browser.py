@@ -8,9 +8,10 @@ import pytest
 from playwright.sync_api import expect
 
 from engine.clinic.focus import Focus
+from engine.clinic.listed import latest_predictions
 from engine.clinic.patient import stays_of
 from engine.clinic.record import changes
-from engine.clinic.worklist import latest_predictions, opening_order
+from engine.clinic.worklist import opening_order
 from tests.dashboard.awkward import MARKUP, TASK
 from tests.dashboard.driving import Tab
 

@@ -17,8 +17,9 @@ from engine import api
 from engine.clinic.drivers import drivers_of
 from engine.clinic.edits import choices
 from engine.clinic.focus import Focus
+from engine.clinic.listed import latest_predictions
 from engine.clinic.patient import events_of, rows_of, stays_of
-from engine.clinic.worklist import latest_predictions, opening_order
+from engine.clinic.worklist import opening_order
 from engine.inference import whatif
 from engine.inference.edit import Edit
 from engine.study.reader import Study
@@ -101,10 +102,11 @@ def test_a_stay_in_progress_can_be_browsed(app, awkward_study, view):
     assert stored_risk(awkward_study, "mortality", patient) in text
 
 
-def test_the_worklist_opens_on_patients_who_still_await_their_outcome(app, awkward_study):
-    page = app("worklist", awkward_study, task="mortality")
-    assert set(listed(page)["Status"]) == {"In hospital"}
-    checked(by_label(page.checkbox, "Past predictions, whose outcome is settled").check().run())
+def test_a_trained_study_with_a_present_opens_on_every_inpatient_and_offers_the_rest(app, awkward_study):
+    page, stays = app("worklist", awkward_study, task="mortality"), awkward_study.stays
+    assert set(listed(page)["Patient"]) == set(stays["subject_id"][stays["discharge_time"].isna()])
+    assert "Training patient" in "".join(listed(page)["Caution"])
+    checked(by_label(page.button_group, "List").set_value("All patients").run())
     assert "Discharged" in set(listed(page)["Status"])
     assert "survivors' alone" in words(page)
 

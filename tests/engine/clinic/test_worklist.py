@@ -3,7 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from engine.clinic.worklist import REVIEW, Query, Sort, latest_predictions, opening_query, worklist
+from engine.clinic.listed import latest_predictions
+from engine.clinic.query import REVIEW, Query, Sort
+from engine.clinic.worklist import opening_query, worklist
 
 EVERYONE = Query(seen=True, closed=True, died=True, outside=True)
 
@@ -17,7 +19,7 @@ def predictions(study, task):
 @pytest.mark.parametrize("task", ["mortality", "readmission"])
 def test_each_patient_appears_once_at_their_latest_prediction(demo_study, task):
     by_patient = predictions(demo_study, task).sort_values("prediction_time").groupby("subject_id")["risk"]
-    table = worklist(demo_study, task, EVERYONE).set_index("subject_id")
+    table = worklist(demo_study, task, EVERYONE).table.set_index("subject_id")
     assert table["risk"].is_monotonic_decreasing
     assert table["risk"].to_dict() == by_patient.last().to_dict()
     change = by_patient.agg(lambda risks: risks.diff().iloc[-1])
@@ -28,7 +30,7 @@ def test_it_opens_on_living_test_patients_in_the_population(demo_study):
     latest = predictions(demo_study, "readmission").drop_duplicates("subject_id", keep="last")
     dead = demo_study.stays["subject_id"][demo_study.stays["died"]]
     unseen = latest["subject_id"][(latest["split"] == "test") & latest["in_population"]]
-    opening = worklist(demo_study, "readmission", opening_query(demo_study, "readmission"))
+    opening = worklist(demo_study, "readmission", opening_query(demo_study, "readmission")).table
     assert set(opening["subject_id"]) == set(unseen) - set(dead) != set(unseen)
     assert "label" not in opening
 
@@ -43,7 +45,7 @@ def test_a_patient_who_died_in_a_later_stay_is_marked_as_dead(demo_study):
 def test_review_marks_exactly_the_patients_whose_members_fall_on_both_sides(demo_study):
     latest = predictions(demo_study, "readmission").drop_duplicates("subject_id", keep="last")
     over = demo_study.scores("readmission").member_risks[latest.index] >= EVERYONE.cut
-    table = worklist(demo_study, "readmission", Query(True, True, True, True, actions=(REVIEW,)))
+    table = worklist(demo_study, "readmission", Query(True, True, True, True, actions=(REVIEW,))).table
     assert len(table)
     assert set(table["subject_id"]) == set(latest["subject_id"][over.any(axis=1) & ~over.all(axis=1)])
 
@@ -59,7 +61,7 @@ def test_the_main_reason_is_the_concept_that_raises_the_risk_most(demo_study):
 def test_search_finds_ids_and_reasons_whatever_the_case(demo_study):
     top = latest_predictions(demo_study, "readmission").iloc[0]
     for text in f" {top['subject_id']} ", top["reason"].upper():
-        found = worklist(demo_study, "readmission", Query(True, True, True, True, search=text))
+        found = worklist(demo_study, "readmission", Query(True, True, True, True, search=text)).table
         assert found["subject_id"].iloc[0] == top["subject_id"]
         assert len(found) < len(latest_predictions(demo_study, "readmission"))
 
@@ -73,13 +75,13 @@ def test_the_opening_threshold_flags_about_a_fifth(demo_study):
 
 @pytest.mark.parametrize("descending", [True, False])
 def test_the_trend_sorts_as_a_number_with_first_predictions_last(demo_study, descending):
-    change = worklist(demo_study, "readmission", replace(EVERYONE, sort=Sort("change", descending)))["change"]
+    change = worklist(demo_study, "readmission", replace(EVERYONE, sort=Sort("change", descending))).table["change"]
     assert change.max() >= 10 > 2 > -10 >= change.min()
     assert change.iloc[: change.count()].tolist() == sorted(change.dropna(), reverse=descending)
 
 
 def test_with_outcomes_hidden_a_row_tells_nothing_of_the_death_or_the_discharge_codes(demo_study):
-    hidden = worklist(demo_study, "mortality", replace(EVERYONE, died=False, hindsight=False))
+    hidden = worklist(demo_study, "mortality", replace(EVERYONE, died=False, hindsight=False)).table
     assert len(hidden) == len(latest_predictions(demo_study, "mortality"))
     assert set(hidden["status"]) == {"In hospital"}
     rows = predictions(demo_study, "mortality").drop_duplicates("subject_id", keep="last")

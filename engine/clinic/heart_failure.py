@@ -1,0 +1,112 @@
+"""What a heart-failure team looks for first in a record. These are facts, and no advice follows from them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from engine.clinic.courses import Course, course_of
+from engine.clinic.record import Record
+from engine.schema import MEASURED
+from engine.terminology.drugs import HEART_FAILURE_CLASSES, drug_classes
+from engine.terminology.measurements import identify
+from engine.wording.plain import bounded, results
+
+_SYSTOLIC, _DIASTOLIC, _BNP = "systolic-pressure", "diastolic-pressure", "bnp"
+_MEASURES = {
+    "ejection-fraction": "Ejection fraction",
+    "nt-probnp": "NT-proBNP",
+    _BNP: "BNP",
+    "weight": "Weight",
+    _SYSTOLIC: "Blood pressure",
+    "creatinine": "Creatinine",
+    "potassium": "Potassium",
+}
+_CHARTED = 12
+
+
+@dataclass(frozen=True)
+class Entry:
+    text: str
+    """A result, or a drug's name."""
+    time: pd.Timestamp
+    where: str
+    """Such as "this stay" or "between stays"."""
+
+
+@dataclass(frozen=True)
+class Reading:
+    last: Entry
+    before: Entry | None
+    """The result before it, in the same unit."""
+    arrow: str
+    """From that one to the last. Empty unless both are plain numbers."""
+    course: Course | None
+
+
+@dataclass(frozen=True)
+class Panel:
+    readings: dict[str, Reading | None]
+    drugs: dict[str, Entry | None]
+    """By class, the drugs that were recorded last."""
+
+
+def classes_of(events: pd.DataFrame) -> pd.Series:
+    """The classes of the rows that are drugs. One that a source only numbers is known by its name."""
+    drugs = events[events["kind"] == "medication"]
+    return drugs["code"].where(drugs["system"] == "drug", drugs["name"]).astype(object).map(drug_classes)
+
+
+def _measure(system: str, code: str, unit: str, name: str) -> str:
+    """An old study keeps its source's names. In a unit that does not fit, the name means some other test."""
+    found = identify(system, code, unit, name)
+    return found.measurement.code if found and (found.conversions or not unit) else ""
+
+
+def _pressures(systolic: pd.DataFrame, diastolic: pd.DataFrame) -> list[str]:
+    lower = dict(zip(diastolic["taken_time"], map(bounded, diastolic["value"], diastolic["bound"]), strict=True))
+    upper = zip(systolic["taken_time"], map(bounded, systolic["value"], systolic["bound"]), strict=True)
+    unit = systolic["unit"].iloc[-1]
+    return [(f"{top}/{lower[at]} {unit}" if at in lower else f"{top} {unit} systolic").strip() for at, top in upper]
+
+
+def _reading(measured: pd.DataFrame, measure: str) -> Reading | None:
+    own = measured[measured["measure"] == measure].drop_duplicates("taken_time", keep="last")
+    if own.empty:
+        return None
+    own = own[own["unit"].str.lower() == own["unit"].iloc[-1].lower()].tail(_CHARTED)
+    own = own.assign(result=results(own))
+    pair, numeric = own.tail(2), own[own["value"].notna()]
+    written = pair["result"].tolist()
+    if measure == _SYSTOLIC and pair["value"].notna().all():
+        written = _pressures(pair, measured[(measured["measure"] == _DIASTOLIC) & measured["value"].notna()])
+    *before, last = map(Entry, written, pair["taken_time"], pair["where"])
+    step = pair["value"].mask(pair["bound"] != 0).diff().iloc[-1]
+    arrow = "" if np.isnan(step) else "→↑↓"[int(np.sign(step))]
+    return Reading(last, next(iter(before), None), arrow, course_of(numeric) if len(numeric) > 1 else None)
+
+
+def _drugs(ordered: pd.DataFrame, classes: tuple[str, ...]) -> Entry | None:
+    own = ordered[np.array([not set(classes).isdisjoint(held) for held in ordered["classes"]], bool)]
+    if own.empty:
+        return None
+    last = own.iloc[-1]
+    names = own["name"][own["taken_time"].dt.date == last["taken_time"].date()]
+    return Entry("; ".join(sorted(set(names))), last["taken_time"], last["where"])
+
+
+def panel(record: Record, stay: int) -> Panel:
+    """From all of a record, which the caller has cut at the prediction time. BNP shows only if it was measured."""
+    events = record.merged.sort_values("taken_time", kind="stable")
+    places = {"between stays": events["outside"], "this stay": events["stay"] == stay}
+    events = events.assign(where=np.select(list(places.values()), list(places), "an earlier stay"))
+    measured = events[events["kind"].isin(MEASURED) & (events["value"].notna() | events["text"].notna())]
+    identities = map(_measure, *(measured[name].tolist() for name in ("system", "code", "unit", "name")))
+    measured = measured.assign(measure=list(identities))
+    readings = {measure: _reading(measured, measure) for measure in _MEASURES}
+    ordered = events[events["kind"] == "medication"]
+    ordered = ordered.assign(classes=classes_of(ordered))
+    return Panel(
+        {_MEASURES[measure]: found for measure, found in readings.items() if found or measure != _BNP},
+        {title: _drugs(ordered, classes) for title, classes in HEART_FAILURE_CLASSES.items()},
+    )
