@@ -52,7 +52,8 @@ def simulate(
     from engine.config import load_settings
 
     options = o.given(context)
-    api.simulate(**options | {"seed": load_settings(options.pop("config", None), seed=seed).seed})
+    options["seed"] = load_settings(options.pop("config", None), seed=seed).seed
+    api.simulate(**options)
     wrote = (
         f"those of {patients:,} synthetic patients who had come by then"
         if as_of

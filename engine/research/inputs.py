@@ -33,6 +33,12 @@ def inputs_of(study: Study, task: str, rows: pd.DataFrame) -> pd.DataFrame:
     return edges.table[["code_id", "value"]].assign(row=np.repeat(np.arange(len(rows)), edges.degrees))
 
 
+def _own_inputs(study: Study, task: str, rows: pd.DataFrame) -> pd.DataFrame:
+    """Without the record between stays, of which an export's first months hold less only because it begins there."""
+    held = inputs_of(study, task, rows)
+    return held[(study.codes["kind"] != "outside").to_numpy()[held["code_id"]]]
+
+
 def _comparable(study: Study, rows: pd.DataFrame) -> pd.DataFrame:
     """Each stay's first prediction, unless it still awaits its diagnoses."""
     return rows[~not_yet_coded(study.timeline, rows)].drop_duplicates("stay")
@@ -44,7 +50,7 @@ def training_inputs(origin: Study, task: str) -> pd.DataFrame:
     also its `median`, and its `mean` and `spread` once values are held between `low` and `high`."""
     rows = sampled(_comparable(origin, origin.rows(task).iloc[rows_in(origin.rows(task), "train")]))
     patient = origin.timeline.patient[rows["stay"].to_numpy()]
-    held, everyone = inputs_of(origin, task, rows), len(np.unique(patient))
+    held, everyone = _own_inputs(origin, task, rows), len(np.unique(patient))
     held = held.assign(patient=patient[held["row"]], value=held["value"].astype(float))
     having = held.groupby("code_id")["patient"].agg(["size", "nunique"]).query(f"nunique >= {MIN_GROUP_PATIENTS}")
     lacking = len(rows) - having["size"]
@@ -76,7 +82,7 @@ def input_shifts(study: Study, task: str, periods: Periods) -> pd.DataFrame:
     rare, share = table["share"].isna().to_numpy(), table["share"].to_numpy(float)
     low, median, high, mean, spread, measured = (table[name].to_numpy(float) for name in _NUMBERS)
 
-    held, period, patient = inputs_of(study, task, rows), rows["period"].to_numpy(), rows["patient"].to_numpy()
+    held, period, patient = _own_inputs(study, task, rows), rows["period"].to_numpy(), rows["patient"].to_numpy()
     column = pd.Index(table["key"]).get_indexer(pd.Index(codes["key"]))[held["code_id"]]
     value, row = held["value"].to_numpy(float), held["row"].to_numpy()
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -90,7 +96,8 @@ def input_shifts(study: Study, task: str, periods: Periods) -> pd.DataFrame:
     )
 
     runs, lines = runs_of(present), []
-    bound = threshold(len(runs) * (np.count_nonzero(~rare | totals[0].any(axis=0)) + np.count_nonzero(spread > 0)))
+    inputs = np.count_nonzero(~rare | totals[0].any(axis=0)) + np.count_nonzero(spread > 0)
+    bound = threshold(len(runs) * int(inputs))
     for run in runs:
         stays, patients = run.rows(period).sum(), len(np.unique(patient[run.rows(period)]))
         if patients < MIN_GROUP_PATIENTS:
