@@ -59,7 +59,7 @@ def judged_on(study: Study) -> str:
     """Whom the figures are about, and so what they can claim."""
     synthetic = "synthetic " * study.manifest.provenance.synthetic
     if study.external:
-        return f"External validation, on {synthetic}patients who were not in the study that trained the models."
+        return f"External validation, on {synthetic}stays that are new to the study that trained the models."
     return f"Internal validation, on {synthetic}test patients held out from the same source as the training patients."
 
 
