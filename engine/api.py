@@ -14,6 +14,7 @@ from engine.study.reader import Study
 if TYPE_CHECKING:
     from engine.experiments.ablation.results import Ablation
     from engine.experiments.search.results import Search
+    from engine.pipeline.mapping import MappingDraft
     from engine.pipeline.prediction import Predictions
     from engine.research.drift import Monitored
     from engine.research.periods import Length
@@ -29,6 +30,13 @@ def inspect(data: Place, config: Config = None, **options: Any) -> dict[str, Any
     from engine.pipeline import inspection
 
     return inspection.inspect(Path(data), load_settings(config, **options))
+
+
+def map(data: Place, out: Place | None = None, *, overwrite: bool = False) -> "MappingDraft":
+    """Draft a mapping of the records, by default as `DATA/mapping.toml`."""
+    from engine.pipeline.mapping import draft_mapping
+
+    return draft_mapping(Path(data), Path(out) if out else None, overwrite)
 
 
 def train(data: Place, out: Place, config: Config = None, *, overwrite: bool = False, **options: Any) -> Study:

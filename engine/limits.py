@@ -16,3 +16,4 @@ MAX_WORKBOOK_BYTES = 500_000_000
 """Unpacked, which is about ten million cells."""
 MAX_SHEET_ROWS = 1_048_576
 MAX_SHEET_COLUMNS = 2_000
+MAX_MAPPING_BYTES = 1_000_000

@@ -22,6 +22,8 @@ OUTSIDE_NAME = " (between stays)"
 Dates = Literal["real", "shifted", "absent"]
 """Shifted dates keep the spans between one patient's stays, but not the calendar. Absent ones keep only the spans
 within a stay."""
+Lack = Literal["dates", "deaths", "readmissions"]
+"""What a source may say that it cannot support."""
 SHIFTED_FROM = datetime(2100, 1, 1)
 """Dates count as shifted where most admissions lie past this one."""
 
@@ -150,6 +152,9 @@ class Provenance:
     """Data files that no table was read from, by their path within the data folder."""
     ignored_columns: dict[str, list[str]] = field(default_factory=dict)
     """By table."""
+    lacks: list[Lack] = field(default_factory=list)
+    unmapped: list[str] = field(default_factory=list)
+    """Sentences on the values that a mapping does not list, and on those it lists in vain."""
 
 
 @dataclass(frozen=True)

@@ -33,6 +33,7 @@ _COMMANDS: list[Callable[..., None]] = [
     data.simulate,
     data.download,
 ]
+app.command("map")(data.draft_mapping)
 for command in _COMMANDS:
     app.command()(command)
 

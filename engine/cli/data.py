@@ -2,6 +2,7 @@
 
 from json import dumps
 from pathlib import Path
+from shlex import quote
 from typing import Annotated
 
 from typer import Argument, Context, Option
@@ -21,6 +22,7 @@ def inspect(
     protocol: o.Protocol = None,
     data_end: o.DataEnd = None,
     date_order: o.DateOrder = None,
+    mapping: o.Mapping = None,
     config: o.Config = None,
 ) -> None:
     """Count patients, stays and labels, and show every row set aside, with the reason."""
@@ -32,6 +34,20 @@ def inspect(
         print(dumps(counts, indent=2))
     else:
         show_inspection(counts)
+
+
+def draft_mapping(
+    data: o.Data,
+    out: Annotated[Path | None, Option(help="The file to write. Default: DATA/mapping.toml.")] = None,
+    overwrite: o.Overwrite = False,
+) -> None:
+    """Draft a mapping of any export from its names and values, and mark what is left to decide."""
+    from engine import api
+
+    draft = api.map(data, out, overwrite=overwrite)
+    option = f" --mapping {quote(str(draft.file))}" * (not draft.found_by_itself)
+    print(f"Wrote {draft.file}. Lines marked as guessed: {draft.guesses}. Marked DECIDE: {draft.undecided}.")
+    print(f"Edit it, then: heartgraph inspect {quote(str(data))}{option}")
 
 
 def simulate(

@@ -43,6 +43,9 @@ Population = Annotated[str | None, Option(help="heart-failure (default) or all."
 Protocol = Annotated[str | None, Option(help="prospective (default), or paper for the papers' hindsight rules.")]
 DataEnd = Annotated[str | None, Option(help="When follow-up ends, such as 2026-12-31. Default: the latest event.")]
 DateOrder = Annotated[str | None, Option(help="dmy or mdy, where dates could be read either way.")]
+Mapping = Annotated[
+    Path | None, Option(help="A TOML file that describes the tables, or names tests. Default: DATA/mapping.toml.")
+]
 SourceSplits = Annotated[bool | None, Option("--source-splits", help="Use a MEDS data set's own patient splits.")]
 TextModel = Annotated[str | None, Option(help="A sentence-transformer's hub name, a local folder, or none.")]
 Epochs = Annotated[int | None, Option(help="The most epochs a member trains for. Default 100.")]

@@ -37,6 +37,7 @@ def recalibrate(
     labels: o.Labels = None,
     data_end: o.DataEnd = None,
     date_order: o.DateOrder = None,
+    mapping: o.Mapping = None,
     text_model: Annotated[str | None, Option(help="Where the study's text model is now, if it has moved.")] = None,
     device: o.Device = None,
     jobs: o.Jobs = None,

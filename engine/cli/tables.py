@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from engine.pipeline.prediction import Predictions
 
 _out = Console(markup=False, highlight=False, emoji=False)
+_LISTED = 20
 _FIGURES = {
     "auroc": "AUROC",
     "slope": "Calibration slope",
@@ -93,6 +94,14 @@ def show_inspection(counts: dict[str, Any]) -> None:
     if counts["absent_tables"]:
         _out.print(f"Absent tables: {', '.join(counts['absent_tables'])}.")
     _show_ignored(counts["ignored_files"], counts["ignored_columns"])
+    for sentence in counts["unmapped"]:
+        _out.print(sentence)
+    if tests := counts["unrecognised_tests"]:
+        more = f" and {len(tests) - _LISTED:,} more, which --json lists" * (len(tests) > _LISTED)
+        _out.print(
+            f"Tests kept under their own names: {', '.join(tests[:_LISTED])}{more}. "
+            "A mapping's [tests] can give them common names and units; `heartgraph map` drafts one."
+        )
 
 
 def _show_ignored(files: list[str], columns: dict[str, list[str]]) -> None:

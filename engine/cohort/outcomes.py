@@ -42,11 +42,16 @@ def _replaced(task: Task, old: str, new: str, aside: str, caveat: str) -> Task:
 
 def obstacle(timeline: Timeline, task: Task) -> str | None:
     """Why these records can give the task no label at all, and what would."""
-    if task.days and timeline.records.provenance.dates == "absent":
+    provenance = timeline.records.provenance
+    if (task.days or task.next_stay) and provenance.dates == "absent":
         return "These records have no dates, so the time from one stay to what follows is unknown. Add the dates"
+    if "deaths" in provenance.lacks and task.counts_death:
+        return "The mapping says that these records lack deaths. Add them"
+    if "readmissions" in provenance.lacks and (task.counts_return or task.reads_diagnoses):
+        return "The mapping says that these records lack readmissions. Add every stay of each patient"
     if "death" in task.events and not timeline.has_deaths_after_discharge:
         return f"{_NO_DEATHS}. Add them, as docs/data.md describes"
-    if "death" in task.events and timeline.records.provenance.dates != "real":
+    if "death" in task.events and provenance.dates != "real":
         longest = np.fmax.reduce(timeline.death_follow_up) // DAY
         if longest < (task.days or 0):
             return (

@@ -88,7 +88,9 @@ def explained_rows(task: Task, rows: pd.DataFrame) -> np.ndarray:
 
 
 def history_mask(timeline: Timeline, task: Task) -> np.ndarray:
-    """The stays that later predictions may look back on."""
+    """The stays that later predictions may look back on. Without dates, none is known to be the earlier."""
+    if timeline.records.provenance.dates == "absent":
+        return np.zeros(len(timeline), bool)
     if task.follows_seqgnn_paper:
         return np.asarray(timeline.heart_failure & timeline.fully_treated)
     return np.ones(len(timeline), bool)
@@ -186,6 +188,8 @@ def defined_cohort(
 
 def label_cohort(timeline: Timeline, task: Task, splits: np.ndarray, labels: pd.DataFrame) -> Cohort:
     """The rows of a label file, each tied to the patient's latest stay begun by its prediction time."""
+    if timeline.records.provenance.dates == "absent":
+        raise DataError("These records have no dates, so a label file's times cannot be placed. Drop --labels.")
     stays = timeline.records.stays[["subject_id", "admit_time"]].assign(stay=np.arange(len(timeline)))
     tied = pd.merge_asof(
         labels.sort_values("prediction_time"),

@@ -24,7 +24,9 @@ def read_config(config: Config) -> dict[str, Any]:
         values = {key.replace("-", "_"): value for key, value in tomllib.loads(file.read_text("utf-8-sig")).items()}
     except (OSError, ValueError) as error:
         raise SettingsError(f"Cannot read the configuration {file}: {error}. Give a UTF-8 TOML file.") from None
-    return values | {key: _beside(folder, values[key]) for key in ("labels", "out", "browse") if key in values}
+    return values | {
+        key: _beside(folder, values[key]) for key in ("labels", "mapping", "out", "browse") if key in values
+    }
 
 
 def _beside(folder: Path, paths: object) -> object:

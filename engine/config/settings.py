@@ -60,6 +60,8 @@ class Settings(Section):
     heart_failure_other: WholeCodes = _HEART_FAILURE_NAMES
     data_end: datetime | None = None
     date_order: Literal["dmy", "mdy"] | None = None
+    mapping: Path | None = Field(None, exclude=True)
+    """Its content is among the records' fingerprints, so where it lies is no part of a study."""
     terminology: Terminology = "standard"
     source_splits: bool = False
 

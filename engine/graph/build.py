@@ -101,6 +101,7 @@ def assemble(
         token_count=len(vocabulary.tokens),
     )
     returning = (stay > 0) & (timeline.patient[stay - 1] == timeline.patient[stay])
+    returning &= timeline.records.provenance.dates != "absent"
     gap = np.where(returning, (timeline.admitted[stay] - timeline.admitted[stay - 1]) / np.timedelta64(1, "D"), 0)
     emergency = timeline.records.stays["unplanned"].fillna(False).to_numpy(bool)[stay]
     value = edges.table["value"].to_numpy(np.float32)

@@ -8,6 +8,7 @@ from engine.cohort.catalogue import chosen_tasks, offered_tasks
 from engine.cohort.rows import Cohort, usable
 from engine.cohort.timeline import ENDLESS
 from engine.config import Settings
+from engine.pipeline.mapping import unrecognised_tests
 from engine.pipeline.prepare import cohort_of, given_labels, read_timeline, scratch_events, split
 
 
@@ -49,5 +50,11 @@ def inspect(data: Path, settings: Settings) -> dict[str, Any]:
             "absent_tables": provenance.absent_tables,
             "ignored_files": provenance.ignored_files,
             "ignored_columns": provenance.ignored_columns,
+            "unmapped": provenance.unmapped,
+            "unrecognised_tests": [
+                f"{name} ({unit})" if unit else name
+                for name, unit in unrecognised_tests(timeline.records)[["name", "unit"]].to_numpy()
+                if settings.terminology == "standard"
+            ],
             "findings": [asdict(finding) for finding in provenance.findings if finding.rows],
         }

@@ -231,7 +231,10 @@ class _Check:
         if unknown.empty:
             return "Export them too, as numbers."
         listed = _listed(unknown.sort_values("links", ascending=False, kind="stable"))
-        return f"It does not know {listed}. If those are the same tests, give them the study's names and units."
+        return (
+            f"It does not know {listed}. If those are the same tests, give them the study's names and units under "
+            "[tests] in a mapping: `heartgraph map DATA` drafts one."
+        )
 
 
 def _leaned_on(study: Study) -> list[str]:

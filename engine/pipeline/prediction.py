@@ -30,7 +30,7 @@ from engine.study.draft import drafting
 from engine.study.manifest import AsOf, Coverage, TaskEntry
 from engine.study.reader import Study
 
-_ABOUT_THIS_RUN = ("labels", "data_end", "date_order", "device", "jobs", "threads", "scheduler")
+_ABOUT_THIS_RUN = ("labels", "data_end", "date_order", "mapping", "device", "jobs", "threads", "scheduler")
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,7 @@ def score_records(
     entries = _entries(study, options, cutoff)
     ensembles = {(e.task.name, m): stored_ensemble(study, e.task.name, m) for e in entries for m in e.task.models}
     labels = given_labels(settings, [entry.task for entry in entries])
-    timeline, as_of = read_timeline(data, settings, events_file, cutoff), None
+    timeline, as_of = read_timeline(data, settings, events_file, cutoff, study.vocabulary.codes), None
     with stage("Building the graph"):
         if cutoff:
             timeline, as_of = current_patients(timeline, [entry.task for entry in entries], cutoff)

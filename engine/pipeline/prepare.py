@@ -21,7 +21,7 @@ from engine.graph.build import Built, build
 from engine.graph.evidence import evidence
 from engine.graph.text import TextVectors
 from engine.graph.text_model import model_identity
-from engine.progress import stage
+from engine.progress import console, stage
 from engine.scratch import scratch
 from engine.sources import Cutoff, fingerprint, read_labels, read_records
 from engine.sources.labels import label_fingerprint
@@ -71,12 +71,17 @@ def settings_plan(settings: Settings) -> dict[str, Any]:
 
 def plan_of(data: Path, settings: Settings) -> dict[str, Any]:
     """For work that may not need the records read at all."""
-    return settings_plan(settings) | {"files": fingerprint(data)}
+    return settings_plan(settings) | {"files": fingerprint(data, settings.mapping)}
 
 
-def read_timeline(data: Path, settings: Settings, events_file: Path, cutoff: Cutoff | None = None) -> Timeline:
+def read_timeline(
+    data: Path, settings: Settings, events_file: Path, cutoff: Cutoff | None = None, trained: pd.DataFrame | None = None
+) -> Timeline:
+    """`trained` holds a study's codes, by whose names a mapping may call tests."""
     with stage("Reading records"):
-        records = read_records(data, events_file, settings.date_order, settings.terminology, cutoff)
+        records = read_records(
+            data, events_file, settings.date_order, settings.terminology, cutoff, settings.mapping, trained
+        )
         return Timeline.of(records, settings)
 
 
@@ -99,6 +104,14 @@ def cohort_of(
     return defined_cohort(timeline, as_recorded(timeline, task) if outputs is None else task, splits, outputs, moment)
 
 
+def _supported(cohorts: list[Cohort]) -> list[Cohort]:
+    """Of the default tasks, which nobody asked for by name. If there are none, the first is refused."""
+    kept = [cohort for cohort in cohorts if not cohort.obstacle]
+    for cohort in (cohort for cohort in cohorts if kept and cohort.obstacle):
+        console.print(f"Leaving out the task {cohort.task.name}. {cohort.obstacle}.")
+    return kept or cohorts
+
+
 def prepare(data: Path, settings: Settings, events_file: Path) -> Prepared:
     """Read records, choose each task's rows, fit the vocabulary on training patients and build the graph."""
     tasks = chosen_tasks(settings)
@@ -106,6 +119,8 @@ def prepare(data: Path, settings: Settings, events_file: Path) -> Prepared:
     with stage("Building the graph"):
         splits = split(timeline, settings, tasks[0])
         cohorts = [with_folds(cohort_of(timeline, task, splits, labels), timeline.patient, settings) for task in tasks]
+        if not (settings.tasks or settings.define or settings.labels):
+            cohorts = _supported(cohorts)
         for cohort in cohorts:
             cohort.require_training_rows()
         built = build(timeline, cohorts, splits, TextVectors(settings.text_model), settings)

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from engine.errors import DataError
 from engine.schema import CODES, MEASURED, OUTSIDE_NAME, Finding
+from engine.sources.aliases import Aliases
 from engine.sources.database import Database
 from engine.sources.identities import identities
 from engine.sources.layout import Dictionary, Feed, Rule
@@ -72,10 +73,10 @@ _TWO_UNITS = Rule(
 
 
 def build_codes(
-    database: Database, feeds: list[Feed], dictionaries: list[Dictionary], terminology: Terminology
-) -> tuple[pd.DataFrame, list[Finding]]:
-    """The codes in `spellings`. Also leaves `code_ids` in the database, which leads from each spelling to its
-    `code_id` and, under `shared`, to its `Identity`."""
+    database: Database, feeds: list[Feed], dictionaries: list[Dictionary], terminology: Terminology, aliases: Aliases
+) -> tuple[pd.DataFrame, list[Finding], list[str]]:
+    """The codes in `spellings`, and what to say of the aliases. Also leaves `code_ids` in the database, which leads
+    from each spelling to its `code_id` and, under `shared`, to its `Identity`."""
     database.run(_MACROS)
     _load_titles(database, dictionaries)
     units = [unit for (unit,) in database.run("SELECT DISTINCT unit FROM spellings")]
@@ -94,7 +95,7 @@ def build_codes(
         FROM spelled LEFT JOIN titles USING (kind, system, clean)""",
         {"units": units, "clean_units": [_clean_unit(unit) for unit in units], "intravenous": _INTRAVENOUS},
     )
-    _identify(database, terminology)
+    notes = _identify(database, terminology, aliases)
     findings = []
     for feed in feeds:
         _check_icd(database, feed)
@@ -118,10 +119,10 @@ def build_codes(
     tests = frame["system"].str.endswith("test") & (frame["name"].str.lower() == frame["code"])
     frame.loc[tests, "name"] = frame.loc[tests, "name"].map(lambda name: _recased(name, _TEST_WORDS)).astype(str)
     frame.loc[frame["kind"] == "outside", "name"] += OUTSIDE_NAME
-    return frame, findings
+    return frame, findings, notes
 
 
-def _identify(database: Database, terminology: Terminology) -> None:
+def _identify(database: Database, terminology: Terminology, aliases: Aliases) -> list[str]:
     spelled = (
         database.connection.sql("""
         SELECT kind, system, clean AS code, clean_unit AS unit, title, route, spelling
@@ -130,10 +131,12 @@ def _identify(database: Database, terminology: Terminology) -> None:
         .to_pandas()
     )
     spelling = spelled.pop("spelling")
+    spelled, notes = aliases.applied(spelled, _clean_unit)
     found = pa.Table.from_pandas(identities(spelled, terminology).assign(spelling=spelling))
     database.connection.register("shared", found)
     database.run("CREATE TABLE identified AS SELECT cleaned.*, shared FROM cleaned LEFT JOIN shared USING (spelling)")
     database.connection.unregister("shared")
+    return notes
 
 
 def _clean_unit(unit: str) -> str:
@@ -161,10 +164,11 @@ def _load_titles(database: Database, dictionaries: list[Dictionary]) -> None:
                 WITH entries AS (
                     SELECT '{dictionary.kind}' AS kind, {dictionary.system} AS system, {dictionary.code} AS code,
                            {dictionary.name} AS title
-                    FROM {dictionary.rows or dictionary.table.rows} WHERE {dictionary.code} IS NOT NULL
+                    FROM {dictionary.rows or dictionary.table.rows}
                 )
                 SELECT kind, system, clean, min(tidy(title))
-                FROM (SELECT *, clean_code(system, code) AS clean FROM entries)
+                FROM (SELECT *, clean_code(system, code) AS clean FROM (
+                         SELECT DISTINCT * FROM entries WHERE code IS NOT NULL))
                      SEMI JOIN wanted USING (kind, system, clean)
                 GROUP BY ALL""")
 

@@ -13,7 +13,7 @@ import duckdb
 from engine.address_space import require_address_space
 from engine.errors import DataError
 from engine.scratch import scratch
-from engine.sources import systems, times, values
+from engine.sources import stay_words, systems, times, values
 from engine.sources.values import DateOrder, literal
 
 Result = TypeVar("Result")
@@ -81,7 +81,8 @@ def open_database(parent: Path | None, date_order: DateOrder | None) -> Iterator
                 SET GLOBAL TimeZone = 'UTC';
                 {values.MACROS}
                 {times.MACROS}
-                {systems.MACROS}""")
+                {systems.MACROS}
+                {stay_words.MACROS}""")
             try:
                 yield Database(sql, folder, date_order)
             except (duckdb.OutOfMemoryException, MemoryError):

@@ -24,7 +24,7 @@ class Identity(NamedTuple):
     other_scale: float | None = None
     """With `other_shift`, for a result that has no unit and is impossible in the first one tried."""
     other_shift: float | None = None
-    decimals: int = 0
+    decimals: int = 6
     least: float = -np.inf
     most: float = np.inf
     unconverted: bool = False
@@ -39,9 +39,9 @@ def _measurement(own: Identity, terminology: Terminology) -> Identity:
     if terminology == "source":
         limited = known.always and own.unit != "" and first.scale == 1
         return own._replace(least=known.possible[0], most=known.possible[1]) if limited else own
-    shared = Identity(known.kind, SYSTEM, known.code, known.unit, known.name, first.scale, first.offset)
+    shared = Identity(known.kind, SYSTEM, known.code, known.unit, known.name, own.scale * first.scale, first.offset)
     if others:
-        shared = shared._replace(other_scale=others[0].scale, other_shift=others[0].offset)
+        shared = shared._replace(other_scale=own.scale * others[0].scale, other_shift=others[0].offset)
     return shared._replace(decimals=known.decimals, least=known.possible[0], most=known.possible[1])
 
 
@@ -54,9 +54,11 @@ def _identity(own: Identity, route: str, terminology: Terminology) -> Identity:
 
 
 def identities(spelled: pd.DataFrame, terminology: Terminology) -> pd.DataFrame:
-    """An `Identity` for each row of `kind`, `system`, `code`, `unit`, `title` and `route`."""
+    """An `Identity` for each row of `kind`, `system`, `code`, `unit`, `title`, `route` and `scale`."""
     rows = spelled.astype(object).where(spelled.notna(), None).itertuples(index=False, name=None)
-    table = pd.DataFrame([_identity(Identity(*own), route, terminology) for *own, route in rows])
+    table = pd.DataFrame(
+        [_identity(Identity(*own)._replace(scale=scale), route, terminology) for *own, route, scale in rows]
+    )
     if terminology == "standard":
         for (kind, system), untitled in table[table["title"].isna()].groupby(["kind", "system"]):
             found = icd.titles(str(kind), str(system), untitled["code"].tolist())

@@ -1,9 +1,9 @@
 """What a source must declare. Everything after that (cleaning, counting, sorting) is shared."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 
-from engine.schema import Finding, Kind
+from engine.schema import Finding, Kind, Lack
 from engine.sources.database import Database
 from engine.sources.table import Table
 
@@ -112,6 +112,8 @@ class Feed:
     high: str = "NULL::DOUBLE"
     flag: str = "NULL::VARCHAR"
     """Text such as "abnormal" or "H"."""
+    charted: bool = False
+    """Whether diagnoses or procedures are known at their own time, as other events are, and not at discharge."""
     listed: str = "false"
     """Whether a code without a stay id is from a problem list or a visit, even if its time falls in a stay."""
     rows: str = ""
@@ -134,6 +136,19 @@ class Dictionary:
 
 
 @dataclass(frozen=True)
+class RosterColumns:
+    """Who the patients are and where they lie, as SQL expressions over `rows`."""
+
+    table: Table
+    subject_id: str
+    name: str
+    record_number: str
+    ward: str
+    bed: str
+    rows: str
+
+
+@dataclass(frozen=True)
 class Extract:
     source: str
     stays: StayColumns
@@ -144,6 +159,10 @@ class Extract:
     death_follow_up_days: int | None = None
     """How long after a patient's last discharge their death would be known. Needed only where dates are shifted."""
     visits: list[Visits] = field(default_factory=list)
+    rosters: list[RosterColumns] = field(default_factory=list)
+    lacks: list[Lack] = field(default_factory=list)
+    unmapped: list[str] = field(default_factory=list)
+    """As in `Provenance`."""
 
 
 @dataclass(frozen=True)
@@ -156,6 +175,10 @@ class Layout:
     extract: Callable[[Database, dict[str, Table]], Extract]
     unusual: dict[str, str] = field(default_factory=dict)
     """Tables that are read if present, but whose absence is not worth reporting."""
+    files: dict[str, str] = field(default_factory=dict)
+    """Each table's file, where that is not just its name."""
+    only_shown: Collection[str] = ()
+    """Tables that hold only the roster, and so are no part of the records."""
 
     @property
     def tables(self) -> dict[str, str]:

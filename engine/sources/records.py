@@ -3,24 +3,31 @@
 import json
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
+
+import pandas as pd
 
 from engine.errors import DataError
 from engine.hashing import sha256
 from engine.schema import Finding, Provenance, Records
 from engine.sources import roster
+from engine.sources.aliases import Aliases
 from engine.sources.codes import build_codes
 from engine.sources.cutoff import Cutoff
-from engine.sources.database import open_database
+from engine.sources.database import Database, open_database
 from engine.sources.events import stage_context, write_events
 from engine.sources.files import ANY_DATA, DataFile, data_files
+from engine.sources.layout import Layout
+from engine.sources.mapping.document import NAME as MAPPING
+from engine.sources.mapping.document import Mapping, mapping_of
 from engine.sources.period import end_with_events
-from engine.sources.recognising import recognise, refuse_lookalikes
-from engine.sources.staging import prepare_staging, stage, uncoded_stays
+from engine.sources.recognising import Recognised, recognise, refuse_lookalikes
+from engine.sources.staging import prepare_staging, stage_feeds, uncoded_stays
 from engine.sources.stays import clean_stays
 from engine.sources.table import Table
+from engine.sources.text_files import NoHeaderError
 from engine.sources.values import DateOrder
 from engine.terminology import Terminology
 
@@ -31,34 +38,45 @@ def read_records(
     date_order: DateOrder | None = None,
     terminology: Terminology = "standard",
     cutoff: Cutoff | None = None,
+    mapping: Path | Mapping | None = None,
+    trained: pd.DataFrame | None = None,
 ) -> Records:
-    """Read a folder or file in any layout. Scratch files go beside `events_file`, which appears only when whole."""
-    layout, files, roster_files = recognise(data)
+    """Read a folder or a file in any supported layout, or as a mapping describes it. `trained` is as in `Aliases`.
+
+    Scratch files go beside `events_file`, which appears only when whole.
+    """
+    mapping = mapping if isinstance(mapping, Mapping) else mapping_of(data, mapping)
+    aliases = replace(mapping.aliases if mapping else Aliases(), trained=trained)
+    date_order = date_order or (mapping.date_order if mapping else None)
+    found = recognise(data, mapping)
+    layout, files, roster_files = found.layout, found.files, found.roster
     with open_database(events_file.parent, date_order) as database, ThreadPoolExecutor(1) as background:
-        tables = {name: Table(database, name, paths, layout.tables[name]) for name, paths in files.items()}
+        tables = {name: _opened(database, layout, name, paths) for name, paths in files.items()}
         read = {*roster_files, *(file for table in tables.values() for file in table.files)}
         unread = [file for file in data_files(data, ANY_DATA) if file not in read and file.path != events_file]
         refuse_lookalikes(database, layout, tables, unread)
         extract = layout.extract(database, tables)
         cleaned = clean_stays(database, extract, cutoff)
         stays, end = cleaned.stays, cleaned.end
-        hashing = background.submit(_fingerprints, files)
+        hashing = background.submit(_inputs, found, mapping)
         checks = background.map(Table.check, tables.values())
-        people, findings = roster.read_roster(database, roster_files) if roster_files else (None, [])
+        rosters = [roster.roster_columns(database, roster_files)] if roster_files else extract.rosters
+        people, findings = roster.read_roster(database, rosters[0]) if rosters else (None, [])
         prepare_staging(database)
         findings += [*cleaned.findings, *stage_context(database, extract.visits + cleaned.visits)]
-        staged = database.together([partial(stage, feed, terminology) for feed in extract.feeds])
+        staged = stage_feeds(database, extract.feeds, terminology)
         findings += uncoded_stays(database, staged)
         if cleaned.dates == "real":
             end = end_with_events(database, end, [part.in_stays for part in staged])
             stays.loc[stays["deaths_known_until"] == cleaned.end, "deaths_known_until"] = end
-        codes, code_findings = build_codes(database, extract.feeds, extract.dictionaries, terminology)
+        feeds = [part.feed for part in staged]
+        codes, code_findings, notes = build_codes(database, feeds, extract.dictionaries, terminology, aliases)
         unfinished = database.scratch / "events.parquet"
         written = write_events(database, staged, codes, len(stays), unfinished, terminology)
         fingerprints, _ = hashing.result(), list(checks)
         unfinished.chmod(0o600)
         unfinished.replace(events_file)
-    findings += [*extract.findings, *(found for part in staged for found in part.findings)]
+    findings += [*extract.findings, *(each for part in staged for each in part.findings)]
     findings += code_findings + written.findings
     provenance = Provenance(
         source=extract.source,
@@ -70,15 +88,35 @@ def read_records(
         dates=cleaned.dates,
         ignored_files=[str(file.within) for file in unread],
         ignored_columns={name: table.ignored for name, table in tables.items() if table.ignored},
+        lacks=extract.lacks,
+        unmapped=extract.unmapped + notes,
     )
     if people is not None:
-        people["fictional"] = _is_synthetic(data, _fingerprints({roster.NAME: roster_files}))
+        people["fictional"] = bool(roster_files) and _is_synthetic(data, _fingerprints({roster.NAME: roster_files}))
     return Records(stays, codes, events_file, provenance, impossible=written.impossible, roster=people)
 
 
-def fingerprint(data: Path) -> dict[str, str]:
+def _opened(database: Database, layout: Layout, name: str, files: list[DataFile]) -> Table:
+    """A mapping words a missing column itself, with the nearest one that is there."""
+    try:
+        return Table(database, name, files, layout.tables[name] or None)
+    except NoHeaderError:
+        with suppress(DataError):
+            if layout.files:
+                return Table(database, name, files, None)
+        raise
+
+
+def fingerprint(data: Path, mapping_file: Path | None = None) -> dict[str, str]:
     """The SHA-256 of each file that `read_records` would read, by its path within the folder."""
-    return _fingerprints(recognise(data)[1])
+    mapping = mapping_of(data, mapping_file)
+    return _inputs(recognise(data, mapping), mapping)
+
+
+def _inputs(found: Recognised, mapping: Mapping | None) -> dict[str, str]:
+    """The mapping is one of them wherever it lies, since it decides what the records say."""
+    files = {name: files for name, files in found.files.items() if name not in found.layout.only_shown}
+    return _fingerprints(files) | ({MAPPING: mapping.sha256} if mapping else {})
 
 
 def _fingerprints(files: dict[str, list[DataFile]]) -> dict[str, str]:

@@ -6,7 +6,7 @@ import pyarrow as pa
 from engine.schema import ROSTER, Finding
 from engine.sources.database import Database
 from engine.sources.files import DataFile
-from engine.sources.layout import Rule, apply_rules
+from engine.sources.layout import RosterColumns, Rule, apply_rules
 from engine.sources.table import Table
 
 NAME = "roster"
@@ -22,13 +22,22 @@ _CONFLICTS = (
 )
 
 
-def read_roster(database: Database, files: list[DataFile]) -> tuple[pd.DataFrame, list[Finding]]:
-    """One row a patient. A risk under the wrong name is worse than one under none, so no conflict is settled."""
+def roster_columns(database: Database, files: list[DataFile]) -> RosterColumns:
+    """Of a table named `roster`, beside any layout."""
     table = Table(database, NAME, files, "patient_id")
     table.check()
     table.require(table.either(*ROSTER.names[1:-1]))
-    labels = ", ".join(f"tidy({table.id(name)}) AS {name}" for name in ("record_number", "ward", "bed"))
-    table.load("given_roster", f"{table.id('patient_id')} AS subject_id, tidy({table.text('name')}) AS name, {labels}")
+    record_number, ward, bed = map(table.id, ("record_number", "ward", "bed"))
+    return RosterColumns(table, table.id("patient_id"), table.text("name"), record_number, ward, bed, table.rows)
+
+
+def read_roster(database: Database, given: RosterColumns) -> tuple[pd.DataFrame, list[Finding]]:
+    """One row a patient. A risk under the wrong name is worse than one under none, so no conflict is settled."""
+    labels = ", ".join(f"tidy({getattr(given, name)}) AS {name}" for name in ROSTER.names[1:-1])
+    with given.table.reading():
+        database.run(
+            f"CREATE TABLE given_roster AS SELECT {given.subject_id} AS subject_id, {labels} FROM {given.rows}"
+        )
     database.run(
         "CREATE TABLE roster AS SELECT *, row_number() OVER (PARTITION BY given) AS copy FROM given_roster given"
     )

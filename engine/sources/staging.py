@@ -5,6 +5,7 @@ The result is a compact Parquet file. Its codes are still spelled as in the sour
 
 import re
 from dataclasses import dataclass
+from functools import partial
 
 from engine.errors import DataError
 from engine.schema import MEASURED, Finding
@@ -99,14 +100,29 @@ def prepare_staging(database: Database) -> None:
             kind TEXT, system TEXT, code TEXT, unit TEXT, route TEXT, outside BOOLEAN, rows BIGINT)""")
 
 
-def stage(feed: Feed, terminology: Terminology, database: Database) -> Staged:
+def stage_feeds(database: Database, feeds: list[Feed], terminology: Terminology) -> list[Staged]:
+    """One for each kind. Where several tables feed a kind, later findings name the first."""
+    staged = database.together([partial(_stage, feed, f"feed_{at}", terminology) for at, feed in enumerate(feeds)])
+    kinds = {feed.kind: [part for part in staged if part.feed.kind == feed.kind] for feed in feeds}
+    return [
+        Staged(
+            parts[0].feed,
+            f"({' UNION ALL BY NAME '.join(part.rows for part in parts)})",
+            [finding for part in parts for finding in part.findings],
+        )
+        for parts in kinds.values()
+    ]
+
+
+def _stage(feed: Feed, name: str, terminology: Terminology, database: Database) -> Staged:
     """Scan a feed, and add the ways it spells its codes to `spellings`."""
     rules = [*own_rules(feed.rules), *_IDENTIFIED]
-    rules += (*_PLACED, *_BILLED, *billing.RULES) if feed.kind in BILLED_KINDS else (*_TIMED, *_PLACED, *_CHARTED)
+    rules += (*_PLACED, *_BILLED) if _is_billed(feed) else (*_TIMED, *_PLACED, *_CHARTED)
+    rules += billing.RULES if feed.kind in BILLED_KINDS else ()
     rules += results.RULES if feed.kind in MEASURED else ()
     rules.sort(key=lambda rule: rule.set_aside)
     marked = {rule: f"(marks & {1 << bit} > 0)" for bit, rule in enumerate(rules)}
-    rows, counts = _scan(database, feed, rules), f"{feed.kind}_tally"
+    rows, counts = _scan(database, feed, name, rules), f"{name}_tally"
     database.run(f"""
         CREATE TABLE {counts} AS
         SELECT system, code, unit, route, marks, decimal_mark, count(*) AS rows FROM {rows} GROUP BY ALL""")
@@ -148,6 +164,10 @@ def uncoded_stays(database: Database, staged: list[Staged]) -> list[Finding]:
     ]
 
 
+def _is_billed(feed: Feed) -> bool:
+    return feed.kind in BILLED_KINDS and not feed.charted
+
+
 def _marks(rules: list[Rule]) -> str:
     """A bit for each rule that applies. A row that is set aside is marked only with the first reason."""
     bits = [(rule, f"WHEN {rule.condition} THEN {1 << bit}") for bit, rule in enumerate(rules)]
@@ -167,7 +187,9 @@ def _events(feed: Feed) -> str:
     else:
         rows = f"(SELECT *, false AS plain FROM {rows})"
     if feed.kind in BILLED_KINDS:
-        rows, late = f"({billing.read_codes(rows, feed.kind)})", "time::DATE > discharge_time::DATE"
+        rows = f"({billing.read_codes(rows, feed.kind)})"
+    if _is_billed(feed):
+        late = "time::DATE > discharge_time::DATE"
         taken = f"CASE WHEN {late} OR outside AND hadm_id IS NULL THEN {taken} ELSE discharge_time END"
     return f"""
         SELECT *, greatest(taken_time, stored, not_before) AS known_time FROM (
@@ -182,7 +204,7 @@ def _events(feed: Feed) -> str:
              AND coalesce(time, '-infinity') BETWEEN opens AND closes)"""
 
 
-def _scan(database: Database, feed: Feed, rules: list[Rule]) -> str:
+def _scan(database: Database, feed: Feed, stem: str, rules: list[Rule]) -> str:
     """Write the scratch file, and return it as a FROM clause."""
     optional = {
         "unit": "coalesce(unit::VARCHAR, '')",
@@ -205,8 +227,8 @@ def _scan(database: Database, feed: Feed, rules: list[Rule]) -> str:
                     THEN CASE WHEN text LIKE ' %' OR text LIKE '% ' OR text LIKE '%  %' THEN tidy(text) ELSE text END
                END AS text {written}
         FROM ({_events(feed)})
-        WHERE {known("known_time", feed.kind in BILLED_KINDS)}"""
-    file = database.scratch / f"{feed.kind}.parquet"
+        WHERE {known("known_time", _is_billed(feed))}"""
+    file = database.scratch / f"{stem}.parquet"
     with feed.table.reading():
         database.run(
             f"COPY ({query}) TO {literal(str(file))} (COMPRESSION lz4, ROW_GROUP_SIZE 250000, WRITE_BLOOM_FILTER false)"

@@ -1,7 +1,6 @@
 """Loading a source's stays, a row at a time, and mending those whose dates cannot be right."""
 
 from engine.schema import Dates
-from engine.sources import stay_words
 from engine.sources.database import Database
 from engine.sources.layout import Rule, StayColumns, Visits, own_columns
 from engine.sources.period import Period, covered, settle_dates
@@ -21,7 +20,9 @@ ROW_RULES = (
     Rule("Placeholder date, such as 1900-01-01", "Taken as empty.", "placeholder"),
     Rule("Age over 89, such as the 300 of a shifted birth date", "Shown as 90, for 90 and over.", "age > 89"),
     Rule("Age missing or negative", "Kept, with the age unknown.", "age IS NULL OR age < 0"),
-    Rule("Sex not understood, such as 1 or 2", "Kept, with the sex unknown. Write F or M.", "odd_sex"),
+    Rule(
+        "Sex not understood, such as 1 or 2", "Kept, with the sex unknown. Write F or M, or map its values.", "odd_sex"
+    ),
 )
 OVERLONG = "(discharge_time >= admit_time + longest_stay())"
 """As every stay is whose discharge has too late a year, or whose admission has too early a one."""
@@ -29,7 +30,7 @@ OVERLONG = "(discharge_time >= admit_time + longest_stay())"
 
 def load_rows(database: Database, columns: StayColumns) -> Dates:
     """Build `stay_rows`."""
-    database.run(f"{stay_words.MACROS} CREATE MACRO longest_stay() AS INTERVAL 365 DAYS")
+    database.run("CREATE MACRO longest_stay() AS INTERVAL 365 DAYS")
     words = ", ".join(f"lower(tidy({getattr(columns, name)}::VARCHAR)) AS {name}" for name in (*_CATEGORIES, "sex"))
     times = ", ".join(f"({getattr(columns, name)})::TIMESTAMP AS {name}" for name in _TIMES)
     with columns.table.reading():

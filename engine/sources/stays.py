@@ -40,7 +40,7 @@ _STAY_RULES = (
     Rule("Hand-over from the stay before", "Kept as a stay, which is no readmission.", "continues"),
     Rule(
         "Admission type missing or not understood",
-        "Whether it was planned is unknown. Write emergency, urgent or elective.",
+        "Whether it was planned is unknown. Write emergency, urgent or elective, or map its values.",
         "unplanned IS NULL",
     ),
     Rule("Newborn or infant", "Kept as history; tasks use adults only.", "age = 0"),
@@ -61,7 +61,8 @@ class Cleaned:
 def clean_stays(database: Database, extract: Extract, cutoff: Cutoff | None = None) -> Cleaned:
     """Also leaves the tables `stays` and `stay_ids` (every id that leads to a stay) in the database."""
     table = extract.stays.table
-    dates = load_rows(database, extract.stays)
+    seeming = load_rows(database, extract.stays)
+    dates: Dates = "absent" if "dates" in extract.lacks else seeming
     findings = cut_stays(database, cutoff, dates, table.name)
     findings += apply_rules(database, table.name, own_rules(extract.stays.rules), "stay_rows")
     visits = short_visits(database, extract.stays)

@@ -1,5 +1,7 @@
 """The name of a code system, from the ways in which sources write it."""
 
+import re
+
 NAMED = "name"
 """The `system` of a diagnosis or procedure that has no code, such as a column's flag. Its code is its name."""
 
@@ -21,10 +23,16 @@ _CASES = " ".join(
 
 MACROS = rf"""
     -- Any other system keeps its own name, in capitals. A number or an unknown kind of ICD is more likely a slip.
-    CREATE MACRO code_system(x, place) AS
+    CREATE MACRO try_code_system(x) AS
         CASE WHEN x = '9' THEN 'ICD9' WHEN x = '10' THEN 'ICD10' {_CASES}
              WHEN regexp_matches(x, '\pL\pL') AND NOT regexp_matches(x, '(?i)^\s*icd') AND NOT is_blank(x)
-             THEN upper(translate(tidy(bounded(x, place)), ':|', '  '))
-             ELSE refuse(place, 'has a value that is empty or is not an ICD version. '
-                                || 'Write 9 or 10, or the name of another code system, such as CPT.') END;
+             THEN upper(translate(tidy(x[:100]), ':|', '  ')) END;
+    CREATE MACRO code_system(x, place) AS coalesce(try_code_system(x), refuse(
+        place, 'has a value that is empty or is not an ICD version. '
+               || 'Write 9 or 10, or the name of another code system, such as CPT.'));
 """
+
+
+def is_system(name: str) -> bool:
+    """Whether it is one of the well-known ones."""
+    return any(re.fullmatch(form, name, re.IGNORECASE) for form in _PATTERNS.values())

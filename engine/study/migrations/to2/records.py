@@ -19,7 +19,7 @@ def manifest(old: Json) -> Json:
     end = provenance.pop("latest_time")
     dates = "shifted" if datetime.fromisoformat(end) >= SHIFTED_FROM else "real"
     added = {"follow_up_end": end, "dates": dates, "ignored_files": [], "ignored_columns": {}}
-    return old | {"provenance": provenance | added}
+    return old | {"provenance": provenance | added | {"lacks": [], "unmapped": []}}
 
 
 def stays(old: pd.DataFrame) -> pd.DataFrame:

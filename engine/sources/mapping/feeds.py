@@ -1,0 +1,131 @@
+"""A section's events, from long tables with a row for each and from wide ones with a column for each."""
+
+from dataclasses import replace
+from itertools import groupby
+
+from engine.schema import MEASURED
+from engine.sources.billing import BILLED_KINDS
+from engine.sources.layout import Dictionary, Feed, dose
+from engine.sources.mapping.columns import Known
+from engine.sources.mapping.sections import Events
+from engine.sources.mapping.source import Moment, Source
+from engine.sources.systems import NAMED
+from engine.sources.table import Table
+from engine.sources.values import literal
+
+NO_FLAG = "None of the listed diagnoses"
+"""For a stay whose flags all say no, which would otherwise pass for one that is not yet coded."""
+
+_BLOOD = "blood|bld|serum|plas|^ser|venous|arterial|capillary|blut|bloed|sang"
+_STACKED = (
+    *("subject_id", "hadm_id", "system", "code", "time", "dated", "stored", "unit", "route"),
+    *("value", "decimal_mark", "text", "listed"),
+)
+
+
+def feeds_of(source: Source, patient: str, stay: str) -> tuple[list[Feed], list[Dictionary]]:
+    parts, names, flags = [], [], []
+    for events in source.section.events:
+        if events.given and not source.has(events.given):
+            continue
+        feed = _feed(source, events, patient, stay)
+        if events.is_flag:
+            given = source.read(events.given, Table.flag)
+            flags += [given] * (feed.kind == "diagnosis")
+        else:
+            given = f"NOT is_blank({source.read(events.given, Table.raw)})" if events.given else ""
+        parts.append((feed, given))
+        if source.has(name := events.fields.get("name")):
+            rows = "(SELECT 1)" if events.is_flag else source.rows
+            names.append(Dictionary(feed.kind, source.table, feed.system, feed.code, source.read(name), rows))
+    if flags and source.section.name == "stays":
+        none = Feed("diagnosis", source.table, patient, stay, literal(NAMED), literal(NO_FLAG))
+        parts.append((none, f"NOT list_bool_or([{', '.join(flags)}])"))
+    parts.sort(key=lambda part: (part[0].kind, part[0].charted))
+    groups = groupby(parts, key=lambda part: (part[0].kind, part[0].charted))
+    return [_stacked(source, list(group)) for _, group in groups], names
+
+
+def _feed(source: Source, events: Events, patient: str, stay: str) -> Feed:
+    fields, kind = events.fields.get, events.kind
+    feed = Feed(kind, source.table, patient, stay, "'test'", "")
+    if kind in MEASURED:
+        test = source.read(fields("test"), missing=False)  # "NA" is sodium
+        if source.has(fields("specimen")):
+            fluid = f"if_known(lower(tidy({source.read(fields('specimen'))})))"
+            test += f" || CASE WHEN NOT says({fluid}, '{_BLOOD}') THEN ' (' || {fluid} || ')' ELSE '' END"
+        feed = replace(
+            feed,
+            code=test,
+            unit=source.read(fields("unit")),
+            value=source.read(fields("value"), Table.result),
+            decimal_mark=source.read(fields("value"), Table.decimal_mark),
+            text=source.read(fields("value")),
+            low=source.read(fields("low"), Table.number),
+            high=source.read(fields("high"), Table.number),
+            flag=source.read(fields("flag"), Table.raw),
+        )
+    elif kind == "medication":
+        amount, unit, route = (source.read(fields(name)) for name in ("dose", "unit", "route"))
+        feed = replace(feed, system="'drug'", code=source.read(fields("drug")), route=route)
+        feed = replace(feed, text=dose(amount, unit, route))
+    else:
+        code = source.code(events.fields["code"])
+        feed = replace(feed, code=code, system=source.system(events.fields["system"], code))
+    return _timed(source, events, feed)
+
+
+def _timed(source: Source, events: Events, feed: Feed) -> Feed:
+    """Unless the mapping says otherwise, codes are known at discharge, and so is anything else without a time."""
+    column, known = events.fields.get("time"), events.known
+    coded, has_time = feed.kind in BILLED_KINDS, source.has(column)
+    known = known or Known(source.section.entry, "time" if has_time and not coded else "discharge")
+    if coded and known.after == "discharge" and not known.seconds:
+        no_stay = f"{feed.hadm_id} IS NULL"  # only a problem list's time is read
+        own = source.moment(column, no_stay)
+        time, dated = (f"CASE WHEN {no_stay} THEN {each} END" if has_time else each for each in (own.time, own.dated))
+        return replace(feed, time=time, dated=dated, listed="true")
+    if known.after == "time" and not has_time:
+        known.entry.refuse('this table has no time. Give time = "COLUMN", or another known.')
+    own, stored = source.moment(column), source.moment(events.fields.get("result_time")).end
+    if known.after != "time":
+        when = _when(source, known)
+        if has_time:
+            own = replace(own, time=f"CASE WHEN {when.time} NOT NULL THEN {own.time} END")
+            stored = f"greatest({stored}, {when.end})"
+        else:
+            own = when
+    return replace(feed, time=own.time, dated=own.dated, stored=stored, charted=coded)
+
+
+def _when(source: Source, known: Known) -> Moment:
+    if known.column:
+        return source.moment(known.column)
+    discharged = source.stay("discharged")
+    if known.after == "discharge":
+        return Moment(f"{discharged} + to_seconds({known.seconds})")
+    admitted = source.stay("admitted")
+    time = f"{admitted} + to_seconds({known.seconds})"
+    return Moment(f"CASE WHEN {discharged} BETWEEN {admitted} AND {time} THEN {discharged} ELSE {time} END")
+
+
+def _stacked(source: Source, parts: list[tuple[Feed, str]]) -> Feed:
+    """Many columns' feeds, each with the rows it applies to, as one that scans the table once."""
+    first, given = parts[0]
+    if not given:
+        return replace(first, rows=source.rows)
+    names = [name for name in _STACKED if len({getattr(feed, name) for feed, _ in parts}) > 1]
+    shared = [name for name in _STACKED if name not in names and getattr(first, name) != getattr(Feed, name, None)]
+    cells = [{name: getattr(feed, name) for name in names} | {"given": given} for feed, given in parts]
+    once = dict.fromkeys(
+        [*(getattr(first, name) for name in shared), *(sql for cell in cells for sql in cell.values())]
+    )
+    alias = {sql: f"cell_{number}" for number, sql in enumerate(once)}
+    structs = ("{" + ", ".join(f"'{name}': {alias[sql]}" for name, sql in cell.items()) + "}" for cell in cells)
+    rows = f"""(
+        SELECT unnest([{", ".join(structs)}]) AS own
+               {"".join(f", {alias[getattr(first, name)]} AS all_{name}" for name in shared)}
+        FROM (SELECT {", ".join(f"{sql} AS {name}" for sql, name in alias.items())} FROM {source.rows})
+    ) WHERE own.given"""
+    moved = {name: f"own.{name}" for name in names} | {name: f"all_{name}" for name in shared}
+    return replace(first, rows=rows, **moved)  # type: ignore[arg-type]

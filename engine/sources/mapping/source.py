@@ -1,0 +1,229 @@
+"""One section's table with those joined to it, and its fields as SQL expressions.
+
+A mapping's names only choose among a table's columns, and its values enter a query only through `literal`.
+"""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import cache, partial
+from pathlib import PurePosixPath
+
+from engine.errors import DataError
+from engine.schema import Finding
+from engine.sources.database import Database
+from engine.sources.files import ANY_DATA
+from engine.sources.mapping.columns import SECONDS, Column
+from engine.sources.mapping.entries import nearest
+from engine.sources.mapping.recoding import among, recoded, with_clock
+from engine.sources.mapping.sections import Join, Section
+from engine.sources.systems import is_system
+from engine.sources.table import Table
+from engine.sources.text_files import column_name
+from engine.sources.values import literal
+
+DAY_ZERO = "TIMESTAMP '2200-01-01'"
+"""Stands in for a start that is not known. Such dates count as shifted."""
+_LONGEST_OFFSET = 300 * 366 * SECONDS["days"]
+_LISTED = 12
+
+
+def table_name(file: str) -> str:
+    """What a file is called in queries and in findings."""
+    return column_name(ANY_DATA.sub("", file)) or "table"
+
+
+@dataclass(frozen=True)
+class Moment:
+    time: str = "NULL::TIMESTAMP"
+    dated: str = "false"
+    """Whether it is only a date."""
+
+    @property
+    def end(self) -> str:
+        if self.dated == "false":
+            return self.time
+        return f"CASE WHEN {self.dated} THEN day_end({self.time}) ELSE {self.time} END"
+
+
+class Source:
+    def __init__(
+        self, database: Database, tables: dict[str, Table], section: Section, missing: tuple[str, ...]
+    ) -> None:
+        self.section, self.table = section, tables[table_name(section.file)]
+        self.stay: Callable[[str], str] = lambda _: section.entry.refuse(
+            'the admission cannot be an offset from its own stay. Give it since = "patient" or a date.'
+        )
+        """Gives the `owner`, `admitted` or `discharged` of each row's stay."""
+        self.undated = False
+        self._database, self._missing = database, (*missing, *section.missing)
+        self._tables, self._joins = {section.file: self.table}, ""
+        self.moment = cache(self._moment)  # so that wide columns which share a time read it once
+        self._cells: dict[tuple[object, ...], str] = {}
+        self._joined: dict[Table, tuple[list[str], set[str]]] = {}
+        for join in section.joins:
+            self._join(join, tables[table_name(join.file)])
+        for table in self._tables.values():
+            table.date_order = section.date_order or table.date_order
+        kept = [f"{'' if keep else 'NOT'} ({among(self._raw(each), codes)})" for each, codes, keep in section.filters]
+        self._where = " AND ".join(kept)
+
+    @property
+    def rows(self) -> str:
+        """The FROM clause. Ask for it last, since a field may add a join."""
+        return f"{self.table.rows} {self._joins}" + f" WHERE {self._where}" * bool(self._where)
+
+    def attach(self, join: str) -> None:
+        self._joins += join * (join not in self._joins)
+
+    def has(self, column: Column | None) -> bool:
+        return column is not None and (not column.names or self._find(column) is not None)
+
+    def read(self, column: Column | None, how: Callable[[Table, str], str] = Table.text, missing: bool = True) -> str:
+        """Null for a field that is not mapped. Without `missing`, the words for a missing value are left alone."""
+        if column and not column.names and how in (Table.text, Table.raw):
+            return literal(column.constant)
+        return how(*self._cell(column, self._missing if missing else ()))
+
+    def id(self, column: Column | None) -> str:
+        """A number that stands for a missing result, such as 999, may well be someone's id."""
+        return Table.id(*self._cell(column, tuple(word for word in self._missing if not re.search(r"\d", word))))
+
+    def code(self, column: Column) -> str:
+        if not column.names:
+            return literal(column.constant)
+        return f"CASE WHEN is_filled({self.read(column, Table.raw)}) THEN {self.read(column, Table.code)} END"
+
+    def system(self, column: Column, code: str) -> str:
+        """A well-known system may stand where a column's name would."""
+        named = column.constant or column.names[0]
+        if not column.constant and (self.has(replace(column, optional=True)) or not is_system(named)):
+            table, name = self._cell(column, self._missing)
+            return f"CASE WHEN {code} NOT NULL THEN code_system({table.raw(name)}, {table.place(name)}) END"
+        ((system,),) = self._database.run("SELECT try_code_system(?)", [named])
+        return literal(system or column.entry.refuse(f"“{named}” is not a code system. Write ICD-9, ICD-10 or a name."))
+
+    def _moment(self, column: Column | None, where: str = "true") -> Moment:
+        """`where` picks the rows by which a column is judged to hold only dates."""
+        if not column or not self.has(column):
+            return Moment()
+        if column.seconds:
+            return self._offset(column)
+        if self.undated:
+            column.entry.refuse('this source lacks dates, so give the time as an offset, with since = "admission".')
+        table, name = self._cell(column, self._missing)
+        return Moment(table.time(name), table.dated(name, where if table is self.table and not self._joins else "true"))
+
+    def check(self) -> list[Finding]:
+        """Once every field has been read: refuse joins that could mean two things, and count the rows left out."""
+        for table, (keys, cells) in self._joined.items():
+            own = ", ".join(f"{cell} AS cell_{number}" for number, cell in enumerate(sorted(cells)))
+            differ = " OR ".join(f"min(cell_{number}) < max(cell_{number})" for number in range(len(cells)))
+            with table.reading():
+                found = self._database.count(f"""(
+                    SELECT 1 FROM (SELECT [{", ".join(keys)}] AS key, {own} FROM {table.rows})
+                    WHERE list_count(key) = len(key) GROUP BY key HAVING {differ or "false"})""")
+            if found:
+                raise DataError(
+                    f"{table.file} has rows that share a key but differ ({found:,} such keys), so the join at "
+                    f"{self.section.entry.place} could mean either. Join on more columns, or keep one row for each."
+                )
+        if not self._where:
+            return []
+        with self.table.reading():
+            rows = self._database.count(f"{self.table.rows} {self._joins} WHERE NOT ({self._where})")
+        return [Finding(self.table.name, "Left out by the mapping's only or skip", "Set aside.", rows, True)]
+
+    def unlisted(self, column: Column) -> str | None:
+        """A sentence on the codes that `values` lacks. A column of many values may identify people, so has a count."""
+        if not column.values or column.others is not None or not (found := self._find(column)):
+            return None
+        cell, listed = Table.raw(*found), [*column.values, *column.values.values(), *column.missing, *self._missing]
+        with self.table.reading():
+            rest = self._database.run(f"""
+                SELECT DISTINCT tidy(cell) FROM (SELECT DISTINCT {cell} AS cell FROM {self.rows})
+                WHERE NOT ({among("cell", listed)} OR is_blank(cell)) ORDER BY 1""")
+        named = ", ".join(value for (value,) in rest) if len(rest) <= _LISTED else f"{len(rest):,} of them"
+        return f"Values of {column.names[0]} that are kept as written: {named}." if rest else None
+
+    def _offset(self, column: Column) -> Moment:
+        amount = self.read(column, Table.number)
+        if column.minus:
+            amount = f"({amount} - {self.read(column.minus, Table.number)})"
+        if isinstance(column.since, Column):
+            start = self.moment(column.since).end
+        elif column.since in ("admission", "discharge"):
+            start = self.stay("admitted" if column.since == "admission" else "discharged")
+        elif self.undated:
+            column.entry.refuse('this source lacks dates, so its offsets need since = "admission" or "discharge".')
+        else:
+            start = f"TIMESTAMP '{column.since}'" if isinstance(column.since, datetime) else DAY_ZERO
+        cause = literal("has an offset of over 300 years. Check its unit, or list such a placeholder under missing.")
+        seconds = f"round({amount} * {column.seconds})"
+        time = f"""CASE WHEN abs({seconds}) > {_LONGEST_OFFSET} THEN refuse({self.read(column, Table.place)}, {cause})
+                        ELSE {start} + to_seconds({seconds}) END::TIMESTAMP"""
+        return Moment(time, f"{amount} % 1 = 0" if column.seconds == SECONDS["days"] else "false")
+
+    def _join(self, join: Join, table: Table) -> None:
+        if table in self._tables.values():
+            self.section.entry.refuse(f"{join.file} is joined to itself, or twice.")
+        own = [self.id(each) for each, _ in join.on]
+        self._tables[join.file] = table
+        keys = [self.id(each) for _, each in join.on]
+        self._joined[table] = keys, set()
+        self._joins += f"""
+            LEFT JOIN (FROM (SELECT *, [{", ".join(keys)}] AS "its key" FROM {table.rows})
+                       QUALIFY row_number() OVER (PARTITION BY "its key") = 1) AS {table.rows}
+            ON {" AND ".join(f"{one} = {other}" for one, other in zip(own, keys, strict=True))}"""
+
+    def _raw(self, column: Column) -> str:
+        return Table.raw(*self._cell(column, ()))
+
+    def _find(self, column: Column) -> tuple[Table, str] | None:
+        """By its header as written, or else by its letters and digits. The section's own table comes first."""
+        wanted = column.file and table_name(PurePosixPath(column.file).name)
+        tables = [each for file, each in self._tables.items() if wanted in (None, table_name(PurePosixPath(file).name))]
+        if not tables:
+            column.entry.refuse(f"{column.file} is not joined to this table. Add it under join.")
+        for header in column.names:
+            for table in tables:
+                same = [name for name, each in table.headers.items() if each.lower().split() == header.lower().split()]
+                if name := next((name for name in [*same, column_name(header)] if name in table.headers), None):
+                    return table, name
+        if column.optional:
+            return None
+        hint = nearest(column.names[0], [header for table in tables for header in table.headers.values()])
+        raise DataError(
+            f"{' with '.join(table.file for table in tables)} has no column named {column.names[0]}.{hint} "
+            f"Export it with that column, or {column.entry.fix}."
+        )
+
+    def _cell(self, column: Column | None, missing: tuple[str, ...]) -> tuple[Table, str]:
+        if column and not column.names:
+            return self.table, self.table.recoded("of one value", lambda _: literal(column.constant))
+        if not column or not (found := self._find(column)):
+            return self.table, ""
+        table, name = found
+        if not column.optional:
+            table.require(name)
+        values = _meanings(column, missing)
+        key = table.name, name, *values.items(), column.others, column.clock
+        if (values or column.others is not None or column.clock) and key not in self._cells:
+            self._cells[key] = table.recoded(name, partial(self._recoded, table, column, missing))
+        name = self._cells.get(key, name)
+        if table in self._joined:
+            self._joined[table][1].add(table.raw(name))
+        return table, name
+
+    def _recoded(self, table: Table, column: Column, missing: tuple[str, ...], cell: str) -> str:
+        cell = recoded(cell, _meanings(column, missing), column.others)
+        if not column.clock or not (clock := self._find(column.clock)):
+            return cell
+        if clock[0] is not table:
+            column.entry.refuse("a date and its clock must be in one file.")
+        return with_clock(cell, self._recoded(table, column.clock, missing, table.raw(clock[1])))
+
+
+def _meanings(column: Column, missing: tuple[str, ...]) -> dict[str, str]:
+    return dict.fromkeys(filter(None, (*missing, *column.missing)), "") | column.values

@@ -1,0 +1,105 @@
+"""A mapping's stays, and the way from another table's row to its stay."""
+
+from functools import cached_property
+
+from engine.errors import DataError
+from engine.sources.database import Database
+from engine.sources.layout import StayColumns
+from engine.sources.mapping.columns import Column
+from engine.sources.mapping.sections import CATEGORIES
+from engine.sources.mapping.source import DAY_ZERO, Moment, Source
+from engine.sources.table import Table
+
+_APART = 400
+"""Days between one patient's undated stays: more than the longest stay, so that none runs into the next."""
+
+
+class Stays:
+    def __init__(self, database: Database, source: Source, undated: bool) -> None:
+        self._database, self._source, fields = database, source, source.section.fields
+        if ("admit_time" in fields) == undated:
+            source.section.entry.refuse(
+                'give either admit_time = "COLUMN" or, if the source has no dates, lacks = ["dates"] at the top.'
+            )
+        source.undated, patient = undated, source.id(fields["patient_id"])
+        died = source.read(fields.get("died"), Table.flag)
+        if undated:
+            stay = source.id(fields.get("stay_id") or source.section.entry.refuse("without dates, give stay_id."))
+            admitted = self._placed(patient, stay, died)
+        else:
+            admitted = source.moment(fields["admit_time"])
+            made_up = f"{patient} || '-' || strftime({admitted.time}, '%Y%m%dT%H%M%S')"
+            stay = source.id(fields["stay_id"]) if "stay_id" in fields else made_up
+        self._times = {"admitted": admitted.end}
+        source.stay = lambda name: (
+            self._times.get(name) or source.section.entry.refuse("the discharge cannot be an offset from itself.")
+        )
+        self._times["discharged"] = source.moment(fields["discharge_time"]).end
+        self.columns = StayColumns(
+            source.table,
+            subject_id=patient,
+            hadm_id=stay,
+            admit_time=admitted.time,
+            admit_dated=admitted.dated,
+            discharge_time=self._times["discharged"],
+            died=died,
+            death_time=source.moment(fields.get("death_time")).end,
+            age=f"""coalesce({source.read(fields.get("age"), Table.age)},
+                             whole_years({source.moment(fields.get("birth_date")).time}, {admitted.time}),
+                             year({admitted.time}) - {source.read(fields.get("birth_year"), Table.number)})""",
+            **{name: source.read(fields.get(name)) for name in CATEGORIES},  # type: ignore[arg-type]
+            rows=source.rows,
+        )
+
+    def ids(self, source: Source) -> tuple[str, str]:
+        """The patient and the stay of each row. From now on the source can also ask for its stay's times."""
+        if source is self._source:
+            return self.columns.subject_id, self.columns.hadm_id
+        fields = source.section.fields
+        patient, stay = (source.id(fields.get(name)) for name in ("patient_id", "stay_id"))
+        has_patient = source.has(fields.get("patient_id"))
+
+        def of_stay(name: str) -> str:
+            if not source.has(fields.get("stay_id")):
+                source.section.entry.refuse("give stay_id too, or a time of each row's own.")
+            if self._shared_ids and not has_patient:
+                raise DataError(
+                    f"{self._source.table.file} gives one stay id to several patients, so the rows of "
+                    f"{source.table.file} cannot be placed. Give {source.section.entry.place} a patient_id too."
+                )
+            same = f" AND mapped_stays.owner = {patient}" * has_patient
+            source.attach(f" LEFT JOIN mapped_stays ON mapped_stays.visit = {stay}{same}")
+            return f"mapped_stays.{name}"
+
+        source.stay, source.undated = of_stay, self._source.undated
+        if has_patient:
+            return patient, stay
+        return f"coalesce({of_stay('owner')}, left({stay}, 0))", stay  # so that it counts as of an unknown stay
+
+    @cached_property
+    def _shared_ids(self) -> int:
+        """Builds `mapped_stays`, which only some mappings need."""
+        with self._source.table.reading():
+            self._database.run(f"""
+                CREATE TABLE mapped_stays AS
+                SELECT {self.columns.subject_id} AS owner, {self.columns.hadm_id} AS visit,
+                       min({self._times["admitted"]}) AS admitted, max({self._times["discharged"]}) AS discharged
+                FROM {self._source.rows} GROUP BY 1, 2;
+                DELETE FROM mapped_stays WHERE owner IS NULL OR visit IS NULL""")
+        return self._database.count("(SELECT 1 FROM mapped_stays GROUP BY visit HAVING count(*) > 1)")
+
+    def _placed(self, patient: str, stay: str, died: str) -> Moment:
+        """Stays without dates are laid out by id, with any death last. The order means nothing, so none is history."""
+        source, fields = self._source, self._source.section.fields
+        destination = source.read(fields.get("destination"))
+        dated_death = source.read(fields.get("death_time") and Column(source.section.entry, fields["death_time"].names))
+        with source.table.reading():
+            self._database.run(f"""
+                CREATE TABLE undated_stays AS
+                SELECT {patient} AS owner, {stay} AS visit,
+                       bool_or({died} IS true OR means_death(lower({destination})) OR {dated_death} NOT NULL) AS fatal
+                FROM {source.rows} GROUP BY 1, 2""")
+        source.attach(f"""
+            LEFT JOIN (SELECT *, row_number() OVER (PARTITION BY owner ORDER BY fatal, visit) - 1 AS place
+                       FROM undated_stays) AS undated ON undated.owner = {patient} AND undated.visit = {stay}""")
+        return Moment(f"{DAY_ZERO} + to_days({_APART} * undated.place::INT)")

@@ -1,0 +1,135 @@
+"""What a table's headers and first rows suggest, for a draft. Only `Sample.codes` gives out any of its values."""
+
+import re
+import tomllib
+from collections import Counter
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path, PurePosixPath
+from typing import Any, Self
+
+import pandas as pd
+
+from engine.errors import DataError
+from engine.sources.database import Database, open_database
+from engine.sources.files import ANY_DATA, DataFile, data_files
+from engine.sources.table import Table
+from engine.terminology.words import words
+
+_ROWS = 5_000
+_MOSTLY = 0.8
+_FEWEST = 3
+"""Rows that must share a value for it to be a code, and not something about one person."""
+_DATE = (
+    r"(?i)\d{1,4}[-/.]\d\d?[-/.]\d{2,4}|\d\d?[- ]?[a-z]{3,9}[- ]?\d{2,4}\b"
+    r"|[a-z]{3,9} +\d\d?,? \d{4}|(19|20)\d\d[01]\d[0-3]\d"
+)
+_SHAPES = {
+    "date": _DATE,
+    "clock": r"(?i)\d\d?:\d\d(:\d\d)?( ?[ap]m)?$",
+    "flag": r"(?i)([01]([.,]0)?|y|n|yes|no|true|false)$",
+    "number": r"[<>≤≥]?=? ?-?[\d.,]*\d ?%?$",
+    "pressure": r"\d{2,3} ?/ ?\d{2,3}$",
+    "ICD-10": r"(?i)[a-z]\d[\da-z]\.?[\da-z]{0,4}\b",
+    "ICD-9": r"(?i)(\d{3}|[ve]\d{2,3})\.?\d{0,2}\b",
+}
+_TIMES = ("admit_time", "discharge_time", "death_time", "birth_date", "time", "result_time")
+
+
+@cache
+def hints() -> dict[str, Any]:
+    return tomllib.loads(Path(__file__).with_name("headers.toml").read_text("utf-8"))
+
+
+def says(header: str, pattern: str) -> bool:
+    return bool(re.search(pattern, " ".join(words(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header)))))
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    file: str
+    cells: pd.DataFrame
+    """By header, as text, with blanks as nulls."""
+
+    @classmethod
+    def of(cls, database: Database, file: str, table: Table) -> Self:
+        headers = {name: " ".join(header.split()) for name, header in table.headers.items() if header}
+        cells = ", ".join(f"CASE WHEN NOT is_blank({raw}) THEN tidy({raw}) END" for raw in map(table.raw, headers))
+        with table.reading():
+            rows = database.run(f"SELECT {cells} FROM {table.rows} LIMIT {_ROWS}")
+        return cls(file, pd.DataFrame(rows, columns=list(headers.values()), dtype="str"))
+
+    @property
+    def headers(self) -> list[str]:
+        return list(self.cells)
+
+    @cached_property
+    def has_header(self) -> bool:
+        """A first line that is somebody's record must not be copied as column names."""
+        named = any(
+            says(each, hints()["fields"][field]) for each in self.headers for field in ("patient_id", "stay_id")
+        )
+        return named or not any(re.match(_DATE, each) or re.search(r"\d{3}|^[\d\W]+$", each) for each in self.headers)
+
+    def filled(self, header: str) -> pd.Series:
+        cells = self.cells[header].dropna()
+        return cells[~cells.str.lower().isin(hints()["missing"])]
+
+    def holds(self, header: str, shape: str, share: float = _MOSTLY) -> bool:
+        cells = self.filled(header)
+        return bool(len(cells) and cells.map(lambda cell: bool(re.match(_SHAPES[shape], cell))).mean() >= share)
+
+    def candidates(self, field: str) -> list[str]:
+        """A column with the field's own name, or else those whose header and values both suit it."""
+        if own := [each for each in self.headers if words(each) == words(field)]:
+            return own
+        named = [each for each in self.headers if says(each, hints()["fields"][field])]
+        if field in _TIMES:
+            return [each for each in named if self.holds(each, "date") and not says(each, r"\b(id|no|number)$")]
+        return [each for each in named if field.endswith(("_id", "code")) or not self.holds(each, "date")]
+
+    def clock(self, header: str) -> str | None:
+        """The column with a date's time of day, such as ADM_TIME beside ADM_DATE."""
+        pairs = (("date", "time"), ("dt", "tm"), ("datum", "zeit"))
+        wanted = [words(header.lower().replace(day, time)) for day, time in pairs if day in header.lower()]
+        return next((each for each in self.headers if words(each) in wanted and self.holds(each, "clock")), None)
+
+    def codes(self, header: str, most: int = 12) -> list[str]:
+        """The values that many rows share, in a column that has few."""
+        counts = self.filled(header).value_counts()
+        shared = [str(code) for code in counts.index[counts >= _FEWEST]] if len(counts) <= most else []
+        return sorted(code for code in shared if len(code) <= 60 and not re.search(r"\d{5}|@|" + _DATE[4:], code))
+
+    def missing_words(self) -> set[str]:
+        """From a fixed list, and only in columns of numbers or dates."""
+        typed = [each for each in self.headers if self.holds(each, "number") or self.holds(each, "date")]
+        return {cell for each in typed for cell in self.cells[each].dropna() if cell.lower() in hints()["missing"]}
+
+    def date_orders(self) -> set[str]:
+        """Those that its dates allow or, if any could go either way, also "either"."""
+        found = set()
+        for header in (each for each in self.headers if self.holds(each, "date")):
+            parts = self.filled(header).str.extract(r"^(\d\d?)[-/.](\d\d?)[-/.]\d{4}").dropna().astype(int)
+            settled = {order for order, day in (("dmy", 0), ("mdy", 1)) if (parts[day] > 12).any()}
+            found |= settled or ({"either"} if len(parts) else set())
+        return found
+
+
+def samples_of(data: Path) -> tuple[list[Sample], list[str]]:
+    """A sample of each table, and a sentence for each file that cannot be read. Numbered files are one table."""
+    tables: dict[tuple[PurePosixPath, str, str], list[DataFile]] = {}
+    for file in data_files(data):
+        tables.setdefault((file.within.parent, re.sub(r"[-_. ]?\d+$", "", file.stem), file.form), []).append(file)
+    samples, unread, stems = [], [], Counter(stem.lower() for _, stem, _ in tables)
+    with open_database(None, None) as database:
+        for number, ((folder, stem, _), files) in enumerate(tables.items()):
+            name = stem if len(files) > 1 and stem else files[0].sheet or files[0].file_name
+            try:
+                table = Table(database, str(number), files[:1], None)
+                samples.append(Sample.of(database, name if stems[stem.lower()] == 1 else str(folder / name), table))
+            except DataError as error:
+                unread.append(str(error))
+    unread += [file.fault for file in data_files(data, ANY_DATA) if file.fault and file.fault not in unread]
+    if not samples:
+        raise DataError(unread[0] if unread else f"{data} holds no tables. Save them as CSV, Parquet or Excel.")
+    return samples, unread
