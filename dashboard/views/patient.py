@@ -140,5 +140,7 @@ def _show_labs(focus: Focus, names: dict[str, str]) -> None:
         }
     if labs:
         show_chart(lab_trends(labs), "Results over their reference ranges", "labs")
+        if any(table["outside"].any() for table in labs.values()):
+            st.caption("A hollow point is a result from between stays.")
     else:
         st.caption("Choose a measurement that has results here.")

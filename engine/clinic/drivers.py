@@ -50,7 +50,7 @@ def drivers_of(study: Study, task: str, row: int, own: range) -> Drivers:
     places = which.mask(before, "before " + which).str.capitalize()
     where = [f"{place} · {moment(time)}" for place, time in zip(places, concepts["taken_time"], strict=True)]
     # A model that read only the latest result must not be said to have reacted to a course.
-    read = events["known"] & events["key"].isin(concepts["key"]) & reads_courses(study, task)
+    read = events["read"] & events["key"].isin(concepts["key"]) & reads_courses(study, task)
     told = courses(as_in_stay(events[read]))
     course = [told.get(item) for item in zip(concepts["stay"], concepts["key"], strict=True)]
     result = [

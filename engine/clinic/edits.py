@@ -95,7 +95,7 @@ def _removable(focus: Focus, linked: pd.DataFrame) -> dict[Removal, str]:
 
 def choices(focus: Focus) -> Choices:
     study, events, known = focus.study, seen_by(focus.study, focus.task, focus.row), _vocabulary(focus.study)
-    now = events[(events["stay"] == focus.stay) & events["known" if reads_courses(study, focus.task) else "linked"]]
+    now = events[(events["stay"] == focus.stay) & events["read" if reads_courses(study, focus.task) else "linked"]]
     present, measured = known.index.isin(now["key"]), known["max"].notna()
     # Before discharge no stay has a diagnosis, so the model's answer to one would mean nothing.
     discharged = study.timeline.discharged[focus.stay] <= focus.time

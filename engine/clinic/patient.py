@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from engine.errors import StudyError
 from engine.graph.build import Snapshots, assemble, plan_snapshots
-from engine.graph.edges import latest_known, read_edges
+from engine.graph.edges import known_by, latest_known, read_edges
 from engine.graph.phkg import Graph
 from engine.graph.vocabulary import code_keys
 from engine.study.reader import Study, remembered
@@ -78,14 +78,14 @@ def reads_courses(study: Study, task: str) -> bool:
 
 
 def seen_by(study: Study, task: str, row: int) -> pd.DataFrame:
-    """`events_of` the stays that a prediction looks at. `known` marks the events known in time, and `linked` those
-    in the model's graph: the latest known of each code in each stay."""
+    """`events_of` the stays that a prediction looks at. `known` marks the events known in time, `read` those that
+    the models take in, and `linked` those in their graph: the latest read of each code in each stay."""
     snapshots = snapshots_of(study, task, row)
     events = study.records.events(int(snapshots.stay[0]), int(snapshots.stay[-1]) + 1)
     scope = study.scope(task)
-    linked, _ = latest_known(events, snapshots.stay, snapshots.cut, scope)
     table = _named(study, events)
-    table["linked"] = table.index.isin(linked)
+    for mark, choose in ("read", known_by), ("linked", latest_known):
+        table[mark] = table.index.isin(choose(events, snapshots.stay, snapshots.cut, scope)[0])
     table["known"] = table["known_time"] <= table["stay"].map(pd.Series(snapshots.cut, index=snapshots.stay))
     return table[table["stay"].isin(snapshots.stay)].reset_index(drop=True)
 

@@ -43,15 +43,16 @@ def seen_graph(focus: Focus, whole: bool) -> Seen:
     """The current stay, or if `whole` all the stays that the model read."""
     study, task, row, stays, current = focus.study, focus.task, focus.row, focus.stays_then, focus.stay
     events = seen_by(study, task, row)
-    classes = classes_of(as_in_stay(events)).map(", ".join)
-    events = events.assign(drug_class=classes.reindex(events.index, fill_value="").astype(str))
+    usual = as_in_stay(events)
+    events, classes = events.assign(usual_kind=usual["kind"], usual_system=usual["system"]), classes_of(usual)
+    events = events.assign(drug_class=classes.map(", ".join).reindex(events.index, fill_value="").astype(str))
     events = events if whole else events[events["stay"] == current]
     stays = stays[stays.index.isin([current, *events["stay"].unique()])]
     links = events[events["linked"]].assign(effect=np.nan)
     if study.explained(task):
         effects = measured_drivers(study, task, row)[["stay", "code_id", "effect"]]
         links = links.drop(columns="effect").merge(effects, how="left", on=["stay", "code_id"])
-    own = events[events["stay"] == current]
+    own = events[(events["stay"] == current) & (events["kind"] != "outside")]
     late = own[~own["key"].isin(own["key"][own["known"]]) & focus.hindsight].drop_duplicates("key")
     links, late = (table.assign(result=results(table)).join(stays["number"], on="stay") for table in (links, late))
     unread = current - focus.stays.start + 1 - len(stays) if whole else 0
@@ -75,8 +76,8 @@ def _size(link: Entry) -> float:
 
 def _tooltip(links: list[Entry], whole: bool) -> str:
     first = links[0]
-    coded = first["kind"] == "diagnosis" and first["system"].startswith("ICD")
-    code = diagnosis_code(first["system"], first["code"]) if coded else first["name"]
+    coded = first["usual_kind"] == "diagnosis" and first["usual_system"].startswith("ICD")
+    code = diagnosis_code(first["usual_system"], first["code"]) if coded else first["name"]
     lines = [first["name"] + f" ({code})" * (code != first["name"])]
     lines += [f"Class: {first['drug_class']}"] * bool(first["drug_class"])
     shown = sorted(links, key=lambda link: (_size(link), link["stay"]))[-_TOOLTIP_STAYS:]
@@ -91,6 +92,8 @@ def _tooltip(links: list[Entry], whole: bool) -> str:
 
 def _beside(link: Entry) -> str:
     """What follows a concept's name: a drug's class, or a result."""
+    if link["kind"] == "outside" and link["usual_kind"] == "medication":  # its name says where it is from
+        return ""
     return str(link["drug_class"] and f"({link['drug_class']})" if link["kind"] == "medication" else link["result"])
 
 

@@ -172,7 +172,7 @@ class Timeline:
         if self.reads_outside and len(ids):
             events = self.records.scan(["stay", "known_time"], pc.field("code_id").isin(ids)).to_table()
             np.minimum.at(first, self.patient[events["stay"].to_numpy()], events["known_time"].to_numpy())
-        return first[self.patient]
+        return np.asarray(first[self.patient])
 
     def known_at(self, condition: Codes, stays: np.ndarray, times: np.ndarray) -> np.ndarray:
         """Whether the condition was known at some times in or after some stays: from an earlier stay, from that one's
@@ -185,7 +185,7 @@ class Timeline:
         return self.known_at(condition, np.arange(len(self)), self.discharged)
 
     def known_at_admission(self, condition: Codes) -> np.ndarray:
-        return self.before(self.coded_with(condition)) | (self.noted(condition) <= self.admitted)
+        return np.asarray(self.before(self.coded_with(condition)) | (self.noted(condition) <= self.admitted))
 
     @cached_property
     def heart_failure(self) -> np.ndarray:

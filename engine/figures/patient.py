@@ -144,7 +144,8 @@ def day_by_day(trend: Trend, now: pd.Timestamp) -> go.Figure:
 
 
 def lab_trends(labs: Mapping[str, pd.DataFrame]) -> go.Figure:
-    """Each lab's `lab_results` by its name, over the reference range that came with each result."""
+    """Each lab's `lab_results` by its name, over the reference range that came with each result. Those from between
+    stays are hollow."""
     panels: list[_Panel] = []
     for name, results in labs.items():
         x, (value, low, high) = list(results["taken_time"]), results[["value", "low", "high"]].to_numpy(float).T
@@ -161,15 +162,17 @@ def lab_trends(labs: Mapping[str, pd.DataFrame]) -> go.Figure:
             "showlegend": bool(times) and not any(panel.traces[0]["showlegend"] for panel in panels),
             "hoverinfo": "skip",
         }
+        shapes, between = np.select(outside, ["triangle-down", "triangle-up"], "circle"), results["outside"]
         marker = {
-            "symbol": np.select(outside, ["triangle-down", "triangle-up"], "circle").tolist(),
+            "symbol": np.char.add(shapes, np.where(between, "-open", "")).tolist(),
             "color": np.select(outside, [EVENT, EVENT], RISK).tolist(),
             "size": np.select(outside, [9, 9], 6).tolist(),
-            "line": {"width": 0},
+            "line": {"width": np.where(between, 1.5, 0).tolist()},
             "opacity": 1,
         }
         text = [
-            f"<b>{label(result, 28)}</b><br>{moment(time)}" for result, time in zip(results["result"], x, strict=True)
+            f"<b>{label(result, 28)}</b><br>{moment(time)}{', between stays' * apart}"
+            for result, time, apart in zip(results["result"], x, between, strict=True)
         ]
         line = {"mode": "lines+markers", "line": {"color": tint(RISK, 0.5), "width": 1.5}, "cliponaxis": False}
         values = {"x": x, "y": value, "text": text, "marker": marker, **line, **_HOVER}
