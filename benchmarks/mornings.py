@@ -49,9 +49,9 @@ def timing() -> Iterator[dict[str, float]]:
     seconds: dict[str, float] = {}
 
     def timed(stage: str, function: Callable[..., Any]) -> Callable[..., Any]:
-        def call(*arguments: Any) -> Any:
+        def call(*arguments: Any, **options: Any) -> Any:
             started = time.process_time()
-            result = function(*arguments)
+            result = function(*arguments, **options)
             seconds[stage] = time.process_time() - started
             return result
 
