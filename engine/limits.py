@@ -17,3 +17,7 @@ MAX_WORKBOOK_BYTES = 500_000_000
 MAX_SHEET_ROWS = 1_048_576
 MAX_SHEET_COLUMNS = 2_000
 MAX_MAPPING_BYTES = 1_000_000
+MAX_RESOURCE_BYTES = 16_000_000
+"""A line of FHIR's NDJSON."""
+MAX_BUNDLE_BYTES = 1_000_000_000
+"""A file of FHIR bundles, unpacked, which is held in memory while it is split."""

@@ -22,7 +22,7 @@ def given(context: typer.Context) -> dict[str, Any]:
     return {name: value for name, value in params.items() if value not in (None, (), [])}
 
 
-Data = Annotated[Path, Argument(help="A folder or file of records: MIMIC, OMOP, MEDS or a clinic's export.")]
+Data = Annotated[Path, Argument(help="A folder or file of records: MIMIC, OMOP, MEDS, FHIR or a clinic's export.")]
 StudyFolder = Annotated[Path, Argument(help="A study made by `train`.")]
 Config = Annotated[
     Path | None, Option(help="A TOML file of options and settings.", callback=_defaults_from, is_eager=True)
@@ -46,7 +46,7 @@ DateOrder = Annotated[str | None, Option(help="dmy or mdy, where dates could be 
 Mapping = Annotated[
     Path | None, Option(help="A TOML file that describes the tables, or names tests. Default: DATA/mapping.toml.")
 ]
-SourceSplits = Annotated[bool | None, Option("--source-splits", help="Use a MEDS data set's own patient splits.")]
+SourceSplits = Annotated[bool | None, Option("--source-splits", help="Use a MEDS, FHIR data set's own patient splits.")]
 TextModel = Annotated[str | None, Option(help="A sentence-transformer's hub name, a local folder, or none.")]
 Epochs = Annotated[int | None, Option(help="The most epochs a member trains for. Default 100.")]
 Device = Annotated[str | None, Option(help="auto (default), cpu, cuda or cuda:N.")]

@@ -1,5 +1,6 @@
 """Zip archives, of which a workbook is one kind. Their limits are checked on the directory, before any unpacking."""
 
+import gzip
 import shutil
 import tempfile
 import zipfile
@@ -18,10 +19,15 @@ _SMALL_BYTES = 100_000_000
 
 @contextmanager
 def opened(file: Path | IO[bytes], name: str) -> Iterator[zipfile.ZipFile]:
+    with unpacking(name), zipfile.ZipFile(file) as archive:
+        yield archive
+
+
+@contextmanager
+def unpacking(name: str) -> Iterator[None]:
     try:
-        with zipfile.ZipFile(file) as archive:
-            yield archive
-    except (zipfile.BadZipFile, zlib.error, EOFError):
+        yield
+    except (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError):
         raise DataError(f"{name} {CUT_SHORT}") from None
     except RuntimeError:  # which is also how zipfile says that it lacks a method of packing
         raise DataError(f"{name} needs a password, or is packed in an unusual way. Unpack it first.") from None
@@ -46,8 +52,8 @@ def archived(archive: zipfile.ZipFile, name: str) -> list[zipfile.ZipInfo]:
     return members(archive, name, MAX_ARCHIVE_BYTES, "Unpack it, and give the folder.")
 
 
-def unpack(archive: zipfile.ZipFile, member: str, suffix: str, scratch: Path) -> Path:
+def copied(member: IO[bytes], suffix: str, scratch: Path) -> Path:
     """Under a name of our own, so that a member's path cannot lead out of the scratch folder."""
-    with archive.open(member) as packed, tempfile.NamedTemporaryFile(suffix=suffix, dir=scratch, delete=False) as copy:
-        shutil.copyfileobj(packed, copy, 1 << 20)
+    with tempfile.NamedTemporaryFile(suffix=suffix, dir=scratch, delete=False) as copy:
+        shutil.copyfileobj(member, copy, 1 << 20)
     return Path(copy.name)

@@ -30,7 +30,11 @@ ENDING_RULES = (
     ),
     Rule("Death without a time", "Kept; the discharge ends the stay.", "died AND stated IS NULL"),
     Rule("Patient with two dates of death", "The first that fits their stays is used.", "is_last AND two_dates"),
-    Rule("Death before a stay that the patient survived", "Set aside; what became of them is unknown.", "doubted"),
+    Rule(
+        "Death before a stay that the patient survived",
+        "Set aside; what became of them is unknown.",
+        "doubted AND death NOT NULL",
+    ),
     Rule("Death after discharge", "Kept, as the patient's death.", "is_last AND NOT died AND patient_death NOT NULL"),
 )
 
@@ -53,6 +57,8 @@ def load_deaths(database: Database, sources: list[Deaths], cut: bool) -> list[Fi
                        (subject_id IN (SELECT subject_id FROM stay_rows)) IS true AS has_stay
                 FROM given
                 WHERE meant(time) NOT NULL OR {source.all_dead} AND subject_id NOT NULL""")
+        if source.certain:
+            database.run("INSERT INTO all_deaths SELECT subject_id, time FROM given_deaths WHERE time IS NULL")
         if cut:
             cut_deaths(database)
         findings += apply_rules(database, source.table.name, _GIVEN_RULES, "given_deaths")
@@ -60,7 +66,7 @@ def load_deaths(database: Database, sources: list[Deaths], cut: bool) -> list[Fi
     database.run("""
         CREATE TABLE patient_deaths AS
         SELECT subject_id, coalesce(min(time) FILTER (time::DATE >= last_admission::DATE), min(time)) AS death,
-               date_diff('day', min(time), max(time)) > 1 AS two_dates
+               date_diff('day', min(time), max(time)) > 1 AS two_dates, true AS is_dead
         FROM all_deaths JOIN (SELECT subject_id, max(admit_time) AS last_admission FROM stay_rows GROUP BY ALL)
              USING (subject_id)
         GROUP BY ALL""")
@@ -114,7 +120,7 @@ def end_stays(database: Database) -> None:
         SELECT *, next_admission IS NULL AS is_last,
                coalesce(in_stay, CASE WHEN death::DATE >= last_seen::DATE THEN greatest(death, last_seen) END)
                    AS patient_death,
-               is_last AND death NOT NULL AND patient_death IS NULL AS doubted
+               is_last AND is_dead IS true AND patient_death IS NULL AS doubted
         FROM followed""")
 
 

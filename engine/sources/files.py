@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Collection, Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
+from itertools import groupby
 from pathlib import Path, PurePosixPath
 from typing import IO
 
@@ -46,7 +48,8 @@ class DataFile:
     @property
     def form(self) -> str:
         """Such as `.csv.gz`."""
-        return self.file_name.removeprefix(ANY_DATA.sub("", self.file_name)).lower()
+        suffixes = PurePosixPath(self.file_name.lower()).suffixes
+        return "".join(suffixes[-2:] if suffixes[-1:] == [".gz"] else suffixes[-1:])
 
     @property
     def name(self) -> str:
@@ -60,14 +63,27 @@ class DataFile:
         inner = len(_parts(self.member)) + bool(self.sheet)
         return "/".join(self.within.parts[: len(self.within.parts) - inner])
 
-    def unpacked(self, scratch: Path) -> Path:
-        """The file itself, or a private copy of a member. For a sheet, its workbook."""
-        if self.fault:
-            raise DataError(self.fault)
-        if not self.member:
-            return self.path
-        with archives.opened(self.path, self.name) as archive:
-            return archives.unpack(archive, self.member, self.form, scratch)
+
+def contents(files: list[DataFile]) -> Iterator[tuple[DataFile, IO[bytes]]]:
+    """Each file, open; for a sheet, its workbook. An archive's directory is read once for all its members."""
+    for path, together in groupby(files, lambda file: file.path):
+        with ExitStack() as stack:
+            archive = None
+            for file in together:
+                if file.fault:
+                    raise DataError(file.fault)
+                if file.member:
+                    archive = archive or stack.enter_context(archives.opened(path, file.name))
+                with archives.unpacking(file.name):
+                    content = archive.open(file.member) if archive else path.open("rb")
+                with content:
+                    yield file, content
+
+
+def on_disk(file: DataFile, content: IO[bytes], scratch: Path) -> Path:
+    """The file itself, or a private copy of a member."""
+    with archives.unpacking(file.name):
+        return archives.copied(content, file.form, scratch) if file.member else file.path
 
 
 def data_files(data: Path, suffix: re.Pattern[str] = TABLES) -> list[DataFile]:

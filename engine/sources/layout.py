@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from engine.schema import Finding, Kind, Lack
 from engine.sources.database import Database
+from engine.sources.files import DataFile
 from engine.sources.table import Table
 
 
@@ -65,6 +66,8 @@ class Deaths:
     """False for a table of patients, in which the living have no date."""
     rows: str = ""
     """Where to read from, if not simply the table."""
+    certain: bool = False
+    """Whether a row without a date is surely a death, so that nothing is known past that patient's last stay."""
 
 
 @dataclass(frozen=True)
@@ -179,6 +182,8 @@ class Layout:
     """Each table's file, where that is not just its name."""
     only_shown: Collection[str] = ()
     """Tables that hold only the roster, and so are no part of the records."""
+    opened: Callable[[Database, dict[str, list[DataFile]]], dict[str, Table]] | None = None
+    """Where files are not tables, what makes the tables of them."""
 
     @property
     def tables(self) -> dict[str, str]:

@@ -9,6 +9,7 @@ from pathlib import Path
 from engine.errors import DataError
 from engine.sources import roster
 from engine.sources.database import Database, open_database
+from engine.sources.fhir import FHIR, fhir_files
 from engine.sources.files import ANY_DATA, DataFile, data_files, find_tables
 from engine.sources.layout import Layout
 from engine.sources.mapping.document import Mapping, shipped
@@ -40,13 +41,14 @@ def recognise(data: Path, mapping: Mapping | None = None) -> Recognised:
     described = (mapping and roster.NAME in mapping.parts) or (own and roster.NAME in own.tables)
     rosters = {} if described else find_tables(files, [roster.NAME])
     files = sorted(set(files).difference(*rosters.get(roster.NAME, [])))
-    layout = own or _built_in(data, files)
+    resources = [] if own or any(_is_whole(files, each) for each in LAYOUTS) else fhir_files(data)
+    layout = own or (FHIR if resources else _built_in(data, files))
     if mapping and not own:
         if base := next((each for each in shipped() if each.name.lower() == layout.name.lower()), None):
             layout = layout_of(mapping.over(base))
         else:
             mapping.require_no_tables(layout.name)
-    tables = _find(files, layout)
+    tables = {"Encounter": [resources]} if resources else _find(files, layout)
     if data.is_file() and len(files) == len(layout.required) == 1 and not tables:  # one table can only be the stays
         tables = {name: [files] for name in layout.required}
     for name in (name for name in layout.required if name not in tables):
@@ -64,6 +66,10 @@ def recognise(data: Path, mapping: Mapping | None = None) -> Recognised:
     return Recognised(layout, {name: copies[0] for name, copies in tables.items()}, rosters.get(roster.NAME, [[]])[0])
 
 
+def _is_whole(files: list[DataFile], layout: Layout) -> bool:
+    return layout.required.keys() <= _find(files, layout).keys()
+
+
 def _built_in(data: Path, files: list[DataFile]) -> Layout:
     found = {layout.name: _find(files, layout) for layout in LAYOUTS}
     layout = max(LAYOUTS, key=lambda layout: len(layout.required.keys() & found[layout.name].keys()))
@@ -79,7 +85,10 @@ def _built_in(data: Path, files: list[DataFile]) -> Layout:
     )
     if len(missing) == len(layout.required):
         expected = "; ".join(f"{', '.join(layout.required)} ({layout.name})" for layout in (*LAYOUTS, EICU))
-        raise DataError(f"{data} holds no known tables. It needs, as CSV, Parquet or Excel: {expected}. {other_names}")
+        raise DataError(
+            f"{data} holds no known tables. It needs, as CSV, Parquet or Excel: {expected}. "
+            f"FHIR comes as .ndjson or .json files. {other_names}"
+        )
     if missing:
         raise DataError(
             f"{data} looks like {layout.name} data but has no {' or '.join(missing)} table. "
@@ -130,7 +139,7 @@ def refuse_lookalikes(
     for number, file in enumerate(unread):
         words = f" {re.sub(r'[^a-z]+', ' ', file.stem.lower())} "
         for name, table in tables.items():
-            if layout is MEDS or f" {name.replace('_', ' ')} " not in words:
+            if layout in (MEDS, FHIR) or f" {name.replace('_', ' ')} " not in words:
                 continue
             columns = []
             with suppress(DataError):

@@ -51,7 +51,7 @@ def read_records(
     found = recognise(data, mapping)
     layout, files, roster_files = found.layout, found.files, found.roster
     with open_database(events_file.parent, date_order) as database, ThreadPoolExecutor(1) as background:
-        tables = {name: _opened(database, layout, name, paths) for name, paths in files.items()}
+        tables = _tables(database, layout, files)
         read = {*roster_files, *(file for table in tables.values() for file in table.files)}
         unread = [file for file in data_files(data, ANY_DATA) if file not in read and file.path != events_file]
         refuse_lookalikes(database, layout, tables, unread)
@@ -83,7 +83,7 @@ def read_records(
         synthetic=_is_synthetic(data, fingerprints),
         fingerprints=fingerprints,
         findings=_combined(findings, [*layout.tables, roster.NAME]),
-        absent_tables=[name for name in layout.optional if name not in files],
+        absent_tables=[name for name in layout.optional if name not in tables],
         follow_up_end=end.isoformat(),
         dates=cleaned.dates,
         ignored_files=[str(file.within) for file in unread],
@@ -94,6 +94,12 @@ def read_records(
     if people is not None:
         people["fictional"] = bool(roster_files) and _is_synthetic(data, _fingerprints({roster.NAME: roster_files}))
     return Records(stays, codes, events_file, provenance, impossible=written.impossible, roster=people)
+
+
+def _tables(database: Database, layout: Layout, files: dict[str, list[DataFile]]) -> dict[str, Table]:
+    if layout.opened:
+        return layout.opened(database, files)
+    return {name: _opened(database, layout, name, shards) for name, shards in files.items()}
 
 
 def _opened(database: Database, layout: Layout, name: str, files: list[DataFile]) -> Table:

@@ -7,7 +7,7 @@ from pathlib import Path
 from engine.errors import DataError
 from engine.sources.database import Database, file_list
 from engine.sources.faults import VALUE_LENGTH
-from engine.sources.files import DataFile
+from engine.sources.files import DataFile, contents, on_disk
 from engine.sources.text_files import NoHeaderError, TextFile, column_name, open_text
 from engine.sources.workbooks import write_sheet
 
@@ -47,8 +47,8 @@ class Scan:
 def open_scans(database: Database, files: list[DataFile], key: str | None, vocabulary: bool) -> list[Scan]:
     """A workbook may hold notes or empty sheets beside the table. One as wide as the table is its rows, run on."""
     scans, others = [], []
-    for file in files:
-        path = file.unpacked(database.scratch)
+    for file, content in contents(files):
+        path = on_disk(file, content, database.scratch)
         if path.suffix.lower() == ".parquet":
             headers = _named(file, [row[0] for row in database.run(f"DESCRIBE FROM {_parquet(path)}")])
             scans.append(Scan(file, path, f"SELECT * FROM {_parquet(path, list(headers))}", headers))

@@ -169,14 +169,15 @@ def _regular(file: IO[str], name: str, title_lines: int, delimiter: str) -> Iter
         yield line
 
 
-def check_gzip(path: Path, name: str) -> None:
+def check_gzip(path: Path, name: str, long_lines: bool = False) -> None:
     """Unpack a gzip file to its end. DuckDB does not check its checksum, so a changed bit could change a result."""
     if not is_zipped(path):
         return
     try:
         with igzip.open(path) as file:
             while block := file.read(MAX_LINE_BYTES):
-                _refuse_unbroken(name, block)
+                if not long_lines:
+                    _refuse_unbroken(name, block)
     except (EOFError, gzip.BadGzipFile, isal_zlib.error):  # type: ignore[misc]  # its stub does not call it an exception
         raise DataError(f"{name} {CUT_SHORT}") from None
 

@@ -1,0 +1,175 @@
+"""FHIR's conditions, procedures, drug orders and observations, as feeds."""
+
+from dataclasses import replace
+
+from engine.schema import Kind
+from engine.sources.database import Database
+from engine.sources.fhir.encounters import MODIFIED, load_aliases, refuse_other_release, with_patient
+from engine.sources.layout import Dictionary, Feed, Rule, dose
+from engine.sources.table import Table
+
+_RULES = (
+    Rule("Older version of a resource", "The latest is kept.", "version < newest", True),
+    Rule("Entered in error, or deleted", "Set aside.", "status = 'entered-in-error'", True),
+    MODIFIED,
+    Rule("Of an encounter entered in error or cancelled", "Set aside.", "in_void", True),
+)
+_CONDITION_RULES = (
+    Rule("Entered in error, or deleted", "Set aside.", "list_contains(verification, 'entered-in-error')", True),
+    Rule(
+        "Diagnosis refuted, or not confirmed",
+        "Set aside.",
+        "list_has_any(verification, ['refuted', 'unconfirmed', 'provisional', 'differential'])",
+        True,
+    ),
+    Rule(
+        "Diagnosis with an onset, but no encounter or date of recording",
+        "Known at its onset, which may be too early.",
+        "coded_id IS NULL AND recorded_date IS NULL AND onset NOT NULL",
+    ),
+)
+_UNDONE = Rule("Procedure not done, or not yet", "Set aside.", "status IN ('not-done', 'preparation')", True)
+_NO_ORDER = Rule(
+    "Order cancelled, only drafted or proposed, or not to be given",
+    "Set aside.",
+    "status IN ('cancelled', 'draft') OR intent IN ('proposal', 'plan', 'option') OR forbidden",
+    True,
+)
+_OBSERVATION_RULES = (
+    Rule("Observation cancelled, or only registered", "Set aside.", "status IN ('cancelled', 'registered')", True),
+    Rule("Observation of someone or something else", "Set aside.", "about_another", True),
+    Rule("Observation without a value", "Set aside.", "coalesce(value, text) IS NULL", True),
+    Rule("Survey answer or finding in words", "Set aside.", "category = 'other' AND value IS NULL", True),
+)
+
+
+def event_feeds(database: Database, tables: dict[str, Table]) -> tuple[list[Feed], list[Dictionary]]:
+    database.run("""
+        CREATE TABLE encounter_links AS
+        SELECT alias, meaning IN (FROM void_encounters) AS in_void, stay_id,
+               CASE WHEN is_emergency AND NOT is_inpatient THEN id ELSE coalesce(stay_id, id) END AS coded_id
+        FROM Encounter_aliases LEFT JOIN encounters ON meaning = id""")
+    feeds = []
+    if table := tables.get("Condition"):
+        feeds.append(_conditions(database, table))
+    if table := tables.get("Procedure"):
+        feeds.append(_codes("procedure", table, _linked(database, table), "performed", (_UNDONE,)))
+    if table := tables.get("MedicationRequest"):
+        feeds.append(_orders(database, table, tables["Medication"]))
+    if table := tables.get("Observation"):
+        feeds += _results(database, table)
+    return feeds, [_names(feed) for feed in feeds if feed.kind != "medication"]
+
+
+def _linked(database: Database, table: Table, rows: str = "") -> str:
+    """With the patient, the stay or visit, and the `newest` version of a resource that has several."""
+    refuse_other_release(database, table)
+    database.run(f"""
+        CREATE TABLE {table.name}_versions AS
+        SELECT id, max(version) AS newest FROM {table.rows} GROUP BY id HAVING min(version) < max(version)""")
+    return f"""(SELECT * EXCLUDE (alias) FROM {with_patient(rows or table.rows)}
+                LEFT JOIN {table.name}_versions USING (id) LEFT JOIN encounter_links ON encounter = alias)"""
+
+
+def _codes(kind: Kind, table: Table, rows: str, time: str, rules: tuple[Rule, ...]) -> Feed:
+    """A system that has no name here is known by the end of its address."""
+    system = f"code_system({table.raw('system')}, {table.place('system')})"
+    return Feed(
+        kind,
+        table,
+        "patient_id",
+        "coded_id",
+        system=f"regexp_replace({system}, '^HTTPS? //(.*/)?(.*[A-Z].*?)/?$', '\\2')",
+        code=table.text("code"),
+        time=table.time(time),
+        dated=table.dated(time),
+        rows=f"{rows} AS {table.rows}",
+        rules=(*_RULES, *rules),
+    )
+
+
+def _conditions(database: Database, table: Table) -> Feed:
+    """A condition belongs to its own encounter, and to each that lists it. An entry of the problem list has none."""
+    load_aliases(database, table)
+    rows = f"""(
+        SELECT * REPLACE (CASE WHEN is_problem IS NOT true OR recorded_date IS NULL THEN encounter END AS encounter)
+        FROM {table.rows}
+        UNION ALL BY NAME
+        SELECT conditions.* REPLACE (listing.id AS encounter)
+        FROM (SELECT id, unnest(diagnoses) AS alias FROM encounters) AS listing JOIN Condition_aliases USING (alias)
+             JOIN {table.rows} AS conditions ON conditions.id = meaning)"""
+    listed = "id IN (SELECT meaning FROM Condition_aliases WHERE alias IN (SELECT unnest(diagnoses) FROM encounters))"
+    rows = f"(FROM {rows} WHERE encounter NOT NULL OR is_problem OR NOT {listed})"
+    feed = _codes("diagnosis", table, _linked(database, table, rows), "recorded_date", _CONDITION_RULES)
+    onset = f"CASE WHEN coded_id IS NULL THEN {table.time('onset')} END"
+    dated = f"coalesce({feed.dated}, {table.dated('onset')}, false)"
+    return replace(feed, time=f"coalesce({feed.time}, {onset})", dated=dated, listed="true")
+
+
+def _day_over(database: Database, time: str, dated: str) -> str:
+    """West of Greenwich, a date ends later than its day does in UTC. The zone is that of most encounters."""
+    ((zone,),) = database.run(r"SELECT mode(regexp_extract(period_start, 'T.*-(\d\d:\d\d)$', 1)) FROM encounters")
+    return f"CASE WHEN {dated} THEN day_end({time}) + '{zone}'::INTERVAL END" if zone else "NULL::TIMESTAMP"
+
+
+def _orders(database: Database, table: Table, drugs: Table) -> Feed:
+    """A mixture without a name of its own is known by its first active ingredient."""
+    newest = f"(FROM {drugs.rows} QUALIFY row_number() OVER (PARTITION BY id ORDER BY version DESC, name) = 1)"
+    load_aliases(database, drugs, "name", newest)
+    named = f"{newest} LEFT JOIN Medication_aliases AS ingredients ON main_ingredient = ingredients.alias"
+    load_aliases(database, drugs, "coalesce(name, ingredients.meaning, code)", named)
+    authored, start = table.time("authored_on"), table.time("start")
+    timed_start = f"NOT {table.dated('start')}"
+    time = f"coalesce(greatest({authored}, CASE WHEN {timed_start} THEN {start} END), {start})"
+    dated = f"({timed_start}) IS NOT true AND {table.dated('authored_on')} IS NOT false"
+    return Feed(
+        "medication",
+        table,
+        "patient_id",
+        "stay_id",
+        system="'drug'",
+        code=f"bounded(coalesce(name, meaning, display, code), {table.place('name')})",
+        time=time,
+        dated=dated,
+        stored=_day_over(database, time, dated),
+        route=table.text("route"),
+        text=dose(table.text("dose"), table.text("unit"), table.text("route")),
+        rows=f"{_linked(database, table)} AS {table.rows} LEFT JOIN Medication_aliases ON medication = alias",
+        rules=(*_RULES, _NO_ORDER),
+    )
+
+
+def _results(database: Database, table: Table) -> list[Feed]:
+    """A panel's components are results of their own. Long words are cut, since a whole report can be a value."""
+    rows, time, dated = _linked(database, table), table.time("effective"), table.dated("effective")
+    issued = f"CASE WHEN {table.dated('issued')} THEN day_end({table.time('issued')}) ELSE {table.time('issued')} END"
+    number = table.number("value")
+    kinds: dict[Kind, str] = {"lab": "category = 'lab'", "vital": "category <> 'lab'"}
+    return [
+        Feed(
+            kind,
+            table,
+            "patient_id",
+            "stay_id",
+            system=table.raw("system"),
+            code=table.text("code"),
+            time=time,
+            dated=dated,
+            stored=f"greatest({issued}, {_day_over(database, time, dated)})",
+            unit=table.text("unit"),
+            value=f"CASE WHEN comparator IS NULL OR contains({table.raw('value')}, 'e') THEN {number} END",
+            text=f"coalesce(comparator || {table.raw('value')}, left({table.raw('text')}, 200))",
+            bound="CASE comparator[1] WHEN '<' THEN -1 WHEN '>' THEN 1 END",
+            low=table.number("low"),
+            high=table.number("high"),
+            flag="CASE WHEN abnormal THEN 'abnormal' END",
+            rows=f"(FROM {rows} WHERE {own} AND NOT (is_panel AND coalesce(value, text) IS NULL)) AS {table.rows}",
+            rules=(*_RULES, *_OBSERVATION_RULES),
+        )
+        for kind, own in kinds.items()
+    ]
+
+
+def _names(feed: Feed) -> Dictionary:
+    rows = f"(SELECT DISTINCT system, code, display FROM {feed.table.rows} WHERE display NOT NULL) AS {feed.table.rows}"
+    return Dictionary(feed.kind, feed.table, feed.system, feed.code, feed.table.text("display"), rows)
