@@ -45,7 +45,10 @@ def _text(data: Path) -> str:
         events = records.scan(["stay", "code_id"], records.column("code_id").isin(tests.index.to_numpy())).to_table()
     stays = events.group_by("code_id").aggregate([("stay", "count_distinct")]).to_pandas().set_index("code_id")
     common = stays.index[stays["stay_count_distinct"] >= _FEWEST_STAYS]
-    return drafting.tests_text(records.provenance.source, sorted(set(tests["name"][common])))
+    names = {
+        code if name.endswith(f" {code}") else name for name, code in tests.loc[common, ["name", "code"]].to_numpy()
+    }
+    return drafting.tests_text(records.provenance.source, sorted(names))
 
 
 def draft_mapping(data: Path, out: Path | None, overwrite: bool) -> MappingDraft:

@@ -258,4 +258,5 @@ def draft_text(samples: list[Sample], unread: list[str]) -> str:
 def tests_text(source: str, names: list[str]) -> str:
     """For records that are read without a mapping."""
     about = f"{source} records are read without a mapping. This one can add names and units for their tests."
-    return "\n".join([*_comment(about), *(tests_section(names) or ["", "[tests]"])]) + "\n"
+    example = '# Every test is recognised. A line here would be: CREAT = { name = "creatinine", unit = "mg/dL" }'
+    return "\n".join([*_comment(about), *(tests_section(names) or ["", "[tests]", example])]) + "\n"

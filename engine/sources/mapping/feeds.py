@@ -81,10 +81,13 @@ def _timed(source: Source, events: Events, feed: Feed) -> Feed:
     coded, has_time = feed.kind in BILLED_KINDS, source.has(column)
     known = known or Known(source.section.entry, "time" if has_time and not coded else "discharge")
     if coded and known.after == "discharge" and not known.seconds:
-        no_stay = f"{feed.hadm_id} IS NULL"  # only a problem list's time is read
+        has_stay = feed.hadm_id != source.id(None)
+        if not has_stay and not has_time:
+            source.section.entry.refuse("give stay_id too, or a time by which each row finds its stay.")
+        no_stay = f"{feed.hadm_id} IS NULL"  # among rows that name their stay, those that do not are a problem list
         own = source.moment(column, no_stay)
         time, dated = (f"CASE WHEN {no_stay} THEN {each} END" if has_time else each for each in (own.time, own.dated))
-        return replace(feed, time=time, dated=dated, listed="true")
+        return replace(feed, time=time, dated=dated, listed=str(has_stay))
     if known.after == "time" and not has_time:
         known.entry.refuse('this table has no time. Give time = "COLUMN", or another known.')
     own, stored = source.moment(column), source.moment(events.fields.get("result_time")).end

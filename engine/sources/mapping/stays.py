@@ -7,7 +7,7 @@ from engine.sources.database import Database
 from engine.sources.layout import StayColumns
 from engine.sources.mapping.columns import Column
 from engine.sources.mapping.sections import CATEGORIES
-from engine.sources.mapping.source import DAY_ZERO, Moment, Source
+from engine.sources.mapping.source import DAY_ZERO, Moment, Source, table_name
 from engine.sources.table import Table
 
 _APART = 400
@@ -30,6 +30,9 @@ class Stays:
             admitted = source.moment(fields["admit_time"])
             made_up = f"{patient} || '-' || strftime({admitted.time}, '%Y%m%dT%H%M%S')"
             stay = source.id(fields["stay_id"]) if "stay_id" in fields else made_up
+        others = (join.file for join in source.section.joins)
+        self._own_ids = not any(f'"source {table_name(file)}"' in stay for file in others)
+        """Whether the stay's id can be had from its own table, by another section that reads that."""
         self._times = {"admitted": admitted.end}
         source.stay = lambda name: (
             self._times.get(name) or source.section.entry.refuse("the discharge cannot be an offset from itself.")
@@ -57,10 +60,12 @@ class Stays:
             return self.columns.subject_id, self.columns.hadm_id
         fields = source.section.fields
         patient, stay = (source.id(fields.get(name)) for name in ("patient_id", "stay_id"))
-        has_patient = source.has(fields.get("patient_id"))
+        has_patient, has_stay = (source.has(fields.get(name)) for name in ("patient_id", "stay_id"))
+        if not has_stay and source.table is self._source.table and self._own_ids:
+            stay, has_stay = self.columns.hadm_id, True
 
         def of_stay(name: str) -> str:
-            if not source.has(fields.get("stay_id")):
+            if not has_stay:
                 source.section.entry.refuse("give stay_id too, or a time of each row's own.")
             if self._shared_ids and not has_patient:
                 raise DataError(

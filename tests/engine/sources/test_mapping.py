@@ -153,6 +153,23 @@ def test_each_column_is_known_when_the_mapping_says_and_otherwise_at_discharge(t
     assert list(records.roster["bed"]) == ["1", "2", "3"]
 
 
+def test_codes_without_a_stay_id_find_their_stay_and_wait_for_its_discharge(tmp_path):
+    sections = """
+        [[diagnoses]]
+        file = "visits"
+        patient_id = "P"
+        name = { column = "DM", values = { 1 = "Diabetes", 0 = "" } }
+        [[diagnoses]]
+        file = "bills"
+        patient_id = "P"
+        time = "At"
+        name = "What"
+        """
+    mapping = STAYS.replace('stay_id = "V"', "") + sections
+    records = mapped(tmp_path, mapping, visits=VISITS, bills="P,At,What\na,2020-01-02 10:00,Shock")
+    assert events(records) == {("a-20200102T100000", name, "06 12:00", None) for name in ("Diabetes", "Shock")}
+
+
 def test_offsets_stand_in_for_dates(tmp_path):
     mapping = """
         [stays]
