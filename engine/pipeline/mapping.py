@@ -11,6 +11,7 @@ from engine.schema import MEASURED, Records, as_in_stay
 from engine.sources import read_records
 from engine.sources.mapping import drafting
 from engine.sources.mapping.document import NAME, Mapping
+from engine.sources.mapping.draft_section import MARK
 from engine.sources.mapping.survey import samples_of
 from engine.study.files import write_bytes
 from engine.terminology.measurements import SYSTEM
@@ -62,5 +63,5 @@ def draft_mapping(data: Path, out: Path | None, overwrite: bool) -> MappingDraft
         write_bytes(file, text.encode())
     except OSError as error:
         raise SettingsError(f"{file} cannot be written ({error.strerror}). Give another place as --out.") from None
-    marked = text.count("# guessed"), text.count(f"# {drafting.MARK}:")
+    marked = text.count("  # guessed"), text.count(f"# {MARK}:")
     return MappingDraft(file, file.resolve() == (data / NAME).resolve(), *marked)

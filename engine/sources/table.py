@@ -64,14 +64,16 @@ class Table:
     def has(self, column: str) -> bool:
         return column in self._types
 
-    def recoded(self, column: str, recode: Callable[[str], str]) -> str:
-        """Add a column of text that an expression makes of another, once for each row. Messages name the first."""
-        name = f"{column} {len(self._made)}"
-        self._made[name], self._types[name] = (column, recode(self.raw(column))), "VARCHAR"
-        self._shared.add(name)
+    def recoded(self, recodings: list[tuple[str, Callable[[str], str]]]) -> list[str]:
+        """Add columns of text that expressions make of others, once for each row. Messages name those others."""
+        names = []
+        for column, recode in recodings:
+            names.append(name := f"{column} {len(self._made)}")
+            self._made[name], self._types[name] = (column, recode(self.raw(column))), "VARCHAR"
+            self._shared.add(name)
         made = "".join(f', {sql} AS "{name}"' for name, (_, sql) in self._made.items())
         self._database.run(f"CREATE OR REPLACE VIEW {self.rows} AS SELECT *{made} FROM ({self._scans}) AS {self.rows}")
-        return name
+        return names
 
     def require(self, *columns: str) -> None:
         if missing := [column for column in columns if column not in self._shared]:

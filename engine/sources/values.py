@@ -65,5 +65,6 @@ MACROS = rf"""
     CREATE MACRO to_flag(x, place) AS
         CASE WHEN lower(tidy(x)) IN ('1', '1.0', '1,0', 'true', 't', 'yes', 'y') THEN true
              WHEN lower(tidy(x)) IN ('0', '0.0', '0,0', 'false', 'f', 'no', 'n') THEN false
-             WHEN NOT is_blank(x) THEN refuse(place, 'has a value that is neither yes nor no. Write 1 or 0.') END;
+             WHEN NOT is_blank(x) THEN refuse(
+                 place, 'has a value that is neither yes nor no. Write 1 or 0, or map its values.') END;
 """

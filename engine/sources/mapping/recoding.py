@@ -17,7 +17,8 @@ def _listed(texts: Iterable[str]) -> str:
 
 
 def _position(cell: str, forms: Iterable[str]) -> str:
-    tidied = f"CASE WHEN contains({cell}, '  ') THEN tidy({cell}) ELSE trim({cell}, ' \t\xa0') END"
+    spaced = f"contains({cell}, ' ') OR strlen({cell}) > length({cell}) OR contains({cell}, '\t')"
+    tidied = f"CASE WHEN {spaced} THEN tidy({cell}) ELSE {cell} END"
     return f"list_position({_listed(forms)}, lower(coalesce({tidied}, '')))"
 
 

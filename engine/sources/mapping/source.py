@@ -60,12 +60,14 @@ class Source:
         self._database, self._missing = database, (*missing, *section.missing)
         self._tables, self._joins = {section.file: self.table}, ""
         self.moment = cache(self._moment)  # so that wide columns which share a time read it once
-        self._cells: dict[tuple[object, ...], str] = {}
+        self._written = cache(_by_header)
+        self._cells: dict[tuple[Column, tuple[str, ...]], str] = {}
         self._joined: dict[Table, tuple[list[str], set[str]]] = {}
         for join in section.joins:
             self._join(join, tables[table_name(join.file)])
         for table in self._tables.values():
             table.date_order = section.date_order or table.date_order
+        self._recode([each.given for each in section.events if each.given], self._missing)
         kept = [f"{'' if keep else 'NOT'} ({among(self._raw(each), codes)})" for each, codes, keep in section.filters]
         self._where = " AND ".join(kept)
 
@@ -188,8 +190,8 @@ class Source:
             column.entry.refuse(f"{column.file} is not joined to this table. Add it under join.")
         for header in column.names:
             for table in tables:
-                same = [name for name, each in table.headers.items() if each.lower().split() == header.lower().split()]
-                if name := next((name for name in [*same, column_name(header)] if name in table.headers), None):
+                name = self._written(table).get(" ".join(header.lower().split()), column_name(header))
+                if name in table.headers:
                     return table, name
         if column.optional:
             return None
@@ -201,20 +203,30 @@ class Source:
 
     def _cell(self, column: Column | None, missing: tuple[str, ...]) -> tuple[Table, str]:
         if column and not column.names:
-            return self.table, self.table.recoded("of one value", lambda _: literal(column.constant))
+            return self.table, self.table.recoded([("of one value", lambda _: literal(column.constant))])[0]
         if not column or not (found := self._find(column)):
             return self.table, ""
         table, name = found
         if not column.optional:
             table.require(name)
-        values = _meanings(column, missing)
-        key = table.name, name, *values.items(), column.others, column.clock
-        if (values or column.others is not None or column.clock) and key not in self._cells:
-            self._cells[key] = table.recoded(name, partial(self._recoded, table, column, missing))
-        name = self._cells.get(key, name)
+        if (column, missing) not in self._cells:
+            self._recode([column], missing)
+        name = self._cells[column, missing]
         if table in self._joined:
             self._joined[table][1].add(table.raw(name))
         return table, name
+
+    def _recode(self, columns: list[Column], missing: tuple[str, ...]) -> None:
+        """Many at once, since each addition to a table takes longer than the last."""
+        wanted: dict[Table, dict[Column, str]] = {}
+        for column in columns:
+            if found := self._find(column):
+                self._cells[column, missing] = found[1]
+                if _meanings(column, missing) or column.others is not None or column.clock:
+                    wanted.setdefault(found[0], {})[column] = found[1]
+        for table, own in wanted.items():
+            names = table.recoded([(name, partial(self._recoded, table, each, missing)) for each, name in own.items()])
+            self._cells |= {(each, missing): name for each, name in zip(own, names, strict=True)}
 
     def _recoded(self, table: Table, column: Column, missing: tuple[str, ...], cell: str) -> str:
         cell = recoded(cell, _meanings(column, missing), column.others)
@@ -227,3 +239,7 @@ class Source:
 
 def _meanings(column: Column, missing: tuple[str, ...]) -> dict[str, str]:
     return dict.fromkeys(filter(None, (*missing, *column.missing)), "") | column.values
+
+
+def _by_header(table: Table) -> dict[str, str]:
+    return {" ".join(header.lower().split()): name for name, header in table.headers.items()}
