@@ -1,5 +1,6 @@
 """What is shown around one prediction: its graph, its drivers, similar patients and likely diagnoses."""
 
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -10,7 +11,7 @@ from engine.clinic.diagnoses import likely_diagnoses, neighbourhood, subtype_ris
 from engine.clinic.drawing import ROW
 from engine.clinic.drivers import drivers_of
 from engine.clinic.edits import choices
-from engine.clinic.patient import rows_of, stays_of
+from engine.clinic.focus import Focus
 from engine.clinic.similar import similar_patients
 from engine.clinic.stay_graph import draw, seen_graph
 from engine.schema import KINDS
@@ -18,8 +19,7 @@ from engine.wording.plain import diagnosis_code
 
 
 def busiest(study, task):
-    stays = stays_of(study, study.stays["subject_id"].mode()[0])
-    return study, task, rows_of(study, task, stays)[-1], stays
+    return Focus.on(study, study.stays["subject_id"].mode()[0], task)
 
 
 def concepts(drawing):
@@ -28,14 +28,14 @@ def concepts(drawing):
 
 @pytest.mark.parametrize("whole", [False, True])
 def test_a_real_record_is_cut_to_size_keeps_its_drivers_and_says_what_is_left_out(mimic4_study, whole):
-    where = busiest(mimic4_study, "readmission")
-    seen = seen_graph(*where, whole)
-    drawing = draw(seen, KINDS, 30, hindsight=True)
+    focus = busiest(mimic4_study, "readmission")
+    seen = seen_graph(focus, whole)
+    drawing = draw(seen, KINDS, 30)
     total = seen.links["key"].nunique()
     assert len(concepts(drawing)) == 30 < total
     assert drawing.notes[0].startswith(f"Showing 30 of {total} concepts. Left out: ")
 
-    drivers = drivers_of(*where).concepts
+    drivers = drivers_of(mimic4_study, focus.task, focus.row, focus.stays).concepts
     drivers = drivers[drivers["stay"].isin(seen.stays.index)]
     assert set("concept " + drivers["key"]) <= {node.id for node in drawing.nodes}
     assert max(drawing.nodes, key=lambda node: node.weight).id == f"concept {drivers['key'].iloc[0]}"
@@ -46,21 +46,22 @@ def test_a_real_record_is_cut_to_size_keeps_its_drivers_and_says_what_is_left_ou
 
 
 def test_what_was_not_yet_known_is_set_apart_unlinked_and_can_be_hidden(mimic4_study):
-    study, task, row, stays = busiest(mimic4_study, "mortality")
-    seen = seen_graph(study, task, row, stays, False)
-    assert seen.links["known_time"].max() <= study.rows(task)["prediction_time"][row] < seen.late["known_time"].min()
-    drawing = draw(seen, ["diagnosis", "lab"], 30, hindsight=True)
+    focus = busiest(mimic4_study, "mortality")
+    seen = seen_graph(focus, False)
+    assert seen.links["known_time"].max() <= focus.time < seen.late["known_time"].min()
+    drawing = draw(seen, ["diagnosis", "lab"], 30)
     late = [node for node in drawing.nodes if node.id.startswith("late")]
     assert {node.kind for node in concepts(drawing)} == {"lab"}
     assert "diagnosis" in {node.kind for node in late}
     assert min(node.y for node in late) > drawing.headings[0][1] > max(node.y for node in concepts(drawing))
     assert not any(link.source.startswith("late") for link in drawing.links)
-    assert [node.kind for node in draw(seen, ["diagnosis"], 30, hindsight=False).nodes] == ["stay"]
+    hidden = seen_graph(replace(focus, hindsight=False), False)
+    assert [node.kind for node in draw(hidden, ["diagnosis"], 30).nodes] == ["stay"]
 
 
 def test_every_driver_is_tied_to_the_result_that_the_model_saw(rescored):
-    study, task, row, stays = busiest(rescored, "readmission")
-    stored, found = study.drivers(task, row), drivers_of(study, task, row, stays)
+    focus = busiest(rescored, task := "readmission")
+    stored, found = rescored.drivers(task, focus.row), drivers_of(rescored, task, focus.row, focus.stays)
     assert len(found.concepts) + len(found.stays) == len(stored)
     joined = stored.merge(found.concepts, on=["stay", "code_id"])
     np.testing.assert_array_equal(joined["value_x"], joined["value_y"])
@@ -68,9 +69,11 @@ def test_every_driver_is_tied_to_the_result_that_the_model_saw(rescored):
 
 
 def test_a_diagnosis_cannot_be_added_before_discharge(demo_study):
-    offered = {task: choices(*busiest(demo_study, task)[:3]) for task in ("mortality", "readmission")}
+    offered = {task: choices(busiest(demo_study, task)) for task in ("mortality", "readmission")}
     assert [any(key.startswith("diagnosis") for key in each.addable) for each in offered.values()] == [False, True]
-    assert not offered["readmission"].addable.keys() & offered["readmission"].removable.keys()
+    assert not offered["readmission"].addable.keys() & {
+        key for stay, key in offered["readmission"].removable if stay == busiest(demo_study, "readmission").stay
+    }
 
 
 def test_similar_patients_are_the_nearest_other_held_out_patients(rescored):
@@ -86,8 +89,9 @@ def test_similar_patients_are_the_nearest_other_held_out_patients(rescored):
 
 
 def test_likely_diagnoses_are_named_and_say_which_recur_and_which_happened(rescored):
-    study, task, row, _ = busiest(rescored, "next-diagnoses")
-    stay, table = study.rows(task)["stay"][row - 1], likely_diagnoses(study, task, row - 1)
+    study, latest = rescored, busiest(rescored, "next-diagnoses")
+    focus = Focus.on(study, latest.patient, latest.task, latest.moments["prediction_time"].iloc[-2])
+    stay, table = focus.stay, likely_diagnoses(focus)
     for flag, at in ("recurring", stay), ("happened", stay + 1):
         coded = study.codes.iloc[study.timeline.diagnoses[[at]].indices]
         assert table[flag].tolist() == table["code"].isin(map(diagnosis_code, coded["system"], coded["code"])).tolist()
@@ -95,10 +99,10 @@ def test_likely_diagnoses_are_named_and_say_which_recur_and_which_happened(resco
 
 
 def test_subtypes_carry_their_own_risks(demo_study):
-    study, task, row, _ = busiest(demo_study, "heart-failure-subtypes")
-    risks = subtype_risks(study, task, row).set_index("code")["risk"]
+    focus = busiest(study := demo_study, task := "heart-failure-subtypes")
+    risks = subtype_risks(focus).set_index("code")["risk"]
     for output, code in enumerate(study.task(task).outputs):
-        assert risks[f"ICD-9 428.{code[3:]}"] == pytest.approx(study.scores(task, output=output).risk[row])
+        assert risks[f"ICD-9 428.{code[3:]}"] == pytest.approx(study.scores(task, output=output).risk[focus.row])
 
 
 def test_the_neighbourhood_leads_from_the_stays_diagnoses_to_others(demo_study):
