@@ -20,14 +20,14 @@ _MACROS = r"""
     -- National ICD-10s mark a code as a cause (†), a manifestation (*) or an addition (!). Germany's also say how
     -- certain it is (G is confirmed, Z past, V suspected, A ruled out) and on which side. In the US's, an injury's
     -- seventh letter may stand apart too, and is part of the code.
-    CREATE MACRO unmarked(code) AS upper(trim(regexp_replace(code, '[†‡+*!#-]', '', 'g')));
+    CREATE MACRO unmarked(code) AS upper(trim(regexp_replace(narrow(code), '[†‡+*!#-]', '', 'g')));
     CREATE MACRO certainty(code, part) AS
         regexp_extract(unmarked(code), '^([A-R]\d\d\.?\d{0,2} +|I\d\d\.?\d\d?)([GZVA]?) *[LRB]?$', part);
     CREATE MACRO clean_code(system, code) AS
         CASE WHEN system IN ('ICD9', 'ICD10', 'ICD') THEN nullif(regexp_replace(
                  coalesce(nullif(certainty(code, 1), ''), unmarked(code)), '[.,\s\pZ]', '', 'g'), '')
-             WHEN system = 'drug' THEN tidy(replace(lower(code), '*nf*', ''))  -- a note that it is non-formulary
-             WHEN system IN ('test', 'name') THEN lower(tidy(code))
+             WHEN system = 'drug' THEN tidy(replace(lower(narrow(code)), '*nf*', ''))  -- marks it as non-formulary
+             WHEN system IN ('test', 'name') THEN lower(tidy(narrow(code)))
              ELSE regexp_replace(tidy(code), '^(\d+)[.,]0+$', '\1') END;
     CREATE MACRO capitalised(x) AS upper(x[1]) || x[2:];
     CREATE MACRO dotted(code, n) AS CASE WHEN length(code) > n THEN code[:n] || '.' || code[n + 1:] ELSE code END;
@@ -184,10 +184,11 @@ def _check_icd(database: Database, feed: Feed) -> None:
     known_only_with_zeros = """
         title IS NULL AND EXISTS (FROM titles WHERE titles.kind = cleaned.kind AND titles.system = cleaned.system
                                                 AND titles.clean IN ('0' || cleaned.clean, '00' || cleaned.clean))"""
-    if database.count(f"{icd} AND ({misshapen})") or (
-        database.count(f"{icd} AND {known_only_with_zeros}") and not database.count(f"{icd} AND clean LIKE '0%'")
-    ):
-        raise DataError(
-            f"The ICD code column of {feed.table.file} has been saved as numbers, so leading zeros are lost and "
-            "0389 cannot be told from 389. Export it again as text, without passing through a spreadsheet."
-        )
+    zeros_kept = bool(database.count(f"{icd} AND clean LIKE '0%'"))
+    for sign in misshapen, "false" if zeros_kept else known_only_with_zeros:
+        if code := database.run(f"SELECT min(code) FROM {icd} AND ({sign})")[0][0]:
+            raise DataError(
+                f"{feed.table.origin(feed.code, code)} has an ICD code that was saved as a number, so leading zeros "
+                "are lost and 0389 cannot be told from 389. Export it again as text, without passing through a "
+                "spreadsheet."
+            )

@@ -72,10 +72,13 @@ def contents(files: list[DataFile]) -> Iterator[tuple[DataFile, IO[bytes]]]:
             for file in together:
                 if file.fault:
                     raise DataError(file.fault)
-                if file.member:
-                    archive = archive or stack.enter_context(archives.opened(path, file.name))
-                with archives.unpacking(file.name):
-                    content = archive.open(file.member) if archive else path.open("rb")
+                try:
+                    if file.member:
+                        archive = archive or stack.enter_context(archives.opened(path, file.name))
+                    with archives.unpacking(file.name):
+                        content = archive.open(file.member) if archive else path.open("rb")
+                except OSError as error:
+                    raise DataError(_unreadable(path, error)) from None
                 with content:
                     yield file, content
 
@@ -128,7 +131,11 @@ def _held(path: Path, within: PurePosixPath, suffix: re.Pattern[str]) -> list[Da
     except DataError as error:
         return [replace(whole, fault=str(error))]
     except OSError as error:
-        return [replace(whole, fault=f"{path} cannot be read ({error.strerror}). Check its permissions.")]
+        return [replace(whole, fault=_unreadable(path, error))]
+
+
+def _unreadable(path: Path, error: OSError) -> str:
+    return f"{path} cannot be read ({error.strerror}). Check its permissions."
 
 
 def _members(whole: DataFile, content: IO[bytes], suffix: re.Pattern[str]) -> list[DataFile]:

@@ -31,7 +31,9 @@ OVERLONG = "(discharge_time >= admit_time + longest_stay())"
 def load_rows(database: Database, columns: StayColumns) -> Dates:
     """Build `stay_rows`."""
     database.run("CREATE MACRO longest_stay() AS INTERVAL 365 DAYS")
-    words = ", ".join(f"lower(tidy({getattr(columns, name)}::VARCHAR)) AS {name}" for name in (*_CATEGORIES, "sex"))
+    words = ", ".join(
+        f"lower(narrow(tidy({getattr(columns, name)}::VARCHAR))) AS {name}" for name in (*_CATEGORIES, "sex")
+    )
     times = ", ".join(f"({getattr(columns, name)})::TIMESTAMP AS {name}" for name in _TIMES)
     with columns.table.reading():
         database.run(

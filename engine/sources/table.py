@@ -99,6 +99,11 @@ class Table:
                 return f"Column {column} of {part.file.name}, {line},"
         return f"Column {column} of {self.file}"
 
+    def origin(self, expression: str, value: str) -> str:
+        """The same, for a value that is known only by the expression that gave it."""
+        column = next((name for name in self._types if f'{self.rows}."{name}"' in expression), None)
+        return self.locate(self._source(column), value) if column and value else self.file
+
     def raw(self, column: str) -> str:
         """Like every expression below, null if the table lacks the column."""
         return f"{self._column(column)}::VARCHAR" if self.has(column) else "NULL::VARCHAR"

@@ -4,6 +4,7 @@ Each looks at one value alone, so that no other row can change how it is read, a
 because it runs on hundreds of millions of rows. `place` tells the message which file, column and line.
 """
 
+import string
 from typing import Literal
 
 from engine.limits import MAX_FIELD_BYTES
@@ -12,6 +13,8 @@ DateOrder = Literal["dmy", "mdy"]
 
 REFUSAL = "Refused: "
 """Starts the errors that our own SQL raises, which unlike DuckDB's hold no values and can be shown."""
+_NARROW = string.ascii_letters + string.digits + "-.,/()"
+_WIDE = "".join(chr(ord(letter) + 0xFEE0) for letter in _NARROW)
 
 
 def literal(text: str) -> str:
@@ -29,6 +32,8 @@ MACROS = rf"""
              WHEN x <> 'NULL' AND x <> '\N' THEN x END;
 
     CREATE MACRO tidy(x) AS nullif(trim(regexp_replace(nfc_normalize(x), '[\s\pZ\pC]+', ' ', 'g')), '');
+    CREATE MACRO narrow(x) AS  -- as East Asian keyboards type letters
+        CASE WHEN strlen(x) > length(x) THEN translate(x, {literal(_WIDE)}, {literal(_NARROW)}) ELSE x END;
     CREATE MACRO is_blank(x) AS
         regexp_full_match(x, '(?i)[\s\pZ]*(null|na|n/a|#n/a|nan|nat|none|<na>|\\n|-|\.)?[\s\pZ]*');
     CREATE MACRO is_filled(x) AS
@@ -37,6 +42,7 @@ MACROS = rf"""
     CREATE MACRO to_id(x, decimal_comma, place) AS
         CASE WHEN x >= '0' AND x < ':' AND x NOT LIKE '% ' AND NOT contains(x, '.')
                   AND NOT (decimal_comma AND contains(x, ',')) OR x IS NULL THEN x
+             WHEN regexp_full_match(x, '[A-Za-z]+[-_]?\d+') THEN x
              WHEN is_blank(x) THEN NULL
              WHEN regexp_full_match(x, '\s*-?\d([.,]\d+)?[eE]\+\d+\s*')
              THEN refuse(place, 'has ids that were rounded to the form 1.23E+17. Export the column again as text.')

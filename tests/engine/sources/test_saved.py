@@ -78,9 +78,10 @@ def test_an_archive_of_any_formats_is_read_and_leaves_nothing(tidy, tmp_path):
 
 
 def test_one_file_of_any_name_is_the_stays_and_its_cells_mean_what_they_show(tmp_path):
-    stays = TIDY["stays"].assign(age=["90+", "> 89", "55", "55"])
+    stays = TIDY["stays"].assign(age=["90+", "> 89", "55", "55"], admission_type="ＵＲＧＥＮＴ")
     save({"cardiology 2020": stays}, tmp_path)
-    assert read(tmp_path / "cardiology 2020.csv", tmp_path).stays["age"].tolist() == [90, 90, 55, 55]
+    alone = read(tmp_path / "cardiology 2020.csv", tmp_path).stays
+    assert (alone["age"].tolist(), alone["unplanned"].tolist()) == ([90, 90, 55, 55], [True] * 4)
 
     def formats(book):
         book["labs"]["D5"], book["labs"]["F5"] = "LVEF", None

@@ -94,7 +94,9 @@ def _refused(tables, folder, *words, suffix=".csv", **options):
 
 @pytest.mark.parametrize("code", ["38", "38.9", "4280.0", "3.00E+04305"])
 def test_codes_that_a_spreadsheet_took_for_numbers_are_refused(code, tmp_path):
-    _refused(with_rows(TIDY, diagnoses=f"1,12,{code},9"), tmp_path, "diagnoses.csv", "ICD code", "leading zeros")
+    _refused(
+        with_rows(TIDY, diagnoses=f"1,12,{code},9"), tmp_path, "diagnoses.csv, on line 7", "ICD code", "leading zeros"
+    )
 
 
 def test_lost_zeros_are_noticed_through_the_dictionary(tmp_path):
@@ -116,7 +118,7 @@ def test_rounded_ids_are_refused(tmp_path):
 
 def test_two_decimal_marks_in_one_column_are_refused(tmp_path):
     tables = changed("labs", "value", lambda _: ["3,25", "1.234", "4", "5"])
-    _refused(tables, tmp_path, "labs.csv", "commas and points", sep=";")
+    _refused(tables, tmp_path, "labs.csv, on line 2", "commas and points", sep=";")
 
 
 def test_a_missing_or_repeated_column_is_named(tmp_path):
