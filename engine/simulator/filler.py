@@ -1,7 +1,5 @@
 """Pads charts with meaningless, plainly labelled concepts, to time the engine on a vocabulary of the paper's size."""
 
-from string import ascii_uppercase
-
 import numpy as np
 
 from engine.simulator.course import HOUR
@@ -11,8 +9,7 @@ from engine.simulator.variables import Code, Drug, Lab
 
 
 def pad(chart: Chart, stays: State, rng: np.random.Generator) -> Chart:
-    # No ICD version has a code that begins with two letters.
-    diagnoses = [Code(f"Z{ascii_uppercase[n // 112]}{n:04}", f"Filler diagnosis {n}") for n in range(2900)]
+    diagnoses = [Code(f"Z{n:04}", f"Filler diagnosis {n}") for n in range(2900)]
     procedures = [Code(f"Z{n:03}", f"Filler procedure {n}") for n in range(900)]
     drugs = [Drug(f"Filler drug {n}", "1", "mg", "PO") for n in range(1200)]
     labs = [Lab(90000 + n, f"Filler lab {n}", "Chemistry", "units", 30, 70) for n in range(70)]

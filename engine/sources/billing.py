@@ -41,7 +41,8 @@ def read_codes(rows: str, kind: Kind) -> str:
             FROM cells
         )
         SELECT * REPLACE (
-            CASE WHEN system IN ('ICD9', 'ICD') AND regexp_matches(code, '(?i)^\s*({_ONLY_10[kind]})') THEN 'ICD10'
+            CASE WHEN vouched THEN system
+                 WHEN system IN ('ICD9', 'ICD') AND regexp_matches(code, '(?i)^\s*({_ONLY_10[kind]})') THEN 'ICD10'
                  WHEN system IN ('ICD10', 'ICD') AND regexp_matches(code, '(?i)^\s*({_ONLY_9[kind]})') THEN 'ICD9'
                  ELSE system END AS system),
                codes.system AS marked_system

@@ -119,6 +119,8 @@ class Feed:
     """Whether diagnoses or procedures are known at their own time, as other events are, and not at discharge."""
     listed: str = "false"
     """Whether a code without a stay id is from a problem list or a visit, even if its time falls in a stay."""
+    vouched: str = "false"
+    """Whether the source's own dictionary has the code under that system, which then holds whatever its shape."""
     rows: str = ""
     """Where to read from, if not simply the table."""
     rules: tuple[Rule, ...] = ()

@@ -1,5 +1,7 @@
 """MIMIC-III and MIMIC-IV, which have the same tables and differ in a few columns."""
 
+from dataclasses import replace
+
 from engine.schema import Kind
 from engine.sources.database import Database
 from engine.sources.layout import Deaths, Dictionary, Extract, Feed, Layout, Rule, StayColumns, Visits, dose
@@ -17,8 +19,7 @@ def _extract(database: Database, tables: dict[str, Table]) -> Extract:
     feeds, dictionaries = [], []
     for kind, (events, titles) in _BILLING.items():
         if table := tables.get(events):
-            table.require("hadm_id")
-            feeds.append(Feed(kind, table, table.id("subject_id"), table.id("hadm_id"), *_icd(table)))
+            feeds.append(_billed(kind, table, tables.get(titles)))
         if table := tables.get(titles):
             dictionaries.append(Dictionary(kind, table, *_icd(table), name=table.text("long_title")))
     if table := tables.get("prescriptions"):
@@ -95,6 +96,15 @@ def _icd(table: Table) -> tuple[str, str]:
     if table.has("icd9_code"):
         return "'ICD9'", table.code("icd9_code")
     return table.icd("icd_code", "icd_version")
+
+
+def _billed(kind: Kind, table: Table, dictionary: Table | None) -> Feed:
+    table.require("hadm_id")
+    feed = Feed(kind, table, table.id("subject_id"), table.id("hadm_id"), *_icd(table))
+    if not dictionary:
+        return feed
+    dictionary.load(f"{kind}_entries", f"{' || '.join(_icd(dictionary))} AS entry")
+    return replace(feed, vouched=f"({feed.system} || {feed.code}) IN (FROM {kind}_entries)")
 
 
 def _prescriptions(table: Table) -> Feed:

@@ -19,7 +19,7 @@ from engine.terminology import Terminology
 
 _GIVEN = (
     *("subject_id", "hadm_id", "system", "code", "unit", "route", "time", "dated", "stored"),
-    *("value", "decimal_mark", "text", "bound", "low", "high", "flag", "listed"),
+    *("value", "decimal_mark", "text", "bound", "low", "high", "flag", "listed", "vouched"),
 )
 _ABNORMAL = "abnormal|abn|a|aa|h|hh|l|ll|high|low|critical|1|true|yes|y"
 _NO_RESULT = "'___', 'NULL', 'NA', 'NaN', 'nan', '\\N', ''"

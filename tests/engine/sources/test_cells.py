@@ -6,7 +6,7 @@ import pytest
 
 from engine.errors import DataError
 from engine.sources import stay_words
-from tests.engine.sources.hospital import TIDY, read, save, table
+from tests.engine.sources.hospital import TIDY, mimic4, read, save, table, with_rows
 
 RESULTS = {
     ">35000": (35000, 1, True),
@@ -77,6 +77,13 @@ def test_each_code_in_a_cell_is_read_under_the_version_that_it_fits(got):
 def test_a_version_column_that_is_often_wrong_is_not_trusted_with_a_code_of_either(tmp_path):
     with pytest.raises(DataError, match=r"icd_version column of diagnoses\.csv is wrong"):
         read(save(with_cells({"a": ("I5023", "9", []), "b": ("E871", "9", [])}), tmp_path))
+
+
+def test_a_code_that_mimics_own_dictionary_lists_keeps_its_version(tmp_path):
+    tables = mimic4(with_rows(TIDY, diagnoses="1,12,Z0001,9\n1,12,Z0002,9\n1,12,I10,10\n1,12,4019,10"))
+    names = table("icd_code,icd_version,long_title\nZ0001,9,Filler\nZ0002,9,Other filler\n4019,9,Hypertension")
+    diagnoses = read(save(tables | {"d_icd_diagnoses": names}, tmp_path)).of("12", "diagnosis")
+    assert set(diagnoses.query("system == 'ICD9'")["code"]) == {"0389", "4019", "4280", "Z0001", "Z0002"}
 
 
 @pytest.mark.parametrize(
