@@ -68,7 +68,12 @@ def main() -> None:
     parser.add_argument("--patients", type=int, default=5000)
     parser.add_argument("--epochs", type=int, default=10)
     options, found = parser.parse_args(), {}
-    settings = {"define": TASKS, "text_model": "none", "jobs": 1, "seqgnn": {"patience": options.epochs}}
+    settings: dict[str, Any] = {
+        "define": TASKS,
+        "text_model": "none",
+        "jobs": 1,
+        "seqgnn": {"patience": options.epochs},
+    }
     with scratch() as folder:
         (data := folder / "data").mkdir()
         write_export(data, options.patients)

@@ -129,8 +129,8 @@ class Focus:
     def mornings(self, task: str) -> pd.DataFrame:
         """A daily task's `history` in this stay and its hand-overs, with each `day`."""
         rows, whole = self.history(task), self.study.timeline.last_part
-        rows = rows[whole[rows["stay"]] == whole[self.stay]]
-        return rows.assign(day=self.days(rows), label=np.nan)
+        own: pd.DataFrame = rows[whole[rows["stay"]] == whole[self.stay]]
+        return own.assign(day=self.days(own), label=np.nan)
 
     @property
     def moments(self) -> pd.DataFrame:

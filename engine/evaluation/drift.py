@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from scipy.special import ndtri
-from scipy.stats import rankdata
 
 from engine.evaluation.estimate import LEVEL, MIN_EVENTS, Estimate, Flags, Floats, Indices
 
@@ -92,9 +92,9 @@ def ranking_changes(labels: Flags, risks: Floats, patients: Indices, period: Ind
         event, risk, owners = labels[rows], risks[rows], patients[rows]
         if min(np.unique(owners[event]).size, np.unique(owners[~event]).size) < MIN_EVENTS:
             return None
-        ranks, influence = rankdata(risk), np.zeros(len(risk))
-        outranks = (ranks[event] - rankdata(risk[event])) / (~event).sum()
-        outranked = 1 - (ranks[~event] - rankdata(risk[~event])) / event.sum()
+        ranked, influence = pd.Series(risk), np.zeros(len(risk))
+        others_below = (ranked.rank() - ranked.groupby(event).rank()).to_numpy()
+        outranks, outranked = others_below[event] / (~event).sum(), 1 - others_below[~event] / event.sum()
         auroc = outranks.mean()
         influence[event], influence[~event] = (outranks - auroc) / event.sum(), (outranked - auroc) / (~event).sum()
         if auroc > usual - LEAST_FALL:

@@ -110,7 +110,7 @@ def measure_drivers(study: Study, task: str, row: int) -> pd.DataFrame:
         stored_ensemble(study.origin, task, study.task(task).lead),
     )
     found = explain(
-        ensemble, examples, study.scores(task).take([row]), typical_effects(ensemble, examples, "cpu"), "cpu"
+        ensemble, examples, study.scores(task).take(np.array([row])), typical_effects(ensemble, examples, "cpu"), "cpu"
     )
     code_id = np.append(pd.Index(code_keys(study.codes)).get_indexer(pd.Index(keys)), -1)
     return found.assign(row=row, code_id=code_id[found["code_id"]])

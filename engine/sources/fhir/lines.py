@@ -58,7 +58,9 @@ def as_lines(files: list[DataFile], scratch: Path) -> tuple[dict[Path, str], lis
     paths: dict[Path, str] = {}
     read = []
     with ExitStack() as stack:
-        split = {name: stack.enter_context((scratch / f"{name}.ndjson").open("wb")) for name in HELD}
+        split: dict[str, IO[bytes]] = {
+            name: stack.enter_context((scratch / f"{name}.ndjson").open("wb")) for name in HELD
+        }
         for file, content in contents(files):
             with archives.unpacking(file.name):
                 first = _first_type(_unzipped(file, content))

@@ -42,7 +42,11 @@ def _key(section: Section) -> str:
 
 
 def _extract(mapping: Mapping, sections: list[Section], database: Database, tables: dict[str, Table]) -> Extract:
-    present = [each for each in sections if all(table_name(one.file) in tables for one in [each, *each.joins])]
+    present = [
+        each
+        for each in sections
+        if table_name(each.file) in tables and all(table_name(join.file) in tables for join in each.joins)
+    ]
     sources = [Source(database, tables, section, mapping.missing) for section in present]
     stays = Stays(database, sources[0], undated="dates" in mapping.lacks)
     if "deaths" not in mapping.lacks and not any(section.name == "deaths" for section in present):
@@ -90,8 +94,10 @@ def _add(extract: Extract, source: Source, stays: Stays) -> None:
         when, setting = source.moment(field("time")), source.read(field("setting"))
         extract.visits.append(Visits(table, patient, when.time, when.dated, setting, rows=source.rows))
     elif name == "roster":
-        labels = (source.id(field(each)) for each in ("record_number", "ward", "bed"))
-        extract.rosters.append(RosterColumns(table, patient, source.read(field("name")), *labels, rows=source.rows))
+        number, ward, bed = (source.id(field(each)) for each in ("record_number", "ward", "bed"))
+        extract.rosters.append(
+            RosterColumns(table, patient, source.read(field("name")), number, ward, bed, source.rows)
+        )
     else:
         feeds, names = feeds_of(source, patient, stay)
         extract.feeds.extend(feeds)

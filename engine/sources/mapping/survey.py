@@ -61,7 +61,7 @@ class Sample:
 
     @property
     def headers(self) -> list[str]:
-        return list(self.cells)
+        return list(self.cells.columns)
 
     @cached_property
     def has_header(self) -> bool:
