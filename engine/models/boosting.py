@@ -20,7 +20,7 @@ _FIXED = {
     "deterministic": True, "force_col_wise": True, "verbosity": -1,
 }  # fmt: skip
 _MOST_COLUMNS, _ROWS_A_COLUMN = 2000, 10
-_LEAVES = (4, 12, 36, 108)
+_LEAVES = (12, 36, 108)
 _MOST_TREES, _WITHOUT_TUNING, _PATIENCE = 3000, 60, 25
 
 
