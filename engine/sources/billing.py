@@ -22,6 +22,12 @@ OTHER_VERSION = Rule(
 )
 RULES = (
     Rule("Code that shares its cell with others", "Each is read.", "several"),
+    Rule(
+        "A word in place of an ICD code, such as PENDING",
+        "Set aside, so the stay may count as not yet coded.",
+        "system IN ('ICD9', 'ICD10', 'ICD') AND wordy",
+        True,
+    ),
     OTHER_VERSION,
     Rule("ICD code that fits either version", "Kept apart from both. Give its version.", "system = 'ICD'"),
 )
@@ -45,7 +51,8 @@ def read_codes(rows: str, kind: Kind) -> str:
                  WHEN system IN ('ICD9', 'ICD') AND regexp_matches(code, '(?i)^\s*({_ONLY_10[kind]})') THEN 'ICD10'
                  WHEN system IN ('ICD10', 'ICD') AND regexp_matches(code, '(?i)^\s*({_ONLY_9[kind]})') THEN 'ICD9'
                  ELSE system END AS system),
-               codes.system AS marked_system
+               codes.system AS marked_system,
+               {kind == "diagnosis"} AND NOT regexp_matches(code, '\d') AS wordy  -- a procedure may be all letters
         FROM codes"""
 
 

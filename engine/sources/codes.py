@@ -19,8 +19,10 @@ _TEST_WORDS = "NT proBNP BNP BUN eGFR INR PT PTT aPTT CRP HbA1c WBC RBC ALT AST 
 _MACROS = r"""
     -- National ICD-10s mark a code as a cause (†), a manifestation (*) or an addition (!). Germany's also say how
     -- certain it is (G is confirmed, Z past, V suspected, A ruled out) and on which side. In the US's, an injury's
-    -- seventh letter may stand apart too, and is part of the code.
-    CREATE MACRO unmarked(code) AS upper(trim(regexp_replace(narrow(code), '[†‡+*!#-]', '', 'g')));
+    -- seventh letter may stand apart too, and is part of the code. Denmark's begin with a D.
+    -- Quotation marks are a spreadsheet's.
+    CREATE MACRO unmarked(code) AS regexp_replace(
+        upper(trim(regexp_replace(narrow(code), '[†‡+*!#="''-]', '', 'g'))), '^D([A-Z]\d\d\.?\d?[\dA-Z]?)$', '\1');
     CREATE MACRO certainty(code, part) AS
         regexp_extract(unmarked(code), '^([A-R]\d\d\.?\d{0,2} +|I\d\d\.?\d\d?)([GZVA]?) *[LRB]?$', part);
     CREATE MACRO clean_code(system, code) AS

@@ -48,9 +48,10 @@ def cut_stays(database: Database, cutoff: Cutoff | None, dates: Dates, table: st
         -- No death is entered in advance, so one in the next hours means that the clocks differ.
         CREATE MACRO dead_by_then(t) AS
             coalesce(by_then(t), CASE WHEN {cutoff.present} AND t < {at} + INTERVAL 1 DAY THEN {at} END);
-        -- Some exports put a patient's death on every one of their stays.
+        -- Some exports put a patient's death on every one of their stays. But past the clock, its date is mistyped.
         CREATE MACRO foretold(death, discharge) AS
-            (dead_by_then(death) IS NULL AND death::DATE > discharge::DATE + 2) IS true;
+            (NOT {cutoff.present} AND dead_by_then(death) IS NULL AND death::DATE > discharge::DATE + 2) IS true;
+        CREATE MACRO undated_death() AS CASE WHEN {fresh} THEN {at} END;
 
         CREATE TABLE judged_rows AS
         SELECT *, admit_time NOT NULL AND by_then(admit_time) IS NULL AS unbegun,
@@ -78,8 +79,10 @@ def cut_stays(database: Database, cutoff: Cutoff | None, dates: Dates, table: st
     return [Finding(table, issue, "Taken as planned.", ahead, set_aside=True)] * cutoff.present
 
 
-def cut_deaths(database: Database) -> None:
-    """Cut `given_deaths`, once the stays are cut."""
+def cut_deaths(database: Database, certain: bool) -> None:
+    """Cut `given_deaths`, once the stays are cut. One that is `certain` but has no date came before the export."""
+    if certain:
+        database.run("UPDATE given_deaths SET time = undated_death() WHERE time IS NULL")
     database.run("""
         UPDATE stay_rows SET died = false FROM given_deaths
         WHERE died AND stay_rows.subject_id = given_deaths.subject_id AND foretold(time, discharge_time)

@@ -57,10 +57,10 @@ def load_deaths(database: Database, sources: list[Deaths], cut: bool) -> list[Fi
                        (subject_id IN (SELECT subject_id FROM stay_rows)) IS true AS has_stay
                 FROM given
                 WHERE meant(time) NOT NULL OR {source.all_dead} AND subject_id NOT NULL""")
+        if cut:
+            cut_deaths(database, source.certain)
         if source.certain:
             database.run("INSERT INTO all_deaths SELECT subject_id, time FROM given_deaths WHERE time IS NULL")
-        if cut:
-            cut_deaths(database)
         findings += apply_rules(database, source.table.name, _GIVEN_RULES, "given_deaths")
         database.run("INSERT INTO all_deaths SELECT subject_id, time FROM given_deaths")
     database.run("""
@@ -80,15 +80,18 @@ def end_stays(database: Database) -> None:
         WITH placed AS (
             SELECT *, coalesce(own_death, death) AS stated, means_death(destination) AS named,
                    stated = day_end(stated) AS dated, bool_or(marked) OVER () AS marks_used,
-                   lead(admit_time) OVER (PARTITION BY subject_id ORDER BY episode) AS next_admission,
+                   lead(admit_time) OVER in_order AS next_admission, lead(marked) OVER in_order AS next_marked,
                    CASE WHEN discharge_time IS NULL OR discharge_missing THEN admit_time + longest_stay()
                         ELSE discharge_time END AS until
             FROM merged_stays LEFT JOIN patient_deaths USING (subject_id)
+            WINDOW in_order AS (PARTITION BY subject_id ORDER BY episode)
         ), decided AS (
             SELECT *, CASE
                 -- Some exports put a patient's death on every one of their stays.
                 WHEN marked AND stated::DATE > discharge_time::DATE + 2
                      AND (next_admission <= stated OR NOT named AND says(destination, '^(.* to )?home')) THEN false
+                WHEN next_marked AND stated IS NULL AND NOT named
+                     AND next_admission::DATE > discharge_time::DATE + 2 THEN false
                 WHEN marked THEN true
                 WHEN NOT marked AND next_admission NOT NULL THEN false
                 WHEN named THEN true

@@ -86,13 +86,17 @@ def _stays(database: Database, data: Table, splits: Table | None) -> StayColumns
             SELECT subject_id, agreed(split) AS split FROM splits
             WHERE split IN ('train', 'tuning', 'held_out') GROUP BY ALL
         ), admissions AS (
-            SELECT *, row_number() OVER () AS admission FROM facts WHERE parts[1] = 'HOSPITAL_ADMISSION'
-        ), endings AS (  -- by the stay's id, or without one the next discharge
+            SELECT *, row_number() OVER () AS admission, min(time) OVER (
+                PARTITION BY subject_id ORDER BY time RANGE BETWEEN INTERVAL 1 DAY FOLLOWING AND UNBOUNDED FOLLOWING
+            ) AS next_admission
+            FROM facts WHERE parts[1] = 'HOSPITAL_ADMISSION'
+        ), endings AS (  -- by the stay's id, or without one the next discharge, unless that is a later stay's
             SELECT admission, min((CASE WHEN discharge.dated THEN day_end(discharge.time) ELSE discharge.time END,
                                    discharge.parts[2])) AS ending
             FROM admissions JOIN facts AS discharge USING (subject_id)
             WHERE discharge.parts[1] = 'HOSPITAL_DISCHARGE' AND discharge.time IS NOT NULL
-              AND coalesce(admissions.hadm_id = discharge.hadm_id, discharge.time > admissions.time)
+              AND coalesce(admissions.hadm_id = discharge.hadm_id,
+                           discharge.time > admissions.time AND (discharge.time > next_admission) IS NOT true)
             GROUP BY ALL
         )
         SELECT * FROM admissions LEFT JOIN endings USING (admission) LEFT JOIN people USING (subject_id)

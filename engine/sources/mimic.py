@@ -5,6 +5,7 @@ from dataclasses import replace
 from engine.schema import Kind
 from engine.sources.database import Database
 from engine.sources.layout import Deaths, Dictionary, Extract, Feed, Layout, Rule, StayColumns, Visits, dose
+from engine.sources.results import bound_opening
 from engine.sources.table import Table
 
 _BILLING: dict[Kind, tuple[str, str]] = {
@@ -140,6 +141,9 @@ def _prescriptions(table: Table) -> Feed:
 def _labs(table: Table) -> Feed:
     number = table.either("valuenum", "value")
     table.require("itemid", "charttime", number)
+    # MIMIC-IV keeps a bound among the comments.
+    empty = f"{table.raw('valuenum')} IS NULL AND coalesce({table.raw('value')}, '___') = '___'"
+    commented = f"CASE WHEN {empty} THEN {bound_opening(table.raw('comments'))} END"
     return Feed(
         "lab",
         table,
@@ -153,7 +157,7 @@ def _labs(table: Table) -> Feed:
         unit=table.text("valueuom"),
         value=table.result(number),
         decimal_mark=table.decimal_mark(number),
-        text=f"coalesce({table.text('value')}, {table.text(number)})",
+        text=f"coalesce({commented}, {table.text('value')}, {table.text(number)})",
         low=table.number("ref_range_lower"),
         high=table.number("ref_range_upper"),
         flag=table.raw("flag"),

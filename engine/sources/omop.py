@@ -64,7 +64,7 @@ def _extract(database: Database, tables: dict[str, Table]) -> Extract:
         version = "6.0"
         deaths.append(Deaths(person, person.id("person_id"), person.time("death_datetime"), all_dead=False))
     if death := tables.get("death"):
-        deaths.append(Deaths(death, death.id("person_id"), time_of(death, "death")))
+        deaths.append(Deaths(death, death.id("person_id"), time_of(death, "death"), certain=True))
     feeds = [_feed(kind, tables[name]) for kind, (name, _, _) in _EVENTS.items() if name in tables]
     visits = [other_visits(tables["visit_occurrence"])]
     return Extract(f"OMOP CDM {version}", stays, feeds, dictionaries, deaths=deaths, visits=visits)

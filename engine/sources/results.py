@@ -2,16 +2,17 @@
 
 from engine.sources.layout import Feed, Rule
 
-_BELOW, _ABOVE = "<=?|=<|≤|＜|less than|below|under", ">=?|=>|≥|＞|greater than|more than|above|over"
-_NUMBER = rf"(?i)^\s*(?:{_BELOW}|{_ABOVE})?\s*([-+]?[\d.,]*\d)\s*([%°a-zµμ].*?)?\s*$"
+_BELOW = "(?:<|&lt;)=?|=<|[≤≦＜]|less than|below|under"
+_ABOVE = "(?:>|&gt;)=?|=>|[≥≧＞]|greater than|more than|above|over"
+_NUMBER = rf"(?i)^\s*(?:{_BELOW}|{_ABOVE})?\s*([-+]?[\d.,]*\d(?:[\pZ’]\d{{3}})*)\s*([%°a-zµμ].*?)?\s*$"
 _PAIR = r"(?i)^\s*(\d{2,3})\s*/\s*(\d{1,3})\s*(?:mm ?\[?hg\]?)?\s*$"
 
 MACROS = rf"""
-    -- A bound is a round number, so a mark that is not the file's own, before three zeros, sets off thousands.
+    -- A bound is a round number, so a mark that is not the file's own, before round hundreds, sets off thousands.
     CREATE MACRO stated_number(x, decimal_comma) AS try_cast(
         CASE WHEN NOT regexp_full_match(x, '[1-9]\d{{0,2}}[.,]\d{{3}}') OR contains(x, ',') = decimal_comma
-             THEN replace(x, ',', '.')
-             WHEN x LIKE '%000' THEN translate(x, '.,', '') END AS DOUBLE);
+             THEN replace(regexp_replace(x, '[\pZ’]', '', 'g'), ',', '.')
+             WHEN x LIKE '%00' THEN translate(x, '.,', '') END AS DOUBLE);
     CREATE MACRO number_in(text, unit, decimal_comma) AS
         CASE WHEN NOT regexp_matches(text, '{_NUMBER}') THEN NULL
              WHEN lower(regexp_extract(text, '{_NUMBER}', 2)) IN ('', '%', lower(trim(unit)))
@@ -41,6 +42,11 @@ RULES = (
     PAIR,
     Rule("Outside its reference range but not flagged", "Marked abnormal.", "out_of_range AND NOT flagged"),
 )
+
+
+def bound_opening(comment: str) -> str:
+    """The bound with which a comment begins, as "<0.01.  Over 0.10 suggests an infarction." does."""
+    return rf"nullif(regexp_extract({comment}, '(?i)^\s*(({_BELOW}|{_ABOVE})\s*[\d.,]*\d)\*?(\.?\s|\.?$)', 1), '')"
 
 
 def read_results(rows: str, feed: Feed) -> str:

@@ -95,6 +95,14 @@ def _stray_rules(dates: Dates, period: Period) -> list[Rule]:
     real = dates == "real"
     return [
         Rule(
+            "Admission a year or more before the death that ended it, with other stays between",
+            "Set aside, with its events. Check its year.",
+            f"{OVERLONG} AND (died OR means_death(destination)) AND death_time IS NULL AND EXISTS ("
+            "FROM stay_rows AS other WHERE other.subject_id = stay_rows.subject_id "
+            "AND other.admit_time BETWEEN stay_rows.admit_time + INTERVAL 30 DAYS AND stay_rows.discharge_time)",
+            True,
+        ),
+        Rule(
             "Admission a year or more before its discharge, and before all others",
             "Set aside, with its events. Check its year.",
             f"{real} AND {OVERLONG} AND admit_time < '{period.start}'::TIMESTAMP - INTERVAL 30 DAYS "

@@ -14,9 +14,11 @@ SYSTEM = "measure"
 """The `system` of every code that has an identity here. Its `code` is the table's key, such as "nt-probnp"."""
 
 _CONTEXT = {"age": (0.0, 120.0), "stay_days": (0.0, 36_500.0)}
-_FILLERS = {"in", "of", "or", "level", "levels", "lvl", "result", "lab", "poc", "poct", "whole", "venous"}
+_FILLERS = {"in", "of", "or", "level", "levels", "lvl", "result", "lab", "poc", "poct", "whole"}
 _SERUM = {"serum", "plasma", "ser", "plas", "serpl"}
 _BLOOD = {"blood", "bld"}
+_GASES = {"oxygen-saturation", "po2", "pco2", "ph"}
+"""These are other tests in venous blood."""
 
 
 @dataclass(frozen=True)
@@ -88,8 +90,8 @@ def _named(name: str) -> list[Measurement]:
     marks = {"s", "p", "b"} if re.match(r"(?i)[spb]\s*-|.*[-(,]\s*[spb]\)?$", name) else set()
     serum = _SERUM | marks
     for left_out in set(), serum, serum | _BLOOD:
-        if found := _index().get(("name", _key([word for word in given if word not in left_out]))):
-            return found
+        if found := _index().get(("name", _key([word for word in given if word not in {*left_out, "venous"}]))):
+            return [each for each in found if each.code not in _GASES or "venous" not in given]
     return []
 
 

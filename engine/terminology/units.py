@@ -20,11 +20,21 @@ class Size(NamedTuple):
 
 
 _PREFIXES = {"": 1, "k": 1e3, "d": 1e-1, "m": 1e-3, "u": 1e-6, "mc": 1e-6, "micro": 1e-6, "n": 1e-9, "p": 1e-12}
+_SHORT = {
+    r"\bper\b": "/",
+    "milli(?!on)": "m",
+    "deci": "d",
+    "lit(er|re)s?": "l",
+    "moles?": "mol",
+    "minutes?": "min",
+    "thousands?": "k",
+    r"^e(?=\d)": "10e",
+}
 _AMOUNTS = {
     **dict.fromkeys(["g", "gm"], ("g", 1.0)),
     "mol": ("mol", 1.0),
     **dict.fromkeys(["eq", "val"], ("eq", 1.0)),
-    **dict.fromkeys(["u", "iu", "ui", "unit", "units"], ("u", 1.0)),
+    **dict.fromkeys(["u", "iu", "ui", "ie", "unit", "units"], ("u", 1.0)),
     "kat": ("u", 6e7),
 }
 _COUNTS = {"": 1, "1": 1, "#": 1, "k": 1e3, "th": 1e3, "thou": 1e3, "thous": 1e3, "1000": 1e3}
@@ -48,7 +58,7 @@ _OTHERS = {
         "cm": Size("length", 1),
         "m": Size("length", 100),
         "in ini inch inches": Size("length", 2.54),
-        "/min 1/min bpm permin min-1 beats/min beats/minute breaths/min insp/min br/min": Size("rate", 1),
+        "/min 1/min bpm permin min-1 beats/min breaths/min insp/min br/min": Size("rate", 1),
         "s sec secs second seconds": Size("time", 1),
         "ml mls cc": Size("volume", 1),
         "l": Size("volume", 1e3),
@@ -62,7 +72,9 @@ def spelled(unit: str) -> str:
     """One spelling for UCUM's form and the printed ones: "mm[Hg]" and "mm Hg" are "mmhg"."""
     unit = unicodedata.normalize("NFKC", html.unescape(unit).replace("º", "")).lower().replace("μ", "u")
     unit = re.sub(r"^\{(\w+)\}$", r"\1", unit.strip())
-    return re.sub(r"\{[a-z]*\}|[\s\[\]{}°^_]", "", unit).replace(",", ".").replace("×", "x")
+    for words, short in _SHORT.items():
+        unit = re.sub(words, short, unit)
+    return re.sub(r"\{[a-z]*\}|[\s\[\]{}()°^_]|\.$", "", unit).replace(",", ".").replace("×", "x")
 
 
 def _size(unit: str) -> Size | None:

@@ -11,6 +11,9 @@ from tests.engine.sources.hospital import TIDY, mimic4, read, save, table, with_
 RESULTS = {
     ">35000": (35000, 1, True),
     ">35,000": (35000, 1, True),
+    "> 35 000": (35000, 1, True),
+    ">1,500": (1500, 1, True),
+    "&gt;9000": (9000, 1, True),
     "≥ 450": (450, 1, True),
     "GREATER THAN 60": (60, 1, False),
     "<0.25": (0.25, -1, True),
@@ -31,6 +34,9 @@ CELLS = {
     "d": ("I50 23", "CIM-10", ["ICD10 I5023"]),
     "e": ("E87.1", "9", ["ICD10 E871"]),
     "f": ("428.0", "10", ["ICD9 4280"]),
+    "danish": ("DI509", "10", ["ICD10 I509"]),
+    "quoted": ("'I11.0", "10", ["ICD10 I110"]),
+    "waiting": ("PENDING", "10", []),
     **{f"g{number}": ("E880.9", "9", ["ICD9 E8809"]) for number in range(10)},
 }
 
@@ -55,6 +61,16 @@ def got(tmp_path_factory):
 def test_bounds_and_percentages_are_numbers_and_other_text_is_not(got):
     labs = got.of("a", "lab").fillna({"value": -1})
     assert {row.text: (row.value, row.bound, row.abnormal) for row in labs.itertuples()} == RESULTS
+
+
+def test_mimic_ivs_bounds_are_found_in_its_comments(tmp_path):
+    tables = mimic4(TIDY)
+    comments = ["<0.01.  Over 0.10 suggests MI.", ">182*.", "GREATER THAN 20 NG/ML.", "<1:40.", "Haemolysed"]
+    row = tables["labevents"].iloc[[2] * len(comments)]
+    tables["labevents"] = row.assign(value=None, comments=comments, itemid=range(len(comments)))
+    labs = read(save(tables, tmp_path)).of("11", "lab")
+    assert labs["bound"].tolist() == [-1, 1, 1, 0, 0]
+    assert labs["value"].dropna().tolist() == pytest.approx([0.01, 182, 20])
 
 
 def test_a_specimen_other_than_blood_is_part_of_a_tests_name(got):
@@ -91,10 +107,14 @@ def test_a_code_that_mimics_own_dictionary_lists_keeps_its_version(tmp_path):
     [
         ("means_unplanned", True, "ew emer.|non-elective|unscheduled|urgência|akut|eu observation|non programmé|ed"),
         ("means_unplanned", False, "non-emergency|not urgent|sub-acute|geplant|programada|surgical same day admission"),
+        ("means_unplanned", True, "emergency, non-trauma|urgent (non-emergency)|admitted on emergency|ongepland"),
+        ("means_unplanned", False, "non - urgent|non\u2013urgent|not an emergency|non-urgent/emergent|no urgente"),
         ("means_unplanned", None, "inpatient|e|3|transfer|medical icu"),
         ("means_death", True, "dead/expired|20 - expired|décédé|óbito|exitus|in-hospital death|patient died"),
+        ("means_death", True, "expired - no autopsy|died, not referred|expired, to funeral home|muerte|死亡"),
         ("means_death", False, "home|expired at home|not deceased|today|against advice"),
         ("means_hospital", True, "transfer|discharged/transferred to another short term hospital|verlegung"),
+        ("means_hospital", True, "critical access hospital|anderes krankenhaus|autre hôpital"),
         ("means_hospital", False, "hospice|rehab/distinct part hosp|chronic/long term acute care|transfer to snf"),
         ("to_sex", "F", "f|weiblich|féminin"),
         ("to_sex", None, "1|2|x"),

@@ -112,7 +112,7 @@ def test_what_is_dated_today_has_happened_by_now_and_a_later_death_has_not(tmp_p
         ],
     }
     for present, inside, dead in [
-        (True, {"admitted today", "expected to leave"}, {"died today"}),
+        (True, {"admitted today", "expected to leave"}, {"died today", "marked with a later death"}),
         (False, {"left today", "died today", "expected to leave"}, set()),
     ]:
         stays = read(tmp_path / str(present), tables, Cutoff(datetime(2024, 3, 10, 6), present)).stays

@@ -13,6 +13,15 @@ def test_without_stay_ids_an_admission_ends_at_the_next_discharge(tidy, tmp_path
     pd.testing.assert_frame_equal(got.events.drop(columns="hadm_id"), tidy("meds").events.drop(columns="hadm_id"))
 
 
+def test_without_stay_ids_a_missing_discharge_is_not_taken_from_the_next_stay(tmp_path):
+    data = table("""
+        subject_id,time,code
+        1,2020-01-01 10:00,HOSPITAL_ADMISSION
+        1,2020-03-01 10:00,HOSPITAL_ADMISSION
+        1,2020-03-05 10:00,HOSPITAL_DISCHARGE""")
+    assert read(save({"data/0": data}, tmp_path)).stays["discharge_missing"].tolist() == [True, False]
+
+
 def test_newer_spellings_splits_and_deaths_are_read_and_other_codes_counted(tmp_path):
     data = table("""
         subject_id,time,code,numeric_value

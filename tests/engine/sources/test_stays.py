@@ -1,9 +1,12 @@
 """Rules that need a column which not every layout has. The rest are in test_layouts.py."""
 
+from datetime import datetime
+
 import pandas as pd
 import pytest
 
-from tests.engine.sources.hospital import TIDY, mimic4, read, save, table
+from engine.sources import Cutoff
+from tests.engine.sources.hospital import BIG_ID, TIDY, mimic4, omop, read, save, table
 
 
 @pytest.fixture(scope="module")
@@ -112,3 +115,21 @@ def test_a_mark_of_death_is_weighed_against_the_date_and_later_stays(tmp_path):
     assert got.stays["patient_death"].dt.strftime("%m-%d").fillna("").tolist() == ["02-03", "02-03", "01-03", "", ""]
     issues = "Stay marked as died", "Death as the destination", "Placeholder date", "Sex not understood"
     assert [got.count(issue) for issue in issues] == [1, 1, 1, 2]
+
+
+def test_a_death_on_every_stay_or_in_a_mistyped_one_takes_no_other_stay_away(tmp_path):
+    stays = table("""
+        patient_id,stay_id,admit_time,discharge_time,died
+        a,a1,2020-01-01 10:00,2020-01-03 10:00,1
+        a,a2,2020-02-01 10:00,2020-02-03 10:00,1
+        b,b1,2020-06-01 10:00,2020-06-03 10:00,0
+        b,b2,2020-03-01 10:00,2021-03-03 10:00,1""")
+    got = read(save({"stays": stays}, tmp_path))
+    assert dict(zip(got.stays["hadm_id"], got.stays["died"], strict=True)) == {"a1": False, "a2": True, "b1": False}
+    assert got.count("Admission a year or more before the death") == 1
+
+
+def test_a_death_without_a_date_has_happened_by_now(tmp_path):
+    tables = omop({**TIDY, "deaths": table(f"patient_id,death_time\n{BIG_ID},")})
+    got = read(save(tables, tmp_path), cutoff=Cutoff(datetime(2020, 6, 9), present=True))
+    assert got.stays["patient_death"].notna().all()

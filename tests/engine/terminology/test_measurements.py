@@ -40,6 +40,10 @@ from engine.terminology.words import read_table
         ("Temp", "[degF]", 98.6, "temperature", 37),
         ("blood pressure systolic", "mm[Hg]", 92, "systolic-pressure", 92),
         ("Pulse", "{beats}/min", 70, "heart-rate", 70),
+        ("Sodium (venous)", "millimole per liter", 140, "sodium", 140),
+        ("Leukozyten", "x10(3)/mcL", 7, "white-cells", 7),
+        ("WBC", "E9/l", 7, "white-cells", 7),
+        ("Pulse", "beats per minute", 70, "heart-rate", 70),
         ("LVEF", "%", 35, "ejection-fraction", 35),
     ],
 )
@@ -61,6 +65,7 @@ def test_usual_names_and_units_lead_to_one_identity(name, unit, given, code, val
             "CSF glucose",
         ),
         *("Glucose [Mass/volume] in Urine by Test strip", "Albumin, pleural fluid", "Albumin/creatinine ratio", "pH"),
+        *("Venous oxygen saturation", "pO2 (venous)"),
         *("Vitamin K", "CA 125", "Sodium, U", "Potassium (dialysate)", "Ideal body weight", "Hemoglobin S", "Serum"),
     ],
 )
