@@ -138,8 +138,9 @@ def one_outcome_and_no_tuning_rows_can_be_fitted(trial: Trial) -> None:
 
 
 def shuffled_labels_give_chance(trial: Trial) -> None:
-    labels = np.random.default_rng(0).random(len(trial.examples)) < 0.3
-    assert abs((found := trial.unseen_auroc(labels, epochs=3)) - 0.5) < 0.13, f"the AUROC is {found:.2f}"
+    draws = np.random.default_rng(0).random((3, len(trial.examples))) < 0.3  # one alone is too noisy to judge by
+    found = np.mean([trial.unseen_auroc(labels, epochs=1) for labels in draws])
+    assert abs(found - 0.5) < 0.13, f"the AUROC is {found:.2f}"
 
 
 CHECKS: list[Callable[[Trial], None]] = [

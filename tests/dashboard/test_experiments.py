@@ -119,7 +119,7 @@ def test_a_running_search_is_followed_to_its_end_before_any_study_is_trained(tab
     assert "0 of 8 runs" in tab.text
     book.add(run(3, 0.61))
     page.get_by_text("1 of 8 runs").wait_for()
-    page.get_by_text("0.610").wait_for()
+    page.get_by_text("0.610").first.wait_for()
     book.add(run(5, 0.72))
     book.finish()
     page.get_by_text("too few outcomes to tell any trial from the best").wait_for()
@@ -185,4 +185,4 @@ def test_an_ablation_too_small_to_estimate_anything_says_so(tab, bare, studies):
     page = tab.open("ablations", "small")
     assert "fewer than 3 seeds" in tab.text
     assert "too few outcomes" in tab.text
-    assert MARKUP in page.get_by_role("table").inner_text()
+    assert MARKUP in page.get_by_role("table").first.inner_text()

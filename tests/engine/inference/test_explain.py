@@ -61,7 +61,7 @@ def test_removing_the_top_drivers_moves_the_risk_more_than_removing_random_conce
 def test_on_simulated_patients_the_true_causes_come_out_on_top(rescored, simulated):
     task = "readmission"
     causes = {(c["kind"], c["code"]) for c in json.loads((simulated / "simulation.json").read_text())["causes"][task]}
-    shared = identities(rescored.codes.rename(columns={"name": "title"}).assign(route=""), "standard")
+    shared = identities(rescored.codes.rename(columns={"name": "title"}).assign(route="", scale=1.0), "standard")
     causal = np.array([code in causes for code in zip(shared["kind"], shared["code"], strict=True)])
     seen = [seen_by(rescored, task, row).query("linked")["code_id"] for row in some_rows(rescored, task, 20)]
     by_chance = causal[np.concatenate(seen)].mean()
