@@ -4,11 +4,15 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import pyarrow.parquet as pq
+
 from engine.errors import DataError
 from engine.sources.database import Database, file_list
 from engine.sources.faults import VALUE_LENGTH
 from engine.sources.files import DataFile, contents, on_disk
 from engine.sources.text_files import NoHeaderError, TextFile, column_name, open_text
+from engine.sources.times import MIDNIGHT_SHARE, SAMPLE_ROWS
+from engine.sources.values import literal
 from engine.sources.workbooks import write_sheet
 
 
@@ -50,8 +54,9 @@ def open_scans(database: Database, files: list[DataFile], key: str | None, vocab
     for file, content in contents(files):
         path = on_disk(file, content, database.scratch)
         if path.suffix.lower() == ".parquet":
-            headers = _named(file, [row[0] for row in database.run(f"DESCRIBE FROM {_parquet(path)}")])
-            scans.append(Scan(file, path, f"SELECT * FROM {_parquet(path, list(headers))}", headers))
+            columns = database.run(f"DESCRIBE FROM {_parquet(path)}")
+            headers, types = _named(file, [row[0] for row in columns]), [row[1] for row in columns]
+            scans.append(Scan(file, path, _parquet_query(database, path, list(headers), types), headers))
             continue
         rows, short = write_sheet(path, file.sheet, file.name, database.scratch) if file.sheet else (path, {})
         try:
@@ -72,6 +77,19 @@ def open_scans(database: Database, files: list[DataFile], key: str | None, vocab
             if not scans or lines.readline().count(",") + 1 == len(scans[0].headers):
                 raise refusal
     return scans
+
+
+def _parquet_query(database: Database, path: Path, names: list[str], types: list[str]) -> str:
+    """A column of dates that was saved with a zone keeps its own calendar. Only Arrow's schema says which zone."""
+    rows, local = _parquet(path, names), []
+    for at, name in enumerate(names):
+        if types[at] == "TIMESTAMP WITH TIME ZONE" and (zone := getattr(pq.read_schema(path).types[at], "tz", None)):
+            time = f'"{name}"::TIMESTAMP + INTERVAL {literal(zone)}'
+            time = time if zone[0] in "+-" else f'timezone({literal(zone)}, "{name}")'
+            sample = f'SELECT {time} AS time FROM {rows} WHERE "{name}" NOT NULL LIMIT {SAMPLE_ROWS}'
+            if database.run(f"SELECT avg(is_midnight(time)::INT) > {MIDNIGHT_SHARE} FROM ({sample})")[0][0]:
+                local.append(f'CASE WHEN is_midnight({time}) THEN {time} ELSE "{name}"::TIMESTAMP END AS "{name}"')
+    return f"SELECT * {'REPLACE ({})'.format(', '.join(local)) if local else ''} FROM {rows}"
 
 
 def _parquet(path: Path, names: list[str] | None = None, numbered: bool = False) -> str:

@@ -14,11 +14,8 @@ from engine.sources.faults import VALUE_LENGTH, explained, place_mark
 from engine.sources.files import DataFile
 from engine.sources.scans import open_scans
 from engine.sources.text_files import check_gzip
+from engine.sources.times import MIDNIGHT_SHARE, SAMPLE_ROWS
 from engine.sources.values import DateOrder, literal
-
-_SAMPLE_ROWS = 100_000
-_MIDNIGHT_SHARE = 0.3
-"""More than a column of times has, even of readings taken every six hours."""
 
 
 class Table:
@@ -35,7 +32,7 @@ class Table:
         self._used = {key}
         self._made: dict[str, tuple[str, str]] = {}
         self._places: dict[str, int] = {}
-        self._orders: dict[str, DateOrder | None] = {}
+        self._spellings: dict[str, tuple[str, DateOrder | None]] = {}
         self._of_dates: dict[tuple[str, str], bool] = {}
         self.rows = '"source {}"'.format(name.replace('"', '""'))
         """The table in a FROM clause."""
@@ -142,9 +139,10 @@ class Table:
             return f"coalesce(plausible_time({time}), to_time({time}::VARCHAR, {self.place(column)}, ''))"
         if not self.has(column):
             return "NULL::TIMESTAMP"
-        if column not in self._orders:
-            self._orders[column] = self._own_order(column)
-        return f"to_time({self.raw(column)}, {self.place(column)}, '{self.date_order or self._orders[column] or ''}')"
+        if column not in self._spellings:
+            self._spellings[column] = self._spelling(column)
+        text, order = self._spellings[column]
+        return f"to_time({text}, {self.place(column)}, '{self.date_order or order or ''}')"
 
     def dated(self, column: str, where: str = "true") -> str:
         """Whether a time is only a date: it has no time of day, or is midnight in a column of dates."""
@@ -215,17 +213,21 @@ class Table:
     def _source(self, column: str) -> str:
         return self._made[column][0] if column in self._made else column
 
-    def _own_order(self, column: str) -> DateOrder | None:
-        """Only a column that has days and months as numbers in its first rows is read through for this."""
+    def _spelling(self, column: str) -> tuple[str, DateOrder | None]:
+        """The text of its times, and their own order. Only a column that has days and months as numbers in its
+        first rows is read through for that."""
         values = f"SELECT {self.raw(column)} AS x FROM {self.rows}"
         with self.reading():
-            spelled = 0
+            spelled = zoned = None
             with suppress(duckdb.InvalidInputException):  # as below
-                spelled = self._database.count(f"({values} LIMIT {_SAMPLE_ROWS}) WHERE needs_order(x)")
+                ((spelled, zoned),) = self._database.run(f"""
+                    SELECT bool_or(needs_order(x)), avg((local_date(x) <> x)::INT) > {MIDNIGHT_SHARE}
+                    FROM ({values} LIMIT {SAMPLE_ROWS}) WHERE x <> ''""")
+            text = f"local_date({self.raw(column)})" if zoned else self.raw(column)
             if not spelled:
-                return None
+                return text, None
             signs = times.OrderSigns(*self._database.run(times.OrderSigns.query(values))[0])
-        return signs.settled(self.date_order, partial(self.locate, self._source(column)))
+        return text, signs.settled(self.date_order, partial(self.locate, self._source(column)))
 
     def _holds_dates(self, column: str, where: str) -> bool:
         """Judged on the first rows, to spare a large table a second pass. Old placeholder dates have no say."""
@@ -235,10 +237,10 @@ class Table:
         with self.reading(), suppress(duckdb.InvalidInputException):  # the full pass meets it too, and knows its line
             ((share,),) = self._database.run(f"""
                 WITH sample AS MATERIALIZED (
-                    SELECT {self.time(column)} AS time FROM {self.rows} WHERE {where} LIMIT {_SAMPLE_ROWS}
+                    SELECT {self.time(column)} AS time FROM {self.rows} WHERE {where} LIMIT {SAMPLE_ROWS}
                 )
                 SELECT avg(is_midnight(time)::INT) FROM sample WHERE time > '1970-01-02'""")
-        return bool(share and share > _MIDNIGHT_SHARE)
+        return bool(share and share > MIDNIGHT_SHARE)
 
     def _column(self, column: str) -> str:
         self._used.add(column)

@@ -9,6 +9,10 @@ from typing import NamedTuple
 from engine.errors import DataError
 from engine.sources.values import DateOrder
 
+SAMPLE_ROWS = 100_000
+MIDNIGHT_SHARE = 0.3
+"""More than a column of times has, even of readings taken every six hours."""
+
 _NO_DATE = r"^\s*(\w{1,3}\W+\w{1,3}\W+|\d\d[A-Za-z]{3})?(0000|0001|1601|1900|2999|3000|4000|4712|9999)(\W|\d{4,10}\b|$)"
 """Years in which databases write "none", on days that we cannot hold or that no calendar has."""
 _NO_BIRTH = ("1753-01-01", "1800-01-01", "1840-12-31", "1899-12-30", "1899-12-31", "1900-01-01")
@@ -67,6 +71,9 @@ MACROS = rf"""
                        || CASE WHEN date_order <> '' THEN ' in ' || date_order || ' order' ELSE '' END
                        || '. Write times as 2024-01-31 14:30:00.') END
         ) END);
+    -- In UTC, another zone's midnight would no longer look like a date.
+    CREATE MACRO local_date(x) AS CASE WHEN strlen(x) > 19
+        THEN regexp_replace(x, '([T ]00:00(:00)?)(\.0+)? ?[-+]\d\d(:?\d\d)?\s*$', '\1') ELSE x END;
     CREATE MACRO lacks_clock(x) AS
         CASE WHEN contains(x, ':') THEN false WHEN x NOT NULL THEN regexp_extract(x, '{_TIME}', 3) = '' END;
 

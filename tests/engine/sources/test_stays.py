@@ -133,3 +133,14 @@ def test_a_death_without_a_date_has_happened_by_now(tmp_path):
     tables = omop({**TIDY, "deaths": table(f"patient_id,death_time\n{BIG_ID},")})
     got = read(save(tables, tmp_path), cutoff=Cutoff(datetime(2020, 6, 9), present=True))
     assert got.stays["patient_death"].notna().all()
+
+
+@pytest.mark.parametrize(
+    ("zone", "suffix"), [("Europe/Berlin", ".parquet"), ("-03:30", ".parquet"), ("America/Chicago", ".csv")]
+)
+def test_a_zones_own_midnight_is_a_date_and_other_times_become_utc(tmp_path, zone, suffix):
+    labs = TIDY["labs"].iloc[[1]].assign(time=pd.Timestamp("2020-01-03", tz=zone))
+    admitted = pd.Timestamp("2020-01-02 10:00", tz="UTC").tz_convert(zone)
+    got = read(save({"stays": TIDY["stays"][:1].assign(admit_time=admitted), "labs": labs}, tmp_path, suffix))
+    assert got.of("12", "lab")["known_time"].tolist() == [pd.Timestamp("2020-01-03 23:59:59")]
+    assert got.stays["admit_time"].tolist() == [pd.Timestamp("2020-01-02 10:00")]
