@@ -10,13 +10,14 @@ from engine.study.reader import Study
 
 _OLDEST = 90
 _MOSTLY = 0.8
+_A_STAY = ["subject_id", "hadm_id", "admit_time"]
 
 
 def _people(stays: pd.DataFrame) -> pd.DataFrame:
     """With the first and the last year in which each may have been born."""
     latest = stays["admit_time"].dt.year - stays["age"]
     earliest = (latest - 1).mask(stays["age"] >= _OLDEST, -np.inf)
-    return stays[["subject_id", "hadm_id", "admit_time", "sex"]].assign(earliest=earliest, latest=latest)
+    return stays[[*_A_STAY, "discharge_time", "sex"]].assign(earliest=earliest, latest=latest)
 
 
 def _compared(given: pd.DataFrame, known: pd.DataFrame, on: list[str]) -> pd.DataFrame:
@@ -47,7 +48,8 @@ def splits_of(stays: pd.DataFrame, study: Study) -> np.ndarray:
         return np.full(len(stays), NEW)
     rows = pd.concat([study.rows(task)[["stay", "split"]] for task in study.tasks]).drop_duplicates("stay")
     given, known = _people(stays), _people(study.stays.iloc[rows["stay"]]).assign(split=rows["split"].to_numpy())
-    same = _compared(given, known, ["subject_id", "hadm_id", "admit_time"])
+    undated = study.manifest.provenance.dates == "absent"  # stand-in admissions agree anywhere, and lengths do not
+    same = _compared(given, known, _A_STAY + ["discharge_time"] * undated)
     by_id = _compared(given.drop_duplicates("subject_id"), known.drop_duplicates("subject_id"), ["subject_id"])
     by_id = by_id[by_id["alike"] | by_id["unlike"]]
     if by_id["alike"].mean() >= _MOSTLY and not study.manifest.provenance.synthetic:
