@@ -164,5 +164,5 @@ def test_what_happens_later_or_to_others_does_not_change_what_was_known(layout, 
     got = read(save(LAYOUTS[layout](then | {"stays": stays}), tmp_path))
 
     known = untidy.events[(untidy.events["subject_id"] == "3") & (untidy.events["known_time"] <= now)]
-    assert len(known) == 7
+    assert len(known) == 8
     pd.testing.assert_frame_equal(got.events, known.reset_index(drop=True))
