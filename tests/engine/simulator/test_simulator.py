@@ -196,7 +196,12 @@ def test_one_patient_is_enough(tmp_path, seed):
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
-    [((0,), "between 1"), ((MAX_PATIENTS + 1,), "between 1"), ((5, -1), "seed"), ((5, 0, "round"), "clinic or hospital or paper")],
+    [
+        ((0,), "between 1"),
+        ((MAX_PATIENTS + 1,), "between 1"),
+        ((5, -1), "seed"),
+        ((5, 0, "round"), "clinic or hospital or paper"),
+    ],
 )
 def test_bad_arguments_are_refused_before_anything_is_written(tmp_path, arguments, message):
     with pytest.raises(HeartGraphError, match=message):

@@ -172,7 +172,7 @@ def test_a_reader_sees_the_old_study_or_the_new_one_and_never_a_mixture(simulate
         except StudyError:
             pass  # the instant of the swap
         writer.join(0.02)
-    assert ("seqgnn", 2) in leads and leads <= {("seqgnn", 2), ("logistic", 1)}
+    assert ("seqgnn", 2) in leads and leads <= {("seqgnn", 2), ("logistic", 2)}
     with pytest.raises(StudyError, match="replaced since"):
         logits(opened)
 
