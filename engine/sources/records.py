@@ -108,7 +108,7 @@ def _opened(database: Database, layout: Layout, name: str, files: list[DataFile]
         return Table(database, name, files, layout.tables[name] or None)
     except NoHeaderError:
         with suppress(DataError):
-            if layout.files:
+            if layout.files and len(files) == 1:
                 return Table(database, name, files, None)
         raise
 
