@@ -4,6 +4,7 @@ Twelve networks each have some of the additions, in Plackett and Burman's design
 pair of additions in three. So each effect rests on all the fits, where removing one at a time would give it two.
 """
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -38,16 +39,17 @@ def _loss(settings: Settings, train: Examples, tuning: Examples, scored: Example
 
 def losses(bench: Bench) -> np.ndarray:
     """[splits, runs]. Every fit has its own seed."""
-    fold, jobs = bench.cohort.rows["fold"].to_numpy(), {}
+    fold = bench.cohort.rows["fold"].to_numpy()
+    jobs: dict[tuple[int, int], Callable[[str], float]] = {}
     for split in range(SPLITS):
         place = np.where(fold < 0, -1, (fold - 3 * split) % FOLDS)
         rows = place > 3, place == 3, np.isin(place, range(3))
-        parts = [bench.examples.take(np.flatnonzero(own)) for own in rows]
+        train, tuning, scored = (bench.examples.take(np.flatnonzero(own)) for own in rows)
         for run, switches in enumerate(DESIGN):
             chosen = {
                 name: type(on)(on * int(used)) for (name, on), used in zip(ADDITIONS.items(), switches, strict=True)
             }
-            jobs[split, run] = partial(_loss, load_settings(seqgnn=chosen), *parts, len(jobs))
+            jobs[split, run] = partial(_loss, load_settings(seqgnn=chosen), train, tuning, scored, len(jobs))
     found = dict(run_jobs(jobs, bench.prepared.settings, f"{bench.cohort.task.name} additions"))
     return np.reshape([found[key] for key in jobs], (SPLITS, len(DESIGN)))
 
