@@ -8,6 +8,16 @@ from pydantic import BaseModel, ConfigDict
 from engine.cohort.folds import FOLDS, learnt_folds
 
 LEVEL = 0.9
+_SMALLEST_ANGLE = 1e-4
+
+
+def _angle(logits: np.ndarray) -> np.ndarray:
+    """The arcsine of the risk's root. Between logits, 99 and 99.99 in 100 would be as far apart as 50 and 99."""
+    return np.asarray(np.arctan(np.exp(logits.astype(np.float64).clip(-100, 100) / 2)))
+
+
+def _logit(angles: np.ndarray) -> np.ndarray:
+    return np.asarray(2 * np.log(np.tan(angles.clip(_SMALLEST_ANGLE, np.pi / 2 - _SMALLEST_ANGLE))))
 
 
 class Band(BaseModel):
@@ -57,7 +67,7 @@ class Band(BaseModel):
         """The band's ends, from logits [rows, members] and the deviation `between` the kinds of model."""
         if self.method == "range":
             return members.min(axis=1), members.max(axis=1)
-        variance = self.inflation * members.var(axis=1, ddof=1, dtype=np.float64)
-        reach = self.quantile * np.sqrt(variance + (0 if between is None else between.astype(float) ** 2))
-        mean = members.mean(axis=1, dtype=np.float64)
-        return mean - reach, mean + reach
+        mean, gap = members.mean(axis=1, dtype=np.float64), 0 if between is None else between
+        kinds = (_angle(mean + gap) - _angle(mean - gap)) / 2
+        reach = self.quantile * np.sqrt(self.inflation * _angle(members).var(axis=1, ddof=1) + kinds**2)
+        return np.minimum(_logit(_angle(mean) - reach), mean), np.maximum(_logit(_angle(mean) + reach), mean)

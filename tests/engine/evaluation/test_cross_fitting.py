@@ -67,5 +67,11 @@ def test_the_band_has_the_variance_that_a_mean_has_across_samples(members):
 def test_a_blends_band_widens_where_its_parts_disagree():
     parts = [np.zeros((2, 10, 1)), np.array([0.0, 2.0])[:, None, None]]
     scores = Logits.blended(parts).scores(0, Calibrator(), Band.jackknife(10, blended=True, bootstrap=False))
-    np.testing.assert_allclose([scores.low, scores.high], expit([[0, 1 - 1.833], [0, 1 + 1.833]]), atol=1e-3)
+    np.testing.assert_allclose([scores.low, scores.high], [[0.5, 0.346], [0.5, 0.978]], atol=2e-3)
     assert "another kind of model" in scores.band.meaning
+
+
+def test_models_that_all_give_a_high_risk_have_a_high_band():
+    parts = [np.linspace(5, 13, 10)[None, :, None], np.full((1, 10, 1), 3.0)]
+    scores = Logits.blended(parts).scores(0, Calibrator(), Band.jackknife(10, blended=True, bootstrap=False))
+    assert 0.85 < scores.low[0] < scores.risk[0] <= scores.high[0] <= 1
