@@ -60,7 +60,7 @@ class Band(BaseModel):
             name="Plausible range",
             meaning=f"How far the risk could move with {varied}. It cannot allow for what the records leave out.",
             inflation=1 / shown,
-            quantile=stdtrit(members - 1, (1 + LEVEL) / 2),
+            quantile=stdtrit(min(members, FOLDS) - 1, (1 + LEVEL) / 2),
         )
 
     def logits(self, members: np.ndarray, between: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
