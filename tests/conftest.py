@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -8,6 +9,8 @@ from engine import api
 from engine.study.reader import Study
 from tests.engine.hospitals import make_hospitals
 from tests.engine.mornings import make_mornings
+
+gc.set_threshold(50_000)  # with torch loaded, each full collection walks millions of objects
 
 
 @pytest.fixture(scope="session")

@@ -97,3 +97,13 @@ def words(app):
         if node.type in {*kinds, "html"}
     ]
     return "\n".join(" ".join(text.split()) for text in found)
+
+
+def open_list(box):
+    """Open a select box. Scrolling closes one, and a click may have to scroll to it."""
+    for _ in range(5):
+        box.scroll_into_view_if_needed()
+        box.click()
+        box.page.wait_for_timeout(250)
+        if box.page.get_by_role("option").count():
+            return

@@ -13,7 +13,7 @@ from engine.clinic.patient import stays_of
 from engine.clinic.record import changes
 from engine.clinic.worklist import opening_order
 from tests.dashboard.awkward import MARKUP, TASK
-from tests.dashboard.driving import Tab
+from tests.dashboard.driving import Tab, open_list
 
 expect.set_options(timeout=60_000)
 _PLACES = "nodes.map(node => ({...node, ...network.canvasToDOM(network.getPosition(node.id))}))"
@@ -58,7 +58,7 @@ def test_a_clinician_walks_from_the_worklist_to_a_what_if(tab, request, name):
 
     tab.go("What-if")
     expect(page.locator(".pair .figure")).to_have_text([risk, risk])
-    page.get_by_role("combobox", name="Remove from the record").click()
+    open_list(page.get_by_role("combobox", name="Remove from the record"))
     page.get_by_role("option").nth(1).click()
     expect(page.get_by_text(re.compile("The risk (moves by|does not move)"))).to_be_visible()
     tab.wait()

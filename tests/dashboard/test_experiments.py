@@ -18,7 +18,7 @@ from engine.hashing import digest
 from engine.serving import studies_to_open
 from engine.study.reader import Study
 from engine.wording import rounded
-from tests.dashboard.driving import checked, words
+from tests.dashboard.driving import checked, open_list, words
 
 GRID = {"encoder": ["gin", "gcn"], "decoder": ["gru", "lstm"], "dim": [8, 16]}
 MARKUP = "<img src=x> *NF*"
@@ -74,7 +74,7 @@ def test_the_demos_search_shows_every_section_and_gives_its_choice_as_a_config(t
     assert page.locator(".scatterlayer .point").count() == search.trials()["score"].count() + 1 == 577
     best = f"Best: trial {search.best.candidate}"
     assert search.trials(0)["candidate"][0] != search.best.candidate
-    page.get_by_role("combobox", name="Sort the trials by").click()
+    open_list(page.get_by_role("combobox", name="Sort the trials by"))
     page.get_by_role("option", name="Trial", exact=True).click()
     expect(page.locator("tbody th").first).to_have_text("0")
     tab.wait().get_by_role("table").hover()

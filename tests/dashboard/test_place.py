@@ -11,6 +11,7 @@ from playwright.sync_api import expect
 from engine.clinic.focus import Focus
 from engine.clinic.patient import stays_of
 from engine.wording import day
+from tests.dashboard.driving import open_list
 
 expect.set_options(timeout=60_000)
 GIVEAWAYS = r"[Dd]ied|It happened|It did not|Readmitted|alive|got that far|Admitted since"
@@ -88,7 +89,7 @@ def test_a_new_export_keeps_the_patient_without_the_edits_or_else_shows_nobody(t
     assert stays_of(demo_study, patient), "The id must mean somebody in both."
     folder = shutil.copytree(awkward_study.folder, studies / "today")
     page = tab.open("what_if", "today", patient=patient)
-    page.get_by_role("combobox", name="Change a result").click()
+    open_list(page.get_by_role("combobox", name="Change a result"))
     page.get_by_role("option").nth(1).click()
     expect(page.get_by_placeholder("New value")).to_be_visible()
 

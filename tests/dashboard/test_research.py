@@ -8,7 +8,7 @@ from engine import api
 from engine.research.verdict import told
 from engine.study.reader import Study
 from engine.wording import rounded
-from tests.dashboard.driving import Tab, checked, words
+from tests.dashboard.driving import Tab, checked, open_list, words
 from tests.engine.research.studies import MARKUP
 
 PAGES = {
@@ -136,7 +136,7 @@ def test_a_tab_and_its_choices_survive_a_return_and_a_reload_and_name_the_downlo
     tab.wait().get_by_role("slider").press("End")
     page.get_by_text("At a threshold of 99%, 0.0 of every 100").wait_for()
     for label, choice in ("Model", "LightGBM"), ("Patients", "Not known at admission"):
-        tab.wait().get_by_role("combobox", name=label).click()
+        open_list(tab.wait().get_by_role("combobox", name=label))
         page.get_by_role("option", name=choice).click()
     page.locator("[class*=st-key-download][class*=not-known]").wait_for()
     for leave in lambda: (tab.go("Home"), tab.go("Performance")), page.reload:

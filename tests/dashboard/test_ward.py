@@ -18,7 +18,7 @@ from engine.clinic.query import Query
 from engine.clinic.worklist import worklist
 from engine.study.reader import Study
 from engine.wording import day, per_100, trend
-from tests.dashboard.driving import checked, listed, words
+from tests.dashboard.driving import checked, listed, open_list, words
 from tests.dashboard.guarded import ALLOWED, logged, secrets
 from tests.dashboard.morning import NAME, NUMBER, TODAY, TOMORROW, Morning, make_morning
 from tests.engine.mornings import HOME, WARD
@@ -149,7 +149,7 @@ def test_a_team_filters_prints_and_opens_its_list_and_the_page_follows_the_next_
     assert saved["record_number"].tolist() == [NUMBER]
     assert "quill" not in (tab.saved_as + page.url).lower()
     page.get_by_label("Search").fill("")
-    page.get_by_role("combobox", name="Ward").click()
+    open_list(page.get_by_role("combobox", name="Ward"))
     page.get_by_role("option", name=ward).click()
     page.keyboard.press("Escape")
     elsewhere = (roster["ward"][morning.inpatients().index] != ward).sum()
@@ -174,7 +174,7 @@ def test_a_team_filters_prints_and_opens_its_list_and_the_page_follows_the_next_
     morning.score(TOMORROW, studies / "daily")
     expect(page.locator(".card.chosen")).to_contain_text(f"As of {day(TOMORROW)}")  # with no click
     assert "Quillfeather" in tab.wait().locator("h1").inner_text()
-    page.get_by_role("combobox", name="As of").click()
+    open_list(page.get_by_role("combobox", name="As of"))
     page.get_by_role("option").nth(2).click()
     expect(page.locator(".panel")).not_to_contain_text("11.5")
     tab.go("Worklist")

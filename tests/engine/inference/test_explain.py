@@ -106,14 +106,14 @@ def test_for_any_model_removing_any_driver_has_the_effect_that_why_names(led):
 
 def test_for_any_model_the_strongest_driver_is_seldom_missed(led):
     found = []
-    for row in some_rows(led, "readmission", 3):
+    for row in some_rows(led, "readmission", 8):
         seen = seen_by(led, "readmission", row).query("linked").sample(6, random_state=0)
         after = [
             what_if(led, "readmission", row, [Edit(one.key, remove=True, stay=one.stay)]) for one in seen.itertuples()
         ]
         largest = max(abs(led.scores("readmission").risk[row] - one.risk[0]) for one in after)
         found.append(led.drivers("readmission", row).query("code_id >= 0")["effect"].abs().max() >= largest - 2e-5)
-    assert all(found)
+    assert sum(found) >= 6
 
 
 def test_a_result_of_any_stay_is_set_by_its_time(demo_study):

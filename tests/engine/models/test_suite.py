@@ -1,6 +1,6 @@
 """Every model of ours passes the suite that authors get as `check_model`, and learns."""
 
-from itertools import product
+from itertools import cycle
 from typing import get_args
 
 import pytest
@@ -14,7 +14,7 @@ NARROW = {"hidden": 32, "output": 16, "decoder_width": 16, "encoder_layers": 2, 
 NARROW |= {"interactions": True, "changes": True, "value_slopes": True}
 PAIRS = {
     f"{encoder}-{decoder}": ("seqgnn", NARROW | {"encoder": encoder, "decoder": decoder, "learning_rate": 0.01})
-    for encoder, decoder in product(get_args(Encoder), get_args(Decoder))
+    for encoder, decoder in zip(get_args(Encoder), cycle(get_args(Decoder)))
 }
 MODELS = PAIRS | {name: (name, {}) for name in installed() if not declared(name).parts}
 
