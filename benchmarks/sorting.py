@@ -30,14 +30,15 @@ def sort_once(data: Path, way: str) -> None:
     """Reads as far as the sort, prints how long that alone takes, and stops."""
 
     def write(database: Database, staged: list[Staged], *rest: Any) -> None:
-        file, started = rest[-1], time.perf_counter()
+        file, started = rest[-2], time.perf_counter()
         if way == "buckets":
             events.write_events(database, staged, *rest)
         else:
             sources = {"context": "context"} | {part.feed.kind: part.rows for part in staged}
             rows = " UNION ALL ".join(
                 f"""SELECT {", ".join(EVENTS.names)}
-                    FROM {rows} JOIN (FROM code_ids WHERE kind = '{kind}') USING (system, code, unit, route)"""
+                    FROM {rows} JOIN (FROM code_ids WHERE kind = '{kind}')
+                    USING (system, code, unit, route, outside)"""
                 for kind, rows in sources.items()
             )
             try:
