@@ -11,7 +11,7 @@ from dashboard.components.browser import steady_tab
 from dashboard.components.text import plain
 from dashboard.failures import log_failure
 from dashboard.place import Place, arrive, publish
-from engine.clinic.facts import standing
+from engine.clinic.facts import study_warnings
 from engine.errors import HeartGraphError, StudyError
 from engine.experiments.logbook import Untrained, find_with_untrained
 from engine.study.reader import Study, edition
@@ -82,7 +82,7 @@ def _follow_reruns(folder: Path, shown: int) -> None:
 
 def _show_standing(study: Study, notice: str) -> None:
     with st.container(key="standing", gap=None):
-        for warning, meaning in standing(study).items():
+        for warning, meaning in study_warnings(study).items():
             st.markdown(f"**{warning}** {meaning}")
         if notice:
             st.markdown(f"**{notice}**")

@@ -167,10 +167,10 @@ def search(
     """One search for each task. The settings of `[search]`, such as `grid`, are keywords too."""
     config = read_config(config)
     own, settings = SearchSettings.load("search", config, options), load_settings(config, **options)
-    from engine.experiments.running import carry_out
+    from engine.experiments.running import run_experiment
     from engine.experiments.search.plan import SearchPlan
 
-    return carry_out(SearchPlan, Path(data), Path(out), settings, own, overwrite)
+    return run_experiment(SearchPlan, Path(data), Path(out), settings, own, overwrite)
 
 
 def ablate(
@@ -180,9 +180,9 @@ def ablate(
     config = read_config(config)
     own, settings = AblationSettings.load("ablation", config, options), load_settings(config, **options)
     from engine.experiments.ablation.plan import AblationPlan
-    from engine.experiments.running import carry_out
+    from engine.experiments.running import run_experiment
 
-    return carry_out(AblationPlan, Path(data), Path(out), settings, own, overwrite)
+    return run_experiment(AblationPlan, Path(data), Path(out), settings, own, overwrite)
 
 
 def report(study: Place | Study, out: Place, *, unmasked: bool = False, overwrite: bool = False) -> None:

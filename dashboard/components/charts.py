@@ -9,7 +9,7 @@ import streamlit as st
 
 from dashboard import access
 from dashboard.components.downloads import DETAILS, Gate, offer_file
-from engine.clinic.facts import standing
+from engine.clinic.facts import study_warnings
 from engine.research.blocks import Chart
 from engine.study.reader import Study
 
@@ -36,6 +36,6 @@ def offer_chart(draw: Callable[["Form"], bytes | None], name: str, gate: Gate | 
 def show_patient_chart(study: Study, patient: str, figure: go.Figure, alt: str, key: str) -> None:
     """Saving it is logged under the patient."""
     show_chart(figure, alt, key)
-    note = " ".join([f"Patient {patient}. Research software, not a medical device.", *standing(study)])
+    note = " ".join([f"Patient {patient}. Research software, not a medical device.", *study_warnings(study)])
     draw = partial(Chart(alt, figure).drawn, note=note)
     offer_chart(draw, f"{key}{DETAILS}{patient}", access.export_gate(study, patient, f"{key} export"))

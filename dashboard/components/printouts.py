@@ -8,7 +8,7 @@ from dashboard.components.columns import columns, name_column
 from dashboard.components.listing import Column
 from dashboard.components.markup import templates
 from engine.clinic.drivers import drivers_of
-from engine.clinic.facts import standing
+from engine.clinic.facts import study_warnings
 from engine.clinic.focus import Focus
 from engine.clinic.heart_failure import Panel
 from engine.clinic.present import export_age, present_of, suits
@@ -22,7 +22,7 @@ def _printout(template: str, study: Study, task: str, **values: object) -> str:
     shared = {
         "style": (Path(__file__).parents[1] / "style.css").read_text(encoding="utf-8"),
         "study": study.name,
-        "standing": standing(study),
+        "standing": study_warnings(study),
         "title": study.task(task).task.title,
         "model": study.model(task).about.phrase,
     }

@@ -10,7 +10,7 @@ from dashboard.components.worklist import current_order
 from dashboard.place import place
 from engine.clinic.diagnoses import likely_diagnoses, neighbourhood, subtype_risks
 from engine.clinic.focus import Focus
-from engine.clinic.risks import cautions, sequel_of
+from engine.clinic.risks import cautions, follow_up_of
 from engine.clinic.worklist import first_with_risk
 from engine.errors import StudyError
 from engine.research.design import design_of
@@ -35,7 +35,7 @@ def show(study: Study) -> None:
         return
     if found := cautions(study, focus.task, focus.row, focus.hindsight):
         show_piece("cautions", found)
-    if after := sequel_of(study, focus.task, focus.row) if focus.hindsight else None:
+    if after := follow_up_of(study, focus.task, focus.row) if focus.hindsight else None:
         st.markdown(f"**What happened:** {plain(after.text)}")
     if study.task(focus.task).task.ranked:
         _show_codes(focus)

@@ -10,7 +10,7 @@ from engine.clinic.measured import measured_drivers
 from engine.clinic.patient import reads_courses, seen_by
 from engine.graph.vocabulary import code_keys
 from engine.schema import MEASURED, as_in_stay
-from engine.study.reader import Study, remembered
+from engine.study.reader import Study, cached
 from engine.terminology.measurements import possible_range
 from engine.wording import day, moment
 from engine.wording.plain import KIND_NAMES, dotted, results
@@ -65,7 +65,7 @@ def _titles(codes: pd.DataFrame, detail: pd.Series, ending: pd.Series | str = ""
     return titles.mask(titles.duplicated(keep=False), titles + " [" + written + " " + codes["unit"] + "]")
 
 
-@remembered
+@cached
 def _vocabulary(study: Study) -> pd.DataFrame:
     """By key. `min` and `max` are the typical values of a measured item's outer bins."""
     codes, levels = study.vocabulary.codes, study.vocabulary.levels

@@ -23,7 +23,7 @@ def recalibration_note(study: Study) -> str:
     return f"{note}, except for {listed(others)}." if others else f"{note}."
 
 
-def standing(study: Study) -> dict[str, str]:
+def study_warnings(study: Study) -> dict[str, str]:
     """The warnings that belong on every page and printout, each with its explanation."""
     notes = {}
     if study.manifest.provenance.synthetic:

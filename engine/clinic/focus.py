@@ -13,7 +13,7 @@ from engine.clinic.patient import rows_of, stays_of
 from engine.clinic.people import Person, person_of, whereabouts
 from engine.clinic.present import day_of_stay, present_of
 from engine.clinic.record import Record, introduction, numbered_stays, stays_at
-from engine.clinic.risks import Risk, risk_history, risk_of, sequel_of
+from engine.clinic.risks import Risk, follow_up_of, risk_history, risk_of
 from engine.errors import StudyError
 from engine.study.reader import Study
 from engine.wording import moment
@@ -159,7 +159,7 @@ class Focus:
         already = [
             stay
             for row, stay in zip(unlabelled.index, unlabelled, strict=True)
-            if sequel_of(self.study, task, row).happened
+            if follow_up_of(self.study, task, row).happened
         ]
         return rows.assign(label=rows["label"].mask(rows["label"].isna() & rows["stay"].isin(already), 1))
 

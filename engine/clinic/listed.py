@@ -10,7 +10,7 @@ import pandas as pd
 from engine.clinic.people import with_roster
 from engine.clinic.present import EVERYONE, HOME, current_stays, day_of_stay, days_between, suits
 from engine.clinic.risks import SEEN, marks, noted
-from engine.study.reader import Study, remembered
+from engine.study.reader import Study, cached
 from engine.wording import moved
 from engine.wording.plain import quantities
 
@@ -58,7 +58,7 @@ def _ranked(table: pd.DataFrame) -> pd.DataFrame:
     return table.sort_values("risk", ascending=False, kind="stable", ignore_index=True)
 
 
-@remembered
+@cached
 def latest_predictions(study: Study, task: str, hindsight: bool = True) -> pd.DataFrame:
     """Each patient who has a prediction, at their latest."""
     timeline, every = study.timeline, study.rows(task)
@@ -91,7 +91,7 @@ def latest_predictions(study: Study, task: str, hindsight: bool = True) -> pd.Da
     return _ranked(table)
 
 
-@remembered
+@cached
 def census(study: Study, task: str, where: str) -> pd.DataFrame:
     """Everyone who is there now, with a risk if this stay has one, and the `day` of the stay or the days at home.
     The `previous` risk is yesterday's."""

@@ -4,16 +4,16 @@ import numpy as np
 import pandas as pd
 
 from engine.cohort.rows import explained_rows
-from engine.study.reader import Study, remembered
+from engine.study.reader import Study, cached
 
 
-@remembered
+@cached
 def _stored(study: Study, task: str) -> np.ndarray:
     rows = study.rows(task)
     return np.isin(np.arange(len(rows)), explained_rows(study.task(task).task, rows))
 
 
-@remembered
+@cached
 def _rerun(study: Study, task: str, row: int) -> pd.DataFrame:
     from engine.inference.whatif import measure_drivers
 

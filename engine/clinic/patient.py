@@ -11,10 +11,10 @@ from engine.graph.build import Snapshots, assemble, plan_snapshots
 from engine.graph.edges import known_by, latest_known, read_edges
 from engine.graph.phkg import Graph
 from engine.graph.vocabulary import code_keys
-from engine.study.reader import Study, remembered
+from engine.study.reader import Study, cached
 
 
-@remembered
+@cached
 def patient_ids(study: Study) -> pd.Index:
     patients: pd.Index = pd.Index(study.stays["subject_id"].drop_duplicates())
     return patients

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from engine.clinic.patient import patient_ids
-from engine.study.reader import Study, remembered
+from engine.study.reader import Study, cached
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ def whereabouts(ward: str, bed: str) -> str:
     return ", ".join(filter(None, [ward, bed if bed.lower().startswith("bed") else bed and f"bed {bed}"]))
 
 
-@remembered
+@cached
 def roster_of(study: Study) -> pd.DataFrame:
     """The fields of `Person`, by id, for this study's own patients."""
     roster = study.roster[study.roster.index.isin(patient_ids(study))]

@@ -5,7 +5,7 @@ from datetime import timedelta
 import numpy as np
 import pandas as pd
 
-from engine.cohort.standing import RECENT_DAYS, standing
+from engine.cohort.active_predictions import RECENT_DAYS, active_predictions
 from engine.cohort.tasks import Task
 from engine.cohort.timeline import DAY, Timeline
 from engine.study.reader import Study
@@ -39,7 +39,7 @@ def current_stays(timeline: Timeline, task: Task, where: str) -> np.ndarray:
     living = (timeline.remaining == 0) & np.isnat(timeline.death) & (timeline.admitted <= now)
     if where == IN_HOSPITAL:
         return np.flatnonzero(living & ~timeline.finished)
-    recent = standing(timeline, task) if suits(task, HOME) else timeline.ended + RECENT_DAYS * DAY > now
+    recent = active_predictions(timeline, task) if suits(task, HOME) else timeline.ended + RECENT_DAYS * DAY > now
     return np.flatnonzero(living & timeline.finished & timeline.end_recorded & recent)
 
 

@@ -10,12 +10,12 @@ from engine.evaluation.metrics import logits_of
 from engine.evaluation.reliability import SIMILAR_LOGITS, ObservedRate, SimilarScores
 from engine.evaluation.sample import Sample, rate
 from engine.study.aggregates import aggregate
-from engine.study.reader import Study, remembered
+from engine.study.reader import Study, cached
 
 _BAND_COLUMNS = {"band": int, "patients": int, "value": float, "low": float, "high": float}
 
 
-@remembered
+@cached
 def held_out(study: Study, task: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The labels, risks and patients of a study's own held-out rows."""
     rows, chosen = study.rows(task), study.tested_rows(task)
@@ -59,7 +59,7 @@ def outcomes_by_risk(origin: Study, task: str) -> pd.DataFrame:
     return by_risk(*held_out(origin, task) if origin.task(task).task.binary else np.zeros((3, 0), int))
 
 
-@remembered
+@cached
 def _similar_scores(study: Study, task: str) -> SimilarScores:
     return SimilarScores(*held_out(study, task))
 

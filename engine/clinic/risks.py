@@ -7,14 +7,14 @@ import pandas as pd
 
 from engine.clinic.patient import rows_of
 from engine.clinic.reference import held_out, observed_rate, typical_risk
+from engine.cohort.follow_up import FollowUp, follow_up
 from engine.cohort.rows import membership_settled
-from engine.cohort.sequel import Sequel, sequel
 from engine.cohort.tasks import Task
 from engine.evaluation.band import Band
 from engine.evaluation.decisions import Workload, workload
 from engine.evaluation.reliability import ObservedRate
 from engine.evaluation.scores import Scores
-from engine.study.reader import Study, remembered
+from engine.study.reader import Study, cached
 
 SEEN = {"train": "Training patient", "tuning": "Tuning patient", "calibration": "Calibration patient"}
 OUTSIDE = "Outside the population"
@@ -49,13 +49,13 @@ class Risk:
     calibrated: bool
     typical: float | None
     observed: ObservedRate
-    sequel: Sequel | None
+    follow_up: FollowUp | None
     """What happened afterwards. None without hindsight."""
     cautions: dict[str, str]
     """Each mark on this risk, and what it means."""
 
 
-@remembered
+@cached
 def noted(study: Study, task: str, hindsight: bool) -> pd.DataFrame:
     """The arguments of `marks` for each row. Without hindsight, none gives away how a stay will be coded."""
     rows = study.rows(task)
@@ -86,14 +86,14 @@ def scores_at(study: Study, task: str, rows: range, output: int = 0) -> Scores:
     return scores.take(slice(rows.start, rows.stop))
 
 
-def sequel_of(study: Study, task: str, row: int) -> Sequel:
+def follow_up_of(study: Study, task: str, row: int) -> FollowUp:
     about, at = study.task(task).task, study.rows(task).iloc[row]
-    found = sequel(study.timeline, about, int(at["stay"]), float(at["label"]))
+    found = follow_up(study.timeline, about, int(at["stay"]), float(at["label"]))
     if not about.from_file:
         return found
     given = None if np.isnan(at["label"]) else bool(at["label"])  # the records cannot tell a label file's outcome
     said = {True: "It happened.", False: "It did not happen.", None: "The label file gives no outcome."}[given]
-    return Sequel(given, f"{said} {found.text}")
+    return FollowUp(given, f"{said} {found.text}")
 
 
 def risk_of(study: Study, task: str, row: int, hindsight: bool = True, rerun: Scores | None = None) -> Risk:
@@ -111,7 +111,7 @@ def risk_of(study: Study, task: str, row: int, hindsight: bool = True, rerun: Sc
         calibrated=scores.calibrated,
         typical=typical_risk(study, task),
         observed=observed_rate(study, task, float(scores.risk[0])),
-        sequel=sequel_of(study, task, row) if hindsight else None,
+        follow_up=follow_up_of(study, task, row) if hindsight else None,
         cautions=cautions(study, task, row, hindsight),
     )
 

@@ -5,14 +5,14 @@ import pandas as pd
 
 from engine.cohort.outputs import diagnosis_keys
 from engine.errors import StudyError
-from engine.study.reader import Study, remembered
+from engine.study.reader import Study, cached
 
 
 def _directions(vectors: np.ndarray) -> np.ndarray:
     return np.asarray(vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12))
 
 
-@remembered
+@cached
 def _candidates(study: Study, task: str) -> tuple[np.ndarray, np.ndarray]:
     """The mean embedding, and each held-out row's direction from it. Uncentred, every pair would look alike."""
     vectors = study.embeddings(task)["trained"]

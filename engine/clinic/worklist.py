@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from engine.clinic.facts import standing
+from engine.clinic.facts import study_warnings
 from engine.clinic.listed import census, latest_predictions, listed
 from engine.clinic.people import roster_of
 from engine.clinic.present import EVERYONE, HOME, lists_of, suits
 from engine.clinic.query import ABOVE, NO_WARD, REVIEW, Query, natural
 from engine.clinic.risks import SEEN
 from engine.cohort.rows import excluded
-from engine.study.reader import Study, remembered
+from engine.study.reader import Study, cached
 from engine.wording import count, counted
 
 FLAGGED_SHARE = 0.2
@@ -63,7 +63,7 @@ def wards_of(study: Study, task: str, where: str) -> list[str]:
     return named and named + [NO_WARD] * (len(named) < len(wards))
 
 
-@remembered
+@cached
 def opening_list(study: Study, task: str | None = None) -> str:
     """The first of today's lists that has a risk to show, of this task if one is given."""
     lists = lists_of(study)
@@ -84,7 +84,7 @@ def _opening_threshold(study: Study, task: str) -> int:
     return int(np.clip(round(100 * np.quantile(chosen, 1 - FLAGGED_SHARE)), 1, 99))
 
 
-@remembered
+@cached
 def opening_query(study: Study, task: str, where: str = EVERYONE) -> Query:
     """Where a study has a present, every living patient. In a study of the past, the living whom the model has not
     seen, and of those the ones still awaiting their outcome, if any are.
@@ -116,11 +116,11 @@ def exported(found: Worklist, study: Study, task: str) -> pd.DataFrame:
         study=study.name,
         group=f"{query.description} {found.omissions}".strip(),
         threshold=query.threshold / 100,
-        study_warning=" ".join(standing(study)),
+        study_warning=" ".join(study_warnings(study)),
     )
 
 
-@remembered
+@cached
 def opening_order(study: Study, task: str) -> pd.Index:
     """The patients of the worklist as it opens, or for a task that has none, the unseen ones. Never empty."""
     if study.task(task).task.binary:

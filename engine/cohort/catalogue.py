@@ -6,7 +6,7 @@ from operator import or_
 from pathlib import Path
 from typing import get_args
 
-from engine.cohort.lineup import with_models
+from engine.cohort.default_models import with_models
 from engine.cohort.tasks import Paper, Population, Task
 from engine.config import Section, Settings
 from engine.config.definitions import Codes, Definition, Event

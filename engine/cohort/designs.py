@@ -170,7 +170,9 @@ def _site_folds(
     return np.asarray(fold[site])
 
 
-def dealt(timeline: Timeline, cohorts: Sequence[Cohort], choice: FoldChoice, seed: int, repeats: int) -> np.ndarray:
+def assign_folds(
+    timeline: Timeline, cohorts: Sequence[Cohort], choice: FoldChoice, seed: int, repeats: int
+) -> np.ndarray:
     """[stays, repeats]: each stay's test fold."""
 
     def deal(generator: np.random.Generator) -> np.ndarray:

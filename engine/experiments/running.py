@@ -155,7 +155,7 @@ def _complete(plan: Plan[Kind], logbook: Logbook[Kind], timeline: Timeline, earl
     return logbook.finish()
 
 
-def carry_out(
+def run_experiment(
     plan_for: type[Plan[Kind]], data: Path, out: Path, settings: Settings, own: ExperimentSettings, overwrite: bool
 ) -> list[Kind]:
     """One experiment a task. Each identity gets a logbook of its own, so nothing finished is replaced."""

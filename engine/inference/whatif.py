@@ -21,11 +21,11 @@ from engine.inference.ensemble import Running
 from engine.inference.explain import explain, typical_effects
 from engine.inference.stored import stored_ensemble
 from engine.schema import EVENTS, as_in_stay
-from engine.study.reader import Study, remembered
+from engine.study.reader import Study, cached
 from engine.terminology.measurements import possible_range
 
 
-@remembered
+@cached
 def _lead(study: Study, task: str) -> Running:
     return stored_ensemble(study.origin, task, study.task(task).lead).on("cpu")
 

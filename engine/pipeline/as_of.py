@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from engine.cohort.standing import standing
+from engine.cohort.active_predictions import active_predictions
 from engine.cohort.tasks import ROUND_HOUR, Task
 from engine.cohort.timeline import Timeline
 from engine.cohort.times import prediction_times
@@ -66,7 +66,7 @@ def current_patients(timeline: Timeline, tasks: list[Task], cutoff: Cutoff) -> t
     listed = np.zeros(len(timeline), bool)
     for task in tasks:
         reached = prediction_times(timeline, task, timeline.follow_up_end).stay
-        listed[reached] |= standing(timeline, task)[reached]
+        listed[reached] |= active_predictions(timeline, task)[reached]
     if not listed.any():
         names = ", ".join(task.name for task in tasks)
         raise DataError(

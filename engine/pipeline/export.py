@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from engine.cohort.active_predictions import active_predictions
 from engine.cohort.rows import Cohort
-from engine.cohort.standing import standing
 from engine.inference.scoring import Assessment
 from engine.pipeline.files import COLUMNS, as_in_source
 from engine.pipeline.results import ScoredCohorts
@@ -37,7 +37,9 @@ def prediction_table(results: ScoredCohorts, study: Study) -> pd.DataFrame:
         task = cohort.task.name
         rows = prepared.rows(cohort).join(ids, on="stay")
         if prepared.as_of:
-            rows = rows[standing(prepared.timeline, cohort.task)[rows["stay"]]].drop_duplicates("stay", keep="last")
+            rows = rows[active_predictions(prepared.timeline, cohort.task)[rows["stay"]]].drop_duplicates(
+                "stay", keep="last"
+            )
         for model in cohort.task.models:
             for risks in _risks(cohort, results.scored[task, model]):
                 table = risks.join(rows, on="row", how="inner").assign(task=task, model=model)

@@ -16,9 +16,9 @@ from engine.cohort.rows import Cohort
 from engine.errors import DataError
 from engine.graph.phkg import Examples
 from engine.graph.vocabulary import code_keys
+from engine.inference.training_profile import training_profile
 from engine.pipeline.prepare import Prepared
 from engine.pipeline.results import coverage
-from engine.pipeline.usual import usual_records
 from engine.schema import MEASURED, Records
 from engine.sources.billing import BILLED_KINDS
 from engine.study.reader import Study
@@ -86,7 +86,7 @@ class _Check:
 
     @cached_property
     def usual(self) -> pd.DataFrame:
-        return usual_records(self.study, self.cohort.task.name)
+        return training_profile(self.study, self.cohort.task.name)
 
     @cached_property
     def results(self) -> pd.DataFrame:

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from engine.clinic.facts import recalibration_note
+from engine.cohort.active_predictions import active_cohort
 from engine.cohort.catalogue import label_files, label_name
 from engine.cohort.rows import Cohort
-from engine.cohort.standing import standing_cohort
 from engine.cohort.timeline import Timeline
 from engine.config import Settings
 from engine.display import Displayed
@@ -114,7 +114,7 @@ def score_records(
             settings = settings.model_copy(update={"data_end": as_of.time})
         splits = splits_of(timeline.records.stays, study)
         if cutoff:
-            cohorts = [standing_cohort(timeline, entry.task, splits, entry.outputs) for entry in entries]
+            cohorts = [active_cohort(timeline, entry.task, splits, entry.outputs) for entry in entries]
             cohorts = [cohort for cohort in cohorts if len(cohort.rows)]
         else:
             cohorts = _cohorts(timeline, entries, splits, labels)

@@ -12,7 +12,7 @@ from engine.errors import StudyError
 from engine.graph.phkg import Graph
 from engine.graph.text import TextVectors
 from engine.graph.vocabulary import Vocabulary, code_keys
-from engine.pipeline.usual import usual_records
+from engine.inference.training_profile import training_profile
 from engine.progress import console
 from engine.research import cohort, development, inputs
 from engine.research.paired import with_verdicts
@@ -30,7 +30,7 @@ _AGGREGATES = [
     development.training_rates,
     cohort.characteristics,
     inputs.training_inputs,
-    usual_records,
+    training_profile,
 ]
 
 

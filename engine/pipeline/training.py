@@ -28,5 +28,5 @@ def train(data: Path, out: Path, settings: Settings, overwrite: bool = False) ->
         validation = Validation.planned(prepared)
         ensembles, fitting = fit_ensembles(prepared, draft)
         kept = ScoredCohorts.of(prepared, ensembles)
-        validation.carry_out(draft, kept)
+        validation.run(draft, kept)
         return kept.publish(draft, data, fitting, validation.count if settings.folds else 0)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from engine.cohort.designs import Split, dealt, require_enough, testing
+from engine.cohort.designs import Split, assign_folds, require_enough, testing
 from engine.cohort.folds import with_folds
 from engine.cohort.rows import Cohort
 from engine.config import Settings
@@ -76,7 +76,9 @@ class Validation:
         settings, timeline = prepared.settings, prepared.timeline
         if not settings.fold_choice:
             return cls(prepared, np.zeros((len(timeline), settings.repeats), np.int16))
-        folds = dealt(timeline, prepared.cohorts, settings.fold_choice, settings.splitting_seed, settings.repeats)
+        folds = assign_folds(
+            timeline, prepared.cohorts, settings.fold_choice, settings.splitting_seed, settings.repeats
+        )
         plan, fix = cls(prepared, folds), "More patients are needed, or other --folds."
         for repeat in range(settings.repeats):
             for fold in range(plan.count):
@@ -119,7 +121,7 @@ class Validation:
             yield from ((fold, key, scored, outputs[key[0]]) for key, scored in fit.scored.items())
             del fit
 
-    def carry_out(self, draft: Draft, kept: ScoredCohorts) -> None:
+    def run(self, draft: Draft, kept: ScoredCohorts) -> None:
         settings, cohorts = self.prepared.settings, {cohort.task.name: cohort for cohort in self.prepared.cohorts}
         if not settings.pooled:
             return

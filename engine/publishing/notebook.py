@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from engine.clinic.facts import standing
+from engine.clinic.facts import study_warnings
 from engine.evaluation.masking import is_small
 from engine.experiments.runs import Experiment
 from engine.publishing.exhibits import Exhibits
@@ -32,7 +32,7 @@ def _study(study: Study) -> list[Block]:
     public = for_publication(study)
     return [
         Text(f"Study {study.name}", "heading"),
-        *(Text(f"{warning} {meaning}", "caution") for warning, meaning in standing(study).items()),
+        *(Text(f"{warning} {meaning}", "caution") for warning, meaning in study_warnings(study).items()),
         Text(f"{source(public)} {judged_on(public)}"),
         *every_task(public, View()),
         Text("engine.api.exhibits(study) has every table and figure.", "note"),

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from engine.clinic.facts import standing
+from engine.clinic.facts import study_warnings
 from engine.errors import StudyError
 from engine.experiments.ablation import sections as ablation_sections
 from engine.experiments.ablation.results import Ablation
@@ -75,7 +75,7 @@ def _part(study: Study, page: str, section: Section, view: View) -> Part:
     groupings = GROUPINGS if "grouping" in section.controls else [view.grouping]
     views = [replace(view, grouping=name) for name in groupings]
     blocks = _possible(study, section.title, lambda: [block for one in views for block in section.blocks(study, one)])
-    about = [*([] if page == "cohort" else [judged_on(study)]), *standing(study)]
+    about = [*([] if page == "cohort" else [judged_on(study)]), *study_warnings(study)]
     return Part(section.title, blocks, section.subject(study, view), " ".join(about))
 
 
@@ -90,7 +90,7 @@ def _page(study: Study, page: str, task: str, model: str | None) -> list[Part]:
 def _whole_study(study: Study) -> list[Part]:
     own = [_part(study, page, one, View()) for page in PAGES for one in PAGES[page] if "task" not in one.controls]
     tables = [block for title, make in study_tables(study).items() for block in _possible(study, title, make)]
-    return [*own, Part("", tables, about=" ".join(standing(study)))]
+    return [*own, Part("", tables, about=" ".join(study_warnings(study)))]
 
 
 def experiment_parts(experiment: Experiment, masked: bool, warning: str | None = None) -> list[Part]:

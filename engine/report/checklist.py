@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import pandas as pd
 
-from engine.clinic.facts import standing
+from engine.clinic.facts import study_warnings
 from engine.report.chapter import Chapter, for_authors
 from engine.report.methods import methods, source
 from engine.report.results import events, results, specification
@@ -19,7 +19,7 @@ from engine.wording import day, written
 
 
 def _standing(study: Study) -> list[str]:
-    return [f"{warning} {meaning}" for warning, meaning in standing(study).items()]
+    return [f"{warning} {meaning}" for warning, meaning in study_warnings(study).items()]
 
 
 def _abstract(study: Study) -> Table:

@@ -16,7 +16,7 @@ from engine.research.judged import Judged, calibrated_on, development, estimable
 from engine.research.masking import histogram, pooling
 from engine.research.section import Section, View, has_subtypes
 from engine.research.subgroups import subgroups
-from engine.study.reader import Study, remembered
+from engine.study.reader import Study, cached
 from engine.wording import count, listed, percentage, written
 
 METHODS: dict[Method, str] = {"none": "None", "temperature": "Temperature", "platt": "Platt", "isotonic": "Isotonic"}
@@ -73,7 +73,7 @@ def _calibrated_by(study: Study, task: str, judged: Judged) -> Text:
     )
 
 
-@remembered
+@cached
 @estimable("Reliability")
 def reliability(study: Study, view: View, judged: Judged) -> list[Block]:
     binned, smooth = binned_reliability(*judged.arrays, masked=study.masked), smooth_reliability(*judged.arrays)
@@ -106,7 +106,7 @@ def reliability(study: Study, view: View, judged: Judged) -> list[Block]:
     return blocks
 
 
-@remembered
+@cached
 @estimable("Calibration methods")
 def methods(study: Study, view: View, judged: Judged) -> list[Block]:
     if reason := without_development(study):

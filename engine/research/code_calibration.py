@@ -17,7 +17,7 @@ from engine.research.blocks import Blank, Block, Chart, Table, Text
 from engine.research.estimates import INTERVALS, each_estimate, estimates_table
 from engine.research.judged import calibrated_on, patients_of
 from engine.research.section import View
-from engine.study.reader import Study, remembered
+from engine.study.reader import Study, cached
 from engine.wording import count, counted, percentage, written
 from engine.wording.plain import diagnosis_code
 
@@ -91,7 +91,7 @@ def _by_code(study: Study, task: str, pairs: pd.DataFrame) -> list[Block]:
     return [Chart("Observed and predicted by code", figure, caption, half=True), table]
 
 
-@remembered
+@cached
 def code_calibration(study: Study, view: View) -> list[Block]:
     ranked = study.tested_ranked(view.task, view.model)
     if "risk" not in ranked:

@@ -24,13 +24,13 @@ from engine.research.estimates import (
 from engine.research.judged import held_out, training_rate
 from engine.research.masking import withhold
 from engine.research.section import View
-from engine.study.reader import Study, remembered
+from engine.study.reader import Study, cached
 from engine.wording import count, percentage, written
 
 _SCORES = ("auroc", "auprc", "prevalence", "f1", "brier")
 
 
-@remembered
+@cached
 def subtypes(study: Study, view: View) -> list[Block]:
     codes = [subtype(code) for code in study.task(view.task).outputs]
     each = [held_out(study, View(view.task, view.model, output, view.part)) for output in range(len(codes))]
@@ -57,7 +57,7 @@ def subtypes(study: Study, view: View) -> list[Block]:
     ]
 
 
-@remembered
+@cached
 def subtype_calibration(study: Study, view: View) -> list[Block]:
     title, rows = "Observed and predicted by subtype", []
     for output, code in enumerate(study.task(view.task).outputs):
@@ -79,7 +79,7 @@ def subtype_calibration(study: Study, view: View) -> list[Block]:
     ]
 
 
-@remembered
+@cached
 def next_diagnoses(study: Study, view: View) -> list[Block]:
     model = study.model(view.task, view.model)
     summary = model.summary

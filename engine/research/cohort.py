@@ -18,7 +18,7 @@ from engine.research.masking import HIDDEN, WITHHELD, hidden_count, masked_group
 from engine.research.records import data_set
 from engine.research.section import Section, View, any_task
 from engine.study.aggregates import aggregate
-from engine.study.reader import Study, remembered
+from engine.study.reader import Study, cached
 from engine.wording import NOTHING, count, percentage
 
 ALL_SPLITS = "All splits"
@@ -74,7 +74,7 @@ def _steps_to_show(counts: np.ndarray) -> list[int]:
     return shown
 
 
-@remembered
+@cached
 def flow(study: Study, view: View) -> list[Block]:
     steps = study.task(view.task).flow
     data = pd.DataFrame([(step.rule, step.rows, step.patients) for step in steps], columns=["Step", "Rows", "Patients"])
@@ -144,7 +144,7 @@ def _own_characteristics(study: Study, task: str) -> pd.DataFrame:
 characteristics = aggregate("characteristics")(_own_characteristics)
 
 
-@remembered
+@cached
 def baseline(study: Study, view: View) -> list[Block]:
     found = [characteristics(study, view.task), *([_own_characteristics(study, view.task)] if study.external else [])]
     if study.masked:  # a small split would be the cohort less the others
@@ -166,7 +166,7 @@ def baseline(study: Study, view: View) -> list[Block]:
     return [Table("Baseline characteristics", pd.DataFrame({"Characteristic": names, **cells}), caption)]
 
 
-@remembered
+@cached
 def by_code(study: Study, view: View) -> list[Block]:
     rows = np.flatnonzero(usable(study.rows(view.task)))
     table, patients = study.rows(view.task).iloc[rows], patients_of(study, view.task, rows)

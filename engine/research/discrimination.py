@@ -19,7 +19,7 @@ from engine.research.judged import Judged, development, estimable, held_out, tra
 from engine.research.masking import hidden_count, pooling, withhold
 from engine.research.parts import EVERYONE, has_parts, parts_of, why_apart
 from engine.research.section import View
-from engine.study.reader import Study, remembered
+from engine.study.reader import Study, cached
 from engine.wording import percentage, rounded, written
 
 HEADLINE = ("auroc", "auprc", "prevalence", "brier", "log_loss")
@@ -93,7 +93,7 @@ def _other_f1s(study: Study, view: View, judged: Judged) -> list[str]:
     return sentences
 
 
-@remembered
+@cached
 @estimable("Discrimination")
 def discrimination(study: Study, view: View, judged: Judged) -> list[Block]:
     task, threshold = study.task(view.task).task, training_rate(study, view)
@@ -116,7 +116,7 @@ def _withheld_parts(judged: Mapping[str, Judged]) -> list[str]:
     return [part for part in judged if few and (part != EVERYONE or part in few)]
 
 
-@remembered
+@cached
 def patients_apart(study: Study, view: View) -> list[Block]:
     task = study.task(view.task).task
     judged = {part: held_out(study, replace(view, part=part)) for part in parts_of(task)}

@@ -14,7 +14,7 @@ from engine.evaluation.sample import Sample, interval, rate, weighted_ratio
 from engine.research.development import split_counts
 from engine.research.inputs import input_shifts
 from engine.research.periods import Length, Periods, periods_of
-from engine.study.reader import Study, remembered
+from engine.study.reader import Study, cached
 
 ONLY_CURRENT = (
     "This folder has only current patients, whose outcomes are still to come. To follow the risks over time, run "
@@ -69,7 +69,7 @@ def _figures(labels: np.ndarray, risks: np.ndarray, patients: np.ndarray) -> dic
     return found
 
 
-@remembered
+@cached
 def monitor(study: Study, task: str, model: str | None = None, by: Length | None = None) -> Monitored:
     """On the predictions that the models did not learn from. `by` defaults to the shortest that can be shown."""
     if not study.task(task).task.binary:

@@ -7,7 +7,7 @@ from engine.figures.embedding import embedding_figure
 from engine.research.blocks import Blank, Block, Chart, Text
 from engine.research.judged import labels_of
 from engine.research.section import Section, View
-from engine.study.reader import Study, remembered
+from engine.study.reader import Study, cached
 
 FEWEST_ROWS = 20
 
@@ -19,7 +19,7 @@ def _map(title: str, vectors: np.ndarray, events: np.ndarray) -> Block:
     return Chart(title, figure, half=True, personal=True)
 
 
-@remembered
+@cached
 def embedding_map(study: Study, view: View) -> list[Block]:
     stored, about = study.embeddings(view.task), study.model(view.task).about
     if not stored:

@@ -9,7 +9,7 @@ from engine.cohort.outputs import SUBTYPES, subtype_matrix
 from engine.evaluation.estimate import MIN_GROUP_PATIENTS
 from engine.evaluation.groups import UNKNOWN, groups_of
 from engine.research.estimates import subtype
-from engine.study.reader import Study, remembered
+from engine.study.reader import Study, cached
 
 Groups = dict[str, np.ndarray]
 
@@ -23,7 +23,7 @@ CODE_NOTE = (
 )
 
 
-@remembered
+@cached
 def subtypes_coded(study: Study) -> np.ndarray:
     """[stays, subtypes]."""
     coded: np.ndarray = (
@@ -44,7 +44,7 @@ def _by_age(study: Study, stays: np.ndarray) -> Groups:
     return {name: groups[name] for name in dict.fromkeys([*names, *groups]) if name in groups}
 
 
-@remembered
+@cached
 def _values(study: Study, column: str) -> pd.Series:
     """Each stay's value, the commonest first. These are free text: a rare one could name a person, so it is pooled."""
     values = study.stays[column].astype("str").str.capitalize()

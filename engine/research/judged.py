@@ -20,7 +20,7 @@ from engine.research.estimates import cautions
 from engine.research.masking import WITHHELD
 from engine.research.parts import EVERYONE, in_part
 from engine.research.section import Blocks, View
-from engine.study.reader import Study, remembered
+from engine.study.reader import Study, cached
 from engine.wording import counted
 
 ELSEWHERE = "This needs the patients of the study that trained the models. Open that study to see it."
@@ -65,7 +65,7 @@ class Judged:
         return f"{predictions} for {counted(patients, 'patient')}, with {counted(events, 'event')}."
 
 
-@remembered
+@cached
 def _owners(study: Study) -> np.ndarray:
     """Each stay's patient. Unlike the timeline, this does not wait for the events to be checked."""
     return pd.factorize(study.stays["subject_id"])[0]
@@ -92,7 +92,7 @@ def _judged(study: Study, view: View, rows: np.ndarray, scores: Scores, *later: 
     return Judged(study.rows(view.task).iloc[rows], labels, patients, scores, later)
 
 
-@remembered
+@cached
 def _held_out(study: Study, view: View) -> Judged:
     rows = held_out_part(study, view.task, view.part)
     each = (study.tested_scores(view.task, view.model, view.output, repeat) for repeat in range(study.repeats))

@@ -11,7 +11,7 @@ from engine.research.discrimination import MOST_MEMBERS_DRAWN
 from engine.research.estimates import METRICS, card
 from engine.research.judged import Judged, estimable
 from engine.research.section import View
-from engine.study.reader import Study, remembered
+from engine.study.reader import Study, cached
 from engine.wording import NOTHING, duration, rounded
 
 
@@ -19,7 +19,7 @@ def _whole_numbers(title: str, last: int) -> dict[str, object]:
     return axis(title) | {"dtick": 1 if last <= 12 else None}
 
 
-@remembered
+@cached
 @estimable("Gain with ensemble size")
 def ensemble_size(study: Study, view: View, judged: Judged) -> list[Block]:
     if judged.members < 2:
@@ -44,7 +44,7 @@ def ensemble_size(study: Study, view: View, judged: Judged) -> list[Block]:
     return blocks
 
 
-@remembered
+@cached
 def learning_curves(study: Study, view: View) -> list[Block]:
     about = study.model(view.task, view.model).about
     fitted = {

@@ -10,7 +10,7 @@ from engine.evaluation.curves import distribution_by_outcome
 from engine.evaluation.estimate import MIN_GROUP_PATIENTS, Estimate, Flags, Floats
 from engine.evaluation.masking import holds_few, smoothed_histogram, withheld_groups
 from engine.evaluation.sample import rate
-from engine.study.reader import Study, remembered
+from engine.study.reader import Study, cached
 from engine.wording import count
 
 HIDDEN = "Suppressed"
@@ -23,7 +23,7 @@ _COUNTS = ("patients", "rows", "events")
 _RATES = ("prevalence", "rate", "correlation")
 
 
-@remembered
+@cached
 def for_publication(study: Study) -> Study:
     """The same study, masked. It shares the files that have been read, and nothing computed from them."""
     public = copy(study)

@@ -17,7 +17,7 @@ from engine.research.drift import ONLY_CURRENT, Monitored, monitor
 from engine.research.estimates import INTERVALS
 from engine.research.masking import HIDDEN, WITHHELD
 from engine.research.section import Section, View
-from engine.study.reader import Study, remembered
+from engine.study.reader import Study, cached
 from engine.wording import NOTHING, count, counted, listed, number, percentage, rounded, written
 from engine.wording.plain import KIND_NAMES
 
@@ -180,7 +180,7 @@ def _masked(found: Monitored) -> Monitored:
     return replace(found, table=table.assign(status=table["status"].mask(hidden, "suppressed")))
 
 
-@remembered
+@cached
 def monitoring(study: Study, view: View) -> list[Block]:
     if study.manifest.as_of:
         return [Blank("Monitoring", ONLY_CURRENT)]

@@ -16,7 +16,7 @@ from engine.research.paired import RECALLS, compared, of_repeat
 from engine.research.section import View
 from engine.research.verdict import measure
 from engine.study.outside_scores import OutsideScores, read_all, stamps
-from engine.study.reader import Arguments, Result, Study, remembered
+from engine.study.reader import Arguments, Result, Study, cached
 from engine.wording import written
 
 UNKNOWN_TRAINING = (
@@ -30,8 +30,8 @@ _OF_RISKS = ("f1", "brier", "log_loss")
 def until_scores_change(
     function: Callable[Concatenate[Study, Arguments], Result],
 ) -> Callable[Concatenate[Study, Arguments], Result]:
-    """As `remembered`, for what shows outside scores. They can change while a study is open."""
-    recall = remembered(lambda study, stamp, *args, **options: function(study, *args, **options))
+    """As `cached`, for what shows outside scores. They can change while a study is open."""
+    recall = cached(lambda study, stamp, *args, **options: function(study, *args, **options))
 
     @wraps(function)
     def current(study: Study, /, *args: Arguments.args, **options: Arguments.kwargs) -> Result:

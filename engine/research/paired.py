@@ -8,7 +8,7 @@ from engine.research.judged import held_out, held_out_part, patients_of, trainin
 from engine.research.parts import EVERYONE
 from engine.research.section import View
 from engine.study.manifest import Manifest, TaskEntry
-from engine.study.reader import Study, remembered
+from engine.study.reader import Study, cached
 
 RECALLS = ("recall_10", "recall_20", "new_only_recall_10")
 
@@ -18,7 +18,7 @@ def of_repeat(values: np.ndarray, repeat: int | None) -> np.ndarray:
     return values if repeat is None else np.atleast_3d(values).take([repeat], axis=2, mode="clip")
 
 
-@remembered
+@cached
 def compared(study: Study, task: str, part: str, repeat: int | None = None) -> Comparison:
     """Its first metric is the task's headline. Without a `repeat`, each figure is the mean over them all."""
     entry, rows = study.task(task), held_out_part(study, task, part)

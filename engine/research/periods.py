@@ -11,7 +11,7 @@ from engine.cohort.timeline import DAY
 from engine.evaluation.drift import Run
 from engine.evaluation.sample import Sample
 from engine.research.judged import patients_of
-from engine.study.reader import Study, remembered
+from engine.study.reader import Study, cached
 
 Length = Literal["month", "quarter", "year"]
 _MONTHS: dict[Length, int] = {"month": 1, "quarter": 3, "year": 12}
@@ -81,7 +81,7 @@ def _periods(study: Study, task: str, length: Length | None) -> Periods:
     return Periods(length, numbers, patients_of(study, task, numbers), period, settled, rows["label"].to_numpy() > 0)
 
 
-@remembered
+@cached
 def periods_of(study: Study, task: str, length: Length | None = None) -> Periods:
     """By default, the shortest periods of which at least half have enough patients to be shown."""
     if study.manifest.provenance.dates != "real":

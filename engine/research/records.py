@@ -12,7 +12,7 @@ from engine.research.groupings import CODE_NOTE, subtypes_coded
 from engine.research.masking import HIDDEN, WITHHELD
 from engine.research.section import View
 from engine.schema import KINDS
-from engine.study.reader import Study, remembered
+from engine.study.reader import Study, cached
 from engine.wording import count, rounded
 
 
@@ -66,6 +66,6 @@ def _codes(study: Study) -> Table:
     return Table("Heart-failure codes", pd.DataFrame(lines, columns=["Code", "Stays", "Patients"]), caption)
 
 
-@remembered
+@cached
 def data_set(study: Study, view: View) -> list[Block]:
     return [_statistics(study), _codes(study)]

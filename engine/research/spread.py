@@ -12,7 +12,7 @@ from engine.research.judged import patients_of
 from engine.research.masking import hidden_count, masked_groups
 from engine.research.section import View
 from engine.research.verdict import measure, told
-from engine.study.reader import Study, remembered
+from engine.study.reader import Study, cached
 from engine.wording import counted, rounded, written
 
 _SHOWN = ("auroc", "auprc", "observed_expected", "slope", "recall_10", "recall_20", "new_only_recall_10")
@@ -74,7 +74,7 @@ def spread_in_words(study: Study, task: str) -> str:
     return _finding(study, task, values) if values.count() > 1 else ""
 
 
-@remembered
+@cached
 def across_fits(study: Study, view: View) -> list[Block]:
     metric, title = _headline(study, view.task), f"Scores by {_one(study)}"
     pooled = told(study, view.task, view.model).verdict.score

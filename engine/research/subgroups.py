@@ -12,7 +12,7 @@ from engine.research.groupings import BY_CODE, CODE_NOTE, GROUPINGS, Groups
 from engine.research.judged import Judged, held_out
 from engine.research.masking import WITHHELD, masked_groups
 from engine.research.section import View
-from engine.study.reader import Study, remembered
+from engine.study.reader import Study, cached
 from engine.wording import count, percentage, written
 
 _FIRST_DAYS = {"Day 1": 1, "Day 2": 2, "Day 3": 3, "Days 4 to 5": 4, "Days 6 to 7": 6, "Days 8 to 14": 8, "Later": 15}
@@ -48,7 +48,7 @@ def _by_group(study: Study, judged: Judged, groups: Groups, by: str, caption: st
     return [*blocks, estimates_table(f"Performance {by}", found, "group", metrics, caption, beside)]
 
 
-@remembered
+@cached
 def subgroups(study: Study, view: View) -> list[Block]:
     judged = held_out(study, view)
     groups = GROUPINGS[view.grouping](study, judged.rows["stay"].to_numpy())
@@ -56,7 +56,7 @@ def subgroups(study: Study, view: View) -> list[Block]:
     return _by_group(study, judged, groups, f"by {view.grouping.lower()}", caption)
 
 
-@remembered
+@cached
 def by_day_of_stay(study: Study, view: View) -> list[Block]:
     judged = held_out(study, view)
     waited = judged.rows["prediction_time"].to_numpy() - study.stays["admit_time"].to_numpy()[judged.rows["stay"]]

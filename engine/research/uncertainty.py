@@ -25,7 +25,7 @@ from engine.research.estimates import INTERVALS, card, cautions, each_estimate, 
 from engine.research.judged import Judged, development, estimable, held_out, training_rate, without_development
 from engine.research.masking import WITHHELD, hidden_count, histogram, masked_rate, pooling
 from engine.research.section import Section, View
-from engine.study.reader import Study, remembered
+from engine.study.reader import Study, cached
 from engine.wording import written
 
 ONE_MEMBER = "This model has only one member, so there is no disagreement to measure."
@@ -52,7 +52,7 @@ def _distribution(study: Study, judged: Judged, values: np.ndarray, measure: str
     return Chart(f"{name.split()[0]} by outcome", figure, caption, half=True)
 
 
-@remembered
+@cached
 @estimable("Distributions by outcome")
 def distributions(study: Study, view: View, judged: Judged) -> list[Block]:
     parts = split_uncertainty(judged.scores.member_risks).assign(risk=judged.scores.risk)
@@ -74,7 +74,7 @@ def distributions(study: Study, view: View, judged: Judged) -> list[Block]:
     return [*blocks, Table("Means by outcome", table, INTERVALS, data)]
 
 
-@remembered
+@cached
 @estimable("Entropy in parts")
 def entropy(study: Study, view: View, judged: Judged) -> list[Block]:
     if judged.members < 2:
@@ -100,7 +100,7 @@ def entropy(study: Study, view: View, judged: Judged) -> list[Block]:
     ]
 
 
-@remembered
+@cached
 @estimable("Deferring uncertain cases")
 def deferral(study: Study, view: View, judged: Judged) -> list[Block]:
     parts = split_uncertainty(judged.scores.member_risks)
@@ -135,7 +135,7 @@ def deferral(study: Study, view: View, judged: Judged) -> list[Block]:
     ]
 
 
-@remembered
+@cached
 def _band_and_truth(study: Study, view: View) -> list[Block]:
     judged, title = held_out(study, view), "Does the band hold the true risk?"
     if "true_risk" not in judged.rows:
@@ -186,7 +186,7 @@ def band(study: Study, view: View, judged: Judged) -> list[Block]:
     return [Text(claim), Cards(cards), *_band_and_truth(study, View(view.task, view.model, view.output))]
 
 
-@remembered
+@cached
 def _width(study: Study, view: View) -> Estimate:
     judged = held_out(study, view)
     return mean_estimate(100 * (judged.scores.high - judged.scores.low), judged.patients)
@@ -202,7 +202,7 @@ def _masked_sets(found: pd.DataFrame) -> pd.DataFrame:
     return found.assign(**figures, reason=found["reason"].mask(few, WITHHELD))
 
 
-@remembered
+@cached
 def conformal(study: Study, view: View) -> list[Block]:
     if reason := without_development(study):
         return [Blank("Conformal sets", reason)]

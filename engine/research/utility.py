@@ -15,11 +15,11 @@ from engine.research.estimates import card
 from engine.research.judged import Judged, estimable, held_out, training_rate
 from engine.research.masking import WITHHELD, pooling
 from engine.research.section import View
-from engine.study.reader import Study, remembered
+from engine.study.reader import Study, cached
 from engine.wording import percentage, rounded
 
 
-@remembered
+@cached
 def _benefits(study: Study, view: View) -> dict[str, pd.DataFrame]:
     """The chosen model's decision curve, then the simple models', by title."""
     entry = study.task(view.task)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from engine.evaluation.estimate import MIN_GROUP_PATIENTS
 from engine.study import files
-from engine.study.reader import Study, remembered
+from engine.study.reader import Study, cached
 
 WHOLE_STUDY = ""
 Compute = Callable[[Study, str], pd.DataFrame]
@@ -35,7 +35,7 @@ class Aggregate:
             yield files.of_aggregate(self.name, task), table.assign(**masked)
 
 
-@remembered
+@cached
 def _table(origin: Study, about: Aggregate, task: str) -> pd.DataFrame:
     return about.compute(origin, task) if origin.has_patients else origin.aggregate(about.name, task)
 

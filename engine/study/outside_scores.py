@@ -16,7 +16,7 @@ from engine.errors import StudyError
 from engine.hashing import digest
 from engine.study import files
 from engine.study.migrations import FORMAT
-from engine.study.reader import Study, remembered
+from engine.study.reader import Study, cached
 
 FOLDER = "scores"
 
@@ -45,7 +45,7 @@ def _checksum(*arrays: np.ndarray) -> str:
     return digest([[array.shape, hashlib.sha256(array.tobytes()).hexdigest()] for array in arrays])
 
 
-@remembered
+@cached
 def rows_id(study: Study, task: str) -> str:
     """The same for a study that is trained again on the same rows, outcomes and splits, whatever its models."""
     rows, entry = study.rows(task), study.task(task)

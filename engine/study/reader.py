@@ -39,7 +39,7 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 
-def remembered(
+def cached(
     method: Callable[Concatenate["Study", Arguments], Result],
 ) -> Callable[Concatenate["Study", Arguments], Result]:
     """Keep a function's results for as long as the study, its first argument, lives. Callers must not change them."""
@@ -153,11 +153,11 @@ class Study(SealedFolder, Displayed):
         only = None if row is None else [("row", "==", row)]
         return self._upgrade.table(name, self._load(name, partial(pd.read_parquet, filters=only)))
 
-    @remembered
+    @cached
     def _table(self, name: str) -> pd.DataFrame:
         return self._read(name)
 
-    @remembered
+    @cached
     def _arrays(self, name: str) -> dict[str, np.ndarray]:
         return self._load(name, load_file)
 
@@ -211,7 +211,7 @@ class Study(SealedFolder, Displayed):
         self.task(task)
         return self._table(files.of_task(task, files.ROWS))
 
-    @remembered
+    @cached
     def held_out(self, task: str) -> np.ndarray:
         """The rows whose `scores` are fit to be judged. A cross-validated study's own models have seen everyone, so
         it has none: use `tested_rows` and `tested_scores`, which serve every study."""
@@ -240,12 +240,12 @@ class Study(SealedFolder, Displayed):
             return held_out_rows(rows, self.external)
         return rows_in(rows.assign(split=np.where(self.test_folds[rows["stay"], 0] < 0, "train", "test")), "test")
 
-    @remembered
+    @cached
     def tested_rows(self, task: str) -> np.ndarray:
         """The rows that performance is judged on."""
         return self.tested_among(self.rows(task))
 
-    @remembered
+    @cached
     def tested_scores(self, task: str, model: str | None = None, output: int = 0, repeat: int = 0) -> Scores:
         """For every row. Each of `tested_rows` has the scores of models that never saw its patient."""
         if not self.pooled:
@@ -264,7 +264,7 @@ class Study(SealedFolder, Displayed):
         """[rows, outputs]."""
         return self._arrays(files.of_task(task, files.LABELS))["labels"]
 
-    @remembered
+    @cached
     def scores(self, task: str, model: str | None = None, output: int = 0) -> Scores:
         """For every task but `next-diagnoses`, which has `ranked` and `recalls`."""
         arrays, entry = self._arrays(self._of_model(task, model, files.LOGITS)), self.model(task, model)

@@ -11,8 +11,9 @@ import pyarrow.compute as pc
 
 from engine.study.migrations.step import Json, Step
 from engine.study.migrations.to2 import TO_2
+from engine.study.migrations.to3 import TO_3
 
-_STEPS = [TO_2]
+_STEPS = [TO_2, TO_3]
 FORMAT = len(_STEPS) + 1
 
 

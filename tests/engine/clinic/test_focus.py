@@ -18,7 +18,7 @@ def test_without_hindsight_nothing_lies_beyond_the_time_reached(past_study, star
             tables = [focus.record.stays, focus.record.events, focus.moments, *map(focus.history, TASKS)]
             times = pd.concat(table.select_dtypes("datetime") for table in tables).drop(columns="deaths_known_until")
             assert times.max().max() <= reached
-            assert all(risk.time <= reached and risk.sequel is None for risk in risks)
+            assert all(risk.time <= reached and risk.follow_up is None for risk in risks)
             assert all(focus.history(each)["label"].isna().all() for each in TASKS)
             assert "died" not in f"{focus.introduction} {focus.absence}".lower()
             assert focus.chosen is None or seen_graph(focus, True).late.empty
@@ -41,4 +41,4 @@ def test_with_hindsight_a_change_of_task_stays_in_the_stay_and_says_what_happene
     at = past_study.stays.iloc[stay]
     focus = Focus.on(past_study, at["subject_id"], "readmission", at["admit_time"] + pd.Timedelta(days=1))
     assert (focus.stay, focus.time) == (stay, at["discharge_time"])
-    assert focus.risk.sequel.text.startswith("Readmitted on day")
+    assert focus.risk.follow_up.text.startswith("Readmitted on day")

@@ -10,8 +10,8 @@ import pyarrow as pa
 import pytest
 
 from engine.cohort.catalogue import offered_tasks
+from engine.cohort.follow_up import follow_up
 from engine.cohort.rows import defined_cohort, membership_settled, not_yet_coded
-from engine.cohort.sequel import sequel
 from engine.config import load_settings
 from engine.schema import STAYS
 from tests.engine.timelines import CODE_ROWS, DAY, HEART_FAILURE, HOUR, SECOND, random_stays
@@ -145,13 +145,13 @@ def test_rows_and_labels_agree_with_a_row_by_row_reading(tmp_path, tasks, seed, 
     assert seen == {True, False, None} and timeline.continues.any()
 
 
-def test_the_sequel_of_a_row_tells_what_its_label_says_and_speaks_where_there_is_none(tmp_path, tasks):
+def test_the_follow_up_of_a_row_tells_what_its_label_says_and_speaks_where_there_is_none(tmp_path, tasks):
     timeline, _, _ = eventful(tmp_path, 2, 2020, datetime(2021, 9, 1))
     told = set()
     for _, task in tasks[::7]:
         rows = defined_cohort(timeline, task, np.full(len(timeline), "train")).rows.drop_duplicates("stay")
         for stay, known in zip(rows["stay"], rows["label"], strict=True):
-            blind = sequel(timeline, task, stay, np.nan)
+            blind = follow_up(timeline, task, stay, np.nan)
             assert blind.text and (np.isnan(known) or bool(blind.happened) == bool(known)), (task, blind)
             if np.isnan(known):
                 told.add((blind.happened, " ".join(blind.text.split()[:2])))

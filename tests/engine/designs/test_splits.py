@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from engine.cohort.catalogue import offered_tasks
-from engine.cohort.designs import dealt
+from engine.cohort.designs import assign_folds
 from engine.cohort.designs import testing as leaving_out
 from engine.cohort.rows import usable
 from engine.config import load_settings
@@ -109,7 +109,7 @@ def test_test_folds_hold_whole_patients_or_whole_sites(timeline):
     cohort, stays = divided(timeline, folds=3), timeline.records.stays
 
     def deal(choice):
-        return pd.DataFrame(dealt(timeline, [cohort], FoldChoice.of(choice), 0, 2))
+        return pd.DataFrame(assign_folds(timeline, [cohort], FoldChoice.of(choice), 0, 2))
 
     folds, rows = deal(3), cohort.rows[usable(cohort.rows)]
     assert (folds.groupby(stays["subject_id"]).nunique() == 1).all(axis=None)

@@ -7,7 +7,7 @@ import pytest
 
 from engine import api
 from engine.cli.tables import show_recalibration
-from engine.clinic.facts import standing
+from engine.clinic.facts import study_warnings
 from engine.clinic.reference import typical_risk
 from engine.cohort.splits import recalibrating
 from engine.errors import DataError, HeartGraphError
@@ -56,7 +56,7 @@ def test_predict_and_the_pages_use_it_and_say_so(hospitals, models, tmp_path, ca
     assert set(found.table["study"]) == {models.models_id} != {old.models_id}
     assert not found.validation
     assert "recalibrated on these very files" in " ".join("".join(capsys.readouterr()).split())
-    assert "Recalibrated models." in standing(new) and "Recalibrated models." not in standing(old)
+    assert "Recalibrated models." in study_warnings(new) and "Recalibrated models." not in study_warnings(old)
     assert "Dec 2025 to May 2026" in facts_label(new, TASK)["Recalibrated"][0]
 
 

@@ -20,7 +20,7 @@ def _signal(results: pd.DataFrame) -> float:
 
 
 @aggregate("usual-records")
-def usual_records(study: Study, task: str) -> pd.DataFrame:
+def training_profile(study: Study, task: str) -> pd.DataFrame:
     """A row for each `kind` of record, whose `key` is empty, and one for each code that has numeric results.
 
     `share` is the part of the predictions that had it. A code also has its `name` and `unit`, its `least`, `middle`

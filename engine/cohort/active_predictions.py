@@ -11,7 +11,7 @@ RECENT_DAYS = 30
 """How long a prediction about the next stay is listed. Its window never closes."""
 
 
-def standing(timeline: Timeline, task: Task) -> np.ndarray:
+def active_predictions(timeline: Timeline, task: Task) -> np.ndarray:
     """[stays]: whether the stay's latest prediction stands. A later stay replaces it, and a ward round's is for the
     ward alone."""
     current = (timeline.remaining == 0) & np.isnat(timeline.death) & timeline.end_recorded
@@ -21,10 +21,10 @@ def standing(timeline: Timeline, task: Task) -> np.ndarray:
     return np.asarray(current & (end > timeline.follow_up_end) & (timeline.finished | task.before_discharge))
 
 
-def standing_cohort(timeline: Timeline, task: Task, splits: np.ndarray, outputs: list[str]) -> Cohort:
+def active_cohort(timeline: Timeline, task: Task, splits: np.ndarray, outputs: list[str]) -> Cohort:
     """The rows that stand. A daily task also keeps the mornings that led up to them, through any hand-overs."""
     cohort = defined_cohort(timeline, task, splits, outputs, timeline.follow_up_end)
     stay = cohort.rows["stay"].to_numpy()
     return cohort.take(
-        np.flatnonzero(standing(timeline, task)[timeline.last_part[stay] if task.at == "daily" else stay])
+        np.flatnonzero(active_predictions(timeline, task)[timeline.last_part[stay] if task.at == "daily" else stay])
     )

@@ -1,4 +1,4 @@
-"""What followed a prediction, as far as the records go. A row can have a sequel and yet no label."""
+"""What followed a prediction, as far as the records go. A row can have a follow_up and yet no label."""
 
 import math
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from engine.cohort.timeline import DAY, FOREVER, Timeline
 
 
 @dataclass(frozen=True)
-class Sequel:
+class FollowUp:
     happened: bool | None
     """Whether the task's outcome came about. None while it is open, or where the records cannot tell."""
     text: str
@@ -40,14 +40,14 @@ def _return(timeline: Timeline, task: Task, later: np.ndarray, discharge: np.dat
     return bool(len(counted)), [f"Readmitted {_day(timeline.admitted[stay], discharge)}{aside}."]
 
 
-def sequel(timeline: Timeline, task: Task, stay: int, label: float) -> Sequel:
+def follow_up(timeline: Timeline, task: Task, stay: int, label: float) -> FollowUp:
     """For a row's `stay` and `label`. Where there is a label, `happened` agrees with it."""
     last, now = int(timeline.last_part[stay]), timeline.follow_up_end
     discharge, end = timeline.ended[last], window_end(timeline, task)[stay]
     told = ["Handed over to another stay, which continued this one."] * (last != stay)
     happened = bool(counted_death(timeline, task)[stay] <= min(end, now))
     if not timeline.end_recorded[last]:
-        return Sequel(None if math.isnan(label) else bool(label), "The end of this stay is not recorded.")
+        return FollowUp(None if math.isnan(label) else bool(label), "The end of this stay is not recorded.")
     if discharge > now:
         told.append("Still in hospital when the records end.")
     elif timeline.died[last]:
@@ -70,4 +70,4 @@ def sequel(timeline: Timeline, task: Task, stay: int, label: float) -> Sequel:
         elif not words:
             within = f" within {task.days:,} days" if task.days else ""
             told.append(f"No {'death or ' * task.counts_death}readmission is recorded{within}.")
-    return Sequel((happened or None) if math.isnan(label) else bool(label), " ".join(told))
+    return FollowUp((happened or None) if math.isnan(label) else bool(label), " ".join(told))

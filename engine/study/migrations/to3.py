@@ -1,0 +1,27 @@
+"""From format 2 to format 3."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from engine.study.migrations.step import Json, Step
+
+
+def _settings(old: Json) -> Json:
+    """Give each new setting the value that does what format 2 did."""
+    return old
+
+
+def _manifest(old: Json, folder: Path) -> Json:
+    return old | {"settings": _settings(old["settings"])}
+
+
+def _experiment(old: Json) -> Json:
+    return old | {"setup": old["setup"] | {"settings": _settings(old["setup"]["settings"])}}
+
+
+def _table(name: str, old: pd.DataFrame) -> pd.DataFrame:
+    return old
+
+
+TO_3 = Step(_manifest, _experiment, stored_as={}, table=_table, state=lambda _, arrays: arrays, events={})
