@@ -1,0 +1,1 @@
+"""The arithmetic from a study to numbers. Pages, reports and stored results all take their figures from here."""
