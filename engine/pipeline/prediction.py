@@ -16,14 +16,14 @@ from engine.display import Displayed
 from engine.errors import DataError, SettingsError
 from engine.evaluation.estimate import Estimate
 from engine.graph.build import build
+from engine.inference.mismatch import check, coverage
 from engine.inference.stored import stored_ensemble
 from engine.pipeline.as_of import current_patients, holds_earlier_list
 from engine.pipeline.export import prediction_table
 from engine.pipeline.membership import splits_of
-from engine.pipeline.mismatch import check
 from engine.pipeline.omissions import Omissions, omissions
 from engine.pipeline.prepare import Prepared, given_labels, read_timeline, scratch_events
-from engine.pipeline.results import ScoredCohorts, coverage
+from engine.pipeline.results import ScoredCohorts
 from engine.pipeline.sharing import may_validate
 from engine.pipeline.splitting import cohort_of
 from engine.progress import console, stage
@@ -121,7 +121,8 @@ def score_records(
         text = replace(study.text, model=settings.text_model)
         built = build(timeline, cohorts, text, settings, study.vocabulary)
     keys = [(cohort.task.name, model) for cohort in cohorts for model in cohort.task.models]
-    prepared = check(study, Prepared(settings, timeline, splits, cohorts, built, as_of=as_of), allow_mismatch)
+    warnings, mismatches = check(study, timeline.records, cohorts, built.examples, cutoff is not None, allow_mismatch)
+    prepared = Prepared(settings, timeline, splits, cohorts, built, warnings, mismatches, as_of)
     return ScoredCohorts.of(prepared, {key: ensembles[key] for key in keys}, study)
 
 

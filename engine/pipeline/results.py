@@ -5,43 +5,27 @@ from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from engine.cohort.folds import cross_fitted
 from engine.cohort.rows import Cohort
 from engine.cohort.tasks import Task
 from engine.config.registry import declared, own_settings, providers
-from engine.graph.phkg import Graph
 from engine.inference.ensemble import Ensemble
+from engine.inference.mismatch import coverage
 from engine.inference.scoring import Assessment
 from engine.pipeline.insight import add_insight
 from engine.pipeline.prepare import Prepared
 from engine.pipeline.scoring import Key, score_cohorts
 from engine.pipeline.sharing import add_origin, without_others
 from engine.research.pooled import completed
-from engine.schema import KINDS
 from engine.simulator import read_true_risks
 from engine.study.draft import Draft
-from engine.study.manifest import Coverage, Manifest, ModelEntry, TaskEntry
+from engine.study.manifest import Manifest, ModelEntry, TaskEntry
 from engine.study.reader import Study
 from engine.study.settings import stored
 
 _PACKAGES = ("heartgraph", "torch", "sentence-transformers", "lightgbm", "scikit-learn", "duckdb", "numpy", "pandas")
-
-
-def coverage(graph: Graph) -> list[Coverage]:
-    concepts = graph.concepts
-    links = np.bincount(graph.concept, minlength=len(concepts))
-    total, known, grouped = (
-        np.bincount(concepts.relation, links * counted, len(KINDS))
-        for counted in (1, concepts.tokens[:, 0] > 0, concepts.tokens[:, 1] > 0)
-    )
-    return [
-        Coverage(kind=kind, links=int(total[k]), known_share=known[k] / total[k], group_share=grouped[k] / total[k])
-        for k, kind in enumerate(KINDS)
-        if total[k]
-    ]
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ What is wrong with a whole export is a mismatch. What is odd about a few rows is
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -14,13 +14,12 @@ from scipy.special import bdtr
 
 from engine.cohort.rows import Cohort
 from engine.errors import DataError
-from engine.graph.phkg import Examples
+from engine.graph.phkg import Examples, Graph
 from engine.graph.vocabulary import code_keys
 from engine.inference.training_profile import training_profile
-from engine.pipeline.prepare import Prepared
-from engine.pipeline.results import coverage
-from engine.schema import MEASURED, Records
+from engine.schema import KINDS, MEASURED, Records
 from engine.sources.billing import BILLED_KINDS
+from engine.study.manifest import Coverage
 from engine.study.reader import Study
 from engine.wording import number
 
@@ -57,6 +56,20 @@ class Doubt:
     """[rows]: which of a task's rows it touches."""
     mismatch: str | None = None
     """If it is true of the export as a whole: what is wrong, and the fix."""
+
+
+def coverage(graph: Graph) -> list[Coverage]:
+    concepts = graph.concepts
+    links = np.bincount(graph.concept, minlength=len(concepts))
+    total, known, grouped = (
+        np.bincount(concepts.relation, links * counted, len(KINDS))
+        for counted in (1, concepts.tokens[:, 0] > 0, concepts.tokens[:, 1] > 0)
+    )
+    return [
+        Coverage(kind=kind, links=int(total[k]), known_share=known[k] / total[k], group_share=grouped[k] / total[k])
+        for k, kind in enumerate(KINDS)
+        if total[k]
+    ]
 
 
 def _listed(codes: pd.DataFrame) -> str:
@@ -242,12 +255,13 @@ def _leaned_on(study: Study) -> list[str]:
     return [kind for kind in _NOUNS if links.get(kind, 0) > _LEANED_ON * sum(links.values())]
 
 
-def check(study: Study, prepared: Prepared, allow: bool) -> Prepared:
-    """The same, with each row's warning and the mismatches. Those are refused, unless they are allowed."""
+def check(
+    study: Study, records: Records, cohorts: list[Cohort], examples: dict[str, Examples], recent: bool, allow: bool
+) -> tuple[dict[str, np.ndarray], list[str]]:
+    """Return each task's warning for each row, and the mismatches. Those are refused, unless they are allowed."""
     warnings, mismatches = {}, dict[str, str]()
-    for cohort in prepared.cohorts:
-        examples = prepared.built.examples[cohort.task.name]
-        one = _Check(study, prepared.timeline.records, cohort, examples, recent=prepared.as_of is not None)
+    for cohort in cohorts:
+        one = _Check(study, records, cohort, examples[cohort.task.name], recent)
         said = np.full(len(cohort.rows), "", object)
         for doubt in one.doubts():
             said[doubt.rows] += f", {doubt.about}"
@@ -261,4 +275,4 @@ def check(study: Study, prepared: Prepared, allow: bool) -> Prepared:
             + "Mend the export, or train on these records. --allow-mismatch scores them anyway, with a warning on each "
             "affected row."
         )
-    return replace(prepared, warnings=warnings, mismatches=list(mismatches.values()))
+    return warnings, list(mismatches.values())
