@@ -17,8 +17,8 @@ from engine.config import Settings, load_settings
 from engine.evaluation.metrics import log_loss
 from engine.graph.phkg import Examples
 from engine.inference.ensemble import Ensemble, Fitted
+from engine.jobs.pool import run_jobs
 from engine.models.contract import Shape
-from engine.training.jobs import run_jobs
 from engine.training.member import fit_member
 
 ADDITIONS: dict[str, Any] = {

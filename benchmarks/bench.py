@@ -17,12 +17,13 @@ from engine.experiments.ablation.removal import without_relation
 from engine.graph.phkg import Examples
 from engine.inference.ensemble import Ensemble, Fitted
 from engine.inference.scoring import Assessment, score
+from engine.jobs.pool import run_jobs
 from engine.models import model_class
 from engine.models.contract import Shape
-from engine.pipeline.prepare import Prepared, prepare
+from engine.pipeline.prepare import prepare
 from engine.schema import KINDS
+from engine.study.prepared import Prepared
 from engine.study.results import Rankings
-from engine.training.jobs import run_jobs
 from engine.training.member import fit_members, learning_turns, task_settings
 
 RECALLS = ["recall_10", "recall_10_new", "new_only_recall_10", "recall_20"]

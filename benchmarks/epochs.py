@@ -24,13 +24,13 @@ from engine.config import PRESETS, load_settings
 from engine.graph.build import assemble, plan_snapshots
 from engine.graph.edges import read_edges
 from engine.graph.phkg import Examples
+from engine.jobs.devices import on_device
 from engine.models.contract import Shape
 from engine.models.lanes import WarmUp, new_lane, warm_up
 from engine.models.neural import LabelledBatch
 from engine.models.seqgnn import SeqGNN
 from engine.models.trainer import Trainer, run_epoch
 from engine.study.reader import Study
-from engine.training.devices import on_device
 
 PATIENTS, BATCH = 10_154, 256
 NETWORKS: dict[str, dict[str, Any]] = {

@@ -16,13 +16,14 @@ import numpy as np
 import pandas as pd
 
 from engine import api
-from engine.pipeline import prepare, results, training
+from engine.pipeline import results, training
 from engine.scratch import scratch
+from engine.study import prepared
 
 OUTCOME = {"outcome": "death-in-hospital", "population": "all"}
 TASKS = {"one": OUTCOME | {"at": "admission + 234h"}, "ten": OUTCOME | {"at": "daily"}}
 STAGES = {
-    "graph": (prepare, "build"),
+    "graph": (prepared, "build"),
     "training": (training, "fit_ensembles"),
     "scoring": (results.ScoredCohorts, "of"),
     "explaining": (results, "add_insight"),

@@ -15,9 +15,9 @@ from benchmarks.bench import Bench, benches, table
 from engine.config import load_settings
 from engine.config.rivals import GRID
 from engine.evaluation.metrics import auroc, log_loss
+from engine.jobs.pool import run_jobs
 from engine.models import new_model
 from engine.models.contract import Shape
-from engine.training.jobs import run_jobs
 
 RIVALS = ("stagenet", "adacare", "dipole", "hitanet")
 FOLDS = (0, 1), (2,), (3, 4, 5, 6, 7, 8, 9)

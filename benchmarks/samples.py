@@ -12,8 +12,8 @@ from pathlib import Path
 
 from benchmarks.measuring import cost
 from engine.config import load_settings
+from engine.jobs.devices import on_device
 from engine.pipeline.prepare import prepare, scratch_events
-from engine.training.devices import on_device
 from engine.training.member import fit_member, learning_rows
 
 

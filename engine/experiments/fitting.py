@@ -14,12 +14,12 @@ from engine.experiments.runs import Run
 from engine.experiments.statistics import mean_noise, score_noise
 from engine.graph.phkg import Examples
 from engine.inference.ensemble import chunks
+from engine.jobs.costs import Size, fitting_cost, placed, uses_card
+from engine.jobs.pool import run_jobs
 from engine.models import new_model
 from engine.models.contract import Model, Shape
 from engine.models.lanes import RecordingError
 from engine.study.parameters import count_parameters
-from engine.training.costs import Size, fitting_cost, placed, uses_card
-from engine.training.jobs import run_jobs
 
 _DIGITS = 5
 _ROWS_A_BATCH = 4096

@@ -22,15 +22,16 @@ from engine.experiments.logbook import COHORT_SETTINGS, SPLIT_SETTINGS, Kind, Lo
 from engine.experiments.runs import Run, Setup, Tried
 from engine.graph.phkg import Examples
 from engine.hashing import digest, sha256
+from engine.jobs.pool import require_workers
 from engine.models import model_class
-from engine.pipeline.prepare import given_labels, plan_of, read_timeline, scratch_events, with_graph
-from engine.pipeline.splitting import Splitter
+from engine.pipeline.prepare import given_labels, plan_of, read_timeline, scratch_events
 from engine.progress import console
 from engine.study.files import MANIFEST
+from engine.study.prepared import with_graph
 from engine.study.reader import Study
 from engine.study.settings import changed, stored
-from engine.training.jobs import require_workers
 from engine.training.member import learning_rows
+from engine.training.splitting import Splitter
 
 _GRAPH_SETTINGS = ("terminology", "text_model", "min_patients", "max_visits", "measurements")
 _CARRIED = {*SPLIT_SETTINGS, *COHORT_SETTINGS, *_GRAPH_SETTINGS, "seed", "split_seed", "label_days", "epochs"}

@@ -7,18 +7,18 @@ from typing import Any
 import pandas as pd
 
 from engine.cohort.rows import explained_rows
+from engine.inference.cohort_scoring import cost_of, has_network
 from engine.inference.embed import embed
 from engine.inference.ensemble import Ensemble, chunks
 from engine.inference.explain import ROWS_A_CHUNK, explain, typical_effects
 from engine.inference.scoring import Assessment
+from engine.jobs.costs import placed
+from engine.jobs.pool import run_jobs, workers
 from engine.models import model_class
 from engine.models.neural import NeuralModel
-from engine.pipeline.prepare import Prepared
-from engine.pipeline.scoring import cost_of, has_network
 from engine.study.draft import Draft
+from engine.study.prepared import Prepared
 from engine.study.reader import held_out_rows
-from engine.training.costs import placed
-from engine.training.jobs import run_jobs, workers
 
 _MOST_ROWS_A_JOB = 2048
 _PASSES = 6

@@ -10,7 +10,7 @@ from engine.cohort.timeline import ENDLESS
 from engine.config import Settings
 from engine.pipeline.mapping import unrecognised_tests
 from engine.pipeline.prepare import given_labels, read_timeline, scratch_events
-from engine.pipeline.splitting import Splitter
+from engine.training.splitting import Splitter
 
 
 def _counts(cohort: Cohort) -> dict[str, Any]:

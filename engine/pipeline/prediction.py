@@ -22,15 +22,16 @@ from engine.pipeline.as_of import current_patients, holds_earlier_list
 from engine.pipeline.export import prediction_table
 from engine.pipeline.membership import splits_of
 from engine.pipeline.omissions import Omissions, omissions
-from engine.pipeline.prepare import Prepared, given_labels, read_timeline, scratch_events
+from engine.pipeline.prepare import given_labels, read_timeline, scratch_events
 from engine.pipeline.results import ScoredCohorts
 from engine.pipeline.sharing import may_validate
-from engine.pipeline.splitting import cohort_of
 from engine.progress import console, stage
 from engine.sources import Cutoff
 from engine.study.draft import drafting
 from engine.study.manifest import AsOf, Coverage, TaskEntry
+from engine.study.prepared import Prepared
 from engine.study.reader import Study
+from engine.training.splitting import cohort_of
 
 _ABOUT_THIS_RUN = ("labels", "data_end", "date_order", "mapping", "device", "jobs", "threads", "scheduler")
 

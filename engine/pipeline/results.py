@@ -11,17 +11,17 @@ from engine.cohort.folds import cross_fitted
 from engine.cohort.rows import Cohort
 from engine.cohort.tasks import Task
 from engine.config.registry import declared, own_settings, providers
+from engine.inference.cohort_scoring import Key, score_cohorts
 from engine.inference.ensemble import Ensemble
 from engine.inference.mismatch import coverage
 from engine.inference.scoring import Assessment
 from engine.pipeline.insight import add_insight
-from engine.pipeline.prepare import Prepared
-from engine.pipeline.scoring import Key, score_cohorts
 from engine.pipeline.sharing import add_origin, without_others
 from engine.research.pooled import completed
 from engine.simulator import read_true_risks
 from engine.study.draft import Draft
 from engine.study.manifest import Manifest, ModelEntry, TaskEntry
+from engine.study.prepared import Prepared
 from engine.study.reader import Study
 from engine.study.settings import stored
 

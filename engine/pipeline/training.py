@@ -5,14 +5,14 @@ from pathlib import Path
 from engine.cohort.catalogue import chosen_tasks
 from engine.config import Settings
 from engine.config.registry import declared, own_settings, providers
+from engine.jobs.pool import require_workers
 from engine.models import code_version
-from engine.pipeline.fitting import fit_ensembles
 from engine.pipeline.prepare import prepare, settings_plan
 from engine.pipeline.results import ScoredCohorts
-from engine.pipeline.validation import Validation
 from engine.study.draft import drafting
 from engine.study.reader import Study
-from engine.training.jobs import require_workers
+from engine.training.cross_validation import Validation
+from engine.training.ensembles import fit_ensembles
 
 
 def train(data: Path, out: Path, settings: Settings, overwrite: bool = False) -> Study:
@@ -28,5 +28,5 @@ def train(data: Path, out: Path, settings: Settings, overwrite: bool = False) ->
         validation = Validation.planned(prepared)
         ensembles, fitting = fit_ensembles(prepared, draft)
         kept = ScoredCohorts.of(prepared, ensembles)
-        validation.run(draft, kept)
+        validation.run(draft, kept.scored)
         return kept.publish(draft, data, fitting, validation.count if settings.folds else 0)

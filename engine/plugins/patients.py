@@ -15,10 +15,11 @@ from engine.cohort.timeline import Timeline
 from engine.config import load_settings
 from engine.graph.build import Built, build
 from engine.graph.phkg import Examples
-from engine.pipeline.prepare import Prepared, prepare, read_timeline
-from engine.pipeline.splitting import cohort_of
+from engine.pipeline.prepare import prepare, read_timeline
 from engine.scratch import scratch
 from engine.simulator import simulate
+from engine.study.prepared import Prepared
+from engine.training.splitting import cohort_of
 
 _PATIENTS = 400
 _MIRROR = 10**9

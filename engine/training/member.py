@@ -15,12 +15,12 @@ from engine.cohort.tasks import Task
 from engine.config import Settings
 from engine.config.registry import own_settings, table_of
 from engine.graph.phkg import Examples
+from engine.jobs.costs import records
 from engine.models import model_class, new_model
 from engine.models.contract import Epoch, Model, Shape, Turn
 from engine.models.learning import Pupil, fit_together
 from engine.models.neural import NeuralModel
 from engine.study.members import Member
-from engine.training.costs import records
 from engine.training.shared import SharedBatches
 
 

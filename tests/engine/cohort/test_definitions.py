@@ -13,7 +13,7 @@ from engine.cohort.outcomes import stay_outputs
 from engine.cohort.outputs import SUBTYPES, in_condition, subtype_keys
 from engine.config import load_settings
 from engine.errors import DataError, SettingsError
-from engine.pipeline.splitting import cohort_of
+from engine.training.splitting import cohort_of
 from tests.engine.timelines import DAY, random_stays
 
 NINETY = {"at": "discharge", "outcome": ["death", "unplanned-readmission"], "days": 90}

@@ -5,7 +5,7 @@ from engine.cohort.catalogue import offered_tasks
 from engine.cohort.splits import assign_splits
 from engine.config import load_settings
 from engine.pipeline.prepare import read_timeline
-from engine.pipeline.splitting import cohort_of
+from engine.training.splitting import cohort_of
 
 
 def test_the_drr_papers_sample_is_of_eligible_patients_and_only_for_training(simulated, tmp_path, monkeypatch):

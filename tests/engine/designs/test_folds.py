@@ -7,12 +7,13 @@ from engine.cohort.rows import usable
 from engine.evaluation.metrics import auroc
 from engine.evaluation.summary import summarise
 from engine.experiments.logbook import mismatch
-from engine.pipeline import fitting, validation
 from engine.research.design import more_folds
 from engine.research.repeats import over_repeats
 from engine.research.section import View
 from engine.research.spread import across_fits
 from engine.study.reader import Study
+from engine.training import cross_validation as validation
+from engine.training import ensembles as fitting
 from engine.wording import written
 from tests.engine.designs.clinic import QUICK
 from tests.engine.publishing.checks import assert_publishable

@@ -11,7 +11,7 @@ from engine.cohort.rows import usable
 from engine.config import load_settings
 from engine.config.design import FoldChoice
 from engine.errors import DataError, SettingsError
-from engine.pipeline.splitting import Splitter
+from engine.training.splitting import Splitter
 
 
 def divided(timeline, config=None, **options):

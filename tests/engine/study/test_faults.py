@@ -16,9 +16,10 @@ import pytest
 from engine import api, hashing
 from engine.errors import StudyError, TrainingError
 from engine.models.neural import LabelledBatch
-from engine.pipeline import fitting, training
+from engine.pipeline import training
 from engine.study.reader import Study, find_studies
 from engine.study.workspace import require_room, workspace
+from engine.training import ensembles as fitting
 from tests.engine.commands import QUICK, heartgraph
 
 BASELINES = QUICK | {"models": ["logistic", "prevalence"]}

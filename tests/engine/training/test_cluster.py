@@ -17,9 +17,9 @@ from engine.config import load_settings
 from engine.errors import SettingsError
 from engine.experiments.logbook import Logbook
 from engine.graph.phkg import Graph
+from engine.jobs import cluster as shipping
+from engine.jobs.pool import run_jobs
 from engine.pipeline.prepare import prepare
-from engine.training import cluster as shipping
-from engine.training.jobs import run_jobs
 from tests.experimenting import NARROW, results, search
 
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]

@@ -7,11 +7,11 @@ import torch
 from engine import api
 from engine.config import Encoder, load_settings
 from engine.errors import TrainingError
+from engine.jobs.devices import on_device
 from engine.models import new_model
 from engine.models.contract import Shape
 from engine.models.lanes import Lane
 from engine.models.trainer import Trainer, run_epoch
-from engine.training.devices import on_device
 from tests.engine.commands import QUICK
 
 cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA card")

@@ -10,14 +10,14 @@ import torch
 
 from engine import api
 from engine.config import Encoder, load_settings
+from engine.jobs.costs import records
+from engine.jobs.devices import on_device
+from engine.jobs.pool import run_jobs
 from engine.models import lanes, new_model
 from engine.models.batch import Steps
 from engine.models.contract import Shape
 from engine.models.lanes import RecordingError, WarmUp, warm_up
 from engine.models.seqgnn import SeqGNN, SeqGNNNetwork
-from engine.training.costs import records
-from engine.training.devices import on_device
-from engine.training.jobs import run_jobs
 from engine.training.member import fit_side_by_side, learning_turns
 from engine.training.shared import SharedBatches
 from tests.engine.commands import QUICK

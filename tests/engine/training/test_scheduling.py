@@ -13,13 +13,14 @@ import torch
 
 from engine.config import load_settings
 from engine.errors import SettingsError
+from engine.inference import cohort_scoring as scoring
 from engine.inference import ensemble
+from engine.jobs import devices
+from engine.jobs.costs import Size, fitting_cost, placed
+from engine.jobs.pool import run_jobs, workers
 from engine.models.contract import Shape
 from engine.models.seqgnn import SeqGNN
-from engine.pipeline import fitting, scoring
-from engine.training import devices
-from engine.training.costs import Size, fitting_cost, placed
-from engine.training.jobs import run_jobs, workers
+from engine.training import ensembles as fitting
 from engine.training.member import fit_members, learning_turns
 
 

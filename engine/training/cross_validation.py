@@ -13,15 +13,14 @@ from engine.config import Settings
 from engine.evaluation.calibration import Calibrator
 from engine.evaluation.estimate import estimate_table
 from engine.evaluation.scores import Logits
+from engine.inference.cohort_scoring import Key, score_cohorts
 from engine.inference.scoring import Assessment
-from engine.pipeline.fitting import fit_ensembles
-from engine.pipeline.prepare import Prepared, with_graph
-from engine.pipeline.results import ScoredCohorts
-from engine.pipeline.scoring import Key
-from engine.pipeline.splitting import Splitter
 from engine.progress import console
 from engine.study.draft import Draft
+from engine.study.prepared import Prepared, with_graph
 from engine.study.results import Rankings
+from engine.training.ensembles import fit_ensembles
+from engine.training.splitting import Splitter
 
 _MANY_FITS = 30
 
@@ -97,7 +96,7 @@ class Validation:
         split = testing(timeline, self.test_folds[:, repeat] == fold)
         return split, [splitter.cohort(timeline, cohort.task, split) for cohort in self.prepared.cohorts]
 
-    def _fit(self, draft: Draft, settings: Settings, repeat: int, fold: int) -> ScoredCohorts:
+    def _fit(self, draft: Draft, settings: Settings, repeat: int, fold: int) -> tuple[Prepared, dict[Key, Assessment]]:
         prepared, timeline = self.prepared, self.prepared.timeline
         names = [f"repeat {repeat + 1} of {settings.repeats}"] * (settings.repeats > 1)
         console.print(", ".join(names + [f"test fold {fold + 1} of {self.count}"] * (self.count > 1)).capitalize())
@@ -106,28 +105,28 @@ class Validation:
         else:
             cohorts = [with_folds(cohort, timeline.patient, settings) for cohort in prepared.cohorts]
             prepared = replace(prepared, settings=settings, cohorts=cohorts)
-        return ScoredCohorts.of(prepared, fit_ensembles(prepared, draft.beside(repeat, fold))[0])
+        return prepared, score_cohorts(prepared, fit_ensembles(prepared, draft.beside(repeat, fold))[0], None)
 
     def _assessed(
-        self, draft: Draft, kept: ScoredCohorts, repeat: int
+        self, draft: Draft, kept: dict[Key, Assessment], repeat: int
     ) -> Iterator[tuple[int, Key, Assessment, list[str]]]:
         """Each fold's models, with their outputs. A fit's graph and members are let go before the next is made."""
         settings = self.prepared.settings
         seeds = {"seed": (settings.seed + repeat) % 2**32, "split_seed": settings.splitting_seed}
         for fold in range(self.count):
             again = settings.folds or repeat
-            fit = self._fit(draft, settings.model_copy(update=seeds), repeat, fold) if again else kept
-            outputs = {cohort.task.name: cohort.outputs for cohort in fit.prepared.cohorts}
-            yield from ((fold, key, scored, outputs[key[0]]) for key, scored in fit.scored.items())
+            fit = self._fit(draft, settings.model_copy(update=seeds), repeat, fold) if again else (self.prepared, kept)
+            outputs = {cohort.task.name: cohort.outputs for cohort in fit[0].cohorts}
+            yield from ((fold, key, scored, outputs[key[0]]) for key, scored in fit[1].items())
             del fit
 
-    def run(self, draft: Draft, kept: ScoredCohorts) -> None:
+    def run(self, draft: Draft, kept: dict[Key, Assessment]) -> None:
         settings, cohorts = self.prepared.settings, {cohort.task.name: cohort for cohort in self.prepared.cohorts}
         if not settings.pooled:
             return
-        figures: dict[Key, list[pd.DataFrame]] = {key: [] for key in kept.scored}
+        figures: dict[Key, list[pd.DataFrame]] = {key: [] for key in kept}
         for repeat in range(settings.repeats):
-            pools = {key: _Pool(cohorts[key[0]]) for key in kept.scored}
+            pools = {key: _Pool(cohorts[key[0]]) for key in kept}
             for fold, key, scored, outputs in self._assessed(draft, kept, repeat):
                 pools[key].add(scored, outputs, self.test_folds[cohorts[key[0]].rows["stay"], repeat] == fold)
                 lines = [

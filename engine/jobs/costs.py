@@ -13,10 +13,10 @@ import numpy as np
 from engine.config import FitSettings, Settings
 from engine.config.registry import table_of
 from engine.graph.phkg import Examples
+from engine.jobs.devices import cores, devices, seats
 from engine.models import model_class
 from engine.models.contract import Baseline
 from engine.models.neural import NeuralModel
-from engine.training.devices import cores, devices, seats
 
 _USUAL_EPOCHS = 7
 _CORE_STEP, _CARD_STEP, _CARD_START = 0.006, 0.009, 3.0

@@ -11,10 +11,10 @@ from joblib import Parallel, delayed
 from engine.config import Settings
 from engine.config.registry import Declaration, adopt, registered
 from engine.errors import TrainingError
+from engine.jobs.cluster import connected, run_on_cluster
+from engine.jobs.devices import cores, devices, on_device, seats
 from engine.models.lanes import RecordingError, WarmUp, warm_up
 from engine.progress import console, counted
-from engine.training.cluster import connected, run_on_cluster
-from engine.training.devices import cores, devices, on_device, seats
 
 Key = TypeVar("Key")
 Result = TypeVar("Result")

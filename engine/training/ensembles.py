@@ -10,16 +10,16 @@ from engine.config import Settings
 from engine.config.registry import declared
 from engine.graph.phkg import Examples
 from engine.hashing import digest
+from engine.inference.cohort_scoring import Key
 from engine.inference.ensemble import Ensemble, Fitted
+from engine.jobs.costs import Cost, Size, fitting_cost, placed, records, uses_card
+from engine.jobs.devices import devices
+from engine.jobs.pool import run_jobs, workers
 from engine.models import model_class
 from engine.models.contract import Shape, Turn
-from engine.pipeline.prepare import Prepared
-from engine.pipeline.scoring import Key
 from engine.progress import console
 from engine.study.draft import Draft
-from engine.training.costs import Cost, Size, fitting_cost, placed, records, uses_card
-from engine.training.devices import devices
-from engine.training.jobs import run_jobs, workers
+from engine.study.prepared import Prepared
 from engine.training.member import fit_members, learning_turns, member_seeds, task_settings
 
 

@@ -10,10 +10,10 @@ from engine.evaluation.scores import Logits
 from engine.graph.phkg import Examples
 from engine.inference.ensemble import ROWS_A_CHUNK, Ensemble, chunks
 from engine.inference.scoring import Assessment, score
-from engine.pipeline.prepare import Prepared
+from engine.jobs.costs import Cost, Size, placed, scoring_cost, uses_card
+from engine.jobs.pool import run_jobs, workers
+from engine.study.prepared import Prepared
 from engine.study.reader import Study
-from engine.training.costs import Cost, Size, placed, scoring_cost, uses_card
-from engine.training.jobs import run_jobs, workers
 
 Key = tuple[str, str]
 """A task and a model."""

@@ -1,0 +1,1 @@
+"""Run jobs on cores, GPUs or a Dask cluster. Training and inference both do."""

@@ -1,0 +1,49 @@
+"""Cohorts with their graph, ready to train on or to score. A study is made from these."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from engine.cohort.designs import Split
+from engine.cohort.folds import with_folds
+from engine.cohort.rows import Cohort, not_yet_coded
+from engine.cohort.timeline import Timeline
+from engine.config import Settings
+from engine.graph.build import Built, build
+from engine.graph.evidence import evidence
+from engine.graph.text import TextVectors
+from engine.progress import stage
+from engine.study.manifest import AsOf
+
+
+@dataclass(frozen=True)
+class Prepared:
+    settings: Settings
+    timeline: Timeline
+    splits: np.ndarray
+    """[stays]."""
+    cohorts: list[Cohort]
+    built: Built
+    warnings: dict[str, np.ndarray] = field(default_factory=dict)
+    """With `mismatches`, what the check against a study found: by task, a warning for each row."""
+    mismatches: list[str] = field(default_factory=list)
+    as_of: AsOf | None = None
+    labels: dict[str, pd.DataFrame] = field(default_factory=dict)
+    """The label files that are trained on, by task."""
+
+    def rows(self, cohort: Cohort) -> pd.DataFrame:
+        """A cohort's rows with their `evidence`, whose `warning` holds every one that applies."""
+        name, rows = cohort.task.name, cohort.rows.join(evidence(self.built.examples[cohort.task.name]))
+        uncoded = np.where(not_yet_coded(self.timeline, rows), "not yet coded", "")
+        stale = ["export may be out of date" if self.as_of and self.as_of.stale else ""] * len(rows)
+        each = zip(self.warnings.get(name, [""] * len(rows)), stale, uncoded, rows["warning"], strict=True)
+        return rows.assign(warning=["; ".join(filter(None, warnings)) for warnings in each])
+
+
+def with_graph(settings: Settings, timeline: Timeline, split: Split, cohorts: list[Cohort]) -> Prepared:
+    """Fit the vocabulary on the training rows, and build the graph."""
+    with stage("Building the graph"):
+        cohorts = [with_folds(cohort, timeline.patient, settings) for cohort in cohorts]
+        built = build(timeline, cohorts, TextVectors(settings.text_model), settings)
+    return Prepared(settings, timeline, split.of_stay, cohorts, built)
