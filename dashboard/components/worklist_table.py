@@ -8,9 +8,9 @@ from dashboard.components.focus import open_patient
 from dashboard.components.listing import pick_patient
 from dashboard.components.text import plain
 from dashboard.components.worklist import Controls
+from engine.analysis.reference_risks import typical_risk
 from engine.clinic.present import EVERYONE, HOME, IN_HOSPITAL, export_age, suits
 from engine.clinic.query import Sort
-from engine.clinic.reference import typical_risk
 from engine.study.reader import Study
 from engine.wording import moment, per_100
 

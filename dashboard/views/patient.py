@@ -12,11 +12,11 @@ from dashboard.components.printouts import summary_html
 from dashboard.components.tasks import binary_tasks
 from dashboard.components.text import plain
 from dashboard.place import kept
+from engine.analysis.reference_risks import typical_risk
 from engine.clinic.courses import courses
 from engine.clinic.focus import Focus
 from engine.clinic.heart_failure import panel
 from engine.clinic.record import between_stays, changes, lab_names, lab_results
-from engine.clinic.reference import typical_risk
 from engine.clinic.risks import Risk
 from engine.cohort.tasks import Task
 from engine.figures.patient import Trend, day_by_day, lab_trends, timeline

@@ -2,10 +2,10 @@
 
 import pandas as pd
 
-from engine.clinic.cooccurrence import often_with
+from engine.analysis.companions import often_with
+from engine.analysis.reference_risks import output_names
 from engine.clinic.drawing import ROW, Drawing, Link, Node, caption, column
 from engine.clinic.focus import Focus
-from engine.clinic.reference import output_names
 from engine.clinic.risks import scores_at
 from engine.cohort.outputs import SUBTYPES, diagnosis_keys
 from engine.study.reader import Study

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from engine.analysis.reference_risks import held_out, observed_rate, typical_risk
 from engine.clinic.patient import rows_of
-from engine.clinic.reference import held_out, observed_rate, typical_risk
 from engine.cohort.follow_up import FollowUp, follow_up
 from engine.cohort.rows import membership_settled
 from engine.cohort.tasks import Task

@@ -12,11 +12,11 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import bdtr
 
+from engine.analysis.training_profile import training_profile
 from engine.cohort.rows import Cohort
 from engine.errors import DataError
 from engine.graph.phkg import Examples, Graph
 from engine.graph.vocabulary import code_keys
-from engine.inference.training_profile import training_profile
 from engine.schema import KINDS, MEASURED, Records
 from engine.sources.billing import BILLED_KINDS
 from engine.study.manifest import Coverage

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from engine.clinic import reference
+from engine.analysis import reference_risks
 from engine.cohort.rows import Cohort
 from engine.cohort.splits import recalibrating
 from engine.config import Settings
@@ -130,8 +130,8 @@ class _Site:
             after=after,
         )
         tables = {
-            reference.typical: reference.typical_of(check.labels, check.patients),
-            reference.outcomes_by_risk: reference.by_risk(check.labels, risks[entry.lead], check.patients),
+            reference_risks.typical: reference_risks.typical_of(check.labels, check.patients),
+            reference_risks.outcomes_by_risk: reference_risks.by_risk(check.labels, risks[entry.lead], check.patients),
         }
         stored = [(files.of_aggregate(about.name, name), table) for about, table in tables.items()]
         return entry.model_copy(update={"models": models, "recalibration": record}), stored

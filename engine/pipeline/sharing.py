@@ -6,15 +6,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from engine.clinic import cooccurrence, reference
+from engine.analysis import development, reference_risks
+from engine.analysis.companions import companions
+from engine.analysis.training_profile import training_inputs, training_profile
 from engine.clinic.facts import recalibration_note
 from engine.errors import StudyError
 from engine.graph.phkg import Graph
 from engine.graph.text import TextVectors
 from engine.graph.vocabulary import Vocabulary, code_keys
-from engine.inference.training_profile import training_profile
 from engine.progress import console
-from engine.research import cohort, development, inputs
+from engine.research import cohort
 from engine.research.paired import with_verdicts
 from engine.schema import Provenance
 from engine.study.draft import Draft, drafting
@@ -22,14 +23,14 @@ from engine.study.manifest import Manifest
 from engine.study.reader import Study, find_studies
 
 _AGGREGATES = [
-    cooccurrence.companions,
-    reference.typical,
-    reference.outcomes_by_risk,
-    reference.output_names,
+    companions,
+    reference_risks.typical,
+    reference_risks.outcomes_by_risk,
+    reference_risks.output_names,
     development.split_counts,
     development.training_rates,
     cohort.characteristics,
-    inputs.training_inputs,
+    training_inputs,
     training_profile,
 ]
 

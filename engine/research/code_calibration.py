@@ -6,7 +6,7 @@ Only each prediction's listed codes are judged. The others are nearly all close 
 import numpy as np
 import pandas as pd
 
-from engine.clinic.reference import output_names
+from engine.analysis.reference_risks import output_names
 from engine.evaluation.estimate import MIN_GROUP_PATIENTS, estimate_table
 from engine.evaluation.masking import is_small, pooled
 from engine.evaluation.sample import rate

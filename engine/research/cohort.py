@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from engine.analysis.development import own_counts, own_splits, split_counts
 from engine.cohort.rows import usable
 from engine.evaluation.estimate import MIN_GROUP_PATIENTS
 from engine.evaluation.groups import correlation_matrix, outcome_rates
@@ -10,7 +11,6 @@ from engine.evaluation.masking import holds_few, is_small, withheld_groups
 from engine.figures.categories import correlation_map, forest, stacked_bars
 from engine.figures.curves import axis
 from engine.research.blocks import Blank, Block, Chart, Table, Text
-from engine.research.development import own_counts, own_splits, split_counts
 from engine.research.estimates import INTERVALS, estimates_table
 from engine.research.groupings import BY_CODE, CODE_NOTE, GROUPINGS
 from engine.research.judged import patients_of

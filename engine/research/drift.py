@@ -6,12 +6,12 @@ from typing import get_args
 import numpy as np
 import pandas as pd
 
+from engine.analysis.development import split_counts
 from engine.errors import SettingsError, StudyError
 from engine.evaluation.drift import Change, level_changes, ranking_changes
 from engine.evaluation.estimate import MIN_GROUP_PATIENTS, Estimate
 from engine.evaluation.metrics import Ordering
 from engine.evaluation.sample import Sample, interval, rate, weighted_ratio
-from engine.research.development import split_counts
 from engine.research.inputs import input_shifts
 from engine.research.periods import Length, Periods, periods_of
 from engine.study.reader import Study, cached

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from engine.analysis.development import training_rates
 from engine.clinic.facts import fitted_to
 from engine.cohort.rows import rows_in
 from engine.evaluation.estimate import Estimate
@@ -15,7 +16,6 @@ from engine.evaluation.sample import Sample
 from engine.evaluation.scores import Scores
 from engine.evaluation.summary import summarise
 from engine.research.blocks import Blank, Block
-from engine.research.development import training_rates
 from engine.research.estimates import cautions
 from engine.research.masking import WITHHELD
 from engine.research.parts import EVERYONE, in_part

@@ -2,10 +2,10 @@
 
 import pandas as pd
 
+from engine.analysis.development import split_counts
 from engine.clinic.facts import fitted_to
 from engine.evaluation.estimate import MIN_GROUP_PATIENTS
 from engine.research.design import design_of
-from engine.research.development import split_counts
 from engine.research.spread import spread_in_words
 from engine.research.verdict import PAIRS, Told, apart, as_tested, share, told
 from engine.study.manifest import Recalibration

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-from engine.clinic.cooccurrence import often_with
+from engine.analysis.companions import often_with
 from engine.config import Settings
 from engine.evaluation.estimate import MIN_GROUP_PATIENTS
 from engine.graph.cooccurrence import cooccurrence

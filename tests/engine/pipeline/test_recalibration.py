@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from engine import api
+from engine.analysis.reference_risks import typical_risk
 from engine.cli.tables import show_recalibration
 from engine.clinic.facts import study_warnings
-from engine.clinic.reference import typical_risk
 from engine.cohort.splits import recalibrating
 from engine.errors import DataError, HeartGraphError
 from engine.pipeline import recalibration

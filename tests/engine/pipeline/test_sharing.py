@@ -9,10 +9,10 @@ import pytest
 from safetensors.numpy import load_file
 
 from engine import api
-from engine.clinic.reference import observed_rate, outcomes_by_risk, typical_risk
+from engine.analysis.development import split_counts
+from engine.analysis.reference_risks import observed_rate, outcomes_by_risk, typical_risk
 from engine.errors import StudyError
 from engine.evaluation.estimate import MIN_GROUP_PATIENTS
-from engine.research.development import split_counts
 from engine.study.reader import Study
 from tests.engine.commands import QUICK, heartgraph
 

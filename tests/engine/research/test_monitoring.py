@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 
 from engine import api
+from engine.analysis.training_profile import training_inputs
 from engine.cohort.rows import usable
 from engine.errors import HeartGraphError
 from engine.research.blocks import Chart, Table, Text
-from engine.research.inputs import training_inputs
 from engine.research.monitoring import monitoring
 from engine.research.section import View
 from engine.study import files
