@@ -10,6 +10,7 @@ from typing import Any
 
 import pandas as pd
 
+from engine.cohort.tasks import Task
 from engine.hashing import digest
 from engine.study.files import replacing
 from engine.study.reader import Study
@@ -22,15 +23,22 @@ _RESOURCE_ID = re.compile(r"[A-Za-z0-9.-]{1,64}")
 Row = dict[Hashable, Any]
 
 
-def _reference(kind: str, given: object) -> dict[str, Any]:
-    """An id that FHIR does not allow in an address is given only as an identifier."""
-    address = {"reference": f"{kind}/{given}"} if _RESOURCE_ID.fullmatch(str(given)) else {}
-    return address | {"type": kind, "identifier": {"value": str(given)}}
+def _reference(kind: str, given_id: object) -> dict[str, Any]:
+    """Refer to a patient or an encounter. An id that FHIR does not allow in an address is only an identifier."""
+    address = {"reference": f"{kind}/{given_id}"} if _RESOURCE_ID.fullmatch(str(given_id)) else {}
+    return address | {"type": kind, "identifier": {"value": str(given_id)}}
 
 
 def _date_time(time: pd.Timestamp) -> str:
-    """FHIR wants a zone with every time. The records have none, so it is this computer's."""
+    """Write a time with the zone that FHIR requires. The records have none, so it is this computer's."""
     return time.to_pydatetime().astimezone().isoformat(timespec="seconds")
+
+
+def _window(task: Task, start: pd.Timestamp) -> dict[str, str]:
+    """The Period that a risk covers. It has no end where that depends on a discharge or an admission yet to come."""
+    if task.days and not task.before_discharge:
+        return {"start": _date_time(start), "end": _date_time(start + pd.Timedelta(days=task.days))}
+    return {"start": _date_time(start)}
 
 
 def _notes(study: Study, row: Row) -> list[str]:
@@ -46,12 +54,23 @@ def _notes(study: Study, row: Row) -> list[str]:
     return [note for note, applies in notes.items() if applies]
 
 
-def _assessment(study: Study, rows: list[Row]) -> dict[str, Any]:
-    """`rows` are one prediction's outputs. R4 gives a probability as a percentage."""
-    row, time = rows[0], rows[0]["prediction_time"]
-    task, when = study.task(row["task"]).task, {}
-    if task.days and not task.before_discharge:
-        when = {"whenPeriod": {"start": _date_time(time), "end": _date_time(time + pd.Timedelta(days=task.days))}}
+def _prediction(task: Task, row: Row, window: dict[str, str]) -> dict[str, Any]:
+    """The risk of one output. R4 defines `probabilityDecimal` as a percentage but its own examples are fractions, so
+    the risk is repeated with its unit. Without `when`, a risk would be for the patient's lifetime."""
+    percent = round(100 * row["risk"], 4)
+    return {
+        "outcome": {"text": task.title if task.binary else row["code"]},
+        "probabilityDecimal": percent,
+        "qualitativeRisk": {"text": f"{percent:g}%"},
+        "whenPeriod": window,
+        "rationale": f"{percent:g}% of such patients {task.event}.",
+    }
+
+
+def _assessment(study: Study, outputs: list[Row]) -> dict[str, Any]:
+    """The resource for one stay, task and time, with a `prediction` for each of the task's outputs."""
+    row, time = outputs[0], outputs[0]["prediction_time"]
+    task = study.task(row["task"]).task
     notes = [{"text": note} for note in _notes(study, row)]
     return {
         "resourceType": "RiskAssessment",
@@ -62,28 +81,20 @@ def _assessment(study: Study, rows: list[Row]) -> dict[str, Any]:
         "subject": _reference("Patient", row["subject_id"]),
         "encounter": _reference("Encounter", row["hadm_id"]),
         "occurrenceDateTime": _date_time(time),
-        "prediction": [
-            {
-                "outcome": {"text": task.title if task.binary else each["code"]},
-                "probabilityDecimal": round(100 * each["risk"], 4),
-                "rationale": f"Of 100 such patients, the number who {task.event}.",
-                **when,
-            }
-            for each in rows
-        ],
+        "prediction": [_prediction(task, output, _window(task, time)) for output in outputs],
     } | ({"note": notes} if notes else {})
 
 
 def _assessments(table: pd.DataFrame, study: Study) -> Iterator[dict[str, Any]]:
-    """Of each task's first model only: a record system should not hold rival risks of one outcome."""
+    """Yield the resources of each task's lead model. A record system should not hold rival risks of one outcome."""
     leading = table[table["model"] == table.groupby("task")["model"].transform("first")]
     rows = leading.sort_values(_ONE_PREDICTION, kind="stable").to_dict("records")
-    return (_assessment(study, list(own)) for _, own in groupby(rows, itemgetter(*_ONE_PREDICTION)))
+    return (_assessment(study, list(outputs)) for _, outputs in groupby(rows, itemgetter(*_ONE_PREDICTION)))
 
 
 def write_risk_assessments(table: pd.DataFrame, study: Study, out: Path) -> None:
     with replacing(out) as temporary, temporary.open("w", encoding="utf-8", newline="\n") as file:
-        file.writelines(json.dumps(each, separators=(",", ":")) + "\n" for each in _assessments(table, study))
+        file.writelines(json.dumps(resource, separators=(",", ":")) + "\n" for resource in _assessments(table, study))
 
 
 def holds_own_assessments(file: Path) -> bool:
