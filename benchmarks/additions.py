@@ -19,7 +19,7 @@ from engine.graph.phkg import Examples
 from engine.inference.ensemble import Ensemble, Fitted
 from engine.jobs.pool import run_jobs
 from engine.models.contract import Shape
-from engine.training.member import fit_member
+from engine.training.members import fit_member
 
 ADDITIONS: dict[str, Any] = {
     "interactions": True, "changes": True, "value_slopes": True, "code_groups": True, "direct_path": True,

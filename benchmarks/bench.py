@@ -24,7 +24,7 @@ from engine.pipeline.prepare import prepare
 from engine.schema import KINDS
 from engine.study.prepared import Prepared
 from engine.study.results import Rankings
-from engine.training.member import fit_members, learning_turns, task_settings
+from engine.training.members import fit_members, member_splits, task_settings
 
 RECALLS = ["recall_10", "recall_10_new", "new_only_recall_10", "recall_20"]
 
@@ -54,8 +54,8 @@ class Bench:
             settings = task_settings(
                 load_settings(jobs=self.prepared.settings.jobs, **options), self.cohort.task, model
             )
-            learning, turns = learning_turns(self.cohort, self.examples, settings)
-            groups = [[turn] for turn in turns] if model_class(model).ensemble else [turns]
+            learning, splits = member_splits(self.cohort, self.examples, settings)
+            groups = [[split] for split in splits] if model_class(model).ensemble else [splits]
             jobs = {n: partial(fit_members, model, settings, learning, group) for n, group in enumerate(groups)}
             members = dict(run_jobs(jobs, settings, f"{self.cohort.task.name} {model}"))
             self.fitted[key] = Fitted(model, settings, [member.state for number in jobs for member in members[number]])

@@ -9,7 +9,7 @@ import pandas as pd
 
 from benchmarks.bench import Bench, shown, table
 from engine import api
-from engine.experiments.ablation.results import Ablation
+from engine.experiments.ablation.effects import Ablation
 
 SEEDS, SAMPLE, SIMULATED_PATIENTS, MANY_CODES, FEW_CODES = 3, 6000, 12_000, 10, 3
 _RANKS = {"5 commonest": 0, "6th to 20th": 5, "21st to 100th": 20, "The rest": 100}

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from benchmarks.dense_drr import dense_logits
 from engine.config import DRRSettings, Settings
-from engine.config.drr import published
+from engine.config.networks import drr_preset
 from engine.graph.courses import NO_COURSES
 from engine.graph.phkg import Concepts, Examples, Graph, offsets, spans
 from engine.models.contract import Shape
@@ -90,7 +90,7 @@ def main() -> None:
     print(f"{CODES:,} codes, {np.diff(patients.graph.indptr).mean():.1f} a stay. CPU ms a stay, on one thread.")
     print(f"{'':22}{'dense':>9}{'sparse':>9}{'ratio':>8}{'target':>8}")
     for name, kind, changes, target in FORMS:
-        own = DRRSettings.checked(published(kind.__name__.lower(), binary=False) | changes)
+        own = DRRSettings.checked(drr_preset(kind.__name__.lower(), binary=False) | changes)
         model = kind(Settings.checked({}), Shape(CODES, 0, CODES), own=own)
         dense, fast = _a_stay(model, patients)
         print(f"{name:22}{dense * 1000:9.1f}{fast * 1000:9.2f}{dense / fast:8.0f}{target or '':>8}")

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from engine import api
-from engine.experiments.search.results import Search
+from engine.experiments.search.trials import Search
 
 PATIENTS, TASK, TARGET = 2500, "heart-failure", 1 / 5
 GRID = {

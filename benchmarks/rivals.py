@@ -13,7 +13,7 @@ import numpy as np
 
 from benchmarks.bench import Bench, benches, table
 from engine.config import load_settings
-from engine.config.rivals import GRID
+from engine.config.networks import RIVAL_GRID
 from engine.evaluation.metrics import auroc, log_loss
 from engine.jobs.pool import run_jobs
 from engine.models import new_model
@@ -33,14 +33,14 @@ def trial(bench: Bench, model: str, own: dict[str, float], device: str) -> tuple
 
 
 def search(bench: Bench) -> str:
-    points = list(product(*GRID.values()))
+    points = list(product(*RIVAL_GRID.values()))
     jobs = {
-        (model, point): partial(trial, bench, model, dict(zip(GRID, point, strict=True)))
+        (model, point): partial(trial, bench, model, dict(zip(RIVAL_GRID, point, strict=True)))
         for model, point in product(RIVALS, points)
     }
     found = dict(run_jobs(jobs, bench.prepared.settings, "Trials"))
     rows = [[*map(str, point), *("{:.4f} / {:.3f}".format(*found[m, point]) for m in RIVALS)] for point in points]
-    return f"Log loss / AUROC.\n\n{table([*GRID, *RIVALS], rows)}"
+    return f"Log loss / AUROC.\n\n{table([*RIVAL_GRID, *RIVALS], rows)}"
 
 
 def main() -> None:

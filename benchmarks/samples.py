@@ -14,7 +14,7 @@ from benchmarks.measuring import cost
 from engine.config import load_settings
 from engine.jobs.devices import on_device
 from engine.pipeline.prepare import prepare, scratch_events
-from engine.training.member import fit_member, learning_rows
+from engine.training.members import fit_member, member_examples
 
 
 def main() -> None:
@@ -24,7 +24,7 @@ def main() -> None:
     options, base = parser.parse_args(), {"task": "readmission", "population": "all", "device": "cpu", "epochs": 3}
     with scratch_events() as events:
         prepared = prepare(options.data, load_settings(None, **base), events)
-    train, tuning = learning_rows(prepared.cohorts[0], prepared.built.examples["readmission"])
+    train, tuning = member_examples(prepared.cohorts[0], prepared.built.examples["readmission"])
     for name, seqgnn in ("warm-up", {}), ("default batches", {}), ("32 patients a batch", {"batch_size": 32}):
         settings, started = load_settings(None, **base, seqgnn=seqgnn), time.perf_counter()
         with on_device(settings) as device:

@@ -15,8 +15,8 @@ from engine.study.reader import Study
 if TYPE_CHECKING:
     import pandas as pd
 
-    from engine.experiments.ablation.results import Ablation
-    from engine.experiments.search.results import Search
+    from engine.experiments.ablation.effects import Ablation
+    from engine.experiments.search.trials import Search
     from engine.pipeline.mapping import MappingDraft
     from engine.pipeline.outside_scores import Added
     from engine.pipeline.prediction import Predictions
@@ -168,7 +168,7 @@ def search(
     config = read_config(config)
     own, settings = SearchSettings.load("search", config, options), load_settings(config, **options)
     from engine.experiments.running import run_experiment
-    from engine.experiments.search.plan import SearchPlan
+    from engine.experiments.search.halving import SearchPlan
 
     return run_experiment(SearchPlan, Path(data), Path(out), settings, own, overwrite)
 

@@ -6,7 +6,7 @@ from dashboard.components.blocks import show_blocks
 from dashboard.components.experiments import show_experiment
 from dashboard.components.text import plain
 from dashboard.place import kept
-from engine.experiments.ablation.results import Ablation
+from engine.experiments.ablation.effects import Ablation
 from engine.experiments.ablation.sections import comparison
 from engine.experiments.logbook import Untrained
 from engine.experiments.sections import conditions

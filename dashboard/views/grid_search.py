@@ -9,7 +9,7 @@ from dashboard.components.text import plain
 from dashboard.place import kept
 from engine.experiments.logbook import Untrained
 from engine.experiments.search import sections
-from engine.experiments.search.results import Search
+from engine.experiments.search.trials import Search
 from engine.experiments.sections import conditions, failures
 from engine.research.blocks import Subject
 from engine.study.reader import Study

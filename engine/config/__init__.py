@@ -1,11 +1,9 @@
 """Settings: everything a user can choose, whether by option, by TOML file or in Python."""
 
-from engine.config.drr import DRRSettings
 from engine.config.experiments import PAPER_GRID, AblationSettings, ExperimentSettings, SearchSettings, Value
-from engine.config.fitting import FitSettings
 from engine.config.loading import Config, load_settings, read_config
+from engine.config.networks import HEADS, PRESETS, Decoder, DRRSettings, Encoder, FitSettings, Preset, SeqGNNSettings
 from engine.config.section import Section
-from engine.config.seqgnn import HEADS, PRESETS, Decoder, Encoder, Preset, SeqGNNSettings
 from engine.config.settings import COMMAND_KEYS, Settings
 
 __all__ = [

@@ -128,7 +128,7 @@ def table_of(name: str) -> str:
     return (declared(name).table or name).replace("-", "_")
 
 
-def own_settings(name: str, settings: Settings, task: "Task") -> Section:
+def model_settings(name: str, settings: Settings, task: "Task") -> Section:
     """A model's settings for one task: what the user chose, over any preset, over the defaults."""
     declaration, given = declared(name), getattr(settings, table_of(name), {})
     chosen = given.model_dump(exclude_unset=True) if isinstance(given, Section) else given

@@ -9,9 +9,8 @@ from pydantic import AliasChoices, ConfigDict, Field, field_validator, model_val
 
 from engine.config.definitions import Codes, CodeStarts, Definition, WholeCodes
 from engine.config.design import FoldChoice, SplitChoice
-from engine.config.drr import DRRSettings
+from engine.config.networks import DRRSettings, Preset, SeqGNNSettings
 from engine.config.section import OneOrMany, Section
-from engine.config.seqgnn import Preset, SeqGNNSettings
 from engine.terminology import Terminology, snomed
 
 _HEART_FAILURE_ICD9 = ("428", "39891", "40201", "40211", "40291", "40401", "40403", "40411", "40413", "40491", "40493")

@@ -13,9 +13,9 @@ from typing import Any, Generic, Self, TypeVar
 from urllib.parse import quote
 
 from engine.errors import StudyError
-from engine.experiments.ablation.results import Ablation
+from engine.experiments.ablation.effects import Ablation
 from engine.experiments.runs import Experiment, Run, Setup
-from engine.experiments.search.results import Search
+from engine.experiments.search.trials import Search
 from engine.hashing import code_fingerprint, digest
 from engine.study import files
 from engine.study.manifest import Manifest

@@ -15,7 +15,7 @@ from engine.cohort.rows import Cohort
 from engine.cohort.tasks import Task
 from engine.cohort.timeline import Timeline
 from engine.config import ExperimentSettings, Section, Settings, Value
-from engine.config.registry import declared, own_settings, table_of
+from engine.config.registry import declared, model_settings, table_of
 from engine.errors import DataError, SettingsError, TrainingError
 from engine.experiments.fitting import Fit
 from engine.experiments.logbook import COHORT_SETTINGS, SPLIT_SETTINGS, Kind, Logbook, experimenting
@@ -30,7 +30,7 @@ from engine.study.files import MANIFEST
 from engine.study.prepared import with_graph
 from engine.study.reader import Study
 from engine.study.settings import changed, stored
-from engine.training.member import learning_rows
+from engine.training.members import member_examples
 from engine.training.splitting import Splitter
 
 _GRAPH_SETTINGS = ("terminology", "text_model", "min_patients", "max_visits", "measurements")
@@ -53,7 +53,7 @@ class Plan(ABC, Generic[Kind]):
     def __init__(self, task: Task, settings: Settings, own: ExperimentSettings) -> None:
         self.task, self.model, self.labels = task, own.model, given_labels(settings, [task])
         self.settings = settings.model_copy(update={"epochs": own.epochs or settings.epochs})
-        self.base = own_settings(own.model, settings, task)
+        self.base = model_settings(own.model, settings, task)
         self.base = self.varied(own.fixed)
 
     def varied(self, changes: Mapping[str, Value]) -> Section:
@@ -83,7 +83,7 @@ class Plan(ABC, Generic[Kind]):
 
     def choose_rows(self, cohort: Cohort, examples: Examples) -> None:
         """The first member's, compacted, so that no test patient's graph reaches a job."""
-        self.train, self.tuning = (part.compact() for part in learning_rows(cohort, examples))
+        self.train, self.tuning = (part.compact() for part in member_examples(cohort, examples))
         self.scored = self.tuning
         self.require_both_outcomes(self.tuning, "tuning patients")
 

@@ -11,9 +11,8 @@ from scipy import sparse
 
 from engine.errors import SettingsError
 from engine.graph.phkg import Concepts, rate_logits
-from engine.models.contract import State, Turn
-from engine.models.tables import bin_columns
-from engine.models.tabular import Table, Tabular, has_both_outcomes
+from engine.models.contract import MemberSplit, State
+from engine.models.tables import FeatureTable, Tabular, bin_columns, has_both_outcomes
 
 # On macOS, torch and LightGBM each load their own OpenMP, and crash unless torch's is first and LightGBM's is idle.
 if sys.platform == "darwin":
@@ -70,7 +69,7 @@ class LightGBM(Tabular):
         commonest = np.argsort(-filled[columns], kind="stable")[: max(_MOST_COLUMNS, x.shape[0] // _ROWS_A_COLUMN)]
         return columns[np.sort(commonest)]
 
-    def learn_each(self, x: sparse.csr_array, labels: np.ndarray, turns: Sequence[Turn]) -> Iterator[State]:
+    def learn_each(self, x: sparse.csr_array, labels: np.ndarray, splits: Sequence[MemberSplit]) -> Iterator[State]:
         """The table is binned once. Spare cores then grow whole members, which cannot change a sum's order."""
         fixed = _FIXED | {"num_threads": self.settings.threads}
         binned = lightgbm.Dataset(sparse.csr_matrix(x), params=fixed)  # it takes no csr_array
@@ -80,26 +79,26 @@ class LightGBM(Tabular):
         def rows(y: np.ndarray, chosen: np.ndarray) -> lightgbm.Dataset:
             return binned.subset(chosen.tolist()).construct().set_label(y[chosen])
 
-        def trees(y: np.ndarray, turn: Turn, chooser: Grown | None) -> tuple[np.ndarray, int]:
-            seeded, sizes = fixed | {"seed": turn.seed % 2**31}, [chooser.result()[1]] if chooser else _LEAVES
-            if has_both_outcomes(y[turn.tuning]):
-                grown, leaves = _grow(seeded, rows(y, turn.train), rows(y, turn.tuning), sizes)
+        def trees(y: np.ndarray, split: MemberSplit, chooser: Grown | None) -> tuple[np.ndarray, int]:
+            seeded, sizes = fixed | {"seed": split.seed % 2**31}, [chooser.result()[1]] if chooser else _LEAVES
+            if has_both_outcomes(y[split.tuning]):
+                grown, leaves = _grow(seeded, rows(y, split.train), rows(y, split.tuning), sizes)
             else:
                 leaves = sizes[0]
-                grown = lightgbm.train(seeded | {"num_leaves": leaves}, rows(y, turn.train), _WITHOUT_TUNING)
+                grown = lightgbm.train(seeded | {"num_leaves": leaves}, rows(y, split.train), _WITHOUT_TUNING)
             return np.frombuffer(zlib.compress(grown.model_to_string().encode()), np.uint8), leaves
 
         pool, choosers, members = ThreadPoolExecutor(self.spare_cores), dict[int, Grown](), list[dict[str, Grown]]()
         try:
-            for turn in turns:
+            for split in splits:
                 members.append({})
                 for output, y in enumerate(labels):
-                    if has_both_outcomes(y[turn.train]) and x.shape[1]:
-                        members[-1][f"trees.{output}"] = growing = pool.submit(trees, y, turn, choosers.get(output))
-                        if has_both_outcomes(y[turn.tuning]):
+                    if has_both_outcomes(y[split.train]) and x.shape[1]:
+                        members[-1][f"trees.{output}"] = growing = pool.submit(trees, y, split, choosers.get(output))
+                        if has_both_outcomes(y[split.tuning]):
                             choosers.setdefault(output, growing)
-            for turn, member in zip(turns, members, strict=True):
-                base = rate_logits(labels.T[turn.train])
+            for split, member in zip(splits, members, strict=True):
+                base = rate_logits(labels.T[split.train])
                 yield {"base": base} | {name: growing.result()[0] for name, growing in member.items()}
         finally:
             pool.shutdown(cancel_futures=True)
@@ -112,7 +111,7 @@ class LightGBM(Tabular):
             if (name := f"trees.{output}") in state
         }
 
-    def logits(self, prepared: Table) -> np.ndarray:
+    def logits(self, prepared: FeatureTable) -> np.ndarray:
         x = sparse.csr_matrix(prepared.columns(self.learned["columns"]))
         logits = np.tile(self.learned["base"], (x.shape[0], 1))
         for output, booster in self.boosters.items():

@@ -41,7 +41,7 @@ class Epoch:
 
 
 @dataclass(frozen=True)
-class Turn:
+class MemberSplit:
     """One member's rows, and its seed."""
 
     train: np.ndarray
@@ -72,10 +72,10 @@ class Model(ABC):
     def fit(self, train: Examples, tuning: Examples, seed: int) -> list[Epoch]:
         """Learn from `train` and choose on `tuning`. Either may have one class, and `tuning` may be empty."""
 
-    def fit_each(self, examples: Examples, turns: Sequence[Turn]) -> Iterator[list[Epoch]]:
+    def fit_each(self, examples: Examples, splits: Sequence[MemberSplit]) -> Iterator[list[Epoch]]:
         """Become each member in turn. Override it to share work, but let no member learn from another's labels."""
-        for turn in turns:
-            yield self.fit(examples.take(turn.train), examples.take(turn.tuning), turn.seed)
+        for split in splits:
+            yield self.fit(examples.take(split.train), examples.take(split.tuning), split.seed)
 
     @abstractmethod
     def state(self) -> State: ...

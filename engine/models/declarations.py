@@ -4,10 +4,16 @@ from dataclasses import replace
 from functools import partial
 
 from engine.config import PAPER_GRID, PRESETS, DRRSettings, FitSettings, SeqGNNSettings
-from engine.config.drr import published
-from engine.config.low_rank import LowRankSettings
+from engine.config.networks import (
+    RIVAL_GRID,
+    AdaCareSettings,
+    DipoleSettings,
+    HiTANetSettings,
+    LowRankSettings,
+    StageNetSettings,
+    drr_preset,
+)
 from engine.config.registry import Declaration
-from engine.config.rivals import GRID, AdaCareSettings, DipoleSettings, HiTANetSettings, StageNetSettings
 
 _ALL = "Diagnoses, procedures, drugs, labs, vital signs, age, sex, and how the stay began and ended"
 _DIAGNOSES = "Diagnosis codes only"
@@ -29,7 +35,7 @@ DRR = Declaration(
     serves=lambda task: not task.before_discharge,  # a stay has no diagnoses until then
     settings=DRRSettings,
     grid={"hidden": [32, 64, 256], "mask_rate": [0.0, 0.1, 0.3, 0.6], "fusion": [True, False]},
-    preset=lambda settings, task: published("drr", task.binary) if settings.protocol == "paper" else {},
+    preset=lambda settings, task: drr_preset("drr", task.binary) if settings.protocol == "paper" else {},
 )
 CHET = replace(
     DRR,
@@ -38,7 +44,7 @@ CHET = replace(
     model="engine.models.drr:Chet",
     table="drr",
     grid={"hidden": [32, 64, 256], "dropout": [0.0, 0.3, 0.45]},
-    preset=lambda settings, task: published("chet", task.binary) if settings.protocol == "paper" else {},
+    preset=lambda settings, task: drr_preset("chet", task.binary) if settings.protocol == "paper" else {},
 )
 RETAIN = Declaration(
     title="RETAIN", phrase="the network RETAIN", inputs=_ALL, model="engine.models.retain:Retain", settings=FitSettings
@@ -48,7 +54,7 @@ RETAIN = Declaration(
 def _rival(title: str, settings: type[FitSettings]) -> Declaration:
     model = f"engine.models.rivals.{title.lower()}:{title}"
     return Declaration(
-        title=title, phrase=f"the network {title}", inputs=_ALL, model=model, settings=settings, grid=GRID
+        title=title, phrase=f"the network {title}", inputs=_ALL, model=model, settings=settings, grid=RIVAL_GRID
     )
 
 
@@ -58,7 +64,7 @@ DIPOLE, HITANET = _rival("Dipole", DipoleSettings), _rival("HiTANet", HiTANetSet
 _tabular = partial(Declaration, inputs=_ALL, serves=lambda task: not task.ranked)  # they fit one model for each output
 LIGHTGBM = _tabular(title="LightGBM", model="engine.models.boosting:LightGBM", complexity=4)
 LOGISTIC = _tabular(
-    title="Logistic regression", phrase="logistic regression", model="engine.models.logistic:Logistic", complexity=3
+    title="Logistic regression", phrase="logistic regression", model="engine.models.ridge:Logistic", complexity=3
 )
 LACE = Declaration(
     title="LACE",

@@ -1,4 +1,4 @@
-"""Causal decoders over packed steps: [steps, in] to [steps, width]. None computes anything on padding."""
+"""Causal decoders over packed steps, [steps, in] to [steps, width], and attention pooling. None computes on padding."""
 
 from typing import Any
 
@@ -79,3 +79,17 @@ class Transformer(nn.Module):
             states = block(states, steps)
         normed: Tensor = self.norm(states)
         return normed
+
+
+def attend(scores: Tensor, values: Tensor, steps: Steps) -> Tensor:
+    """[rows, width]: the softmax-weighted sum of the `values` [steps, k, width] up to each row's own step.
+
+    `scores` is [steps, k].
+    """
+    later, earlier, starts = steps.pairs
+    total = scores.logsumexp(dim=1).index_select(0, earlier)
+    within = (scores.softmax(dim=1)[..., None] * values).sum(dim=1)
+    peak = torch.segment_reduce(total.detach(), "max", offsets=starts, unsafe=True)
+    shares = (total - peak.index_select(0, later)).exp()[:, None]
+    summed = torch.zeros_like(within).index_add(0, later, shares * within.index_select(0, earlier))
+    return (summed / torch.segment_reduce(shares, "sum", offsets=starts, unsafe=True)).index_select(0, steps.readout)

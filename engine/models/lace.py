@@ -15,7 +15,7 @@ from engine.config.definitions import Codes
 from engine.evaluation.calibration import softened
 from engine.evaluation.logistic import fit_line
 from engine.graph.phkg import Examples
-from engine.models.contract import Baseline, Epoch, State, Turn
+from engine.models.contract import Baseline, Epoch, MemberSplit, State
 from engine.models.tables import earlier_stays
 from engine.schema import as_in_stay
 
@@ -127,10 +127,10 @@ class Lace(Baseline):
     def learn(self, train: Examples, tuning: Examples, seed: int) -> State:
         return _line(lace_points(train), train)
 
-    def fit_each(self, examples: Examples, turns: Sequence[Turn]) -> Iterator[list[Epoch]]:
+    def fit_each(self, examples: Examples, splits: Sequence[MemberSplit]) -> Iterator[list[Epoch]]:
         points = lace_points(examples)
-        for turn in turns:
-            self.restore(_line(points[turn.train], examples.take(turn.train)))
+        for split in splits:
+            self.restore(_line(points[split.train], examples.take(split.train)))
             yield []
 
     def prepare(self, examples: Examples) -> Callable[[bytes], np.ndarray]:

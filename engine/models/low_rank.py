@@ -9,7 +9,7 @@ import torch
 from scipy import sparse
 from torch import Tensor, nn
 
-from engine.config.low_rank import LowRankSettings
+from engine.config.networks import LowRankSettings
 from engine.graph.phkg import Examples
 from engine.models.drr.repeats import Repeats
 from engine.models.links import Links, tensor

@@ -11,7 +11,7 @@ from torch.nn.utils.rnn import PackedSequence
 from engine.graph.phkg import Examples
 from engine.models.batch import Batch
 from engine.models.contract import Shape
-from engine.models.drr.pooling import attend
+from engine.models.decoders import attend
 from engine.models.neural import Network, NeuralModel
 
 _WIDTH, _DROPOUT, _INITIAL_SCALE = 128, 0.4, 0.02

@@ -1,10 +1,16 @@
-"""Everything SeqGNN sees of a prediction, as one row of a table."""
+"""Everything SeqGNN sees of a prediction as one row of a table, and the base class of the models that read it."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import ClassVar
 
 import numpy as np
 from scipy import sparse
 
 from engine.graph.courses import LEVELS
 from engine.graph.phkg import Concepts, Examples, Graph
+from engine.models.contract import Baseline, Epoch, MemberSplit, State
 
 
 def _by_token(concepts: Concepts, values: np.ndarray, levels: slice) -> sparse.csr_array:
@@ -67,3 +73,49 @@ def table(examples: Examples, exact_values: bool) -> sparse.csr_array:
     blocks = [held[current], values[current], history @ held / 2, earlier_stays(examples, 0.0) @ values / 2]
     blocks += [sparse.csr_array(timing), _summaries(graph.copies(current), squares=not exact_values)]
     return sparse.hstack(blocks, format="csr", dtype=np.float32)
+
+
+@dataclass(frozen=True)
+class FeatureTable:
+    whole: sparse.csr_array
+    _cuts: dict[bytes, sparse.csr_array] = field(default_factory=dict)
+
+    def columns(self, chosen: np.ndarray) -> sparse.csr_array:
+        """Members that were fitted together use the same ones, so they are picked once."""
+        if (key := chosen.tobytes()) not in self._cuts:
+            self._cuts[key] = self.whole[:, chosen]
+        return self._cuts[key]
+
+
+class Tabular(Baseline):
+    prepares_alike = True
+    exact_values: ClassVar[bool]
+
+    def used_columns(self, x: sparse.csr_array, concepts: Concepts) -> np.ndarray:
+        return np.flatnonzero(np.bincount(x.indices))
+
+    @abstractmethod
+    def learn_each(self, x: sparse.csr_array, labels: np.ndarray, splits: Sequence[MemberSplit]) -> Iterator[State]:
+        """Each member's state, given the used columns of all their rows, and `labels` [outputs, rows]."""
+
+    def _states(self, parts: list[Examples], splits: Sequence[MemberSplit]) -> Iterator[State]:
+        x = sparse.vstack([self.prepare(part).whole for part in parts], format="csr")
+        labels = sparse.vstack([part.labels for part in parts], format="csr")
+        columns = self.used_columns(x, parts[0].graph.concepts)
+        return (state | {"columns": columns} for state in self.learn_each(x[:, columns], labels.T.toarray(), splits))
+
+    def learn(self, train: Examples, tuning: Examples, seed: int) -> State:
+        split = MemberSplit(np.arange(len(train)), len(train) + np.arange(len(tuning)), seed)
+        return next(self._states([train, tuning], [split]))
+
+    def fit_each(self, examples: Examples, splits: Sequence[MemberSplit]) -> Iterator[list[Epoch]]:
+        for state in self._states([examples], splits):
+            self.restore(state)
+            yield []
+
+    def prepare(self, examples: Examples) -> FeatureTable:
+        return FeatureTable(table(examples, self.exact_values))
+
+
+def has_both_outcomes(y: np.ndarray) -> bool:
+    return bool(0 < y.sum() < len(y))

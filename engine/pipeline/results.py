@@ -10,7 +10,7 @@ import pandas as pd
 from engine.cohort.folds import cross_fitted
 from engine.cohort.rows import Cohort
 from engine.cohort.tasks import Task
-from engine.config.registry import declared, own_settings, providers
+from engine.config.registry import declared, model_settings, providers
 from engine.inference.cohort_scoring import Key, score_cohorts
 from engine.inference.ensemble import Ensemble
 from engine.inference.mismatch import coverage
@@ -46,7 +46,7 @@ class ScoredCohorts:
             return self.origin.model(task.name, model).model_copy(update={"summary": scored.summary, "verdict": None})
         return ModelEntry(
             about=declared(model).about,
-            settings=stored(own_settings(model, self.prepared.settings, task)),
+            settings=stored(model_settings(model, self.prepared.settings, task)),
             seeds=seeds,
             seconds=seconds,
             parameters=self.ensembles[task.name, model].parameters,

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from engine.cohort.catalogue import chosen_tasks
 from engine.config import Settings
-from engine.config.registry import declared, own_settings, providers
+from engine.config.registry import declared, model_settings, providers
 from engine.jobs.pool import require_workers
 from engine.models import code_version
 from engine.pipeline.prepare import prepare, settings_plan
@@ -19,7 +19,7 @@ def train(data: Path, out: Path, settings: Settings, overwrite: bool = False) ->
     tasks = chosen_tasks(settings)  # a wrong choice is refused before any reading
     require_workers(settings)
     used = [(task, model) for task in tasks for model in task.models if not declared(model).parts]
-    own = [own_settings(model, settings, task).model_dump_json() for task, model in used]
+    own = [model_settings(model, settings, task).model_dump_json() for task, model in used]
     code = [code_version(model) for _, model in used]
     plan = settings_plan(settings) | {"models": own, "code": code, "packages": providers(model for _, model in used)}
     with drafting(out, plan, overwrite) as draft:

@@ -22,7 +22,7 @@ from engine.models.contract import Shape, State
 from engine.plugins.patients import Keyed, patients
 from engine.scratch import scratch
 from engine.study.members import Member, read_member, write_member
-from engine.training.member import fit_member, learning_rows, task_settings
+from engine.training.members import fit_member, member_examples, task_settings
 
 _TASKS = ("heart-failure", "readmission", "mortality", "next-heart-failure", "heart-failure-subtypes", "next-diagnoses")
 _ROUNDING = 2e-5
@@ -49,7 +49,7 @@ class Trial:
 
     @cached_property
     def member(self) -> Member:
-        return self.fit(*learning_rows(self.cohort, self.examples))
+        return self.fit(*member_examples(self.cohort, self.examples))
 
     @cached_property
     def running(self) -> Running:
@@ -71,7 +71,7 @@ class Trial:
     def unseen_auroc(self, labels: np.ndarray, epochs: int) -> float:
         examples, rows = self.labelled(labels), self.cohort.rows
         unseen = np.union1d(left_out_rows(rows, 0), np.flatnonzero(rows["split"] == "test"))
-        running = self.restored(self.fit(*learning_rows(self.cohort, examples), epochs).state)
+        running = self.restored(self.fit(*member_examples(self.cohort, examples), epochs).state)
         return auroc(labels[unseen], running.logits(examples.take(unseen))[:, 0, 0])
 
 
@@ -99,7 +99,7 @@ def the_batch_and_the_padding_change_nothing(trial: Trial) -> None:
 
 
 def a_member_scores_alike_alone_and_in_an_ensemble(trial: Trial) -> None:
-    train, tuning = learning_rows(trial.cohort, trial.examples)
+    train, tuning = member_examples(trial.cohort, trial.examples)
     other = trial.fit(train.take(slice(len(train) // 3)), tuning).state
     together = trial.restored(other, trial.member.state).logits(trial.examples)
     assert_array_equal(together[:, 1:], trial.running.logits(trial.examples))
@@ -118,7 +118,7 @@ def an_empty_stay_gets_a_score(trial: Trial) -> None:
 
 def saving_and_loading_changes_nothing(trial: Trial) -> None:
     model = new_model(trial.name, trial.settings.model_copy(update={"epochs": 1}), Shape.of(trial.examples))
-    model.fit(*learning_rows(trial.cohort, trial.examples), 0)
+    model.fit(*member_examples(trial.cohort, trial.examples), 0)
     with scratch() as folder:
         write_member(folder / "member", trial.member)
         loaded = trial.restored(read_member(folder / "member").state)
@@ -129,7 +129,7 @@ def fitted_state_does_not_change_with_test_patients(trial: Trial) -> None:
     other = trial.patients.other_test_patients
     examples = other.built.examples[trial.cohort.task.name]
     assert len(examples.graph.concepts) != len(trial.examples.graph.concepts), "the test patients did not change"
-    assert_equal(trial.fit(*learning_rows(trial.cohort, examples)).state, trial.member.state)
+    assert_equal(trial.fit(*member_examples(trial.cohort, examples)).state, trial.member.state)
 
 
 def one_outcome_and_no_tuning_rows_can_be_fitted(trial: Trial) -> None:

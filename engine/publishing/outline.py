@@ -9,11 +9,11 @@ from typing import Any
 from engine.clinic.facts import study_warnings
 from engine.errors import StudyError
 from engine.experiments.ablation import sections as ablation_sections
-from engine.experiments.ablation.results import Ablation
+from engine.experiments.ablation.effects import Ablation
 from engine.experiments.logbook import logbooks, mismatch
 from engine.experiments.runs import Experiment
 from engine.experiments.search import sections as search_sections
-from engine.experiments.search.results import Search
+from engine.experiments.search.trials import Search
 from engine.experiments.sections import conditions, failures
 from engine.report.checklist import study_tables
 from engine.research import calibration, cohort, comparison, monitoring, performance, uncertainty

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from engine.evaluation.ensemble import gain_over_members, gain_with_size
+from engine.evaluation.ensemble_gain import gain_over_members, gain_with_size
 from engine.figures.curves import Line, axis, line_chart
 from engine.figures.theme import BLUE, GREEN, ORANGE, PURPLE
 from engine.research.blocks import Blank, Block, Cards, Chart, Table, Text

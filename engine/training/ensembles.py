@@ -16,11 +16,11 @@ from engine.jobs.costs import Cost, Size, fitting_cost, placed, records, uses_ca
 from engine.jobs.devices import devices
 from engine.jobs.pool import run_jobs, workers
 from engine.models import model_class
-from engine.models.contract import Shape, Turn
+from engine.models.contract import MemberSplit, Shape
 from engine.progress import console
 from engine.study.draft import Draft
 from engine.study.prepared import Prepared
-from engine.training.member import fit_members, learning_turns, member_seeds, task_settings
+from engine.training.members import fit_members, member_seeds, member_splits, task_settings
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,18 +31,18 @@ class _Wanted:
     model: str
     settings: Settings
     examples: Examples
-    turns: list[Turn]
+    splits: list[MemberSplit]
     cost: Cost
 
 
 def _wanted(prepared: Prepared) -> Iterator[_Wanted]:
     for cohort in prepared.cohorts:
         task = cohort.task
-        examples, turns = learning_turns(cohort, prepared.built.examples[task.name], prepared.settings)
-        size = Size.of(examples.take(turns[0].train))
+        examples, splits = member_splits(cohort, prepared.built.examples[task.name], prepared.settings)
+        size = Size.of(examples.take(splits[0].train))
         for model in (model for model in task.models if not declared(model).parts):
             settings = task_settings(prepared.settings, task, model)
-            own = turns[: len(member_seeds(settings, model))]
+            own = splits[: len(member_seeds(settings, model))]
             yield _Wanted(task.name, model, settings, examples, own, fitting_cost(model, settings, size, len(own)))
 
 
@@ -61,7 +61,7 @@ def _say_plain(model: str) -> None:
 def _groups(wanted: _Wanted, missing: list[int], cards: float) -> list[tuple[int, ...]]:
     """The members that each job fits, given the cards that there are for each ensemble."""
     if not model_class(wanted.model).ensemble:  # later members build on the first, so all are fitted again
-        return [tuple(range(len(wanted.turns)))]
+        return [tuple(range(len(wanted.splits)))]
     if cards and not records(wanted.model):
         _say_plain(wanted.model)
     size = min(FOLDS, math.ceil(len(missing) / math.ceil(cards))) if cards and records(wanted.model) else 1
@@ -74,10 +74,10 @@ def _fit_missing_members(prepared: Prepared, draft: Draft) -> None:
     settings = placed(prepared.settings, networks)  # by the whole study, so that a resumed run chooses alike
     cards, seconds = _cards(settings), dict[tuple[_Wanted, tuple[int, ...]], float]()
     for one in ensembles:
-        if missing := [n for n in range(len(one.turns)) if not draft.has_member(one.task, one.model, n, inputs)]:
+        if missing := [n for n in range(len(one.splits)) if not draft.has_member(one.task, one.model, n, inputs)]:
             for numbers in _groups(one, missing, cards / max(1, len(networks))):
-                seconds[one, numbers] = one.cost.on_core * len(numbers) / len(one.turns)
-    total, unfitted = sum(len(one.turns) for one in ensembles), sum(len(numbers) for _, numbers in seconds)
+                seconds[one, numbers] = one.cost.on_core * len(numbers) / len(one.splits)
+    total, unfitted = sum(len(one.splits) for one in ensembles), sum(len(numbers) for _, numbers in seconds)
     if unfitted < total:
         console.print(f"Resuming: {total - unfitted} of {total} members are already fitted.")
 
@@ -86,8 +86,8 @@ def _fit_missing_members(prepared: Prepared, draft: Draft) -> None:
     for one, numbers in sorted(seconds, key=lambda job: -seconds[job]):
         # Twice its share of the cores, since its first member is fitted alone.
         spare = min(available, math.ceil(2 * available * seconds[one, numbers] / max(for_cores, 1.0)))
-        turns = [one.turns[number] for number in numbers]
-        fit = partial(fit_members, one.model, one.settings, one.examples, turns, cores=max(1, spare))
+        splits = [one.splits[number] for number in numbers]
+        fit = partial(fit_members, one.model, one.settings, one.examples, splits, cores=max(1, spare))
         jobs[one.task, one.model, numbers] = fit
     on_cores = {job for job in jobs if not uses_card(job[1])}
     for (task, model, numbers), members in run_jobs(jobs, settings, "Fitting members", on_cores):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from engine.graph.phkg import Examples
-from engine.models.contract import Turn
+from engine.models.contract import MemberSplit
 from engine.models.neural import LabelledBatch, NeuralModel
 
 
@@ -23,12 +23,12 @@ class SharedBatches:
     def _patients(self, rows: np.ndarray) -> int:
         return len(np.unique(self.examples.patients[rows]))
 
-    def of(self, turn: Turn, model: NeuralModel, patients_a_batch: int) -> list[LabelledBatch]:
-        assert turn.folds is not None
-        folds, batches = turn.folds[turn.train], []
-        parts = [turn.train[folds == fold] for fold in np.unique(folds)]
-        if self._patients(turn.train) < patients_a_batch * len(parts):  # a fold is too small to fill a batch
-            parts = [turn.train]
+    def of(self, split: MemberSplit, model: NeuralModel, patients_a_batch: int) -> list[LabelledBatch]:
+        assert split.folds is not None
+        folds, batches = split.folds[split.train], []
+        parts = [split.train[folds == fold] for fold in np.unique(folds)]
+        if self._patients(split.train) < patients_a_batch * len(parts):  # a fold is too small to fill a batch
+            parts = [split.train]
         for rows in parts:
             patients = self._patients(rows)
             count = math.ceil(patients / patients_a_batch / 1.1)  # a few patients over do not make another batch

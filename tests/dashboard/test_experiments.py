@@ -9,10 +9,10 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
-from engine.experiments.ablation.results import Ablation, Variant
+from engine.experiments.ablation.effects import Ablation, Variant
 from engine.experiments.logbook import Logbook, Untrained, logbooks
 from engine.experiments.runs import Run, Setup, Tried
-from engine.experiments.search.results import Round, Search, configurations
+from engine.experiments.search.trials import Round, Search, configurations
 from engine.hashing import digest
 from engine.serving import studies_to_open
 from engine.study.reader import Study

@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 
 from engine import api
-from engine.experiments.ablation.results import Ablation
+from engine.experiments.ablation.effects import Ablation
 from engine.experiments.logbook import logbooks, mismatch
-from engine.experiments.search.results import Search
+from engine.experiments.search.trials import Search
 from engine.research.comparison import one_task
 from engine.research.section import View
 from engine.study.reader import Study

@@ -12,9 +12,9 @@ from pathlib import Path
 import pytest
 
 from engine import api, schema
-from engine.experiments.ablation.results import Ablation
+from engine.experiments.ablation.effects import Ablation
 from engine.experiments.logbook import logbooks
-from engine.experiments.search.results import Search
+from engine.experiments.search.trials import Search
 from engine.study import files
 from engine.study.manifest import Manifest
 from engine.study.migrations import FORMAT, Upgrade

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
-from engine.experiments.ablation.results import Effect
+from engine.experiments.ablation.effects import Effect
 from engine.figures.categories import forest
 from engine.figures.theme import GREY, tint
 

@@ -10,14 +10,14 @@ from engine.cohort.folds import left_out_rows
 from engine.cohort.rows import Cohort
 from engine.cohort.tasks import Task
 from engine.config import AblationSettings, Settings
-from engine.experiments.ablation.results import Ablation
+from engine.experiments.ablation.effects import Ablation
 from engine.experiments.ablation.variants import changes_of, fit_variant, text_vectors, variants_of
 from engine.experiments.fitting import run_missing
 from engine.experiments.running import Plan
 from engine.experiments.runs import Run
 from engine.graph.phkg import Examples
 from engine.graph.text_model import model_identity
-from engine.training.member import member_seeds
+from engine.training.members import member_seeds
 
 _SET_ASIDE = 8
 """Where there are no calibration patients, one training patient in this many is scored in their place."""

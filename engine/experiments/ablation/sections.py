@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from engine.experiments.ablation import figures
-from engine.experiments.ablation.results import Ablation, Effect
+from engine.experiments.ablation.effects import Ablation, Effect
 from engine.experiments.runs import Metric
 from engine.experiments.sections import failures
 from engine.research.blocks import Blank, Block, Chart, Table, Text

@@ -12,7 +12,7 @@ from engine.config import AblationSettings, Section, Settings, Value
 from engine.config.experiments import TextVariant
 from engine.errors import SettingsError
 from engine.experiments.ablation import removal, words
-from engine.experiments.ablation.results import Variant
+from engine.experiments.ablation.effects import Variant
 from engine.experiments.fitting import Fit, run_fit
 from engine.experiments.runs import Run
 from engine.graph.phkg import Examples

@@ -7,7 +7,7 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from engine.config import Value
-from engine.experiments.search.results import Search
+from engine.experiments.search.trials import Search
 from engine.figures.theme import BLUE, GREY, PALETTE, VERMILION, label, named_hover, styled, tint
 from engine.wording import rounded
 

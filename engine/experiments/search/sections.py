@@ -3,7 +3,7 @@
 import pandas as pd
 
 from engine.experiments.search import figures
-from engine.experiments.search.results import Search
+from engine.experiments.search.trials import Search
 from engine.experiments.statistics import setting_importance
 from engine.research.blocks import Blank, Block, Card, Cards, Chart, Table, Text
 from engine.wording import NOTHING, count, counted, duration, rounded

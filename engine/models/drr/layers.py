@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn.functional import leaky_relu
 
 from engine.config import DRRSettings
-from engine.models.drr.batch import Diagnoses, Sets, at
+from engine.models.drr.diagnoses import Diagnoses, Sets, at
 
 _VALUES_A_BLOCK = 1 << 20
 """Exact summaries take a few stays at a time, so that their codes-by-features matrices stay in the cache."""

@@ -8,10 +8,10 @@ from torch import Tensor, nn
 from engine.config import DRRSettings
 from engine.graph.phkg import Examples
 from engine.models.contract import State
-from engine.models.drr.batch import Batcher, Diagnoses, Sets, draw_kept
+from engine.models.decoders import attend
 from engine.models.drr.codes import Codes
+from engine.models.drr.diagnoses import Batcher, Diagnoses, Sets, draw_kept
 from engine.models.drr.layers import Fusion, GraphLayer, Transition
-from engine.models.drr.pooling import attend
 from engine.models.drr.repeats import RepeatPath
 from engine.models.neural import Network, NeuralModel
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from engine.config.rivals import DipoleSettings
+from engine.config.networks import DipoleSettings
 from engine.models.contract import Shape
 from engine.models.sequence import SequenceModel, SequenceNetwork, Sequences, shares
 

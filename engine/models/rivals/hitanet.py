@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from engine.config.rivals import HiTANetSettings
+from engine.config.networks import HiTANetSettings
 from engine.models.contract import Shape
 from engine.models.sequence import SequenceModel, SequenceNetwork, Sequences, shares
 

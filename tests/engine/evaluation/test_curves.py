@@ -7,7 +7,7 @@ from sklearn import metrics as reference
 from engine.evaluation.calibration import Calibrator
 from engine.evaluation.curves import distribution_by_outcome, precision_recall_curve, roc_curve
 from engine.evaluation.decisions import decision_curve
-from engine.evaluation.ensemble import gain_with_size
+from engine.evaluation.ensemble_gain import gain_with_size
 from engine.evaluation.reliability import binned_reliability, smooth_reliability
 from tests.engine.evaluation.cohorts import draw
 

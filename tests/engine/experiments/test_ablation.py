@@ -11,7 +11,7 @@ from engine.config import load_settings
 from engine.errors import SettingsError
 from engine.evaluation.metrics import auroc
 from engine.experiments.ablation import removal, words
-from engine.experiments.ablation.results import Ablation
+from engine.experiments.ablation.effects import Ablation
 from engine.experiments.ablation.sections import comparison
 from engine.experiments.logbook import logbooks
 from engine.models.seqgnn import SeqGNN

@@ -3,9 +3,8 @@ import pytest
 from engine.config import SearchSettings, SeqGNNSettings
 from engine.errors import SettingsError
 from engine.experiments.runs import Run
-from engine.experiments.search.halving import plan_rounds, survivors
-from engine.experiments.search.plan import checked_grid
-from engine.experiments.search.results import configurations
+from engine.experiments.search.halving import checked_grid, plan_rounds, survivors
+from engine.experiments.search.trials import configurations
 
 
 def rounds(trials, epochs=100, **settings):

@@ -15,7 +15,7 @@ from engine.cli import app
 from engine.config import load_settings
 from engine.errors import DataError, SettingsError, StudyError, TrainingError
 from engine.experiments.logbook import logbooks, mismatch
-from engine.experiments.search.results import Search
+from engine.experiments.search.trials import Search
 from engine.models.seqgnn import SeqGNN
 from engine.pipeline.prepare import prepare
 from engine.study.draft import workspace

@@ -13,7 +13,7 @@ from engine.research.blocks import Chart, Table
 from engine.research.code_calibration import code_calibration
 from engine.research.section import View
 from engine.study.reader import Study
-from engine.training.member import fit_members, learning_turns
+from engine.training.members import fit_members, member_splits
 from tests.engine.designs import clinic
 
 TASK = "next-diagnoses"
@@ -51,7 +51,7 @@ def test_the_threshold_does_not_hang_on_the_calibrations_sample(simulated, tmp_p
     options = {"task": TASK, "model": "repeat", "calibration": "none", "text_model": "none", "jobs": 1}
     prepared = prepare(simulated, settings := load_settings(**options), tmp_path / "events")
     cohort, examples = prepared.cohorts[0], prepared.built.examples[TASK]
-    members = fit_members("repeat", settings, *learning_turns(cohort, examples, settings), "cpu")
+    members = fit_members("repeat", settings, *member_splits(cohort, examples, settings), "cpu")
     running = Ensemble(Shape.of(examples), [Fitted("repeat", settings, [one.state for one in members])]).on("cpu")
     tally = CodeTally(len(cohort.outputs))
     for fold in range(10):

@@ -16,7 +16,7 @@ from engine.models import course
 from engine.models.contract import Shape
 from engine.models.course import CourseBatch, CourseReader, course_items
 from engine.pipeline.prepare import prepare
-from engine.training.member import fit_member, learning_rows
+from engine.training.members import fit_member, member_examples
 
 PATIENTS = 400
 
@@ -46,7 +46,7 @@ def prepared(tmp_path_factory):
 def test_the_day_of_a_peak_is_learnt_from_the_course_alone(prepared, model, read):
     (cohort,), examples = prepared.cohorts, prepared.built.examples["peak"]
     settings, test = load_settings(epochs=12, seqgnn={"course": read}), examples.take(cohort.rows_in("test"))
-    state = fit_member(model, settings, *learning_rows(cohort, examples), 0, "cpu").state
+    state = fit_member(model, settings, *member_examples(cohort, examples), 0, "cpu").state
     running = Ensemble(Shape.of(examples), [Fitted(model, settings, [state])]).on("cpu")
     found = auroc(test.labels.toarray().ravel(), running.logits(test).ravel())
     assert found > 0.95 if read else found < 0.7

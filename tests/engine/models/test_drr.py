@@ -8,11 +8,11 @@ from scipy import sparse
 from benchmarks.dense_drr import dense_logits
 from benchmarks.drr import diagnosis_examples
 from engine.config import DRRSettings, Settings
-from engine.config.drr import published
+from engine.config.networks import drr_preset
 from engine.models.contract import Shape
 from engine.models.drr import DRR, Chet, layers
-from engine.models.drr.batch import draw_kept
 from engine.models.drr.codes import Codes, numbering
+from engine.models.drr.diagnoses import draw_kept
 from engine.models.drr.model import DiagnosisNetwork
 
 CODES = 24
@@ -109,7 +109,7 @@ def test_only_drr_masks_and_only_in_training_and_afresh_each_step(patients, kind
 
 
 def parameters(kind, codes, outputs, **chosen):
-    settings = DRRSettings.checked(published(kind.__name__.lower(), outputs == 1) | chosen)
+    settings = DRRSettings.checked(drr_preset(kind.__name__.lower(), outputs == 1) | chosen)
     with torch.device("meta"):
         network = DiagnosisNetwork(codes, outputs, settings, kind.reasoning)
     return sum(weight.numel() for weight in network.parameters())

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from engine.config import Decoder, Encoder, Settings
+from engine.config.networks import RivalSettings
 from engine.config.registry import declared, installed
-from engine.config.rivals import RivalSettings
 from engine.evaluation.calibration import Calibrator
 from engine.evaluation.scores import Scores
 from engine.inference.ensemble import Ensemble, Fitted

@@ -18,7 +18,7 @@ from engine.models.batch import Steps
 from engine.models.contract import Shape
 from engine.models.lanes import RecordingError, WarmUp, warm_up
 from engine.models.seqgnn import SeqGNN, SeqGNNNetwork
-from engine.training.member import fit_side_by_side, learning_turns
+from engine.training.members import fit_side_by_side, member_splits
 from engine.training.shared import SharedBatches
 from tests.engine.commands import QUICK
 from tests.engine.training.stand_in import StandIn, memory
@@ -44,7 +44,7 @@ def first_way():
 
 @pytest.fixture(scope="module")
 def learning(prepared):
-    return learning_turns(prepared.cohorts[0], prepared.built.examples["heart-failure"], prepared.settings)
+    return member_splits(prepared.cohorts[0], prepared.built.examples["heart-failure"], prepared.settings)
 
 
 @pytest.fixture
@@ -68,10 +68,10 @@ def stand_in(monkeypatch):
 
 def fitted(learning, device, name="seqgnn", own=None, members=(0,), rows=None, **options):
     """Members, each from its first `rows` training rows."""
-    examples, turns = learning
+    examples, splits = learning
     settings = load_settings(**{"epochs": 2, "seqgnn": NARROW | (own or {})} | options)
-    turns = [replace(turns[n], train=turns[n].train[:rows], tuning=turns[n].tuning[:rows]) for n in members]
-    return fit_side_by_side(name, settings, examples, turns, device)
+    splits = [replace(splits[n], train=splits[n].train[:rows], tuning=splits[n].tuning[:rows]) for n in members]
+    return fit_side_by_side(name, settings, examples, splits, device)
 
 
 def assert_alike(some, others, tolerance=0.0):
@@ -100,12 +100,12 @@ def test_members_end_together_as_they_do_alone_however_many_there_is_room_for(le
 
 
 def test_members_share_the_batches_of_their_common_folds_and_get_no_other_rows(learning):
-    (examples, turns), shared = learning, SharedBatches(learning[0])
+    (examples, splits), shared = learning, SharedBatches(learning[0])
     model = new_model("seqgnn", load_settings(), Shape.of(examples))
     model.batcher = lambda examples: lambda rows: rows.patients
-    first, second = (shared.of(turn, model, 8) for turn in turns[:2])
-    for turn, batches in (turns[0], first), (turns[1], second):
-        assert sorted(np.concatenate([one.batch for one in batches])) == sorted(examples.patients[turn.train])
+    first, second = (shared.of(split, model, 8) for split in splits[:2])
+    for split, batches in (splits[0], first), (splits[1], second):
+        assert sorted(np.concatenate([one.batch for one in batches])) == sorted(examples.patients[split.train])
         assert max(len(set(one.batch)) for one in batches) <= 9
     assert len(set(map(id, first)) & set(map(id, second))) > 0.8 * len(first)
 
@@ -165,13 +165,13 @@ def test_on_a_card_members_replayed_together_equal_plain_ones_alone(learning, na
 
 @cuda
 def test_on_a_card_a_failed_capture_loses_nothing(learning):
-    examples, turns = learning
+    examples, splits = learning
 
     def job(device):
         losses = SeqGNNNetwork.losses
         SeqGNNNetwork.losses = lambda self, batch: (found := losses(self, batch), found[0].item())[0]
         try:
-            return fit_side_by_side("seqgnn", load_settings(epochs=3), examples, turns[:2], device)
+            return fit_side_by_side("seqgnn", load_settings(epochs=3), examples, splits[:2], device)
         finally:
             SeqGNNNetwork.losses = losses
 
@@ -179,7 +179,7 @@ def test_on_a_card_a_failed_capture_loses_nothing(learning):
     failed = dict(run_jobs({0: job}, settings, "Failing"))[0]
     assert warm_up.get() == WarmUp.ALL
     with on_device(settings) as device:
-        assert_alike(failed, fit_side_by_side("seqgnn", load_settings(epochs=3), examples, turns[:2], device))
+        assert_alike(failed, fit_side_by_side("seqgnn", load_settings(epochs=3), examples, splits[:2], device))
 
 
 @cuda

@@ -21,7 +21,7 @@ from engine.jobs.pool import run_jobs, workers
 from engine.models.contract import Shape
 from engine.models.seqgnn import SeqGNN
 from engine.training import ensembles as fitting
-from engine.training.member import fit_members, learning_turns
+from engine.training.members import fit_members, member_splits
 
 
 @pytest.fixture
@@ -98,7 +98,7 @@ def test_jobs_take_the_cards_in_turn_and_sum_in_a_fixed_order_only_there(machine
 def test_dividing_the_work_among_cores_changes_no_tree_and_no_logit(prepared, monkeypatch):
     (cohort,), examples = prepared.cohorts, prepared.built.examples["heart-failure"]
     settings = prepared.settings.model_copy(update={"members": 3, "jobs": 1})
-    learning = learning_turns(cohort, examples, settings)
+    learning = member_splits(cohort, examples, settings)
     one, many = ([m.state for m in fit_members("lightgbm", settings, *learning, "cpu", cores)] for cores in (1, 3))
     np.testing.assert_equal(one, many)
     assert "trees.0" in one[-1]

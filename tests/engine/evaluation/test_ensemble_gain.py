@@ -4,7 +4,7 @@ from scipy.special import expit, logit
 from sklearn.metrics import brier_score_loss, roc_auc_score
 
 from engine.evaluation.calibration import Calibrator
-from engine.evaluation.ensemble import gain_over_members, gain_with_size
+from engine.evaluation.ensemble_gain import gain_over_members, gain_with_size
 from tests.engine.evaluation.cohorts import draw
 
 

@@ -13,11 +13,11 @@ from engine.cohort.rows import Cohort
 from engine.cohort.splits import fixed_splits
 from engine.cohort.tasks import Task
 from engine.config import Settings
-from engine.config.registry import own_settings, table_of
+from engine.config.registry import model_settings, table_of
 from engine.graph.phkg import Examples
 from engine.jobs.costs import records
 from engine.models import model_class, new_model
-from engine.models.contract import Epoch, Model, Shape, Turn
+from engine.models.contract import Epoch, MemberSplit, Model, Shape
 from engine.models.learning import Pupil, fit_together
 from engine.models.neural import NeuralModel
 from engine.study.members import Member
@@ -26,7 +26,7 @@ from engine.training.shared import SharedBatches
 
 def task_settings(settings: Settings, task: Task, model: str = "seqgnn") -> Settings:
     """The settings with one model's table as that task uses it."""
-    return settings.model_copy(update={table_of(model): own_settings(model, settings, task)})
+    return settings.model_copy(update={table_of(model): model_settings(model, settings, task)})
 
 
 def _seeds(settings: Settings) -> list[int]:
@@ -39,20 +39,20 @@ def member_seeds(settings: Settings, model: str) -> list[int]:
     return _seeds(settings)[: 1 if fixed_splits(settings) and not model_class(model).ensemble else None]
 
 
-def learning_rows(cohort: Cohort, examples: Examples, member: int = 0) -> tuple[Examples, Examples]:
+def member_examples(cohort: Cohort, examples: Examples, member: int = 0) -> tuple[Examples, Examples]:
     """One member's training and tuning examples. No other label reaches it."""
     train, tuning = map(examples.take, member_rows(cohort.rows, member))
     return train, tuning
 
 
-def learning_turns(cohort: Cohort, examples: Examples, settings: Settings) -> tuple[Examples, list[Turn]]:
+def member_splits(cohort: Cohort, examples: Examples, settings: Settings) -> tuple[Examples, list[MemberSplit]]:
     """The examples that any member learns from or stops on, and each member's rows among those."""
     own = [member_rows(cohort.rows, member) for member in range(min(settings.members, FOLDS))]
     used = np.unique(np.concatenate([rows for pair in own for rows in pair]))
     places = [(np.searchsorted(used, train), np.searchsorted(used, tuning)) for train, tuning in own]
     folds = cohort.rows["fold"].to_numpy()[used] if cross_fitted(cohort.rows) else np.zeros(len(used), int)
-    turns = [Turn(*places[member % FOLDS], seed, folds) for member, seed in enumerate(_seeds(settings))]
-    return examples.take(used), turns
+    splits = [MemberSplit(*places[member % FOLDS], seed, folds) for member, seed in enumerate(_seeds(settings))]
+    return examples.take(used), splits
 
 
 def _bootstrap(examples: Examples, seed: int) -> Examples:
@@ -77,33 +77,33 @@ def fit_member(name: str, settings: Settings, train: Examples, tuning: Examples,
 
 
 def fit_side_by_side(
-    name: str, settings: Settings, examples: Examples, turns: Sequence[Turn], device: str
+    name: str, settings: Settings, examples: Examples, splits: Sequence[MemberSplit], device: str
 ) -> list[Member]:
     """For a model that `records`. Members share their batches where they can, and share the time evenly."""
     started, shared, pupils = time.perf_counter(), SharedBatches(examples), []
-    for turn in turns:
-        model, train = new_model(name, settings, Shape.of(examples), device), examples.take(turn.train)
+    for split in splits:
+        model, train = new_model(name, settings, Shape.of(examples), device), examples.take(split.train)
         assert isinstance(model, NeuralModel)
-        batches = partial(shared.of, turn) if model.prepares_alike and not settings.bootstrap else None
-        train = _bootstrap(train, turn.seed) if settings.bootstrap else train
-        pupils.append(Pupil(model, train, examples.take(turn.tuning), turn.seed, batches))
+        batches = partial(shared.of, split) if model.prepares_alike and not settings.bootstrap else None
+        train = _bootstrap(train, split.seed) if settings.bootstrap else train
+        pupils.append(Pupil(model, train, examples.take(split.tuning), split.seed, batches))
     curves = fit_together(pupils)
-    seconds = (time.perf_counter() - started) / len(turns)
+    seconds = (time.perf_counter() - started) / len(splits)
     return [_member(pupil.model, curve, seconds) for pupil, curve in zip(pupils, curves, strict=True)]
 
 
 def fit_members(
-    name: str, settings: Settings, examples: Examples, turns: Sequence[Turn], device: str, cores: int = 1
+    name: str, settings: Settings, examples: Examples, splits: Sequence[MemberSplit], device: str, cores: int = 1
 ) -> list[Member]:
     """Several members in one job, so that they can share work."""
     if device != "cpu" and records(name):
-        return fit_side_by_side(name, settings, examples, turns, device)
+        return fit_side_by_side(name, settings, examples, splits, device)
     if model_class(name).ensemble:
-        rows = ((examples.take(turn.train), examples.take(turn.tuning), turn.seed) for turn in turns)
+        rows = ((examples.take(split.train), examples.take(split.tuning), split.seed) for split in splits)
         return [fit_member(name, settings, *own, device) for own in rows]
     model, started, members = new_model(name, settings, Shape.of(examples), device), time.perf_counter(), []
     model.spare_cores = cores
-    for epochs in model.fit_each(examples, turns):
+    for epochs in model.fit_each(examples, splits):
         members.append(_member(model, epochs, time.perf_counter() - started))
         started = time.perf_counter()
     return members

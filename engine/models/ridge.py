@@ -10,23 +10,23 @@ from sklearn.linear_model import LogisticRegression
 
 from engine.evaluation.metrics import log_loss
 from engine.graph.phkg import rate_logits
-from engine.models.contract import State, Turn
-from engine.models.tabular import Table, Tabular, has_both_outcomes
+from engine.models.contract import MemberSplit, State
+from engine.models.tables import FeatureTable, Tabular, has_both_outcomes
 
 _STRENGTHS = 10.0 ** np.arange(-3.5, 1.1, 0.5)
 _WITHOUT_TUNING = 0.01
 
 
 def _path(
-    x: sparse.csr_array, y: np.ndarray, turn: Turn, strengths: Sequence[float]
+    x: sparse.csr_array, y: np.ndarray, split: MemberSplit, strengths: Sequence[float]
 ) -> tuple[np.ndarray, float, float]:
     """Loosen the penalty for as long as the tuning loss falls. Gives the weights, the intercept and the strength."""
     model, best_loss = LogisticRegression(warm_start=True, max_iter=300, tol=3e-4), np.inf
-    train, tuning = x[turn.train], x[turn.tuning]
+    train, tuning = x[split.train], x[split.tuning]
     for strength in strengths:
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the tuning loss judges the fit
-            model.set_params(C=strength).fit(train, y[turn.train])
-        loss = log_loss(y[turn.tuning], tuning @ model.coef_[0] + model.intercept_[0])
+            model.set_params(C=strength).fit(train, y[split.train])
+        loss = log_loss(y[split.tuning], tuning @ model.coef_[0] + model.intercept_[0])
         if loss > best_loss:
             break
         best, best_loss = (model.coef_[0].copy(), float(model.intercept_[0]), strength), loss
@@ -36,18 +36,18 @@ def _path(
 class Logistic(Tabular):
     exact_values = False
 
-    def learn_each(self, x: sparse.csr_array, labels: np.ndarray, turns: Sequence[Turn]) -> Iterator[State]:
+    def learn_each(self, x: sparse.csr_array, labels: np.ndarray, splits: Sequence[MemberSplit]) -> Iterator[State]:
         chosen: dict[int, list[float]] = {}
-        for turn in turns:
-            weights, intercepts = np.zeros((x.shape[1], len(labels)), np.float32), rate_logits(labels.T[turn.train])
+        for split in splits:
+            weights, intercepts = np.zeros((x.shape[1], len(labels)), np.float32), rate_logits(labels.T[split.train])
             for output, y in enumerate(labels):
-                if has_both_outcomes(y[turn.train]) and x.shape[1]:
-                    tunable = has_both_outcomes(y[turn.tuning])
+                if has_both_outcomes(y[split.train]) and x.shape[1]:
+                    tunable = has_both_outcomes(y[split.tuning])
                     strengths = chosen.get(output, _STRENGTHS.tolist() if tunable else [_WITHOUT_TUNING])
-                    weights[:, output], intercepts[output], strength = _path(x, y, turn, strengths)
+                    weights[:, output], intercepts[output], strength = _path(x, y, split, strengths)
                     chosen[output] = [strength]
             yield {"weights": weights, "intercepts": intercepts}
 
-    def logits(self, prepared: Table) -> np.ndarray:
+    def logits(self, prepared: FeatureTable) -> np.ndarray:
         x = prepared.columns(self.learned["columns"])
         return np.asarray(x @ self.learned["weights"] + self.learned["intercepts"])

@@ -1,0 +1,180 @@
+"""Each network's table of settings, and the presets from the papers."""
+
+from typing import Any, Literal, Self
+
+from pydantic import Field
+from pydantic import model_validator as validator
+
+from engine.config.section import Depth, Section, Share, Width
+
+
+class FitSettings(Section):
+    """How a network is fitted."""
+
+    learning_rate: float = Field(0.003, gt=0, le=1)
+    weight_decay: float = Field(0.0, ge=0, le=100)
+    shrinkage: float = Field(100.0, ge=0)
+    """The precision of a normal prior on concept vectors. Its pull fades as the training rows grow in number."""
+    batch_size: int | None = Field(None, ge=1)
+    """Patients a step. By default it grows with the cohort."""
+    patience: int = Field(5, ge=1)
+    """Epochs without a better tuning log loss before training stops."""
+    averaging: Share = 0.98
+    """Decay of the running average of the weights that is kept as the member. 0 keeps the weights themselves."""
+
+    def patients_a_batch(self, patients: int) -> int:
+        return self.batch_size or min(max(patients // 32, 32), 1024)
+
+
+Encoder = Literal["gcn", "gat", "gin", "rgcn"]
+Decoder = Literal["gru", "lstm", "transformer"]
+Preset = Literal["diagnosis", "readmission", "mortality"]
+
+HEADS = 4
+"""Attention heads, in GAT and in the Transformer."""
+
+
+class SeqGNNSettings(FitSettings):
+    learning_rate: float = Field(0.005, gt=0, le=1)
+    patience: int = Field(4, ge=1)
+    dim: Width = 32
+    text_dim: Width = 32
+    value_dim: Width = 32
+    course_dim: Width = 32
+    encoder: Encoder = "gin"
+    encoder_layers: Depth = 1
+    hidden: Width = 128
+    output: Width = 64
+    decoder: Decoder = "gru"
+    decoder_layers: Depth = 1
+    decoder_width: Width = 64
+    dropout: Share = 0.2
+    concept_dropout: Share = 0.3
+    initial_scale: float = Field(0.02, gt=0)
+    code_groups: bool = True
+    value_slopes: bool = False
+    interactions: bool = False
+    changes: bool = False
+    return_loss: float = Field(0.5, ge=0)
+    direct_path: bool = True
+    time_gap: bool = True
+    lab_values: bool = True
+    course: bool = True
+
+    @validator(mode="after")
+    def _widths_divide_among_heads(self) -> Self:
+        if self.encoder == "gat" and (self.hidden % HEADS or self.output % HEADS):
+            raise ValueError(f"with gat, hidden and output must be multiples of {HEADS}")
+        if self.decoder == "transformer" and self.decoder_width % HEADS:
+            raise ValueError(f"with transformer, decoder_width must be a multiple of {HEADS}")
+        return self
+
+
+_SEQGNN_PAPER: dict[str, Any] = {
+    "encoder": "gin", "hidden": 512, "output": 256, "decoder_width": 128, "text_dim": 32, "value_dim": 32,
+    "dropout": 0.2, "learning_rate": 0.001, "weight_decay": 0.0, "batch_size": 256, "averaging": 0.0,
+    "concept_dropout": 0.0, "initial_scale": 1.0, "code_groups": False, "direct_path": False,
+    "value_slopes": False, "interactions": False, "changes": False, "return_loss": 0.0, "shrinkage": 0.0,
+    "course": False,
+}  # fmt: skip
+PRESETS: dict[Preset, dict[str, Any]] = {
+    "diagnosis": _SEQGNN_PAPER | {"dim": 300, "encoder_layers": 5, "decoder": "transformer", "decoder_layers": 5},
+    "readmission": _SEQGNN_PAPER | {"dim": 30, "encoder_layers": 3, "decoder": "transformer", "decoder_layers": 3},
+    "mortality": _SEQGNN_PAPER | {"dim": 30, "encoder_layers": 1, "decoder": "gru", "decoder_layers": 5},
+}
+"""The SeqGNN paper's best configuration for each of its tasks."""
+
+
+class DRRSettings(FitSettings):
+    """DRR and its backbone, Chet."""
+
+    learning_rate: float = Field(0.01, gt=0, le=1)
+    weight_decay: float = Field(0.1, ge=0, le=100)
+    shrinkage: float = Field(0.0, ge=0)
+    patience: int = Field(3, ge=1)
+    code_dim: Width = 32
+    graph_dim: Width = 16
+    attention_dim: Width = 16
+    hidden: Width = 64
+    dropout: Share = 0.3
+    threshold: Share = 0.01
+    """The least share of a code's co-occurrences that makes another code its neighbour."""
+    direct_path: bool = True
+    """Whether a patient's diagnoses lift their own outputs directly."""
+    code_sums: bool = True
+    """Whether each stay's vector also gets the sum of a learned vector for each of its codes."""
+    mask_rate: Share = 0.1
+    """The chance that training hides a diagnosis. This and the settings below are DRR's alone."""
+    fusion: bool = True
+    channels: Width = 8
+    exact_summaries: bool = False
+    """Whether fusion recomputes every absent code's features at every stay, as the paper does."""
+
+
+_DRR_PAPER: dict[str, Any] = {
+    "code_dim": 48, "graph_dim": 32, "attention_dim": 32, "channels": 32, "exact_summaries": True,
+    "direct_path": False, "code_sums": False,
+    "learning_rate": 0.01, "weight_decay": 0.0, "batch_size": 32, "averaging": 0.0, "patience": 10,
+}  # fmt: skip
+_ON_MIMIC_III: dict[tuple[str, bool], dict[str, Any]] = {
+    ("chet", False): {"hidden": 256, "dropout": 0.45},
+    ("chet", True): {"hidden": 100, "dropout": 0.0},
+    ("drr", False): {"hidden": 256, "dropout": 0.45, "mask_rate": 0.6},
+    ("drr", True): {"hidden": 32, "dropout": 0.0, "mask_rate": 0.0},
+}
+
+
+def drr_preset(model: str, binary: bool) -> dict[str, Any]:
+    """The settings that the paper of `chet` or of `drr` used, for one outcome or for many codes."""
+    return _DRR_PAPER | _ON_MIMIC_III[model, binary]
+
+
+class LowRankSettings(FitSettings):
+    learning_rate: float = Field(0.01, gt=0, le=1)
+    shrinkage: float = Field(40.0, ge=0)
+    patience: int = Field(2, ge=1)
+    rank: Width = 16
+    """How many sums of the record all the codes' regressions share."""
+
+
+RIVAL_GRID: dict[str, list[float]] = {"learning_rate": [0.002, 0.008], "width": [32, 96], "dropout": [0.2, 0.5]}
+
+
+class RivalSettings(FitSettings):
+    """The published networks that the two papers compare with. docs/rivals.md says how the defaults were chosen."""
+
+    learning_rate: float = Field(0.002, gt=0, le=1)
+    width: Width = 32
+    """The width of a stay's vector, and of the hidden states."""
+    dropout: Share = 0.5
+
+
+class StageNetSettings(RivalSettings):
+    levels: Depth = 3
+    """The groups of cells that the master gates open and close together."""
+    window: Depth = 10
+    """How many stays the convolution reads."""
+
+
+class AdaCareSettings(RivalSettings):
+    width: Width = 96
+    kernel: Depth = 2
+    reduction: int = Field(4, ge=1)
+    """How many times narrower the middle of a recalibration is."""
+
+
+class DipoleSettings(RivalSettings):
+    width: Width = 96
+    dropout: Share = 0.2
+    attention: Literal["location", "general", "concatenation"] = "concatenation"
+
+
+class HiTANetSettings(RivalSettings):
+    layers: Depth = 1
+    heads: Depth = 4
+
+    @validator(mode="after")
+    def _width_divides_among_heads(self) -> Self:
+        if self.width % self.heads:
+            raise ValueError("width must be a multiple of heads")
+        return self
