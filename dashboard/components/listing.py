@@ -12,7 +12,7 @@ from engine.clinic.query import Sort
 
 
 @dataclass(frozen=True)
-class Column:
+class ListColumn:
     heading: str
     cells: Sequence[str]
     """Text, or a `piece`. A column with nothing in it is left out."""
@@ -26,10 +26,10 @@ class Column:
 def pick_patient(
     name: str,
     patients: Sequence[str],
-    columns: Sequence[Column],
+    columns: Sequence[ListColumn],
     sort: Sort | None = None,
     on_sort: Callable[[str], None] = lambda _: None,
-    names: Column | None = None,
+    names: ListColumn | None = None,
 ) -> int | None:
     """The position of the patient who was just clicked. The browser names them, so a list that has changed meanwhile
     cannot open their neighbour. Without `names` they go by their ids."""
@@ -39,7 +39,7 @@ def pick_patient(
         if column := st.session_state[key].get("sort"):
             on_sort(column)
 
-    names = names or Column("Patient", [piece("called", patient, "") for patient in patients])
+    names = names or ListColumn("Patient", [piece("called", patient, "") for patient in patients])
     html = piece("listing", patients, names, [column for column in columns if any(column.cells)], sort)
     found = script("listing")(
         key=key, data={"html": str(html)}, on_sort_change=sorted_by, on_patient_change=lambda: None

@@ -1,4 +1,4 @@
-"""A `Drawing` in pyvis. The page is our own, because pyvis's loads files from other sites and leaves text unescaped."""
+"""Draw a `GraphLayout` with pyvis, in a page of our own: pyvis's loads outside files and leaves text unescaped."""
 
 from dataclasses import asdict
 from functools import cache
@@ -10,7 +10,7 @@ from pyvis.network import Network
 
 from dashboard.components.markup import templates
 from dashboard.components.text import plain
-from engine.clinic.drawing import Drawing
+from engine.clinic.graph_layout import GraphLayout
 from engine.figures.theme import GREY, KIND_COLOURS
 
 SHAPES = {
@@ -35,7 +35,7 @@ def _page() -> Template:
     return templates().get_template("network.html", globals={"library": library})
 
 
-def network_html(drawing: Drawing, legend: list[Key]) -> str:
+def network_html(drawing: GraphLayout, legend: list[Key]) -> str:
     network = Network(directed=True)  # undirected edges take quadratic time to add
     for node in drawing.nodes:
         stay = node.kind == "stay"
@@ -54,6 +54,6 @@ def network_html(drawing: Drawing, legend: list[Key]) -> str:
     return _page().render(nodes=network.nodes, edges=network.edges, frame=frame, **look)
 
 
-def show_network(drawing: Drawing, legend: list[Key], alt: str) -> None:
+def show_network(drawing: GraphLayout, legend: list[Key], alt: str) -> None:
     st.iframe(network_html(drawing, legend), alt=alt)
     st.caption(plain(" ".join(drawing.notes)))

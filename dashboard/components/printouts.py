@@ -5,14 +5,14 @@ from pathlib import Path
 import pandas as pd
 
 from dashboard.components.columns import columns, name_column
-from dashboard.components.listing import Column
+from dashboard.components.listing import ListColumn
 from dashboard.components.markup import templates
 from engine.clinic.drivers import drivers_of
 from engine.clinic.facts import study_warnings
 from engine.clinic.focus import Focus
 from engine.clinic.heart_failure import Panel
 from engine.clinic.present import export_age, present_of, suits
-from engine.clinic.record import Changes
+from engine.clinic.record import StayChanges
 from engine.clinic.risks import Risk
 from engine.clinic.worklist import Worklist
 from engine.study.reader import Study
@@ -29,7 +29,7 @@ def _printout(template: str, study: Study, task: str, **values: object) -> str:
     return templates().get_template(template).render(shared | values)
 
 
-def summary_html(focus: Focus, risks: list[Risk], changes: Changes | None, panel: Panel) -> str:
+def summary_html(focus: Focus, risks: list[Risk], changes: StayChanges | None, panel: Panel) -> str:
     study, risk = focus.study, next((risk for risk in risks if risk.task.name == focus.task), None)
     return _printout(
         "summary.html",
@@ -65,5 +65,5 @@ def list_html(found: Worklist, study: Study, task: str, meaning: str) -> str:
         clock=clock,
         band=band,
         names=name_column(table),
-        columns=[*filled, Column("Notes", [""] * len(table), look="notes")],
+        columns=[*filled, ListColumn("Notes", [""] * len(table), look="notes")],
     )

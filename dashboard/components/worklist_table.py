@@ -4,10 +4,10 @@ import pandas as pd
 import streamlit as st
 
 from dashboard.components.columns import columns, name_column
-from dashboard.components.focus import open_patient
 from dashboard.components.listing import pick_patient
+from dashboard.components.patient_header import open_patient
 from dashboard.components.text import plain
-from dashboard.components.worklist import Controls
+from dashboard.components.worklist_controls import Controls
 from engine.analysis.reference_risks import typical_risk
 from engine.clinic.present import EVERYONE, HOME, IN_HOSPITAL, export_age, suits
 from engine.clinic.query import Sort

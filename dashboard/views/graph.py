@@ -3,8 +3,8 @@
 import pandas as pd
 import streamlit as st
 
-from dashboard.components.focus import pick_focus, show_risk
 from dashboard.components.network import Key, show_network
+from dashboard.components.patient_header import pick_focus, show_risk
 from dashboard.components.tables import show_table
 from dashboard.place import kept
 from engine.clinic.stay_graph import draw, seen_graph

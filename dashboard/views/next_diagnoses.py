@@ -2,11 +2,11 @@
 
 import streamlit as st
 
-from dashboard.components.focus import pick_focus
 from dashboard.components.markup import show_piece
 from dashboard.components.network import Key, show_network
+from dashboard.components.patient_header import pick_focus
 from dashboard.components.text import plain
-from dashboard.components.worklist import current_order
+from dashboard.components.worklist_controls import current_order
 from dashboard.place import place
 from engine.clinic.diagnoses import likely_diagnoses, neighbourhood, subtype_risks
 from engine.clinic.focus import Focus

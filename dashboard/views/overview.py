@@ -8,7 +8,7 @@ from dashboard import access, navigation
 from dashboard.components.browser import load_charts_ahead
 from dashboard.components.tasks import binary_tasks, current_task
 from dashboard.components.text import plain
-from dashboard.components.worklist import Controls, listable_tasks
+from dashboard.components.worklist_controls import Controls, listable_tasks
 from dashboard.components.worklist_table import meaning_of, show_age, show_patients
 from engine.clinic.listed import census
 from engine.clinic.present import EVERYONE, HOME, IN_HOSPITAL

@@ -6,8 +6,8 @@ import streamlit as st
 from dashboard import access, navigation
 from dashboard.components.charts import show_patient_chart
 from dashboard.components.downloads import DETAILS, offer_file
-from dashboard.components.focus import pick_focus
 from dashboard.components.markup import show_piece
+from dashboard.components.patient_header import pick_focus
 from dashboard.components.printouts import summary_html
 from dashboard.components.tasks import binary_tasks
 from dashboard.components.text import plain
@@ -19,7 +19,7 @@ from engine.clinic.heart_failure import panel
 from engine.clinic.record import between_stays, changes, lab_names, lab_results
 from engine.clinic.risks import Risk
 from engine.cohort.tasks import Task
-from engine.figures.patient import Trend, day_by_day, lab_trends, timeline
+from engine.figures.patient_charts import Trend, day_by_day, lab_trends, timeline
 from engine.study.reader import Study
 from engine.wording import moment
 

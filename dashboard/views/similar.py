@@ -3,9 +3,9 @@
 import streamlit as st
 
 from dashboard import access
-from dashboard.components.focus import open_patient, pick_focus, show_risk
-from dashboard.components.listing import Column, pick_patient
+from dashboard.components.listing import ListColumn, pick_patient
 from dashboard.components.markup import piece
+from dashboard.components.patient_header import open_patient, pick_focus, show_risk
 from engine.clinic.similar import similar_patients
 from engine.study.reader import Study
 from engine.wording import count, counted, in_100, rounded
@@ -24,11 +24,11 @@ def show(study: Study) -> None:
     st.markdown(f"It happened to **{count(table['label'].sum())} of the {counted(len(table), 'patient')}** most alike.")
     likeness = [rounded(value, ".2f") for value in table["similarity"]]
     columns = [
-        Column("Outcome", [piece("outcome", bool(label)) for label in table["label"]] * focus.hindsight),
-        Column("Risk", list(map(in_100, table["risk"]))),
-        Column("Likeness", likeness, hint="From −1 (opposite) to 1 (alike, to the model).", look="named"),
-        Column("Who", list(map(person, table["age"], table["sex"]))),
-        Column("Diagnoses in common", table["shared"].tolist(), look="long"),
+        ListColumn("Outcome", [piece("outcome", bool(label)) for label in table["label"]] * focus.hindsight),
+        ListColumn("Risk", list(map(in_100, table["risk"]))),
+        ListColumn("Likeness", likeness, hint="From −1 (opposite) to 1 (alike, to the model).", look="named"),
+        ListColumn("Who", list(map(person, table["age"], table["sex"]))),
+        ListColumn("Diagnoses in common", table["shared"].tolist(), look="long"),
     ]
     if (clicked := pick_patient("similar", table["subject_id"].tolist(), columns)) is not None:
         open_patient(table["subject_id"].iloc[clicked], table["prediction_time"].iloc[clicked], aside=True)

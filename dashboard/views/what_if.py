@@ -7,8 +7,8 @@ from typing import TypeVar
 
 import streamlit as st
 
-from dashboard.components.focus import pick_focus
 from dashboard.components.markup import show_piece
+from dashboard.components.patient_header import pick_focus
 from dashboard.components.text import plain
 from dashboard.place import kept, place
 from engine.clinic.edits import Choices, Measure, choices

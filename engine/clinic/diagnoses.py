@@ -4,8 +4,8 @@ import pandas as pd
 
 from engine.analysis.companions import often_with
 from engine.analysis.reference_risks import output_names
-from engine.clinic.drawing import ROW, Drawing, Link, Node, caption, column
 from engine.clinic.focus import Focus
+from engine.clinic.graph_layout import ROW, GraphLayout, Link, Node, caption, column
 from engine.clinic.risks import scores_at
 from engine.cohort.outputs import SUBTYPES, diagnosis_keys
 from engine.study.reader import Study
@@ -42,7 +42,7 @@ def subtype_risks(focus: Focus) -> pd.DataFrame:
     return table.sort_values("risk", ascending=False, ignore_index=True)
 
 
-def neighbourhood(study: Study, stay: int) -> Drawing | None:
+def neighbourhood(study: Study, stay: int) -> GraphLayout | None:
     """A stay's diagnoses on the left, and on the right the others that most often come with them. None if none do."""
     own = study.codes.iloc[study.timeline.diagnoses[[stay]].indices]
     edges = often_with(study, own.index.tolist(), len(own) + NEIGHBOURS_EACH)
@@ -73,4 +73,6 @@ def neighbourhood(study: Study, stay: int) -> Drawing | None:
     ends = "own " + edges["source"].astype(str), "other " + edges["target_key"]
     links = list(map(Link, *ends, 0.15 + 0.6 * edges["weight"] / edges["weight"].max()))
     shown = f"Showing {sources.ngroups} of the stay's {counted(len(own), 'code')}"
-    return Drawing(nodes, links, notes=[f"{shown}, each with at most {NEIGHBOURS_EACH} of its commonest companions."])
+    return GraphLayout(
+        nodes, links, notes=[f"{shown}, each with at most {NEIGHBOURS_EACH} of its commonest companions."]
+    )

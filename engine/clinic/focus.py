@@ -12,7 +12,7 @@ import pandas as pd
 from engine.clinic.patient import rows_of, stays_of
 from engine.clinic.people import Person, person_of, whereabouts
 from engine.clinic.present import day_of_stay, present_of
-from engine.clinic.record import Record, introduction, numbered_stays, stays_at
+from engine.clinic.record import PatientRecord, introduction, numbered_stays, stays_at
 from engine.clinic.risks import Risk, follow_up_of, risk_history, risk_of
 from engine.errors import StudyError
 from engine.study.reader import Study
@@ -95,16 +95,16 @@ class Focus:
         return stays_at(numbered_stays(self.study, self.stays), self.cut)
 
     @cached_property
-    def _whole(self) -> Record:
-        return Record.of(self.study, self.stays)
+    def _whole(self) -> PatientRecord:
+        return PatientRecord.of(self.study, self.stays)
 
     @cached_property
-    def known(self) -> Record:
+    def known(self) -> PatientRecord:
         """The record as it stood, with or without hindsight."""
         return self._whole.known_at(self.cut)
 
     @property
-    def record(self) -> Record:
+    def record(self) -> PatientRecord:
         return self._whole if self.hindsight else self.known
 
     @property

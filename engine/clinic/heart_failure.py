@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from engine.clinic.courses import Course, course_of
-from engine.clinic.record import Record
+from engine.clinic.record import PatientRecord
 from engine.schema import MEASURED
 from engine.terminology.drugs import HEART_FAILURE_CLASSES, drug_classes
 from engine.terminology.measurements import identify
@@ -95,7 +95,7 @@ def _drugs(ordered: pd.DataFrame, classes: tuple[str, ...]) -> Entry | None:
     return Entry("; ".join(sorted(set(names))), last["taken_time"], last["where"])
 
 
-def panel(record: Record, stay: int) -> Panel:
+def panel(record: PatientRecord, stay: int) -> Panel:
     """From all of a record, which the caller has cut at the prediction time. BNP shows only if it was measured."""
     events = record.merged.sort_values("taken_time", kind="stable")
     places = {"between stays": events["outside"], "this stay": events["stay"] == stay}

@@ -16,13 +16,13 @@ from engine.wording.plain import person, results
 
 
 @dataclass(frozen=True)
-class Record:
+class PatientRecord:
     stays: pd.DataFrame
     """Rows of `study.stays`, indexed by stay, with each stay's `number`."""
     events: pd.DataFrame
 
     @classmethod
-    def of(cls, study: Study, stays: range) -> "Record":
+    def of(cls, study: Study, stays: range) -> "PatientRecord":
         return cls(numbered_stays(study, stays), events_of(study, stays))
 
     @cached_property
@@ -31,9 +31,9 @@ class Record:
         events = as_in_stay(self.events)
         return events.assign(key=code_keys(events))
 
-    def known_at(self, time: pd.Timestamp) -> "Record":
+    def known_at(self, time: pd.Timestamp) -> "PatientRecord":
         """Without anything that was learned later, such as how a stay in progress would end."""
-        return Record(stays_at(self.stays, time), self.events[self.events["known_time"] <= time])
+        return PatientRecord(stays_at(self.stays, time), self.events[self.events["known_time"] <= time])
 
 
 def numbered_stays(study: Study, stays: range) -> pd.DataFrame:
@@ -91,7 +91,7 @@ def introduction(stays: pd.DataFrame, at: int) -> str:
 
 
 @dataclass(frozen=True)
-class Changes:
+class StayChanges:
     """From one stay to the next. Each list holds names."""
 
     interval: str
@@ -119,7 +119,7 @@ def _only_in(stay: pd.DataFrame, other: pd.DataFrame) -> pd.DataFrame:
     return unmatched[~has_twin(unmatched, other)]
 
 
-def changes(record: Record, stay: int) -> Changes | None:
+def changes(record: PatientRecord, stay: int) -> StayChanges | None:
     """None at a first stay. While a stay is in progress nothing counts as gone, since it may yet be recorded."""
     if stay - 1 not in record.stays.index:
         return None
@@ -139,7 +139,7 @@ def changes(record: Record, stay: int) -> Changes | None:
     }
     listed = {heading: sorted(table["name"][table["kind"] == kind]) for heading, (table, kind) in groups.items()}
     systems = [set(table["system"][table["kind"] == "diagnosis"]) for table in (before, now)]
-    return Changes(
+    return StayChanges(
         interval=_interval(record.stays.loc[[stay - 1, stay]]),
         listed={heading: names for heading, names in listed.items() if names},
         labs=_moved_labs(before, now),
@@ -147,7 +147,7 @@ def changes(record: Record, stay: int) -> Changes | None:
     )
 
 
-def between_stays(record: Record, stay: int) -> dict[str, list[str]]:
+def between_stays(record: PatientRecord, stay: int) -> dict[str, list[str]]:
     """What was recorded outside hospital since the stay before, or after a last stay: by day, the latest first."""
     events = record.merged[record.merged["outside"] & (record.merged["stay"] == stay)]
     events = events.sort_values(["kind", "name"]).assign(day=events["taken_time"].dt.normalize())
@@ -173,7 +173,7 @@ def _moved_labs(before: pd.DataFrame, now: pd.DataFrame) -> pd.DataFrame:
     return table[move > 0].sort_values("move", ascending=False).drop(columns="move").reset_index(drop=True)
 
 
-def lab_names(record: Record, stay: int) -> dict[str, str]:
+def lab_names(record: PatientRecord, stay: int) -> dict[str, str]:
     """The numeric labs by key: first those that are often measured and furthest out of range in this stay."""
     labs = _numeric_labs(record.merged)
     beyond = np.fmax(labs["low"] - labs["value"], labs["value"] - labs["high"]) / _scale(labs)
@@ -190,6 +190,6 @@ def lab_names(record: Record, stay: int) -> dict[str, str]:
     return dict(zip(names.index, names, strict=True))
 
 
-def lab_results(record: Record, key: str) -> pd.DataFrame:
+def lab_results(record: PatientRecord, key: str) -> pd.DataFrame:
     labs = _numeric_labs(record.merged[record.merged["key"] == key]).sort_values("taken_time")
     return labs.assign(result=results(labs))

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from engine.clinic.drawing import ROW, Drawing, Link, Node, Side, caption, column
 from engine.clinic.focus import Focus
+from engine.clinic.graph_layout import ROW, GraphLayout, Link, Node, Side, caption, column
 from engine.clinic.heart_failure import classes_of
 from engine.clinic.measured import measured_drivers
 from engine.clinic.patient import seen_by
@@ -135,7 +135,7 @@ def _late_nodes(late: pd.DataFrame, top: float) -> list[Node]:
     return nodes
 
 
-def draw(seen: Seen, kinds: Collection[str], most: int) -> Drawing:
+def draw(seen: Seen, kinds: Collection[str], most: int) -> GraphLayout:
     """At most `most` concepts of these kinds and a few of any that came too late, set apart below."""
     links, whole = seen.links[seen.links["kind"].isin(kinds)], len(seen.stays) > 1
     chosen = _ranked(links).head(most)
@@ -164,4 +164,4 @@ def draw(seen: Seen, kinds: Collection[str], most: int) -> Drawing:
         top = max(node.y for node in nodes) + 2 * ROW
         nodes += _late_nodes(shown, top)
         headings = [(f"Not yet known at the prediction time ({len(shown)} of {len(late)})", top)]
-    return Drawing(nodes, lines, headings, notes + seen.notes)
+    return GraphLayout(nodes, lines, headings, notes + seen.notes)

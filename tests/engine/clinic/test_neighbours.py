@@ -8,10 +8,10 @@ import pytest
 from sklearn.metrics.pairwise import cosine_similarity
 
 from engine.clinic.diagnoses import likely_diagnoses, neighbourhood, subtype_risks
-from engine.clinic.drawing import ROW
 from engine.clinic.drivers import drivers_of
 from engine.clinic.edits import choices
 from engine.clinic.focus import Focus
+from engine.clinic.graph_layout import ROW
 from engine.clinic.similar import similar_patients
 from engine.clinic.stay_graph import draw, seen_graph
 from engine.schema import KINDS

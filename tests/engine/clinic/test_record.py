@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from engine.clinic.record import Record, changes, introduction, lab_names
+from engine.clinic.record import PatientRecord, changes, introduction, lab_names
 from engine.wording import number, per_100, points
 from engine.wording.plain import diagnosis_code, results
 
@@ -44,7 +44,9 @@ def record():
     )
     same = {"key": events["name"], "code": events["name"], "bound": 0}
     same |= dict.fromkeys(["known_time", "taken_time"], events["known_time"].map(at))
-    return Record(stays, events.assign(**same, system="ICD9", unit="mM", text=pd.Series(dtype=str), abnormal=False))
+    return PatientRecord(
+        stays, events.assign(**same, system="ICD9", unit="mM", text=pd.Series(dtype=str), abnormal=False)
+    )
 
 
 def test_changes_list_what_came_and_went_and_rank_labs_by_their_range(record):
@@ -64,12 +66,15 @@ def test_a_diagnosis_is_no_change_from_its_twin_nor_gone_from_a_stay_that_is_not
     events = record.events.copy()
     events.loc[events["kind"] == "diagnosis", ["system", "code"]] = [["ICD9", "5849"], ["ICD10", "N179"]]
     for each in events, record.events.iloc[:-1]:
-        assert list(changes(Record(record.stays, each), 8).listed) == ["New drugs", "Drugs not ordered this time"]
+        assert list(changes(PatientRecord(record.stays, each), 8).listed) == [
+            "New drugs",
+            "Drugs not ordered this time",
+        ]
 
 
 def test_a_hand_over_a_missing_discharge_and_a_death_at_home_are_told_as_such(record):
     stays = record.stays.assign(continues=[False, True], discharge_missing=[True, False], died=False)
-    assert "no readmission" in changes(Record(stays, record.events), 8).interval
+    assert "no readmission" in changes(PatientRecord(stays, record.events), 8).interval
     assert "handed over from the stay before" in introduction(stays, 8)
     assert "unplanned, discharge not recorded" in introduction(stays, 7)
     assert introduction(stays, 8).endswith("Died 16 Mar 2024, after discharge")

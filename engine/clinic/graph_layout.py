@@ -41,7 +41,7 @@ class Link:
 
 
 @dataclass(frozen=True)
-class Drawing:
+class GraphLayout:
     nodes: list[Node]
     links: list[Link]
     headings: list[tuple[str, float]] = field(default_factory=list)

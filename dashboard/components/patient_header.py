@@ -9,7 +9,7 @@ from dashboard import access, navigation
 from dashboard.components.markup import show_piece
 from dashboard.components.tasks import binary_tasks, current_task, pick_task
 from dashboard.components.text import plain
-from dashboard.components.worklist import current_order
+from dashboard.components.worklist_controls import current_order
 from dashboard.place import HINDSIGHT, Place, kept, place
 from engine.clinic.focus import Focus
 from engine.clinic.patient import Landmark, rows_of, stays_of
