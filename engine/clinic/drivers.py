@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from engine.clinic.calendar import calendar_of
 from engine.clinic.courses import courses
 from engine.clinic.measured import measured_drivers
 from engine.clinic.patient import reads_courses, seen_by
@@ -11,7 +12,6 @@ from engine.clinic.record import numbered_stays, stay_story
 from engine.errors import StudyError
 from engine.schema import as_in_stay
 from engine.study.reader import Study
-from engine.wording import moment
 from engine.wording.plain import results
 
 
@@ -48,6 +48,7 @@ def drivers_of(study: Study, task: str, row: int, own: range) -> Drivers:
     before = (concepts["kind"] == "outside") & (concepts["taken_time"] <= concepts["stay"].map(stays["admit_time"]))
     which = ("stay " + concepts["number"].astype(str)).mask(concepts["stay"] == current, "this stay")
     places = which.mask(before, "before " + which).str.capitalize()
+    moment = calendar_of(study, current).moment
     where = [f"{place} · {moment(time)}" for place, time in zip(places, concepts["taken_time"], strict=True)]
     # A model that read only the latest result must not be said to have reacted to a course.
     read = events["read"] & events["key"].isin(concepts["key"]) & reads_courses(study, task)

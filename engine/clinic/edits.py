@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from engine.clinic.calendar import Calendar, calendar_of
 from engine.clinic.focus import Focus
 from engine.clinic.measured import measured_drivers
 from engine.clinic.patient import reads_courses, seen_by
@@ -12,7 +13,7 @@ from engine.graph.vocabulary import code_keys
 from engine.schema import MEASURED, as_in_stay
 from engine.study.reader import Study, cached
 from engine.terminology.measurements import possible_range
-from engine.wording import day, moment
+from engine.wording import day
 from engine.wording.plain import KIND_NAMES, dotted, results
 
 _FAR = 100
@@ -39,13 +40,15 @@ class Choices:
     measurable: dict[str, str]
     _study: Study
     _results: pd.DataFrame
+    _calendar: Calendar
 
     def measure(self, key: str) -> Measure:
         code = as_in_stay(_vocabulary(self._study).loc[[key]]).iloc[0]
         own = self._results[self._results["key"] == key]
         own = own.sort_values("taken_time", kind="stable").drop_duplicates("taken_time", keep="last")[::-1]
         recorded = {
-            time: f"{result} ({moment(time)})" for time, result in zip(own["taken_time"], results(own), strict=True)
+            time: f"{result} ({self._calendar.moment(time)})"
+            for time, result in zip(own["taken_time"], results(own), strict=True)
         }
         least, greatest = possible_range(*code[["system", "code", "unit", "name"]])
         far = _FAR * max(abs(float(code["min"])), abs(float(code["max"])), 1)
@@ -102,4 +105,5 @@ def choices(focus: Focus) -> Choices:
     addable = known[~present & ~measured & known["kind"].isin(["medication", "procedure", *["diagnosis"] * discharged])]
     measurable = pd.concat([known[measured & present], known[measured & ~present & known["kind"].isin(MEASURED)]])
     titles = (dict(zip(table.index, table["title"], strict=True)) for table in (addable, measurable))
-    return Choices(_removable(focus, events[events["linked"]]), next(titles), next(titles), study, now)
+    calendar = calendar_of(study, focus.stay)
+    return Choices(_removable(focus, events[events["linked"]]), next(titles), next(titles), study, now, calendar)

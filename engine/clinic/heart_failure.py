@@ -70,6 +70,16 @@ def _pressures(systolic: pd.DataFrame, diastolic: pd.DataFrame) -> list[str]:
     return [(f"{top}/{lower[at]} {unit}" if at in lower else f"{top} {unit} systolic").strip() for at, top in upper]
 
 
+def _arrow(pairs: list[pd.DataFrame]) -> str:
+    """Return the way that a reading moved, given the last two results of each of its numbers (a pressure has two).
+    It is empty if one is missing or only a bound, or if they moved in opposite directions."""
+    steps = [pair["value"].mask(pair["bound"] != 0).diff().iloc[-1] for pair in pairs]
+    directions = set(np.sign(steps)) - {0}
+    if np.isnan(steps).any() or len(directions) > 1:
+        return ""
+    return "→↑↓"[int(sum(directions))]
+
+
 def _reading(measured: pd.DataFrame, measure: str) -> Reading | None:
     own = measured[measured["measure"] == measure].drop_duplicates("taken_time", keep="last")
     if own.empty:
@@ -77,13 +87,15 @@ def _reading(measured: pd.DataFrame, measure: str) -> Reading | None:
     own = own[own["unit"].str.lower() == own["unit"].iloc[-1].lower()].tail(_CHARTED)
     own = own.assign(result=results(own))
     pair, numeric = own.tail(2), own[own["value"].notna()]
-    written = pair["result"].tolist()
+    written, pairs = pair["result"].tolist(), [pair]
     if measure == _SYSTOLIC and pair["value"].notna().all():
-        written = _pressures(pair, measured[(measured["measure"] == _DIASTOLIC) & measured["value"].notna()])
+        diastolic = measured[(measured["measure"] == _DIASTOLIC) & measured["value"].notna()]
+        diastolic = diastolic[diastolic["taken_time"].isin(pair["taken_time"])]
+        written = _pressures(pair, diastolic)
+        if len(diastolic):
+            pairs.append(diastolic.drop_duplicates("taken_time", keep="last"))
     *before, last = map(Entry, written, pair["taken_time"], pair["where"])
-    step = pair["value"].mask(pair["bound"] != 0).diff().iloc[-1]
-    arrow = "" if np.isnan(step) else "→↑↓"[int(np.sign(step))]
-    return Reading(last, next(iter(before), None), arrow, course_of(numeric) if len(numeric) > 1 else None)
+    return Reading(last, next(iter(before), None), _arrow(pairs), course_of(numeric) if len(numeric) > 1 else None)
 
 
 def _drugs(ordered: pd.DataFrame, classes: tuple[str, ...]) -> Entry | None:

@@ -55,8 +55,14 @@ def in_100(risk: float) -> str:
 
 
 def span(low: float, high: float) -> str:
-    """A risk's band, such as "12 to 25"."""
-    return " to ".join(dict.fromkeys([per_100(low), per_100(high)]))
+    """Write a risk's band in 100: "12 to 25" or, where both ends round to one number, "14.6 to 15.3"."""
+    if per_100(low) != per_100(high):
+        return f"{per_100(low)} to {per_100(high)}"
+    first = min(math.floor(1000 * low), 999)
+    last = max(math.ceil(1000 * high), first + 1)
+    if first == 0:
+        return f"under {last / 10:.1f}"
+    return f"over {first / 10:.1f}" if last == 1000 else f"{first / 10:.1f} to {last / 10:.1f}"
 
 
 def times_in_100(rate: float) -> str:
