@@ -46,24 +46,25 @@ class Calibrator(BaseModel):
 class ByFold:
     """The calibrators of several test folds, each applied to its own rows. It is calibrated only if all of them are."""
 
-    each: Sequence[Calibrator]
+    calibrators: Sequence[Calibrator]
     fold: Indices
     """[rows]."""
 
     @property
     def method(self) -> Method:
-        return "none" if self.reason else self.each[0].method
+        return "none" if self.reason else self.calibrators[0].method
 
     @property
     def reason(self) -> str | None:
-        reasons = [one.reason for one in self.each if one.reason]
-        return f"{reasons[0]} That is so in {len(reasons)} of the {len(self.each)} test folds." if reasons else None
+        reasons = [calibrator.reason for calibrator in self.calibrators if calibrator.reason]
+        folds = f"{len(reasons)} of the {len(self.calibrators)} test folds"
+        return f"{reasons[0]} That is so in {folds}." if reasons else None
 
     def risks(self, logits: ArrayLike) -> Floats:
-        """The rows are on the first axis. One in no fold has no risk."""
+        """Calibrated risks, with the rows on the first axis. A row in no fold gets NaN."""
         values = np.asarray(logits, dtype=float)
         risks = np.full(values.shape, np.nan)
-        for fold, calibrator in enumerate(self.each):
+        for fold, calibrator in enumerate(self.calibrators):
             risks[self.fold == fold] = calibrator.risks(values[self.fold == fold])
         return risks
 
@@ -95,7 +96,7 @@ def fit_calibrator(logits: ArrayLike, labels: ArrayLike, method: Method = "platt
 
 
 def shifted(logits: Floats, labels: ArrayLike) -> Calibrator:
-    """Mend only the average risk, which takes no link between the scores and the outcome."""
+    """A calibrator that only shifts the intercept, which needs no link between the scores and the outcome."""
     fit = fit_logistic(np.ones((len(logits), 1)), softened(as_labels(labels)), offset=logits)
     return Calibrator(method="platt", intercept=fit.coefficients[0]) if fit else _uncalibrated("no shift fits")
 

@@ -7,8 +7,7 @@ from pydantic import BaseModel, ConfigDict
 
 from engine.evaluation.curves import operating_points
 from engine.evaluation.estimate import Curve, Estimate, Flags, Floats
-from engine.evaluation.metrics import running_total
-from engine.evaluation.sample import Sample, band, rate
+from engine.evaluation.sample import Sample, band, binned_weights, rate
 
 DECISION_THRESHOLDS = np.arange(1, 51) / 100
 
@@ -35,10 +34,12 @@ def workload(labels: ArrayLike, risks: ArrayLike, patients: ArrayLike, threshold
     events, flagged = sample.labels, sample.risks(risks) >= threshold
 
     def share(hits: Flags, among: Flags | slice = slice(None), per: int = 1) -> Estimate:
-        found = rate(hits[among], sample.patients.index[among])
-        if found.value is None or found.low is None or found.high is None:
-            return found
-        return Estimate(value=per * found.value, low=per * found.low, high=per * found.high, caution=sample.caution)
+        estimate = rate(hits[among], sample.patients.index[among])
+        if estimate.value is None or estimate.low is None or estimate.high is None:
+            return estimate
+        return Estimate(
+            value=per * estimate.value, low=per * estimate.low, high=per * estimate.high, caution=sample.caution
+        )
 
     return Workload(
         flagged=share(flagged, per=100),
@@ -63,23 +64,23 @@ def best_f1_threshold(labels: ArrayLike, risks: ArrayLike, patients: ArrayLike) 
 def decision_curve(
     labels: ArrayLike, risks: ArrayLike, patients: ArrayLike, thresholds: ArrayLike = DECISION_THRESHOLDS
 ) -> Curve:
-    """Columns threshold, net_benefit, low, high and treat_all; treating nobody is 0. Thresholds must be under 1."""
+    """Columns threshold, net_benefit, low, high and treat_all; treating nobody is 0. Thresholds rise to under 1."""
     sample = Sample(labels, patients)
     if sample.reason:
         return Curve(reason=sample.reason)
     values, cuts = sample.risks(risks), np.asarray(thresholds, dtype=float)
-    if not ((cuts >= 0) & (cuts < 1)).all():
-        raise ValueError("Decision thresholds must be at least 0 and under 1.")
+    if not ((np.diff(cuts, prepend=0) >= 0) & (cuts < 1)).all():
+        raise ValueError("Decision thresholds must rise from at least 0 to under 1.")
     odds = cuts / (1 - cuts)
-    order = np.argsort(-values)
-    events, others = order[sample.labels[order]], order[~sample.labels[order]]
-    classes = [(rows, np.searchsorted(-values[rows], -cuts, side="right")) for rows in (events, others)]
+    unreached = len(cuts) - np.searchsorted(cuts, values, side="right")
+    sums = binned_weights(sample.labels * (len(cuts) + 1) + unreached, 2 * (len(cuts) + 1))
 
     def net_benefit(weights: Floats) -> Floats:
-        caught, alarms = (running_total(weights.take(rows, axis=1))[:, flagged] for rows, flagged in classes)
-        return np.asarray((caught - alarms * odds) / weights.sum(axis=1, keepdims=True))
+        # Summed from the highest threshold down. The last sum takes in the rows that reach none.
+        alarms, caught = sums(weights).reshape(2, -1, len(weights)).cumsum(axis=1)
+        return np.asarray((caught[-2::-1].T - alarms[-2::-1].T * odds) / (caught[-1] + alarms[-1])[:, None])
 
     value, low, high = band(sample.patients.resample(net_benefit)[0])
-    treat_all = (len(events) - len(others) * odds) / len(values)
+    treat_all = (sample.events - (len(values) - sample.events) * odds) / len(values)
     table = pd.DataFrame({"threshold": cuts, "net_benefit": value, "low": low, "high": high, "treat_all": treat_all})
     return Curve(table, caution=sample.caution)

@@ -42,7 +42,7 @@ class Change:
 
 def runs_of(periods: Iterable[int]) -> list[Run]:
     present = sorted({int(period) for period in periods})
-    return [*(Run(one, one) for one in present), *(Run(first, present[-1]) for first in present[:-1])]
+    return [*(Run(number, number) for number in present), *(Run(first, present[-1]) for first in present[:-1])]
 
 
 def threshold(tests: int) -> float:
@@ -55,10 +55,12 @@ def _clustered(values: Floats, owners: Indices) -> float:
 
 
 def _changes(period: Indices, test: Callable[[Flags], tuple[float, float] | None]) -> list[Change]:
-    """Those that pass, the clearest first."""
+    """The runs of periods that pass `test` and Bonferroni's bound, the clearest first."""
     runs = runs_of(np.unique(period))
-    found = [Change(run, *result) for run in runs if (result := test(run.rows(period)))]
-    return sorted((one for one in found if abs(one.z) > threshold(len(runs))), key=lambda one: -abs(one.z))
+    changes = [Change(run, *result) for run in runs if (result := test(run.rows(period)))]
+    return sorted(
+        (change for change in changes if abs(change.z) > threshold(len(runs))), key=lambda change: -abs(change.z)
+    )
 
 
 def level_changes(
@@ -71,8 +73,8 @@ def level_changes(
 
     def test(rows: Flags) -> tuple[float, float] | None:
         observed, expected, risk = labels[rows].sum(), risks[rows].sum(), risks[rows]
-        ratio, each = observed / expected, np.unique(stays[rows]).size / rows.sum()
-        if max(observed, expected) * each < MIN_EVENTS or 1 / LEAST_RATIO < ratio < LEAST_RATIO:
+        ratio, stays_a_row = observed / expected, np.unique(stays[rows]).size / rows.sum()
+        if max(observed, expected) * stays_a_row < MIN_EVENTS or 1 / LEAST_RATIO < ratio < LEAST_RATIO:
             return None
         by_stay = _clustered(np.sqrt(risk * (1 - risk)), stays[rows])
         by_patient = _clustered(labels[rows] - ratio * risk, patients[rows]) / max(ratio, 1)
@@ -86,7 +88,7 @@ def ranking_changes(labels: Flags, risks: Floats, patients: Indices, period: Ind
     """Runs whose AUROC, the `size`, is below the `tested` one. The variance is DeLong's, summed by patient."""
     if tested.value is None or tested.low is None or tested.high is None:
         return []
-    usual, unsure = tested.value, (tested.high - tested.low) / 2 / ndtri((1 + LEVEL) / 2)
+    reference, reference_error = tested.value, (tested.high - tested.low) / 2 / ndtri((1 + LEVEL) / 2)
 
     def test(rows: Flags) -> tuple[float, float] | None:
         event, risk, owners = labels[rows], risks[rows], patients[rows]
@@ -97,9 +99,9 @@ def ranking_changes(labels: Flags, risks: Floats, patients: Indices, period: Ind
         outranks, outranked = others_below[event] / (~event).sum(), 1 - others_below[~event] / event.sum()
         auroc = outranks.mean()
         influence[event], influence[~event] = (outranks - auroc) / event.sum(), (outranked - auroc) / (~event).sum()
-        if auroc > usual - LEAST_FALL:
+        if auroc > reference - LEAST_FALL:
             return None
-        return auroc, (auroc - usual) / np.sqrt(_clustered(influence, owners) + unsure**2)
+        return auroc, (auroc - reference) / np.sqrt(_clustered(influence, owners) + reference_error**2)
 
     return _changes(period, test)
 

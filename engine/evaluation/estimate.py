@@ -48,6 +48,22 @@ def estimate_table(rows: Sequence[tuple[Mapping[str, object], Estimate]], keys: 
     return table.astype({"value": float, "low": float, "high": float, "reason": "str", "caution": "str"})
 
 
+def estimates_in(table: pd.DataFrame) -> list[Estimate]:
+    """The rows of an `estimate_table`. A column that it lacks, such as `reason`, counts as empty."""
+    rows = table.filter(list(Estimate.model_fields)).to_dict("records")
+    return [Estimate.model_validate({name: cell for name, cell in row.items() if pd.notna(cell)}) for row in rows]
+
+
+def metric_table(estimates: Mapping[str, Estimate]) -> pd.DataFrame:
+    """An `estimate_table` by `metric`."""
+    return estimate_table([({"metric": metric}, estimate) for metric, estimate in estimates.items()], ["metric"])
+
+
+def by_metric(table: pd.DataFrame) -> dict[str, Estimate]:
+    """The reverse of `metric_table`."""
+    return dict(zip(table["metric"], estimates_in(table), strict=True))
+
+
 def wilson(events: ArrayLike, total: ArrayLike) -> tuple[Floats, Floats]:
     """Wilson's 95% interval for a proportion of independent cases. `total` must be positive."""
     hits, size = np.asarray(events, dtype=float), np.asarray(total, dtype=float)

@@ -5,39 +5,31 @@ from numpy.typing import ArrayLike
 from scipy.special import logit
 
 from engine.evaluation.estimate import Flags, Floats
-from engine.evaluation.sample import as_labels
+from engine.evaluation.sample import as_labels, binned_weights
 
 _SMALLEST_RISK = 1e-7
 
 
 class Ordering:
-    """Rows sorted once by score, so that AUROC and AUPRC under any row weights [resamples, rows] take linear time."""
+    """Rows binned once by score, so that AUROC and AUPRC under any row weights [resamples, rows] take linear time.
+
+    Each distinct score of an event is a threshold, the highest first. A row is filed under the first threshold that it
+    reaches: as an event, as a non-event that ties with the threshold, or as a non-event above it.
+    """
 
     def __init__(self, labels: Flags, scores: Floats) -> None:
-        order = np.argsort(-scores)
-        self._events, self._others = order[labels[order]], order[~labels[order]]
-        events, others = -scores[self._events], -scores[self._others]
-        self._others_above = np.searchsorted(others, events, side="left")
-        self._others_down_to = np.searchsorted(others, events, side="right")
-        self._events_down_to = np.searchsorted(events, events, side="right")
+        thresholds = np.append(np.unique(-scores[labels]), np.inf)
+        step = np.searchsorted(thresholds, -scores)
+        kind = np.select([labels, thresholds[step] == -scores], [0, 1], 2)
+        self._sums = binned_weights(kind * len(thresholds) + step, 3 * len(thresholds))
 
     def areas(self, weights: Floats) -> Floats:
         """AUROC (ties count half) and AUPRC (average precision): [resamples, 2]."""
-        events = weights.take(self._events, axis=1)
-        caught, alarms = running_total(events), running_total(weights.take(self._others, axis=1))
-        true = caught.take(self._events_down_to, axis=1)
-        false = alarms.take(self._others_down_to, axis=1)
-        outranked = (alarms.take(self._others_above, axis=1) + false) / 2
-        roc = 1 - np.vecdot(events, outranked) / (caught[:, -1] * alarms[:, -1])
-        precision = np.vecdot(events, true / np.maximum(true + false, 1)) / caught[:, -1]
+        events, tied, above = self._sums(weights).reshape(3, -1, len(weights))
+        caught, alarms = events.cumsum(axis=0), (above + tied).cumsum(axis=0)
+        roc = 1 - np.einsum("tb,tb->b", events, alarms - tied / 2) / (caught[-1] * alarms[-1])
+        precision = np.einsum("tb,tb->b", events, caught / np.maximum(caught + alarms, 1)) / caught[-1]
         return np.column_stack([roc, precision])
-
-
-def running_total(weights: Floats) -> Floats:
-    """Sums of the first 0, 1, 2... weights of each resample."""
-    totals = np.zeros((len(weights), weights.shape[1] + 1))
-    np.cumsum(weights, axis=1, out=totals[:, 1:])
-    return totals
 
 
 def _scorable(labels: Flags, scores: Floats) -> bool:

@@ -51,5 +51,5 @@ def code_scores(
         caution = SCARCE_CODES if any(samples[code].caution for code in scored) else None
         macro = score_intervals(np.mean(scores, axis=0), caution)
         macro["prevalence"] = interval(shares.mean(axis=1), caution)
-    rows = [({"code": code, "metric": name}, found) for code in codes for name, found in estimates[code].items()]
+    rows = [({"code": code, "metric": name}, estimate) for code in codes for name, estimate in estimates[code].items()]
     return CodeScores(estimate_table(rows, ["code", "metric"]), macro, scored)

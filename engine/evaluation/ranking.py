@@ -41,7 +41,9 @@ def ranking_rows(
     top = top_codes(scores, max(CUTOFFS))
     hits, recurring = np.take_along_axis(true, top, axis=1), np.take_along_axis(known, top, axis=1)
     parts = {"": hits, "_recurring": hits & recurring, "_new": hits & ~recurring}
-    columns = {f"recall_{k}{part}": found[:, :k].sum(axis=1) / total for k in CUTOFFS for part, found in parts.items()}
+    columns = {
+        f"recall_{k}{part}": counted[:, :k].sum(axis=1) / total for k in CUTOFFS for part, counted in parts.items()
+    }
     new_hits = np.take_along_axis(true & ~known, top_codes(np.where(known, -np.inf, scores), NEW_ONLY_CUTOFF), axis=1)
     return pd.DataFrame(columns | {f"new_only_recall_{NEW_ONLY_CUTOFF}": new_hits.sum(axis=1) / new_total})
 

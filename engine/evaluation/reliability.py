@@ -40,9 +40,11 @@ def binned_reliability(
     for place in np.unique(places):
         rows = places == place
         outcomes = sample.labels[rows]
-        found = rate(outcomes, sample.patients.index[rows])
-        if found.value is not None:
-            points.append((values[rows].mean(), found.value, found.low, found.high, len(outcomes), outcomes.sum()))
+        observed = rate(outcomes, sample.patients.index[rows])
+        if observed.value is not None:
+            points.append(
+                (values[rows].mean(), observed.value, observed.low, observed.high, len(outcomes), outcomes.sum())
+            )
     if not points:
         return Curve(reason=f"Not estimable: every bin has fewer than {MIN_GROUP_PATIENTS} patients.")
     table = pd.DataFrame(points, columns=["risk", "observed", "low", "high", "rows", "events"])
@@ -131,12 +133,12 @@ class SimilarScores:
         nearest = np.sort(distances[max(place - self._wanted, 0) : place + self._wanted])[: self._wanted]
         near = distances <= min(nearest[-1], SIMILAR_LOGITS)
         outcomes, owners, risks = self._labels[near], self._owners[near], self._risks[near]
-        found = rate(outcomes, owners)
-        if found.value is None:
+        observed = rate(outcomes, owners)
+        if observed.value is None:
             reason = f"Not estimable: fewer than {MIN_GROUP_PATIENTS} held-out patients had a similar score."
             return ObservedRate(rate=Estimate(reason=reason))
         return ObservedRate(
-            rate=found,
+            rate=observed,
             rows=len(outcomes),
             patients=len(np.unique(owners)),
             events=int(outcomes.sum()),

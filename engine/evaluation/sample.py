@@ -1,14 +1,16 @@
 """Rows grouped by patient: whether they can support a figure, and intervals from resampling the patients.
 
 A resample is a vector of row weights (how often each row's patient was drawn), so a statistic sorts its data once
-and is then evaluated on a block of resamples at a time.
+and is then evaluated on a block of resamples at a time. Within a block, a row's weights are adjacent in memory, so
+that summing rows is a matrix product.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from scipy import sparse
 
 from engine.evaluation.estimate import (
     AMPLE_EVENTS,
@@ -27,13 +29,13 @@ Statistic = Callable[[Floats], Floats]
 """Row weights [resamples, rows] to values [resamples] or [resamples, figures]."""
 
 SEED = 0
-FEWEST_RESAMPLES, MOST_RESAMPLES = 200, 1000
-_TOTAL_WEIGHTS = 4_000_000  # Large samples get fewer resamples, so that a page stays quick.
-_BLOCK_WEIGHTS = 500_000  # Bounds memory, and keeps a block in the processor's cache.
+RESAMPLES = 2000
+_BLOCK_WEIGHTS = 320_000  # Bounds memory, and keeps a block in the processor's cache.
+_SMALLEST_BLOCK = 8  # Resamples. A row's weights then fill a cache line.
 
 
 class Patients:
-    """Whose each row is. The same ids give the same resamples, so intervals repeat and comparisons are paired."""
+    """The patient of each row. The same ids give the same resamples, so intervals repeat and comparisons are paired."""
 
     def __init__(self, patients: ArrayLike) -> None:
         self.index, distinct = pd.factorize(np.asarray(patients), sort=True)
@@ -53,18 +55,18 @@ class Patients:
 
     def resample(self, *statistics: Statistic) -> list[Floats]:
         """Each statistic on the rows as they are (first entry), then on every resample. NaN where it is undefined."""
-        generator = np.random.default_rng(SEED)
-        resamples = int(np.clip(_TOTAL_WEIGHTS // self.rows, FEWEST_RESAMPLES, MOST_RESAMPLES))
-        block = max(1, _BLOCK_WEIGHTS // self.rows)
         with np.errstate(divide="ignore", invalid="ignore"):
-            results = [[statistic(np.ones((1, self.rows)))] for statistic in statistics]
-            for start in range(0, resamples, block):
-                drawn = generator.integers(self.count, size=(min(block, resamples - start), self.count))
-                counts = np.array([np.bincount(draw, minlength=self.count) for draw in drawn], dtype=float)
-                weights = counts.take(self.index, axis=1)
-                for result, statistic in zip(results, statistics, strict=True):
-                    result.append(statistic(weights))
-        return [np.concatenate(result) for result in results]
+            blocks = [[statistic(weights) for statistic in statistics] for weights in self._weights()]
+        return [np.concatenate(draws) for draws in zip(*blocks, strict=True)]
+
+    def _weights(self) -> Iterator[Floats]:
+        yield np.ones((1, self.rows))
+        generator, block = np.random.default_rng(SEED), max(_SMALLEST_BLOCK, _BLOCK_WEIGHTS // self.rows)
+        for start in range(0, RESAMPLES, block):
+            drawn = generator.integers(self.count, size=(min(block, RESAMPLES - start), self.count))
+            drawn += self.count * np.arange(len(drawn))[:, None]  # so that one bincount serves the whole block
+            times_drawn = np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape)
+            yield np.ascontiguousarray(times_drawn.T, dtype=float).take(self.index, axis=0).T
 
 
 class Sample:
@@ -119,7 +121,8 @@ def mean_of(statistics: Sequence[Statistic]) -> Statistic:
 def weighted_mean(values: ArrayLike) -> Statistic:
     """The mean of one value a row, or of each column."""
     columns = np.asarray(values, dtype=float)
-    return lambda weights: np.asarray(((weights @ columns).T / weights.sum(axis=1)).T)
+    ones = np.ones(len(columns))
+    return lambda weights: np.asarray(((weights @ columns).T / (weights @ ones)).T)
 
 
 def weighted_ratio(top: ArrayLike, bottom: ArrayLike) -> Statistic:
@@ -128,21 +131,27 @@ def weighted_ratio(top: ArrayLike, bottom: ArrayLike) -> Statistic:
     return lambda weights: (weights @ above) / (weights @ below)
 
 
+def binned_weights(bins: Indices, count: int) -> Callable[[Floats], Floats]:
+    """A function from row weights to their sums in each of `count` bins: [bins, resamples]."""
+    membership = sparse.csc_array((np.ones(len(bins)), bins, np.arange(len(bins) + 1)), shape=(count, len(bins)))
+    return lambda weights: np.asarray(membership @ weights.T)
+
+
 def rate(hits: Flags, owners: Indices) -> Estimate:
     """The share of rows that are hits; `owners` is their `Patients.index`.
 
-    Wilson's interval, at the number of independent rows that these are worth. It needs no resampling, and unlike a
+    It has Wilson's interval, at the effective number of independent rows. It needs no resampling, and unlike a
     resampled interval it does not collapse when there are no hits.
     """
     patients = np.count_nonzero(np.bincount(owners))
     if patients < MIN_GROUP_PATIENTS:
         return Estimate(reason=TOO_FEW_PATIENTS)
-    share, worth = float(hits.mean()), float(patients)
+    share, effective_rows = float(hits.mean()), float(patients)
     if 0 < share < 1:
         independent = len(hits) * share * (1 - share)
         clustered = np.square(np.bincount(owners, weights=hits - share)).sum()
-        worth = len(hits) / max(1, clustered / independent)
-    low, high = wilson(share * worth, worth)
+        effective_rows = len(hits) / max(1, clustered / independent)
+    low, high = wilson(share * effective_rows, effective_rows)
     return Estimate(value=share, low=min(float(low), share), high=max(float(high), share))
 
 

@@ -26,12 +26,13 @@ def summarise(
     if sample.reason:
         return dict.fromkeys(METRICS, Estimate(reason=sample.reason))
     repeats = values.reshape(len(values), -1).T
+    intercept_only = np.ones((len(values), 1))
     fits = {
         "slope": [fit_line(logits, outcomes) for logits in logits_of(repeats)],
-        "intercept": [fit_logistic(np.ones((len(one), 1)), outcomes, offset=one) for one in logits_of(repeats)],
+        "intercept": [fit_logistic(intercept_only, outcomes, offset=logits) for logits in logits_of(repeats)],
     }
-    fitted = {name: mean_of([fit.resampled() for fit in each if fit]) for name, each in fits.items() if all(each)}
-    gaps = [np.eye(BINS)[risk_bins(one)] * (outcomes - one)[:, None] / len(repeats) for one in repeats]
+    fitted = {name: mean_of([fit.resampled() for fit in runs if fit]) for name, runs in fits.items() if all(runs)}
+    gaps = [np.eye(BINS)[risk_bins(repeat)] * (outcomes - repeat)[:, None] / len(repeats) for repeat in repeats]
     scores, means, *coefficients = sample.patients.resample(
         score_statistic(outcomes, values, threshold),
         weighted_mean(np.column_stack([outcomes, repeats.mean(axis=0), *gaps])),
@@ -55,7 +56,7 @@ def risk_bins(risks: Floats, bins: int = BINS) -> Indices:
 def score_statistic(labels: Flags, risks: Floats, threshold: float | None = None) -> Statistic:
     """`PAIRED_METRICS` under row weights: [resamples, 5]. Risks [rows, repeats] give the mean over the repeats."""
     if risks.ndim > 1:
-        return mean_of([score_statistic(labels, one, threshold) for one in risks.T])
+        return mean_of([score_statistic(labels, repeat, threshold) for repeat in risks.T])
     ordering = Ordering(labels, risks)
     flagged = risks >= (PAPER_THRESHOLD if threshold is None else threshold)
     columns = [labels & flagged, labels, flagged, (risks - labels) ** 2, row_losses(labels, logits_of(risks))]

@@ -36,7 +36,8 @@ def test_a_format_2_model_gives_the_risks_it_gave(format2, name):
     assert_same_risks(format2, name, "new-records", allow_mismatch=True)
 
 
-def test_a_format_2_study_keeps_its_folds_outside_scores_and_experiments(format2):
+def test_a_format_2_study_keeps_its_folds_outside_scores_and_experiments(format2, monkeypatch):
+    monkeypatch.setattr("engine.evaluation.sample.RESAMPLES", 1000)  # as that release drew
     for name in "trained", "folds", "shared", "morning":
         Study(format2 / name).verify()
     then = pd.read_parquet(format2 / "folds.parquet")

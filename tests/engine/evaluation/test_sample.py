@@ -36,6 +36,13 @@ def test_a_resample_draws_whole_patients_and_as_many_as_there_are():
     assert weights[1:].std(axis=0) == pytest.approx(np.sqrt(2 / 3), rel=0.1)
 
 
+@pytest.mark.parametrize("rows", [30, 50_000])
+def test_a_sample_of_any_size_is_resampled_2000_times_and_never_all_at_once(rows):
+    (block_bytes,) = Patients(np.arange(rows) // 3).resample(lambda weights: np.full(len(weights), weights.nbytes))
+    assert len(block_bytes) == 1 + 2000
+    assert block_bytes.max() < 4e6
+
+
 def test_one_row_is_chosen_for_each_patient_and_not_always_the_first():
     ids = np.arange(300) // 3
     chosen = Patients(ids).one_row_each()
