@@ -1,15 +1,17 @@
-"""What a notebook looks for."""
+"""The methods by which an object shows itself in a notebook."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, ClassVar
 
 
 class Displayed:
-    """Shows itself in a notebook, as `engine.publishing.notebook` says."""
+    """The base of studies, predictions, experiments, tables and figures, none of which knows how it is drawn."""
+
+    renderer: ClassVar[Callable[[object], str]]
+    """From an object to its HTML. The package's `__init__` sets it."""
 
     def _repr_html_(self) -> str:
-        from engine.publishing.notebook import html_of
-
-        return html_of(self)
+        return Displayed.renderer(self)
 
     def _label(self) -> str:
         name = getattr(self, "title", None) or getattr(self, "name", None)
@@ -20,5 +22,5 @@ class Displayed:
         return {"text/html": self._repr_html_(), "text/plain": self._label()}
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
-        """Within a list."""
+        """Print the object's label, which is what a notebook shows of it within a list."""
         printer.text(self._label())

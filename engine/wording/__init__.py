@@ -2,20 +2,26 @@
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
-
-if TYPE_CHECKING:
-    from engine.evaluation.estimate import Estimate
 
 NOTHING = "–"
 _SPELLED = ["", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
 
 
+class Estimated(Protocol):
+    """What is written of an `engine.evaluation.estimate.Estimate`."""
+
+    value: float | None
+    low: float | None
+    high: float | None
+    reason: str | None
+
+
 def rounded(value: float, form: str = ".3f") -> str:
-    """By a format such as "+.2f" or ".0%", with a true minus sign. A zero has no sign."""
+    """A number in a format such as "+.2f" or ".0%", with a true minus sign. A zero has no sign."""
     if pd.isna(value):
         return NOTHING
     text = format(value, form)
@@ -23,7 +29,7 @@ def rounded(value: float, form: str = ".3f") -> str:
 
 
 def number(value: float) -> str:
-    """As it was recorded, without the noise of single precision."""
+    """A result as it was recorded, without the noise of single precision."""
     return np.format_float_positional(value + 0.0, precision=6, fractional=False, trim="-")
 
 
@@ -36,7 +42,7 @@ def count(value: float) -> str:
 
 
 def counted(value: float, noun: str, plural: str = "") -> str:
-    """Such as "1 stay" and "1,200 stays"."""
+    """A count with its noun, such as "1 stay" and "1,200 stays"."""
     return f"{count(value)} {noun if count(value) == '1' else plural or f'{noun}s'}"
 
 
@@ -84,21 +90,21 @@ def moved(before: float, after: float) -> int:
 
 
 def trend(before: float, after: float) -> str:
-    """Such as "↑ 3", or nothing if there was no earlier risk."""
+    """A risk's change, such as "↑ 3", or nothing if there was no earlier risk."""
     if pd.isna(before):
         return ""
     step = moved(before, after)
     return f"{'↑' if step > 0 else '↓' if step < 0 else '→'} {abs(step)}"
 
 
-def interval(estimate: "Estimate", form: str = ".3f") -> str:
+def interval(estimate: Estimated, form: str = ".3f") -> str:
     if estimate.low is None or estimate.high is None:
         return ""
     return f"{rounded(estimate.low, form)} to {rounded(estimate.high, form)}"
 
 
-def written(estimate: "Estimate", form: str = ".3f") -> str:
-    """Such as "0.771 (0.740 to 0.802)"."""
+def written(estimate: Estimated, form: str = ".3f") -> str:
+    """An estimate with its interval, such as "0.771 (0.740 to 0.802)"."""
     if estimate.value is None:
         return "Suppressed" if str(estimate.reason).startswith("Suppressed") else NOTHING
     return f"{rounded(estimate.value, form)} ({interval(estimate, form)})".removesuffix(" ()")
@@ -113,7 +119,7 @@ def moment(time: pd.Timestamp) -> str:
 
 
 def elapsed(span: pd.Timedelta) -> str:
-    """Such as "two days" or "14 hours"."""
+    """A length of time, such as "two days" or "14 hours"."""
     hours = span / pd.Timedelta(hours=1)
     if hours < 1:
         return "under an hour"
@@ -130,6 +136,11 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.1f} min" if seconds < 7200 else f"{seconds / 3600:,.1f} h"
 
 
+def sentences(*parts: str | None) -> str:
+    """One paragraph of the parts that are not empty."""
+    return " ".join(filter(None, parts))
+
+
 def listed(names: Sequence[str]) -> str:
-    """Such as "A, B and C"."""
+    """Names in a sentence, such as "A, B and C"."""
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
