@@ -16,7 +16,7 @@ from engine.cohort.folds import FOLDS
 from engine.config import Settings, load_settings
 from engine.evaluation.metrics import log_loss
 from engine.graph.phkg import Examples
-from engine.inference.ensemble import Ensemble, Fitted
+from engine.inference.ensemble import Ensemble, EnsemblePart
 from engine.jobs.pool import run_jobs
 from engine.models.contract import Shape
 from engine.training.members import fit_member
@@ -33,7 +33,7 @@ SPLITS = 3
 
 def _loss(settings: Settings, train: Examples, tuning: Examples, scored: Examples, seed: int, device: str) -> float:
     state = fit_member("seqgnn", settings, train, tuning, seed, device).state
-    logits = Ensemble(Shape.of(train), [Fitted("seqgnn", settings, [state])]).on(device).logits(scored)
+    logits = Ensemble(Shape.of(train), [EnsemblePart("seqgnn", settings, [state])]).on(device).logits(scored)
     return log_loss(scored.labels.toarray().ravel(), logits.ravel())
 
 

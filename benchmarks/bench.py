@@ -15,7 +15,7 @@ from engine.evaluation.comparison import Comparison
 from engine.evaluation.estimate import Estimate
 from engine.experiments.ablation.removal import without_relation
 from engine.graph.phkg import Examples
-from engine.inference.ensemble import Ensemble, Fitted
+from engine.inference.ensemble import Ensemble, EnsemblePart
 from engine.inference.scoring import Assessment, score
 from engine.jobs.pool import run_jobs
 from engine.models import model_class
@@ -33,7 +33,7 @@ RECALLS = ["recall_10", "recall_10_new", "new_only_recall_10", "recall_20"]
 class Bench:
     prepared: Prepared
     cohort: Cohort
-    fitted: dict[str, Fitted] = field(default_factory=dict)
+    fitted: dict[str, EnsemblePart] = field(default_factory=dict)
     """So that a blend's parts are fitted once."""
 
     @property
@@ -49,7 +49,7 @@ class Bench:
         patients: np.ndarray = self.examples.patients[self.test]
         return patients
 
-    def _fit(self, model: str, options: dict[str, Any]) -> Fitted:
+    def _fit(self, model: str, options: dict[str, Any]) -> EnsemblePart:
         if (key := f"{model} {options}") not in self.fitted:
             settings = task_settings(
                 load_settings(jobs=self.prepared.settings.jobs, **options), self.cohort.task, model
@@ -58,7 +58,9 @@ class Bench:
             groups = [[split] for split in splits] if model_class(model).ensemble else [splits]
             jobs = {n: partial(fit_members, model, settings, learning, group) for n, group in enumerate(groups)}
             members = dict(run_jobs(jobs, settings, f"{self.cohort.task.name} {model}"))
-            self.fitted[key] = Fitted(model, settings, [member.state for number in jobs for member in members[number]])
+            self.fitted[key] = EnsemblePart(
+                model, settings, [member.state for number in jobs for member in members[number]]
+            )
         return self.fitted[key]
 
     def only(self, kind: str) -> "Bench":

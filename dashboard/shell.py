@@ -8,12 +8,14 @@ import streamlit as st
 from dashboard import access, navigation
 from dashboard.access.round_trip import come_back
 from dashboard.components.browser import steady_tab
+from dashboard.components.models import load_in_background
 from dashboard.components.text import plain
 from dashboard.failures import log_failure
 from dashboard.place import Place, arrive, publish
 from engine.clinic.facts import study_warnings
 from engine.errors import HeartGraphError, StudyError
 from engine.experiments.logbook import Untrained, find_with_untrained
+from engine.open_study import OpenStudy
 from engine.study.reader import Study, edition
 
 HERE = Path(__file__).resolve().parent
@@ -49,6 +51,7 @@ def run() -> None:
                 with st.sidebar:
                     _follow_reruns(folder, current)
             view.show(study)
+            load_in_background(study)
     except HeartGraphError as error:
         st.warning(plain(str(error)))
     except Exception as error:
@@ -70,7 +73,7 @@ def _pick_study(here: Place) -> Path | None:
 
 @st.cache_resource(max_entries=4, show_spinner=False)
 def _open(folder: Path, edition: int) -> Study:
-    return Study(folder)
+    return OpenStudy(folder)
 
 
 @st.fragment(run_every=access.WATCH_SECONDS)

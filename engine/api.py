@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from engine.config import AblationSettings, Config, SearchSettings, load_settings, read_config
 from engine.errors import SettingsError
+from engine.open_study import OpenStudy
 from engine.study.reader import Study
 
 if TYPE_CHECKING:
@@ -27,8 +28,10 @@ if TYPE_CHECKING:
 Place = str | Path
 
 
-def open_study(study: Place | Study) -> Study:
-    return study if isinstance(study, Study) else Study(study)
+def open_study(study: Place | Study) -> OpenStudy:
+    if isinstance(study, OpenStudy):
+        return study
+    return OpenStudy(study.folder if isinstance(study, Study) else study)
 
 
 def inspect(data: Place, config: Config = None, **options: Any) -> dict[str, Any]:
@@ -44,11 +47,11 @@ def map(data: Place, out: Place | None = None, *, overwrite: bool = False) -> "M
     return draft_mapping(Path(data), Path(out) if out else None, overwrite)
 
 
-def train(data: Place, out: Place, config: Config = None, *, overwrite: bool = False, **options: Any) -> Study:
+def train(data: Place, out: Place, config: Config = None, *, overwrite: bool = False, **options: Any) -> OpenStudy:
     settings = load_settings(config, **options)
     from engine.pipeline import training
 
-    return training.train(Path(data), Path(out), settings, overwrite)
+    return open_study(training.train(Path(data), Path(out), settings, overwrite))
 
 
 def predict(
@@ -87,11 +90,11 @@ def predict(
     return predictions
 
 
-def share(study: Place | Study, out: Place, *, overwrite: bool = False) -> Study:
+def share(study: Place | Study, out: Place, *, overwrite: bool = False) -> OpenStudy:
     """Write the study's models without any patient's rows. `predict` takes the result in place of a study."""
     from engine.pipeline import sharing
 
-    return sharing.share(open_study(study), Path(out), overwrite)
+    return open_study(sharing.share(open_study(study), Path(out), overwrite))
 
 
 def recalibrate(
@@ -104,7 +107,7 @@ def recalibrate(
     other_site: bool = False,
     overwrite: bool = False,
     **options: Any,
-) -> Study:
+) -> OpenStudy:
     """Write the study's models, without patients, calibrated to `data`. See each task's `recalibration`."""
     opened, settings = open_study(study), load_settings(config, **options)
     try:
@@ -113,7 +116,9 @@ def recalibrate(
         raise SettingsError("--since should be a date, such as 2026-01-01.") from None
     from engine.pipeline import recalibration
 
-    return recalibration.recalibrate(opened, Path(data), Path(out), settings, first_day, other_site, overwrite)
+    return open_study(
+        recalibration.recalibrate(opened, Path(data), Path(out), settings, first_day, other_site, overwrite)
+    )
 
 
 def rows(study: Place | Study, out: Place, *, task: str | list[str] | None = None) -> dict[str, Path]:

@@ -6,22 +6,10 @@ import pytest
 from filelock import FileLock
 
 from engine import api
-from engine.inference import explain
-from engine.study.reader import Study
 from tests.engine.hospitals import make_hospitals
 from tests.engine.mornings import make_mornings
 
 gc.set_threshold(50_000)  # with torch loaded, each full collection walks millions of objects
-
-
-@pytest.fixture(scope="session", autouse=True)
-def fewer_trials():
-    """Guessing a baseline's drivers takes 20,000 trials however small the study. Most tests make do with a tenth.
-    This gives the real number, for those that judge the guesses."""
-    with pytest.MonkeyPatch.context() as patch:
-        real = explain._TRIALS
-        patch.setattr(explain, "_TRIALS", real // 10)
-        yield real
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -60,13 +48,13 @@ def once(tmp_path_factory):
 @pytest.fixture(scope="session")
 def demo_study():
     """The committed demo, a simulated hospital. Like every shared fixture, it must be copied before it is changed."""
-    return Study(Path(__file__).parents[1] / "artifacts" / "demo")
+    return api.open_study(Path(__file__).parents[1] / "artifacts" / "demo")
 
 
 @pytest.fixture(scope="session")
 def past_study():
     """Release 0.1.0's demo: six tasks on 2,200 simulated patients, with shifted dates, in format 1."""
-    return Study(Path(__file__).parent / "formats" / "1" / "past")
+    return api.open_study(Path(__file__).parent / "formats" / "1" / "past")
 
 
 @pytest.fixture(scope="session")
@@ -85,21 +73,21 @@ def few(once):
 def mimic4_study(once, real_data):
     """The default tasks and models on real patients, too few to estimate or calibrate anything."""
     data = real_data / "mimic4-demo"
-    return Study(once("mimic4-study", lambda path: api.train(data, path, members=2, epochs=3, jobs=1)))
+    return api.open_study(once("mimic4-study", lambda path: api.train(data, path, members=2, epochs=3, jobs=1)))
 
 
 @pytest.fixture(scope="session")
 def scored_study(once, real_data, mimic4_study):
     """MIMIC-III's patients, scored by `mimic4_study` and kept for browsing."""
     data = real_data / "mimic3-demo"
-    return Study(once("scored-study", lambda path: api.predict(mimic4_study, data, browse=path, jobs=1)))
+    return api.open_study(once("scored-study", lambda path: api.predict(mimic4_study, data, browse=path, jobs=1)))
 
 
 @pytest.fixture(scope="session")
 def blend_study(once, simulated):
     """Trained by today's code, on just enough simulated patients for estimates."""
     options = {"task": "ward-round", "members": 2, "epochs": 2, "text_model": "none", "jobs": 1}
-    return Study(once("blend-study", lambda path: api.train(simulated, path, **options)))
+    return api.open_study(once("blend-study", lambda path: api.train(simulated, path, **options)))
 
 
 @pytest.fixture(scope="session")
@@ -107,7 +95,7 @@ def rescored(once, simulated, past_study):
     """`past_study`'s models on other patients. Its drivers, labels and rankings come from today's code."""
     tasks = ["readmission", "heart-failure-subtypes", "next-diagnoses"]
     options = {"task": tasks, "model": ["seqgnn", "drr"], "jobs": 1}
-    return Study(once("rescored", lambda path: api.predict(past_study, simulated, browse=path, **options)))
+    return api.open_study(once("rescored", lambda path: api.predict(past_study, simulated, browse=path, **options)))
 
 
 @pytest.fixture(scope="session")

@@ -42,7 +42,7 @@ def summary_html(focus: Focus, risks: list[Risk], changes: StayChanges | None, p
         cautions={mark: meaning for each in risks for mark, meaning in each.cautions.items()},
         risks=risks,
         risk=risk,
-        drivers=risk and study.explained(focus.task) and drivers_of(study, focus.task, risk.row, focus.stays),
+        drivers=risk and drivers_of(study, focus.task, risk.row, focus.stays),
         changes=changes,
         panel=panel,
     )

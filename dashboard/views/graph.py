@@ -3,11 +3,14 @@
 import pandas as pd
 import streamlit as st
 
+from dashboard.components.models import redraw_when_loaded
 from dashboard.components.network import Key, show_network
 from dashboard.components.patient_header import pick_focus, show_risk
 from dashboard.components.tables import show_table
+from dashboard.components.text import plain
 from dashboard.place import kept
 from engine.clinic.stay_graph import draw, seen_graph
+from engine.inference.explain import awaits_models, drivers_caveat
 from engine.study.reader import Study
 from engine.wording.plain import KIND_NAMES
 
@@ -51,16 +54,17 @@ def show(study: Study) -> None:
             **kept("graph size", 30),
         )
 
+    provisional, caveat = awaits_models(study, focus.task, focus.row), drivers_caveat(study, focus.task, focus.row)
     seen = seen_graph(focus, whole=scope != SCOPES[0])
     drawing = draw(seen, kinds, most)
     drawn = {node.kind for node in drawing.nodes}
     legend: list[Key] = [(KIND_NAMES[kind], kind, False) for kind in KIND_NAMES if kind in drawn]
     show_network(drawing, legend, "Stays in time order, linked to their diagnoses, labs, drugs and procedures")
-    sizes = (
-        "Size and number show how far a concept moves this risk, in 100; only the strongest were measured. "
-        if study.explained(focus.task)
-        else "This model has no measured drivers, so all nodes are one size. "
-    )
+    sizes = "Size and number show how far a concept moves this risk, in 100. "
+    if seen.links["effect"].isna().all():
+        sizes = "No effects on this risk are at hand, so all nodes are one size. "
+    if caveat:
+        sizes += f"{plain(caveat)} "
     shared = "×3 means recorded in three stays. " * (len(seen.stays) > 1)
     st.caption(f"{sizes}{shared}Point at or tap a node for its results, times and links.")
     with st.expander("Every concept, as a table", **kept("graph table", False)):
@@ -69,3 +73,5 @@ def show(study: Study) -> None:
             table[[*COLUMNS, "Seen"]].rename(columns=COLUMNS),
             column_config={"Seen": "Known in time", "Known from": st.column_config.DatetimeColumn(format="lll")},
         )
+    if provisional and not caveat:
+        redraw_when_loaded(focus)

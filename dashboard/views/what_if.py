@@ -1,8 +1,6 @@
-"""Edit the record and rerun the models. This is the only page that needs torch."""
+"""Edit the record and rerun the models."""
 
 from collections.abc import Mapping
-from contextlib import suppress
-from threading import Thread
 from typing import TypeVar
 
 import streamlit as st
@@ -16,8 +14,9 @@ from engine.clinic.focus import Focus
 from engine.clinic.patient import reads_courses
 from engine.clinic.risks import risk_of
 from engine.clinic.typed import typed_value
-from engine.errors import HeartGraphError, SettingsError
+from engine.errors import SettingsError
 from engine.inference.edit import Edit
+from engine.inference.whatif import what_if
 from engine.study.reader import Study
 from engine.wording import points
 
@@ -42,21 +41,6 @@ def show(study: Study) -> None:
             "**This is not a treatment effect.** It shows how the model reacts to a different record. "
             "Removing a diuretic can lower the score, because sicker patients are the ones who get it."
         )
-    _load_ahead(tuple(study.model(focus.task).about.parts or [study.task(focus.task).lead]))
-
-
-@st.cache_resource(show_spinner=False)
-def _load_ahead(models: tuple[str, ...]) -> None:
-    """Their libraries take seconds to import, which can pass while the reader chooses an edit."""
-
-    def load() -> None:
-        from engine.models import model_class
-
-        with suppress(HeartGraphError):  # the first edit meets it again, and says so
-            for name in models:
-                model_class(name)
-
-    Thread(target=load).start()
 
 
 def _edits(focus: Focus, offered: Choices, scope: str) -> tuple[list[Edit], bool]:
@@ -104,8 +88,6 @@ def _show_result(focus: Focus, edits: list[Edit]) -> None:
     before = after = risk_of(*at, focus.hindsight)
     if edits:
         with st.spinner("Running the models…"):
-            from engine.inference.whatif import what_if
-
             after = risk_of(*at, focus.hindsight, what_if(*at, edits))
     show_piece("before_and_after", before, after)
     if not edits:

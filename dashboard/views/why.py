@@ -5,17 +5,24 @@ import streamlit as st
 from dashboard import navigation
 from dashboard.components.markup import show_piece
 from dashboard.components.patient_header import pick_focus, show_risk
+from dashboard.components.text import plain
 from dashboard.place import kept, place
 from engine.clinic.drivers import drivers_of
 from engine.study.reader import Study
 
 FIRST = 5
+"""How many of each kind are listed until the reader asks for all."""
 
 
 def show(study: Study) -> None:
     focus = pick_focus(study, "Why")
     risk = show_risk(focus)
-    drivers = drivers_of(study, focus.task, risk.row, focus.stays)
+    with st.spinner("Measuring what moves this risk…"):
+        drivers = drivers_of(study, focus.task, risk.row, focus.stays)
+    if drivers.caveat:
+        st.info(plain(drivers.caveat))
+    if not drivers.available:
+        return
     everything = place().choices.get("all drivers")
     most = len(drivers.concepts) + len(drivers.stays) if everything else FIRST
     left, right = st.columns(2, gap="large")
@@ -40,5 +47,5 @@ def show(study: Study) -> None:
             "The numbers do not add up to the risk. They describe the model, not what caused anything: "
             "a drug can raise a risk because sicker patients get it."
         )
-        st.toggle(f"List all that were measured, not just {FIRST} of each", **kept("all drivers", False))
+        st.toggle(f"List all that move the risk, not just {FIRST} of each", **kept("all drivers", False))
         navigation.link("what_if", "Try the record without one")

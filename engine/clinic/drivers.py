@@ -1,18 +1,24 @@
-"""What raises and lowers one risk, each tied to its place in the record."""
+"""What raises and lowers one risk, each tied to its place in the record, and which risks a study explains ahead."""
 
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
-from engine.clinic.calendar import calendar_of
 from engine.clinic.courses import courses
 from engine.clinic.measured import measured_drivers
 from engine.clinic.patient import reads_courses, seen_by
+from engine.clinic.present import IN_HOSPITAL, lists_of, suits
 from engine.clinic.record import numbered_stays, stay_story
-from engine.errors import StudyError
+from engine.clinic.worklist import opening_query, worklist
+from engine.inference.explain import drivers_caveat
 from engine.schema import as_in_stay
 from engine.study.reader import Study
+from engine.wording import moment
 from engine.wording.plain import results
+
+RISKIEST = 200
+"""How many patients of a list other than the inpatients' have their drivers stored."""
 
 
 @dataclass(frozen=True)
@@ -23,6 +29,13 @@ class Drivers:
     concepts: pd.DataFrame
     stays: pd.DataFrame
     """Each earlier stay as a whole."""
+    caveat: str
+    """Why the tables may lack some drivers, or empty."""
+
+    @property
+    def available(self) -> bool:
+        """Whether empty tables would mean that nothing moves the risk, and not that nothing could be measured."""
+        return not (self.caveat and self.concepts.empty and self.stays.empty)
 
     @property
     def largest(self) -> float:
@@ -35,30 +48,47 @@ class Drivers:
         return self.concepts[self.concepts["effect"] < 0].head(most)
 
 
-def drivers_of(study: Study, task: str, row: int, own: range) -> Drivers:
-    if not study.explained(task):
-        raise StudyError(
-            f"This study holds no drivers for {study.model(task).about.phrase}. "
-            "Train it again to see them, or try changes on the What-if page."
-        )
-    measured = measured_drivers(study, task, row)[["stay", "code_id", "effect", "agreeing"]]
-    events, stays = seen_by(study, task, row), numbered_stays(study, own)
-    concepts = measured.merge(events[events["linked"]], on=["stay", "code_id"]).join(stays["number"], on="stay")
-    current = study.rows(task)["stay"].iloc[row]
-    before = (concepts["kind"] == "outside") & (concepts["taken_time"] <= concepts["stay"].map(stays["admit_time"]))
-    which = ("stay " + concepts["number"].astype(str)).mask(concepts["stay"] == current, "this stay")
-    places = which.mask(before, "before " + which).str.capitalize()
-    moment = calendar_of(study, current).moment
-    where = [f"{place} · {moment(time)}" for place, time in zip(places, concepts["taken_time"], strict=True)]
+def _entries(study: Study, task: str, row: int, drivers: pd.DataFrame, stays: pd.DataFrame) -> pd.DataFrame:
+    """The drivers that are entries, each with its event's columns and its `result`, `course` and `where`."""
+    events = seen_by(study, task, row)
+    entries = drivers.merge(events[events["linked"]], on=["stay", "code_id"]).join(stays["number"], on="stay")
+    is_current = entries["stay"] == study.rows(task)["stay"].iloc[row]
+    is_before = (entries["kind"] == "outside") & (entries["taken_time"] <= entries["stay"].map(stays["admit_time"]))
+    stay_names = ("stay " + entries["number"].astype(str)).mask(is_current, "this stay")
+    places = stay_names.mask(is_before, "before " + stay_names).str.capitalize()
+    where = [f"{place} · {moment(time)}" for place, time in zip(places, entries["taken_time"], strict=True)]
     # A model that read only the latest result must not be said to have reacted to a course.
-    read = events["read"] & events["key"].isin(concepts["key"]) & reads_courses(study, task)
-    told = courses(as_in_stay(events[read]))
-    course = [told.get(item) for item in zip(concepts["stay"], concepts["key"], strict=True)]
+    was_read = events["read"] & events["key"].isin(entries["key"]) & reads_courses(study, task)
+    course_of = courses(as_in_stay(events[was_read]))
+    entry_courses = [course_of.get(item) for item in zip(entries["stay"], entries["key"], strict=True)]
     result = [
-        each.words if each and each.points else latest for each, latest in zip(course, results(concepts), strict=True)
+        course.words if course and course.points else latest
+        for course, latest in zip(entry_courses, results(entries), strict=True)
     ]
-    concepts = concepts.assign(result=result, course=pd.Series(course, concepts.index, object), where=where)
-    whole = measured[measured["code_id"] < 0].join(stays, on="stay")
-    stories = [stay_story(stay) for _, stay in whole.iterrows()]
-    whole = whole.assign(name="Stay " + whole["number"].astype(str), result="", course=None, where=stories)
-    return Drivers(*(table.sort_values("effect", key=abs, ascending=False) for table in (concepts, whole)))
+    return entries.assign(result=result, course=pd.Series(entry_courses, entries.index, object), where=where)
+
+
+def drivers_of(study: Study, task: str, row: int, own: range) -> Drivers:
+    """Everything that moves one risk. `own` is the patient's stays, as `stays_of` gives them."""
+    caveat = drivers_caveat(study, task, row)
+    drivers = study.stored_drivers(task, row) if caveat else measured_drivers(study, task, row)
+    drivers = drivers.query("effect != 0 or code_id < 0")[["stay", "code_id", "effect", "agreeing"]]
+    stays = numbered_stays(study, own)
+    earlier = drivers[drivers["code_id"] < 0].join(stays, on="stay")
+    stories = [stay_story(stay) for _, stay in earlier.iterrows()]
+    earlier = earlier.assign(name="Stay " + earlier["number"].astype(str), result="", course=None, where=stories)
+    entries, earlier = (
+        table.sort_values("effect", key=abs, ascending=False, kind="stable")
+        for table in (_entries(study, task, row, drivers, stays), earlier)
+    )
+    return Drivers(entries, earlier, caveat)
+
+
+def opening_rows(study: Study, task: str) -> np.ndarray:
+    """The rows that a binary task's lists open on: every inpatient's, and the `RISKIEST` of each other list."""
+    patients: list[str] = []
+    for where in (where for where in lists_of(study) if suits(study.task(task).task, where)):
+        table = worklist(study, task, opening_query(study, task, where)).table.dropna(subset="risk")
+        patients.extend((table if where == IN_HOSPITAL else table.nlargest(RISKIEST, "risk"))["subject_id"])
+    patient_of_row = study.stays["subject_id"].iloc[study.rows(task)["stay"]]
+    return np.flatnonzero(patient_of_row.isin(patients) & ~patient_of_row.duplicated(keep="last"))

@@ -7,7 +7,7 @@ import pandas as pd
 
 from engine.clinic.calendar import Calendar, calendar_of
 from engine.clinic.focus import Focus
-from engine.clinic.measured import measured_drivers
+from engine.clinic.measured import effects_at_hand
 from engine.clinic.patient import reads_courses, seen_by
 from engine.graph.vocabulary import code_keys
 from engine.schema import MEASURED, as_in_stay
@@ -34,7 +34,7 @@ class Measure:
 @dataclass(frozen=True)
 class Choices:
     removable: dict[Removal, str]
-    """Everything that the model read, and so all that Why can name. What Why does name comes first."""
+    """Everything that the model read, and so all that Why can name. The strongest come first, if they are at hand."""
     addable: dict[str, str]
     """By key, as is `measurable`."""
     measurable: dict[str, str]
@@ -88,10 +88,9 @@ def _removable(focus: Focus, linked: pd.DataFrame) -> dict[Removal, str]:
         f"All of stay {number} ({day(time)})" for number, time in zip(stays["number"], stays["admit_time"], strict=True)
     ]
     whole = pd.DataFrame({"stay": stays.index, "code_id": -1, "key": "", "title": titles, "order": -1})
-    table = pd.concat([items[whole.columns], whole]).assign(size=0.0)
-    if focus.study.explained(focus.task):
-        effects = measured_drivers(focus.study, focus.task, focus.row).set_index(["stay", "code_id"])["effect"]
-        table["size"] = table.join(effects.abs(), on=["stay", "code_id"])["effect"].fillna(0).to_numpy()
+    effects = effects_at_hand(focus.study, focus.task, focus.row)
+    table = pd.concat([items[whole.columns], whole]).merge(effects, how="left", on=["stay", "code_id"])
+    table["size"] = table["effect"].abs().fillna(0)
     table = table.sort_values(["size", "stay", "order"], ascending=[False, False, True], kind="stable")
     return {(stay, key or None): title for stay, key, title in table[["stay", "key", "title"]].itertuples(index=False)}
 

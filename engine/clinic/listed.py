@@ -14,10 +14,11 @@ from engine.study.reader import Study, cached
 from engine.wording import moved
 from engine.wording.plain import quantities
 
+NO_STORED_REASON = "Not stored: open Why"
+
 
 def _reasons(study: Study, task: str, rows: np.ndarray) -> np.ndarray:
-    if not study.explained(task):
-        return np.full(len(rows), "")
+    """Each row's main reason in words: `NO_STORED_REASON` if it was not explained, and empty if nothing raises it."""
     reasons = study.reasons(task)
     reasons = reasons[reasons["row"].isin(rows)].set_index("row")
     result = ["stay", "code_id", "value"]
@@ -26,7 +27,7 @@ def _reasons(study: Study, task: str, rows: np.ndarray) -> np.ndarray:
     named = study.codes.iloc[reasons["code_id"]].set_axis(reasons.index).assign(value=reasons["value"], bound=bound)
     earlier = np.where(reasons["stay"] < study.rows(task)["stay"].to_numpy()[reasons.index], " (earlier stay)", "")
     written = (named["name"] + ": " + quantities(named)).str.removesuffix(": ") + pd.Series(earlier, named.index, str)
-    return written.reindex(rows, fill_value="").to_numpy()
+    return np.where(np.isin(rows, study.explained_rows(task)), written.reindex(rows, fill_value=""), NO_STORED_REASON)
 
 
 def _risks(study: Study, task: str, row: np.ndarray, follows: np.ndarray, hindsight: bool) -> pd.DataFrame:

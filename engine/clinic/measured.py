@@ -1,25 +1,19 @@
-"""One row's drivers. A study stores them for every row but a stay's earlier mornings."""
+"""One row's drivers, for the pages: measured once and kept, or without waiting for the models."""
 
-import numpy as np
 import pandas as pd
 
-from engine.cohort.rows import explained_rows
+from engine.inference.explain import row_drivers
+from engine.inference.stored import lead_is_restored
 from engine.study.reader import Study, cached
 
 
 @cached
-def _stored(study: Study, task: str) -> np.ndarray:
-    rows = study.rows(task)
-    return np.isin(np.arange(len(rows)), explained_rows(study.task(task).task, rows))
-
-
-@cached
-def _rerun(study: Study, task: str, row: int) -> pd.DataFrame:
-    from engine.inference.whatif import measure_drivers
-
-    return measure_drivers(study, task, row)
-
-
 def measured_drivers(study: Study, task: str, row: int) -> pd.DataFrame:
-    """As `Study.drivers` describes them. An earlier morning's need the models, and so take a moment."""
-    return study.drivers(task, row) if _stored(study, task)[row] else _rerun(study, task, row)
+    """The table of `OpenStudy.drivers`."""
+    return row_drivers(study, task, row)
+
+
+def effects_at_hand(study: Study, task: str, row: int) -> pd.DataFrame:
+    """The `stay`, `code_id` and `effect` of the row's drivers. Until the models are loaded, only of the stored ones."""
+    drivers = measured_drivers(study, task, row) if lead_is_restored(study, task) else study.stored_drivers(task, row)
+    return drivers[["stay", "code_id", "effect"]]

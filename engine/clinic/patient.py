@@ -4,13 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from engine.errors import StudyError
-from engine.graph.build import Snapshots, assemble, plan_snapshots
+from engine.graph.build import assemble
 from engine.graph.edges import known_by, latest_known, read_edges
 from engine.graph.phkg import Graph
-from engine.graph.vocabulary import code_keys
+from engine.inference.stored import snapshots_of, with_codes
 from engine.study.reader import Study, cached
 
 
@@ -53,23 +52,9 @@ def rows_of(study: Study, task: str, stays: range) -> range:
     return range(*np.searchsorted(study.rows(task)["stay"], [stays.start, stays.stop]).tolist())
 
 
-def _named(study: Study, events: pa.Table) -> pd.DataFrame:
-    codes = study.codes.iloc[events["code_id"].to_numpy()].reset_index(drop=True)
-    table: pd.DataFrame = events.to_pandas()
-    return table.join(codes.assign(key=code_keys(codes)))
-
-
 def events_of(study: Study, stays: range) -> pd.DataFrame:
     """Every event of these stays, with its code's columns and `key`."""
-    return _named(study, study.records.events(stays.start, stays.stop))
-
-
-def snapshots_of(study: Study, task: str, row: int) -> Snapshots:
-    at = study.rows(task).iloc[[row]]
-    times = at["prediction_time"].to_numpy("datetime64[us]")
-    return plan_snapshots(
-        study.timeline, study.task(task).task, at["stay"].to_numpy(), times, study.settings.max_visits
-    )
+    return with_codes(study, study.records.events(stays.start, stays.stop))
 
 
 def reads_courses(study: Study, task: str) -> bool:
@@ -83,7 +68,7 @@ def seen_by(study: Study, task: str, row: int) -> pd.DataFrame:
     snapshots = snapshots_of(study, task, row)
     events = study.records.events(int(snapshots.stay[0]), int(snapshots.stay[-1]) + 1)
     scope = study.scope(task)
-    table = _named(study, events)
+    table = with_codes(study, events)
     for mark, choose in ("read", known_by), ("linked", latest_known):
         table[mark] = table.index.isin(choose(events, snapshots.stay, snapshots.cut, scope)[0])
     table["known"] = table["known_time"] <= table["stay"].map(pd.Series(snapshots.cut, index=snapshots.stay))

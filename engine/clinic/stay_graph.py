@@ -11,7 +11,7 @@ import pandas as pd
 from engine.clinic.focus import Focus
 from engine.clinic.graph_layout import ROW, GraphLayout, Link, Node, Side, caption, column
 from engine.clinic.heart_failure import classes_of
-from engine.clinic.measured import measured_drivers
+from engine.clinic.measured import effects_at_hand
 from engine.clinic.patient import seen_by
 from engine.clinic.record import stay_sentence
 from engine.schema import as_in_stay
@@ -48,10 +48,7 @@ def seen_graph(focus: Focus, whole: bool) -> Seen:
     events = events.assign(drug_class=classes.map(", ".join).reindex(events.index, fill_value="").astype(str))
     events = events if whole else events[events["stay"] == current]
     stays = stays[stays.index.isin([current, *events["stay"].unique()])]
-    links = events[events["linked"]].assign(effect=np.nan)
-    if study.explained(task):
-        effects = measured_drivers(study, task, row)[["stay", "code_id", "effect"]]
-        links = links.drop(columns="effect").merge(effects, how="left", on=["stay", "code_id"])
+    links = events[events["linked"]].merge(effects_at_hand(study, task, row), how="left", on=["stay", "code_id"])
     own = events[(events["stay"] == current) & (events["kind"] != "outside")]
     late = own[~own["key"].isin(own["key"][own["known"]]) & focus.hindsight].drop_duplicates("key")
     links, late = (table.assign(result=results(table)).join(stays["number"], on="stay") for table in (links, late))

@@ -88,16 +88,6 @@ def rows_in(rows: pd.DataFrame, split: str) -> np.ndarray:
     return np.flatnonzero(usable(rows) & (rows["split"] == split))
 
 
-def last_of_stay(rows: pd.DataFrame) -> np.ndarray:
-    """The numbers of the rows that no later prediction in their stay replaces."""
-    return np.flatnonzero(np.diff(rows["stay"], append=-1))
-
-
-def explained_rows(task: Task, rows: pd.DataFrame) -> np.ndarray:
-    """The rows whose drivers a study stores. Those of a stay's earlier mornings are worked out when asked for."""
-    return last_of_stay(rows) if task.at == "daily" else np.arange(len(rows))
-
-
 def history_mask(timeline: Timeline, task: Task) -> np.ndarray:
     """The stays that later predictions may look back on. Without dates, none is known to be the earlier."""
     if timeline.records.provenance.dates == "absent":

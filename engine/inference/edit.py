@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from datetime import datetime
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,6 +27,16 @@ class Edit:
     """When the result was taken. One is added if none was taken then. By default the latest result is changed."""
 
 
+class Removals(NamedTuple):
+    """Things to take out of some examples. The arrays have an entry for each."""
+
+    row: np.ndarray
+    step: np.ndarray
+    """The stay's place in that row's sequence."""
+    edge: np.ndarray
+    """An edge of that stay's snapshot, or `WHOLE_STAY`."""
+
+
 def _gaps(examples: Examples, gone: np.ndarray) -> np.ndarray:
     """[rows, stays]: the days since the previous admission, had the stays that are `gone` never happened."""
     gaps, stays = examples.graph.gap_days[examples.sequences], examples.graph.stay[examples.sequences]
@@ -36,9 +47,9 @@ def _gaps(examples: Examples, gone: np.ndarray) -> np.ndarray:
     return np.asarray(gaps)
 
 
-def without(examples: Examples, rows: np.ndarray, steps: np.ndarray, edges: np.ndarray) -> Examples:
-    """The examples after some removals. Each names a row, a step of its sequence, and an edge of that step's snapshot
-    or `WHOLE_STAY`. Other rows that share the snapshot keep it whole."""
+def without(examples: Examples, removals: Removals) -> Examples:
+    """The examples after the removals. Other rows that share a changed snapshot keep it whole."""
+    rows, steps, edges = removals
     graph, sequences, whole = examples.graph, examples.sequences, edges == WHOLE_STAY
     gone = np.zeros(sequences.shape, bool)
     gone[rows[whole], steps[whole]] = True

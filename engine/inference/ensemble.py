@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -16,11 +15,11 @@ from engine.study.parameters import count_parameters
 
 _LOGITS_A_CHUNK = 20_000_000
 ROWS_A_CHUNK = 1024
-"""With more, a network's arrays outgrow the CPU's cache."""
+"""How many rows are scored at once. With more, a network's arrays outgrow the CPU's cache."""
 
 
 @dataclass(frozen=True)
-class Fitted:
+class EnsemblePart:
     """The members of one kind of model."""
 
     name: str
@@ -40,35 +39,34 @@ class Fitted:
 
 @dataclass(frozen=True)
 class Ensemble:
-    """Plain data, so that it can be sent to a worker."""
+    """The members of a model as plain arrays, so that they can be sent to a worker."""
 
     shape: Shape
-    parts: list[Fitted]
+    parts: list[EnsemblePart]
     """One, or for a blend several."""
 
     @property
     def parameters(self) -> int:
         return sum(count_parameters(part.states[0]) for part in self.parts)
 
-    def on(self, device: str) -> "Running":
-        return Running([[part.member(n, self.shape, device) for n in range(len(part.states))] for part in self.parts])
+    def on(self, device: str) -> "RestoredEnsemble":
+        return RestoredEnsemble(
+            [[part.member(n, self.shape, device) for n in range(len(part.states))] for part in self.parts]
+        )
 
 
 def chunks(rows: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, rows)) for start in range(0, rows, size)]
 
 
-def with_inputs(members: list[Model], examples: Examples) -> Iterator[tuple[Model, Any]]:
-    """Each member, with the examples as it prepares them."""
+def _logits(members: list[Model], examples: Examples) -> np.ndarray:
+    """[rows, members, outputs], checked, since a member may be a plug-in's."""
+    by_member = []
     for number, member in enumerate(members):
         if not number or not member.prepares_alike:
             prepared = member.prepare(examples)
-        yield member, prepared
-
-
-def _logits(members: list[Model], examples: Examples) -> np.ndarray:
-    each = [member.logits(prepared) for member, prepared in with_inputs(members, examples)]
-    logits = np.stack(each, axis=1, dtype=np.float32)
+        by_member.append(member.logits(prepared))
+    logits = np.stack(by_member, axis=1, dtype=np.float32)
     if logits.shape != (len(examples), len(members), members[0].shape.outputs):
         raise TrainingError(f"{type(members[0]).__name__}.logits must give an array of [rows, outputs].")
     if not np.isfinite(logits).all():
@@ -77,11 +75,14 @@ def _logits(members: list[Model], examples: Examples) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Running:
+class RestoredEnsemble:
+    """The members of a model, ready to score on one device."""
+
     parts: list[list[Model]]
 
     @property
     def size(self) -> int:
+        """The number of members."""
         return max(map(len, self.parts))
 
     @property
@@ -89,6 +90,7 @@ class Running:
         return self.parts[0][0].shape.outputs
 
     def chunked(self, examples: Examples) -> Iterator[tuple[slice, Logits]]:
+        """Each chunk's rows and their logits. With many outputs, a chunk has fewer rows."""
         size = int(np.clip(_LOGITS_A_CHUNK // (sum(map(len, self.parts)) * self.outputs), 1, ROWS_A_CHUNK))
         for rows in chunks(len(examples), size):
             yield rows, Logits.blended([_logits(members, examples.take(rows)) for members in self.parts])

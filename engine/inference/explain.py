@@ -1,142 +1,100 @@
-"""Why a risk is what it is: the measured change in the ensemble's output when one thing is taken out of the record.
+"""Why a risk is what it is: the change in the ensemble's risk as each entry of the record is removed in turn.
 
-Trying every entry of every stay would cost hundreds of predictions a row, so a cheap guess picks the candidates, and
-each candidate is then really removed.
+A record without one entry is a variant. Variants are scored in large batches, as if they were other patients. Each
+has a copy of only the snapshot that it changes, and shares the other stays, the concepts and the courses.
 """
-
-from dataclasses import dataclass, replace
-from typing import Self
 
 import numpy as np
 import pandas as pd
 
+from engine.errors import StudyError
+from engine.evaluation.calibration import Calibrator
 from engine.evaluation.scores import Scores
 from engine.graph.phkg import Examples
-from engine.inference.edit import WHOLE_STAY, without
-from engine.inference.ensemble import Ensemble, Running, chunks, with_inputs
-from engine.models import model_class
-from engine.models.contract import Baseline, Model, Sloped
+from engine.graph.vocabulary import code_keys
+from engine.inference.edit import WHOLE_STAY, Removals, without
+from engine.inference.ensemble import ROWS_A_CHUNK, RestoredEnsemble, chunks
+from engine.inference.stored import RowRecord, lead_is_restored, missing_plug_in, restored_lead
 from engine.schema import KINDS
-
-_CANDIDATES = 10
-"""Entries tried in each direction. A blend runs every part on each, so it divides them by its parts."""
-ROWS_A_CHUNK = 512
-_GUESSING_MEMBERS = 3
-_TRIALS, _NETWORK_TRIALS = 20_000, 2_000
-"""Shared out among the concepts, though each has at least two. A network's trials cost far more than a baseline's."""
+from engine.study.reader import Study
 
 
-@dataclass(frozen=True)
-class _Entries:
-    """Things to remove, each by itself, in the terms of `without`."""
-
-    row: np.ndarray
-    step: np.ndarray
-    edge: np.ndarray
-
-    @classmethod
-    def of(cls, examples: Examples) -> Self:
-        """Every edge that each row reads, in order."""
-        row, step = np.nonzero(examples.sequences >= 0)
-        snapshots = examples.sequences[row, step]
-        degrees = examples.graph.degrees(snapshots)
-        return cls(row.repeat(degrees), step.repeat(degrees), examples.graph.edges(snapshots))
-
-    def take(self, chosen: np.ndarray | slice) -> Self:
-        return type(self)(self.row[chosen], self.step[chosen], self.edge[chosen])
-
-    def logits_without(self, running: Running, examples: Examples) -> np.ndarray:
-        """[entries, members]."""
-        logits = np.empty((len(self.row), running.size), np.float32)
-        for span in chunks(len(self.row), 2 * ROWS_A_CHUNK):
-            part = self.take(span)
-            varied = without(examples.take(part.row), np.arange(len(part.row)), part.step, part.edge)
-            logits[span] = running.logits(varied)[:, :, 0]
-        return logits
-
-    def read(self, running: Running, examples: Examples) -> np.ndarray:
-        """The places of those that some part reads."""
-        relations = [KINDS.index(kind) for part in running.parts for kind in part[0].reads]
-        return np.flatnonzero(np.isin(examples.graph.concepts.relation, relations)[examples.graph.concept[self.edge]])
-
-    def kinds(self, examples: Examples) -> np.ndarray:
-        """A number for each concept in an earlier stay, and another for it in the current one."""
-        return np.asarray(2 * examples.graph.concept[self.edge] + (self.step == examples.lengths[self.row] - 1))
+def _every_removal(ensemble: RestoredEnsemble, examples: Examples) -> Removals:
+    """For each row in turn, every entry of a kind that the ensemble reads, and then every earlier stay."""
+    graph, (row, step) = examples.graph, np.nonzero(examples.sequences >= 0)
+    snapshots = examples.sequences[row, step]
+    degrees = graph.degrees(snapshots)
+    entries = np.column_stack([row.repeat(degrees), step.repeat(degrees), graph.edges(snapshots)])
+    relations = [KINDS.index(kind) for members in ensemble.parts for kind in members[0].reads]
+    is_read = np.isin(graph.concepts.relation[graph.concept[entries[:, 2]]], relations)
+    stays = np.column_stack([row, step, np.full(len(row), WHOLE_STAY)])[step < examples.lengths[row] - 1]
+    removals = np.concatenate([entries[is_read], stays])
+    return Removals(*removals[np.argsort(removals[:, 0], kind="stable")].T)
 
 
-def _slopes(members: list[Model], examples: Examples) -> np.ndarray:
-    """[entries]."""
-    present = examples.sequences >= 0
-    own = np.where(present, np.cumsum(present).reshape(present.shape) - 1, -1)
-    unshared = replace(examples, graph=examples.graph.copies(examples.sequences[present]), sequences=own)
-    each = [one.slopes(prepared) for one, prepared in with_inputs(members, unshared) if isinstance(one, Sloped)]
-    return np.asarray(np.mean(each, axis=0))
+def _logits_without_each(ensemble: RestoredEnsemble, examples: Examples, removals: Removals) -> np.ndarray:
+    """[removals, members]: the logits of each removal's row, with that removal alone."""
+    logits = np.empty((len(removals.row), ensemble.size), np.float32)
+    for span in chunks(len(logits), ROWS_A_CHUNK):
+        row, step, edge = (column[span] for column in removals)
+        variants = without(examples.take(row), Removals(np.arange(len(row)), step, edge))
+        logits[span] = ensemble.logits(variants)[:, :, 0]
+    return logits
 
 
-def typical_effects(ensemble: Ensemble, examples: Examples, device: str) -> np.ndarray:
-    """For each of `_Entries.kinds`, what removing it from a few rows does to the logits of the parts that have no
-    slopes. The cost follows the vocabulary, and not the patients."""
-    count, parts = 2 * len(examples.graph.concepts), []
-    for part in (part for part in ensemble.parts if not issubclass(model_class(part.name), Sloped)):
-        parts.append(replace(part, states=part.states[:_GUESSING_MEMBERS]))
-    if not parts or not len(examples):
-        return np.zeros(count)
-    running, samples = replace(ensemble, parts=parts).on(device), list[pd.DataFrame]()
-    budget = _TRIALS if all(isinstance(part[0], Baseline) for part in running.parts) else _NETWORK_TRIALS
-    for rows in np.array_split(np.random.default_rng(0).permutation(len(examples)), 1 + len(examples) // _TRIALS):
-        entries = _Entries.of(examples.take(rows))
-        entries = entries.take(entries.read(running, examples))
-        found = pd.DataFrame(
-            vars(replace(entries, row=rows[entries.row])) | {"kind": entries.kinds(examples.take(rows))}
-        )
-        each = max(2, budget // max(1, found["kind"].nunique()))
-        samples = [pd.concat([*samples, found]).groupby("kind").head(each)]
-    sample = samples[0].sort_values("row", kind="stable")
-    if sample.empty:
-        return np.zeros(count)
-    used, row = np.unique(sample["row"], return_inverse=True)
-    tried, examples = _Entries(row, sample["step"].to_numpy(), sample["edge"].to_numpy()), examples.take(used)
-    effects = (running.logits(examples)[row, :, 0] - tried.logits_without(running, examples)).mean(axis=1)
-    trials = np.bincount(sample["kind"], minlength=count).clip(1)
-    return np.asarray(len(parts) * np.bincount(sample["kind"], effects, count) / trials)
-
-
-def _candidates(running: Running, examples: Examples, typical: np.ndarray) -> _Entries:
-    """The entries that seem to matter most, and every earlier stay."""
-    entries = _Entries.of(examples)
-    sloped = [_slopes(part[:_GUESSING_MEMBERS], examples) for part in running.parts if isinstance(part[0], Sloped)]
-    read = entries.read(running, examples)
-    guessed, entries = np.sum([typical[entries.kinds(examples)], *sloped], axis=0)[read], entries.take(read)
-    order, place = np.lexsort((guessed, entries.row)), np.arange(len(guessed))
-    first, last = (np.searchsorted(entries.row, entries.row, side) for side in ("left", "right"))
-    most = max(3, _CANDIDATES // len(running.parts))
-    extreme = order[(place - first < most) | (last - place <= most)]
-    chosen, (row, step) = entries.take(np.sort(extreme)), np.nonzero(examples.sequences[:, 1:] >= 0)
-    edge = np.concatenate([chosen.edge, np.full(len(row), WHOLE_STAY)])
-    return _Entries(np.concatenate([chosen.row, row]), np.concatenate([chosen.step, step]), edge)
-
-
-def _drivers(running: Running, examples: Examples, full: Scores, typical: np.ndarray) -> pd.DataFrame:
-    graph, tried = examples.graph, _candidates(running, examples, typical)
-    before, after = full.take(tried.row), Scores(tried.logits_without(running, examples), full.calibrator)
+def measure_drivers(
+    ensemble: RestoredEnsemble, examples: Examples, rows: np.ndarray, calibrator: Calibrator
+) -> pd.DataFrame:
+    """The table of `OpenStudy.drivers` for all the examples, which have the numbers `rows` in their study."""
+    graph, removals = examples.graph, _every_removal(ensemble, examples)
+    before = Scores(ensemble.logits(examples)[removals.row, :, 0], calibrator)
+    after = Scores(_logits_without_each(ensemble, examples, removals), calibrator)
     direction = np.sign(before.mean_logit - after.mean_logit)[:, None]
-    entry = tried.edge != WHOLE_STAY
-    code_id, value = np.full(len(entry), -1, np.int32), np.full(len(entry), np.nan, np.float32)
-    code_id[entry] = graph.concepts.table["code_id"].to_numpy()[graph.concept[tried.edge[entry]]]
-    value[entry] = graph.value[tried.edge[entry]]
+    is_entry = removals.edge != WHOLE_STAY
+    code_id, value = np.full(len(is_entry), -1, np.int32), np.full(len(is_entry), np.nan, np.float32)
+    code_id[is_entry] = graph.concepts.table["code_id"].to_numpy()[graph.concept[removals.edge[is_entry]]]
+    value[is_entry] = graph.value[removals.edge[is_entry]]
     columns = {
-        "row": tried.row.astype(np.int32),
-        "effect": (before.risk - after.risk).round(5).astype(np.float32),
+        "row": rows[removals.row].astype(np.int32),
+        "effect": (before.risk - after.risk).astype(np.float32),
         "agreeing": (np.sign(before.logits - after.logits) == direction).sum(axis=1, dtype=np.int16),
-        "stay": graph.stay[examples.sequences[tried.row, tried.step]].astype(np.int32),
+        "stay": graph.stay[examples.sequences[removals.row, removals.step]].astype(np.int32),
+        "code_id": code_id,
+        "value": value,
     }
-    return pd.DataFrame(columns).assign(code_id=code_id, value=value).query("code_id < 0 or effect != 0")
+    return pd.DataFrame(columns).sort_values(["row", "effect"], ascending=[True, False], ignore_index=True)
 
 
-def explain(ensemble: Ensemble, examples: Examples, scores: Scores, typical: np.ndarray, device: str) -> pd.DataFrame:
-    """The drivers of rows with these scores, as `Study.drivers` describes them. `typical` is `typical_effects`."""
-    running, tables = ensemble.on(device), []
-    for rows in chunks(len(examples), ROWS_A_CHUNK):
-        table = _drivers(running, examples.take(rows), scores.take(rows), typical)
-        tables.append(table.assign(row=table["row"] + rows.start))
-    return pd.concat(tables).sort_values(["row", "effect"], ascending=[True, False], kind="stable", ignore_index=True)
+def _needs_models(study: Study, task: str, row: int) -> bool:
+    """Whether the row's drivers have to be measured, since the study does not hold them all."""
+    return not (study.manifest.exact_drivers and row in study.explained_rows(task))
+
+
+def awaits_models(study: Study, task: str, row: int) -> bool:
+    """Whether the row's drivers have to be measured by models that are not loaded yet."""
+    return _needs_models(study, task, row) and not lead_is_restored(study, task)
+
+
+def drivers_caveat(study: Study, task: str, row: int) -> str:
+    """Why some or all of the row's drivers cannot be given here, as sentences. Empty if they all can."""
+    if not awaits_models(study, task, row) or not (absent := missing_plug_in(study, task)):
+        return ""
+    if row in study.explained_rows(task):
+        return f"{absent} These are the reasons that the study stored. Only some entries were tried for them."
+    return f"{absent} The study stored no reasons for this risk, and they cannot be measured without it."
+
+
+def row_drivers(study: Study, task: str, row: int) -> pd.DataFrame:
+    """The table of `OpenStudy.drivers`. Without the lead's plug-in it is what the study stored, if it stored any."""
+    if not _needs_models(study, task, row):
+        return study.stored_drivers(task, row)
+    record = RowRecord.of(study, task, row)
+    if caveat := drivers_caveat(study, task, row):
+        if row not in study.explained_rows(task):
+            raise StudyError(caveat)
+        return study.stored_drivers(task, row)
+    examples, keys = record.examples()
+    with restored_lead(study, task) as ensemble:
+        drivers = measure_drivers(ensemble, examples, np.array([row]), study.model(task).calibrators[0])
+    in_study = np.append(pd.Index(code_keys(study.codes)).get_indexer(pd.Index(keys)), -1).astype(np.int32)
+    return drivers.assign(code_id=in_study[drivers["code_id"]])

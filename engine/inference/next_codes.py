@@ -12,14 +12,14 @@ from engine.evaluation.estimate import Estimate
 from engine.evaluation.ranking import CodeTally, mean_estimate, ranking_rows, top_codes
 from engine.evaluation.scores import Logits, Scores, left_out_logits
 from engine.graph.phkg import Examples
-from engine.inference.ensemble import Running
+from engine.inference.ensemble import RestoredEnsemble
 from engine.study.results import Rankings
 
 LISTED, LISTED_NEW = 20, 10
 _CALIBRATION_PAIRS = 3_000_000
 
 
-def _threshold(running: Running, cohort: Cohort, examples: Examples, calibrator: Calibrator) -> float:
+def _threshold(running: RestoredEnsemble, cohort: Cohort, examples: Examples, calibrator: Calibrator) -> float:
     """The best for weighted F1 on every row that a member left out, or under fixed splits on the tuning rows.
 
     A sample would not do: F1 can fall steeply just beside its best threshold.
@@ -27,7 +27,7 @@ def _threshold(running: Running, cohort: Cohort, examples: Examples, calibrator:
     judges = [(running, cohort.rows_in("tuning"))]
     if cross_fitted(cohort.rows):
         judges = [
-            (Running([[part[member]] for part in running.parts]), left_out_rows(cohort.rows, member))
+            (RestoredEnsemble([[part[member]] for part in running.parts]), left_out_rows(cohort.rows, member))
             for member in range(min(running.size, FOLDS))
         ]
     tally, true_counts = CodeTally(len(cohort.outputs)), np.diff(cohort.coded_later.indptr)
@@ -38,7 +38,9 @@ def _threshold(running: Running, cohort: Cohort, examples: Examples, calibrator:
     return tally.best_threshold()
 
 
-def calibrate_codes(running: Running, cohort: Cohort, examples: Examples, method: Method) -> tuple[Calibrator, float]:
+def calibrate_codes(
+    running: RestoredEnsemble, cohort: Cohort, examples: Examples, method: Method
+) -> tuple[Calibrator, float]:
     """One calibrator for all codes, from a sample of the rows that members left out, and the threshold for F1."""
     rows, folds = calibration_rows(cohort.rows, running.size)
     sample = np.sort(np.random.default_rng(0).permutation(len(rows))[: _CALIBRATION_PAIRS // len(cohort.outputs)])
@@ -65,7 +67,7 @@ def _likeliest(
 
 
 def rank_codes(
-    running: Running,
+    running: RestoredEnsemble,
     cohort: Cohort,
     examples: Examples,
     held_out: np.ndarray,

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Protocol, Self, runtime_checkable
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -90,14 +90,6 @@ class Model(ABC):
     @abstractmethod
     def logits(self, prepared: Any) -> np.ndarray:
         """[rows, outputs], finite and uncalibrated."""
-
-
-@runtime_checkable
-class Sloped(Protocol):
-    """A model that can guess quickly which entries of a record matter. Others are explained by trial."""
-
-    def slopes(self, prepared: Any) -> np.ndarray:
-        """[edges]: about how much each edge raises its row's logit. The rows share no snapshot."""
 
 
 class Baseline(Model):

@@ -83,8 +83,8 @@ class Changes(nn.Module):
         super().__init__()
         self.mlp = _mlp(width_in, settings.output)
 
-    def forward(self, concepts: Tensor, batch: Batch, weights: Tensor | None) -> Tensor:
-        measured = batch.links.gather(concepts * batch.is_measured[:, None], weights)
+    def forward(self, concepts: Tensor, batch: Batch) -> Tensor:
+        measured = batch.links.gather(concepts * batch.is_measured[:, None])
         later, previous = batch.steps.consecutive
         change = self.mlp(measured.index_select(0, later) - measured.index_select(0, previous))
         return pad(change, (0, 0, len(batch.steps.snapshot) - len(later), 0))
@@ -116,15 +116,15 @@ class SeqGNNNetwork(Network):
         rate = self.settings.concept_dropout * batch.edge_frailty
         return (torch.rand_like(rate) >= rate) / (1 - rate)
 
-    def embed(self, batch: Batch, weights: Tensor | None = None) -> Tensor:
+    def embed(self, batch: Batch) -> Tensor:
         concepts = self.inputs(batch)
-        kept = self._dropped(batch) if self.training and self.settings.concept_dropout else weights
+        kept = self._dropped(batch) if self.training and self.settings.concept_dropout else None
         stays = self.encoder(concepts, batch, kept)
         if self.interactions:
             stays = stays + self.interactions(concepts, batch, kept)
         steps = stays.index_select(0, batch.steps.snapshot)
         if self.changes:
-            steps = steps + self.changes(concepts, batch, weights)
+            steps = steps + self.changes(concepts, batch)
         if self.course:
             courses = self.course(batch.courses, kept)
             steps = torch.cat([steps, courses.index_select(0, batch.steps.snapshot)], dim=1)
@@ -166,10 +166,3 @@ class SeqGNN(NeuralModel):
 
     def build(self) -> SeqGNNNetwork:
         return SeqGNNNetwork(self.settings, self.shape, self.structure)
-
-    def slopes(self, batch: Batch) -> np.ndarray:
-        """[edges]: the derivative of the summed logits by each edge's weight, a first guess at its influence."""
-        weights = batch.gap.new_ones(len(batch.links.source), requires_grad=True)
-        with torch.backends.cudnn.flags(enabled=False):  # cuDNN's RNNs have no backward pass outside training
-            (slopes,) = torch.autograd.grad(self.network.head(self.network.embed(batch, weights)).sum(), weights)
-        return slopes.cpu().numpy()

@@ -7,15 +7,16 @@ from pathlib import Path
 
 import pandas as pd
 
+from engine.clinic.drivers import opening_rows
 from engine.cohort.folds import cross_fitted
 from engine.cohort.rows import Cohort
 from engine.cohort.tasks import Task
 from engine.config.registry import declared, model_settings, providers
 from engine.inference.cohort_scoring import Key, score_cohorts
 from engine.inference.ensemble import Ensemble
+from engine.inference.insight import add_insight
 from engine.inference.mismatch import coverage
 from engine.inference.scoring import Assessment
-from engine.pipeline.insight import add_insight
 from engine.pipeline.sharing import add_origin, without_others
 from engine.research.pooled import completed
 from engine.simulator import read_true_risks
@@ -83,8 +84,6 @@ class ScoredCohorts:
             tasks[name] = TaskEntry(
                 task=cohort.task, outputs=cohort.outputs, flow=cohort.flow, cross_fitted=folded, models=models
             )
-        leads = {name: (self.ensembles[name, one.lead], self.scored[name, one.lead]) for name, one in tasks.items()}
-        add_insight(draft, self.prepared, leads, new=self.origin is not None)
         if self.origin:
             add_origin(draft, self.origin)
         manifest = Manifest(
@@ -98,4 +97,8 @@ class ScoredCohorts:
             as_of=self.prepared.as_of,
             test_folds=test_folds,
         )
+        draft.seal(manifest)  # the lists, and so the rows to explain, come from the study itself
+        study = Study(draft.folder)
+        explained = {name: opening_rows(study, name) for name, entry in tasks.items() if entry.task.binary}
+        add_insight(draft, study, self.prepared, self.ensembles, explained)
         return draft.publish(manifest, completed)

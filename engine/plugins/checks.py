@@ -16,7 +16,7 @@ from engine.config.registry import declared
 from engine.errors import SettingsError
 from engine.evaluation.metrics import auroc
 from engine.graph.phkg import Examples
-from engine.inference.ensemble import Ensemble, Fitted, Running
+from engine.inference.ensemble import Ensemble, EnsemblePart, RestoredEnsemble
 from engine.models import new_model
 from engine.models.contract import Shape, State
 from engine.plugins.patients import Keyed, patients
@@ -44,15 +44,15 @@ class Trial:
     def fit(self, train: Examples, tuning: Examples, epochs: int = 1) -> Member:
         return fit_member(self.name, self.settings.model_copy(update={"epochs": epochs}), train, tuning, 0, "cpu")
 
-    def restored(self, *states: State) -> Running:
-        return Ensemble(Shape.of(self.examples), [Fitted(self.name, self.settings, list(states))]).on("cpu")
+    def restored(self, *states: State) -> RestoredEnsemble:
+        return Ensemble(Shape.of(self.examples), [EnsemblePart(self.name, self.settings, list(states))]).on("cpu")
 
     @cached_property
     def member(self) -> Member:
         return self.fit(*member_examples(self.cohort, self.examples))
 
     @cached_property
-    def running(self) -> Running:
+    def running(self) -> RestoredEnsemble:
         return self.restored(self.member.state)
 
     def assert_unchanged(self, changed: Keyed) -> None:

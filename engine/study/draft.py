@@ -137,7 +137,7 @@ class Draft:
     def seal(self, manifest: Manifest) -> None:
         names = sorted(path.relative_to(self.folder).as_posix() for path in self.folder.rglob("*") if path.is_file())
         own = [name for name in names if name == files.ORIGIN_MANIFEST or not name.startswith(f"{files.ORIGIN}/")]
-        sums = {name: sha256(self.folder / name) for name in own}
+        sums = {name: sha256(self.folder / name) for name in own if name != files.MANIFEST}
         files.write_bytes(self.folder / files.MANIFEST, manifest.model_copy(update={"files": sums}).sealed())
 
     def publish(self, manifest: Manifest, complete: Callable[[Study], Manifest] | None = None) -> Study:

@@ -118,6 +118,8 @@ class Manifest(Entry):
     """Where it holds only the patients who had a risk standing at one time."""
     test_folds: int = 0
     """How many each repeat had, if its models were cross-validated."""
+    exact_drivers: bool = True
+    """Whether a row's stored drivers cover every entry. Formats 1 and 2 stored up to 20, picked by a guess."""
     files: dict[str, str] = {}
 
     def sealed(self) -> bytes:

@@ -38,6 +38,9 @@ from engine.study.settings import restored
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
+_DRIVER_TYPES = {"row": "i4", "effect": "f4", "agreeing": "i2", "stay": "i4", "code_id": "i4", "value": "f4"}
+_NO_DRIVERS = pd.DataFrame(columns=list(_DRIVER_TYPES)).astype(_DRIVER_TYPES)
+
 
 def cached(
     method: Callable[Concatenate["Study", Arguments], Result],
@@ -293,18 +296,23 @@ class Study(SealedFolder, Displayed):
         each = pd.concat([self.recalls(task, model, one) for one in range(self.repeats)])
         return each.groupby("row").mean().reset_index()
 
-    def explained(self, task: str) -> bool:
-        """Whether the task has `drivers` and `reasons`, as binary tasks do. In format 1 SeqGNN had to lead."""
-        return files.of_task(task, files.DRIVERS) in self.manifest.files
+    def _drivers_table(self, task: str, file: str, row: int | None = None) -> pd.DataFrame:
+        name = files.of_task(task, file)
+        return self._read(name, row) if name in self.manifest.files else _NO_DRIVERS
 
-    def drivers(self, task: str, row: int) -> pd.DataFrame:
-        """What moves one risk most: `stay`, `code_id` (-1 for a whole earlier stay), `value`, `effect` (the risk
-        minus the risk without it) and `agreeing` (how many members move the same way)."""
-        return self._read(files.of_task(task, files.DRIVERS), row)
+    @cached
+    def explained_rows(self, task: str) -> pd.Index:
+        """The rows that have `stored_drivers`: those that the lists open on, or in formats 1 and 2 most rows."""
+        return pd.Index(self._drivers_table(task, files.DRIVERS)["row"].unique())
 
+    def stored_drivers(self, task: str, row: int) -> pd.DataFrame:
+        """What the study holds of `OpenStudy.drivers`. It is empty unless the row is among `explained_rows`."""
+        return self._drivers_table(task, files.DRIVERS, row)
+
+    @cached
     def reasons(self, task: str) -> pd.DataFrame:
-        """For each `row` that has one, the driver concept that raises its risk most."""
-        return self._table(files.of_task(task, files.REASONS))
+        """For each of `explained_rows` that has one, the entry that raises its risk most."""
+        return self._drivers_table(task, files.REASONS)
 
     def embeddings(self, task: str) -> dict[str, np.ndarray]:
         """The lead network's first member's view of each row: `trained` [rows, width], and for the held-out rows

@@ -11,7 +11,7 @@ from engine.config.registry import declared
 from engine.graph.phkg import Examples
 from engine.hashing import digest
 from engine.inference.cohort_scoring import Key
-from engine.inference.ensemble import Ensemble, Fitted
+from engine.inference.ensemble import Ensemble, EnsemblePart
 from engine.jobs.costs import Cost, Size, fitting_cost, placed, records, uses_card
 from engine.jobs.devices import devices
 from engine.jobs.pool import run_jobs, workers
@@ -103,7 +103,9 @@ def fit_ensembles(prepared: Prepared, draft: Draft) -> tuple[dict[Key, Ensemble]
         shape, fitted, seconds = Shape.of(prepared.built.examples[task.name]), {}, {}
         for model in (model for model in task.models if not declared(model).parts):
             members = [draft.member(task.name, model, number) for number in range(len(member_seeds(settings, model)))]
-            fitted[model] = Fitted(model, task_settings(settings, task, model), [member.state for member in members])
+            fitted[model] = EnsemblePart(
+                model, task_settings(settings, task, model), [member.state for member in members]
+            )
             seconds[model] = sum(member.seconds for member in members)
         for model in task.models:
             parts = declared(model).parts or [model]

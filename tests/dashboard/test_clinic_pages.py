@@ -189,7 +189,7 @@ def test_why_tells_courses_and_what_if_edits_an_early_result_of_one(app, blend_s
     page, measure = app("what_if", blend_study, patient), choices(focus).measure(driver["key"])
     by_label(page.multiselect, "Change a result").select(driver["key"]).run()
     by_label(page.selectbox, "In place of").set_value(min(measure.recorded)).run()
-    monkeypatch.setattr(whatif, "what_if", rerun := Mock(wraps=whatif.what_if))
+    monkeypatch.setattr("dashboard.views.what_if.what_if", rerun := Mock(wraps=whatif.what_if))
     checked(page.text_input[-1].input(str(value := int(measure.possible[1]))).run())
     assert rerun.call_args.args[-1] == [Edit(driver["key"], value, taken=min(measure.recorded))]
     assert "Nothing is changed yet" in words(checked(page.button(key="Next patient").click().run()))
@@ -198,8 +198,9 @@ def test_why_tells_courses_and_what_if_edits_an_early_result_of_one(app, blend_s
 
 def test_a_risk_that_nothing_moves_has_every_page(app, past_study, monkeypatch):
     nothing = past_study.drivers("readmission", 0).iloc[:0]
-    monkeypatch.setattr(Study, "drivers", lambda *_: nothing)
-    assert "Nothing measured moves the risk" in words(app("why", past_study))
+    for module in "measured", "drivers":
+        monkeypatch.setattr(f"engine.clinic.{module}.measured_drivers", lambda *_: nothing)
+    assert "Nothing moves the risk" in words(app("why", past_study))
     assert not any(app(view, past_study).warning for view in ("graph", "what_if"))
 
 
@@ -330,19 +331,26 @@ def test_an_unexpected_error_shows_and_logs_nothing_of_the_patient(app, past_stu
     assert patient not in caplog.text + words(page)
 
 
-def test_browsing_imports_no_model_library_and_home_imports_little(past_study):
+def test_no_page_waits_for_a_model_library_and_home_imports_little(blend_study):
+    """The thread that would load the models is held back. The pages open on a patient whose reasons are stored."""
     program = f"""
 import sys
+from unittest.mock import Mock
+from dashboard.components import models
 from tests.dashboard.driving import run_app
 def require_absent(*names):
     assert not (found := set(names) & set(sys.modules)), found
+models.Thread = Mock()
 run_app("overview", None, {{}})
 require_absent("pyvis", "sklearn", "duckdb", "scipy.stats")
-for view in {[view for view in PAGES if view != "what_if"]}:
-    assert not run_app(view, None, {{}}).warning
+for view in {list(PAGES)}:
+    run_app(view, None, {{}})
 require_absent("torch", "torch_geometric", "sentence_transformers", "lightgbm")
+models.Thread.assert_called_once()
+models.Thread.call_args.kwargs["target"]()
+assert "torch" in sys.modules
 """
-    environment = {**os.environ, "HEARTGRAPH_STUDIES": str(past_study.folder)}
+    environment = {**os.environ, "HEARTGRAPH_STUDIES": str(blend_study.folder)}
     subprocess.run([sys.executable, "-c", program], cwd=ROOT, env=environment, check=True)
 
 

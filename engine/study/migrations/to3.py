@@ -13,7 +13,7 @@ def _settings(old: Json) -> Json:
 
 
 def _manifest(old: Json, folder: Path) -> Json:
-    return old | {"settings": _settings(old["settings"])}
+    return old | {"exact_drivers": False, "settings": _settings(old["settings"])}
 
 
 def _experiment(old: Json) -> Json:

@@ -62,7 +62,7 @@ def test_what_was_not_yet_known_is_set_apart_unlinked_and_can_be_hidden(mimic4_s
 def test_every_driver_is_tied_to_the_result_that_the_model_saw(rescored):
     focus = busiest(rescored, task := "readmission")
     stored, found = rescored.drivers(task, focus.row), drivers_of(rescored, task, focus.row, focus.stays)
-    assert len(found.concepts) + len(found.stays) == len(stored)
+    assert len(found.concepts) + len(found.stays) == len(stored.query("effect != 0 or code_id < 0"))
     joined = stored.merge(found.concepts, on=["stay", "code_id"])
     np.testing.assert_array_equal(joined["value_x"], joined["value_y"])
     assert found.raising(1)["effect"].item() == stored["effect"][stored["code_id"] >= 0].max()

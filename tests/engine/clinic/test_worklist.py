@@ -53,7 +53,7 @@ def test_review_marks_exactly_the_patients_whose_members_fall_on_both_sides(past
 def test_the_main_reason_is_the_concept_that_raises_the_risk_most(past_study):
     top = latest_predictions(past_study, "readmission").iloc[0]
     rows = predictions(past_study, "readmission")
-    drivers = past_study.drivers("readmission", rows.index[rows["subject_id"] == top["subject_id"]][-1])
+    drivers = past_study.stored_drivers("readmission", rows.index[rows["subject_id"] == top["subject_id"]][-1])
     strongest = drivers[drivers["code_id"] >= 0].nlargest(1, "effect")["code_id"].item()
     assert top["reason"].startswith(past_study.codes["name"][strongest])
 

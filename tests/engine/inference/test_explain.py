@@ -8,9 +8,11 @@ from scipy import sparse
 from benchmarks.drr import diagnosis_examples
 from engine import api
 from engine.clinic.patient import seen_by
-from engine.errors import SettingsError
+from engine.errors import SettingsError, StudyError
 from engine.graph.vocabulary import code_keys
-from engine.inference.edit import WHOLE_STAY, Edit, without
+from engine.inference.edit import WHOLE_STAY, Edit, Removals, without
+from engine.inference.ensemble import RestoredEnsemble
+from engine.inference.stored import RowRecord, restored_lead
 from engine.inference.whatif import what_if
 from engine.sources.identities import identities
 
@@ -82,11 +84,10 @@ def test_a_lab_can_be_changed_and_a_concept_added_without_the_text_model(past_st
 
 
 @pytest.fixture(scope="module", params=["blend", "logistic"])
-def led(request, simulated, tmp_path_factory, fewer_trials):
-    options = {"members": 3, "epochs": 1, "text_model": "none", "jobs": 1, "population": "all"}
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("engine.inference.explain._TRIALS", fewer_trials)
-        return api.train(simulated, tmp_path_factory.mktemp("led"), task="readmission", model=request.param, **options)
+def led(request, simulated, once):
+    options = {"task": "readmission", "members": 2, "epochs": 1, "text_model": "none", "jobs": 1, "population": "all"}
+    name = f"led-by-{request.param}"
+    return api.open_study(once(name, lambda path: api.train(simulated, path, model=request.param, **options)))
 
 
 def test_for_any_model_removing_any_driver_has_the_effect_that_why_names(led):
@@ -106,16 +107,76 @@ def test_for_any_model_removing_any_driver_has_the_effect_that_why_names(led):
             what_if(led, "readmission", row, [edit])
 
 
-def test_for_any_model_the_strongest_driver_is_seldom_missed(led):
-    found = []
-    for row in some_rows(led, "readmission", 8):
-        seen = seen_by(led, "readmission", row).query("linked").sample(6, random_state=0)
-        after = [
-            what_if(led, "readmission", row, [Edit(one.key, remove=True, stay=one.stay)]) for one in seen.itertuples()
-        ]
-        largest = max(abs(led.scores("readmission").risk[row] - one.risk[0]) for one in after)
-        found.append(led.drivers("readmission", row).query("code_id >= 0")["effect"].abs().max() >= largest - 2e-5)
-    assert sum(found) >= 6
+def effects_one_at_a_time(study, task, row):
+    """By stay and key. Each entry is deleted from a whole copy of the row's graph, which is then scored by itself."""
+    (examples, keys), lead = RowRecord.of(study, task, row).examples(), study.model(task)
+    graph, effects = examples.graph, {}
+    with restored_lead(study, task) as ensemble:
+        for edge, stay in enumerate(graph.stay.repeat(np.diff(graph.indptr))):
+            after = ensemble.run(replace(examples, graph=graph.without(np.array([edge]))))
+            key = keys[graph.concepts.table["code_id"].iloc[graph.concept[edge]]]
+            effects[stay, key] = study.scores(task).risk[row] - after.scores(0, lead.calibrators[0], lead.band).risk[0]
+    return effects
+
+
+def entry_effects(study, drivers):
+    entries = drivers[drivers["code_id"] >= 0]
+    places = zip(entries["stay"], code_keys(study.codes).iloc[entries["code_id"]], strict=True)
+    return dict(zip(places, entries["effect"], strict=True))
+
+
+def test_every_entry_is_measured_and_the_strongest_reason_is_found_in_every_row(led):
+    task, stored = "readmission", led.explained_rows("readmission")
+    others = np.setdiff1d(some_rows(led, task, 12), stored)[:4]
+    assert len(stored) >= 4 and len(others) == 4
+    for row in [*stored[:4], *others]:
+        expected = effects_one_at_a_time(led, task, row)
+        assert len(expected) == seen_by(led, task, row)["linked"].sum()
+        measured = entry_effects(led, led.drivers(task, row))
+        assert measured == pytest.approx(expected, abs=2e-6)
+        assert expected[next(iter(measured))] == pytest.approx(max(expected.values()), abs=2e-6)
+
+
+def test_every_stored_reason_is_the_one_that_is_measured_when_asked(led):
+    task, asked = "readmission", api.open_study(led.folder)
+    asked.manifest = asked.manifest.model_copy(update={"exact_drivers": False})
+    reasons = led.reasons(task).set_index("row")
+    for row in led.explained_rows(task):
+        measured = entry_effects(led, asked.drivers(task, row))
+        assert measured == pytest.approx(entry_effects(led, led.stored_drivers(task, row)), abs=2e-6)
+        (reason,) = entry_effects(led, reasons.loc[[row]])
+        assert measured[reason] == pytest.approx(max(measured.values()), abs=2e-6)
+
+
+def test_an_old_study_has_every_entry_measured_and_not_only_those_that_it_stored(past_study):
+    task = "readmission"
+    row = next(row for row in range(99) if len(past_study.stored_drivers(task, row)) > 20)
+    measured = entry_effects(past_study, past_study.drivers(task, row))
+    stored = entry_effects(past_study, past_study.stored_drivers(task, row))
+    assert len(measured) == seen_by(past_study, task, row)["linked"].sum() > len(stored)
+    assert {place: measured[place] for place in stored} == pytest.approx(stored, abs=1e-4)
+
+
+def test_without_its_plug_in_an_old_study_gives_what_it_stored_and_says_so(past_study, monkeypatch):
+    study = api.open_study(past_study.folder)
+    monkeypatch.setattr("engine.inference.stored.installed", list)
+    with pytest.warns(UserWarning, match="not installed.*Only some entries were tried"):
+        assert study.drivers("readmission", 0).equals(study.stored_drivers("readmission", 0))
+
+
+def test_a_row_or_a_task_that_has_no_drivers_is_refused(past_study):
+    for task, row in ("readmission", -1), ("readmission", 10**6), ("next-diagnoses", 0), ("unheard-of", 0):
+        with pytest.raises(StudyError):
+            past_study.drivers(task, row)
+
+
+def test_rows_are_measured_in_batches_that_copy_only_the_changed_stay(past_study, monkeypatch):
+    batches, score = [], RestoredEnsemble.logits
+    monkeypatch.setattr(RestoredEnsemble, "logits", lambda self, rows: batches.append(rows) or score(self, rows))
+    row = next(row for row in range(99) if seen_by(past_study, "readmission", row)["stay"].nunique() > 2)
+    drivers = past_study.drivers("readmission", row)
+    whole, variants = batches
+    assert len(variants) == len(drivers) and len(variants.graph) <= len(drivers) + len(whole.graph)
 
 
 def test_a_result_of_any_stay_is_set_by_its_time(past_study):
@@ -138,6 +199,6 @@ def test_a_removed_stay_takes_its_time_gap_with_it(gone, gaps):
     examples = diagnosis_examples(sparse.csr_array(np.eye(4)), np.array([4]))
     examples = replace(examples, graph=replace(examples.graph, gap_days=np.float32([0, 10, 20, 40])))
     both = replace(examples.take([0, 0]), sequences=np.array([[0, 1, 2, 3]] * 2))
-    edited = without(both, np.zeros(len(gone), int), np.array(gone), np.full(len(gone), WHOLE_STAY))
+    edited = without(both, Removals(np.zeros(len(gone), int), np.array(gone), np.full(len(gone), WHOLE_STAY)))
     found = [edited.graph.gap_days[own[own >= 0]].tolist() for own in edited.sequences]
     assert found == [gaps, [0, 10, 20, 40]]

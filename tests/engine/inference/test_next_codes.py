@@ -6,7 +6,7 @@ from engine import api
 from engine.config import load_settings
 from engine.evaluation.ranking import CodeTally
 from engine.inference import next_codes
-from engine.inference.ensemble import Ensemble, Fitted
+from engine.inference.ensemble import Ensemble, EnsemblePart
 from engine.models.contract import Shape
 from engine.pipeline.prepare import prepare
 from engine.research.blocks import Chart, Table
@@ -52,7 +52,7 @@ def test_the_threshold_does_not_hang_on_the_calibrations_sample(simulated, tmp_p
     prepared = prepare(simulated, settings := load_settings(**options), tmp_path / "events")
     cohort, examples = prepared.cohorts[0], prepared.built.examples[TASK]
     members = fit_members("repeat", settings, *member_splits(cohort, examples, settings), "cpu")
-    running = Ensemble(Shape.of(examples), [Fitted("repeat", settings, [one.state for one in members])]).on("cpu")
+    running = Ensemble(Shape.of(examples), [EnsemblePart("repeat", settings, [one.state for one in members])]).on("cpu")
     tally = CodeTally(len(cohort.outputs))
     for fold in range(10):
         rows = examples.take(np.flatnonzero(cohort.rows["fold"] == fold))

@@ -11,7 +11,7 @@ from engine.cohort.folds import member_rows
 from engine.config import load_settings
 from engine.evaluation.metrics import auroc
 from engine.graph.courses import WINDOWS
-from engine.inference.ensemble import Ensemble, Fitted
+from engine.inference.ensemble import Ensemble, EnsemblePart
 from engine.models import course
 from engine.models.contract import Shape
 from engine.models.course import CourseBatch, CourseReader, course_items
@@ -47,7 +47,7 @@ def test_the_day_of_a_peak_is_learnt_from_the_course_alone(prepared, model, read
     (cohort,), examples = prepared.cohorts, prepared.built.examples["peak"]
     settings, test = load_settings(epochs=12, seqgnn={"course": read}), examples.take(cohort.rows_in("test"))
     state = fit_member(model, settings, *member_examples(cohort, examples), 0, "cpu").state
-    running = Ensemble(Shape.of(examples), [Fitted(model, settings, [state])]).on("cpu")
+    running = Ensemble(Shape.of(examples), [EnsemblePart(model, settings, [state])]).on("cpu")
     found = auroc(test.labels.toarray().ravel(), running.logits(test).ravel())
     assert found > 0.95 if read else found < 0.7
     bare = replace(test, graph=test.graph.without(np.arange(len(test.graph.concept))))

@@ -9,7 +9,6 @@ import torch
 
 from benchmarks.stock import StockSeqGNN, padded, per_stay, shared
 from engine.config import PRESETS, Decoder, Encoder, load_settings
-from engine.inference.edit import without
 from engine.models.contract import Shape
 from engine.models.lace import lace_points
 from engine.models.seqgnn import SeqGNN
@@ -56,14 +55,17 @@ def test_outputs_and_gradients_equal_stock_pyg_with_padding(examples, encoder, d
 
 @pytest.mark.parametrize("encoder", get_args(Encoder))
 def test_an_edge_of_weight_zero_is_an_absent_edge(examples, encoder):
+    """That is how concept dropout hides one."""
     model, one = (
-        untrained(examples, encoder=encoder, encoder_layers=2, interactions=True, changes=True),
+        untrained(examples, encoder=encoder, encoder_layers=2, interactions=True),
         examples.take(np.array([examples.lengths.argmax()])).compact(),
     )
     weights = torch.ones(len(one.graph.concept))
     weights[-2] = 0
-    weighted = model.network.head(model.network.embed(model.prepare(one), weights)).detach().numpy()
-    removed = model.logits(model.prepare(without(one, np.array([0]), one.lengths - 1, np.array([len(weights) - 2]))))
+    removed = model.logits(model.prepare(replace(one, graph=one.graph.without(np.array([len(weights) - 2])))))
+    model.network.training, model.network._dropped = True, lambda batch: weights  # its layers stay in evaluation
+    weighted = model.logits(model.prepare(one))
+    model.network.training = False
     assert weighted == pytest.approx(removed, abs=1e-5)
     assert weighted != pytest.approx(model.logits(model.prepare(one)), abs=1e-6)
 

@@ -13,7 +13,6 @@ from engine.config.registry import declared
 from engine.errors import SettingsError, StudyError
 from engine.inference.whatif import what_if
 from engine.plugins import Baseline, Declaration, check_model
-from engine.study.reader import Study
 
 MANUAL = (Path(__file__).parents[3] / "docs" / "plugins.md").read_text()
 
@@ -44,11 +43,14 @@ def test_the_manuals_model_installs_passes_trains_and_leaves_a_study_that_browse
         assert what_if(study, "readmission", 5).risk[0] == pytest.approx(study.scores("readmission").risk[5], abs=1e-5)
         del sys.modules["timed_gru"], sys.modules["timed_gru.network"]
         declared.cache_clear()
-        study = Study(study.folder)
+        study = api.open_study(study.folder)
         assert study.about("timed-gru").title == "Timed GRU" and study.model("readmission").settings["width"] == 8
         assert "timed_gru" not in sys.modules
 
-    assert len(study.drivers("readmission", 5)) and study.embeddings("readmission")
+    stored = study.explained_rows("readmission")
+    assert len(study.drivers("readmission", stored[0])) and study.embeddings("readmission")
+    with pytest.raises(StudyError, match=r"not installed.*stored no reasons"):
+        study.drivers("readmission", study.rows("readmission").index.difference(stored)[0])
     assert study.manifest.packages["timed-gru"] == "1.0"
     assert "timed_gru.network" not in json.dumps(study.manifest.model_dump(mode="json"))
     with pytest.raises(StudyError, match="Timed GRU comes from a plug-in that is not installed"):

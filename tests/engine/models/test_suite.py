@@ -12,10 +12,8 @@ from engine.config.networks import RivalSettings
 from engine.config.registry import declared, installed
 from engine.evaluation.calibration import Calibrator
 from engine.evaluation.scores import Scores
-from engine.inference.ensemble import Ensemble, Fitted
-from engine.inference.explain import explain, typical_effects
+from engine.inference.explain import measure_drivers
 from engine.models import model_class
-from engine.models.contract import Shape
 from engine.models.lace import lace_points
 from engine.plugins.checks import CHECKS, Trial
 
@@ -51,8 +49,7 @@ def test_a_model_that_reads_some_kinds_is_explained_by_those_and_moved_by_no_oth
     bare = replace(examples, graph=graph.without(np.flatnonzero(~read[graph.concept])))
     assert len(bare.graph.concept) < len(graph.concept) / 2
     np.testing.assert_allclose(trial.running.logits(bare)[:, :, 0], scores.logits, atol=1e-5)
-    ensemble = Ensemble(Shape.of(examples), [Fitted(name, trial.settings, [trial.member.state])])
-    drivers = explain(ensemble, examples, scores, typical_effects(ensemble, examples, "cpu"), "cpu")
+    drivers = measure_drivers(trial.running, examples, np.arange(len(examples)), Calibrator())
     assert {-1} < set(drivers["code_id"]) <= {-1, *graph.concepts.table["code_id"][read]}
 
 

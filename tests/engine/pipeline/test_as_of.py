@@ -114,7 +114,7 @@ def test_a_time_that_the_export_does_not_reach_is_marked_or_refused(study, expor
 def test_an_earlier_mornings_drivers_are_measured_when_asked_for(study):
     row = int(study.rows(WARD).duplicated("stay", keep="last").argmax())
     found, keys = measured_drivers(study, WARD, row).query("code_id >= 0"), code_keys(study.codes)
-    assert study.drivers(WARD, row).empty and len(found) > 3
+    assert study.stored_drivers(WARD, row).empty and len(found) > 3
     for driver in found.head(2).itertuples():
         without = what_if(study, WARD, row, [Edit(keys[driver.code_id], remove=True, stay=driver.stay)])
         assert driver.effect == pytest.approx(study.scores(WARD).risk[row] - without.risk[0], abs=2e-5)
