@@ -143,10 +143,10 @@ def draw(seen: Seen, kinds: Collection[str], most: int) -> GraphLayout:
         name, current = f"Stay {stay['number']} · {stay['admit_time']:%b %Y}", at == seen.stays.index[-1]
         nodes.append(Node(f"stay {at}", "stay", name, stay_sentence(stay), 0, y, "centre", hollow=not current))
 
-    # The more stays share a concept, the further its links fade, unless they have a measured effect.
+    # The more stays share a concept, the further its links fade, unless they have a large effect.
     faint = 0.35 / np.sqrt(links["key"].map(chosen["stays"]))
     size = links["effect"].abs().astype(float)
-    strength = (0.45 + 0.55 * size / size.max()).fillna(faint)
+    strength = faint + (1 - faint) * (size / size.max()).fillna(0)
     lines = list(map(Link, "concept " + links["key"], "stay " + links["stay"].astype(str), strength))
     stays = [f"stay {stay}" for stay in seen.stays.index]
     lines += map(Link, stays, stays[1:], [1.0] * (len(stays) - 1))
