@@ -160,6 +160,16 @@ class Provenance:
 
 
 @dataclass(frozen=True)
+class SourceTable:
+    """The table of an export that one sort of record was read from."""
+
+    name: str
+    rows: int = 0
+    """For a table of events: those that were read. `unlinked` of them have the id of no stay and no visit."""
+    unlinked: int = 0
+
+
+@dataclass(frozen=True)
 class Records:
     """One data set in canonical form. Events stay on disk, because there may be hundreds of millions."""
 
@@ -173,6 +183,8 @@ class Records:
     """The `stay`, `code_id` and `known_time` of each result set aside as impossible. A study does not store them."""
     roster: pd.DataFrame | None = None
     """As read beside the records. A study gives it as `Study.roster`, and never here."""
+    tables: Mapping[str, SourceTable] = field(default_factory=dict)
+    """By kind of event, and for "stay", "death" and "visit". A study does not store them."""
 
     def column(self, name: str) -> pc.Expression:
         return self.derived.get(name, pc.field(name))

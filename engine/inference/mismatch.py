@@ -164,8 +164,9 @@ class _Check:
                 yield Doubt(f"no {noun}", ~now)
 
     def fix_for(self, noun: str) -> str:
-        unlinked = [f for f in self.records.provenance.findings if f.set_aside and f.issue.startswith("Stay unknown")]
-        tables = ", ".join(f"{finding.table} ({finding.rows:,})" for finding in unlinked if finding.rows)
+        tables = ", ".join(
+            f"{table.name} ({table.unlinked:,})" for table in self.records.tables.values() if table.unlinked
+        )
         hint = f" Rows whose stay id matches no stay: {tables}." if tables else ""
         return f"Export the {noun} too, with their times and the same patient and stay ids as the stays.{hint}"
 

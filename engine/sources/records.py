@@ -11,7 +11,7 @@ import pandas as pd
 
 from engine.errors import DataError
 from engine.hashing import sha256
-from engine.schema import Finding, Provenance, Records
+from engine.schema import Finding, Provenance, Records, SourceTable
 from engine.sources import roster
 from engine.sources.aliases import Aliases
 from engine.sources.codes import build_codes
@@ -94,7 +94,12 @@ def read_records(
     )
     if people is not None:
         people["fictional"] = bool(roster_files) and _is_synthetic(data, _fingerprints({roster.NAME: roster_files}))
-    return Records(stays, codes, events_file, provenance, impossible=written.impossible, roster=people)
+    parts = {"stay": [extract.stays], "death": extract.deaths, "visit": extract.visits}
+    read_from = {sort: SourceTable(sources[-1].table.name) for sort, sources in parts.items() if sources}
+    read_from |= {part.feed.kind: part.table for part in staged}
+    return Records(
+        stays, codes, events_file, provenance, impossible=written.impossible, roster=people, tables=read_from
+    )
 
 
 def _tables(database: Database, layout: Layout, files: dict[str, list[DataFile]]) -> dict[str, Table]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from engine.errors import DataError
-from engine.schema import MEASURED, Finding
+from engine.schema import MEASURED, Finding, SourceTable
 from engine.sources import billing, results
 from engine.sources.billing import BILLED_KINDS
 from engine.sources.cutoff import known
@@ -34,13 +34,12 @@ _TIMED = (
 _OUTSIDE = Rule(
     "Outside every stay, or from a visit or a problem list", "Kept as history, apart from any stay's own.", "outside"
 )
+_UNLINKED = Rule(
+    "Stay unknown, set aside, or another patient's", "Set aside.", "hadm_id IS NOT NULL AND given_id IS NULL", True
+)
 _PLACED = (
-    Rule(
-        "Stay unknown, set aside, or another patient's",
-        "Set aside.",
-        "stay IS NULL AND hadm_id IS NOT NULL",
-        True,
-    ),
+    _UNLINKED,
+    Rule("From a visit of a patient who has no stay", "Set aside.", "stay IS NULL AND hadm_id IS NOT NULL", True),
     Rule("No stay id, and no time or no stay of that patient", "Set aside.", "stay IS NULL", True),
     _OUTSIDE,
     Rule(
@@ -67,6 +66,7 @@ class Staged:
     rows: str
     """The rows that were kept, in a FROM clause."""
     findings: list[Finding]
+    table: SourceTable
 
     @property
     def in_stays(self) -> str:
@@ -109,6 +109,9 @@ def stage_feeds(database: Database, feeds: list[Feed], terminology: Terminology)
             parts[0].feed,
             f"({' UNION ALL BY NAME '.join(part.rows for part in parts)})",
             [finding for part in parts for finding in part.findings],
+            SourceTable(
+                parts[0].table.name, sum(part.table.rows for part in parts), sum(part.table.unlinked for part in parts)
+            ),
         )
         for parts in kinds.values()
     ]
@@ -147,7 +150,8 @@ def _stage(feed: Feed, name: str, terminology: Terminology, database: Database) 
     database.run(f"""
         INSERT INTO spellings
         SELECT '{feed.kind}', system, code, unit, route, outside, sum(rows) FROM {counts} GROUP BY ALL""")
-    return Staged(feed, rows, [rule.finding(feed.table.name, count) for rule, count in found.items()])
+    table = SourceTable(feed.table.name, sum(count for _, count in tally), found[_UNLINKED])
+    return Staged(feed, rows, [rule.finding(table.name, count) for rule, count in found.items()], table)
 
 
 def uncoded_stays(database: Database, staged: list[Staged]) -> list[Finding]:

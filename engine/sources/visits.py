@@ -50,11 +50,11 @@ def stage_visits(database: Database, sources: list[Visits]) -> list[Finding]:
                 WHERE was_known(known_time) IS NOT false""")
     database.run("""
         INSERT INTO places BY NAME
-        SELECT patient, hadm_id AS given_id, stay, ended AS discharge_time, known_time AS not_before,
+        SELECT subject_id AS patient, hadm_id AS given_id, stay, ended AS discharge_time, known_time AS not_before,
                '-infinity' AS opens, 'infinity' AS closes, 'infinity' AS begins, '-infinity' AS ends
         FROM (SELECT subject_id, hadm_id, min(time) AS known_time, max(ended) AS ended
               FROM visit_rows ANTI JOIN stay_ids USING (subject_id, hadm_id) WHERE hadm_id NOT NULL GROUP BY ALL)
-             JOIN spans ON subject_id = patient AND ended BETWEEN opens AND closes""")
+             LEFT JOIN spans ON subject_id = spans.patient AND ended BETWEEN opens AND closes""")
     findings = []
     for name in dict.fromkeys(visits.table.name for visits in sources):
         findings += apply_rules(database, name, _RULES, "visit_rows", where=f"source = '{name}'")
