@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from engine.cohort.folds import FOLDS
-from engine.cohort.rows import Cohort, flow_of, usable
+from engine.cohort.rows import Cohort, usable, with_steps
 from engine.cohort.splits import NEW
 from engine.cohort.timeline import Timeline
 from engine.config.design import MOST_FOLDS, FoldChoice
@@ -107,10 +107,9 @@ def excluding(cohort: Cohort, timeline: Timeline, rules: dict[str, np.ndarray]) 
     if not rules:
         return cohort
     stay = cohort.rows["stay"].to_numpy()
-    counted_stays = stay[usable(cohort.rows)]
-    steps = flow_of(timeline.patient[counted_stays], {rule: passed[counted_stays] for rule, passed in rules.items()})
+    cohort = with_steps(cohort, timeline, {rule: passed[stay] for rule, passed in rules.items()})
     excluded = ~np.all(list(rules.values()), axis=0)[stay]
-    return replace(cohort, rows=cohort.rows.assign(excluded=excluded), flow=[*cohort.flow, *steps])
+    return replace(cohort, rows=cohort.rows.assign(excluded=excluded))
 
 
 def require_enough(cohort: Cohort, timeline: Timeline, fewest_tested: int, design: str, fix: str) -> None:

@@ -28,6 +28,8 @@ class Step:
     rule: str
     rows: int
     patients: int
+    events_removed: int | None
+    """How many of the rows that this rule removed had the outcome. Studies of formats 1 and 2 did not count them."""
 
 
 @dataclass(frozen=True)
@@ -134,11 +136,22 @@ def _population(timeline: Timeline, task: Task) -> dict[str, np.ndarray]:
     return rules
 
 
-def flow_of(patient: np.ndarray, rules: dict[str, np.ndarray]) -> list[Step]:
+def flow_of(patient: np.ndarray, positive: np.ndarray, rules: dict[str, np.ndarray]) -> list[Step]:
+    """Apply the rules in turn to rows with these patients and outcomes, and count what each leaves."""
     passed = np.logical_and.accumulate(list(rules.values()))
+    removed = -np.diff((passed & positive).sum(axis=1), prepend=positive.sum())
     return [
-        Step(rule, int(kept.sum()), len(np.unique(patient[kept]))) for rule, kept in zip(rules, passed, strict=True)
+        Step(rule, int(kept.sum()), len(np.unique(patient[kept])), int(events))
+        for rule, kept, events in zip(rules, passed, removed, strict=True)
     ]
+
+
+def with_steps(cohort: Cohort, timeline: Timeline, rules: dict[str, np.ndarray]) -> Cohort:
+    """The cohort with further steps in its flow. Each rule says which of its rows pass."""
+    counted, rows = usable(cohort.rows), cohort.rows
+    patient, positive = timeline.patient[rows["stay"]], (rows["label"] == 1).to_numpy()
+    steps = flow_of(patient[counted], positive[counted], {rule: passed[counted] for rule, passed in rules.items()})
+    return replace(cohort, flow=[*cohort.flow, *steps])
 
 
 def _rows(timeline: Timeline, splits: np.ndarray, stay: np.ndarray, **columns: np.ndarray) -> pd.DataFrame:
@@ -177,10 +190,12 @@ def defined_cohort(
     everyone = np.ones(len(timeline), bool)
     if task.at == "daily":  # counted in mornings throughout, so that no step has more rows than the one before
         rules = {times.rule: everyone, **population, **outcomes.known}
-        flow = flow_of(timeline.patient[stay], {rule: passed[stay] for rule, passed in rules.items()})
+        rules = {rule: passed[stay] for rule, passed in rules.items()}
+        flow = flow_of(timeline.patient[stay], outcomes.positive[stay], rules)
     else:
         reached = np.bincount(stay, minlength=len(timeline)) > 0
-        flow = flow_of(timeline.patient, {"All stays": everyone, **population, times.rule: reached, **outcomes.known})
+        rules = {"All stays": everyone, **population, times.rule: reached, **outcomes.known}
+        flow = flow_of(timeline.patient, outcomes.positive, rules)
     return Cohort(task, rows, outputs, labels.astype(np.float32), coded, flow, obstacle(timeline, task))
 
 
@@ -209,7 +224,7 @@ def label_cohort(timeline: Timeline, task: Task, splits: np.ndarray, labels: pd.
         "A stay has begun by the prediction time": tied["stay"].notna().to_numpy(),
         "Has a label": tied["label"].notna().to_numpy(),
     }
-    flow = flow_of(pd.factorize(tied["subject_id"])[0], rules)
+    flow = flow_of(pd.factorize(tied["subject_id"])[0], (tied["label"] == 1).to_numpy(), rules)
     tied = tied[first].dropna(subset="stay")
     label, time = tied["label"].to_numpy(np.float32), tied["prediction_time"].to_numpy()
     everyone = np.ones(len(tied), bool)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from engine.cohort.rows import Cohort, Step, rows_in, usable
+from engine.cohort.rows import Cohort, rows_in, usable, with_steps
 from engine.cohort.splits import sampling_draws
 from engine.cohort.timeline import Timeline
 
@@ -22,8 +22,7 @@ def sampled(cohort: Cohort, timeline: Timeline) -> Cohort:
     ids = subjects[eligible].drop_duplicates()
     drawn = subjects.isin(ids.iloc[np.argsort(sampling_draws(ids), kind="stable")[:size]]).to_numpy()
     rows = cohort.rows.assign(in_population=cohort.rows["in_population"] & drawn)
-    step = Step(f"In a random sample of {size:,} patients", int(usable(rows).sum()), size)
-    cohort = replace(cohort, rows=rows, flow=[*cohort.flow, step])
+    cohort = replace(with_steps(cohort, timeline, {f"In a random sample of {size:,} patients": drawn}), rows=rows)
     if not cohort.task.ranked:
         return cohort
     learnt = np.flatnonzero(cohort.labels[rows_in(rows, "train")].sum(axis=0))

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 import pyarrow.dataset as ds
 from scipy import sparse
 
-from engine.cohort.rows import Cohort, flow_of, usable
+from engine.cohort.rows import Cohort, Step, usable
 from engine.cohort.tasks import Task
 from engine.cohort.timeline import DAY, Timeline
 from engine.errors import SettingsError
@@ -69,5 +69,7 @@ def as_learnt(cohort: Cohort, before: Cohort, then: Timeline, cut: np.datetime64
         name: sparse.vstack([getattr(cohort, name), getattr(before, name)], "csr")[source] for name in _MATRICES
     }
     rule = f"If admitted before {day(pd.Timestamp(cut))}, the outcome was settled by then"
-    step = flow_of(then.patient[rows["stay"]], {rule: usable(merged)})
-    return replace(cohort, rows=merged, flow=[*cohort.flow, *step], cut=cut, **matrices)
+    kept = usable(merged)
+    removed = int((rows["label"][usable(rows) & ~kept] == 1).sum())
+    step = Step(rule, int(kept.sum()), len(np.unique(then.patient[rows["stay"][kept]])), removed)
+    return replace(cohort, rows=merged, flow=[*cohort.flow, step], cut=cut, **matrices)

@@ -12,7 +12,12 @@ def _settings(old: Json) -> Json:
     return old
 
 
+def _task(old: Json) -> Json:
+    return old | {"flow": [step | {"events_removed": None} for step in old["flow"]]}
+
+
 def _manifest(old: Json, folder: Path) -> Json:
+    old = old | {"tasks": {name: _task(entry) for name, entry in old["tasks"].items()}}
     return old | {"exact_drivers": False, "settings": _settings(old["settings"])}
 
 
