@@ -19,8 +19,8 @@ if TYPE_CHECKING:
     from engine.experiments.ablation.effects import Ablation
     from engine.experiments.search.trials import Search
     from engine.pipeline.mapping import MappingDraft
-    from engine.pipeline.outside_scores import Added
     from engine.pipeline.prediction import Predictions
+    from engine.pipeline.score_import import Added
     from engine.publishing.exhibits import Exhibits
     from engine.research.drift import Monitored
     from engine.research.periods import Length
@@ -67,7 +67,7 @@ def predict(
     overwrite: bool = False,
     **options: Any,
 ) -> "Predictions":
-    from engine.pipeline import files
+    from engine.pipeline import prediction_files
     from engine.pipeline.as_of import cutoff_of
 
     config = read_config(config)
@@ -77,15 +77,15 @@ def predict(
         raise SettingsError("allow_mismatch should be true or false, without quotation marks.")
     cutoff = cutoff_of(config.get("as_of") if as_of is None else as_of)
     if out:
-        files.check_destination(Path(out), overwrite, meds)
+        prediction_files.check_destination(Path(out), overwrite, meds)
     from engine.pipeline import prediction
 
     folder = Path(browse) if browse else None
     predictions = prediction.predict(opened, Path(data), settings, folder, overwrite, allowed, cutoff)
     if out:
-        files.check_destination(Path(out), overwrite)  # it may have been edited meanwhile
-        files.write_predictions(
-            files.as_meds(predictions.table) if meds else predictions.table, opened.origin, Path(out)
+        prediction_files.check_destination(Path(out), overwrite)  # it may have been edited meanwhile
+        prediction_files.write_predictions(
+            prediction_files.as_meds(predictions.table) if meds else predictions.table, opened.origin, Path(out)
         )
     return predictions
 
@@ -123,7 +123,7 @@ def recalibrate(
 
 def rows(study: Place | Study, out: Place, *, task: str | list[str] | None = None) -> dict[str, Path]:
     """Write the study's rows, labels, splits and inputs for another tool. It gives each task's folder."""
-    from engine.pipeline.rows import write_rows
+    from engine.pipeline.row_export import write_rows
 
     return write_rows(open_study(study), Path(out), [task] if isinstance(task, str) else task or [])
 
@@ -140,17 +140,17 @@ def add_scores(
     overwrite: bool = False,
 ) -> "Added":
     """Add another tool's scores, from a file or a table, to the study's comparisons. `kind` is "risk" or "points"."""
-    from engine.pipeline import outside_scores
+    from engine.pipeline import score_import
 
     given = Path(scores) if isinstance(scores, str) else scores
-    return outside_scores.add_scores(open_study(study), given, name, task, column, kind, date_order, overwrite)
+    return score_import.add_scores(open_study(study), given, name, task, column, kind, date_order, overwrite)
 
 
 def remove_scores(study: Place | Study, name: str, *, task: str | None = None) -> list[str]:
     """It gives the tasks that had them."""
-    from engine.pipeline import outside_scores
+    from engine.pipeline import score_import
 
-    return outside_scores.remove_scores(open_study(study), name, task)
+    return score_import.remove_scores(open_study(study), name, task)
 
 
 def monitor(study: Place | Study, task: str, model: str | None = None, by: "Length | None" = None) -> "Monitored":

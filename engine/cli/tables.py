@@ -10,7 +10,7 @@ from rich.table import Table
 
 from engine.clinic.facts import fitted_to
 from engine.evaluation.estimate import Estimate
-from engine.pipeline.omissions import Omissions, omissions
+from engine.pipeline.inspection import Omissions, omissions
 from engine.research.design import design_of, more_folds
 from engine.research.estimates import FORMATS, METRICS, RETROSPECTIVE
 from engine.research.outside_scores import UNKNOWN_TRAINING, entrants, outside_findings

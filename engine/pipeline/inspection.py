@@ -1,16 +1,44 @@
-"""Counts, label rates, and every row set aside, without training anything."""
+"""What reading some records found, without training anything: counts, label rates, and what was left out."""
 
-from dataclasses import asdict
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from engine.cohort.catalogue import chosen_tasks, offered_tasks
 from engine.cohort.rows import Cohort, usable
-from engine.cohort.timeline import ENDLESS
+from engine.cohort.timeline import ENDLESS, Timeline
 from engine.config import Settings
 from engine.pipeline.mapping import unrecognised_tests
 from engine.pipeline.prepare import given_labels, read_timeline, scratch_events
+from engine.schema import Finding
 from engine.training.splitting import Splitter
+
+
+@dataclass(frozen=True)
+class Omissions:
+    """The parts of the records that reached no risk."""
+
+    set_aside: list[Finding]
+    ignored_files: list[str]
+    ignored_columns: dict[str, list[str]]
+    too_recent: dict[str, int]
+    """By task: the stays in progress that have not reached its prediction time."""
+
+
+def omissions(timeline: Timeline, scored_stays: Mapping[str, ArrayLike]) -> Omissions:
+    """Return what was left out of the records, given the stays that each task scored."""
+    provenance = timeline.records.provenance
+    in_progress = np.flatnonzero(~timeline.finished & (timeline.remaining == 0))
+    return Omissions(
+        [finding for finding in provenance.findings if finding.set_aside and finding.rows],
+        provenance.ignored_files,
+        {table: columns for table, columns in provenance.ignored_columns.items() if columns},
+        {task: len(np.setdiff1d(in_progress, stays)) for task, stays in scored_stays.items()},
+    )
 
 
 def _counts(cohort: Cohort) -> dict[str, Any]:
@@ -31,8 +59,8 @@ def _counts(cohort: Cohort) -> dict[str, Any]:
 
 
 def inspect(data: Path, settings: Settings) -> dict[str, Any]:
-    """What `heartgraph inspect --json` prints. It covers every built-in and defined task unless the settings name
-    some, or give label files."""
+    """Return what `heartgraph inspect --json` prints. It covers every built-in and defined task unless the settings
+    name some, or give label files."""
     tasks = chosen_tasks(settings) if settings.tasks or settings.labels else list(offered_tasks(settings).values())
     splitter = Splitter.of(settings, given_labels(settings, tasks))
     with scratch_events() as events_file:

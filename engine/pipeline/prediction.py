@@ -16,12 +16,12 @@ from engine.display import Displayed
 from engine.errors import DataError, SettingsError
 from engine.evaluation.estimate import Estimate
 from engine.graph.build import build
+from engine.inference.membership import splits_of
 from engine.inference.mismatch import check, coverage
 from engine.inference.stored import stored_ensemble
 from engine.pipeline.as_of import current_patients, holds_earlier_list
-from engine.pipeline.export import prediction_table
-from engine.pipeline.membership import splits_of
-from engine.pipeline.omissions import Omissions, omissions
+from engine.pipeline.inspection import Omissions, omissions
+from engine.pipeline.prediction_table import prediction_table
 from engine.pipeline.prepare import given_labels, read_timeline, scratch_events
 from engine.pipeline.results import ScoredCohorts
 from engine.pipeline.sharing import may_validate

@@ -7,7 +7,7 @@ from fhirclient.models.riskassessment import RiskAssessment
 
 from engine import api
 from engine.errors import SettingsError
-from engine.pipeline.files import check_destination, write_predictions
+from engine.pipeline.prediction_files import check_destination, write_predictions
 from tests.engine.mornings import DAYS, HOME
 
 

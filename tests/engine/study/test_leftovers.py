@@ -13,7 +13,7 @@ import pytest
 from engine import api
 from engine.config import read_config
 from engine.errors import SettingsError
-from engine.pipeline.files import as_meds, check_destination, write_predictions
+from engine.pipeline.prediction_files import as_meds, check_destination, write_predictions
 from engine.scratch import scratch, sweep
 from engine.study.workspace import workspace
 from tests.engine.commands import QUICK, heartgraph

@@ -14,7 +14,7 @@ from engine.cohort.rows import usable
 from engine.errors import SettingsError
 from engine.graph.build import Snapshots, plan_snapshots
 from engine.graph.edges import blocks, known_by
-from engine.pipeline.files import as_in_source
+from engine.pipeline.prediction_files import as_in_source
 from engine.progress import stage
 from engine.schema import EVENTS, as_in_stay
 from engine.scratch import scratch

@@ -8,7 +8,7 @@ import pandas as pd
 from engine.cohort.active_predictions import active_predictions
 from engine.cohort.rows import Cohort
 from engine.inference.scoring import Assessment
-from engine.pipeline.files import COLUMNS, as_in_source
+from engine.pipeline.prediction_files import COLUMNS, as_in_source
 from engine.pipeline.results import ScoredCohorts
 from engine.study.reader import Study
 from engine.study.results import Rankings

@@ -11,7 +11,7 @@ from scipy import sparse
 from engine.cohort.outputs import diagnosis_keys
 from engine.errors import DataError, SettingsError, StudyError
 from engine.evaluation.ranking import ranking_rows
-from engine.pipeline.rows import coded_outcomes
+from engine.pipeline.row_export import coded_outcomes
 from engine.research.paired import RECALLS
 from engine.scratch import scratch
 from engine.sources import DateOrder
