@@ -26,11 +26,11 @@ from engine.graph.edges import read_edges
 from engine.graph.phkg import Examples
 from engine.jobs.devices import on_device
 from engine.models.contract import Shape
-from engine.models.lanes import WarmUp, new_lane, warm_up
 from engine.models.neural import LabelledBatch
 from engine.models.seqgnn import SeqGNN
-from engine.models.trainer import Trainer, run_epoch
 from engine.study.reader import Study
+from engine.training.cuda_graphs import new_stream
+from engine.training.loop import Trainer, run_epoch
 
 PATIENTS, BATCH = 10_154, 256
 NETWORKS: dict[str, dict[str, Any]] = {
@@ -76,17 +76,16 @@ def _parts(examples: Examples, batches: int) -> list[Examples]:
 
 
 def our_step(examples: Examples, seqgnn: dict[str, Any], device: str, batches: int, members: int = 1) -> float:
-    """The seconds of a step, for each of some members side by side, as `train` runs it: on a card, replayed and
-    summing in a fixed order. The first two epochs, which warm up and record, are not counted."""
+    """The seconds of a step, for each of some members side by side, as `train` runs it: on a GPU, replayed and
+    summing in a fixed order. The first two epochs, which warm up and capture, are not counted."""
     settings, trainers = load_settings(device=device, threads=torch.get_num_threads()), []
-    warm_up.set(WarmUp.EPOCH)
     with on_device(settings) as device, ExitStack() as opened:
         for number in range(members):
-            opened.callback((lane := new_lane(device, number, record=True)).close)
-            with lane.entered():
+            opened.callback((stream := new_stream(device, number, capture=True)).close)
+            with stream.active():
                 model = _new_model(examples, seqgnn, device)
-                own = [model.labelled_batches(part, BATCH)[0] for part in _parts(examples, batches)]
-                trainers.append(Trainer(model, own, lane))
+                labelled = [model.labelled_batches(part, BATCH)[0] for part in _parts(examples, batches)]
+                trainers.append(Trainer(model, labelled, stream))
         epochs = [_seconds(partial(run_epoch, trainers), device) for _ in range(3 if device == "cpu" else 7)]
     return float(np.median(epochs[2:])) / batches / members
 
@@ -108,7 +107,7 @@ def stock_steps(examples: Examples, seqgnn: dict[str, Any], device: str, batches
         steps = [partial(step, form(model, part), padded(part, 16, device)) for form in (per_stay, shared)]
         for first in steps if not times else ():  # the first pass allocates
             first()
-        times.append([_seconds(each, device) for each in steps])
+        times.append([_seconds(step, device) for step in steps])
     seconds: np.ndarray = np.median(times, axis=0)
     return seconds
 

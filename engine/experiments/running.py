@@ -1,6 +1,5 @@
 """What searches and ablations share: from records to each task's examples, and resuming from a logbook."""
 
-import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
@@ -17,13 +16,13 @@ from engine.cohort.timeline import Timeline
 from engine.config import ExperimentSettings, Section, Settings, Value
 from engine.config.registry import declared, model_settings, table_of
 from engine.errors import DataError, SettingsError, TrainingError
-from engine.experiments.fitting import Fit
+from engine.experiments.candidates import Candidate
 from engine.experiments.logbook import COHORT_SETTINGS, SPLIT_SETTINGS, Kind, Logbook, experimenting
-from engine.experiments.runs import Run, Setup, Tried
+from engine.experiments.runs import Run, Setup, VariedModel
 from engine.graph.phkg import Examples
-from engine.hashing import digest, sha256
+from engine.hashing import digest
 from engine.jobs.pool import require_workers
-from engine.models import model_class
+from engine.models import code_version
 from engine.pipeline.prepare import given_labels, plan_of, read_timeline, scratch_events
 from engine.progress import console
 from engine.study.files import MANIFEST
@@ -50,19 +49,21 @@ class Plan(ABC, Generic[Kind]):
     tuning: Examples
     scored: Examples
 
-    def __init__(self, task: Task, settings: Settings, own: ExperimentSettings) -> None:
-        self.task, self.model, self.labels = task, own.model, given_labels(settings, [task])
-        self.settings = settings.model_copy(update={"epochs": own.epochs or settings.epochs})
-        self.base = model_settings(own.model, settings, task)
-        self.base = self.varied(own.fixed)
+    def __init__(self, task: Task, settings: Settings, options: ExperimentSettings) -> None:
+        self.task, self.model, self.labels = task, options.model, given_labels(settings, [task])
+        self.settings = settings.model_copy(update={"epochs": options.epochs or settings.epochs, "bootstrap": False})
+        self.base = model_settings(options.model, settings, task)
+        self.base = self.varied(options.fixed)
 
     def varied(self, changes: Mapping[str, Value]) -> Section:
-        """The model's own settings, with some changed."""
+        """The model's settings, with some changed."""
         return self.base.checked(self.base.model_dump() | dict(changes), table_of(self.model))
 
-    def fit(self, candidate: int, step: int, changes: Mapping[str, Value], seed: int, noise: bool, epochs: int) -> Fit:
+    def candidate(
+        self, number: int, step: int, changes: Mapping[str, Value], seed: int, noise: bool, epochs: int
+    ) -> Candidate:
         settings = self.settings.model_copy(update={table_of(self.model): self.varied(changes), "epochs": epochs})
-        return Fit(candidate, step, self.model, settings, self.task.ranked, seed, noise)
+        return Candidate(number, step, self.model, settings, self.task.ranked, seed, noise)
 
     @abstractmethod
     def design(self) -> dict[str, Any]:
@@ -76,13 +77,13 @@ class Plan(ABC, Generic[Kind]):
         """All that the results depend on besides the input files. A study's members and models are no part of it."""
         return {
             "settings": self.settings.model_dump(mode="json", include={*_CARRIED, "precision", "threads"}),
-            "model": [self.model, stored(self.base), sha256(Path(inspect.getfile(model_class(self.model))))],
+            "model": [self.model, stored(self.base), code_version(self.model)],
             "task": self.task.model_dump(mode="json", exclude={"models"}),
             "design": repr(self.design()),
         }
 
     def choose_rows(self, cohort: Cohort, examples: Examples) -> None:
-        """The first member's, compacted, so that no test patient's graph reaches a job."""
+        """Take the first member's rows, compacted, so that no test patient's graph reaches a job."""
         self.train, self.tuning = (part.compact() for part in member_examples(cohort, examples))
         self.scored = self.tuning
         self.require_both_outcomes(self.tuning, "tuning patients")
@@ -114,7 +115,7 @@ class Plan(ABC, Generic[Kind]):
             synthetic=timeline.records.provenance.synthetic,
             settings=carried | local,
             local=list(local),
-            model=Tried(
+            model=VariedModel(
                 name=self.model,
                 title=declared(self.model).title,
                 table=table_of(self.model),
@@ -129,20 +130,20 @@ class Plan(ABC, Generic[Kind]):
         return self.kind.model_validate({"setup": setup, **self.design()})
 
 
-def _with_definitions_of(study: Path, settings: Settings, own: ExperimentSettings) -> Settings:
+def _with_definitions_of(study: Path, settings: Settings, options: ExperimentSettings) -> Settings:
     """A task that the study was trained on need not be defined again."""
-    if set(own.tasks or settings.tasks) <= offered_tasks(settings).keys() or not (study / MANIFEST).exists():
+    if set(options.tasks or settings.tasks) <= offered_tasks(settings).keys() or not (study / MANIFEST).exists():
         return settings
     return settings.model_copy(update={"define": Study(study).settings.define | settings.define})
 
 
-def _tasks(settings: Settings, own: ExperimentSettings) -> list[Task]:
-    if parts := declared(own.model).parts:
-        raise SettingsError(f"{own.model} only averages other models. Choose --model {' or '.join(parts)}.")
-    named = own.tasks or settings.tasks
-    if table_of(own.model) == "drr" and not (named or settings.labels or settings.define):
+def _tasks(settings: Settings, options: ExperimentSettings) -> list[Task]:
+    if parts := declared(options.model).parts:
+        raise SettingsError(f"{options.model} only averages other models. Choose --model {' or '.join(parts)}.")
+    named = options.tasks or settings.tasks
+    if table_of(options.model) == "drr" and not (named or settings.labels or settings.define):
         named = ["next-diagnoses"]  # the task that DRR and Chet were made for
-    return chosen_tasks(settings.model_copy(update={"tasks": named, "models": [own.model]}))
+    return chosen_tasks(settings.model_copy(update={"tasks": named, "models": [options.model]}))
 
 
 def _complete(plan: Plan[Kind], logbook: Logbook[Kind], timeline: Timeline, earlier: Kind | None) -> Kind:
@@ -157,14 +158,14 @@ def _complete(plan: Plan[Kind], logbook: Logbook[Kind], timeline: Timeline, earl
 
 
 def run_experiment(
-    plan_for: type[Plan[Kind]], data: Path, out: Path, settings: Settings, own: ExperimentSettings, overwrite: bool
+    plan_for: type[Plan[Kind]], data: Path, out: Path, settings: Settings, options: ExperimentSettings, overwrite: bool
 ) -> list[Kind]:
-    """One experiment a task. Each identity gets a logbook of its own, so nothing finished is replaced."""
-    settings = _with_definitions_of(out, settings, own)
+    """Run one experiment a task. Each identity gets a logbook of its own, so nothing finished is replaced."""
+    settings = _with_definitions_of(out, settings, options)
     if settings.pooled:
         console.print("Only train takes folds and repeats. This uses one split.")
         settings = settings.model_copy(update={"folds": None, "repeats": 1})
-    plans = [plan_for(task, settings, own) for task in _tasks(settings, own)]
+    plans = [plan_for(task, settings, options) for task in _tasks(settings, options)]
     require_workers(settings)
     inputs = plan_of(data, settings) | {"settings": None}
     experiments, refusals = [], []
@@ -185,7 +186,7 @@ def run_experiment(
         raise DataError(refusals[0])
     for refusal_text in refusals:
         console.print(f"Left out. {refusal_text}")
-    if failed := next((one for one in experiments if one.fruitless), None):
+    if failed := next((experiment for experiment in experiments if experiment.all_failed), None):
         reason = next(run.failure for run in failed.runs if run.failure)
         raise TrainingError(f"Every run for {failed.setup.task.name} failed. The first: {reason}")
     return experiments

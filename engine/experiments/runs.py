@@ -42,7 +42,7 @@ class Run(Record):
         return self.recall_10 if self.auroc is None or self.auprc is None else (self.auroc + self.auprc) / 2
 
 
-class Tried(Record):
+class VariedModel(Record):
     """The model that an experiment varies, so that its pages need no plug-in."""
 
     name: str
@@ -65,7 +65,7 @@ class Setup(Record):
     """The settings that chose the rows and made the graph. A file or a folder appears by its name alone."""
     local: list[str]
     """Which of those settings named a file or a folder."""
-    model: Tried
+    model: VariedModel
     training_patients: int
     scored_on: str
     """Completes "scored on 150 …"."""
@@ -93,7 +93,7 @@ class Experiment(Displayed, Record):
         """How many runs there will be."""
 
     @property
-    def fruitless(self) -> bool:
+    def all_failed(self) -> bool:
         return all(run.failure for run in self.runs)
 
     def table(self) -> pd.DataFrame:

@@ -8,13 +8,13 @@ import pandas as pd
 from engine.config import PRESETS, SeqGNNSettings
 from engine.evaluation.estimate import MIN_GROUP_PATIENTS
 from engine.evaluation.masking import is_small
-from engine.experiments.runs import Experiment, Setup, Tried
+from engine.experiments.runs import Experiment, Setup, VariedModel
 from engine.research.blocks import Block, Table
 
 _WIDTHS = ("hidden", "output", "decoder_width")
 
 
-def _narrow(model: Tried, changed: list[str]) -> bool:
+def _narrow(model: VariedModel, changed: list[str]) -> bool:
     if model.name != "seqgnn":
         return False
     default, paper = SeqGNNSettings.checked({}).model_dump(), PRESETS["mortality"]

@@ -1,4 +1,4 @@
-"""Score every cohort with its ensembles, dividing the longest among the workers."""
+"""Score every cohort with its ensembles, as jobs."""
 
 import math
 from collections.abc import Callable
@@ -6,12 +6,14 @@ from functools import partial
 
 import numpy as np
 
+from engine.config import Settings
 from engine.evaluation.scores import Logits
 from engine.graph.phkg import Examples
 from engine.inference.ensemble import ROWS_A_CHUNK, Ensemble, chunks
 from engine.inference.scoring import Assessment, score
-from engine.jobs.costs import Cost, Size, placed, scoring_cost, uses_card
+from engine.jobs.devices import choose_hardware
 from engine.jobs.pool import run_jobs, workers
+from engine.models import uses_gpu
 from engine.study.prepared import Prepared
 from engine.study.reader import Study
 
@@ -20,50 +22,57 @@ Key = tuple[str, str]
 
 
 def has_network(ensemble: Ensemble) -> bool:
-    return any(uses_card(part.name) for part in ensemble.parts)
+    return any(uses_gpu(part.name) for part in ensemble.parts)
 
 
-def cost_of(ensemble: Ensemble, examples: Examples, passes: float = 1) -> Cost:
-    parts = [(part.name, part.settings, len(part.states)) for part in ensemble.parts]
-    return scoring_cost(parts, Size.of(examples), passes)
+def scoring_passes(ensemble: Ensemble, rows: int) -> int:
+    """How many times a member reads a row in scoring, for `choose_hardware`."""
+    return rows * sum(len(part.states) for part in ensemble.parts)
 
 
 def _logits(ensemble: Ensemble, examples: Examples, device: str) -> np.ndarray:
     return ensemble.on(device).logits(examples)
 
 
+def _predict_in_spans(
+    networks: dict[Key, Ensemble], examples: dict[str, Examples], settings: Settings
+) -> dict[Key, Logits]:
+    """The logits of those networks whose rows are more than one worker's share, computed a span of rows a job."""
+    share = sum(len(examples[task]) for task, _ in networks) / workers(settings)
+    size = ROWS_A_CHUNK * max(1, math.ceil(share / ROWS_A_CHUNK))  # whole chunks, so that no logit depends on it
+    spans = {key: chunks(len(examples[key[0]]), size) for key in networks if len(examples[key[0]]) > size}
+    jobs = {
+        (key, span.start): partial(_logits, networks[key], examples[key[0]].take(span))
+        for key in spans
+        for span in spans[key]
+    }
+    logits = dict(run_jobs(jobs, settings, "Predicting"))
+    return {key: Logits(np.concatenate([logits.pop((key, span.start)) for span in spans[key]])) for key in spans}
+
+
 def score_cohorts(prepared: Prepared, ensembles: dict[Key, Ensemble], origin: Study | None) -> dict[Key, Assessment]:
-    """`origin` is the trained study, when the patients are new."""
+    """Each ensemble's logits, calibration and figures. `origin` is the trained study, when the patients are new."""
     cohorts, examples = {cohort.task.name: cohort for cohort in prepared.cohorts}, prepared.built.examples
-    # A blend reuses its parts' logits, except the next stay's codes, which are too many to keep.
-    blends = [key for key, one in ensembles.items() if len(one.parts) > 1 and not cohorts[key[0]].task.ranked]
-    costs = {key: cost_of(one, examples[key[0]]) for key, one in ensembles.items() if key not in blends}
-    settings = placed(prepared.settings, [cost for key, cost in costs.items() if has_network(ensembles[key])])
-    total, spans = sum(cost.on_core for cost in costs.values()), {}
-    for (task, model), cost in costs.items():
-        # Whole chunks, so that the logits are the same however they are dealt.
-        pieces, rows = math.ceil(workers(settings) * cost.on_core / max(total, 1.0)), len(examples[task])
-        size = ROWS_A_CHUNK * math.ceil(rows / max(1, pieces) / ROWS_A_CHUNK)
-        if size < rows and not cohorts[task].task.ranked:
-            for span in chunks(rows, size):
-                spans[task, model, span.start] = partial(_logits, ensembles[task, model], examples[task].take(span))
-    found = dict(run_jobs(spans, settings, "Predicting", {key for key in spans if not has_network(ensembles[key[:2]])}))
-    scored = dict[Key, Assessment]()
+    # Logits are passed on between jobs, except those of the next stay's codes, which are too many to keep.
+    kept = {key: ensemble for key, ensemble in ensembles.items() if not cohorts[key[0]].task.ranked}
+    parts = {key: [(key[0], part.name) for part in ensemble.parts] for key, ensemble in kept.items()}
+    blends = [key for key in kept if len(parts[key]) > 1 and kept.keys() >= set(parts[key])]
+    passes = {key: scoring_passes(ensembles[key], len(examples[key[0]])) for key in ensembles if key not in blends}
+    settings = choose_hardware(prepared.settings, sum(passes.values()))
 
-    def known(task: str, model: str) -> Logits | None:
-        if own := [found.pop(key) for key in spans if key[:2] == (task, model)]:
-            return Logits(np.concatenate(own))
-        parts = [scored[task, part.name].found for part in ensembles[task, model].parts if (task, part.name) in scored]
-        logits = [part.members for part in parts if isinstance(part, Logits)]
-        return Logits.blended(logits) if len(logits) == len(ensembles[task, model].parts) else None
-
-    for keys, description in (sorted(costs, key=lambda key: -costs[key].on_core), "Scoring"), (blends, "Blending"):
-        jobs, on_cores = dict[Key, Callable[[str], Assessment]](), set[Key]()
+    def assess(keys: list[Key], known: dict[Key, Logits], description: str) -> dict[Key, Assessment]:
+        jobs = dict[Key, Callable[[str], Assessment]]()
         for task, model in keys:
-            ensemble, logits = ensembles[task, model], known(task, model)
-            trained = origin.model(task, model) if origin else None
+            ensemble, trained = ensembles[task, model], origin.model(task, model) if origin else None
+            logits = known.get((task, model))
             jobs[task, model] = partial(score, ensemble, cohorts[task], examples[task], trained, known=logits)
-            if logits or not has_network(ensemble):
-                on_cores.add((task, model))
-        scored.update(run_jobs(jobs, settings, description, on_cores))
+        cpu_only = {key for key in keys if key in known or not has_network(ensembles[key])}
+        return dict(run_jobs(jobs, settings, description, cpu_only))
+
+    networks = {key: ensemble for key, ensemble in kept.items() if len(parts[key]) == 1 and has_network(ensemble)}
+    longest_first = sorted(passes, key=lambda key: (not has_network(ensembles[key]), -passes[key]))
+    scored = assess(longest_first, _predict_in_spans(networks, examples, settings), "Scoring")
+    logits = {key: result.found.members for key, result in scored.items() if isinstance(result.found, Logits)}
+    blended = {key: Logits.blended([logits[part] for part in parts[key]]) for key in blends}
+    scored |= assess(blends, blended, "Blending")
     return {key: scored[key] for key in ensembles}

@@ -9,28 +9,31 @@ from engine.config import Settings
 from engine.config.registry import declared, registered, table_of
 from engine.errors import SettingsError
 from engine.hashing import sha256
-from engine.models.contract import Model, Shape
+from engine.models.contract import Baseline, Model, Shape
 
 
 def model_class(name: str) -> type[Model]:
-    """Imported on demand, so that a baseline does not wait for torch."""
+    """A model's class, imported on demand, so that a baseline does not wait for torch."""
     place = declared(name).model
     try:
-        found = resolve_name(place) if isinstance(place, str) else place
+        loaded = resolve_name(place) if isinstance(place, str) else place
     except (ImportError, AttributeError, ValueError) as error:
         raise SettingsError(f"The model {name} cannot be loaded from {place}: {error}.") from error
-    if not (isinstance(found, type) and issubclass(found, Model)):
+    if not (isinstance(loaded, type) and issubclass(loaded, Model)):
         raise SettingsError(f"The model {name} is declared as {place}, which is no subclass of Model.")
-    return found
+    return loaded
 
 
 def code_version(name: str) -> str:
-    """It changes when a plug-in is edited in place. Any cell may have changed a notebook's model, so that one is
-    never the same twice."""
-    found = model_class(name)
-    return secrets.token_hex() if name in registered else sha256(Path(inspect.getfile(found)))
+    """A digest that changes when a plug-in is edited in place. Any cell may have changed a notebook's model, so
+    that one's is never the same twice."""
+    return secrets.token_hex() if name in registered else sha256(Path(inspect.getfile(model_class(name))))
+
+
+def uses_gpu(name: str) -> bool:
+    return not issubclass(model_class(name), Baseline)
 
 
 def new_model(name: str, settings: Settings, shape: Shape, device: str = "cpu") -> Model:
-    own = declared(name).settings.model_validate(getattr(settings, table_of(name), {}))
-    return model_class(name)(settings, shape, device, own)
+    table = declared(name).settings.model_validate(getattr(settings, table_of(name), {}))
+    return model_class(name)(settings, shape, device, table)

@@ -15,7 +15,6 @@ from engine.config import FitSettings
 from engine.graph.phkg import Concepts, Examples
 from engine.models.batch import Batch, Nodes
 from engine.models.contract import Epoch, Model, State
-from engine.models.learning import Pupil, fit_together
 from engine.models.links import tensor
 
 
@@ -61,11 +60,13 @@ class LabelledBatch:
 class NeuralModel(Model):
     ensemble = True
     recordable: ClassVar[bool] = False
-    """Whether a card may record its training steps and replay them: `docs/plugins.md` has the conditions. A breach
-    can go unnoticed, so each class must say so for itself."""
+    """Whether its training steps may be captured as CUDA graphs: `docs/plugins.md` has the conditions. A breach can
+    go unnoticed, so each class must say so for itself."""
+    training_loop: Callable[["NeuralModel", Examples, Examples, int], list[Epoch]]
+    """What `fit` calls. `engine.training.members.trainable_model` sets it."""
     network: Network
     structure: State
-    """What is fitted without gradients, such as a co-occurrence graph. It is there before `build` is called."""
+    """The state that is fitted without gradients, such as a co-occurrence graph. `build` can rely on it."""
     _nodes: tuple[Concepts, Nodes] | None = None
 
     def __init_subclass__(cls) -> None:
@@ -119,7 +120,7 @@ class NeuralModel(Model):
         self.network.to(self.device).eval().requires_grad_(False)
 
     def labelled_batches(self, examples: Examples, patients_a_batch: int, seed: int = 0) -> list[LabelledBatch]:
-        """Deal whole patients into batches. They are made once and stay on the device; only their order changes."""
+        """Divide whole patients among batches. They are made once and stay on the device; only their order changes."""
         if not len(examples):
             return []
         ids, patient = np.unique(examples.patients, return_inverse=True)
@@ -134,4 +135,4 @@ class NeuralModel(Model):
         return batches
 
     def fit(self, train: Examples, tuning: Examples, seed: int) -> list[Epoch]:
-        return fit_together([Pupil(self, train, tuning, seed)])[0]
+        return self.training_loop(self, train, tuning, seed)

@@ -17,12 +17,11 @@ from engine.errors import SettingsError
 from engine.evaluation.metrics import auroc
 from engine.graph.phkg import Examples
 from engine.inference.ensemble import Ensemble, EnsemblePart, RestoredEnsemble
-from engine.models import new_model
 from engine.models.contract import Shape, State
 from engine.plugins.patients import Keyed, patients
 from engine.scratch import scratch
 from engine.study.members import Member, read_member, write_member
-from engine.training.members import fit_member, member_examples, task_settings
+from engine.training.members import fit_member, member_examples, task_settings, trainable_model
 
 _TASKS = ("heart-failure", "readmission", "mortality", "next-heart-failure", "heart-failure-subtypes", "next-diagnoses")
 _ROUNDING = 2e-5
@@ -117,7 +116,7 @@ def an_empty_stay_gets_a_score(trial: Trial) -> None:
 
 
 def saving_and_loading_changes_nothing(trial: Trial) -> None:
-    model = new_model(trial.name, trial.settings.model_copy(update={"epochs": 1}), Shape.of(trial.examples))
+    model = trainable_model(trial.name, trial.settings.model_copy(update={"epochs": 1}), Shape.of(trial.examples))
     model.fit(*member_examples(trial.cohort, trial.examples), 0)
     with scratch() as folder:
         write_member(folder / "member", trial.member)

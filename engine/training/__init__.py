@@ -1,1 +1,1 @@
-"""Fitting members, alone or as ensembles and searches."""
+"""From prepared cohorts to fitted ensembles: splits, the training loop, CUDA graphs and cross-validation."""

@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 
 from engine.experiments.ablation.effects import Ablation, Variant
 from engine.experiments.logbook import Logbook, Untrained, logbooks
-from engine.experiments.runs import Run, Setup, Tried
+from engine.experiments.runs import Run, Setup, VariedModel
 from engine.experiments.search.trials import Round, Search, configurations
 from engine.hashing import digest
 from engine.serving import studies_to_open
@@ -31,7 +31,9 @@ def setup(study, **changes):
         "synthetic": True,
         "settings": study.settings.model_dump(mode="json", exclude={"seqgnn", "drr"}),
         "local": [],
-        "model": Tried(name="seqgnn", title="SeqGNN", table="seqgnn", settings={"hidden": 16}, changed=["hidden"]),
+        "model": VariedModel(
+            name="seqgnn", title="SeqGNN", table="seqgnn", settings={"hidden": 16}, changed=["hidden"]
+        ),
         "training_patients": 100,
         "scored_on": "tuning patients",
         "scored_patients": 20,

@@ -11,8 +11,8 @@ from engine.cohort.rows import Cohort
 from engine.cohort.tasks import Task
 from engine.config import AblationSettings, Settings
 from engine.experiments.ablation.effects import Ablation
-from engine.experiments.ablation.variants import changes_of, fit_variant, text_vectors, variants_of
-from engine.experiments.fitting import run_missing
+from engine.experiments.ablation.variants import changes_of, run_variant, text_vectors, variants_of
+from engine.experiments.candidates import run_missing
 from engine.experiments.running import Plan
 from engine.experiments.runs import Run
 from engine.graph.phkg import Examples
@@ -27,10 +27,10 @@ class AblationPlan(Plan[Ablation]):
     kind = Ablation
     scored_on = "patients left out of training"
 
-    def __init__(self, task: Task, settings: Settings, own: AblationSettings) -> None:
-        super().__init__(task, settings, own)
-        self.encoders, self.variants = own.encoders, variants_of(own, self.settings, self.base)
-        self.seeds = member_seeds(settings.model_copy(update={"members": own.seeds}), self.model)
+    def __init__(self, task: Task, settings: Settings, options: AblationSettings) -> None:
+        super().__init__(task, settings, options)
+        self.encoders, self.variants = options.encoders, variants_of(options, self.settings, self.base)
+        self.seeds = member_seeds(settings.model_copy(update={"members": options.seeds}), self.model)
 
     def design(self) -> dict[str, Any]:
         return {"variants": self.variants, "seeds": self.seeds}
@@ -53,6 +53,7 @@ class AblationPlan(Plan[Ablation]):
         jobs, examples = [], (self.train, self.tuning, self.scored)
         for step, seed in enumerate(self.seeds):
             for number, variant in enumerate(self.variants):
-                fit = self.fit(number, step, changes_of(variant, self.base), seed, not number, self.settings.epochs)
-                jobs.append((fit, partial(fit_variant, fit, variant, self.text.get(number), *examples)))
+                changes, is_full_model = changes_of(variant, self.base), number == 0
+                candidate = self.candidate(number, step, changes, seed, is_full_model, self.settings.epochs)
+                jobs.append((candidate, partial(run_variant, candidate, variant, self.text.get(number), *examples)))
         return run_missing(jobs, experiment.runs, self.train, self.task.name)

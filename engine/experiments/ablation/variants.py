@@ -13,7 +13,7 @@ from engine.config.experiments import TextVariant
 from engine.errors import SettingsError
 from engine.experiments.ablation import removal, words
 from engine.experiments.ablation.effects import Variant
-from engine.experiments.fitting import Fit, run_fit
+from engine.experiments.candidates import Candidate, run_candidate
 from engine.experiments.runs import Run
 from engine.graph.phkg import Examples
 from engine.graph.text import encode
@@ -54,7 +54,7 @@ _SWITCHES: dict[str, dict[str, Value]] = {
 """The parts that a model's own settings turn off. The others, and lab values too, are taken out of the examples."""
 _KINDS = ("medication", "lab", "procedure", "diagnosis", "context")
 _OF_DRR = ("masking", "fusion", "masking-and-fusion")
-_USUAL = {
+_DEFAULT_PARTS = {
     "seqgnn": ("time-gap", "lab-values", "course", "history", *_KINDS),
     "drr": (*_OF_DRR, "direct-path", "code-sums", "history"),
     "chet": ("direct-path", "code-sums", "history"),
@@ -85,11 +85,11 @@ def _texts(ablation: AblationSettings, settings: Settings) -> list[str]:
 def _parts(ablation: AblationSettings, settings: Settings, base: Section) -> Iterator[str]:
     model, courses = ablation.model, settings.reads_courses
     read = {"course": courses, "vital": courses, "outside": settings.reads_outside}
-    usual = _USUAL.get(model, ("lab-values", "history", *_KINDS))
-    for part in dict.fromkeys(usual if ablation.without is None else ablation.without):
+    defaults = _DEFAULT_PARTS.get(model, ("lab-values", "history", *_KINDS))
+    for part in dict.fromkeys(defaults if ablation.without is None else ablation.without):
         switches = {} if part == "lab-values" else _SWITCHES.get(part, {})
         if switches.keys() - type(base).model_fields.keys() or (model == "chet" and part in _OF_DRR):
-            raise SettingsError(f"The model {model} has no {part} to do without. Choose from {', '.join(usual)}.")
+            raise SettingsError(f"The model {model} has no {part} to do without. Choose from {', '.join(defaults)}.")
         if read.get(part, True) and all(getattr(base, name) != off for name, off in switches.items()):
             yield part
 
@@ -144,15 +144,16 @@ def _changed(examples: Examples, variant: Variant, text: np.ndarray | None) -> E
     return removal.without_relation(examples, variant.name)
 
 
-def fit_variant(
-    fit: Fit,
+def run_variant(
+    candidate: Candidate,
     variant: Variant,
     text: np.ndarray | None,
     train: Examples,
     tuning: Examples,
     scored: Examples,
     device: str,
+    capture: bool,
 ) -> Run:
-    """The examples are changed here, in the job, so that every variant travels with the same graph."""
+    """Fit and score a variant. The examples are changed here, in the job, so that all travel with one graph."""
     train, tuning, scored = (_changed(part, variant, text) for part in (train, tuning, scored))
-    return run_fit(fit, train, tuning, scored, device)
+    return run_candidate(candidate, train, tuning, scored, device, capture)

@@ -11,7 +11,7 @@ from engine.cohort.tasks import Task
 from engine.config import FitSettings, SearchSettings, Section, Settings, Value
 from engine.config.registry import declared
 from engine.errors import SettingsError
-from engine.experiments.fitting import run_fit, run_missing
+from engine.experiments.candidates import run_candidate, run_missing
 from engine.experiments.running import Plan
 from engine.experiments.runs import Run
 from engine.experiments.search.trials import Round, Search, configurations
@@ -21,7 +21,7 @@ from engine.training.members import member_seeds
 
 
 def plan_rounds(trials: int, epochs: int, search: SearchSettings) -> list[Round]:
-    """The last round is always a full training: every patient, and `epochs` with early stopping."""
+    """The rounds of a search. The last is always a full training: every patient, and `epochs` with early stopping."""
     rounds: list[Round] = []
     while trials > search.reduction and not search.exhaustive:
         growth = 2 ** len(rounds)
@@ -48,10 +48,10 @@ def checked_grid(search: SearchSettings, base: Section) -> dict[str, list[Value]
     """The grid, without repeats, once every combination is known to be a valid model."""
     if not (names := type(base).model_fields):
         raise SettingsError(f"The model {search.model} has no settings to search. Choose another --model.")
-    usual = declared(search.model).grid or (_ANY_NETWORK if isinstance(base, FitSettings) else {})
-    if not (search.grid or usual):
+    default = declared(search.model).grid or (_ANY_NETWORK if isinstance(base, FitSettings) else {})
+    if not (search.grid or default):
         raise SettingsError(f"The model {search.model} has no grid. Give [search.grid] any of {', '.join(names)}.")
-    grid = search.grid or {name: values for name, values in usual.items() if name not in search.fixed}
+    grid = search.grid or {name: values for name, values in default.items() if name not in search.fixed}
     if both := sorted(grid.keys() & search.fixed):
         raise SettingsError(f"{both[0]} is in both [search.grid] and [search.fixed]. Keep it in one.")
     if (size := math.prod(len(set(values)) for values in grid.values())) > MAX_GRID_SIZE:
@@ -62,7 +62,7 @@ def checked_grid(search: SearchSettings, base: Section) -> dict[str, list[Value]
 
 
 def _share_of(examples: Examples, share: float, seed: int) -> Examples:
-    """Whole patients. A larger share holds every smaller one."""
+    """The examples of a share of the patients. A larger share holds every smaller one."""
     ids, patient = np.unique(examples.patients, return_inverse=True)
     rank = np.random.default_rng(seed).permutation(len(ids))
     return examples.take(np.flatnonzero(rank[patient] < share * len(ids)))
@@ -71,24 +71,24 @@ def _share_of(examples: Examples, share: float, seed: int) -> Examples:
 class SearchPlan(Plan[Search]):
     kind = Search
 
-    def __init__(self, task: Task, settings: Settings, own: SearchSettings) -> None:
-        super().__init__(task, settings, own)
-        self.grid = checked_grid(own, self.base)
-        self.rounds = plan_rounds(len(configurations(self.grid)), self.settings.epochs, own)
+    def __init__(self, task: Task, settings: Settings, options: SearchSettings) -> None:
+        super().__init__(task, settings, options)
+        self.grid = checked_grid(options, self.base)
+        self.rounds = plan_rounds(len(configurations(self.grid)), self.settings.epochs, options)
 
     def design(self) -> dict[str, Any]:
         return {"grid": self.grid, "rounds": self.rounds}
 
     def missing_runs(self, experiment: Search) -> Iterator[Run]:
-        """All have the first member's seed, so that only their settings differ."""
+        """Every trial has the first member's seed, so that only its settings differ."""
         trials, runs = configurations(self.grid), list(experiment.runs)
-        seed, entrants = member_seeds(self.settings, self.model)[0], list(range(len(trials)))
+        seed, remaining = member_seeds(self.settings, self.model)[0], list(range(len(trials)))
         for step, round in enumerate(self.rounds):
             if step:
-                entrants = survivors((run for run in runs if run.step == step - 1), round.trials)
+                remaining = survivors((run for run in runs if run.step == step - 1), round.trials)
             part, last = _share_of(self.train, round.share, seed), step == len(self.rounds) - 1
-            fits = (self.fit(trial, step, trials[trial], seed, noise=last, epochs=round.epochs) for trial in entrants)
-            jobs = [(fit, partial(run_fit, fit, part, self.tuning, None)) for fit in fits]
+            candidates = (self.candidate(trial, step, trials[trial], seed, last, round.epochs) for trial in remaining)
+            jobs = [(candidate, partial(run_candidate, candidate, part, self.tuning, None)) for candidate in candidates]
             for run in run_missing(jobs, runs, part, f"{self.task.name} {step + 1}/{len(self.rounds)}"):
                 runs.append(run)
                 yield run

@@ -58,7 +58,7 @@ class Search(Experiment):
         return max(scored, key=lambda run: (run.step, run.score, -run.candidate), default=None)
 
     @property
-    def fruitless(self) -> bool:
+    def all_failed(self) -> bool:
         return self.best is None
 
     def trials(self, round: int | None = None) -> pd.DataFrame:

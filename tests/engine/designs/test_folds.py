@@ -12,8 +12,7 @@ from engine.research.repeats import over_repeats
 from engine.research.section import View
 from engine.research.spread import across_fits
 from engine.study.reader import Study
-from engine.training import cross_validation as validation
-from engine.training import ensembles as fitting
+from engine.training import cross_validation, ensembles
 from engine.wording import written
 from tests.engine.designs.clinic import QUICK
 from tests.engine.publishing.checks import assert_publishable
@@ -99,7 +98,7 @@ def test_a_search_takes_the_split_and_says_that_it_saw_a_fold_studys_patients(st
 
 def test_an_interrupted_study_resumes_at_its_fold(clinic, tmp_path, monkeypatch):
     options = QUICK | {"task": "next-diagnoses", "model": "repeat", "folds": "sites:2"}
-    fit, run_jobs, fitted = validation.Validation._fit, fitting.run_jobs, []
+    fit, run_jobs, fitted = cross_validation.Validation._fit, ensembles.run_fitting_jobs, []
 
     def until_the_second(plan, draft, settings, repeat, fold):
         if fold:
@@ -107,9 +106,11 @@ def test_an_interrupted_study_resumes_at_its_fold(clinic, tmp_path, monkeypatch)
         return fit(plan, draft, settings, repeat, fold)
 
     with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
-        patched.setattr(validation.Validation, "_fit", until_the_second)
+        patched.setattr(cross_validation.Validation, "_fit", until_the_second)
         api.train(clinic, tmp_path / "study", **options)
-    monkeypatch.setattr(fitting, "run_jobs", lambda jobs, *rest: fitted.append(len(jobs)) or run_jobs(jobs, *rest))
+    monkeypatch.setattr(
+        ensembles, "run_fitting_jobs", lambda jobs, *rest: fitted.append(len(jobs)) or run_jobs(jobs, *rest)
+    )
     study = api.train(clinic, tmp_path / "study", **options)
     assert fitted == [0, 0, 1]
     assert [path.name for path in tmp_path.iterdir()] == ["study"]

@@ -7,13 +7,14 @@ from scipy import sparse
 
 from benchmarks.dense_drr import dense_logits
 from benchmarks.drr import diagnosis_examples
-from engine.config import DRRSettings, Settings
+from engine.config import DRRSettings, Settings, load_settings
 from engine.config.networks import drr_preset
 from engine.models.contract import Shape
 from engine.models.drr import DRR, Chet, layers
 from engine.models.drr.codes import Codes, numbering
 from engine.models.drr.diagnoses import draw_kept
 from engine.models.drr.model import DiagnosisNetwork
+from engine.training.members import trainable_model
 
 CODES = 24
 LENGTHS = np.array([1, 4, 2, 1, 3, 5, 2, 3])
@@ -130,7 +131,7 @@ def test_drr_comes_close_to_the_published_number_of_parameters(codes, outputs, c
 def test_shrinkage_pulls_the_codes_vectors_towards_zero(patients):
     sizes = []
     for shrinkage in 0, 1000:
-        model = DRR(Settings.checked({"epochs": 3}), Shape.of(patients), own=DRRSettings(shrinkage=shrinkage))
+        model = trainable_model("drr", load_settings(epochs=3, drr={"shrinkage": shrinkage}), Shape.of(patients))
         model.fit(patients, patients.take(slice(0)), seed=0)
         sizes.append(model.network.graph.present.norm())
     assert "settings" not in model.state()
@@ -163,7 +164,7 @@ def test_a_model_runs_on_a_graph_that_numbers_its_concepts_differently(patients)
 @every_form
 def test_records_without_any_diagnosis_train_and_score(patients, kind, changes):
     blank = diagnosis_examples(sparse.csr_array((LENGTHS.sum(), CODES)), LENGTHS)
-    model = kind(Settings.checked({"epochs": 1}), Shape.of(blank), own=DRRSettings.checked(SMALL | changes))
+    model = trainable_model(kind.__name__.lower(), load_settings(epochs=1, drr=SMALL | changes), Shape.of(blank))
     model.fit(blank, blank, seed=0)
     for rows in blank, patients:
         assert np.isfinite(model.logits(model.prepare(rows))).all()

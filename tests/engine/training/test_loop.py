@@ -6,15 +6,13 @@ import torch
 
 from engine import api
 from engine.config import Encoder, load_settings
-from engine.errors import TrainingError
-from engine.jobs.devices import on_device
 from engine.models import new_model
 from engine.models.contract import Shape
-from engine.models.lanes import Lane
-from engine.models.trainer import Trainer, run_epoch
+from engine.training.cuda_graphs import MemberStream
+from engine.training.loop import Trainer, run_epoch
 from tests.engine.commands import QUICK
 
-cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA card")
+cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 NETWORKS = [("seqgnn", {"encoder": encoder, "decoder": "transformer"}) for encoder in get_args(Encoder)]
 NETWORKS += [("seqgnn", {}), ("drr", {}), ("chet", {}), ("retain", {})]
 NETWORKS += [(rival, {}) for rival in ("stagenet", "adacare", "dipole", "hitanet")]
@@ -35,8 +33,8 @@ def built(name, seqgnn, examples, device, **options):
 
 
 def trained(model, batches):
-    """For one epoch."""
-    trainer = Trainer(model, batches, Lane())
+    """The trainer, after one epoch."""
+    trainer = Trainer(model, batches, MemberStream())
     run_epoch([trainer])
     return trainer
 
@@ -47,11 +45,6 @@ def test_mixed_precision_learns_as_full_precision_does(examples, name, seqgnn):
     full, mixed = (float(trained(model, model.labelled_batches(examples, 100)).total_loss) for model in models)
     assert mixed == pytest.approx(full, rel=0.1) and mixed != full
     assert all(weight.grad.isfinite().all() for model in models for weight in model.network.parameters())
-
-
-def test_running_out_of_device_memory_gets_the_fix():
-    with pytest.raises(TrainingError, match="--jobs 1"), on_device(load_settings()):
-        raise torch.OutOfMemoryError
 
 
 @cuda
