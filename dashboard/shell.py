@@ -10,7 +10,7 @@ from dashboard.access.round_trip import come_back
 from dashboard.components.browser import steady_tab
 from dashboard.components.models import load_in_background
 from dashboard.components.text import plain
-from dashboard.failures import log_failure
+from dashboard.logs import log_failure
 from dashboard.place import Place, arrive, publish
 from engine.clinic.facts import study_warnings
 from engine.errors import HeartGraphError, StudyError

@@ -2,17 +2,15 @@
 
 import errno
 import ipaddress
-import logging
 import os
 import socket
 import tomllib
 from pathlib import Path
 from typing import Any
 
-from streamlit import net_util
-
 from engine.errors import SettingsError, StudyError
 from engine.experiments.logbook import Untrained, find_with_untrained
+from engine.streamlit_internals import run_streamlit
 from engine.study.reader import Study
 
 ROOT = Path(__file__).parents[1]
@@ -27,16 +25,8 @@ def is_loopback(host: str | None) -> bool:
         return False
 
 
-def stop_leaks() -> None:
-    """Turn off two things for which Streamlit has no setting."""
-    # It asks outside services for the machine's addresses, to print them and to judge a foreign origin.
-    # It takes None for "unknown", and then turns that origin away.
-    net_util.get_internal_ip = net_util.get_external_ip = lambda: None  # type: ignore[assignment]
-    # Once a config.toml has changed it prints each request, and a page's address can hold a patient's id.
-    logging.getLogger("uvicorn.access").addFilter(lambda _: False)
-
-
 def studies_to_open(study: Path | None) -> Path:
+    """The study or the folder of studies to serve: the one given, or else ./artifacts, or else the demo."""
     if study is None:
         # A wheel carries the demo inside the dashboard, and a checkout under artifacts.
         for folder in (Path("artifacts"), DASHBOARD / "demo", ROOT / "artifacts" / "demo"):
@@ -63,7 +53,7 @@ def options(address: str | None, port: int | None) -> dict[str, Any]:
 
 
 def check_free(address: str, port: int | None) -> None:
-    """Without a port, Streamlit takes the first free one from 8501."""
+    """Refuse an address or a port that cannot be bound. Without a port, Streamlit takes a free one from 8501."""
     if port is not None and not 0 < port < 2**16:
         raise SettingsError(f"There is no port {port}. Give --port a number from 1 to 65535.")
     try:
@@ -75,15 +65,12 @@ def check_free(address: str, port: int | None) -> None:
 
 
 def serve(study: Path | None, address: str | None, port: int | None) -> None:
-    from streamlit.web import cli
-
     studies, chosen = studies_to_open(study), options(address, port)
     check_free(chosen["server.address"], port)
     os.environ["HEARTGRAPH_STUDIES"] = str(studies)
-    stop_leaks()
     flags = [
         f"--{name}={str(item).lower() if isinstance(item, bool) else item}"
         for name, value in chosen.items()
         for item in (value if isinstance(value, list) else [value])
     ]
-    cli.main(["run", str(DASHBOARD / "Home.py"), *flags], prog_name="streamlit", standalone_mode=False)
+    run_streamlit(["run", str(DASHBOARD / "Home.py"), *flags])

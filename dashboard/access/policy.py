@@ -4,10 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import streamlit as st
 from platformdirs import user_state_path
 from pydantic import BaseModel, Field
-from streamlit.errors import StreamlitSecretNotFoundError
 
 from engine.config import Section
 
@@ -40,21 +38,16 @@ class Policy(BaseModel):
     access: Access
 
 
-def secrets() -> Mapping[str, Any]:
-    try:
-        return st.secrets.to_dict()
-    except StreamlitSecretNotFoundError as error:
-        # A file that cannot be parsed may well be one that asks for sign-in.
-        return {} if error.error_id == "no-secrets-found" else {"auth": None}
-
-
 def _same(claim: object, entry: str) -> bool:
-    """As bytes, so that no foreign letter folds into a listed one."""
+    """Whether they are equal but for case. They are compared as bytes, so no foreign letter folds into a listed one."""
     return bool(entry) and isinstance(claim, str) and claim.encode().lower() == entry.encode().lower()
 
 
-def _names(entry: str, claims: Claims) -> bool:
-    """Some providers let people choose their address, and use it as `sub`. So an address must always be verified."""
+def _matches(entry: str, claims: Claims) -> bool:
+    """Whether an entry of the allow-list names this account.
+
+    Some providers let people choose their address, and use it as `sub`. So an address must always be verified.
+    """
     kind, _, value = entry.partition(":")
     if kind not in ("sub", "oid"):
         kind, value = "email" if "@" in entry else "", entry
@@ -65,7 +58,7 @@ def _names(entry: str, claims: Claims) -> bool:
 
 
 def is_allowed(claims: Claims, allowed: list[str]) -> bool:
-    return any(_names(entry, claims) for entry in allowed)
+    return any(_matches(entry, claims) for entry in allowed)
 
 
 def why_refused(claims: Claims) -> str:
@@ -77,5 +70,5 @@ def why_refused(claims: Claims) -> str:
 
 
 def entry_for(claims: Claims) -> str:
-    """What would put this account on the allow-list."""
+    """The entry that would put this account on the allow-list."""
     return f"oid:{claims['oid']}" if claims.get("oid") else f"sub:{claims.get('sub')}"

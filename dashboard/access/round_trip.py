@@ -1,7 +1,6 @@
 """The trip to the identity provider and back. Streamlit ends it on Home in a new session, and says nothing if it
 failed. So the page that was asked for waits here, under a random token that the browser carries in a cookie."""
 
-import logging
 import secrets
 import time
 from dataclasses import dataclass
@@ -9,7 +8,7 @@ from dataclasses import dataclass
 import streamlit as st
 
 from dashboard.access.policy import Provider
-from dashboard.failures import log_failure
+from dashboard.logs import log_failure
 from dashboard.navigation import HOME, View
 
 _COOKIE = "heartgraph_sign_in"
@@ -21,59 +20,52 @@ document.addEventListener("click", window.heartgraphRemember ??= event => {{
     document.cookie = `{cookie}=${{window.heartgraphTrip}}; path=/; samesite=lax; max-age={seconds}`;
 }}, true);
 </script>"""
-_ADMINISTRATOR = "Ask whoever runs this server."
-_UNREACHABLE = f"The identity provider cannot be reached at its server_metadata_url. {_ADMINISTRATOR}"
-_UNFINISHED = "It was not completed, or took too long. Try again."
-_REASONS = {
-    "access_denied": "The identity provider denied it: it was cancelled, or the account may not use this application.",
-    "invalid_client": f"The identity provider refused this server's client_id or client_secret. {_ADMINISTRATOR}",
-    "unauthorized_client": f"The identity provider does not let this application sign people in. {_ADMINISTRATOR}",
-    "invalid_scope": f"The identity provider does not offer the scopes that were asked for. {_ADMINISTRATOR}",
-    "expired_token": f"The ID token had already expired, so a clock may be wrong. {_ADMINISTRATOR}",
-}
-_OTHER = f"The identity provider's answer could not be used. The server's log has the reason. {_ADMINISTRATOR}"
+_UNREACHABLE = "The identity provider cannot be reached at its server_metadata_url. Ask whoever runs this server."
+_WRONG_CLIENT = "The identity provider refused this server's client_id or client_secret. Ask whoever runs this server."
+_UNFINISHED = (
+    "It was cancelled, the identity provider denied it, or it took too long. Try again. If it keeps failing, the "
+    "server's log has the provider's reason."
+)
 
 
-@dataclass
+@dataclass(frozen=True)
 class _Trip:
     view: View
     query: dict[str, str]
     began: float
-    failure: str = _UNFINISHED
 
 
 _trips: dict[str, _Trip] = {}
 
 
-def _note_failure(record: logging.LogRecord) -> bool:
-    """Streamlit tells only its log why a sign-in failed, and not whose. So the reason goes to every trip under way, and
-    is always a sentence of ours."""
-    if record.levelno >= logging.WARNING and not str(record.msg).startswith("Missing provider"):
-        given = [*(record.args or ()), getattr(record.exc_info and record.exc_info[1], "error", None)]
-        for trip in list(_trips.values()):
-            trip.failure = next((_REASONS[code] for code in map(str, given) if code in _REASONS), _OTHER)
-    return True
+def _provider_fault(provider: Provider, try_credentials: bool) -> str:
+    """A sentence on what is wrong with the provider or with this server's credentials there, or "" if nothing is.
 
-
-logging.getLogger("streamlit.web.server.starlette.starlette_auth_routes").addFilter(_note_failure)
-
-
-def _is_reachable(provider: Provider) -> bool:
-    """Asked with the client that Streamlit uses, which would answer a failure with a bare "Authentication error"."""
-    from authlib.integrations.httpx_client import OAuth2Client
+    It asks with the client that Streamlit uses. Given a code that it never issued, a provider says `invalid_client` if
+    the credentials are wrong, and `invalid_grant` otherwise (RFC 6749, section 5.2).
+    """
+    from authlib.integrations.httpx_client import OAuth2Client, OAuthError
 
     try:
-        with OAuth2Client(**provider.client_kwargs) as client:
-            answer = client.request("GET", provider.server_metadata_url, withhold_token=True)
-        return "authorization_endpoint" in answer.json()
+        with OAuth2Client(provider.client_id, provider.client_secret, **provider.client_kwargs) as client:
+            metadata = client.request("GET", provider.server_metadata_url, withhold_token=True).json()
+            token_endpoint = metadata["token_endpoint"]
+            if try_credentials:
+                client.fetch_token(
+                    token_endpoint, grant_type="authorization_code", code="none", redirect_uri=provider.redirect_uri
+                )
+    except OAuthError as error:
+        return _WRONG_CLIENT if error.error == "invalid_client" else ""
     except Exception as error:  # Authlib chooses among HTTP libraries, each with errors of its own
         log_failure(error, "in reaching the identity provider")
-        return False
+        return _UNREACHABLE
+    return ""
 
 
 def _set_out(provider: Provider, token: str, query: dict[str, str]) -> None:
-    if not _is_reachable(provider):
-        st.session_state["sign-in failure"] = _UNREACHABLE
+    """Go to the provider, unless it is out of reach, which Streamlit would answer with "Authentication error" alone."""
+    if fault := _provider_fault(provider, try_credentials=False):
+        st.session_state["sign-in failure"] = fault
         return
     _trips[token] = _Trip(st.session_state.get("view", HOME), query, time.time())
     for old in list(_trips)[:-_MOST_TRIPS]:
@@ -81,7 +73,16 @@ def _set_out(provider: Provider, token: str, query: dict[str, str]) -> None:
     st.login()
 
 
+def forget_failure() -> None:
+    """Note that the visitor is signed in, so that the trip is not later said to have failed."""
+    for key in "back from sign-in", "sign-in failure":
+        st.session_state.pop(key, None)
+
+
 def offer_sign_in(provider: Provider) -> None:
+    """Draw the button. A visitor who needs it at the end of a trip is told why the trip failed."""
+    if st.session_state.pop("back from sign-in", False):
+        st.session_state["sign-in failure"] = _provider_fault(provider, try_credentials=True) or _UNFINISHED
     if failure := st.session_state.get("sign-in failure"):
         st.error(f"Signing in failed. {failure}")
     token = st.session_state.setdefault("trip", secrets.token_urlsafe(16))
@@ -92,10 +93,10 @@ def offer_sign_in(provider: Provider) -> None:
 
 
 def come_back(view: View) -> None:
-    """Call it before anything reads the address. At the end of a trip it turns to the page that was asked for."""
+    """At the end of a trip, turn to the page that was asked for. Call it before anything reads the address."""
     arriving = "view" not in st.session_state and view is HOME and not st.query_params
     st.session_state["view"] = view
     trip = _trips.pop(str(st.context.cookies.get(_COOKIE)), None) if arriving else None
     if trip and time.time() - trip.began < _SECONDS:
-        st.session_state["sign-in failure"] = trip.failure  # forgotten if the visitor turns out to be signed in
+        st.session_state["back from sign-in"] = True
         st.switch_page(trip.view.page, query_params=trip.query)

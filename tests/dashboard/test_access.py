@@ -1,17 +1,16 @@
 import time
+from collections import defaultdict
 from types import SimpleNamespace
 
 import pytest
 import streamlit as st
-import tomli_w
-from streamlit.runtime.secrets import Secrets
 from streamlit.testing.v1 import AppTest
-from streamlit.testing.v1.util import patch_config_options
 
 from benchmarks.browser import free_port
 from dashboard import access
 from dashboard.access import lifetime
 from dashboard.access.policy import is_allowed
+from engine.hashing import digest
 from tests.dashboard.driving import words
 from tests.dashboard.guarded import ALLOWED, CONTENT, OID, logged, secrets
 from tests.launching import first_page, launched
@@ -65,16 +64,23 @@ def test_a_proxy_without_sign_in_is_refused_real_patients(ward, tmp_path):
         assert "needs sign-in" in first_page(port, host="ward.invalid")
 
 
+def restart(monkeypatch):
+    monkeypatch.setattr(lifetime, "_last_used", defaultdict(dict))
+    monkeypatch.setattr(lifetime, "_unsaved", {})
+
+
 class TestWithoutAServer:
     @pytest.fixture(autouse=True)
     def configure(self, tmp_path, monkeypatch):
-        """Writes secrets.toml. The developer's own is never read."""
-        file = tmp_path / "secrets.toml"
+        """Sets what secrets.toml holds, or None if it cannot be read. The developer's own is never read."""
+
+        def configure(content):
+            monkeypatch.setattr(access, "read_secrets", lambda: content)
+
         monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
-        monkeypatch.setattr(st, "secrets", Secrets())
-        monkeypatch.setattr(Secrets, "_maybe_install_file_watchers", lambda _: None)
-        with patch_config_options({"secrets.files": [str(file)], "server.address": "127.0.0.1"}):
-            yield lambda content: file.write_text(content if isinstance(content, str) else tomli_w.dumps(content))
+        restart(monkeypatch)
+        configure({})
+        return configure
 
     @pytest.fixture
     def user(self, monkeypatch):
@@ -102,9 +108,9 @@ class TestWithoutAServer:
         assert CONTENT in words(app("data_quality", ward))
 
     @pytest.mark.parametrize("address", ["0.0.0.0", "192.0.2.1"])
-    def test_elsewhere_only_synthetic_patients_are_shown(self, app, ward, past_study, address):
-        with patch_config_options({"server.address": address}):
-            real, synthetic = words(app("data_quality", ward)), words(app("data_quality", past_study))
+    def test_elsewhere_only_synthetic_patients_are_shown(self, app, ward, past_study, address, monkeypatch):
+        monkeypatch.setattr(access, "bound_address", lambda: address)
+        real, synthetic = words(app("data_quality", ward)), words(app("data_quality", past_study))
         assert "needs sign-in" in real
         assert CONTENT not in real
         assert CONTENT in synthetic
@@ -116,7 +122,7 @@ class TestWithoutAServer:
             (lambda good: {"access": good["access"]}, "`auth`"),
             (lambda good: good | {"access": {"allowed": ALLOWED}}, "`access.allowed`"),
             (lambda good: good | {"auth": good["auth"] | {"cookie_secret": "hunter2"}}, "`auth.cookie_secret`"),
-            (lambda good: "[auth hunter2", "`auth`"),
+            (lambda good: None, "`auth`"),
         ],
     )
     def test_half_configured_sign_in_lets_nobody_in(self, app, ward, configure, user, tmp_path, spoil, named):
@@ -146,16 +152,48 @@ class TestWithoutAServer:
         assert all(map(shown_after, clicks))
         assert not shown_after(then) and "expired" in words(record)
 
-    def test_signing_out_ends_the_accounts_older_sign_ins_too_and_a_restart_revives_none(
+    @pytest.mark.parametrize("provider_ahead", [0, 90])
+    def test_signing_out_ends_the_accounts_other_sign_ins_and_a_restart_revives_none(
+        self, record, configure, user, tmp_path, monkeypatch, provider_ahead
+    ):
+        configure(secrets(tmp_path / "log"))
+        user["iat"] += provider_ahead
+        assert record.run().text
+        lifetime.sign_out(user | {"iat": user["iat"] - 60})
+        restart(monkeypatch)
+        assert not record.run().text and "signed out" in words(record)
+        user["iat"] = time.time() + provider_ahead + 1
+        assert record.run().text
+
+    def test_signing_out_after_a_restart_ends_the_sign_ins_from_before_it_and_no_other_accounts(
         self, record, configure, user, tmp_path, monkeypatch
     ):
         configure(secrets(tmp_path / "log"))
         assert record.run().text
-        lifetime.end_all(user | {"nonce": "a later sign-in"})
-        monkeypatch.setattr(lifetime, "_ended", set())
+        restart(monkeypatch)
+        lifetime.sign_out(user | {"iat": user["iat"] - 60})
         assert not record.run().text and "signed out" in words(record)
-        user["nonce"] = "signed in again"
+        user["sub"] = "somebody else"
         assert record.run().text
+
+    def test_a_sign_in_that_the_last_release_ended_stays_ended(self, record, configure, user, tmp_path):
+        configure(secrets(tmp_path / "log"))
+        assert record.run().text
+        (tmp_path / "state/heartgraph/signed-out" / digest([None, None, user["iat"], None])).touch()
+        assert not record.run().text
+
+    def test_nobody_is_let_in_while_a_sign_out_cannot_be_saved_and_it_is_saved_once_it_can_be(
+        self, record, configure, user, tmp_path, monkeypatch, caplog
+    ):
+        configure(secrets(tmp_path / "log"))
+        (blocked := tmp_path / "state").touch()  # a file, where a folder is needed
+        assert not record.run().text and "would forget who has signed out" in words(record)
+        lifetime.sign_out(user)
+        assert "1 would be lost" in caplog.text and str(blocked) in caplog.text
+        blocked.unlink()
+        assert not record.run().text
+        restart(monkeypatch)
+        assert not record.run().text and "You have signed out" in words(record)
 
     @pytest.mark.parametrize("lapse", ["sign-out", "allow-list"])
     def test_a_download_drawn_by_a_fragment_is_not_made_once_access_lapses(
@@ -175,10 +213,9 @@ class TestWithoutAServer:
         drawn = AppTest.from_function(page, args=(ward,), default_timeout=60).run()
         assert drawn.button[0].click().run().text
         if lapse == "sign-out":
-            lifetime.end_all(user)
+            lifetime.sign_out(user)
         else:
             configure(good | {"access": {"allowed": [], "log": str(log)}})
-            monkeypatch.setattr(st, "secrets", Secrets())
         assert not drawn.button[0].click().run().text
         assert [line for line in logged(log) if line[1] != "refused"] == [(ALLOWED, "download table.csv", None)]
 

@@ -108,7 +108,7 @@ def test_every_download_is_logged_and_none_is_made_without_its_line(tab, site, p
 def test_each_failure_says_why_and_the_list_is_read_without_a_restart(tab, site, monkeypatch):
     tab.open("data_quality", "ward")
     press(tab, "Sign in", "Deny")
-    shows(tab, "The identity provider denied it")
+    shows(tab, "the identity provider denied it")
     with monkeypatch.context() as patch:
         patch.setattr(site.provider, "fault", "wrong secret")
         press(tab, "Sign in", "kim")
