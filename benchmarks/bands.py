@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from engine import api
+from engine.evaluation.band import Band
 from engine.evaluation.estimate import Estimate
 from engine.evaluation.uncertainty import band_coverage
 from engine.simulator import read_true_risks
@@ -21,9 +22,10 @@ from engine.sources import read_labels
 from engine.wording import written
 
 
-def _report(name: str, held: dict[str, Estimate], summary: dict[str, Estimate]) -> None:
+def _report(name: str, held: dict[str, Estimate], summary: dict[str, Estimate], band: Band) -> None:
     print(
         f"{name:16} holds {written(held['coverage'], '.0%')}, mean width {written(held['width'], '.3f')}, "
+        f"factor {band.inflation:.1f}, "
         f"calibration slope {written(summary['slope'], '.2f')}, AUROC {written(summary['auroc'], '.3f')}"
     )
 
@@ -32,13 +34,14 @@ def simulated(folder: Path, patients: int, options: dict[str, Any]) -> None:
     for name, seed in ("first", 7), ("fresh", 8):
         api.simulate(folder / name, patients, seed=seed)
     study = api.train(folder / "first", folder / "study", **options)
-    found = api.predict(study, folder / "fresh", model=options["model"], jobs=options["jobs"])
+    predictions = api.predict(study, folder / "fresh", model=options["model"], jobs=options["jobs"])
     truth = read_true_risks(folder / "fresh")
     assert truth is not None
-    rows = found.table[found.table["in_population"]].merge(truth[["task", "hadm_id", "true_risk"]])
-    for (task, model), summary in found.validation.items():
-        own = rows[(rows["task"] == task) & (rows["model"] == model)]
-        _report(task, band_coverage(own["low"], own["high"], own["true_risk"], own["subject_id"]), summary)
+    rows = predictions.table[predictions.table["in_population"]].merge(truth[["task", "hadm_id", "true_risk"]])
+    for (task, model), summary in predictions.validation.items():
+        task_rows = rows[(rows["task"] == task) & (rows["model"] == model)]
+        held = band_coverage(*(task_rows[column] for column in ("low", "high", "true_risk", "subject_id")))
+        _report(task, held, summary, study.model(task, model).band)
 
 
 def real(folder: Path, data: Path, labels: Path, options: dict[str, Any]) -> None:
@@ -51,16 +54,16 @@ def real(folder: Path, data: Path, labels: Path, options: dict[str, Any]) -> Non
     half = np.random.default_rng(0).permutation(len(ids))[patient] % 2
     studies = []
     for number in 0, 1:
-        own = table[tested | (half == number)]
-        own = own.drop(columns="label").assign(boolean_value=own["label"].astype("boolean"))
-        own.to_parquet(folder / "outcome.parquet")
+        chosen = table[tested | (half == number)]
+        chosen = chosen.drop(columns="label").assign(boolean_value=chosen["label"].astype("boolean"))
+        chosen.to_parquet(folder / "outcome.parquet")
         studies.append(api.train(data, folder / f"half-{number}", labels=folder / "outcome.parquet", **options))
     scores = [study.scores("outcome").take(study.held_out("outcome")) for study in studies]
     stays = studies[0].rows("outcome")["stay"].iloc[studies[0].held_out("outcome")]
     for number, study in enumerate(studies):
         ours, theirs = scores[number], scores[1 - number]
         held = band_coverage(ours.low, ours.high, theirs.risk, study.timeline.patient[stays])
-        _report(f"half {number + 1}", held, study.model("outcome").summary)
+        _report(f"half {number + 1}", held, study.model("outcome").summary, study.model("outcome").band)
 
 
 def main() -> None:
@@ -69,11 +72,12 @@ def main() -> None:
     parser.add_argument("paths", nargs="*", type=Path, metavar="DATA LABELS")
     parser.add_argument("--patients", type=int, default=4000, help="simulated patients, in each of the two cohorts")
     parser.add_argument("--model", default="blend")
+    parser.add_argument("--text-model")
     parser.add_argument("--jobs", type=int)
     chosen = parser.parse_args()
     if len(chosen.paths) != 2 * (chosen.kind == "real"):
         parser.error("`real` takes DATA and LABELS, and `simulated` takes neither")
-    options = {"model": chosen.model, "jobs": chosen.jobs}
+    options = {"model": chosen.model, "jobs": chosen.jobs, "text_model": chosen.text_model}
     with tempfile.TemporaryDirectory() as folder:
         if chosen.kind == "real":
             real(Path(folder), chosen.paths[0], chosen.paths[1], options)

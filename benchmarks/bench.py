@@ -81,7 +81,7 @@ class Bench:
         return run.scores().take(self.test).risk
 
     def compare(self, runs: dict[str, Assessment]) -> Comparison:
-        recalls = {name: run.found.recalls for name, run in runs.items() if isinstance(run.found, Rankings)}
+        recalls = {name: run.predictions.recalls for name, run in runs.items() if isinstance(run.predictions, Rankings)}
         if recalls:
             return Comparison.of_means(recalls, self.patients, RECALLS)
         risks = {name: self.risks(run)[:, None] for name, run in runs.items()}

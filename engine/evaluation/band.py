@@ -20,6 +20,29 @@ def _logit(angles: np.ndarray) -> np.ndarray:
     return np.asarray(2 * np.log(np.tan(angles.clip(_SMALLEST_ANGLE, np.pi / 2 - _SMALLEST_ANGLE))))
 
 
+def luck_share(logits: np.ndarray, folds: np.ndarray) -> float:
+    """The share of the members' variance that is the luck of their seeds, and not the difference in their patients.
+
+    `logits` is [rows, members, outputs] for training rows, and `folds` gives each row's fold. The squared gap between
+    two members grows with the number of folds that only one of them learnt from. A line through those gaps says what
+    would be left with the same folds. A pair is compared on rows that both learnt, so that neither has an advantage.
+    """
+    from scipy.spatial.distance import pdist
+
+    learnt = np.array([learnt_folds(member) for member in range(logits.shape[1])])
+    unshared_folds, gaps = [], []
+    for fold in np.unique(folds):
+        angles = _angle(logits[folds == fold][:, learnt[:, fold]]).swapaxes(0, 1)
+        if len(angles) > 1:
+            unshared_folds.extend(pdist(learnt[learnt[:, fold]], "cityblock"))
+            gaps.extend(pdist(angles.reshape(len(angles), -1), "sqeuclidean") / angles[0].size)
+    if len(set(unshared_folds)) < 2 or not any(gaps):
+        return 0.0
+    slope, luck = np.polyfit(unshared_folds, gaps, 1)
+    luck, from_patients = max(luck, 0.0), max(slope, 0.0) * pdist(learnt, "cityblock").mean()
+    return float(luck / (luck + from_patients))
+
+
 class Band(BaseModel):
     """How a band is made from the members' logits, and the words for it."""
 
@@ -27,39 +50,41 @@ class Band(BaseModel):
 
     method: Literal["range", "jackknife"] = "range"
     name: str = ""
-    """Goes before the two figures. It is empty for a lone member, which has no band."""
+    """The words before the two figures. It is empty for a lone member, which has no band."""
     meaning: str = ""
     inflation: float = 1.0
-    """From the variance across members to the variance across samples of training patients."""
+    """The factor from the variance across members to the band's variance."""
     quantile: float = 0.0
 
     @classmethod
     def across(cls, members: int) -> Self:
-        """For members that all learnt from the same patients, or are too few for a variance."""
+        """The band of members that all learnt from the same patients, or are too few for a variance."""
         if members < 2:
             return cls()
         meaning = f"The lowest and the highest risk from {members} models. It is not a confidence interval."
         return cls(name=f"Range across {members} models", meaning=meaning)
 
     @classmethod
-    def jackknife(cls, members: int, blended: bool, bootstrap: bool) -> Self:
-        """For cross-fitted members. With ten, this is the grouped jackknife that deletes two folds in ten.
+    def jackknife(cls, members: int, blended: bool, bootstrap: bool, luck: float = 0.0) -> Self:
+        """The band of cross-fitted members. With ten, it is the grouped jackknife that deletes two folds in ten.
 
         To first order a logit is a weighted mean of one term for each fold, and each term has `FOLDS` times the
-        variance that is wanted. So the members' weights say what share of it shows in their spread.
+        variance that is wanted. So the members' weights say what share of it shows in their spread. The share of
+        the spread that is `luck` is not scaled up. Resampling cannot be told from luck, so `bootstrap` ignores it.
         """
         from scipy.special import stdtrit
 
         if members < 3:  # one degree of freedom would give a band from nothing to certainty
             return cls.across(members)
         learnt = np.array([learnt_folds(member) for member in range(members)])
-        shown = FOLDS * (learnt / learnt[0].sum()).var(axis=0, ddof=1).sum() + bootstrap / learnt.mean()
-        varied = "other training patients" + " and another kind of model" * blended
+        shown = FOLDS * (learnt / learnt[0].sum()).var(axis=0, ddof=1).sum()
+        shown += 1 / learnt.mean() if bootstrap else 0
+        varied = "other training patients and another kind of model" if blended else "other training patients"
         return cls(
             method="jackknife",
             name="Plausible range",
             meaning=f"How far the risk could move with {varied}. It cannot allow for what the records leave out.",
-            inflation=1 / shown,
+            inflation=1 / shown if bootstrap else luck + (1 - luck) / shown,
             quantile=stdtrit(min(members, FOLDS) - 1, (1 + LEVEL) / 2),
         )
 

@@ -19,7 +19,7 @@ _MOST_CHOICES = 20
 def gain_with_size(
     labels: ArrayLike, member_logits: ArrayLike, patients: ArrayLike, calibrator: Calibrator | ByFold
 ) -> Curve:
-    """Columns size, metric, mean, lowest and highest, over ensembles of each size that use every member equally.
+    """A curve with columns size, metric, mean, lowest and highest, over ensembles that use every member equally.
 
     The range is across choices of members, not a confidence interval: `gain_over_members` gives that. Past 20
     members, only 20 sizes and 20 choices of each are taken.
@@ -49,5 +49,5 @@ def gain_over_members(
     if reason:
         return dict.fromkeys(PAIRED_METRICS, Estimate(reason=reason))
     models = (sample.risks(calibrator.risks(logits)) for logits in (members.mean(axis=1), *members.T))
-    whole, *each = sample.patients.resample(*(score_statistic(sample.labels, risks) for risks in models))
-    return score_intervals(whole - np.mean(each, axis=0), sample.caution)
+    whole, *alone = sample.patients.resample(*(score_statistic(sample.labels, risks) for risks in models))
+    return score_intervals(whole - np.mean(alone, axis=0), sample.caution)

@@ -1,4 +1,4 @@
-"""Comparing runs that differ in their seeds: an ablation's, or a study's repeats."""
+"""Compare runs that differ in their seeds: an ablation's, or a study's repeats."""
 
 import numpy as np
 from numpy.typing import ArrayLike

@@ -72,7 +72,9 @@ def score_cohorts(prepared: Prepared, ensembles: dict[Key, Ensemble], origin: St
     networks = {key: ensemble for key, ensemble in kept.items() if len(parts[key]) == 1 and has_network(ensemble)}
     longest_first = sorted(passes, key=lambda key: (not has_network(ensembles[key]), -passes[key]))
     scored = assess(longest_first, _predict_in_spans(networks, examples, settings), "Scoring")
-    logits = {key: result.found.members for key, result in scored.items() if isinstance(result.found, Logits)}
+    logits = {
+        key: result.predictions.members for key, result in scored.items() if isinstance(result.predictions, Logits)
+    }
     blended = {key: Logits.blended([logits[part] for part in parts[key]]) for key in blends}
     scored |= assess(blends, blended, "Blending")
     return {key: scored[key] for key in ensembles}

@@ -1,12 +1,13 @@
 """Score a cohort with an ensemble: calibrate on some patients, and judge on others."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from engine.cohort.folds import calibration_rows, cross_fitted
 from engine.cohort.rows import Cohort
-from engine.evaluation.band import Band
+from engine.evaluation.band import Band, luck_share
 from engine.evaluation.calibration import Calibrator, fit_calibrator
 from engine.evaluation.estimate import Estimate
 from engine.evaluation.multilabel import code_scores
@@ -20,26 +21,32 @@ from engine.study.manifest import ModelEntry
 from engine.study.reader import held_out_rows
 from engine.study.results import Rankings
 
+_BAND_LOGITS = 5_000_000
+
 
 @dataclass(frozen=True)
 class Assessment:
-    found: Logits | Rankings
+    predictions: Logits | Rankings
     calibrators: list[Calibrator]
     band: Band
     threshold: float | None
     summary: dict[str, Estimate]
 
     def scores(self, output: int = 0) -> Scores:
-        assert isinstance(self.found, Logits)
-        return self.found.scores(output, self.calibrators[output], self.band)
+        assert isinstance(self.predictions, Logits)
+        return self.predictions.scores(output, self.calibrators[output], self.band)
 
 
-def _band(ensemble: Ensemble, cohort: Cohort) -> Band:
+def _band(ensemble: Ensemble, cohort: Cohort, logits_of: Callable[[np.ndarray], np.ndarray]) -> Band:
+    """The band of a newly fitted ensemble. `logits_of` gives some rows' logits, as [rows, members, outputs]."""
     members = max(len(part.states) for part in ensemble.parts)
     if not cross_fitted(cohort.rows):
         return Band.across(members)
     bootstrap = all(part.settings.bootstrap and model_class(part.name).ensemble for part in ensemble.parts)
-    return Band.jackknife(members, len(ensemble.parts) > 1, bootstrap)
+    sample = np.random.default_rng(0).permutation(cohort.rows_in("train"))
+    rows = np.sort(sample[: max(1, _BAND_LOGITS // (members * len(cohort.outputs)))])
+    luck = luck_share(logits_of(rows), cohort.rows["fold"].to_numpy()[rows])
+    return Band.jackknife(members, len(ensemble.parts) > 1, bootstrap, luck)
 
 
 def score(
@@ -52,11 +59,12 @@ def score(
 ) -> Assessment:
     """Score every row, unless its logits are `known`. Calibration is fitted now, unless the rows are new and it comes
     from the `trained` study."""
-    method, band = ensemble.parts[0].settings.calibration, trained.band if trained else _band(ensemble, cohort)
+    method = ensemble.parts[0].settings.calibration
     held_out = held_out_rows(cohort.rows, scored=trained is not None)
 
     if cohort.task.ranked:
         running = ensemble.on(device)
+        band = trained.band if trained else _band(ensemble, cohort, lambda rows: running.logits(examples.take(rows)))
         if trained:
             calibrator, threshold = trained.calibrators[0], trained.threshold or 0.5
         else:
@@ -68,6 +76,7 @@ def score(
     logits, labels = known or ensemble.on(device).run(examples), examples.labels.toarray()
     if cohort.task.has_subtypes:  # fifteen outputs would otherwise be most of a study
         logits = Logits(logits.members.astype(np.float16), logits.between)
+    band = trained.band if trained else _band(ensemble, cohort, lambda rows: logits.members[rows])
     outputs = range(labels.shape[1])
     if trained:
         calibrators = trained.calibrators

@@ -1,9 +1,9 @@
-"""LightGBM. The first member chooses the size of the trees on its tuning patients, and each member their number."""
+"""LightGBM. Each member chooses the size and the number of its trees on its own tuning patients."""
 
 import sys
 import zlib
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -37,21 +37,16 @@ _MOST_COLUMNS, _ROWS_A_COLUMN = 2000, 10
 _LEAVES = (12, 36, 108)
 _MOST_TREES, _WITHOUT_TUNING, _PATIENCE = 3000, 60, 25
 
-Grown = Future[tuple[np.ndarray, int]]
-"""One member's trees for one output, compressed, and their number of leaves."""
 
-
-def _grow(
-    fixed: dict[str, Any], train: lightgbm.Dataset, tuning: lightgbm.Dataset, sizes: Sequence[int]
-) -> tuple[lightgbm.Booster, int]:
-    """Try larger trees for as long as the tuning loss falls. Gives the best, and its number of leaves."""
+def _grow(parameters: dict[str, Any], train: lightgbm.Dataset, tuning: lightgbm.Dataset) -> lightgbm.Booster:
+    """Try larger trees for as long as the tuning loss falls, and return the best booster."""
     best_loss = np.inf
-    for leaves in sizes:
+    for leaves in _LEAVES:
         stop = lightgbm.early_stopping(_PATIENCE, verbose=False, min_delta=1e-5)
-        grown = lightgbm.train(fixed | {"num_leaves": leaves}, train, _MOST_TREES, [tuning], callbacks=[stop])
-        if (loss := grown.best_score["valid_0"]["binary_logloss"]) >= best_loss:
+        booster = lightgbm.train(parameters | {"num_leaves": leaves}, train, _MOST_TREES, [tuning], callbacks=[stop])
+        if (loss := booster.best_score["valid_0"]["binary_logloss"]) >= best_loss:
             break
-        best, best_loss = (grown, leaves), loss
+        best, best_loss = booster, loss
     return best
 
 
@@ -79,29 +74,20 @@ class LightGBM(Tabular):
         def rows(y: np.ndarray, chosen: np.ndarray) -> lightgbm.Dataset:
             return binned.subset(chosen.tolist()).construct().set_label(y[chosen])
 
-        def trees(y: np.ndarray, split: MemberSplit, chooser: Grown | None) -> tuple[np.ndarray, int]:
-            seeded, sizes = fixed | {"seed": split.seed % 2**31}, [chooser.result()[1]] if chooser else _LEAVES
-            if has_both_outcomes(y[split.tuning]):
-                grown, leaves = _grow(seeded, rows(y, split.train), rows(y, split.tuning), sizes)
-            else:
-                leaves = sizes[0]
-                grown = lightgbm.train(seeded | {"num_leaves": leaves}, rows(y, split.train), _WITHOUT_TUNING)
-            return np.frombuffer(zlib.compress(grown.model_to_string().encode()), np.uint8), leaves
+        def member(split: MemberSplit) -> State:
+            state, seeded = {"base": rate_logits(labels.T[split.train])}, fixed | {"seed": split.seed % 2**31}
+            for output, y in enumerate(labels):
+                if not (has_both_outcomes(y[split.train]) and x.shape[1]):
+                    continue
+                if has_both_outcomes(y[split.tuning]):
+                    booster = _grow(seeded, rows(y, split.train), rows(y, split.tuning))
+                else:
+                    booster = lightgbm.train(seeded | {"num_leaves": _LEAVES[0]}, rows(y, split.train), _WITHOUT_TUNING)
+                state[f"trees.{output}"] = np.frombuffer(zlib.compress(booster.model_to_string().encode()), np.uint8)
+            return state
 
-        pool, choosers, members = ThreadPoolExecutor(self.spare_cores), dict[int, Grown](), list[dict[str, Grown]]()
-        try:
-            for split in splits:
-                members.append({})
-                for output, y in enumerate(labels):
-                    if has_both_outcomes(y[split.train]) and x.shape[1]:
-                        members[-1][f"trees.{output}"] = growing = pool.submit(trees, y, split, choosers.get(output))
-                        if has_both_outcomes(y[split.tuning]):
-                            choosers.setdefault(output, growing)
-            for split, member in zip(splits, members, strict=True):
-                base = rate_logits(labels.T[split.train])
-                yield {"base": base} | {name: growing.result()[0] for name, growing in member.items()}
-        finally:
-            pool.shutdown(cancel_futures=True)
+        with ThreadPoolExecutor(self.spare_cores) as pool:
+            yield from pool.map(member, splits)
 
     def restore(self, state: State) -> None:
         super().restore(state)

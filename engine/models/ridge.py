@@ -1,4 +1,4 @@
-"""Ridge logistic regression. The first member chooses the penalty on its tuning patients, and the others keep it."""
+"""Ridge logistic regression. Each member chooses its penalty on its own tuning patients."""
 
 import warnings
 from collections.abc import Iterator, Sequence
@@ -17,19 +17,17 @@ _STRENGTHS = 10.0 ** np.arange(-3.5, 1.1, 0.5)
 _WITHOUT_TUNING = 0.01
 
 
-def _path(
-    x: sparse.csr_array, y: np.ndarray, split: MemberSplit, strengths: Sequence[float]
-) -> tuple[np.ndarray, float, float]:
-    """Loosen the penalty for as long as the tuning loss falls. Gives the weights, the intercept and the strength."""
+def _fit(x: sparse.csr_array, y: np.ndarray, split: MemberSplit) -> tuple[np.ndarray, float]:
+    """Loosen the penalty for as long as the tuning loss falls, and return the best weights and intercept."""
     model, best_loss = LogisticRegression(warm_start=True, max_iter=300, tol=3e-4), np.inf
     train, tuning = x[split.train], x[split.tuning]
-    for strength in strengths:
+    for strength in _STRENGTHS if has_both_outcomes(y[split.tuning]) else [_WITHOUT_TUNING]:
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the tuning loss judges the fit
             model.set_params(C=strength).fit(train, y[split.train])
         loss = log_loss(y[split.tuning], tuning @ model.coef_[0] + model.intercept_[0])
         if loss > best_loss:
             break
-        best, best_loss = (model.coef_[0].copy(), float(model.intercept_[0]), strength), loss
+        best, best_loss = (model.coef_[0].copy(), float(model.intercept_[0])), loss
     return best
 
 
@@ -37,15 +35,11 @@ class Logistic(Tabular):
     exact_values = False
 
     def learn_each(self, x: sparse.csr_array, labels: np.ndarray, splits: Sequence[MemberSplit]) -> Iterator[State]:
-        chosen: dict[int, list[float]] = {}
         for split in splits:
             weights, intercepts = np.zeros((x.shape[1], len(labels)), np.float32), rate_logits(labels.T[split.train])
             for output, y in enumerate(labels):
                 if has_both_outcomes(y[split.train]) and x.shape[1]:
-                    tunable = has_both_outcomes(y[split.tuning])
-                    strengths = chosen.get(output, _STRENGTHS.tolist() if tunable else [_WITHOUT_TUNING])
-                    weights[:, output], intercepts[output], strength = _path(x, y, split, strengths)
-                    chosen[output] = [strength]
+                    weights[:, output], intercepts[output] = _fit(x, y, split)
             yield {"weights": weights, "intercepts": intercepts}
 
     def logits(self, prepared: FeatureTable) -> np.ndarray:

@@ -15,8 +15,8 @@ from engine.study.results import Rankings
 
 
 def _risks(cohort: Cohort, scored: Assessment) -> Iterator[pd.DataFrame]:
-    if isinstance(scored.found, Rankings):
-        ranked = scored.found.ranked
+    if isinstance(scored.predictions, Rankings):
+        ranked = scored.predictions.ranked
         codes, calibrated = np.array(cohort.outputs)[ranked["output"]], scored.calibrators[0].method != "none"
         yield ranked.drop(columns="output").assign(code=codes, calibrated=calibrated)
         return

@@ -78,7 +78,7 @@ class ScoredCohorts:
             subtypes = cohort.labels.toarray() > 0 if cohort.task.has_subtypes else None
             draft.add_rows(name, self._rows(cohort, truth), subtypes)
             for model in cohort.task.models:
-                draft.add_scores(name, model, self.scored[name, model].found)
+                draft.add_scores(name, model, self.scored[name, model].predictions)
                 models[model] = self._entry(cohort.task, model, *fitting[name, model])
             folded = self.origin.task(name).cross_fitted if self.origin else cross_fitted(cohort.rows)
             tasks[name] = TaskEntry(

@@ -11,7 +11,7 @@ from engine.pipeline.prepare import prepare, settings_plan
 from engine.pipeline.results import ScoredCohorts
 from engine.study.draft import drafting
 from engine.study.reader import Study
-from engine.training.cross_validation import Validation
+from engine.training.cross_validation import CrossValidation
 from engine.training.ensembles import fit_ensembles
 
 
@@ -25,7 +25,7 @@ def train(data: Path, out: Path, settings: Settings, overwrite: bool = False) ->
     with drafting(out, plan, overwrite) as draft:
         prepared = prepare(data, settings, draft.events_file)
         draft.add_records(prepared.timeline.records)
-        validation = Validation.planned(prepared)
+        validation = CrossValidation.planned(prepared)
         ensembles, fitting = fit_ensembles(prepared, draft)
         kept = ScoredCohorts.of(prepared, ensembles)
         validation.run(draft, kept.scored)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -26,7 +27,7 @@ _MANY_FITS = 30
 
 
 @dataclass
-class _Pool:
+class _PooledPredictions:
     """One model's scores in one repeat. Each row gets those of the fit that tested it."""
 
     cohort: Cohort
@@ -35,34 +36,34 @@ class _Pool:
     calibrators: list[list[Calibrator]] = field(default_factory=list)
 
     def add(self, scored: Assessment, outputs: list[str], rows: np.ndarray) -> None:
-        found = scored.found
+        predictions = scored.predictions
         self.calibrators.append(scored.calibrators)
-        if isinstance(found, Rankings):
-            ranked = found.ranked[found.ranked["row"].isin(found.recalls["row"])]
+        if isinstance(predictions, Rankings):
+            ranked = predictions.ranked[predictions.ranked["row"].isin(predictions.recalls["row"])]
             if len(ranked):  # a fit has outputs only for the codes that its own training patients had
                 places = pd.Index(self.cohort.outputs).get_indexer(pd.Index(outputs)).astype(np.int32)
                 ranked = ranked.assign(output=places[ranked["output"]])
-            self.rankings.append(Rankings(ranked, found.recalls))
+            self.rankings.append(Rankings(ranked, predictions.recalls))
             return
         if self.logits is None:
-            between = None if found.between is None else np.full_like(found.between, np.nan)
-            self.logits = Logits(np.full_like(found.members, np.nan), between)
-        self.logits.members[rows] = found.members[rows]
-        if self.logits.between is not None and found.between is not None:
-            self.logits.between[rows] = found.between[rows]
+            between = None if predictions.between is None else np.full_like(predictions.between, np.nan)
+            self.logits = Logits(np.full_like(predictions.members, np.nan), between)
+        self.logits.members[rows] = predictions.members[rows]
+        if self.logits.between is not None and predictions.between is not None:
+            self.logits.between[rows] = predictions.between[rows]
 
     @property
-    def found(self) -> Logits | Rankings:
+    def predictions(self) -> Logits | Rankings:
         def joined(tables: list[pd.DataFrame]) -> pd.DataFrame:
             return pd.concat([table for table in tables if len(table)] or tables).sort_values("row", kind="stable")
 
         return self.logits or Rankings(
-            joined([one.ranked for one in self.rankings]), joined([one.recalls for one in self.rankings])
+            joined([part.ranked for part in self.rankings]), joined([part.recalls for part in self.rankings])
         )
 
 
 @dataclass(frozen=True)
-class Validation:
+class CrossValidation:
     """The fits that judge a study, besides the one that it keeps."""
 
     prepared: Prepared
@@ -70,8 +71,8 @@ class Validation:
     """[stays, repeats]. Without --folds there is one fold, which holds everyone."""
 
     @classmethod
-    def planned(cls, prepared: Prepared) -> "Validation":
-        """A fold that leaves too little to train on is refused before anything is fitted."""
+    def planned(cls, prepared: Prepared) -> Self:
+        """Assign the test folds. One that leaves too little to train on is refused before anything is fitted."""
         settings, timeline = prepared.settings, prepared.timeline
         if not settings.fold_choice:
             return cls(prepared, np.zeros((len(timeline), settings.repeats), np.int16))
@@ -81,7 +82,7 @@ class Validation:
         plan, fix = cls(prepared, folds), "More patients are needed, or other --folds."
         for repeat in range(settings.repeats):
             for fold in range(plan.count):
-                for cohort in plan._divided(repeat, fold)[1]:
+                for cohort in plan._split(repeat, fold)[1]:
                     require_enough(cohort, timeline, 0, "A test fold", fix)
         if plan.count >= _MANY_FITS and not settings.fold_choice.count:
             console.print(f"Every model is fitted for each of {plan.count:,} sites. --folds sites:10 takes ten fits.")
@@ -91,50 +92,54 @@ class Validation:
     def count(self) -> int:
         return int(self.test_folds.max()) + 1
 
-    def _divided(self, repeat: int, fold: int) -> tuple[Split, list[Cohort]]:
+    def _split(self, repeat: int, fold: int) -> tuple[Split, list[Cohort]]:
         timeline, splitter = self.prepared.timeline, Splitter.of(self.prepared.settings, self.prepared.labels)
         split = testing(timeline, self.test_folds[:, repeat] == fold)
         return split, [splitter.cohort(timeline, cohort.task, split) for cohort in self.prepared.cohorts]
 
-    def _fit(self, draft: Draft, settings: Settings, repeat: int, fold: int) -> tuple[Prepared, dict[Key, Assessment]]:
+    def _fit(
+        self, draft: Draft, settings: Settings, repeat: int, fold: int
+    ) -> tuple[list[Cohort], dict[Key, Assessment]]:
         prepared, timeline = self.prepared, self.prepared.timeline
-        names = [f"repeat {repeat + 1} of {settings.repeats}"] * (settings.repeats > 1)
-        console.print(", ".join(names + [f"test fold {fold + 1} of {self.count}"] * (self.count > 1)).capitalize())
+        places = [("repeat", repeat, settings.repeats), ("test fold", fold, self.count)]
+        console.print(", ".join(f"{name} {n + 1} of {total}" for name, n, total in places if total > 1).capitalize())
         if settings.folds:
-            prepared = with_graph(settings, timeline, *self._divided(repeat, fold))
+            prepared = with_graph(settings, timeline, *self._split(repeat, fold))
         else:
             cohorts = [with_folds(cohort, timeline.patient, settings) for cohort in prepared.cohorts]
             prepared = replace(prepared, settings=settings, cohorts=cohorts)
-        return prepared, score_cohorts(prepared, fit_ensembles(prepared, draft.beside(repeat, fold))[0], None)
+        return prepared.cohorts, score_cohorts(prepared, fit_ensembles(prepared, draft.beside(repeat, fold))[0], None)
 
     def _assessed(
         self, draft: Draft, kept: dict[Key, Assessment], repeat: int
     ) -> Iterator[tuple[int, Key, Assessment, list[str]]]:
-        """Each fold's models, with their outputs. A fit's graph and members are let go before the next is made."""
+        """Yield each fold's assessments, with the names of the outputs that its fit had."""
         settings = self.prepared.settings
         seeds = {"seed": (settings.seed + repeat) % 2**32, "split_seed": settings.splitting_seed}
         for fold in range(self.count):
-            again = settings.folds or repeat
-            fit = self._fit(draft, settings.model_copy(update=seeds), repeat, fold) if again else (self.prepared, kept)
-            outputs = {cohort.task.name: cohort.outputs for cohort in fit[0].cohorts}
-            yield from ((fold, key, scored, outputs[key[0]]) for key, scored in fit[1].items())
-            del fit
+            cohorts, assessments = self.prepared.cohorts, kept
+            if settings.folds or repeat:
+                cohorts, assessments = self._fit(draft, settings.model_copy(update=seeds), repeat, fold)
+            outputs = {cohort.task.name: cohort.outputs for cohort in cohorts}
+            yield from ((fold, key, scored, outputs[key[0]]) for key, scored in assessments.items())
 
     def run(self, draft: Draft, kept: dict[Key, Assessment]) -> None:
+        """Fit and score every test fold and repeat, and add the results to the draft. `kept` is the study's own fit."""
         settings, cohorts = self.prepared.settings, {cohort.task.name: cohort for cohort in self.prepared.cohorts}
         if not settings.pooled:
             return
         figures: dict[Key, list[pd.DataFrame]] = {key: [] for key in kept}
         for repeat in range(settings.repeats):
-            pools = {key: _Pool(cohorts[key[0]]) for key in kept}
+            pools = {key: _PooledPredictions(cohorts[key[0]]) for key in kept}
             for fold, key, scored, outputs in self._assessed(draft, kept, repeat):
                 pools[key].add(scored, outputs, self.test_folds[cohorts[key[0]].rows["stay"], repeat] == fold)
                 lines = [
-                    ({"repeat": repeat, "fold": fold, "metric": name}, one) for name, one in scored.summary.items()
+                    ({"repeat": repeat, "fold": fold, "metric": name}, estimate)
+                    for name, estimate in scored.summary.items()
                 ]
                 figures[key].append(estimate_table(lines, ["repeat", "fold", "metric"]))
             for (task, model), pool in pools.items():
-                draft.add_repeat(task, model, repeat, pool.found, pool.calibrators)
+                draft.add_repeat(task, model, repeat, pool.predictions, pool.calibrators)
         for (task, model), tables in figures.items():
             draft.add_fits(task, model, pd.concat(tables))
         if settings.folds:

@@ -98,7 +98,7 @@ def test_a_search_takes_the_split_and_says_that_it_saw_a_fold_studys_patients(st
 
 def test_an_interrupted_study_resumes_at_its_fold(clinic, tmp_path, monkeypatch):
     options = QUICK | {"task": "next-diagnoses", "model": "repeat", "folds": "sites:2"}
-    fit, run_jobs, fitted = cross_validation.Validation._fit, ensembles.run_fitting_jobs, []
+    fit, run_jobs, fitted = cross_validation.CrossValidation._fit, ensembles.run_fitting_jobs, []
 
     def until_the_second(plan, draft, settings, repeat, fold):
         if fold:
@@ -106,7 +106,7 @@ def test_an_interrupted_study_resumes_at_its_fold(clinic, tmp_path, monkeypatch)
         return fit(plan, draft, settings, repeat, fold)
 
     with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
-        patched.setattr(cross_validation.Validation, "_fit", until_the_second)
+        patched.setattr(cross_validation.CrossValidation, "_fit", until_the_second)
         api.train(clinic, tmp_path / "study", **options)
     monkeypatch.setattr(
         ensembles, "run_fitting_jobs", lambda jobs, *rest: fitted.append(len(jobs)) or run_jobs(jobs, *rest)

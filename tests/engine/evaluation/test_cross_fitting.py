@@ -7,12 +7,12 @@ from scipy.special import expit
 from engine.cohort.folds import FOLDS, calibration_rows, learnt_folds, left_out_rows, member_rows, with_folds
 from engine.cohort.rows import Cohort
 from engine.config import load_settings
-from engine.evaluation.band import Band
+from engine.evaluation.band import Band, luck_share
 from engine.evaluation.calibration import Calibrator, fit_calibrator
 from engine.evaluation.scores import Logits, left_out_logits
 
 
-def dealt(patients, **options):
+def with_assigned_folds(patients, **options):
     """Two rows a patient. Every fifth patient is a test patient, and every seventh has an event."""
     patient = np.arange(patients).repeat(2)
     split, label = np.where(patient % 5 == 4, "test", "train"), (patient % 7 == 0) * 1.0
@@ -23,10 +23,10 @@ def dealt(patients, **options):
 
 
 def test_every_training_patient_trains_and_is_scored_by_a_member_that_never_saw_them():
-    rows = dealt(350)
+    rows = with_assigned_folds(350)
     training = set(rows["patient"][rows["split"] == "train"])
     for member in range(FOLDS):
-        parts = [set(rows["patient"].iloc[own]) for own in (*member_rows(rows, member), left_out_rows(rows, member))]
+        parts = [set(rows["patient"].iloc[part]) for part in (*member_rows(rows, member), left_out_rows(rows, member))]
         assert set.union(*parts) == training and sum(map(len, parts)) == len(training)
         assert rows["label"].iloc[left_out_rows(rows, member)].sum() == 8
     calibrating, members = calibration_rows(rows, FOLDS)
@@ -35,12 +35,14 @@ def test_every_training_patient_trains_and_is_scored_by_a_member_that_never_saw_
 
 
 def test_a_lone_patient_still_trains_every_member_and_fixed_splits_have_no_folds():
-    assert all(len(member_rows(dealt(1), member)[0]) == 2 for member in range(FOLDS))
-    assert "fold" not in dealt(20, protocol="paper") and "fold" not in dealt(20, source_splits=True)
+    assert all(len(member_rows(with_assigned_folds(1), member)[0]) == 2 for member in range(FOLDS))
+    assert "fold" not in with_assigned_folds(20, protocol="paper") and "fold" not in with_assigned_folds(
+        20, source_splits=True
+    )
 
 
 def test_the_papers_protocol_calibrates_on_the_tuning_patients():
-    rows = dealt(10, protocol="paper").replace({"test": "tuning"})
+    rows = with_assigned_folds(10, protocol="paper").replace({"test": "tuning"})
     assert set(rows["split"].iloc[calibration_rows(rows, FOLDS)[0]]) == {"tuning"}
 
 
@@ -63,6 +65,24 @@ def test_the_band_has_the_variance_that_a_mean_has_across_samples(members):
     for error, tolerance in (0.3, 0.04), (1, 0.1):  # the correction holds to first order
         low, high = band.logits(error * logits, None)
         assert ((low < 0) & (high > 0)).mean() == pytest.approx(0.9, abs=tolerance)
+
+
+@pytest.mark.parametrize("members", [5, 10, 25])
+@pytest.mark.parametrize("seed_variance", [0, 0.3, 3])
+def test_only_the_spread_that_comes_from_the_patients_is_scaled_up(members, seed_variance):
+    random, rows = np.random.default_rng(0), 20_000
+    terms = random.normal(0, np.sqrt(FOLDS), (rows, FOLDS))  # their mean has variance 1
+    logits = np.column_stack([terms[:, learnt_folds(member)].mean(axis=1) for member in range(members)])
+    logits += random.normal(0, np.sqrt(seed_variance), logits.shape)
+    folds = random.integers(FOLDS, size=rows)
+    memorised = 5 * np.array([learnt_folds(member) for member in range(members)]).T[folds]
+    band = Band.jackknife(members, False, False, luck_share(0.05 * (logits + memorised)[..., None], folds))
+    assert band.inflation * logits.var(axis=1, ddof=1).mean() == pytest.approx(1 + seed_variance, rel=0.08)
+
+
+@pytest.mark.parametrize("members", [1, 2, 10])
+def test_members_that_agree_have_no_luck(members):
+    assert luck_share(np.ones((30, members, 1)), np.arange(30) % FOLDS) == 0
 
 
 def test_a_blends_band_widens_where_its_parts_disagree():

@@ -8,11 +8,13 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from scipy import sparse
 
 from engine.errors import SettingsError
 from engine.inference import cohort_scoring, ensemble
 from engine.models.contract import Shape
 from engine.models.seqgnn import SeqGNN
+from engine.models.tables import table
 from engine.training import ensembles
 from engine.training.members import fit_members, member_splits
 from tests.engine.pretending import pretend_hardware
@@ -56,6 +58,28 @@ def test_the_trees_start_before_the_networks_and_get_spare_cores(prepared, monke
     assert jobs["lightgbm", tuple(range(10))].keywords["cores"] == 8
 
 
+@pytest.mark.parametrize("model", ["lightgbm", "logistic", "lace", "repeat", "prevalence", "seqgnn"])
+def test_no_member_changes_with_the_outcomes_of_the_fold_that_it_calibrates_on(prepared, model):
+    """The second member's held-out fold is the first member's tuning fold. With its outcomes the wrong way round, the
+    first member prefers smaller trees and a tighter penalty."""
+    (cohort,), examples = prepared.cohorts, prepared.built.examples["heart-failure"]
+    settings = prepared.settings.model_copy(update={"members": 2, "epochs": 2})
+    columns = table(examples, exact_values=False)
+    signal = columns @ np.random.default_rng(0).normal(size=columns.shape[1])
+    outcome, held_out = signal > np.median(signal), cohort.rows["fold"].to_numpy() == 1
+
+    def states(labels):
+        relabelled = replace(examples, labels=sparse.csr_array(labels[:, None].astype(np.float32)))
+        members = fit_members(model, settings, *member_splits(cohort, relabelled, settings), "cpu")
+        return [member.state for member in members]
+
+    before, after = states(outcome), states(outcome ^ held_out)
+    np.testing.assert_equal(before[1], after[1])
+    if model in ("lightgbm", "logistic"):  # the first member does stop on that fold
+        with pytest.raises(AssertionError):
+            np.testing.assert_equal(before[0], after[0])
+
+
 def test_dividing_the_members_among_cores_changes_no_tree(prepared):
     (cohort,), examples = prepared.cohorts, prepared.built.examples["heart-failure"]
     settings = prepared.settings.model_copy(update={"members": 3})
@@ -77,7 +101,9 @@ def test_dividing_the_rows_among_workers_changes_no_logit_and_few_rows_start_no_
     whole, logits, spans_here = cohort_scoring.score_cohorts(*arguments)[key], cohort_scoring._logits, []
     monkeypatch.setattr(cohort_scoring, "workers", lambda settings: 3)
     monkeypatch.setattr(cohort_scoring, "_logits", lambda *given: spans_here.append(1) or logits(*given))
-    np.testing.assert_array_equal(cohort_scoring.score_cohorts(*arguments)[key].found.members, whole.found.members)
+    np.testing.assert_array_equal(
+        cohort_scoring.score_cohorts(*arguments)[key].predictions.members, whole.predictions.members
+    )
     assert len(spans_here) > 1
 
 
