@@ -6,7 +6,7 @@ from importlib import import_module
 
 import streamlit as st
 
-from dashboard.place import address
+from dashboard.place import Place, place
 from engine.study.reader import Study
 
 
@@ -64,14 +64,17 @@ def current_view() -> View:
     return next((view for view in VIEWS.values() if view.path == page.url_path), HOME)
 
 
-def link(module: str, label: str | None = None) -> None:
-    view = VIEWS[module]
+def link(module: str, label: str | None = None, to: Place | None = None) -> None:
+    """Draw a link to a page, at the reader's place or `to` an earlier one."""
+    view, query = VIEWS[module], (to or place()).link
     icon = f":material/{view.icon}:"
-    st.page_link(view.page, label=label, icon=icon, width="content" if label else "stretch", query_params=address())
+    st.page_link(view.page, label=label, icon=icon, width="content" if label else "stretch", query_params=query)
 
 
 def go_to(module: str) -> None:
-    st.switch_page(VIEWS[module].page, query_params=address())
+    if place().page != module:
+        place().leave_for(module)
+    st.switch_page(VIEWS[module].page, query_params=place().address)
 
 
 def show_menu() -> None:

@@ -1,13 +1,14 @@
-"""What surrounds every page: the choice of study, the access check, the data's standing, and errors as sentences."""
+"""What surrounds every page: the choice of study, the access check, the study's warnings, and errors as sentences."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 import streamlit as st
 
 from dashboard import access, navigation
 from dashboard.access.round_trip import come_back
-from dashboard.components.browser import steady_tab
+from dashboard.components.browser import scroll_to_top_for
 from dashboard.components.models import load_in_background
 from dashboard.components.text import plain
 from dashboard.logs import log_failure
@@ -20,6 +21,7 @@ from engine.study.reader import Study, edition
 
 HERE = Path(__file__).resolve().parent
 UNEXPECTED = "This page could not be drawn. Reload it; if that fails, report the lines in the server's log."
+_EXPERIMENT_PAGES = ("grid_search", "ablations")
 
 
 def run() -> None:
@@ -29,24 +31,23 @@ def run() -> None:
     st.html(HERE / "style.css")
     come_back(view)
     here = arrive(view.module)
-    steady_tab(f"{view.module} {here.patient or ''}", here.token)
+    scroll_to_top_for(f"{view.module} {here.patient or ''}")
     try:
         with st.sidebar:
             st.html('<p class="brand">HeartGraph</p>')
             folder = _pick_study(here)
-            publish()
             navigation.show_menu()
+        publish()
         if folder is None:
             raise StudyError(f"The study {here.study} is not here any more. Choose another in the sidebar.")
-        if bare := Untrained.at(folder):
-            from dashboard import untrained
-
-            untrained.show(bare, view)
+        if untrained := Untrained.at(folder):
+            if access.admit(untrained):
+                _show_experiments_only(untrained, view)
             return
         study = _open(folder, current := edition(folder))
         if access.admit(study):
-            here.follow(study, current)
-            _show_standing(study, here.notice)
+            here.follow_edition(study, current)
+            _show_warnings(study_warnings(study), here.notice)
             if study.external:
                 with st.sidebar:
                     _follow_reruns(folder, current)
@@ -60,14 +61,16 @@ def run() -> None:
 
 
 def _pick_study(here: Place) -> Path | None:
-    """A new reader starts in the newest study. Nobody is ever moved to another unasked."""
+    """Draw the study picker and return its folder. A new reader starts in the newest, and is never moved unasked."""
     root = Path(os.environ.get("HEARTGRAPH_STUDIES") or HERE.parent / "artifacts").resolve()
     folders = {folder.name: folder for folder in sorted(find_with_untrained(root), key=edition, reverse=True)}
     if not folders:
         raise StudyError(f"There is no study in {root}. Make one with `heartgraph train DATA --out {root / 'NAME'}`.")
     here.study = here.study or next(iter(folders))
     st.session_state["study"] = here.study if here.study in folders else None
-    st.selectbox("Study", list(folders), key="study", on_change=lambda: here.enter(st.session_state["study"] or ""))
+    st.selectbox(
+        "Study", list(folders), key="study", on_change=lambda: here.open_study(st.session_state["study"] or "")
+    )
     return folders.get(here.study)
 
 
@@ -78,14 +81,27 @@ def _open(folder: Path, edition: int) -> Study:
 
 @st.fragment(run_every=access.WATCH_SECONDS)
 def _follow_reruns(folder: Path, shown: int) -> None:
-    """A page that is left open on a ward takes up each new list. While one is swapped in, there is no edition."""
+    """Redraw a page that is left open on a ward for each new list. While one is swapped in, there is no edition."""
     if edition(folder) not in (0, shown):
         st.rerun()
 
 
-def _show_standing(study: Study, notice: str) -> None:
-    with st.container(key="standing", gap=None):
-        for warning, meaning in study_warnings(study).items():
+def _show_experiments_only(untrained: Untrained, view: navigation.View) -> None:
+    """Draw a page of a folder that has experiments and no trained study. Only two pages have anything to show."""
+    if untrained.synthetic:
+        _show_warnings({"Synthetic data.": "These experiments ran on simulated patients."})
+    if view.module in _EXPERIMENT_PAGES:
+        show: Callable[..., None] = view.show
+        show(untrained)
+        return
+    st.info("This folder has experiments, and no trained study yet. Add one with `heartgraph train DATA --out STUDY`.")
+    for module in _EXPERIMENT_PAGES:
+        navigation.link(module, navigation.VIEWS[module].title)
+
+
+def _show_warnings(warnings: dict[str, str], notice: str = "") -> None:
+    with st.container(key="warnings", gap=None):
+        for warning, meaning in warnings.items():
             st.markdown(f"**{warning}** {meaning}")
         if notice:
             st.markdown(f"**{notice}**")

@@ -22,9 +22,9 @@ def offer_file(
     gate: Gate | None = None,
     key: str = "",
 ) -> None:
-    """The click reruns the page, with whatever was typed but not entered, and the file is made in that same run. So it
-    always matches the screen. Every file passes sign-in and is logged; a `gate` can name its patient there. `make`
-    gives None once it has said why there is no file."""
+    """Draw a button that saves a file. The click reruns the page, with whatever was typed but not entered, and the file
+    is made in that same run, so it always matches the screen. Every file passes sign-in and is logged; a `gate` can
+    name its patient there. `make` gives None once it has said why there is no file."""
     # A button whose key changed in that run would lose the click, so the key ends where the name's details begin.
     if st.button(label, key=f"download {name.partition(DETAILS)[0]}{key}", type="tertiary", icon=icon):
         if gate:

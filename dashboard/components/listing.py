@@ -15,7 +15,7 @@ from engine.clinic.query import Sort
 class ListColumn:
     heading: str
     cells: Sequence[str]
-    """Text, or a `piece`. A column with nothing in it is left out."""
+    """Each is text, or a `piece`."""
     sort: str = ""
     """What a click on the heading sorts by."""
     hint: str = ""
@@ -31,8 +31,8 @@ def pick_patient(
     on_sort: Callable[[str], None] = lambda _: None,
     names: ListColumn | None = None,
 ) -> int | None:
-    """The position of the patient who was just clicked. The browser names them, so a list that has changed meanwhile
-    cannot open their neighbour. Without `names` they go by their ids."""
+    """Draw the table, and return the position of the patient who was just clicked. The browser names them, so a list
+    that has changed meanwhile cannot open their neighbour. Without `names` they go by their ids."""
     key = f"listing {hash(place().scoped(name))}"
 
     def sorted_by() -> None:
@@ -40,8 +40,8 @@ def pick_patient(
             on_sort(column)
 
     names = names or ListColumn("Patient", [piece("called", patient, "") for patient in patients])
-    html = piece("listing", patients, names, [column for column in columns if any(column.cells)], sort)
-    found = script("listing")(
+    html = piece("listing", patients, names, columns, sort)
+    clicked = script("listing")(
         key=key, data={"html": str(html)}, on_sort_change=sorted_by, on_patient_change=lambda: None
     )
-    return patients.index(found["patient"]) if found["patient"] in patients else None
+    return patients.index(clicked["patient"]) if clicked["patient"] in patients else None

@@ -21,7 +21,7 @@ def templates() -> Environment:
 
 
 def piece(macro: str, *values: Any, **options: Any) -> Markup:
-    """One of the macros in pieces.html."""
+    """Render one of the macros in pieces.html."""
     return Markup(getattr(templates().get_template("pieces.html").module, macro)(*values, **options))
 
 

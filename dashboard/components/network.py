@@ -25,7 +25,7 @@ SHAPES = {
 _SMALLEST, _LARGEST = 5, 13
 _MARGIN = 30
 
-Key = tuple[str, str, bool]
+LegendKey = tuple[str, str, bool]
 """A line of the legend: its words, the kind of node, and whether that is hollow."""
 
 
@@ -35,9 +35,9 @@ def _page() -> Template:
     return templates().get_template("network.html", globals={"library": library})
 
 
-def network_html(drawing: GraphLayout, legend: list[Key]) -> str:
+def network_html(layout: GraphLayout, legend: list[LegendKey]) -> str:
     network = Network(directed=True)  # undirected edges take quadratic time to add
-    for node in drawing.nodes:
+    for node in layout.nodes:
         stay = node.kind == "stay"
         network.add_node(
             node.id,
@@ -46,14 +46,14 @@ def network_html(drawing: GraphLayout, legend: list[Key]) -> str:
             size=float(_SMALLEST + (_LARGEST - _SMALLEST) * node.weight**0.5),
             **{name: value for name, value in asdict(node).items() if name not in ("id", "weight")},
         )
-    for link in drawing.links:
+    for link in layout.links:
         network.add_edge(link.source, link.target, strength=float(link.strength))
-    heights = [node.y for node in drawing.nodes]
-    frame = {"top": min(heights) - _MARGIN, "bottom": max(heights) + _MARGIN, "headings": drawing.headings}
+    heights = [node.y for node in layout.nodes]
+    frame = {"top": min(heights) - _MARGIN, "bottom": max(heights) + _MARGIN, "headings": layout.headings}
     look = {"colours": dict([*KIND_COLOURS.items(), ("stay", GREY)]), "shapes": SHAPES, "legend": legend}
     return _page().render(nodes=network.nodes, edges=network.edges, frame=frame, **look)
 
 
-def show_network(drawing: GraphLayout, legend: list[Key], alt: str) -> None:
-    st.iframe(network_html(drawing, legend), alt=alt)
-    st.caption(plain(" ".join(drawing.notes)))
+def show_network(layout: GraphLayout, legend: list[LegendKey], alt: str) -> None:
+    st.iframe(network_html(layout, legend), alt=alt)
+    st.caption(plain(" ".join(layout.notes)))

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from dashboard.components.columns import columns, name_column
 from dashboard.components.listing import ListColumn
 from dashboard.components.markup import templates
+from dashboard.components.worklist_table import columns, name_column
 from engine.clinic.drivers import drivers_of
 from engine.clinic.facts import study_warnings
 from engine.clinic.focus import Focus
@@ -22,7 +22,7 @@ def _printout(template: str, study: Study, task: str, **values: object) -> str:
     shared = {
         "style": (Path(__file__).parents[1] / "style.css").read_text(encoding="utf-8"),
         "study": study.name,
-        "standing": study_warnings(study),
+        "warnings": study_warnings(study),
         "title": study.task(task).task.title,
         "model": study.model(task).about.phrase,
     }
@@ -35,11 +35,9 @@ def summary_html(focus: Focus, risks: list[Risk], changes: StayChanges | None, p
         "summary.html",
         study,
         focus.task,
-        person=focus.person,
-        time=focus.time,
-        introduction=focus.introduction,
-        hindsight=focus.hindsight,
-        cautions={mark: meaning for each in risks for mark, meaning in each.cautions.items()},
+        focus=focus,
+        not_today=focus.is_past and present_of(study) is not None,
+        cautions={mark: meaning for shown in risks for mark, meaning in shown.cautions.items()},
         risks=risks,
         risk=risk,
         drivers=risk and drivers_of(study, focus.task, risk.row, focus.stays),
@@ -48,15 +46,14 @@ def summary_html(focus: Focus, risks: list[Risk], changes: StayChanges | None, p
     )
 
 
-def list_html(found: Worklist, study: Study, task: str, meaning: str) -> str:
-    """Every patient who passes, in the screen's order, with room to write."""
-    table, query, band, clock = found.table, found.query, study.model(task).band, pd.Timestamp.now()
-    filled = [column for column in columns(table, query.where, band) if any(column.cells)]
+def list_html(worklist: Worklist, study: Study, task: str, meaning: str) -> str:
+    """Return a page of every patient who passes, in the screen's order, with room to write."""
+    table, query, band, clock = worklist.table, worklist.query, study.model(task).band, pd.Timestamp.now()
     return _printout(
         "ward_list.html",
         study,
         task,
-        found=found,
+        worklist=worklist,
         present=present_of(study),
         meaning=meaning,
         scored=suits(study.task(task).task, query.where),
@@ -65,5 +62,5 @@ def list_html(found: Worklist, study: Study, task: str, meaning: str) -> str:
         clock=clock,
         band=band,
         names=name_column(table),
-        columns=[*filled, ListColumn("Notes", [""] * len(table), look="notes")],
+        columns=[*columns(study, task, table, query.where), ListColumn("Notes", [""] * len(table), look="notes")],
     )

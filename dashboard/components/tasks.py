@@ -18,7 +18,7 @@ def binary_tasks(study: Study) -> list[str]:
 
 
 def current_task(study: Study, among: Sequence[str]) -> str:
-    """The task last chosen, if it is `among` these. With none to offer, the page ends in a sentence."""
+    """Return the task last chosen if it is `among` these, or else the most useful. With none, the page ends."""
     if not among:
         raise StudyError(f"The study {study.name} has no task for this page. Train one with `--task readmission`.")
     usual = [name for name in among if study.task(name).task.counts_return]  # what a programme is judged on
@@ -28,7 +28,7 @@ def current_task(study: Study, among: Sequence[str]) -> str:
 
 
 def pick_task(study: Study, among: Sequence[str] | None = None) -> str:
-    """One of `among`, or of the study's yes-or-no tasks."""
+    """Draw the picker and return its task: one of `among`, or of the study's binary tasks."""
     titles = {name: study.task(name).task.title for name in (binary_tasks(study) if among is None else among)}
     names, key = list(titles), "task picker"
     st.session_state[key] = current_task(study, names)

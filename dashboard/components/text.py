@@ -7,6 +7,6 @@ _FOUND_LATER = re.compile(r"(www(?=\.)|@|:(?=//|[^\s:]+:))", re.IGNORECASE)
 
 
 def plain(text: object) -> str:
-    """Text from a study, made safe for `st.markdown`, captions, alerts, headings, labels and help."""
+    """Return text from a study, made safe for `st.markdown`, captions, alerts, headings, labels and help."""
     unlinked = _FOUND_LATER.sub("\\1\u2060", " ".join(str(text).split()))
     return re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", unlinked)

@@ -1,6 +1,6 @@
 """The worklist as this reader has set it. Its page, its files, and Previous and Next all take it from here."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pandas as pd
 import streamlit as st
@@ -13,11 +13,10 @@ from engine.clinic.worklist import opening_list, opening_order, opening_query, t
 from engine.study.reader import Study
 
 ACTIONS = {ABOVE: "▲ Above", REVIEW: "◆ Review", "": ""}
-_ORDER = "worklist order"
 
 
 def list_choice(study: Study) -> str:
-    """The name under which the place keeps this study's open list."""
+    """Return the name under which the place keeps this study's open list."""
     return f"worklist where {study.name}"
 
 
@@ -27,45 +26,46 @@ def current_list(study: Study) -> str:
 
 
 def listable_tasks(study: Study, where: str) -> list[str]:
-    """A list that no task suits still names its patients."""
+    """Return the tasks that a list can be shown by. One that no task suits still names its patients."""
     return tasks_for(study, where) or binary_tasks(study)
 
 
 @dataclass(frozen=True)
 class Controls:
+    """The filters and the order of one list, by one task."""
+
     study: Study
     task: str
     where: str
 
-    def _name(self, field: str) -> str:
-        """The search and the marks carry over to other lists. The rest suit only one."""
-        by_task, by_list = field in (*GROUPS, "threshold"), field in ("wards", "sort")
-        return (
-            f"worklist {field}"
-            + f" {self.study.name} {self.task}" * by_task
-            + f" {self.study.name} {self.where}" * by_list
-        )
+    def _choice(self, field: str) -> str:
+        """Return the name of the choice behind a field of `Query`. Some suit only one task, or only one list."""
+        if field in (*GROUPS, "threshold"):
+            return f"worklist {field} {self.study.name} {self.task}"
+        if field in ("wards", "sort"):
+            return f"worklist {field} {self.study.name} {self.where}"
+        return f"worklist {field}"
 
     @property
     def _wards(self) -> list[str]:
-        """A chosen ward stays on offer when it empties, or its team would be shown the whole hospital."""
-        found = wards_of(self.study, self.task, self.where)
-        return list(dict.fromkeys([*found, *place().choices.get(self._name("wards"), [])]))
+        """The wards on offer. A chosen one stays when it empties, or its team would be shown the whole hospital."""
+        occupied = wards_of(self.study, self.task, self.where)
+        return list(dict.fromkeys([*occupied, *place().choices.get(self._choice("wards"), [])]))
 
     @property
     def query(self) -> Query:
         opening, choices = vars(opening_query(self.study, self.task, self.where)), place().choices
-        chosen = {field: choices.get(self._name(field), value) for field, value in opening.items()}
+        chosen = {field: choices.get(self._choice(field), value) for field, value in opening.items()}
         chosen.update(actions=tuple(chosen["actions"]), wards=tuple(chosen["wards"]), hindsight=place().hindsight)
         return Query(**chosen)
 
-    def enter(self) -> None:
-        """Make this the reader's list and task, which the patient's pages then follow."""
-        place().task = self.task
-        place().choices.update({list_choice(self.study): self.where, "worklist task": self.task})
+    def follow(self, query: Query) -> None:
+        """Make this the reader's list, and make Previous and Next follow it as `query` shows it."""
+        place().choices[list_choice(self.study)] = self.where
+        place().choices[f"followed {self.study.name}"] = self.task, query
 
     def sort_by(self, column: str) -> None:
-        place().choices[self._name("sort")] = self.query.sort.after_click(column)
+        place().choices[self._choice("sort")] = self.query.sort.after_click(column)
 
     def show(self) -> None:
         query = self.query
@@ -76,49 +76,60 @@ class Controls:
             autocomplete="off",
             live=True,
             width=270 if len(self.study.roster) else 240,
-            **kept(self._name("search"), query.search),
+            **kept(self._choice("search"), query.search),
         )
         if wards := self._wards:
-            st.multiselect("Ward", wards, placeholder="All wards", width=270, **kept(self._name("wards"), []))
-        if self.where == EVERYONE:
-            self._show_threshold(query)
-        else:
+            st.multiselect("Ward", wards, placeholder="All wards", width=270, **kept(self._choice("wards"), []))
+        if self.where != EVERYONE:
             self._show_heart_failure()
-        with st.popover("Filters" if self.where == EVERYONE else "Threshold", icon=":material/filter_list:"):
-            if self.where == EVERYONE:
-                self._show_heart_failure()
-                st.caption("Also list")
-            else:
+            with st.popover("Threshold", icon=":material/filter_list:"):
                 self._show_threshold(query)
-            for group, words in query.groups.items():
-                st.checkbox(words, **kept(self._name(group), getattr(query, group)))
+            return
+        self._show_threshold(query)
+        with st.popover("Filters", icon=":material/filter_list:"):
+            self._show_heart_failure()
+            st.caption("Also list")
+            for group in query.groups:
+                st.checkbox(GROUPS[group][0], **kept(self._choice(group), getattr(query, group)))
 
     def _show_heart_failure(self) -> None:
-        hint = "Coded in an earlier stay, or on the problem list. A stay's own codes come after its discharge."
-        st.checkbox("Known heart failure only", help=hint, **kept(self._name("heart_failure"), False))
+        hint = "Coded in a stay, or on the problem list. Codes come after discharge, so this hides a first diagnosis."
+        st.checkbox("Known heart failure only", help=hint, **kept(self._choice("heart_failure"), False))
 
     def _show_threshold(self, query: Query) -> None:
         hint = "It starts at the risk that flags about one patient in five. That is not a clinical recommendation."
-        st.slider("Act from, in 100", 1, 99, help=hint, width=200, **kept(self._name("threshold"), query.threshold))
+        st.slider("Act from, in 100", 1, 99, help=hint, width=200, **kept(self._choice("threshold"), query.threshold))
         st.pills(
             "Only",
             [ABOVE, REVIEW],
             selection_mode="multi",
             format_func=ACTIONS.__getitem__,
             help="Above: the whole range is at or over the threshold. Review: the range lies on both sides of it.",
-            **kept(self._name("actions"), list(query.actions)),
+            **kept(self._choice("actions"), list(query.actions)),
         )
 
 
-def current_order(study: Study, task: str) -> pd.Index:
-    """The patients to step through: those of the worklist as it was last shown, or would be. Never empty."""
+@dataclass(frozen=True)
+class FollowedList:
+    """The patients whom Previous and Next step through."""
+
+    patients: pd.Index
+    description: str
+    is_todays: bool
+
+
+def followed_list(study: Study, page_task: str) -> FollowedList:
+    """Return the list that the reader last saw or opened a patient from, or else the worklist as it would open."""
     if not binary_tasks(study):
-        return opening_order(study, task)
-    last, listable = place().choices.get("worklist task"), listable_tasks(study, where := current_list(study))
-    task = last if last in listable else current_task(study, listable)
-    query = Controls(study, task, where).query
-    name, (was, order) = place().scoped(task, query), st.session_state.get(_ORDER, ("", None))
-    if was != name:
-        order = pd.Index(worklist(study, task, query).table["subject_id"])
-        st.session_state[_ORDER] = name, order
-    return order if len(order) else opening_order(study, task)
+        return FollowedList(opening_order(study, page_task), "Unseen patients", False)
+    task, query = place().choices.get(f"followed {study.name}", (None, None))
+    if task not in study.tasks or query.where not in lists_of(study):
+        task = current_task(study, listable_tasks(study, where := current_list(study)))
+        query = Controls(study, task, where).query
+    query = replace(query, hindsight=place().hindsight)
+    key, (cached_key, followed) = place().scoped(task, query), st.session_state.get("followed", ("", None))
+    if cached_key != key:
+        patients = pd.Index(worklist(study, task, query).table["subject_id"])
+        followed = FollowedList(patients, query.description, query.where != EVERYONE)
+        st.session_state["followed"] = key, followed
+    return followed

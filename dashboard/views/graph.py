@@ -4,7 +4,7 @@ import pandas as pd
 import streamlit as st
 
 from dashboard.components.models import redraw_when_loaded
-from dashboard.components.network import Key, show_network
+from dashboard.components.network import LegendKey, show_network
 from dashboard.components.patient_header import pick_focus, show_risk
 from dashboard.components.tables import show_table
 from dashboard.components.text import plain
@@ -55,23 +55,30 @@ def show(study: Study) -> None:
         )
 
     provisional, caveat = awaits_models(study, focus.task, focus.row), drivers_caveat(study, focus.task, focus.row)
-    seen = seen_graph(focus, whole=scope != SCOPES[0])
-    drawing = draw(seen, kinds, most)
-    drawn = {node.kind for node in drawing.nodes}
-    legend: list[Key] = [(KIND_NAMES[kind], kind, False) for kind in KIND_NAMES if kind in drawn]
-    show_network(drawing, legend, "Stays in time order, linked to their diagnoses, labs, drugs and procedures")
+    seen = seen_graph(focus, all_stays=scope != SCOPES[0])
+    layout = draw(seen, kinds, most)
+    drawn = {node.kind for node in layout.nodes}
+    legend: list[LegendKey] = [(KIND_NAMES[kind], kind, False) for kind in KIND_NAMES if kind in drawn]
+    show_network(layout, legend, "Stays in time order, linked to their diagnoses, labs, drugs and procedures")
     sizes = "Size and number show how far a concept moves this risk, in 100. "
     if seen.links["effect"].isna().all():
         sizes = "No effects on this risk are at hand, so all nodes are one size. "
     if caveat:
         sizes += f"{plain(caveat)} "
-    shared = "×3 means recorded in three stays. " * (len(seen.stays) > 1)
+    shared = "×3 means recorded in three stays. " if len(seen.stays) > 1 else ""
     st.caption(f"{sizes}{shared}Point at or tap a node for its results, times and links.")
     with st.expander("Every concept, as a table", **kept("graph table", False)):
         table = pd.concat([seen.links.assign(Seen=True), seen.late.assign(Seen=False)])
+        if not focus.calendar.dated:
+            table["known_time"] = table["known_time"].map(focus.calendar.position).astype(float)
+        time_column = (
+            st.column_config.DatetimeColumn(format="lll")
+            if focus.calendar.dated
+            else st.column_config.NumberColumn("Known from, in days from admission", format="%.2f")
+        )
         show_table(
             table[[*COLUMNS, "Seen"]].rename(columns=COLUMNS),
-            column_config={"Seen": "Known in time", "Known from": st.column_config.DatetimeColumn(format="lll")},
+            column_config={"Seen": "Known in time", "Known from": time_column},
         )
     if provisional and not caveat:
         redraw_when_loaded(focus)

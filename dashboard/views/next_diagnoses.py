@@ -3,10 +3,10 @@
 import streamlit as st
 
 from dashboard.components.markup import show_piece
-from dashboard.components.network import Key, show_network
+from dashboard.components.network import LegendKey, show_network
 from dashboard.components.patient_header import pick_focus
 from dashboard.components.text import plain
-from dashboard.components.worklist_controls import current_order
+from dashboard.components.worklist_controls import followed_list
 from dashboard.place import place
 from engine.clinic.diagnoses import likely_diagnoses, neighbourhood, subtype_risks
 from engine.clinic.focus import Focus
@@ -18,7 +18,7 @@ from engine.research.verdict import as_tested
 from engine.study.reader import Study
 
 MOST = 10
-LEGEND: list[Key] = [("Coded this stay", "diagnosis", False), ("Often co-occurs, not coded", "diagnosis", True)]
+LEGEND: list[LegendKey] = [("Coded this stay", "diagnosis", False), ("Often co-occurs, not coded", "diagnosis", True)]
 
 
 def show(study: Study) -> None:
@@ -30,28 +30,28 @@ def show(study: Study) -> None:
     if focus.chosen is None:  # as for most who are in hospital
         st.info(plain(focus.absence))
         if st.button("Open a patient who has one"):
-            place().move_to(first_with_risk(study, focus.task, current_order(study, focus.task)))
+            place().open(first_with_risk(study, focus.task, followed_list(study, focus.task).patients))
             st.rerun()
         return
-    if found := cautions(study, focus.task, focus.row, focus.hindsight):
-        show_piece("cautions", found)
+    if marks := cautions(study, focus.task, focus.row, focus.hindsight):
+        show_piece("cautions", marks)
     if after := follow_up_of(study, focus.task, focus.row) if focus.hindsight else None:
         st.markdown(f"**What happened:** {plain(after.text)}")
     if study.task(focus.task).task.ranked:
         _show_codes(focus)
     else:
         _show_subtypes(focus)
-    band, judged = study.model(focus.task).band, as_tested(study, focus.task)
+    band, verdict = study.model(focus.task).band, as_tested(study, focus.task)
     notes = [
-        f"In brackets, the {band.name.lower()}. {band.meaning}" * bool(band.name),
-        f"Tested on {design_of(study).whom}. {judged.sentence}" * bool(judged.headline),
+        f"In brackets, the {band.name.lower()}. {band.meaning}" if band.name else "",
+        f"Tested on {design_of(study).whom}. {verdict.sentence}" if verdict.headline else "",
     ]
-    st.caption(plain(" ".join([*notes, judged.rival, judged.calibration])))
+    st.caption(plain(" ".join([*notes, verdict.rival, verdict.calibration])))
 
     st.header("Conditions that often come together")
-    if drawing := neighbourhood(study, focus.stay):
+    if layout := neighbourhood(study, focus.stay):
         st.caption("From the training patients' stays. It shows what is coded together, and is not a prognosis.")
-        show_network(drawing, LEGEND, "The stay's diagnoses, linked to others that often come with them")
+        show_network(layout, LEGEND, "The stay's diagnoses, linked to others that often come with them")
     else:
         st.caption("Too few training patients share this stay's diagnoses to show what comes with them.")
 

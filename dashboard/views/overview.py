@@ -10,6 +10,7 @@ from dashboard.components.tasks import binary_tasks, current_task
 from dashboard.components.text import plain
 from dashboard.components.worklist_controls import Controls, listable_tasks
 from dashboard.components.worklist_table import meaning_of, show_age, show_patients
+from dashboard.place import place
 from engine.clinic.listed import census
 from engine.clinic.present import EVERYONE, HOME, IN_HOSPITAL
 from engine.clinic.query import Sort
@@ -52,7 +53,7 @@ def _show_heading(study: Study, where: str) -> None:
         st.markdown(f"This study holds **{counted(patients, 'patient')}** with {counted(stays, 'stay')}.")
         return
     inside, home = (
-        len(census(study, current_task(study, listable_tasks(study, each)), each)) for each in (IN_HOSPITAL, HOME)
+        len(census(study, current_task(study, listable_tasks(study, name)), name)) for name in (IN_HOSPITAL, HOME)
     )
     st.title("Today's patients")
     st.markdown(f"**{counted(inside, 'patient')} in hospital**, and **{home:,} recently home**.")
@@ -60,19 +61,20 @@ def _show_heading(study: Study, where: str) -> None:
 
 
 def _show_highest(study: Study, where: str, task: str) -> None:
-    """The top of the worklist, with the reader's wards and threshold."""
+    """Draw the top of the worklist, with the reader's wards and threshold but not their search."""
     controls = Controls(study, task, where)
-    found = worklist(study, task, replace(controls.query, search="", actions=(), sort=Sort()))
+    highest = worklist(study, task, replace(controls.query, search="", actions=(), sort=Sort()))
     access.record(study, None, "worklist")
-    st.header("Highest risk" + f" {where.lower()}" * (where != EVERYONE))
+    st.header("Highest risk" if where == EVERYONE else f"Highest risk {where.lower()}")
     st.markdown(plain(meaning_of(study, task, where)))
-    if not found.table.empty:
-        show_patients(controls, found.table.head(MOST))
+    if not highest.table.empty:
+        show_patients(controls, highest, MOST, sortable=False)
     with st.container(horizontal=True, vertical_alignment="top", key="contents"):
         if st.button("Open the worklist", type="primary", icon=":material/arrow_forward:", icon_position="right"):
-            controls.enter()
+            place().task = task
+            controls.follow(controls.query)
             navigation.go_to("worklist")
-        st.caption(plain(found.contents))
+        st.caption(plain(highest.contents))
 
 
 def _show_trust(study: Study, task: str) -> None:

@@ -21,7 +21,6 @@ from engine.clinic.risks import Risk
 from engine.cohort.tasks import Task
 from engine.figures.patient_charts import Trend, day_by_day, lab_trends, timeline
 from engine.study.reader import Study
-from engine.wording import moment
 
 FIRST_COURSES, FIRST_DAYS, FIRST_LABS, MOST_LABS = 8, 3, 3, 8
 
@@ -31,13 +30,13 @@ def show(study: Study) -> None:
     if focus.chosen is None:
         st.info(plain(focus.absence))
     tasks = [study.task(name).task for name in binary_tasks(study)]
-    found = {task: focus.risk_for(task.name) for task in tasks}
-    risks = [risk for risk in found.values() if risk]
+    by_task = {task: focus.risk_for(task.name) for task in tasks}
+    risks = [risk for risk in by_task.values() if risk]
     changed = changes(focus.record if focus.chosen is None else focus.known, focus.stay)
-    facts = panel(focus.known, focus.stay)
+    heart_failure = panel(focus.known, focus.stay)
 
     _show_risks(focus, risks)
-    absent = [f"“{task.title}”, which is predicted at {task.predicted_at}" for task in tasks if not found[task]]
+    absent = [f"“{task.title}”, which is predicted at {task.predicted_at}" for task in tasks if not by_task[task]]
     if absent and focus.chosen is not None and not study.manifest.as_of:
         st.caption(plain(f"No risk at this point for {'; '.join(absent)}."))
     for band in dict.fromkeys(risk.band for risk in risks if risk.band.name):
@@ -45,11 +44,12 @@ def show(study: Study) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
         navigation.link("why", "Why this risk?")
         navigation.link("model_facts", "How far to trust it")
+        day = f"{focus.time:%Y-%m-%d}" if focus.calendar.dated else focus.calendar.day(focus.time)
         offer_file(
             "Printable summary",
-            f"patient{DETAILS}{focus.patient} {focus.task} {study.task(focus.task).lead} {focus.time:%Y-%m-%d}.html",
+            f"patient{DETAILS}{focus.patient} {focus.task} {study.task(focus.task).lead} {day}.html",
             "text/html",
-            lambda: summary_html(focus, risks, changed, facts),
+            lambda: summary_html(focus, risks, changed, heart_failure),
             ":material/print:",
             access.export_gate(study, focus.patient, "summary export"),
         )
@@ -57,9 +57,9 @@ def show(study: Study) -> None:
         show_piece("cautions", cautions)
 
     st.header("Heart-failure panel")
-    show_piece("panel", facts)
+    show_piece("panel", heart_failure, focus.calendar)
     st.caption(
-        f"As known on {moment(focus.time)}, from stays and between them. A drug on record need not be one that is "
+        f"As of {focus.as_of}, from stays and between them. A drug on record need not be one that is "
         "taken now, and one that is not on record may have been prescribed elsewhere."
     )
     _show_history(focus, tasks)
@@ -70,6 +70,8 @@ def show(study: Study) -> None:
         st.header("Since the last stay")
         if changed:
             show_piece("changes", changed)
+        elif not focus.calendar.dated:
+            st.caption("These records have no dates, so a patient's stays cannot be put in order or compared.")
         else:
             st.caption("This is the patient's first recorded stay, so there is nothing to compare it with.")
         if days := between_stays(focus.record, focus.stay):
@@ -85,7 +87,7 @@ def _trend(study: Study, task: Task, rows: pd.DataFrame) -> Trend:
 
 
 def _show_risks(focus: Focus, risks: list[Risk]) -> None:
-    """A daily risk has its chart beside its card, or under the cards if there are several."""
+    """Draw the risks' cards. A daily risk has its chart beside its card, or under the cards if there are several."""
     daily = sorted((risk.task for risk in risks if risk.task.at == "daily"), key=lambda task: task.name != focus.task)
     cards, days = st.columns([2, 3], gap="large") if daily and len(risks) == 1 else [st.container()] * 2
     with cards:
@@ -94,27 +96,27 @@ def _show_risks(focus: Focus, risks: list[Risk]) -> None:
         with days:
             if len(risks) > 1:
                 st.subheader(plain(task.title))
-            figure = day_by_day(_trend(focus.study, task, focus.mornings(task.name)), focus.time)
+            figure = day_by_day(_trend(focus.study, task, focus.mornings(task.name)), focus.time, focus.calendar)
             show_patient_chart(focus.study, focus.patient, figure, "The risk on each day of this stay", "days")
 
 
 def _show_history(focus: Focus, tasks: list[Task]) -> None:
-    """A daily task gives each stay's last morning."""
+    """Draw the stays and risks over time. A daily task gives each stay's last morning."""
     st.header("Over time")
     trends = [
         _trend(focus.study, task, rows.drop_duplicates("stay", keep="last") if task.at == "daily" else rows)
         for task in tasks
         if len(rows := focus.history(task.name))
     ]
-    figure = timeline(focus.record.stays, trends, focus.time)
+    figure = timeline(focus.record.stays, trends, focus.time, focus.calendar)
     show_patient_chart(focus.study, focus.patient, figure, "The patient's stays and risks over time", "timeline")
 
 
 def _show_courses(focus: Focus, keys: list[str]) -> None:
     events = focus.known.events
-    if found := courses(events[events["stay"] == focus.stay]):
+    if by_key := courses(events[events["stay"] == focus.stay]):
         st.header("The course of this stay")
-        listed = [found[focus.stay, key] for key in keys if (focus.stay, key) in found]
+        listed = [by_key[focus.stay, key] for key in keys if (focus.stay, key) in by_key]
         show_piece("courses", sorted(listed, key=lambda course: not course.points), FIRST_COURSES)
         st.caption("Results known at the time of the prediction. Green is the reference range.")
 
@@ -135,12 +137,13 @@ def _show_labs(focus: Focus, names: dict[str, str]) -> None:
     labs = {names[key]: lab_results(focus.record, key) for key in keys}
     if len(focus.record.stays) > 1 and not st.toggle("All stays", **kept("all labs", True)):
         labs = {
-            name: own
+            name: in_stay
             for name, table in labs.items()
-            if len(own := table[(table["stay"] == focus.stay) & ~table["outside"]])
+            if len(in_stay := table[(table["stay"] == focus.stay) & ~table["outside"]])
         }
     if labs:
-        show_patient_chart(focus.study, focus.patient, lab_trends(labs), "Results over their reference ranges", "labs")
+        figure = lab_trends(labs, focus.calendar)
+        show_patient_chart(focus.study, focus.patient, figure, "Results over their reference ranges", "labs")
         if any(table["outside"].any() for table in labs.values()):
             st.caption("A hollow point is a result from between stays.")
     else:

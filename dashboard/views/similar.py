@@ -21,17 +21,22 @@ def show(study: Study) -> None:
         st.info("This study has no other patient, unseen by the model and with a known outcome, to compare with.")
         return
     access.record(study, None, "similar patients")
-    st.markdown(f"It happened to **{count(table['label'].sum())} of the {counted(len(table), 'patient')}** most alike.")
+    alike = counted(len(table), "patient")
     likeness = [rounded(value, ".2f") for value in table["similarity"]]
     columns = [
-        ListColumn("Outcome", [piece("outcome", bool(label)) for label in table["label"]] * focus.hindsight),
         ListColumn("Risk", list(map(in_100, table["risk"]))),
         ListColumn("Likeness", likeness, hint="From −1 (opposite) to 1 (alike, to the model).", look="named"),
         ListColumn("Who", list(map(person, table["age"], table["sex"]))),
         ListColumn("Diagnoses in common", table["shared"].tolist(), look="long"),
     ]
+    if focus.hindsight:
+        st.markdown(f"It happened to **{count(table['label'].sum())} of the {alike}** most alike.")
+        columns.insert(0, ListColumn("Outcome", [piece("outcome", bool(label)) for label in table["label"]]))
+    else:
+        st.markdown(f"These are the **{alike}** most alike. What happened to them is hidden.")
+    columns = [column for column in columns if any(column.cells)]
     if (clicked := pick_patient("similar", table["subject_id"].tolist(), columns)) is not None:
-        open_patient(table["subject_id"].iloc[clicked], table["prediction_time"].iloc[clicked], aside=True)
+        open_patient(table["subject_id"].iloc[clicked], table["prediction_time"].iloc[clicked], offer_way_back=True)
     trained = "The model never trained on these patients."
     if study.cross_validated:
         trained = "The model learnt from these patients' outcomes, which may make them look more alike than they are."

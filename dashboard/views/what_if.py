@@ -44,7 +44,7 @@ def show(study: Study) -> None:
 
 
 def _edits(focus: Focus, offered: Choices, scope: str) -> tuple[list[Edit], bool]:
-    """The edits, and whether any value was refused."""
+    """Draw the controls, and return their edits and whether any value was refused."""
 
     def choose(label: str, names: Mapping[Option, str], hint: str) -> list[Option]:
         keeping = kept(f"{label} {scope}", [], among=names)
@@ -70,7 +70,7 @@ def _edits(focus: Focus, offered: Choices, scope: str) -> tuple[list[Edit], bool
 
 
 def _new_result(key: str, measure: Measure, scope: str) -> list[Edit]:
-    """No edit until a value is typed."""
+    """Draw the box for a new result, and return its edit once a value is typed."""
     text = st.text_input(
         plain(measure.title), placeholder="New value", autocomplete="off", **kept(f"value {scope}", "")
     )
@@ -84,11 +84,11 @@ def _new_result(key: str, measure: Measure, scope: str) -> list[Edit]:
 
 
 def _show_result(focus: Focus, edits: list[Edit]) -> None:
-    at = focus.study, focus.task, focus.row
-    before = after = risk_of(*at, focus.hindsight)
+    prediction = focus.study, focus.task, focus.row
+    before = after = risk_of(*prediction, focus.hindsight)
     if edits:
         with st.spinner("Running the models…"):
-            after = risk_of(*at, focus.hindsight, what_if(*at, edits))
+            after = risk_of(*prediction, focus.hindsight, what_if(*prediction, edits))
     show_piece("before_and_after", before, after)
     if not edits:
         st.markdown("Nothing is changed yet. Remove, add or alter something, and the models run again.")

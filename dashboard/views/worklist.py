@@ -16,7 +16,7 @@ from dashboard.place import kept, place
 from engine.clinic.present import EVERYONE, HOME, IN_HOSPITAL, lists_of, suits
 from engine.clinic.query import Query
 from engine.clinic.risks import workload_at
-from engine.clinic.worklist import Worklist, exported, worklist
+from engine.clinic.worklist import Worklist, export_table, worklist
 from engine.study.reader import Study
 from engine.wording import count, counted
 
@@ -35,62 +35,65 @@ def show(study: Study) -> None:
             st.segmented_control("List", lists, required=True, label_visibility="collapsed", **keeping)
     tasks = listable_tasks(study, where)
     offered = where == EVERYONE or (len(tasks) > 1 and suits(study.task(tasks[0]).task, where))
-    task = choices["worklist task"] = pick_task(study, tasks) if offered else current_task(study, tasks)
+    task = pick_task(study, tasks) if offered else current_task(study, tasks)
     access.record(study, None, "worklist")
     st.markdown(plain(meaning := meaning_of(study, task, where)))
     if len(lists) > 1:
         show_age(study)
     controls = Controls(study, task, where)
-    found = worklist(study, task, controls.query)
+    shown = worklist(study, task, controls.query)
+    controls.follow(shown.query)
     with st.container(horizontal=True, vertical_alignment="bottom", key="controls"):
         controls.show()
-    if found.table.empty:
-        nobody = "No patient matches." if any(found.left_out.values()) else "Nobody is on this list."
-        st.info(plain(f"{nobody} {found.omissions} {_elsewhere(study, found.query)}"))
+    if shown.table.empty:
+        nobody = "No patient matches." if shown.left_out else "Nobody is on this list."
+        st.info(plain(f"{nobody} {shown.omissions} {_elsewhere(study, shown.query)}"))
         return
 
-    past = " All these predictions are in the past." * bool(where == EVERYONE and found.table["closed"].all())
+    past = " All these predictions are in the past." if where == EVERYONE and shown.table["closed"].all() else ""
     with st.container(horizontal=True, vertical_alignment="top", key="contents"):
-        _offer_files(found, study, task, meaning)  # first, where a search cannot move a button from under a click
-        st.caption(plain(f"{found.contents}{past} {_elsewhere(study, found.query)} Click a patient to open them."))
-    _show_table(found, controls)
+        _offer_files(shown, study, task, meaning)  # first, where a search cannot move a button from under a click
+        st.caption(plain(f"{shown.contents}{past} {_elsewhere(study, shown.query)} Click a patient to open them."))
+    _show_table(shown, controls)
     if suits(study.task(task).task, where):
-        _show_trust(study, task, found.query)
+        _show_trust(study, task, shown.query)
 
 
 def _elsewhere(study: Study, query: Query) -> str:
-    """A patient who is searched for on the ward may have gone home, or come back."""
+    """Say if the search finds patients on today's other list, since one may have gone home or come back."""
     if query.where == EVERYONE or not query.search.strip():
         return ""
     other = HOME if query.where == IN_HOSPITAL else IN_HOSPITAL
     asked = Query(where=other, search=query.search)
-    found = len(worklist(study, current_task(study, listable_tasks(study, other)), asked).table)
-    return f"The search finds {counted(found, 'patient')} under “{other}”." * bool(found)
+    matches = len(worklist(study, current_task(study, listable_tasks(study, other)), asked).table)
+    return f"The search finds {counted(matches, 'patient')} under “{other}”." if matches else ""
 
 
-def _offer_files(found: Worklist, study: Study, task: str, meaning: str) -> None:
-    about = f"{DETAILS}{study.name} {task} {study.task(task).lead} {found.query.name(private=len(study.roster) > 0)}"
+def _offer_files(shown: Worklist, study: Study, task: str, meaning: str) -> None:
+    details = (
+        f"{DETAILS}{study.name} {task} {study.task(task).lead} {shown.query.file_name(private=len(study.roster) > 0)}"
+    )
     with st.container(horizontal=True, width="content"):
-        if found.query.where != EVERYONE:
+        if shown.query.where != EVERYONE:
             offer_file(
                 "Printable list",
-                f"ward list{about} {pd.Timestamp(study.timeline.follow_up_end):%Y-%m-%d}.html",
+                f"ward list{details} {pd.Timestamp(study.timeline.follow_up_end):%Y-%m-%d}.html",
                 "text/html",
-                lambda: list_html(found, study, task, meaning),
+                lambda: list_html(shown, study, task, meaning),
                 ":material/print:",
                 access.export_gate(study, None, "ward list export"),
             )
         gate = access.export_gate(study, None, "worklist export")
-        offer_csv(lambda: exported(found, study, task), f"worklist{about}", gate)
+        offer_csv(lambda: export_table(shown, study, task), f"worklist{details}", gate)
 
 
-def _show_table(found: Worklist, controls: Controls) -> None:
+def _show_table(shown: Worklist, controls: Controls) -> None:
     choices = place().choices
-    shown = found.table.head(choices.get("worklist rows", FIRST_ROWS if controls.where == EVERYONE else WARD_ROWS))
-    show_patients(controls, shown, found.query.sort)
-    if left := len(found.table) - len(shown):
-        label = f"Show {count(min(left, MORE_ROWS))} more" + f" of {count(left)}" * (left > MORE_ROWS)
-        st.button(label, key="more rows", on_click=choices.update, args=[{"worklist rows": len(shown) + MORE_ROWS}])
+    rows = choices.get("worklist rows", FIRST_ROWS if controls.where == EVERYONE else WARD_ROWS)
+    show_patients(controls, shown, rows, sortable=True)
+    if (left := len(shown.table) - rows) > 0:
+        label = f"Show {MORE_ROWS} more of {count(left)}" if left > MORE_ROWS else f"Show {left} more"
+        st.button(label, key="more rows", on_click=choices.update, args=[{"worklist rows": rows + MORE_ROWS}])
 
 
 def _show_trust(study: Study, task: str, query: Query) -> None:

@@ -18,7 +18,7 @@ _SLIGHT = 0.2
 class Course:
     name: str
     words: str
-    """They follow the name: "rose from 1.1 to 2.3 mg/dL in two days, now high"."""
+    """What follows the name: "rose from 1.1 to 2.3 mg/dL in two days, ending high"."""
     count: int
     points: list[tuple[float, float]]
     """Each result's time and value, both from 0 to 1. None for a single result."""
@@ -27,7 +27,7 @@ class Course:
 
 
 def _movement(value: np.ndarray, written: list[str], unit: str, slight: float) -> str:
-    """A peak or a trough is told if it lies further beyond the ends than they do from each other."""
+    """Describe how values moved, with a peak or trough if it lies further beyond the ends than they lie apart."""
     first, last, ends = value[0], value[-1], value[[0, -1]]
     if 0 < np.ptp(value) < slight:
         return f"stayed between {written[value.argmin()]} and {written[value.argmax()]}{unit} for"
@@ -40,15 +40,15 @@ def _movement(value: np.ndarray, written: list[str], unit: str, slight: float) -
     return f"{'rose' if last > first else 'fell'} from {written[0]} to {written[-1]}{unit} in"
 
 
-def _course(own: dict[str, np.ndarray]) -> Course:
-    value, time, name, result = own["value"], own["taken_time"], own["name"][0], own["result"][-1]
+def _course(series: dict[str, np.ndarray]) -> Course:
+    value, time, name, result = series["value"], series["taken_time"], series["name"][0], series["result"][-1]
     if time[0] == time[-1]:
         return Course(name, result, len(value), [], None)
-    low, high, unit = own["low"][-1], own["high"][-1], f" {own['unit'][0]}".rstrip()
-    written = list(map(bounded, value, own["bound"]))
-    standing = ", ending low" if value[-1] < low else ", ending high" if value[-1] > high else ""
+    low, high, unit = series["low"][-1], series["high"][-1], f" {series['unit'][0]}".rstrip()
+    written = list(map(bounded, value, series["bound"]))
+    ending = ", ending low" if value[-1] < low else ", ending high" if value[-1] > high else ""
     movement = _movement(value, written, unit, _SLIGHT * (high - low))
-    words = f"{movement} {elapsed(pd.Timedelta(time[-1] - time[0]))}{standing}"
+    words = f"{movement} {elapsed(pd.Timedelta(time[-1] - time[0]))}{ending}"
     # The chart is at least as tall as the reference range, so that noise does not look like a climb.
     height = np.fmax(np.ptp(value), high - low) or 1
     floor = (value.min() + value.max() - height) / 2
@@ -58,12 +58,12 @@ def _course(own: dict[str, np.ndarray]) -> Course:
 
 
 def course_of(results: pd.DataFrame) -> Course:
-    """Of one measurement's numeric results in the order taken, of which the last has its `result` in words."""
+    """Return the course of one measurement's numeric results, in the order taken. The last needs its `result`."""
     return _course({name: results[name].to_numpy() for name in _COLUMNS})
 
 
 def courses(events: pd.DataFrame) -> dict[tuple[int, str], Course]:
-    """By stay and key, for each measurement that has a number among these events."""
+    """Return the course of each measurement that has a number among these events, by stay and key."""
     table = events[events["kind"].isin(MEASURED) & events["value"].notna()].sort_values("taken_time", kind="stable")
     latest = table.drop_duplicates(["stay", "key"], keep="last")
     table = table.assign(result=results(latest))

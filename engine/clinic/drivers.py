@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from engine.clinic.calendar import calendar_of
 from engine.clinic.courses import courses
 from engine.clinic.measured import measured_drivers
 from engine.clinic.patient import reads_courses, seen_by
@@ -14,7 +15,6 @@ from engine.clinic.worklist import opening_query, worklist
 from engine.inference.explain import drivers_caveat
 from engine.schema import as_in_stay
 from engine.study.reader import Study
-from engine.wording import moment
 from engine.wording.plain import results
 
 RISKIEST = 200
@@ -56,6 +56,7 @@ def _entries(study: Study, task: str, row: int, drivers: pd.DataFrame, stays: pd
     is_before = (entries["kind"] == "outside") & (entries["taken_time"] <= entries["stay"].map(stays["admit_time"]))
     stay_names = ("stay " + entries["number"].astype(str)).mask(is_current, "this stay")
     places = stay_names.mask(is_before, "before " + stay_names).str.capitalize()
+    moment = calendar_of(study, study.rows(task)["stay"].iloc[row]).moment
     where = [f"{place} · {moment(time)}" for place, time in zip(places, entries["taken_time"], strict=True)]
     # A model that read only the latest result must not be said to have reacted to a course.
     was_read = events["read"] & events["key"].isin(entries["key"]) & reads_courses(study, task)

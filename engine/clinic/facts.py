@@ -8,13 +8,13 @@ from engine.wording import day, listed
 
 
 def fitted_to(record: Recalibration) -> str:
-    """Completes "calibration was fitted on …"."""
+    """Return the words that complete "calibration was fitted on …"."""
     months = f", from {' to '.join(dict.fromkeys(record.months))}" if record.months else ""
     return f"{record.patients:,} patients of another site or period{months}"
 
 
 def recalibration_note(study: Study) -> str:
-    """Empty unless the models of one of the study's tasks were recalibrated."""
+    """Return a sentence on when the models were recalibrated, or nothing if none was."""
     records = {study.task(name).task.title: study.origin.task(name).recalibration for name in study.tasks}
     if not (dates := [record.created for record in records.values() if record]):
         return ""
@@ -24,7 +24,7 @@ def recalibration_note(study: Study) -> str:
 
 
 def study_warnings(study: Study) -> dict[str, str]:
-    """The warnings that belong on every page and printout, each with its explanation."""
+    """Return the warnings that belong on every page and printout, each with its explanation."""
     notes = {}
     if study.manifest.provenance.synthetic:
         notes["Synthetic data."] = "These patients are simulated, and the figures say nothing about real ones."

@@ -9,28 +9,29 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from engine.clinic.patient import rows_of, stays_of
-from engine.clinic.people import Person, person_of, whereabouts
-from engine.clinic.present import day_of_stay, present_of
+from engine.clinic.calendar import Calendar, calendar_of
+from engine.clinic.patient import events_of, rows_of, stays_of
+from engine.clinic.people import Person, person_of, ward_and_bed
+from engine.clinic.present import day_of_stay, in_hospital_now, present_of
 from engine.clinic.record import PatientRecord, introduction, numbered_stays, stays_at
 from engine.clinic.risks import Risk, follow_up_of, risk_history, risk_of
+from engine.cohort.active_predictions import active_predictions
 from engine.errors import StudyError
 from engine.study.reader import Study
-from engine.wording import moment
 
 _INSTANT = pd.Timedelta(microseconds=1)
 
 
 def predictions(study: Study, task: str, stays: range) -> pd.DataFrame:
-    """The `stay` and `prediction_time` of a task's rows in these stays, indexed by row."""
+    """Return the `stay` and `prediction_time` of a task's rows in these stays, indexed by row."""
     rows = rows_of(study, task, stays)
     return study.rows(task)[["stay", "prediction_time"]].iloc[rows.start : rows.stop]
 
 
-def _latest(study: Study, task: str, stays: range) -> pd.Timestamp:
-    """The task's last prediction; without one, any task's; without one, the last admission."""
+def _latest_time(study: Study, task: str, stays: range) -> pd.Timestamp:
+    """Return the time of the task's last prediction; without one, any task's; without one, the last admission."""
     tasks = [task] if rows_of(study, task, stays) else study.tasks
-    times = (time for each in tasks for time in predictions(study, each, stays)["prediction_time"])
+    times = (time for name in tasks for time in predictions(study, name, stays)["prediction_time"])
     latest: pd.Timestamp = max(times, default=study.stays["admit_time"].iloc[stays[-1]])
     return latest
 
@@ -42,7 +43,7 @@ class Focus:
     stays: range
     task: str
     chosen: int | None
-    """The row, unless the task has none to show."""
+    """The prediction's row, or None if the task has none to show."""
     stay: int
     time: pd.Timestamp
     hindsight: bool
@@ -50,20 +51,20 @@ class Focus:
 
     @classmethod
     def on(
-        cls, study: Study, patient: str, task: str, reached: pd.Timestamp | None = None, hindsight: bool = True
+        cls, study: Study, patient: str, task: str, time: pd.Timestamp | None = None, hindsight: bool = True
     ) -> "Focus":
-        """The task's last prediction by the time that the reader has `reached`, or its latest. With hindsight a later
-        one will do, so that a change of task stays in the same stay."""
+        """Focus on the task's last prediction by `time`, or else on its latest. With hindsight a later one will do, so
+        that a change of task stays in the same stay."""
         stays = stays_of(study, patient)
-        time, rows = _latest(study, task, stays) if reached is None else reached, predictions(study, task, stays)
+        time, rows = time or _latest_time(study, task, stays), predictions(study, task, stays)
         begun = study.stays["admit_time"].iloc[stays.start : stays.stop] <= time
         stay, by_then = stays[max(begun.sum() - 1, 0)], rows[rows["prediction_time"] <= time]
-        candidates = [by_then]
+        preferences = [by_then]
         if hindsight:
-            exact, own = by_then[by_then["prediction_time"] == time], rows[rows["stay"] == stay]
-            candidates = [exact, by_then[by_then["stay"] == stay], own.head(1), by_then, rows.head(1)]
-        for found in filter(len, candidates):
-            row, stay, time = next(found.tail(1).itertuples(name=None))
+            exact, in_stay = by_then[by_then["prediction_time"] == time], rows[rows["stay"] == stay]
+            preferences = [exact, by_then[by_then["stay"] == stay], in_stay.head(1), by_then, rows.head(1)]
+        for candidates in filter(len, preferences):
+            row, stay, time = next(candidates.tail(1).itertuples(name=None))
             return cls(study, patient, stays, task, int(row), int(stay), time, hindsight)
         return cls(study, patient, stays, task, None, stay, time, hindsight)
 
@@ -74,14 +75,59 @@ class Focus:
         return self.chosen
 
     @property
+    def calendar(self) -> Calendar:
+        return calendar_of(self.study, self.stay)
+
+    @property
+    def as_of(self) -> str:
+        """The time, in the words that follow "as of"."""
+        return self.calendar.moment(self.time)
+
+    @property
     def absence(self) -> str:
+        """A sentence on why there is no prediction to show."""
         task = self.study.task(self.task).task
-        why = "no stay of this patient's got that far" if self.hindsight else f"there was none by {moment(self.time)}"
-        if self.study.manifest.as_of:
+        if not self.hindsight:
+            why = f"there was none by {self.as_of}"
+        elif self.study.manifest.as_of:
             why = "this patient has no such risk that stands now"
-        elif self.hindsight and not self.study.timeline.finished[self.stays[-1]]:
+        elif not self.study.timeline.finished[self.stays[-1]]:
             why = "this patient is still in hospital"
+        else:
+            why = "no stay of this patient's got that far"
         return f"“{task.title}” is predicted at {task.predicted_at}, and {why}."
+
+    @property
+    def is_today(self) -> bool:
+        """Whether the time falls on the day of the study's present."""
+        present = present_of(self.study)
+        return present is not None and self.time.date() == present.date()
+
+    @property
+    def is_latest(self) -> bool:
+        """Whether the task has no later prediction. That is hindsight, unless the time `is_today`."""
+        return self.time >= _latest_time(self.study, self.task, self.stays)
+
+    @cached_property
+    def is_past(self) -> bool:
+        """Whether this prediction must not be taken for the one that stands now. Without hindsight the answer depends
+        on the date alone, since a later prediction, stay or death would be an outcome."""
+        timeline, task, last = self.study.timeline, self.study.task(self.task).task, self.stays[-1]
+        has_present = present_of(self.study) is not None
+        if not self.hindsight:
+            return has_present and not (self.is_today and self.is_latest)
+        if not has_present or self.chosen is None:
+            return self.calendar.dated and not self.is_latest
+        stands = active_predictions(timeline, task)[last] or (task.from_file and in_hospital_now(self.study, last))
+        return not (self.is_latest and timeline.last_part[self.stay] == last and stands)
+
+    def todays_task(self) -> str | None:
+        """Return a task whose prediction for this patient stands now: this one if it can be, or else a binary one."""
+        if present_of(self.study) is None:
+            return None
+        binary = [name for name, entry in self.study.tasks.items() if entry.task.binary]
+        latest = (Focus.on(self.study, self.patient, task) for task in dict.fromkeys([self.task, *binary]))
+        return next((focus.task for focus in latest if focus.chosen is not None and not focus.is_past), None)
 
     @property
     def cut(self) -> pd.Timestamp:
@@ -90,49 +136,64 @@ class Focus:
             return self.time
         return min(self.time, pd.Timestamp(self.study.timeline.ended[self.stay]) - _INSTANT)
 
-    @cached_property
-    def stays_then(self) -> pd.DataFrame:
-        return stays_at(numbered_stays(self.study, self.stays), self.cut)
+    @property
+    def _ordered_stays(self) -> range:
+        """The stays that can be placed before or after this one. Without dates, no other can."""
+        return self.stays if self.calendar.dated else range(self.stay, self.stay + 1)
 
     @cached_property
-    def _whole(self) -> PatientRecord:
-        return PatientRecord.of(self.study, self.stays)
+    def _all_stays(self) -> pd.DataFrame:
+        return numbered_stays(self.study, self.stays).loc[list(self._ordered_stays)]
+
+    @cached_property
+    def stays_then(self) -> pd.DataFrame:
+        """The patient's stays as they stood at the time."""
+        return stays_at(self._all_stays, self.cut)
+
+    @cached_property
+    def _whole_record(self) -> PatientRecord:
+        return PatientRecord(self._all_stays, events_of(self.study, self._ordered_stays), self.calendar)
 
     @cached_property
     def known(self) -> PatientRecord:
-        """The record as it stood, with or without hindsight."""
-        return self._whole.known_at(self.cut)
+        """The record as it stood at the time, with or without hindsight."""
+        return self._whole_record.known_at(self.cut)
 
     @property
     def record(self) -> PatientRecord:
-        return self._whole if self.hindsight else self.known
+        """As much of the record as the reader may see."""
+        return self._whole_record if self.hindsight else self.known
 
     @property
     def person(self) -> Person:
         return person_of(self.study, self.patient)
 
     @property
+    def _whereabouts(self) -> str:
+        """The roster's ward and bed are today's, so at any earlier time they are hindsight."""
+        if not in_hospital_now(self.study, self.stays[-1]) or (self.is_past and not self.hindsight):
+            return ""
+        bed = ward_and_bed(self.person.ward, self.person.bed)
+        if self.study.timeline.last_part[self.stay] != self.stays[-1]:
+            return ": ".join(filter(None, ["In hospital again now", bed]))
+        return f"Now in {bed}" if bed and self.is_past else bed
+
+    @property
     def introduction(self) -> str:
-        """The roster's ward and bed are today's, so without hindsight they show only at the stay in progress."""
-        timeline, person, last = self.study.timeline, self.person, self.stays[-1]
-        story = introduction(numbered_stays(self.study, self.stays) if self.hindsight else self.stays_then, self.stay)
-        inside = present_of(self.study) is not None and not timeline.finished[last] and np.isnat(timeline.death[last])
-        same = timeline.last_part[self.stay] == last
-        bed = whereabouts(person.ward, person.bed) * bool(inside and (self.hindsight or same))
-        if inside and self.hindsight and not same:
-            bed = f"In hospital again now{': ' * bool(bed)}{bed}"
-        return " · ".join(filter(None, [*person.numbers, bed, story]))
+        """A line on who and where the patient is, and on this stay."""
+        story = introduction(self._all_stays if self.hindsight else self.stays_then, self.stay, self.calendar)
+        return " · ".join(filter(None, [*self.person.numbers, self._whereabouts, story]))
 
     def days(self, rows: pd.DataFrame) -> np.ndarray:
-        """The day of the stay at each of these predictions."""
+        """Return the day of the stay at each of these predictions."""
         times = rows["prediction_time"].to_numpy("datetime64[us]")
         return day_of_stay(self.study.timeline, rows["stay"].to_numpy(), times)
 
     def mornings(self, task: str) -> pd.DataFrame:
-        """A daily task's `history` in this stay and its hand-overs, with each `day`."""
-        rows, whole = self.history(task), self.study.timeline.last_part
-        own: pd.DataFrame = rows[whole[rows["stay"]] == whole[self.stay]]
-        return own.assign(day=self.days(own), label=np.nan)
+        """Return a daily task's `history` in this stay and its hand-overs, with each `day`."""
+        rows, last_part = self.history(task), self.study.timeline.last_part
+        in_stay: pd.DataFrame = rows[last_part[rows["stay"]] == last_part[self.stay]]
+        return in_stay.assign(day=self.days(in_stay), label=np.nan)
 
     @property
     def moments(self) -> pd.DataFrame:
@@ -141,7 +202,7 @@ class Focus:
         return rows if self.hindsight else rows[rows["prediction_time"] <= self.time]
 
     @property
-    def following(self) -> pd.Timestamp:
+    def next_time(self) -> pd.Timestamp:
         """The time of the task's next prediction, or this time again. It is for a reader who asks to move on."""
         times = predictions(self.study, self.task, self.stays)["prediction_time"]
         return min(times[times > self.time], default=self.time)
@@ -151,23 +212,23 @@ class Focus:
         return risk_of(self.study, self.task, self.row, self.hindsight)
 
     def history(self, task: str) -> pd.DataFrame:
-        """A binary task's `risk_history`. Its `label` is whether the outcome is shown to have come about."""
-        rows = risk_history(self.study, task, self.stays)
+        """Return a binary task's `risk_history`. Its `label` is whether the outcome is shown to have come about."""
+        rows = risk_history(self.study, task, self._ordered_stays)
         if not self.hindsight:
             return rows[rows["prediction_time"] <= (self.time if task == self.task else self.cut)].assign(label=np.nan)
         unlabelled = rows["stay"][rows["label"].isna()].drop_duplicates()
-        already = [
+        happened = [
             stay
             for row, stay in zip(unlabelled.index, unlabelled, strict=True)
             if follow_up_of(self.study, task, row).happened
         ]
-        return rows.assign(label=rows["label"].mask(rows["label"].isna() & rows["stay"].isin(already), 1))
+        return rows.assign(label=rows["label"].mask(rows["label"].isna() & rows["stay"].isin(happened), 1))
 
     def risk_for(self, task: str) -> Risk | None:
-        """A binary task's risk in this stay: the last one by now, or with hindsight the first to come."""
+        """Return a binary task's risk in this stay: the last one by now, or with hindsight the first to come."""
         if task == self.task and self.chosen is not None:
             return self.risk
         rows = predictions(self.study, task, range(self.stay, self.stay + 1))
         by_then = rows.index[rows["prediction_time"] <= self.cut]
-        found = by_then[-1:] if len(by_then) or not self.hindsight else rows.index[:1]
-        return risk_of(self.study, task, int(found[0]), self.hindsight) if len(found) else None
+        shown = by_then[-1:] if len(by_then) or not self.hindsight else rows.index[:1]
+        return risk_of(self.study, task, int(shown[0]), self.hindsight) if len(shown) else None

@@ -1,6 +1,6 @@
 """A graph laid out in advance, in columns, so that it needs no physics and no two names overlap."""
 
-import textwrap
+import re
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -51,12 +51,23 @@ class GraphLayout:
 
 
 def column(count: int, step: float = ROW) -> np.ndarray:
-    """The heights of evenly spaced nodes, centred on 0."""
+    """Return the heights of evenly spaced nodes, centred on 0."""
     return (np.arange(count) - (count - 1) / 2) * step
 
 
+def _shortened(text: str, length: int) -> str:
+    """Cut text to a length, between words where that keeps most of it, and never inside a bracket."""
+    if len(text) <= length:
+        return text
+    kept = text[: length - 1]
+    if (space := text.rfind(" ", 0, length)) >= 0.6 * length:
+        kept = kept[:space]
+    while sum(map(kept.count, "([")) > sum(map(kept.count, ")]")):
+        kept = re.sub(r"[(\[][^(\[]*$", "", kept)
+    return kept.rstrip(" ,;:-/") + "…" if kept else ""
+
+
 def caption(name: str, ending: str = "") -> str:
-    """A name cut to fit beside its node. The `ending`, such as a value, is kept."""
-    ending = textwrap.shorten(ending, _NAME_LENGTH // 2, placeholder="…")
-    room = _NAME_LENGTH - len(ending)
-    return f"{name if len(name) <= room else name[: room - 1].rstrip() + '…'} {ending}".strip()
+    """Return a name cut to fit beside its node, followed by an `ending` such as its value."""
+    ending = _shortened(ending, _NAME_LENGTH * 3 // 5)
+    return f"{_shortened(name, _NAME_LENGTH - len(ending))} {ending}".strip()

@@ -1,4 +1,4 @@
-"""The patients of each list, one row each, before any filter.
+"""The patients of each list, one row each and highest risk first, before any filter.
 
 Outcomes are left out on purpose. A patient's latest stay is by definition one that no readmission followed, so a
 column of outcomes would make every model look wrong.
@@ -7,9 +7,12 @@ column of outcomes would make every model look wrong.
 import numpy as np
 import pandas as pd
 
+from engine.clinic.calendar import has_dates
 from engine.clinic.people import with_roster
-from engine.clinic.present import EVERYONE, HOME, current_stays, day_of_stay, days_between, suits
-from engine.clinic.risks import SEEN, marks, noted
+from engine.clinic.present import HOME, current_stays, day_of_stay, days_between, suits
+from engine.clinic.risks import SEEN, UNSETTLED, caution_marks, caution_table
+from engine.cohort.timeline import DAY
+from engine.schema import as_in_stay
 from engine.study.reader import Study, cached
 from engine.wording import moved
 from engine.wording.plain import quantities
@@ -18,41 +21,51 @@ NO_STORED_REASON = "Not stored: open Why"
 
 
 def _reasons(study: Study, task: str, rows: np.ndarray) -> np.ndarray:
-    """Each row's main reason in words: `NO_STORED_REASON` if it was not explained, and empty if nothing raises it."""
+    """Return each row's main reason in words: `NO_STORED_REASON` if it was not explained, or empty if it has none."""
     reasons = study.reasons(task)
     reasons = reasons[reasons["row"].isin(rows)].set_index("row")
     result = ["stay", "code_id", "value"]
     bounds = study.records.scan([*result, "bound"], study.records.column("bound") != 0).to_table().to_pandas()
     bound = reasons.join(bounds.drop_duplicates(result).set_index(result), on=result)["bound"].fillna(0).astype(int)
-    named = study.codes.iloc[reasons["code_id"]].set_axis(reasons.index).assign(value=reasons["value"], bound=bound)
-    earlier = np.where(reasons["stay"] < study.rows(task)["stay"].to_numpy()[reasons.index], " (earlier stay)", "")
-    written = (named["name"] + ": " + quantities(named)).str.removesuffix(": ") + pd.Series(earlier, named.index, str)
+    named = as_in_stay(study.codes.iloc[reasons["code_id"]].set_axis(reasons.index))
+    earlier = reasons["stay"] < study.rows(task)["stay"].to_numpy()[reasons.index]
+    source = np.select([named["outside"], earlier], [" (between stays)", " (earlier stay)"], "")
+    values = quantities(named.assign(value=reasons["value"], bound=bound))
+    written = (named["name"] + ": " + values).str.removesuffix(": ") + pd.Series(source, named.index, str)
     return np.where(np.isin(rows, study.explained_rows(task)), written.reindex(rows, fill_value=""), NO_STORED_REASON)
 
 
 def _risks(study: Study, task: str, row: np.ndarray, follows: np.ndarray, hindsight: bool) -> pd.DataFrame:
-    """`change` is in 100, since the `previous` risk, where a row `follows` the one before it."""
-    scores, notes = study.scores(task), noted(study, task, hindsight).iloc[row]
+    """Return the risk columns of some rows. Where a row `follows` the one before it, `change` is from that one's
+    `previous` risk, in 100."""
+    scores, cautions = study.scores(task), caution_table(study, task, hindsight).iloc[row]
     risk, previous = scores.risk[row], np.where(follows, scores.risk[row - 1], np.nan)
+    pairs = zip(previous.tolist(), risk, strict=True)
+    marks = (caution_marks(*fields) for fields in cautions.itertuples(index=False))
     columns = {
         "prediction_time": study.rows(task)["prediction_time"].to_numpy()[row],
         "risk": risk,
         "low": scores.low[row],
         "high": scores.high[row],
         "previous": previous,
-        "change": [np.nan if np.isnan(a) else moved(a, b) for a, b in zip(previous.tolist(), risk, strict=True)],
+        "change": [np.nan if np.isnan(before) else moved(before, after) for before, after in pairs],
         "reason": pd.Series(_reasons(study, task, row), dtype=str),
-        "cautions": pd.Series(["; ".join(marks(*each)) for each in notes.itertuples(index=False)], dtype=str),
+        "cautions": pd.Series(list(map("; ".join, marks)), dtype=str),
     }
     return pd.DataFrame(columns)
 
 
 def _people(study: Study, stay: np.ndarray, time: np.ndarray) -> pd.DataFrame:
-    """With whether `heart_failure` was known by each `time`. Only those who are in a bed now are given one."""
+    """Return the patients of some stays, with whether by each `time` they had known `heart_failure`, and whether the
+    stay was still `uncoded`. Only those who are in a bed now are given one."""
     timeline = study.timeline
     table = with_roster(study, study.stays[["subject_id", "age", "sex"]].iloc[stay].reset_index(drop=True))
-    known = timeline.known_at(timeline.heart_failure_lists, stay, time)
-    return table.assign(bed=table["bed"].mask(timeline.finished[stay], ""), heart_failure=known)
+    coded = timeline.has_diagnoses[stay] & (timeline.discharged[stay] <= time)
+    return table.assign(
+        bed=table["bed"].mask(timeline.finished[stay], ""),
+        heart_failure=timeline.known_at(timeline.heart_failure_lists, stay, time),
+        uncoded=~coded & timeline.has_diagnoses.any(),
+    )
 
 
 def _ranked(table: pd.DataFrame) -> pd.DataFrame:
@@ -61,52 +74,50 @@ def _ranked(table: pd.DataFrame) -> pd.DataFrame:
 
 @cached
 def latest_predictions(study: Study, task: str, hindsight: bool = True) -> pd.DataFrame:
-    """Each patient who has a prediction, at their latest."""
-    timeline, every = study.timeline, study.rows(task)
-    owner = timeline.patient[every["stay"].to_numpy()]
-    row = np.flatnonzero(np.diff(owner, append=-1))
-    rows = every.iloc[row].reset_index(drop=True)
+    """Return each patient who has a prediction, at their latest, which is `days_in` after its stay's admission."""
+    timeline, dated, stay_of_row = study.timeline, has_dates(study), study.rows(task)["stay"].to_numpy()
+    row = np.flatnonzero(np.diff(timeline.patient[stay_of_row], append=-1))
+    rows = study.rows(task).iloc[row].reset_index(drop=True)
     stay, time = rows["stay"].to_numpy(), rows["prediction_time"].to_numpy()
-    died, overtaken = study.stays["patient_death"].notna().to_numpy()[stay], timeline.remaining[stay] > 0
+    died = study.stays["patient_death"].notna().to_numpy()[stay]
+    overtaken = (timeline.remaining[stay] > 0) & dated  # without dates, no stay is known to follow another
     if hindsight:
         states = {
             "Died": died,
-            "Admitted since": timeline.returns[stay],
+            "Admitted since": timeline.returns[stay] & dated,
             "Handed over": overtaken,
             "In hospital": ~timeline.finished[stay],
         }
     else:
         states = {"In hospital": (timeline.ended[stay] > time) | study.task(task).task.within_stay}
     settled = rows["label"].notna().to_numpy() | overtaken
-    risks = _risks(study, task, row, np.diff(owner, prepend=-1)[row] == 0, hindsight)
-    table = _people(study, stay, np.maximum(time, timeline.discharged[stay]) if hindsight else time).join(risks)
-    table = table.assign(
+    follows = np.diff(timeline.patient[stay_of_row] if dated else stay_of_row, prepend=-1)[row] == 0
+    population = caution_table(study, task, hindsight)["population"].to_numpy()[row]
+    people = _people(study, stay, np.maximum(time, timeline.discharged[stay]) if hindsight else time)
+    table = people.join(_risks(study, task, row, follows, hindsight)).assign(
         ward="",  # the roster's are today's, and so would tell of a later stay
         bed="",
+        days_in=(time - timeline.admitted[stay]) / DAY,
         status=np.select(list(states.values()), list(states), "Discharged"),
         seen=rows["split"].isin(SEEN),
         closed=settled & ~died if hindsight else settled | died,
         died=died & hindsight,
-        outside=noted(study, task, hindsight)["population"].to_numpy()[row] != "",
+        outside=population != "",
+        unsettled=population == UNSETTLED,
     )
     return _ranked(table)
 
 
 @cached
 def census(study: Study, task: str, where: str) -> pd.DataFrame:
-    """Everyone who is there now, with a risk if this stay has one, and the `day` of the stay or the days at home.
-    The `previous` risk is yesterday's."""
-    timeline, about, rows = study.timeline, study.task(task).task, study.rows(task)
-    stay, now = current_stays(timeline, about, where), timeline.follow_up_end
-    whole, time = timeline.last_part[rows["stay"].to_numpy()], rows["prediction_time"].to_numpy("datetime64[us]")
-    row = np.flatnonzero((np.diff(whole, append=-1) != 0) & np.isin(whole, stay) & suits(about, where))
-    follows = (np.diff(whole, prepend=-1)[row] == 0) & (days_between(time[row - 1], time[row]) == 1)
-    risks = _risks(study, task, row, follows, True).set_axis(whole[row]).reindex(stay).reset_index(drop=True)
+    """Return everyone on one of today's lists, with a risk if this stay has one, and the `day` of the stay or the days
+    at home. The `previous` risk is yesterday's."""
+    timeline, definition, rows = study.timeline, study.task(task).task, study.rows(task)
+    stay, now = current_stays(timeline, definition, where), timeline.follow_up_end
+    last_part, time = timeline.last_part[rows["stay"].to_numpy()], rows["prediction_time"].to_numpy("datetime64[us]")
+    row = np.flatnonzero((np.diff(last_part, append=-1) != 0) & np.isin(last_part, stay) & suits(definition, where))
+    follows = (np.diff(last_part, prepend=-1)[row] == 0) & (days_between(time[row - 1], time[row]) == 1)
+    risks = _risks(study, task, row, follows, True).set_axis(last_part[row]).reindex(stay).reset_index(drop=True)
     table = _people(study, stay, np.full(len(stay), now)).join(risks.fillna({"reason": "", "cautions": ""}))
     day = days_between(timeline.ended[stay], now) if where == HOME else day_of_stay(timeline, stay, now)
     return _ranked(table.assign(day=day, status=where))
-
-
-def listed(study: Study, task: str, where: str, hindsight: bool) -> pd.DataFrame:
-    """Highest risk first. Nothing has happened yet to the patients of today's lists, so they have no hindsight."""
-    return latest_predictions(study, task, hindsight) if where == EVERYONE else census(study, task, where)

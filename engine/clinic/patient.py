@@ -20,7 +20,7 @@ def patient_ids(study: Study) -> pd.Index:
 
 
 def stays_of(study: Study, subject_id: str) -> range:
-    """A patient's rows in `study.stays`."""
+    """Return a patient's rows in `study.stays`."""
     if subject_id not in patient_ids(study):
         raise StudyError(f"That patient is not in the study {study.name}. Choose one from the worklist.")
     patient = patient_ids(study).get_indexer(pd.Index([subject_id]))[0]
@@ -38,32 +38,33 @@ class Landmark:
 
     @classmethod
     def at(cls, study: Study, stay: int) -> "Landmark":
-        found = study.stays.iloc[stay]
-        return cls(found["hadm_id"], found["admit_time"], str(found["sex"]), str(found["age"]))
+        fields = study.stays.iloc[stay]
+        return cls(fields["hadm_id"], fields["admit_time"], str(fields["sex"]), str(fields["age"]))
 
     def is_of(self, study: Study, subject_id: str) -> bool:
+        """Return whether the patient who has this id in a study has this stay."""
         return subject_id in patient_ids(study) and any(
             self.at(study, stay) == self for stay in stays_of(study, subject_id)
         )
 
 
 def rows_of(study: Study, task: str, stays: range) -> range:
-    """The rows of a task that fall in these stays."""
+    """Return the rows of a task that fall in these stays."""
     return range(*np.searchsorted(study.rows(task)["stay"], [stays.start, stays.stop]).tolist())
 
 
 def events_of(study: Study, stays: range) -> pd.DataFrame:
-    """Every event of these stays, with its code's columns and `key`."""
+    """Return every event of these stays, with its code's columns and `key`."""
     return with_codes(study, study.records.events(stays.start, stays.stop))
 
 
 def reads_courses(study: Study, task: str) -> bool:
-    """Whether the models read each measurement's course, and not only its latest result."""
+    """Return whether the models read each measurement's course, and not only its latest result."""
     return study.scope(task).courses
 
 
 def seen_by(study: Study, task: str, row: int) -> pd.DataFrame:
-    """`events_of` the stays that a prediction looks at. `known` marks the events known in time, `read` those that
+    """Return the events of the stays that a prediction looks at. `known` marks those known in time, `read` those that
     the models take in, and `linked` those in their graph: the latest read of each code in each stay."""
     snapshots = snapshots_of(study, task, row)
     events = study.records.events(int(snapshots.stay[0]), int(snapshots.stay[-1]) + 1)
@@ -76,7 +77,7 @@ def seen_by(study: Study, task: str, row: int) -> pd.DataFrame:
 
 
 def graph_of(study: Study, stays: range) -> Graph:
-    """The graph of these stays, each as it was known at its discharge."""
+    """Return the graph of these stays, each as it was known at its discharge."""
     timeline, stay = study.timeline, np.array(stays)
     edges = read_edges(study.records, stay, timeline.discharged[stay], study.scope(next(iter(study.tasks))))
     return assemble(timeline, study.codes, stay, edges, study.vocabulary, study.text)[0]

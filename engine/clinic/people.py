@@ -1,11 +1,17 @@
-"""Who a patient is to the ward. All of it comes from the optional roster, and is for display alone."""
+"""Who a patient is to the ward, and finding one by name. All of it comes from the optional roster, for display only."""
 
+import re
+import unicodedata
 from dataclasses import dataclass
+from functools import cache
 
 import pandas as pd
 
 from engine.clinic.patient import patient_ids
 from engine.study.reader import Study, cached
+
+_APOSTROPHES = "'’‘ʼʻ`´′"
+_SPELLED_OUT = {"æ": "ae", "œ": "oe", "þ": "th", "ð": "d", "ı": "i", "ŋ": "n", "ə": "e"}
 
 
 @dataclass(frozen=True)
@@ -17,24 +23,26 @@ class Person:
     bed: str = ""
 
     @property
-    def called(self) -> str:
+    def display_name(self) -> str:
         return self.name or self.subject_id
 
     @property
     def numbers(self) -> list[str]:
-        """What tells them from a namesake."""
-        numbers = {"Record": self.record_number, "Id": self.subject_id * bool(self.name)}
+        """The numbers that tell the patient from a namesake, such as "Record 123"."""
+        numbers = {"Record": self.record_number, "Id": self.subject_id if self.name else ""}
         return [f"{kind} {number}" for kind, number in numbers.items() if number]
 
 
-def whereabouts(ward: str, bed: str) -> str:
-    """Such as "Cardiology 1, bed 4"."""
-    return ", ".join(filter(None, [ward, bed if bed.lower().startswith("bed") else bed and f"bed {bed}"]))
+def ward_and_bed(ward: str, bed: str) -> str:
+    """Return a phrase such as "Cardiology 1, bed 4"."""
+    if bed and not bed.lower().startswith("bed"):
+        bed = f"bed {bed}"
+    return ", ".join(filter(None, [ward, bed]))
 
 
 @cached
 def roster_of(study: Study) -> pd.DataFrame:
-    """The fields of `Person`, by id, for this study's own patients."""
+    """Return the fields of `Person`, by id, for this study's own patients."""
     roster = study.roster[study.roster.index.isin(patient_ids(study))]
     return roster[["name", "record_number", "ward", "bed"]].fillna("").astype(str)
 
@@ -45,25 +53,41 @@ def person_of(study: Study, subject_id: str) -> Person:
 
 
 def with_roster(study: Study, table: pd.DataFrame) -> pd.DataFrame:
+    """Return a table of `subject_id`s with the roster's columns, which are empty for a patient who is not in it."""
     return table.join(roster_of(study).reindex(table["subject_id"], fill_value="").set_axis(table.index))
 
 
-def holding_words(names: pd.Series, text: str) -> pd.Series:
-    """The names that hold every word of `text`, in any order, letter case and accents aside."""
+@cache
+def _as_typed(character: str) -> str:
+    """Return a character as it is typed on a plain keyboard. Unicode does not decompose ø or ł, but their names do."""
+    if character in _APOSTROPHES or unicodedata.combining(character):
+        return ""
+    if (parts := unicodedata.normalize("NFKD", character).casefold()) != character:
+        return "".join(map(_as_typed, parts))
+    if marked := re.match(r"LATIN SMALL LETTER (\w) WITH ", unicodedata.name(character, "")):
+        return marked[1].lower()
+    return " " if unicodedata.category(character).startswith("P") else _SPELLED_OUT.get(character, character)
 
-    def folded(each: pd.Series) -> pd.Series:
-        return each.astype(str).str.normalize("NFKD").str.replace("[\u0300-\u036f]", "", regex=True).str.casefold()
 
-    names, words = folded(names), folded(pd.Series([text])).item().replace(",", " ").split()
-    found = pd.Series(bool(words), names.index)
+def _name_words(name: str) -> list[str]:
+    """Return a name's words in alphabetical order, without case, accents or punctuation."""
+    return sorted("".join(map(_as_typed, name)).split())
+
+
+def match_patients(people: pd.DataFrame, text: str) -> tuple[pd.Series, pd.Series]:
+    """Return which rows `text` names exactly, by `subject_id`, `record_number` or whole `name`, and which have a name
+    that holds each of its words."""
+    text, words = text.strip(), _name_words(text)
+    names = people["name"].map({name: " ".join(_name_words(name)) for name in people["name"].unique()}).astype(str)
+    partial = pd.Series(bool(words), people.index)
     for word in words:
-        found &= names.str.contains(word, regex=False)
-    return found
+        partial &= names.str.contains(word, regex=False)
+    numbered = (people["subject_id"] == text) | (people["record_number"].str.lower() == text.lower())
+    return (numbered & bool(text)) | (partial & (names == " ".join(words))), partial
 
 
 def patients_called(study: Study, text: str) -> list[str]:
-    """The ids of those whose id or record number this is, or else whose name holds it."""
-    text, roster = text.strip(), roster_of(study)
-    numbered = roster.index[(roster["record_number"].str.lower() == text.lower()) & bool(text)]
-    exact = {*numbered, *[text] * (text in patient_ids(study))}
-    return sorted(exact or roster.index[holding_words(roster["name"], text)])
+    """Return the ids of the patients whom `text` names exactly or, if there are none, in part."""
+    people = with_roster(study, pd.DataFrame({"subject_id": patient_ids(study)}))
+    exact, partial = match_patients(people, text)
+    return sorted(people["subject_id"][exact if exact.any() else partial])

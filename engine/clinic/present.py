@@ -16,25 +16,31 @@ STALE = timedelta(days=1)
 
 
 def present_of(study: Study) -> pd.Timestamp | None:
-    """When the records end. Shifted dates have no present, nor have shared models, nor a study that uses hindsight."""
+    """Return when the records end. Shifted dates, shared models and retrospective studies have no present."""
     dated = study.manifest.provenance.dates == "real" and study.has_patients and not study.retrospective
     return pd.Timestamp(study.timeline.follow_up_end) if dated or study.manifest.as_of else None
 
 
+def in_hospital_now(study: Study, stay: int) -> bool:
+    timeline = study.timeline
+    return present_of(study) is not None and not timeline.finished[stay] and bool(np.isnat(timeline.death[stay]))
+
+
 def lists_of(study: Study) -> list[str]:
+    """Return the names of the patient lists that the study has."""
     if present_of(study) is None:
         return [EVERYONE]
     return [IN_HOSPITAL, HOME] if study.manifest.as_of else [IN_HOSPITAL, HOME, EVERYONE]
 
 
 def suits(task: Task, where: str) -> bool:
-    """Whether the task can have a risk that stands for the patients of this list."""
+    """Return whether the task can have a risk that stands for the patients of this list."""
     at_home = not (task.within_stay or task.from_file or task.at == "daily")
     return task.binary and {IN_HOSPITAL: task.before_discharge or task.from_file, HOME: at_home, EVERYONE: True}[where]
 
 
 def current_stays(timeline: Timeline, task: Task, where: str) -> np.ndarray:
-    """The last stay of each living patient who is in hospital, or at home with the task's window still open."""
+    """Return the last stay of each living patient who is in hospital, or at home with the task's window still open."""
     now = timeline.follow_up_end
     living = (timeline.remaining == 0) & np.isnat(timeline.death) & (timeline.admitted <= now)
     if where == IN_HOSPITAL:
@@ -44,24 +50,25 @@ def current_stays(timeline: Timeline, task: Task, where: str) -> np.ndarray:
 
 
 def days_between(earlier: np.ndarray | np.datetime64, later: np.ndarray | np.datetime64) -> np.ndarray:
-    """By the calendar, as a ward counts them."""
+    """Count the days between two times by the calendar, as a ward does."""
     return np.asarray((later.astype("datetime64[D]") - earlier.astype("datetime64[D]")) // DAY)
 
 
 def day_of_stay(timeline: Timeline, stay: np.ndarray, time: np.ndarray | np.datetime64) -> np.ndarray:
-    """The day of admission is day 1, and a hand-over does not start the count again."""
+    """Return the day of each stay at a time. Admission is on day 1, and a hand-over does not start the count again."""
     first = np.searchsorted(timeline.last_part, timeline.last_part[stay])
     return np.asarray(days_between(timeline.admitted[first], time) + 1)
 
 
 def export_age(study: Study, clock: pd.Timestamp) -> tuple[str, bool]:
-    """A sentence on when the records end, and whether by this `clock` they are out of date."""
+    """Return a sentence on when the records end, and whether by this `clock` they are out of date."""
     as_of = study.manifest.as_of
     end = pd.Timestamp(as_of.exported if as_of else study.timeline.follow_up_end)
     if study.synthetic and not as_of:  # as the demo is. A simulated morning list ages, to rehearse a real one.
         return f"In this simulated hospital it is always {moment(end)}.", False
     if end > clock:  # shifted dates, or another time zone
         return f"The export ends on {moment(end)}.", False
-    stale = clock - end > STALE
-    warning = " Patients may have been admitted, gone home or died since." * stale
-    return f"The export is {elapsed(clock - end)} old: it ends on {moment(end)}.{warning}", stale
+    age = f"The export is {elapsed(clock - end)} old: it ends on {moment(end)}."
+    if clock - end > STALE:
+        return f"{age} Patients may have been admitted, gone home or died since.", True
+    return age, False

@@ -4,30 +4,25 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from engine.clinic.people import holding_words
+from engine.clinic.people import match_patients
 from engine.clinic.present import EVERYONE
 
 ABOVE, REVIEW = "Above threshold", "Review"
-GROUPS = {
-    "closed": "Past predictions, whose outcome is settled",
-    "died": "Patients who have died",
-    "seen": "Patients the model was trained, tuned or calibrated on",
-    "outside": "Stays not known to be in the model's population",
-}
-"""Each is a column of `latest_predictions` and a field of `Query`."""
 NO_WARD = "No ward given"
-_LEFT_OUT = {
-    "closed": "whose outcome is settled",
-    "died": "who have died",
-    "seen": "whom the model learned from",
-    "outside": "not known to be in the model's population",
+GROUPS = {
+    "closed": ("Past predictions, whose outcome is settled", "whose outcome is settled"),
+    "died": ("Patients who have died", "who have died"),
+    "seen": ("Patients the model was trained, tuned or calibrated on", "whom the model learned from"),
+    "outside": ("Stays not known to be in the model's population", "outside the model's population"),
 }
-_WORDS = ("subject_id", "name", "bed", "reason", "cautions", "status")
+"""The patients whom `EVERYONE` can leave out, with the words that offer them and those that follow their count. Each
+key is a column of `latest_predictions` and a field of `Query`."""
+_TEXT_COLUMNS = ("subject_id", "name", "bed", "reason", "cautions", "status")
 
 
-def natural(words: pd.Series) -> pd.Series:
-    """A key by which 9 comes before 10."""
-    return words.str.lower().str.replace(r"\d+", lambda digits: digits[0].zfill(20), regex=True)
+def natural_order(texts: pd.Series) -> pd.Series:
+    """Return a sort key by which 9 comes before 10."""
+    return texts.str.lower().str.replace(r"\d+", lambda digits: digits[0].zfill(20), regex=True)
 
 
 @dataclass(frozen=True)
@@ -36,26 +31,26 @@ class Sort:
     descending: bool = True
 
     def after_click(self, column: str) -> "Sort":
-        """Words start from A and numbers from the top. A second click turns the order round."""
-        return Sort(column, not self.descending if column == self.column else column not in _WORDS)
+        """Return the order after a click on a heading: text from A, numbers from the top, or else turned round."""
+        return Sort(column, not self.descending if column == self.column else column not in _TEXT_COLUMNS)
 
-    def of(self, table: pd.DataFrame) -> pd.DataFrame:
-        """Ties keep their order, and empty cells come last. Beds go ward by ward."""
+    def apply(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Sort a table. Ties keep their order, empty cells come last, and beds go ward by ward."""
         key = table[self.column]
         if self.column == "action":
             key = key.map({ABOVE: 2, REVIEW: 1, "": 0})
         elif self.column == "subject_id":
             key = key.str.rjust(max(key.str.len(), default=0))  # 9 comes before 10
         elif self.column == "bed":
-            key = natural(table["ward"] + "\t" + key).where(table["ward"] + key != "")
-        elif self.column in _WORDS:
+            key = natural_order(table["ward"] + "\t" + key).where(table["ward"] + key != "")
+        elif self.column in _TEXT_COLUMNS:
             key = key.str.lower().where(key != "")
         return table.loc[key.sort_values(ascending=not self.descending, kind="stable").index]
 
 
 @dataclass(frozen=True)
 class Query:
-    """The first four each let more of `EVERYONE` in. Today's lists hide nobody unasked."""
+    """The first four fields each let one of the `GROUPS` in. Today's lists hide nobody unasked."""
 
     seen: bool = False
     closed: bool = False
@@ -75,42 +70,59 @@ class Query:
 
     @property
     def cut(self) -> float:
-        """A risk that is shown as 30 counts from 30."""
+        """The lowest risk that is shown as the threshold, such as 0.295 for 30."""
         return (self.threshold - 0.5) / 100
 
     @property
-    def groups(self) -> dict[str, str]:
-        offered = GROUPS if self.where == EVERYONE else {}
-        return {group: words for group, words in offered.items() if self.hindsight or group != "died"}
+    def groups(self) -> list[str]:
+        """The `GROUPS` that this list offers."""
+        return [group for group in GROUPS if self.where == EVERYONE and (self.hindsight or group != "died")]
 
-    def barred(self, table: pd.DataFrame) -> dict[str, pd.Series]:
-        """The rows that each filter in force leaves out, by the words that follow their count."""
-        found = {_LEFT_OUT[group]: table[group] for group in self.groups if not getattr(self, group)}
+    def hidden(self, table: pd.DataFrame) -> dict[str, pd.Series]:
+        """Return the rows that each filter in force leaves out, by the words that follow their count. Patients who are
+        left out only for want of their stay's codes are counted apart."""
+        hidden = {}
+        for group in (group for group in self.groups if not getattr(self, group)):
+            if group == "outside":
+                hidden["whose population is not yet known, and who may belong in it"] = table["unsettled"]
+            hidden[GROUPS[group][1]] = table[group]
         if self.wards:
-            found["on other wards"] = ~table["ward"].replace("", NO_WARD).isin(self.wards)
+            hidden["on other wards"] = ~table["ward"].replace("", NO_WARD).isin(self.wards)
         if self.heart_failure:
-            found["without known heart failure"] = ~table["heart_failure"]
+            hidden["not yet coded, who may have new heart failure"] = ~table["heart_failure"] & table["uncoded"]
+            hidden["without known heart failure"] = ~table["heart_failure"]
         if self.actions:
-            found[f"not marked {' or '.join(self.actions).lower()}"] = ~table["action"].isin(self.actions)
+            hidden[f"not marked {' or '.join(self.actions).lower()}"] = ~table["action"].isin(self.actions)
         if search := self.search.strip():
-            held = [table[name].str.contains(search, False, regex=False) for name in ("subject_id", "record_number")]
-            held += [table["reason"].str.contains(search, False, regex=False), holding_words(table["name"], search)]
-            found["by the search"] = ~pd.concat(held, axis=1).any(axis=1)
-        return found
+            matches = match_patients(table, search)[1]
+            for column in "subject_id", "record_number", "reason":
+                matches |= table[column].str.contains(search, case=False, regex=False)
+            hidden["by the search"] = ~matches
+        return hidden
+
+    def ordered(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Sort a table. Until the reader sorts it otherwise, a patient whom the search names exactly comes first."""
+        table = self.sort.apply(table)
+        if self.search.strip() and self.sort == Sort():
+            exact, _ = match_patients(table, self.search)
+            return pd.concat([table[exact], table[~exact]])
+        return table
 
     @property
-    def _narrowing(self) -> list[str]:
-        return [*self.wards, "known heart failure" * self.heart_failure, " and ".join(self.actions).lower()]
+    def _filter_names(self) -> list[str]:
+        return [*self.wards, "known heart failure" if self.heart_failure else "", " and ".join(self.actions).lower()]
 
-    def name(self, private: bool) -> str:
-        """The group, in a few words for a file's name. A `private` search may hold a patient's name."""
-        group = [self.where.lower()]
+    def file_name(self, private: bool) -> str:
+        """Return the list and its filters in a few words. A `private` search may hold a name, and is left out."""
+        words = [self.where.lower()]
         if self.where == EVERYONE:
-            group = ["all patients" if self.seen else "unseen patients", "awaiting outcome" * (not self.closed)]
-        search = ("searched" if private else f"matching {self.search.strip()[:30]}") * bool(self.search.strip())
-        return " ".join(filter(None, [*group, search, *self._narrowing]))[:120]
+            words = ["all patients" if self.seen else "unseen patients", "" if self.closed else "awaiting outcome"]
+        if search := self.search.strip():
+            words.append("searched" if private else f"matching {search[:30]}")
+        return " ".join(filter(None, [*words, *self._filter_names]))[:120]
 
     @property
     def description(self) -> str:
-        search = f"matching “{self.search.strip()}”" * bool(self.search.strip())
-        return "; ".join(filter(None, [self.where, *self._narrowing, search])) + "."
+        """The list and its filters, such as "In hospital; Cardiology 1; matching “Lee”"."""
+        search = self.search.strip()
+        return "; ".join(filter(None, [self.where, *self._filter_names, search and f"matching “{search}”"]))

@@ -6,12 +6,12 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from engine.clinic.patient import events_of
+from engine.clinic.calendar import DATED, Calendar
 from engine.graph.vocabulary import code_keys
 from engine.schema import MEASURED, as_in_stay
 from engine.study.reader import Study
 from engine.terminology.icd import has_twin
-from engine.wording import counted, day
+from engine.wording import counted
 from engine.wording.plain import person, results
 
 
@@ -20,10 +20,7 @@ class PatientRecord:
     stays: pd.DataFrame
     """Rows of `study.stays`, indexed by stay, with each stay's `number`."""
     events: pd.DataFrame
-
-    @classmethod
-    def of(cls, study: Study, stays: range) -> "PatientRecord":
-        return cls(numbered_stays(study, stays), events_of(study, stays))
+    calendar: Calendar = DATED
 
     @cached_property
     def merged(self) -> pd.DataFrame:
@@ -32,8 +29,8 @@ class PatientRecord:
         return events.assign(key=code_keys(events))
 
     def known_at(self, time: pd.Timestamp) -> "PatientRecord":
-        """Without anything that was learned later, such as how a stay in progress would end."""
-        return PatientRecord(stays_at(self.stays, time), self.events[self.events["known_time"] <= time])
+        """Return the record without anything that was learned later, such as how a stay in progress would end."""
+        return PatientRecord(stays_at(self.stays, time), self.events[self.events["known_time"] <= time], self.calendar)
 
 
 def numbered_stays(study: Study, stays: range) -> pd.DataFrame:
@@ -41,6 +38,7 @@ def numbered_stays(study: Study, stays: range) -> pd.DataFrame:
 
 
 def stays_at(stays: pd.DataFrame, time: pd.Timestamp) -> pd.DataFrame:
+    """Return the stays that had begun by a time, without the ending of any that was still in progress."""
     begun = stays[stays["admit_time"] <= time]
     over = begun["discharge_time"] <= time
     ending = {column: begun[column].where(over) for column in ("discharge_time", "death_time", "destination")}
@@ -51,17 +49,17 @@ def stays_at(stays: pd.DataFrame, time: pd.Timestamp) -> pd.DataFrame:
 
 
 def _leaving(destination: str) -> str:
-    """Some sources give a place, and some a whole phrase."""
+    """Return a destination as a phrase. Some sources give a place, and some a whole phrase already."""
     if destination.startswith(("discharged", "left", "admitted", "transferred")):
         return destination
     return f"discharged {'' if destination.startswith('against') else 'to '}{destination}"
 
 
-def stay_story(stay: pd.Series) -> str:
-    """Such as "Admitted 4 May 2150, unplanned, 6 days, discharged to home"."""
+def stay_story(stay: pd.Series, calendar: Calendar = DATED) -> str:
+    """Describe a stay, as in "Admitted 4 May 2150, unplanned, 6 days, discharged to home"."""
     unplanned = pd.notna(stay["unplanned"]) and stay["unplanned"]
     how = "handed over from the stay before" if stay["continues"] else "unplanned" if unplanned else ""
-    parts = [f"Admitted {day(stay['admit_time'])}", how]
+    parts = [f"Admitted {calendar.day(stay['admit_time'])}" if calendar.dated else "No dates recorded", how]
     if stay["discharge_missing"]:
         parts.append("discharge not recorded")
     elif pd.notna(stay["discharge_time"]):
@@ -76,28 +74,28 @@ def stay_story(stay: pd.Series) -> str:
     return ", ".join(filter(None, parts))
 
 
-def stay_sentence(stay: pd.Series) -> str:
-    return f"Stay {stay['number']} · {stay_story(stay)}"
+def stay_sentence(stay: pd.Series, calendar: Calendar) -> str:
+    return f"Stay {stay['number']} · {stay_story(stay, calendar)}"
 
 
-def introduction(stays: pd.DataFrame, at: int) -> str:
-    """Who the patient is, at one stay."""
+def introduction(stays: pd.DataFrame, at: int, calendar: Calendar = DATED) -> str:
+    """Describe the patient and one of their stays, and any death that came after it."""
     stay = stays.iloc[at - stays.index[0]]
     ending = ""
     if pd.notna(stay["patient_death"]) and not stay["died"]:
         where = f"during stay {len(stays)}" if stays["died"].iloc[-1] else "after discharge"
-        ending = f"Died {day(stay['patient_death'])}, {where}"
-    return " · ".join(filter(None, [person(stay["age"], stay["sex"]), stay_sentence(stay), ending]))
+        ending = f"Died {calendar.day(stay['patient_death'])}, {where}" if calendar.dated else "Died after this stay"
+    return " · ".join(filter(None, [person(stay["age"], stay["sex"]), stay_sentence(stay, calendar), ending]))
 
 
 @dataclass(frozen=True)
 class StayChanges:
-    """From one stay to the next. Each list holds names."""
+    """What changed from one stay to the next."""
 
     interval: str
     """A sentence on what lies between them."""
     listed: dict[str, list[str]]
-    """By heading, such as "New diagnoses"; no list is empty."""
+    """Names of concepts by heading, such as "New diagnoses". No list is empty."""
     labs: pd.DataFrame
     """`name`, `before` and `now` for the last result of each stay, the largest move first."""
     recoded: bool
@@ -114,17 +112,17 @@ def _interval(pair: pd.DataFrame) -> str:
 
 
 def _only_in(stay: pd.DataFrame, other: pd.DataFrame) -> pd.DataFrame:
-    """An ICD-9 code and its ICD-10 twin are one diagnosis."""
+    """Return the concepts of one stay that the other lacks. An ICD-9 code and its ICD-10 twin are one diagnosis."""
     unmatched = stay[~stay.index.isin(other.index)]
     return unmatched[~has_twin(unmatched, other)]
 
 
 def changes(record: PatientRecord, stay: int) -> StayChanges | None:
-    """None at a first stay. While a stay is in progress nothing counts as gone, since it may yet be recorded."""
+    """Compare a stay with the one before it, if any. While it is in progress nothing counts as gone."""
     if stay - 1 not in record.stays.index:
         return None
     latest = record.events.sort_values("taken_time", kind="stable").drop_duplicates(["stay", "key"], keep="last")
-    before, now = (latest[latest["stay"] == each].set_index("key") for each in (stay - 1, stay))
+    before, now = (latest[latest["stay"] == compared].set_index("key") for compared in (stay - 1, stay))
     new, gone = _only_in(now, before), _only_in(before, now)
     if pd.isna(record.stays["discharge_time"][stay]):
         gone = gone.iloc[:0]
@@ -148,12 +146,12 @@ def changes(record: PatientRecord, stay: int) -> StayChanges | None:
 
 
 def between_stays(record: PatientRecord, stay: int) -> dict[str, list[str]]:
-    """What was recorded outside hospital since the stay before, or after a last stay: by day, the latest first."""
+    """List what was recorded outside hospital since the stay before, or after a last stay, by day, latest first."""
     events = record.merged[record.merged["outside"] & (record.merged["stay"] == stay)]
     events = events.sort_values(["kind", "name"]).assign(day=events["taken_time"].dt.normalize())
-    said = (events["name"] + " " + results(events).where(events["kind"].isin(MEASURED), "")).str.strip()
+    entries = (events["name"] + " " + results(events).where(events["kind"].isin(MEASURED), "")).str.strip()
     days = sorted(set(events["day"]), reverse=True)
-    return {day(each): list(dict.fromkeys(said[events["day"] == each])) for each in days}
+    return {record.calendar.day(day): list(dict.fromkeys(entries[events["day"] == day])) for day in days}
 
 
 def _numeric_labs(events: pd.DataFrame) -> pd.DataFrame:
@@ -161,7 +159,7 @@ def _numeric_labs(events: pd.DataFrame) -> pd.DataFrame:
 
 
 def _scale(labs: pd.DataFrame) -> pd.Series:
-    """The width of the reference range, which makes different labs comparable; without one, a cautious guess at it."""
+    """Return the width of each reference range, which makes labs comparable, or else a cautious guess at it."""
     width = labs["high"] - labs["low"]
     return width.where(width > 0, 4 * labs["value"].abs().clip(lower=1e-6))
 
@@ -174,7 +172,7 @@ def _moved_labs(before: pd.DataFrame, now: pd.DataFrame) -> pd.DataFrame:
 
 
 def lab_names(record: PatientRecord, stay: int) -> dict[str, str]:
-    """The numeric labs by key: first those that are often measured and furthest out of range in this stay."""
+    """Name the numeric labs, by key: first those that are often measured and furthest out of range in this stay."""
     labs = _numeric_labs(record.merged)
     beyond = np.fmax(labs["low"] - labs["value"], labs["value"] - labs["high"]) / _scale(labs)
     labs = labs.assign(beyond=beyond.where(labs["stay"] == stay).fillna(0).clip(0, 1))
@@ -185,11 +183,12 @@ def lab_names(record: PatientRecord, stay: int) -> dict[str, str]:
         count=labs["key"].value_counts(), usual=lambda table: table["count"] >= table["count"].median()
     )
     table = table.sort_values(["usual", "beyond", "count"], ascending=False, kind="stable")
-    names = table["name"] + (" (" + table["unit"] + ")").where(table["unit"] != "", "")
+    names = table["name"] + (", " + table["unit"]).where(table["unit"] != "", "")
     names = names.mask(names.duplicated(keep=False), names + ", item " + table["code"])
     return dict(zip(names.index, names, strict=True))
 
 
 def lab_results(record: PatientRecord, key: str) -> pd.DataFrame:
+    """Return one lab's numeric results in the order taken, each with its `result` in words."""
     labs = _numeric_labs(record.merged[record.merged["key"] == key]).sort_values("taken_time")
     return labs.assign(result=results(labs))

@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 
 from engine.analysis.reference_risks import held_out, observed_rate, typical_risk
+from engine.clinic.calendar import calendar_of
 from engine.clinic.patient import rows_of
 from engine.cohort.follow_up import FollowUp, follow_up
-from engine.cohort.rows import membership_settled
+from engine.cohort.rows import membership_settled, not_yet_coded
 from engine.cohort.tasks import Task
 from engine.evaluation.band import Band
 from engine.evaluation.decisions import Workload, workload
@@ -24,7 +25,7 @@ _MEANINGS = {
     SEEN["tuning"]: "this patient's outcomes helped to choose the model",
     SEEN["calibration"]: "this patient's outcomes helped to calibrate the risks",
     OUTSIDE: "the model was neither trained nor tested on stays like this one",
-    UNSETTLED: "whether the model was made for stays like this one depends on diagnoses that are coded at discharge",
+    UNSETTLED: "whether the model was made for this stay depends on its diagnoses, which are coded after discharge",
     "Not yet coded": "this stay has no diagnoses yet, so the risk may be too low",
     "Export may be out of date": "the export holds nothing from the last 24 hours, so the risk rests on older records",
     "Almost no data": "the score rests on very few records",
@@ -39,7 +40,8 @@ _UNLIKE = (
 class Risk:
     task: Task
     row: int
-    time: pd.Timestamp
+    as_of: str
+    """The prediction's time, in words."""
     risk: float
     low: float
     high: float
@@ -56,24 +58,30 @@ class Risk:
 
 
 @cached
-def noted(study: Study, task: str, hindsight: bool) -> pd.DataFrame:
-    """The arguments of `marks` for each row. Without hindsight, none gives away how a stay will be coded."""
-    rows = study.rows(task)
-    settled = study.timeline.finished[rows["stay"]] & hindsight  # a stay in progress has no codes to look back on
+def caution_table(study: Study, task: str, hindsight: bool) -> pd.DataFrame:
+    """Return the arguments of `caution_marks` for each row. Without hindsight, none tells how a stay will be coded."""
+    timeline, definition, rows = study.timeline, study.task(task).task, study.rows(task)
+    settled = timeline.finished[rows["stay"]] & hindsight  # a stay in progress has no codes to look back on
     if not settled.all():
-        settled |= membership_settled(study.timeline, study.task(task).task, rows)
+        settled |= membership_settled(timeline, definition, rows)
+    if definition.population:  # codes that have yet to arrive could still bring an adult into it
+        stay = rows["stay"].to_numpy()
+        at_discharge = rows.assign(prediction_time=timeline.discharged[stay]) if hindsight else rows
+        settled &= rows["in_population"].to_numpy() | ~(not_yet_coded(timeline, at_discharge) & timeline.adult[stay])
     population = np.where(settled, np.where(rows["in_population"], "", OUTSIDE), UNSETTLED)
     return pd.DataFrame({"split": rows["split"], "population": population, "warning": rows["warning"]})
 
 
-def marks(split: str, population: str, warning: str) -> list[str]:
-    """Reasons to trust a row's risk less."""
+def caution_marks(split: str, population: str, warning: str) -> list[str]:
+    """List the reasons to trust a row's risk less."""
     warnings = [phrase[:1].upper() + phrase[1:] for phrase in warning.split("; ")]
     return list(filter(None, [SEEN.get(split), population, *warnings]))
 
 
 def cautions(study: Study, task: str, row: int, hindsight: bool) -> dict[str, str]:
-    return {mark: _MEANINGS.get(mark, _UNLIKE) for mark in marks(*noted(study, task, hindsight).iloc[row])}
+    """Return each of a row's `caution_marks` with what it means."""
+    marks = caution_marks(*caution_table(study, task, hindsight).iloc[row])
+    return {mark: _MEANINGS.get(mark, _UNLIKE) for mark in marks}
 
 
 def workload_at(study: Study, task: str, threshold: float) -> Workload:
@@ -81,28 +89,28 @@ def workload_at(study: Study, task: str, threshold: float) -> Workload:
 
 
 def scores_at(study: Study, task: str, rows: range, output: int = 0) -> Scores:
-    """A few rows' scores, at a cost that does not depend on the study's size."""
-    scores = study.scores(task, output=output)
-    return scores.take(slice(rows.start, rows.stop))
+    """Return a few rows' scores, at a cost that does not depend on the study's size."""
+    return study.scores(task, output=output).take(slice(rows.start, rows.stop))
 
 
 def follow_up_of(study: Study, task: str, row: int) -> FollowUp:
-    about, at = study.task(task).task, study.rows(task).iloc[row]
-    found = follow_up(study.timeline, about, int(at["stay"]), float(at["label"]))
-    if not about.from_file:
-        return found
-    given = None if np.isnan(at["label"]) else bool(at["label"])  # the records cannot tell a label file's outcome
-    said = {True: "It happened.", False: "It did not happen.", None: "The label file gives no outcome."}[given]
-    return FollowUp(given, f"{said} {found.text}")
+    """Return what followed a prediction. Only its label can tell the outcome of a label file's task."""
+    definition, (stay, label) = study.task(task).task, study.rows(task)[["stay", "label"]].iloc[row]
+    recorded = follow_up(study.timeline, definition, int(stay), float(label))
+    if not definition.from_file:
+        return recorded
+    given = None if np.isnan(label) else bool(label)
+    verdict = {True: "It happened.", False: "It did not happen.", None: "The label file gives no outcome."}[given]
+    return FollowUp(given, f"{verdict} {recorded.text}")
 
 
 def risk_of(study: Study, task: str, row: int, hindsight: bool = True, rerun: Scores | None = None) -> Risk:
-    """The stored risk of a binary task's row, or the one that a what-if `rerun` gave."""
-    scores, at = rerun or scores_at(study, task, range(row, row + 1)), study.rows(task).iloc[row]
+    """Return the stored risk of a binary task's row, or the one that a what-if `rerun` gave."""
+    scores, prediction = rerun or scores_at(study, task, range(row, row + 1)), study.rows(task).iloc[row]
     return Risk(
         task=study.task(task).task,
         row=row,
-        time=at["prediction_time"],
+        as_of=calendar_of(study, int(prediction["stay"])).moment(prediction["prediction_time"]),
         risk=float(scores.risk[0]),
         low=float(scores.low[0]),
         high=float(scores.high[0]),
@@ -117,7 +125,7 @@ def risk_of(study: Study, task: str, row: int, hindsight: bool = True, rerun: Sc
 
 
 def risk_history(study: Study, task: str, stays: range) -> pd.DataFrame:
-    """The task's rows in these stays, indexed by row, with `risk`, `low` and `high`."""
+    """Return the task's rows in these stays, indexed by row, with `risk`, `low` and `high`."""
     rows = rows_of(study, task, stays)
     scores = scores_at(study, task, rows)
     return study.rows(task).iloc[rows.start : rows.stop].assign(risk=scores.risk, low=scores.low, high=scores.high)

@@ -14,7 +14,7 @@ def _directions(vectors: np.ndarray) -> np.ndarray:
 
 @cached
 def _candidates(study: Study, task: str) -> tuple[np.ndarray, np.ndarray]:
-    """The mean embedding, and each held-out row's direction from it. Uncentred, every pair would look alike."""
+    """Return the mean embedding, and each held-out row's direction from it. Uncentred, every pair would look alike."""
     vectors = study.embeddings(task)["trained"]
     centre = vectors.mean(axis=0, dtype=np.float32)
     return centre, _directions(vectors[study.tested_rows(task)] - centre)
@@ -26,8 +26,8 @@ def _diagnoses(study: Study, stay: int) -> pd.Series:
 
 
 def similar_patients(study: Study, task: str, row: int, most: int) -> pd.DataFrame:
-    """Other patients, each at their most similar prediction, nearest first: `subject_id`, `stay`, `prediction_time`,
-    `age`, `sex`, `similarity` (a cosine), `risk`, `label`, and the `shared` diagnoses of the two stays."""
+    """Return other patients, nearest first, each at their most similar prediction: `subject_id`, `stay`,
+    `prediction_time`, `age`, `sex`, `similarity` (a cosine), `risk`, `label`, and the stays' `shared` diagnoses."""
     if not study.embeddings(task):
         raise StudyError(
             f"These risks come from {study.model(task).about.phrase}, which learns no embedding to compare "
@@ -45,8 +45,8 @@ def similar_patients(study: Study, task: str, row: int, most: int) -> pd.DataFra
     table = table.sort_values("similarity", ascending=False).drop_duplicates("patient").head(most + 1)
     table = table.join(study.stays[["subject_id", "age", "sex"]], on="stay").drop(columns="patient")
     table = table[table["subject_id"] != study.stays["subject_id"].iloc[stay]].head(most)
-    own = _diagnoses(study, stay)
+    coded = _diagnoses(study, stay)
     if not study.timeline.discharged[stay] <= study.rows(task)["prediction_time"].iloc[row]:
-        own = own.iloc[:0]  # not coded until discharge
-    shared = ["; ".join(own[own.index.isin(_diagnoses(study, other).index)]) for other in table["stay"]]
+        coded = coded.iloc[:0]  # not coded until discharge
+    shared = ["; ".join(coded[coded.index.isin(_diagnoses(study, other).index)]) for other in table["stay"]]
     return pd.DataFrame(table).assign(shared=shared).reset_index(drop=True)

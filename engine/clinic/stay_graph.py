@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from engine.clinic.calendar import Calendar
 from engine.clinic.focus import Focus
 from engine.clinic.graph_layout import ROW, GraphLayout, Link, Node, Side, caption, column
 from engine.clinic.heart_failure import classes_of
@@ -15,50 +16,51 @@ from engine.clinic.measured import effects_at_hand
 from engine.clinic.patient import seen_by
 from engine.clinic.record import stay_sentence
 from engine.schema import as_in_stay
-from engine.wording import counted, moment, points
+from engine.wording import counted, points
 from engine.wording.plain import KIND_NAMES, diagnosis_code, results
 
 MOST_LATE = 8
 _TOOLTIP_STAYS = 6
 _STAY_ROW = 36
 
-Entry = dict[Hashable, Any]
-"""A row of `Seen.links`. Filtering the table for each concept would take most of the page's time."""
+LinkRow = dict[Hashable, Any]
+"""A row of `GraphInput.links`. Filtering the table for each concept would take most of the page's time."""
 
 
 @dataclass(frozen=True)
-class Seen:
+class GraphInput:
     """What one prediction looked at."""
 
     stays: pd.DataFrame
-    """As known at the prediction time. The last is the current one."""
+    """The stays as known at the prediction time. The last is the current one."""
     links: pd.DataFrame
     """One row a concept and stay, with its `result`, `drug_class`, the stay's `number`, and any measured `effect`."""
     late: pd.DataFrame
     """The current stay's concepts that were first recorded after the prediction time; none without hindsight."""
     notes: list[str]
+    calendar: Calendar
 
 
-def seen_graph(focus: Focus, whole: bool) -> Seen:
-    """The current stay, or if `whole` all the stays that the model read."""
+def seen_graph(focus: Focus, all_stays: bool) -> GraphInput:
+    """Return what the model saw of the current stay, or of `all_stays` that it read."""
     study, task, row, stays, current = focus.study, focus.task, focus.row, focus.stays_then, focus.stay
     events = seen_by(study, task, row)
     usual = as_in_stay(events)
     events, classes = events.assign(usual_kind=usual["kind"], usual_system=usual["system"]), classes_of(usual)
     events = events.assign(drug_class=classes.map(", ".join).reindex(events.index, fill_value="").astype(str))
-    events = events if whole else events[events["stay"] == current]
+    events = events if all_stays else events[events["stay"] == current]
     stays = stays[stays.index.isin([current, *events["stay"].unique()])]
     links = events[events["linked"]].merge(effects_at_hand(study, task, row), how="left", on=["stay", "code_id"])
-    own = events[(events["stay"] == current) & (events["kind"] != "outside")]
-    late = own[~own["key"].isin(own["key"][own["known"]]) & focus.hindsight].drop_duplicates("key")
+    in_stay = events[(events["stay"] == current) & (events["kind"] != "outside")]
+    late = in_stay[~in_stay["key"].isin(in_stay["key"][in_stay["known"]]) & focus.hindsight].drop_duplicates("key")
     links, late = (table.assign(result=results(table)).join(stays["number"], on="stay") for table in (links, late))
-    unread = current - focus.stays.start + 1 - len(stays) if whole else 0
+    unread = current - focus.stays.start + 1 - len(stays) if all_stays and focus.calendar.dated else 0
     notes = [f"Also left out: {counted(unread, 'earlier stay')} that the model did not read."] if unread else []
-    return Seen(stays, links, late, notes)
+    return GraphInput(stays, links, late, notes, focus.calendar)
 
 
 def _ranked(links: pd.DataFrame) -> pd.DataFrame:
-    """One row a concept: those with a measured effect first, then each kind in turn, the shared and abnormal first."""
+    """Return one row a concept: the largest effects first, then each kind in turn, the shared and abnormal first."""
     grouped = links.assign(size=links["effect"].abs()).groupby("key")
     table = links.drop_duplicates("key", keep="last").set_index("key")
     table = table.assign(influence=grouped["size"].max(), stays=grouped.size(), centre=grouped["number"].mean())
@@ -67,28 +69,30 @@ def _ranked(links: pd.DataFrame) -> pd.DataFrame:
     return table.sort_values(["influence", "turn"], ascending=[False, True], kind="stable")
 
 
-def _size(link: Entry) -> float:
+def _size(link: LinkRow) -> float:
     return -1.0 if np.isnan(link["effect"]) else float(abs(link["effect"]))
 
 
-def _tooltip(links: list[Entry], whole: bool) -> str:
+def _tooltip(links: list[LinkRow], seen: GraphInput) -> str:
     first = links[0]
     coded = first["usual_kind"] == "diagnosis" and first["usual_system"].startswith("ICD")
     code = diagnosis_code(first["usual_system"], first["code"]) if coded else first["name"]
-    lines = [first["name"] + f" ({code})" * (code != first["name"])]
-    lines += [f"Class: {first['drug_class']}"] * bool(first["drug_class"])
+    lines = [code if code == first["name"] else f"{first['name']} · {code}"]
+    if first["drug_class"]:
+        lines.append(f"Class: {first['drug_class']}")
     shown = sorted(links, key=lambda link: (_size(link), link["stay"]))[-_TOOLTIP_STAYS:]
     for link in sorted(shown, key=itemgetter("stay")):
         effect = "" if np.isnan(link["effect"]) else f"moves the risk by {points(link['effect'])} in 100"
-        parts = [f"Stay {link['number']}" * whole, link["result"], moment(link["known_time"]), effect]
+        stay = f"Stay {link['number']}" if len(seen.stays) > 1 else ""
+        parts = [stay, link["result"], seen.calendar.moment(link["known_time"]), effect]
         lines.append(" · ".join(filter(None, parts)))
     if len(links) > _TOOLTIP_STAYS:
         lines.append(f"and {counted(len(links) - _TOOLTIP_STAYS, 'other stay')}")
     return "\n".join(lines)
 
 
-def _beside(link: Entry) -> str:
-    """What follows a concept's name: a drug's class, or a result."""
+def _beside(link: LinkRow) -> str:
+    """Return what follows a concept's name: a drug's class, or a result."""
     if link["kind"] == "outside" and link["usual_kind"] == "medication":  # its name says where it is from
         return ""
     return str(link["drug_class"] and f"({link['drug_class']})" if link["kind"] == "medication" else link["result"])
@@ -99,49 +103,49 @@ def _halves(table: pd.DataFrame) -> list[tuple[Side, int, pd.DataFrame]]:
     return [("left", -1, table.iloc[:middle]), ("right", 1, table.iloc[middle:])]
 
 
-def _concept_nodes(chosen: pd.DataFrame, links: pd.DataFrame, whole: bool) -> list[Node]:
+def _concept_nodes(chosen: pd.DataFrame, links: pd.DataFrame, seen: GraphInput) -> list[Node]:
     order = chosen["kind"].map({kind: place for place, kind in enumerate(KIND_NAMES)})
     nodes, largest = [], chosen["influence"].max()
-    entries = links.to_dict("records")
+    link_rows = links.to_dict("records")
     for side, sign, half in _halves(
         chosen.assign(order=order).sort_values(["order", "drug_class", "centre"], kind="stable")
     ):
         for y, (key, concept) in zip(column(len(half)), half.iterrows(), strict=True):
-            own = [entry for entry in entries if entry["key"] == key]
-            strongest = max(own, key=_size)
-            value = _beside(strongest)
-            name = caption(concept["name"], f"×{len(own)}" if len(own) > 1 else value)
+            concept_links = [link for link in link_rows if link["key"] == key]
+            strongest, stays = max(concept_links, key=_size), len(concept_links)
+            name = caption(concept["name"], f"×{stays}" if stays > 1 else _beside(strongest))
             x = sign * (200 - 50 * (2 * y / (ROW * len(half))) ** 2)
-            node = Node(f"concept {key}", concept["kind"], name, _tooltip(own, whole), x, y, side)
+            node = Node(f"concept {key}", concept["kind"], name, _tooltip(concept_links, seen), x, y, side)
             if concept["influence"] > 0:
                 node = replace(node, weight=concept["influence"] / largest, effect=points(strongest["effect"]))
             nodes.append(node)
     return nodes
 
 
-def _late_nodes(late: pd.DataFrame, top: float) -> list[Node]:
+def _late_nodes(late: pd.DataFrame, top: float, calendar: Calendar) -> list[Node]:
     nodes = []
     for side, sign, half in _halves(late):
         for step, (key, concept) in enumerate(half.iterrows(), 1):
             name = caption(concept["name"], _beside(concept.to_dict()))
-            about = [concept["name"], concept["result"], f"First known {moment(concept['known_time'])}"]
-            tooltip = "\n".join(filter(None, about))
+            lines = [concept["name"], concept["result"], f"First known: {calendar.moment(concept['known_time'])}"]
+            tooltip = "\n".join(filter(None, lines))
             nodes.append(
                 Node(f"late {key}", concept["kind"], name, tooltip, sign * 30, top + ROW * step, side, 0, True)
             )
     return nodes
 
 
-def draw(seen: Seen, kinds: Collection[str], most: int) -> GraphLayout:
-    """At most `most` concepts of these kinds and a few of any that came too late, set apart below."""
-    links, whole = seen.links[seen.links["kind"].isin(kinds)], len(seen.stays) > 1
+def draw(seen: GraphInput, kinds: Collection[str], most: int) -> GraphLayout:
+    """Lay out at most `most` concepts of these kinds and, set apart below, a few of any that came too late."""
+    links = seen.links[seen.links["kind"].isin(kinds)]
     chosen = _ranked(links).head(most)
     links = links[links["key"].isin(chosen.index)]
-    nodes = _concept_nodes(chosen, links, whole)
+    nodes = _concept_nodes(chosen, links, seen)
     step = max(_STAY_ROW, min(90, ROW * len(chosen) / 2 / len(seen.stays)))
     for y, (at, stay) in zip(column(len(seen.stays), step), seen.stays.iterrows(), strict=True):
-        name, current = f"Stay {stay['number']} · {stay['admit_time']:%b %Y}", at == seen.stays.index[-1]
-        nodes.append(Node(f"stay {at}", "stay", name, stay_sentence(stay), 0, y, "centre", hollow=not current))
+        month = f" · {stay['admit_time']:%b %Y}" if seen.calendar.dated else ""
+        name, tooltip = f"Stay {stay['number']}{month}", stay_sentence(stay, seen.calendar)
+        nodes.append(Node(f"stay {at}", "stay", name, tooltip, 0, y, "centre", hollow=at != seen.stays.index[-1]))
 
     # The more stays share a concept, the further its links fade, unless they have a large effect.
     faint = 0.35 / np.sqrt(links["key"].map(chosen["stays"]))
@@ -154,11 +158,13 @@ def draw(seen: Seen, kinds: Collection[str], most: int) -> GraphLayout:
     total = seen.links["key"].nunique()
     left_out = seen.links[~seen.links["key"].isin(chosen.index)].drop_duplicates("key")["kind"].value_counts()
     counts = ", ".join(f"{name.lower()} {left_out[kind]}" for kind, name in KIND_NAMES.items() if kind in left_out)
-    notes = [f"Showing {len(chosen)} of {counted(total, 'concept')}." + f" Left out: {counts}." * bool(counts)]
+    notes = [f"Showing {len(chosen)} of {counted(total, 'concept')}."]
+    if counts:
+        notes.append(f"Left out: {counts}.")
     late, headings = seen.late[seen.late["kind"].isin(kinds)], []
     if len(late):
         shown = _ranked(late.assign(effect=np.nan)).head(MOST_LATE)
         top = max(node.y for node in nodes) + 2 * ROW
-        nodes += _late_nodes(shown, top)
+        nodes += _late_nodes(shown, top, seen.calendar)
         headings = [(f"Not yet known at the prediction time ({len(shown)} of {len(late)})", top)]
     return GraphLayout(nodes, lines, headings, notes + seen.notes)

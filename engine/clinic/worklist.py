@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from engine.clinic.calendar import has_dates
 from engine.clinic.facts import study_warnings
-from engine.clinic.listed import census, latest_predictions, listed
+from engine.clinic.listed import census, latest_predictions
 from engine.clinic.people import roster_of
 from engine.clinic.present import EVERYONE, HOME, lists_of, suits
-from engine.clinic.query import ABOVE, NO_WARD, REVIEW, Query, natural
+from engine.clinic.query import ABOVE, NO_WARD, REVIEW, Query, natural_order
 from engine.clinic.risks import SEEN
 from engine.cohort.rows import excluded
 from engine.study.reader import Study, cached
@@ -24,50 +25,57 @@ class Worklist:
     table: pd.DataFrame
     """The patients that pass, in order, each with an `action`: `REVIEW` where the band holds the threshold."""
     left_out: dict[str, int]
-    """How many each filter takes from those whom the filters before it left."""
+    """How many patients each filter takes from those whom the filters before it left, if any."""
 
     @property
     def omissions(self) -> str:
+        """A sentence on whom the filters leave out, or nothing."""
         counts = [f"{count(patients)} {words}" for words, patients in self.left_out.items()]
-        return f"Left out: {'; '.join(counts)}." * bool(counts)
+        return f"Left out: {'; '.join(counts)}." if counts else ""
 
     @property
     def contents(self) -> str:
-        actions, unscored = self.table["action"].value_counts(), self.table["risk"].isna().sum()
+        """A sentence that counts the patients by action, and then the `omissions`."""
+        actions = self.table["action"].value_counts()
         parts = [
             f"{count(actions.get(ABOVE, 0))} above the threshold of {self.query.threshold}",
             f"{count(actions.get(REVIEW, 0))} to review",
         ]
-        parts += [f"{count(unscored)} with no risk yet"] * bool(unscored)
+        if unscored := self.table["risk"].isna().sum():
+            parts.append(f"{count(unscored)} with no risk yet")
         return f"{counted(len(self.table), 'patient')}: {', '.join(parts)}. {self.omissions}".strip()
 
 
 def worklist(study: Study, task: str, query: Query) -> Worklist:
-    table = listed(study, task, query.where, query.hindsight)
+    """Filter and sort a list. Nothing has happened yet to the patients of today's lists, so they have no hindsight."""
+    everyone = query.where == EVERYONE
+    table = latest_predictions(study, task, query.hindsight) if everyone else census(study, task, query.where)
     table = table.assign(action=np.select([table["low"] >= query.cut, table["high"] >= query.cut], [ABOVE, REVIEW], ""))
     passing, left_out = np.ones(len(table), bool), {}
-    for words, barred in query.barred(table).items():
-        left_out[words] = int(barred[passing].sum())
-        passing &= ~barred.to_numpy(bool)
-    return Worklist(query, query.sort.of(table[passing]), left_out)
+    for words, hidden in query.hidden(table).items():
+        if patients := int(hidden[passing].sum()):
+            left_out[words] = patients
+        passing &= ~hidden.to_numpy(bool)
+    return Worklist(query, query.ordered(table[passing]), left_out)
 
 
 def tasks_for(study: Study, where: str) -> list[str]:
+    """Return the tasks that can give a risk to the patients of a list."""
     return [name for name, entry in study.tasks.items() if suits(entry.task, where)]
 
 
 def wards_of(study: Study, task: str, where: str) -> list[str]:
-    """Those that the list can be narrowed to. None if the roster gives none."""
+    """Return the wards that a list can be narrowed to, which are none if the roster gives none."""
     wards = pd.Series([] if where == EVERYONE else census(study, task, where)["ward"].unique(), dtype=str)
-    named = wards[wards != ""].sort_values(key=natural).tolist()
-    return named and named + [NO_WARD] * (len(named) < len(wards))
+    named = wards[wards != ""].sort_values(key=natural_order).tolist()
+    return [*named, NO_WARD] if 0 < len(named) < len(wards) else named
 
 
 @cached
 def opening_list(study: Study, task: str | None = None) -> str:
-    """The first of today's lists that has a risk to show, of this task if one is given."""
+    """Return the first of today's lists that has a risk to show, of this task if one is given."""
     lists = lists_of(study)
-    for where in (each for each in lists if each != EVERYONE):
+    for where in (name for name in lists if name != EVERYONE):
         tasks = [name for name in tasks_for(study, where) if task in (None, name)]
         if any(census(study, name, where)["risk"].notna().any() for name in tasks):
             return where
@@ -75,19 +83,20 @@ def opening_list(study: Study, task: str | None = None) -> str:
 
 
 def _opening_threshold(study: Study, task: str) -> int:
-    """The risk that flags about a fifth of the study's predictions, test patients aside if there are others."""
+    """Return the risk that flags about a fifth of the study's predictions, test patients aside if there are others."""
     rows, risk = study.rows(task), study.scores(task).risk
     inside = rows["in_population"].to_numpy() & ~excluded(rows)
     if study.manifest.as_of:  # today's alone, or a long stay would count once for each morning
         inside = inside & (np.diff(study.timeline.patient[rows["stay"]], append=-1) != 0)
-    chosen = next(filter(len, [risk[inside & (rows["split"] != "test").to_numpy()], risk, np.array([FLAGGED_SHARE])]))
-    return int(np.clip(round(100 * np.quantile(chosen, 1 - FLAGGED_SHARE)), 1, 99))
+    risks = next(filter(len, [risk[inside & (rows["split"] != "test").to_numpy()], risk, np.array([FLAGGED_SHARE])]))
+    return int(np.clip(round(100 * np.quantile(risks, 1 - FLAGGED_SHARE)), 1, 99))
 
 
 @cached
 def opening_query(study: Study, task: str, where: str = EVERYONE) -> Query:
-    """Where a study has a present, every living patient. In a study of the past, the living whom the model has not
-    seen, and of those the ones still awaiting their outcome, if any are.
+    """Return the filters that a list starts with. Where a study has a present they pass every living patient. In a
+    study of the past they pass the living whom the model has not seen, and of those the ones still awaiting their
+    outcome, if any are.
 
     Heart failure is coded at discharge, so it is hindsight to keep a patient who awaits an outcome off the list for
     being outside the population. They are shown, and marked.
@@ -102,19 +111,20 @@ def opening_query(study: Study, task: str, where: str = EVERYONE) -> Query:
     return replace(query, closed=True, outside=bool(eligible["outside"].all()))
 
 
-def exported(found: Worklist, study: Study, task: str) -> pd.DataFrame:
-    """A `worklist` as a file that can be read on its own."""
-    table, query = found.table, found.query
+def export_table(shown: Worklist, study: Study, task: str) -> pd.DataFrame:
+    """Return a worklist as a table that can be read on its own, for a CSV file."""
+    table, query = shown.table, shown.query
     who = table[["subject_id", *(name for name in roster_of(study) if table[name].ne("").any())]]
     if query.where != EVERYONE:
         who = who.assign(**{"days_home" if query.where == HOME else "day_of_stay": table["day"]})
+    when = table["prediction_time"] if has_dates(study) else table["days_in"].round(3).rename("days_from_admission")
     risks = table[["risk", "low", "high"]].assign(change=table["risk"] - table["previous"]).round(4)
-    about = table[["action", "reason", "age", "sex", "heart_failure", "status", "cautions"]]
-    return pd.concat([who, table["prediction_time"], risks, about], axis=1).assign(
+    details = table[["action", "reason", "age", "sex", "heart_failure", "status", "cautions"]]
+    return pd.concat([who, when, risks, details], axis=1).assign(
         task=task,
         model=study.task(task).lead,
         study=study.name,
-        group=f"{query.description} {found.omissions}".strip(),
+        group=f"{query.description}. {shown.omissions}".strip(),
         threshold=query.threshold / 100,
         study_warning=" ".join(study_warnings(study)),
     )
@@ -122,7 +132,7 @@ def exported(found: Worklist, study: Study, task: str) -> pd.DataFrame:
 
 @cached
 def opening_order(study: Study, task: str) -> pd.Index:
-    """The patients of the worklist as it opens, or for a task that has none, the unseen ones. Never empty."""
+    """Return the patients of the worklist as it opens or, for a task that has none, the unseen ones. Never empty."""
     if study.task(task).task.binary:
         ids = worklist(study, task, opening_query(study, task, opening_list(study, task))).table["subject_id"]
     else:
@@ -133,7 +143,6 @@ def opening_order(study: Study, task: str) -> pd.Index:
 
 
 def first_with_risk(study: Study, task: str, order: pd.Index) -> str:
-    """The first of these patients who has a prediction of the task, or else any who has."""
-    predicted = study.stays["subject_id"].iloc[study.rows(task)["stay"]]
-    having = order[order.isin(predicted)]
-    return str((having if len(having) else opening_order(study, task))[0])
+    """Return the first of these patients who has a prediction of the task, or else any who has."""
+    predicted = order[order.isin(study.stays["subject_id"].iloc[study.rows(task)["stay"]])]
+    return str((predicted if len(predicted) else opening_order(study, task))[0])

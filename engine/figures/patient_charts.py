@@ -9,14 +9,16 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
+from engine.clinic.calendar import Calendar
 from engine.clinic.record import stay_sentence
 from engine.figures.theme import AXIS, EVENT, GREEN, GREY, LAYOUT, RISK, label, tint
-from engine.wording import day, moment, per_100, span
+from engine.wording import per_100, span
 
 Part = dict[str, Any]
 """A trace, shape or annotation, as Plotly takes it. Building these as objects would triple a page's time."""
 
 _TITLE, _MOST_DAYS = 34, 7
+_DAY_MARGIN = pd.Timedelta(hours=8)
 # Fixed margins, because Plotly draws a figure again for each one that it has to widen.
 _AXIS, _MARGIN = AXIS | {"automargin": False}, {"l": 46, "r": 20, "t": 42, "b": 44}
 _HOVER = {"hovertemplate": "%{text}<extra></extra>", "showlegend": False}
@@ -31,10 +33,10 @@ _MARKS = {
 class Trend:
     title: str
     history: pd.DataFrame
-    """As from `risk_history`. Where `label` is NaN no outcome is drawn."""
+    """The rows of a `risk_history`. Where `label` is NaN no outcome is drawn."""
     typical: float | None
     band: str
-    """Its name."""
+    """The band's name."""
 
 
 @dataclass(frozen=True)
@@ -45,8 +47,8 @@ class _Panel:
     axis: Part
 
 
-def _stacked(panels: Sequence[_Panel], **layout: Any) -> go.Figure:
-    """Panels one above another on one time axis. `title` must be safe already."""
+def _stacked(panels: Sequence[_Panel], calendar: Calendar, **layout: Any) -> go.Figure:
+    """Return a figure of panels one above another on one time axis. Their titles must be escaped already."""
     height = top = sum(panel.height + _TITLE for panel in panels)
     traces, titles, axes = [], [], {}
     for place, panel in enumerate(panels, 1):
@@ -59,6 +61,8 @@ def _stacked(panels: Sequence[_Panel], **layout: Any) -> go.Figure:
         axes[f"yaxis{number}"] |= _AXIS | panel.axis
         top -= panel.height
     time = {"type": "date", "anchor": "free", "position": 0, "ticks": "outside", "tickcolor": tint(GREY, 0.5)}
+    if not calendar.dated:
+        time |= {"type": "linear", "zeroline": False, "title": {"text": "Days from admission", "standoff": 4}}
     legend = {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "itemclick": False, "itemdoubleclick": False}
     axes["xaxis"] = _AXIS | time | {"fixedrange": True} | layout.pop("xaxis", {})
     layout = LAYOUT | axes | layout | {"annotations": titles, "legend": legend, "margin": _MARGIN}
@@ -68,20 +72,27 @@ def _stacked(panels: Sequence[_Panel], **layout: Any) -> go.Figure:
     return go.Figure(traces, layout, _validate=False)
 
 
-def _stay_panel(stays: pd.DataFrame, ends: pd.Series) -> _Panel:
-    x = [time for pair in zip(stays["admit_time"], ends, strict=True) for time in (*pair, None)]
-    text = [text for _, stay in stays.iterrows() for text in [label(stay_sentence(stay), 28)] * 3]
+def _death(stays: pd.DataFrame, calendar: Calendar) -> pd.Timestamp:
+    """Return when the patient died, or NaT. Without dates, only a death in the stay shown can be placed."""
+    death: pd.Timestamp = stays["patient_death"].where(stays["died"] | calendar.dated).iloc[-1]
+    return death
+
+
+def _stay_panel(stays: pd.DataFrame, ends: pd.Series, calendar: Calendar) -> _Panel:
+    x = [time for pair in zip(stays["admit_time"], ends, strict=True) for time in (*map(calendar.position, pair), None)]
+    text = [text for _, stay in stays.iterrows() for text in [label(stay_sentence(stay, calendar), 28)] * 3]
     look = {"line": {"color": GREY, "width": 14}, "marker": {"symbol": "line-ns", "size": 10}}
     look["marker"]["line"] = {"color": GREY, "width": 3}
     traces = [{"x": x, "y": [0] * len(x), "text": text, "mode": "lines+markers", **look, **_HOVER}]
-    if pd.notna(death := stays["patient_death"].iloc[-1]):
+    if pd.notna(death := _death(stays, calendar)):
         cross = {"mode": "markers", "marker": {"symbol": "x", "size": 13, "color": EVENT}, "name": "Died"}
-        traces.append({"x": [death], "y": [0], "text": [f"Died {day(death)}"], **cross, **_HOVER, "showlegend": True})
+        point = {"x": [calendar.position(death)], "y": [0], "text": [f"Died: {calendar.day(death)}"]}
+        traces.append({**point, **cross, **_HOVER, "showlegend": True})
     return _Panel("Stays", 22, traces, {"visible": False})
 
 
-def _risk_panel(trend: Trend, limits: list[pd.Timestamp], listed: set[str]) -> _Panel:
-    """`listed` gathers the names that are in the legend already."""
+def _risk_panel(trend: Trend, limits: list[pd.Timestamp | float], listed: set[str], calendar: Calendar) -> _Panel:
+    """Return one task's risks as a panel. `listed` gathers the names that are in the legend already."""
 
     def named(name: str) -> Part:
         first = name not in listed
@@ -89,7 +100,7 @@ def _risk_panel(trend: Trend, limits: list[pd.Timestamp], listed: set[str]) -> _
         return {"name": name, "showlegend": first}
 
     history = trend.history
-    x = history["prediction_time"].to_numpy(object)
+    x = np.array([calendar.position(time) for time in history["prediction_time"]], object)
     risk, low, high = (100 * history[name].to_numpy() for name in ("risk", "low", "high"))
     quiet = {"mode": "lines", "hoverinfo": "skip", "showlegend": False}
     traces: list[Part] = []
@@ -103,52 +114,67 @@ def _risk_panel(trend: Trend, limits: list[pd.Timestamp], listed: set[str]) -> _
     traces.append({"x": list(x), "y": risk, "line": {"color": RISK, "width": 1.5}, "error_y": whiskers, **quiet})
     happened = history["label"].to_numpy()
     outcome = np.select([happened == 1, happened == 0], ["It happened", "It did not"], "Risk")
-    told = np.where(outcome == "Risk", "", outcome)
-    said = zip(*(history[name] for name in ("risk", "low", "high", "prediction_time")), told, strict=True)
-    text = np.array([f"<b>{per_100(r)} in 100</b> ({span(a, b)})<br>{moment(t)}<br>{end}" for r, a, b, t, end in said])
+
+    def tooltip(risk: float, low: float, high: float, time: pd.Timestamp, outcome: str) -> str:
+        figure = f"<b>{per_100(risk)} in 100</b>" + (f" ({span(low, high)})" if trend.band else "")
+        return "<br>".join([figure, calendar.moment(time), "" if outcome == "Risk" else outcome])
+
+    text = np.array(
+        list(map(tooltip, *(history[name] for name in ("risk", "low", "high", "prediction_time")), outcome))
+    )
     for name in np.unique(outcome).tolist():
-        own = outcome == name
-        marks = {"mode": "markers", "marker": _MARKS[name], "text": text[own].tolist(), "cliponaxis": False}
-        traces.append({"x": list(x[own]), "y": risk[own], **marks, **_HOVER, **named(name)})
+        marked = outcome == name
+        marks = {"mode": "markers", "marker": _MARKS[name], "text": text[marked].tolist(), "cliponaxis": False}
+        traces.append({"x": list(x[marked]), "y": risk[marked], **marks, **_HOVER, **named(name)})
     ceiling = min(102, 1.2 * max(high.max(), 100 * (trend.typical or 0), 5))
     return _Panel(f"{label(trend.title)}, in 100", 84, traces, {"range": [0, ceiling]})
 
 
-def _line_at(time: pd.Timestamp) -> Part:
+def _line_at(time: pd.Timestamp | float) -> Part:
     look = {"layer": "below", "line": {"color": tint(GREY, 0.5), "width": 1}}
     return {"type": "line", "x0": time, "x1": time, "y0": 0, "y1": 1, "yref": "paper", **look}
 
 
-def timeline(stays: pd.DataFrame, trends: Sequence[Trend], now: pd.Timestamp) -> go.Figure:
-    """The stays and each task's risks, with a line at `now`, where a stay in progress ends."""
+def timeline(stays: pd.DataFrame, trends: Sequence[Trend], now: pd.Timestamp, calendar: Calendar) -> go.Figure:
+    """Draw the stays and each task's risks, with a line at `now`, where a stay in progress ends."""
     ends = stays["discharge_time"].fillna(stays["admit_time"].where(stays["admit_time"] > now, now))
     first = stays["admit_time"].min()
-    last = max(
-        ends.max(), now, *stays["patient_death"].dropna(), *(trend.history["prediction_time"].max() for trend in trends)
-    )
+    latest = [trend.history["prediction_time"].max() for trend in trends]
+    last = max(filter(pd.notna, [ends.max(), now, _death(stays, calendar), *latest]))
     margin = max((last - first) / 30, pd.Timedelta(hours=12))
-    limits, listed = [first - margin, last + margin], set[str]()
-    panels = [_stay_panel(stays, ends), *(_risk_panel(trend, limits, listed) for trend in trends)]
-    return _stacked(panels, xaxis={"range": limits}, shapes=[_line_at(now)])
+    limits, listed = [calendar.position(first - margin), calendar.position(last + margin)], set[str]()
+    panels = [_stay_panel(stays, ends, calendar), *(_risk_panel(trend, limits, listed, calendar) for trend in trends)]
+    return _stacked(panels, calendar, xaxis={"range": limits}, shapes=[_line_at(calendar.position(now))])
 
 
-def day_by_day(trend: Trend, now: pd.Timestamp) -> go.Figure:
-    """One stay's risks on each `day`, with a line at the prediction that the page is about."""
+def day_by_day(trend: Trend, now: pd.Timestamp, calendar: Calendar) -> go.Figure:
+    """Draw one stay's risks on each `day`, with a line at the prediction that the page is about."""
     times, days = trend.history["prediction_time"], trend.history["day"]
-    limits = [times.min() - pd.Timedelta(hours=8), times.max() + pd.Timedelta(hours=8)]
+    limits = [calendar.position(times.min() - _DAY_MARGIN), calendar.position(times.max() + _DAY_MARGIN)]
     named = slice((len(times) - 1) % (step := -(-len(times) // _MOST_DAYS)), None, step)  # the last is always named
-    ticks = [f"Day {number}<br>{time.day} {time:%b}" for number, time in zip(days, times, strict=True)]
-    axis = {"range": limits, "tickvals": list(times)[named], "ticktext": ticks[named], "tickangle": 0}
-    panel = replace(_risk_panel(trend, limits, set()), title="Day by day in this stay, in 100", height=170)
-    return _stacked([panel], xaxis=axis, shapes=[_line_at(now)])
+    dates = [f"<br>{time.day} {time:%b}" if calendar.dated else "" for time in times]
+    ticks, positions = (
+        [f"Day {day}{date}" for day, date in zip(days, dates, strict=True)],
+        map(calendar.position, times),
+    )
+    axis = {
+        "range": limits,
+        "tickvals": list(positions)[named],
+        "ticktext": ticks[named],
+        "tickangle": 0,
+        "title": None,
+    }
+    panel = replace(_risk_panel(trend, limits, set(), calendar), title="Day by day in this stay, in 100", height=170)
+    return _stacked([panel], calendar, xaxis=axis, shapes=[_line_at(calendar.position(now))])
 
 
-def lab_trends(labs: Mapping[str, pd.DataFrame]) -> go.Figure:
-    """Each lab's `lab_results` by its name, over the reference range that came with each result. Those from between
-    stays are hollow."""
+def lab_trends(labs: Mapping[str, pd.DataFrame], calendar: Calendar) -> go.Figure:
+    """Draw each lab's `lab_results` under its name, over the reference range that came with each result. Those from
+    between stays are hollow."""
     panels: list[_Panel] = []
     for name, results in labs.items():
-        x, (value, low, high) = list(results["taken_time"]), results[["value", "low", "high"]].to_numpy(float).T
+        x = list(map(calendar.position, results["taken_time"]))
+        value, low, high = results[["value", "low", "high"]].to_numpy(float).T
         ranged, outside = ~np.isnan(low + high), [value < low, value > high]
         times = list(compress(x, ranged))
         band = {
@@ -171,10 +197,10 @@ def lab_trends(labs: Mapping[str, pd.DataFrame]) -> go.Figure:
             "opacity": 1,
         }
         text = [
-            f"<b>{label(result, 28)}</b><br>{moment(time)}{', between stays' * apart}"
-            for result, time, apart in zip(results["result"], x, between, strict=True)
+            f"<b>{label(result, 28)}</b><br>{calendar.moment(time)}{', between stays' if apart else ''}"
+            for result, time, apart in zip(results["result"], results["taken_time"], between, strict=True)
         ]
         line = {"mode": "lines+markers", "line": {"color": tint(RISK, 0.5), "width": 1.5}, "cliponaxis": False}
         values = {"x": x, "y": value, "text": text, "marker": marker, **line, **_HOVER}
         panels.append(_Panel(label(name), 76, [band, values], {}))
-    return _stacked(panels)
+    return _stacked(panels, calendar)

@@ -2,16 +2,20 @@
 
 import json
 import re
+from base64 import b64decode
 from html import unescape
 from urllib.parse import urlencode
 
 import pandas as pd
+from playwright.sync_api import expect
 from streamlit.testing.v1 import AppTest
 from streamlit.util import calc_hash
 
 from benchmarks.browser import FINISHED, SCRIPT
 from dashboard.navigation import HOME, VIEWS
 from dashboard.shell import UNEXPECTED
+
+expect.set_options(timeout=60_000)
 
 
 class Tab:
@@ -61,11 +65,31 @@ class Tab:
 
 def run_app(view, patient, query):
     app = AppTest.from_file(SCRIPT, default_timeout=120)
+    app.query_params.update({"patient": patient, **query} if patient else query)
+    return turn_to(app, view)
+
+
+def turn_to(app, view):
+    """Open a page in an `AppTest`'s session, as its link in the menu would."""
+    if "place" in app.session_state:
+        app.query_params = app.session_state["place"].link
     app._page_hash = calc_hash(VIEWS[view].path)  # `switch_page` knows only pages that are files
-    if patient:
-        app.query_params["patient"] = patient
-    app.query_params.update(query)
     return checked(app.run())
+
+
+def by_label(widgets, label):
+    return next(widget for widget in widgets if widget.label == label)
+
+
+def _sent_to_scripts(app, field):
+    sent = (json.loads(node.proto.json) for node in app.main if node.type == "bidi_component")
+    return next(data for data in sent if field in data)
+
+
+def saved(app, label):
+    """Click a download button, and return the file's name and text."""
+    file = _sent_to_scripts(checked(by_label(app.button, label).click().run()), "content")
+    return file["name"], b64decode(file["content"]).decode()
 
 
 def checked(app):
@@ -76,8 +100,7 @@ def checked(app):
 
 def listed(app):
     """The page's table of patients, as text."""
-    drawn = (json.loads(node.proto.json) for node in app.main if node.type == "bidi_component")
-    html = next(data["html"] for data in drawn if "html" in data)
+    html = _sent_to_scripts(app, "html")["html"]
     heading, *rows = (
         [
             unescape(re.sub("<[^>]*>", "", cell)).strip()
@@ -91,12 +114,18 @@ def listed(app):
 def words(app):
     """All the prose of an `AppTest`'s page, without Markdown's escapes or HTML's tags."""
     kinds = {"title", "header", "subheader", "markdown", "caption", "info", "warning", "error", "success", "text"}
-    found = [
+    texts = [
         node.value.replace("\\", "") if node.type in kinds else unescape(re.sub("<[^>]*>", "", node.proto.body))
         for node in app.main
         if node.type in {*kinds, "html"}
     ]
-    return "\n".join(" ".join(text.split()) for text in found)
+    return "\n".join(" ".join(text.split()) for text in texts)
+
+
+def require_inert(page):
+    """Fail if the markup that the tests put into names became elements, or ran."""
+    assert not page.locator("img[src='x'], img[src='/y'], a[href='/z'], a[href*='example.test']").count()
+    assert page.evaluate("top.ran") is None
 
 
 def open_list(box):

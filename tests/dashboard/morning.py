@@ -36,10 +36,14 @@ class Morning:
     @property
     def patient(self):
         """In hospital on both mornings."""
-        return next(each for each in self.inpatients().index if each in self.inpatients(TOMORROW).index)
+        return next(patient for patient in self.inpatients().index if patient in self.inpatients(TOMORROW).index)
 
-    def score(self, time, into):
-        api.predict(self.folder / "study", self.export(time), as_of=time, browse=into, jobs=1)
+    def replace_with_tomorrow(self, folder):
+        """Swap a copy of this morning's list for tomorrow's, as `predict --browse` does."""
+        hidden = folder.with_name(f".{folder.name}")
+        new = shutil.copytree(self.folder / "tomorrow", hidden / "new", copy_function=shutil.copy)
+        folder.rename(hidden / "old")
+        new.rename(folder)
 
 
 def _plant(morning, time):
@@ -63,6 +67,6 @@ def make_morning(folder, mornings):
     morning = Morning(folder)
     for name in "study", f"{TODAY:%F}", f"{TOMORROW:%F}":
         shutil.copytree(mornings / name, folder / name)
-    for time in TODAY, TOMORROW:
+    for time, name in (TODAY, "morning"), (TOMORROW, "tomorrow"):
         _plant(morning, time)
-    morning.score(TODAY, folder / "morning")
+        api.predict(folder / "study", morning.export(time), as_of=time, browse=folder / name, jobs=1)

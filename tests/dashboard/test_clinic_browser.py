@@ -14,9 +14,8 @@ from engine.clinic.people import person_of
 from engine.clinic.record import changes
 from engine.clinic.worklist import opening_order
 from tests.dashboard.awkward import MARKUP, TASK
-from tests.dashboard.driving import Tab, open_list
+from tests.dashboard.driving import Tab, open_list, require_inert
 
-expect.set_options(timeout=60_000)
 _PLACES = "nodes.map(node => ({...node, ...network.canvasToDOM(network.getPosition(node.id))}))"
 
 
@@ -43,7 +42,7 @@ def test_a_clinician_walks_from_the_worklist_to_a_what_if(tab, request, name):
     page.get_by_role("button", name="Open the worklist").click()
     page.locator(".listing tbody tr").first.click()
 
-    expect(page.locator("h1")).to_have_text(f"Patient · {person_of(study, patient).called}")
+    expect(page.locator("h1")).to_have_text(f"Patient · {person_of(study, patient).display_name}")
     tab.wait()
     risk = page.locator(".card.chosen .figure").inner_text()
     assert page.locator(".js-plotly-plot").count() == 2 + (name == "demo")  # and its risk day by day
@@ -165,12 +164,8 @@ def test_markup_in_names_stays_text_on_every_page_tooltip_and_export(tab, awkwar
     patient = next(each for each in table["subject_id"] if len(stays_of(awkward_study, each)) > 2)
     markup, page = MARKUP.lower(), tab.page
 
-    def require_inert(where):
-        assert not where.locator("img[src='x'], img[src='/y'], a[href='/z'], a[href*='example.test']").count()
-        assert where.evaluate("top.ran") is None
-
     tab.open("patient", awkward_study, patient=patient)
-    assert markup in page.get_by_text("discharged to").first.inner_text().replace("\u2060", "")
+    assert markup in page.locator(".introduction").inner_text()
     assert markup in page.locator(".changes").inner_text().lower()
     assert markup in page.locator(".annotation-text").last.text_content().lower()
     expect(page.get_by_role("radio", name=TASK)).to_be_visible()

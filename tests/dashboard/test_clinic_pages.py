@@ -25,7 +25,7 @@ from engine.inference.edit import Edit
 from engine.study.reader import Study
 from engine.wording import per_100, points
 from tests.dashboard.awkward import TASK
-from tests.dashboard.driving import checked, listed, words
+from tests.dashboard.driving import by_label, checked, listed, words
 
 PAGES = [view.module for view in [HOME, *CLINIC]]
 CLINIC_FILES = ROOT / "docs" / "clinic-template"
@@ -42,10 +42,6 @@ def stay_counts(study):
 
 def stored_risk(study, task, patient):
     return f"{per_100(study.scores(task).risk[rows_of(study, task, stays_of(study, patient))[-1]])} in 100"
-
-
-def by_label(widgets, label):
-    return next(widget for widget in widgets if widget.label == label)
 
 
 @pytest.fixture(scope="module")

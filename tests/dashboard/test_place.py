@@ -13,7 +13,6 @@ from engine.clinic.patient import stays_of
 from engine.wording import day
 from tests.dashboard.driving import open_list
 
-expect.set_options(timeout=60_000)
 GIVEAWAYS = r"[Dd]ied|It happened|It did not|Readmitted|alive|got that far|Admitted since"
 
 
@@ -61,7 +60,7 @@ def test_the_list_its_file_and_next_agree_and_the_place_survives_reloads_and_bac
     assert order[1] not in page.url
 
     tab.go("Similar patients")
-    for way_back in page.go_back, page.get_by_role("button", name="Back to the patients similar").click:
+    for way_back in page.go_back, page.get_by_role("link", name="Back to the patients similar").click:
         expect(page.locator(".listing tbody tr")).to_have_count(10)
         other = patients(tab)[0]
         page.locator(".listing tbody tr").first.click()
@@ -82,6 +81,63 @@ def test_the_list_its_file_and_next_agree_and_the_place_survives_reloads_and_bac
     tab.open("patient", place="from-before-a-restart")
     assert "Your place could not be kept" in tab.text
     assert heading.inner_text() == "Patient"
+
+
+def test_back_and_forward_pass_through_each_patient_and_page_once(tab):
+    page = tab.open("worklist", "demo")
+    heading, visited = page.locator("h1"), ["Worklist"]
+
+    def arrive(step):
+        step()
+        expect(heading).not_to_have_text(visited[-1])
+        expect(heading).to_have_text(re.compile("Home|Today|Worklist| · "))
+        visited.append(tab.wait().locator("h1").inner_text())
+
+    arrive(page.locator(".listing tbody tr").first.click)
+    arrive(lambda: press(tab, "Next"))
+    arrive(lambda: press(tab, "Next"))
+    page.reload()
+    tab.wait()
+    arrive(lambda: tab.go("Worklist"))
+    arrive(page.locator(".listing tbody tr").nth(7).click)
+    assert len(set(visited)) == 5
+    for title in visited[-2::-1]:
+        page.go_back()
+        expect(heading).to_have_text(title)
+        tab.wait()
+    for title in visited[1:3]:
+        page.go_forward()
+        expect(heading).to_have_text(title)
+        tab.wait()
+
+
+def test_next_follows_the_list_that_the_patient_was_opened_from_and_says_which(tab):
+    page = tab.open("worklist", "demo")
+    everyone = patients(tab)
+    page.get_by_label("Search").fill(name := everyone[10].splitlines()[0])
+    page.keyboard.press("Enter")
+    expect(page.locator(".listing tbody tr")).to_have_count(1)
+    tab.go("Patient")
+    assert f"1 of 1 on the list: In hospital; matching “{name}”" in tab.text
+
+    tab.go("Home").locator(".listing tbody tr").first.click()
+    expect(page.get_by_text(re.compile(r"^1 of \d+ on the list: In hospital$"))).to_be_visible()
+    press(tab, "Next")
+    expect(page.locator("h1")).to_have_text(f"Patient · {everyone[1].splitlines()[0]}")
+
+
+def test_a_tab_stays_open_through_a_change_of_task_and_of_model(tab):
+    page = tab.open("performance", "demo")
+    page.get_by_role("tab", name="Threshold").click()
+    expect(page.get_by_text("Risk threshold").first).to_be_visible()
+    for task in "Death or unplanned readmission within", "Diagnoses at the next stay", "Ward round":
+        tab.wait().get_by_role("radio", name=task).click()
+        expect(page.get_by_role("tab", name="Threshold")).to_have_count(int(not task.startswith("Diagnoses")))
+    expect(tab.wait().get_by_role("tab", selected=True)).to_have_text("Threshold")
+    open_list(page.get_by_role("combobox", name="Model"))
+    page.get_by_role("option", name="LightGBM", exact=True).click()
+    expect(tab.wait().get_by_role("tab", selected=True)).to_have_text("Threshold")
+    expect(page.get_by_text("Risk threshold").first).to_be_visible()
 
 
 def test_a_new_export_keeps_the_patient_without_the_edits_or_else_shows_nobody(tab, studies, awkward_study, past_study):

@@ -20,12 +20,10 @@ from engine.clinic.worklist import worklist
 from engine.research.verdict import told
 from engine.study.reader import Study
 from engine.wording import day, per_100, trend
-from tests.dashboard.driving import checked, listed, open_list, words
+from tests.dashboard.driving import by_label, checked, listed, open_list, require_inert, words
 from tests.dashboard.guarded import ALLOWED, logged, secrets
 from tests.dashboard.morning import NAME, NUMBER, TODAY, TOMORROW, Morning, make_morning
 from tests.engine.mornings import HOME, WARD
-
-expect.set_options(timeout=60_000)
 
 
 @pytest.fixture(scope="module")
@@ -44,11 +42,6 @@ def rows(page):
 
 def ids(page):
     return rows(page).evaluate_all("rows => rows.map(row => row.dataset.patient)")
-
-
-def require_inert(page):
-    assert not page.locator("img[src='x'], img[src='/y'], a[href='/z'], a[href*='example.test']").count()
-    assert page.evaluate("top.ran") is None
 
 
 def printed(tab, button):
@@ -75,7 +68,10 @@ def test_the_lists_hold_the_living_who_are_there_now_and_each_filter_counts_whom
         table["ward"] == ward,
     )
     without = (there & ~table["heart_failure"]).sum()
-    assert found.left_out == {"on other wards": (~there).sum(), "without known heart failure": without}
+    assert found.left_out == {
+        "on other wards": (~there).sum(),
+        "not yet coded, who may have new heart failure": without,
+    }
     assert len(found.table) == len(table) - sum(found.left_out.values()) > 0
 
     for hours, stale in (3, False), (72, True):
@@ -143,6 +139,26 @@ def test_names_need_sign_in_and_stay_out_of_the_log(app, morning, study, monkeyp
     assert "quill" not in (tmp_path / "log").read_text().lower()
 
 
+@pytest.mark.parametrize("back_to_latest", [True, False])
+def test_a_new_morning_shows_its_risk_unless_the_reader_chose_an_earlier_time(
+    app, morning, study, tmp_path, back_to_latest
+):
+    folder = shutil.copytree(study.folder, tmp_path / "ward")
+    page = app("patient", folder, morning.patient)
+    latest, yesterday = by_label(page.selectbox, "As of").options[:2]
+    assert "An earlier time" in words(by_label(page.selectbox, "As of").select(yesterday).run())
+    if back_to_latest:
+        assert "An earlier time" not in words(by_label(page.selectbox, "As of").select(latest).run())
+    morning.replace_with_tomorrow(folder)
+    text = words(checked(page.run()))
+    assert ("with the new risks" in text, "An earlier time" not in text) == (back_to_latest, back_to_latest)
+    if not back_to_latest:
+        assert f"as of {yesterday.split(' · ')[1]}, not today" in text
+        text = words(checked(by_label(page.button, "Back to today").click().run()))
+    assert f"As of {day(TOMORROW)}" in text
+    assert f"{per_100(Focus.on(Study(folder), morning.patient, WARD).risk.risk)} in 100" in text
+
+
 def test_a_team_filters_prints_and_opens_its_list_and_the_page_follows_the_next_morning(tab, studies, morning, study):
     patient, roster = morning.patient, morning.table("roster").set_index("patient_id")
     shutil.copytree(study.folder, studies / "daily")
@@ -187,7 +203,7 @@ def test_a_team_filters_prints_and_opens_its_list_and_the_page_follows_the_next_
     with printed(tab, "Printable summary") as paper:
         assert all(part in paper.inner_text("body") for part in (NAME, NUMBER, "SGLT2 inhibitor"))
 
-    morning.score(TOMORROW, studies / "daily")
+    morning.replace_with_tomorrow(studies / "daily")
     expect(page.locator(".card.chosen")).to_contain_text(f"As of {day(TOMORROW)}")  # with no click
     assert "Quillfeather" in tab.wait().locator("h1").inner_text()
     open_list(page.get_by_role("combobox", name="As of"))

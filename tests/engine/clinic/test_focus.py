@@ -18,8 +18,9 @@ def test_without_hindsight_nothing_lies_beyond_the_time_reached(past_study, star
             tables = [focus.record.stays, focus.record.events, focus.moments, *map(focus.history, TASKS)]
             times = pd.concat(table.select_dtypes("datetime") for table in tables).drop(columns="deaths_known_until")
             assert times.max().max() <= reached
-            assert all(risk.time <= reached and risk.follow_up is None for risk in risks)
-            assert all(focus.history(each)["label"].isna().all() for each in TASKS)
+            assert all(past_study.rows(risk.task.name)["prediction_time"][risk.row] <= reached for risk in risks)
+            assert all(risk.follow_up is None for risk in risks)
+            assert all(focus.history(name)["label"].isna().all() for name in TASKS)
             assert "died" not in f"{focus.introduction} {focus.absence}".lower()
             assert focus.chosen is None or seen_graph(focus, True).late.empty
 

@@ -50,23 +50,23 @@ def record():
 
 
 def test_changes_list_what_came_and_went_and_rank_labs_by_their_range(record):
-    found = changes(record, 8)
-    assert found.interval == "7 days between the stays."
-    assert found.listed == {
+    changed = changes(record, 8)
+    assert changed.interval == "7 days between the stays."
+    assert changed.listed == {
         "New diagnoses": ["Shock"],
         "New drugs": ["Furosemide"],
         "Diagnoses not coded this time": ["Gout"],
         "Drugs not ordered this time": ["Digoxin"],
     }
-    assert found.labs.to_numpy().tolist() == [["Potassium", "4 mM", "6 mM, high"], ["Sodium", "140 mM", "137 mM"]]
+    assert changed.labs.to_numpy().tolist() == [["Potassium", "4 mM", "6 mM, high"], ["Sodium", "140 mM", "137 mM"]]
     assert changes(record, 7) is None
 
 
 def test_a_diagnosis_is_no_change_from_its_twin_nor_gone_from_a_stay_that_is_not_yet_coded(record):
     events = record.events.copy()
     events.loc[events["kind"] == "diagnosis", ["system", "code"]] = [["ICD9", "5849"], ["ICD10", "N179"]]
-    for each in events, record.events.iloc[:-1]:
-        assert list(changes(PatientRecord(record.stays, each), 8).listed) == [
+    for kept in events, record.events.iloc[:-1]:
+        assert list(changes(PatientRecord(record.stays, kept), 8).listed) == [
             "New drugs",
             "Drugs not ordered this time",
         ]
@@ -107,7 +107,7 @@ def test_diagnosis_codes_are_written_with_their_dot():
 
 
 def test_the_lab_furthest_out_of_range_comes_first(record):
-    assert list(lab_names(record, 8).values()) == ["Potassium (mM)", "Sodium (mM)"]
+    assert list(lab_names(record, 8).values()) == ["Potassium, mM", "Sodium, mM"]
 
 
 def test_no_risk_reads_as_impossible_or_certain():

@@ -3,9 +3,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from engine import api
 from engine.clinic.listed import latest_predictions
+from engine.clinic.present import HOME
 from engine.clinic.query import REVIEW, Query, Sort
+from engine.clinic.risks import OUTSIDE, UNSETTLED
 from engine.clinic.worklist import opening_query, worklist
+from engine.study.reader import Study
+from tests.engine.mornings import DAYS
 
 EVERYONE = Query(seen=True, closed=True, died=True, outside=True)
 
@@ -90,3 +95,20 @@ def test_with_outcomes_hidden_a_row_tells_nothing_of_the_death_or_the_discharge_
     theirs = hidden[hidden["subject_id"].isin(unknown["subject_id"])]
     assert theirs["outside"].all()
     assert theirs["cautions"].str.contains("Population not yet known").all()
+
+
+def test_a_stay_that_awaits_its_codes_may_yet_be_in_the_population_and_filters_say_that_they_hide_it(once, mornings):
+    def score(path):
+        options = {"task": "death-or-readmission", "model": "prevalence", "members": 2, "text_model": "none", "jobs": 1}
+        api.train(mornings / f"{DAYS[-1]:%F}" / "export", path, **options)
+
+    study, task = Study(once("heart-failure-ward", score)), "death-or-readmission"
+    home = worklist(study, task, Query(where=HOME)).table
+    awaiting = home[home["cautions"].str.contains("Not yet coded") & ~home["heart_failure"]]
+    assert len(awaiting)
+    assert awaiting["cautions"].str.contains(UNSETTLED).all()
+    assert home["cautions"].drop(awaiting.index).str.contains(UNSETTLED).sum() == 0
+    assert home["cautions"].str.contains(OUTSIDE).any()
+    narrowed = worklist(study, task, Query(where=HOME, heart_failure=True))
+    assert f"{len(awaiting)} not yet coded, who may have new heart failure" in narrowed.omissions
+    assert "whose population is not yet known" in worklist(study, task, replace(EVERYONE, outside=False)).omissions

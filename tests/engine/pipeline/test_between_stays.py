@@ -7,8 +7,9 @@ import pytest
 
 from engine import api
 from engine.clinic.drivers import drivers_of
+from engine.clinic.focus import Focus
 from engine.clinic.patient import seen_by, stays_of
-from engine.clinic.record import PatientRecord, lab_results
+from engine.clinic.record import lab_results
 from engine.figures.patient_charts import lab_trends
 from engine.graph.vocabulary import code_keys
 from engine.inference.edit import Edit
@@ -30,7 +31,7 @@ def test_a_result_from_between_stays_moves_the_risk_and_is_named_as_such(hospita
     told = drivers_of(study, TASK, row, stays_of(study, study.stays["subject_id"][stay])).concepts
     first = told[told["system"].isin(["lab measure", "vital measure"])].iloc[0]
     assert first["name"].endswith(" (between stays)") and first["where"].startswith("Before ")
-    record = PatientRecord.of(study, stays_of(study, study.stays["subject_id"][stay]))
+    record = Focus.on(study, study.stays["subject_id"][stay], next(iter(study.tasks))).record
     drawn = lab_results(record, code_keys(as_in_stay(told))[first.name])
     points = lab_trends({"": drawn}).data[-1]
     assert [symbol.endswith("-open") for symbol in points.marker.symbol] == drawn["outside"].tolist()
