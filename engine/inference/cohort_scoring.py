@@ -26,8 +26,10 @@ def has_network(ensemble: Ensemble) -> bool:
 
 
 def scoring_passes(ensemble: Ensemble, rows: int) -> int:
-    """How many times a member reads a row in scoring, for `choose_hardware`."""
-    return rows * sum(len(part.states) for part in ensemble.parts)
+    """The work of scoring, for `choose_hardware`, which counts in passes of training. A member that only reads a row
+    does about a fifth of one, unless it has thousands of outputs."""
+    reads = rows * sum(len(part.states) for part in ensemble.parts)
+    return reads // 5 if ensemble.shape.outputs == 1 else reads
 
 
 def _logits(ensemble: Ensemble, examples: Examples, device: str) -> np.ndarray:

@@ -1,28 +1,29 @@
 """What a new study stores about each binary task's lead model: some rows' drivers, and every row's embedding."""
 
-from collections.abc import Callable, Mapping
-from functools import partial
-from typing import Any
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
 
-from engine.evaluation.calibration import Calibrator
 from engine.graph.phkg import Examples
+from engine.inference.cohort_scoring import scoring_passes
 from engine.inference.ensemble import Ensemble, EnsemblePart, chunks
 from engine.inference.explain import measure_drivers
-from engine.jobs.pool import run_jobs
+from engine.jobs.devices import choose_hardware, on_device
+from engine.jobs.pool import workers
 from engine.models import model_class
 from engine.models.contract import Shape
 from engine.models.neural import NeuralModel
+from engine.progress import counted
 from engine.study.draft import Draft
 from engine.study.prepared import Prepared
 from engine.study.reader import Study
 
 MAP_ROWS = 600
 """How many held-out rows the embedding map draws."""
-_EXPLAINED_ROWS_A_JOB = 128
-"""It does not depend on the number of workers, so neither do the results."""
+_ROWS_A_SPAN = 64
+"""How many rows a thread explains at a time. It does not follow the number of threads, so neither do the results."""
 
 
 def _quantised(vectors: np.ndarray) -> np.ndarray:
@@ -42,12 +43,6 @@ def _embeddings(network: EnsemblePart, examples: Examples, held_out: np.ndarray,
     return {"trained": trained, "sample": sample, "untrained": _quantised(untrained.astype(np.float32))}
 
 
-def _drivers(
-    ensemble: Ensemble, examples: Examples, rows: np.ndarray, calibrator: Calibrator, device: str
-) -> pd.DataFrame:
-    return measure_drivers(ensemble.on(device), examples, rows, calibrator)
-
-
 def add_insight(
     draft: Draft,
     study: Study,
@@ -58,19 +53,24 @@ def add_insight(
     """Write embeddings and drivers to the draft, of which `study` is what has been written so far.
 
     `ensembles` is by task and model. `explained_rows` has, for each binary task, the rows whose drivers to store.
+    Those are few, and the models' libraries release the GIL, so threads finish before worker processes would start.
     """
-    jobs = dict[tuple[str, str, int], Callable[[str], Any]]()
-    for task, rows in explained_rows.items():
-        lead, examples = ensembles[task, study.task(task).lead], prepared.built.examples[task]
-        if networks := [part for part in lead.parts if issubclass(model_class(part.name), NeuralModel)]:
-            jobs[task, "embeddings", 0] = partial(_embeddings, networks[0], examples, study.held_out(task))
-        for span in chunks(len(rows), _EXPLAINED_ROWS_A_JOB):
-            arguments = lead, examples.take(rows[span]).compact(), rows[span], study.model(task).calibrators[0]
-            jobs[task, "drivers", span.start] = partial(_drivers, *arguments)
-    on_cores = jobs if prepared.settings.device == "auto" else ()  # too little work to start a GPU for
-    results = dict(run_jobs(jobs, prepared.settings, "Explaining", on_cores))
-    for task in explained_rows:
-        if drivers := [results[key] for key in jobs if key[:2] == (task, "drivers")]:
-            draft.add_drivers(task, pd.concat(drivers, ignore_index=True))
-        if (task, "embeddings", 0) in results:
-            draft.add_embeddings(task, results[task, "embeddings", 0])
+    examples, leads = prepared.built.examples, {task: ensembles[task, study.task(task).lead] for task in explained_rows}
+    spans = [(task, rows[span]) for task, rows in explained_rows.items() for span in chunks(len(rows), _ROWS_A_SPAN)]
+    variants = {task: examples[task].take(rows).compact().graph.indptr[-1] for task, rows in explained_rows.items()}
+    passes = sum(scoring_passes(leads[task], count) for task, count in variants.items())
+
+    def drivers(task: str, rows: np.ndarray) -> pd.DataFrame:
+        ensemble = leads[task].on(device)  # threads share no member, since a model may keep state between calls
+        return measure_drivers(ensemble, examples[task].take(rows).compact(), rows, study.model(task).calibrators[0])
+
+    # With a Dask scheduler, the device that was asked for is the workers', and need not be on this machine.
+    local = prepared.settings.model_copy(update={"device": "cpu"} if prepared.settings.scheduler else {})
+    with on_device(choose_hardware(local, passes)) as device, ThreadPoolExecutor(workers(local)) as threads:
+        for task, lead in leads.items():
+            if networks := [part for part in lead.parts if issubclass(model_class(part.name), NeuralModel)]:
+                draft.add_embeddings(task, _embeddings(networks[0], examples[task], study.held_out(task), device))
+        tables = list(counted(threads.map(lambda span: drivers(*span), spans), "Explaining", len(spans)))
+    for task in dict(spans):
+        of_task = [table for span, table in zip(spans, tables, strict=True) if span[0] == task]
+        draft.add_drivers(task, pd.concat(of_task, ignore_index=True))
