@@ -1,4 +1,8 @@
-"""The largest inputs accepted. Each is far above real use, so passing one points to a fault in the input."""
+"""The smallest group that is described, and the largest inputs accepted. Each of those is far above real use, so
+passing one points to a fault in the input."""
+
+MIN_GROUP_PATIENTS = 11
+"""Nothing that is published or shared rests on fewer patients than this."""
 
 MAX_STAYS_PER_PATIENT = 2_000
 MAX_EVENTS_PER_STAY = 1_000_000

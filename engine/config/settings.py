@@ -11,11 +11,12 @@ from engine.config.definitions import Codes, CodeStarts, Definition, WholeCodes
 from engine.config.design import FoldChoice, SplitChoice
 from engine.config.networks import DRRSettings, Preset, SeqGNNSettings
 from engine.config.section import OneOrMany, Section
+from engine.limits import MIN_GROUP_PATIENTS
 from engine.terminology import Terminology, snomed
 
 _HEART_FAILURE_ICD9 = ("428", "39891", "40201", "40211", "40291", "40401", "40403", "40411", "40413", "40491", "40493")
 _HEART_FAILURE_NAMES = ("heart failure", "congestive heart failure", "cardiac failure", "hf", "chf", "hfref", "hfpef")
-_PAPER_HEART_FAILURE = {"heart_failure_icd9": ["428"], "heart_failure_icd10": ["I50"]}
+_PAPER_DEFAULTS = {"heart_failure_icd9": ["428"], "heart_failure_icd10": ["I50"], "min_patients": 3}
 
 
 COMMAND_KEYS = {
@@ -77,8 +78,8 @@ class Settings(Section):
     repeats: int = Field(1, ge=1, le=100)
 
     text_model: str = "sentence-transformers/all-MiniLM-L6-v2"
-    min_patients: int = Field(3, ge=1)
-    """Training patients a concept needs to get an identity of its own."""
+    min_patients: int = Field(MIN_GROUP_PATIENTS, ge=1)
+    """Training patients a concept needs to get an identity of its own. With fewer, `share` must drop some."""
     max_visits: int = Field(16, ge=1, le=64)
     measurements: Literal["courses", "latest-labs"] = "courses"
     """The course of each lab and vital sign, or only each lab's latest result, as in the papers."""
@@ -109,10 +110,8 @@ class Settings(Section):
 
     @model_validator(mode="before")
     @classmethod
-    def _papers_heart_failure(cls, values: Any) -> Any:
-        return (
-            _PAPER_HEART_FAILURE | values if isinstance(values, dict) and values.get("protocol") == "paper" else values
-        )
+    def _papers_defaults(cls, values: Any) -> Any:
+        return _PAPER_DEFAULTS | values if isinstance(values, dict) and values.get("protocol") == "paper" else values
 
     @field_validator("split", mode="before")
     @classmethod

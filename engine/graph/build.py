@@ -1,5 +1,6 @@
 """From records and cohorts to the graph and each task's examples."""
 
+import os
 from dataclasses import dataclass, replace
 from tempfile import TemporaryFile
 
@@ -20,8 +21,7 @@ from engine.graph.vocabulary import Linked, Vocabulary, code_keys
 from engine.schema import KINDS, MEASURED, as_in_stay
 from engine.threads import ahead
 
-_FOR_EVER = 1_000_000
-"""In days."""
+_FOR_EVER_DAYS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -34,8 +34,11 @@ class Snapshots:
 
 
 def plan_snapshots(timeline: Timeline, task: Task, stays: np.ndarray, times: np.ndarray, max_visits: int) -> Snapshots:
-    """The current stay is cut at the prediction time. Every stay closes at discharge, so one that is history looks
-    the same to all later predictions, and a late result can never reach back before it was known."""
+    """Return the snapshots that predictions in `stays` at `times` read.
+
+    The current stay is cut at the prediction time. Every stay closes at discharge, so one that is history looks the
+    same to all later predictions, and a late result can never reach back before it was known.
+    """
     history = np.flatnonzero(history_mask(timeline, task))
     before = np.searchsorted(history, stays)
     first = np.searchsorted(timeline.patient[history], timeline.patient[stays])
@@ -48,10 +51,8 @@ def plan_snapshots(timeline: Timeline, task: Task, stays: np.ndarray, times: np.
     )
     cuts = np.concatenate([closed[earlier], np.minimum(times, closed[stays])])
     wanted = pd.DataFrame({"stay": np.concatenate([earlier, stays]).astype(np.int64), "cut": cuts})
-    snapshot, distinct = (
-        wanted.groupby(["stay", "cut"]).ngroup().to_numpy(),
-        wanted.drop_duplicates().sort_values(["stay", "cut"]),
-    )
+    snapshot = wanted.groupby(["stay", "cut"]).ngroup().to_numpy()
+    distinct = wanted.drop_duplicates().sort_values(["stay", "cut"])
     sequences = np.full((len(stays), count.max(initial=0) + 1), -1, np.int32)
     sequences[row, step] = snapshot[: len(earlier)]
     sequences[np.arange(len(stays)), count] = snapshot[len(earlier) :]
@@ -59,35 +60,35 @@ def plan_snapshots(timeline: Timeline, task: Task, stays: np.ndarray, times: np.
 
 
 def event_scope(codes: pd.DataFrame, task: Task, settings: Settings, vocabulary: Vocabulary | None = None) -> Scope:
-    """By default all events enter the graph, with their courses. The papers have neither courses nor vital signs, and
-    the SeqGNN paper has only drugs, procedures, heart-failure diagnoses and abnormal labs.
+    """Return what a task's models read of the events: by default all of them, with their courses.
 
-    From outside a stay, a model reads only the sorts of record that its vocabulary has learnt from."""
-    kind, usual, courses = codes["kind"], as_in_stay(codes)["kind"], settings.reads_courses
+    The papers have neither courses nor vital signs, and the SeqGNN paper has only drugs, procedures, heart-failure
+    diagnoses and abnormal labs. From outside a stay, a model reads only the sorts of record that its vocabulary has.
+    """
+    kind, kind_in_stay, courses = codes["kind"], as_in_stay(codes)["kind"], settings.reads_courses
     outside = (kind == "outside") & settings.reads_outside
     if vocabulary:
         outside &= codes["system"].isin(vocabulary.codes["system"])
-    ordinary = abnormal = (((usual != "vital") | courses) & ((kind != "outside") | outside)).to_numpy()
-    days = np.where(outside & (usual != "diagnosis"), settings.look_back_days, _FOR_EVER)
+    ordinary = abnormal = (((kind_in_stay != "vital") | courses) & ((kind != "outside") | outside)).to_numpy()
+    days = np.where(outside & (kind_in_stay != "diagnosis"), settings.look_back_days, _FOR_EVER_DAYS)
     if task.follows_seqgnn_paper:
         failure = in_condition(codes, settings.heart_failure)
         ordinary = kind.isin(["medication", "procedure"]).to_numpy() | failure
         abnormal = ordinary | (kind == "lab").to_numpy()
     lasts = days * np.timedelta64(1, "D") if outside.any() else None
-    return Scope(np.column_stack([ordinary, abnormal]), usual.isin(MEASURED).to_numpy(), courses, lasts)
+    return Scope(np.column_stack([ordinary, abnormal]), kind_in_stay.isin(MEASURED).to_numpy(), courses, lasts)
 
 
 def _courses(codes: pd.DataFrame, edges: Edges, linked: Linked, vocabulary: Vocabulary) -> tuple[np.ndarray, Courses]:
-    """Each edge's row among the scaled courses, and those. An item without value bins has no scale, so no course."""
-    bins = vocabulary.levels[vocabulary.levels["upper"].notna()]
-    typical, rows = bins["typical"].to_numpy(np.float64), bins.groupby("key").indices
-    scales = {code: typical[rows[key]] for code, key in enumerate(code_keys(codes).tolist()) if key in rows}
+    """Return each edge's row among the scaled courses, and those. An item without bins has no scale, so no course."""
+    typical = vocabulary.levels["typical"].to_numpy(np.float64)
+    scales = {code_id: typical[rows] for code_id, rows in vocabulary.bin_rows(code_keys(codes)).items()}
     has_course, has_scale = edges.table["has_course"].to_numpy(), np.isin(linked.table["code_id"], list(scales))
     course, count = np.empty(len(has_course), np.int32), 0
     for part in slices(len(course)):
-        own = has_course[part]
-        course[part] = np.where(own & has_scale[linked.concept[part]], count + np.cumsum(own) - 1, -1)
-        count += own.sum()
+        numbers = count + np.cumsum(has_course[part]) - 1
+        course[part] = np.where(has_course[part] & has_scale[linked.concept[part]], numbers, -1)
+        count += has_course[part].sum()
     return course, joined(ahead(lambda part: scaled(*part, scales), edges.courses))
 
 
@@ -100,8 +101,8 @@ def assemble(
     text: TextVectors,
     linked: Linked | None = None,
 ) -> tuple[Graph, TextVectors]:
-    """The graph of some edges, and the text vectors grown to cover it. Once `linked`, they need only their `value`
-    and `has_course`."""
+    """Return the graph of some edges, and the text vectors grown to cover it. Edges that have been `linked` need only
+    their `value` and `has_course`."""
     linked = linked or vocabulary.link(codes, edges.table)
     text = text.covering(linked.table["description"])
     concepts = Concepts(
@@ -123,6 +124,8 @@ def assemble(
 
 @dataclass(frozen=True)
 class Built:
+    """A graph, as each task's examples, with the vocabulary and text vectors that it was built from."""
+
     vocabulary: Vocabulary
     text: TextVectors
     examples: dict[str, Examples]
@@ -135,41 +138,47 @@ def build(
     text: TextVectors,
     settings: Settings,
     vocabulary: Vocabulary | None = None,
+    refit: bool = False,
 ) -> Built:
-    """Build the graph, with a trained study's vocabulary or else one fitted on what the training rows see."""
+    """Build the graph, with a trained study's vocabulary or else one fitted on what the training rows see.
+
+    With `refit`, the trained study's vocabulary is fitted again under these settings: see `Vocabulary.fit`.
+    """
     rows, task = pd.concat([cohort.rows[["stay", "prediction_time"]] for cohort in cohorts]), cohorts[0].task
     snapshots = plan_snapshots(
         timeline, task, rows["stay"].to_numpy(), rows["prediction_time"].to_numpy("datetime64[us]"), settings.max_visits
     )
     records, codes = timeline.records, timeline.records.codes
-    scope, linked = event_scope(codes, task, settings, vocabulary), None
-    with TemporaryFile(dir=records.events_file.parent) as aside:
+    scope, folder = event_scope(codes, task, settings, vocabulary), records.events_file.parent
+    with TemporaryFile(dir=folder if os.access(folder, os.W_OK) else None) as aside:
         edges = read_edges(records, snapshots.stay, snapshots.cut, scope, aside)
         release_memory()
-        if vocabulary is None:
+        if vocabulary is None or refit:
             seen = snapshots.sequences[np.concatenate([training(cohort.rows) for cohort in cohorts])]
             patients = np.where(np.isin(np.arange(len(snapshots.stay)), seen), timeline.patient[snapshots.stay], -1)
-            vocabulary, linked = Vocabulary.fit(codes, edges, patients, settings.min_patients, settings.terminology)
-            learnt = event_scope(codes, task, settings, vocabulary)
-            if (learnt.counted != scope.counted).any(axis=1)[linked.table["code_id"]].any():
-                del edges
-                linked = None
-                edges = read_edges(records, snapshots.stay, snapshots.cut, learnt, aside)
-        linked = linked or vocabulary.link(codes, edges.table)
+            vocabulary, linked = Vocabulary.fit(
+                codes, edges, patients, settings.min_patients, settings.terminology, vocabulary
+            )
+        else:
+            linked = vocabulary.link(codes, edges.table)
         edges = replace(edges, table=edges.table[["value", "has_course"]])  # the rest makes room for the courses
         release_memory()
         graph, text = assemble(timeline, codes, snapshots.stay, edges, vocabulary, text, linked)
+    # A vocabulary that has just been fitted may lack a sort of record from between stays, which is then not read.
+    unread = ~event_scope(codes, task, settings, vocabulary).counted.any(axis=1)[linked.table["code_id"]]
+    if unread.any():
+        graph = graph.without(np.flatnonzero(unread[graph.concept]))
     sequences = np.split(snapshots.sequences, np.cumsum([len(cohort.rows) for cohort in cohorts])[:-1])
     examples = {
         cohort.task.name: Examples(
             graph=graph,
-            sequences=own,
+            sequences=task_sequences,
             patients=timeline.patient[cohort.rows["stay"]],
             labels=cohort.labels,
-            weights=np.ones(len(own), np.float32),
+            weights=np.ones(len(task_sequences), np.float32),
             output_concepts=output_matrix(cohort.task, cohort.outputs, graph.concepts.table),
             returns=None if cohort.task.next_stay else timeline.returns_before(cohort.cut)[cohort.rows["stay"]],
         )
-        for cohort, own in zip(cohorts, sequences, strict=True)
+        for cohort, task_sequences in zip(cohorts, sequences, strict=True)
     }
     return Built(vocabulary, text, examples)

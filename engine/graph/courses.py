@@ -8,7 +8,7 @@ import numpy as np
 
 from engine.errors import DataError
 from engine.graph.parts import Columns
-from engine.graph.phkg import Courses, offsets
+from engine.graph.phkg import Courses, offsets, run_starts
 
 WINDOW_HOURS = np.array([3, 6, 9, 12, 18, 24, 30, 36, 48, 72, 144])
 """How long before the cut each window begins, the latest first. One more window holds all that came earlier."""
@@ -19,28 +19,21 @@ SUMMARIES = (*LEVELS, "change", "spread", "count", "first_hours", "last_hours")
 """The hours are those before the cut. A recent mean without a recent result is the last result."""
 
 
-def _starts(*keys: np.ndarray) -> np.ndarray:
-    """Where a run of equal keys begins."""
-    begins = np.ones(len(keys[0]), bool)
-    begins[1:] = np.any([key[1:] != key[:-1] for key in keys], axis=0)
-    return np.flatnonzero(begins)
-
-
 def summarise(course: np.ndarray, hours: np.ndarray, values: np.ndarray) -> Courses:
-    """One course for each run of equal numbers in `course`. Its results come in the order that they were taken."""
-    first = _starts(course)
+    """Return a course for each run of equal numbers in `course`, whose results are in the order they were taken."""
+    first = run_starts(course)
     count = np.diff(first, append=len(course))
     last, values = first + count - 1, values.astype(np.float64)
     mean = np.add.reduceat(values, first) / count
 
     window = (len(WINDOW_HOURS) - np.searchsorted(WINDOW_HOURS, hours)).astype(np.int8)
-    step = _starts(course, window)
+    step = run_starts(course, window)
     total, size = np.add.reduceat(values, step), np.diff(step, append=len(course))
     first_step = np.searchsorted(step, first)
 
     def mean_within(limit: int) -> np.ndarray:
         recent = hours[step] <= limit
-        summed, counted = (np.add.reduceat(each * recent, first_step) for each in (total, size))
+        summed, counted = (np.add.reduceat(np.where(recent, column, 0), first_step) for column in (total, size))
         return np.where(counted > 0, summed / np.maximum(counted, 1), values[last])
 
     summaries = {
@@ -65,6 +58,7 @@ NO_COURSES = summarise(*np.empty((3, 0)))
 
 
 def joined(parts: Iterable[Courses]) -> Courses:
+    """Return the courses of all the parts, in order."""
     columns, steps = Columns(), 0
     columns.append(indptr=np.zeros(1, np.int32))
     for part in parts:
@@ -77,11 +71,11 @@ def joined(parts: Iterable[Courses]) -> Courses:
 
 @cache
 def _places(bins: int) -> np.ndarray:
-    return np.linspace(-1, 1, bins) * (bins > 1)
+    return np.linspace(-1, 1, bins) if bins > 1 else np.zeros(1)
 
 
 def scaled(courses: Courses, item: np.ndarray, typical: dict[int, np.ndarray]) -> Courses:
-    """The same courses by rank, each within about -1 to 1, so that neither an item's unit nor a wild result matters.
+    """Return the courses by rank, within about -1 to 1, so that neither an item's unit nor a wild result matters.
 
     `item` is [courses], and `typical` has the typical result of each of an item's bins. Those are spaced evenly from
     -1 to 1, and a result is placed between them. The courses of any other item are 0.
@@ -92,19 +86,20 @@ def scaled(courses: Courses, item: np.ndarray, typical: dict[int, np.ndarray]) -
     sides = [raw["mean"] + side * raw["spread"] for side in (1, -1)]
     ranks = np.stack([*(raw[name] for name in LEVELS), *sides], axis=1, dtype=np.float64)
     levels, known = courses.level[steps].astype(np.float64), np.zeros(len(item), bool)
-    for start, stop in pairwise([*_starts(item).tolist(), len(item)]):
-        own = slice(first_step[start], first_step[stop])
+    for start, stop in pairwise([*run_starts(item).tolist(), len(item)]):
+        item_steps = slice(first_step[start], first_step[stop])
         if (knots := typical.get(item[start])) is None:
-            ranks[start:stop], levels[own] = 0, 0
+            ranks[start:stop], levels[item_steps] = 0, 0
             continue
-        places, known[start:stop] = _places(len(knots)), True
-        ranks[start:stop], levels[own] = (np.interp(each, knots, places) for each in (ranks[start:stop], levels[own]))
+        known[start:stop] = True
+        ranks[start:stop] = np.interp(ranks[start:stop], knots, _places(len(knots)))
+        levels[item_steps] = np.interp(levels[item_steps], knots, _places(len(knots)))
 
-    found = dict(zip((*LEVELS, "above", "below"), ranks.T, strict=True))
-    found |= {"change": found["last"] - found["first"], "spread": found["above"] - found["below"]}
-    found |= {"count": np.log(raw["count"]) / 4}
-    found |= {name: np.log1p(raw[name]) / 4 for name in ("first_hours", "last_hours")}
+    ranked = dict(zip((*LEVELS, "above", "below"), ranks.T, strict=True))
+    ranked |= {"change": ranked["last"] - ranked["first"], "spread": ranked["above"] - ranked["below"]}
+    ranked |= {"count": np.log(raw["count"]) / 4}
+    ranked |= {name: np.log1p(raw[name]) / 4 for name in ("first_hours", "last_hours")}
     summaries, level = np.empty(courses.summaries.shape, np.float16), np.empty(len(levels), np.float16)
-    summaries[order] = np.stack([found[name] for name in SUMMARIES], axis=1, dtype=np.float16, casting="unsafe")
+    summaries[order] = np.stack([ranked[name] for name in SUMMARIES], axis=1, dtype=np.float16, casting="unsafe")
     summaries[order[~known]], level[steps] = 0, levels
     return Courses(summaries, courses.indptr, courses.window, level)

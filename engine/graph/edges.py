@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import chain
 from typing import IO
 
 import numpy as np
@@ -46,20 +47,19 @@ class Edges:
 
 
 def _times(events: pa.Table, scope: Scope) -> np.ndarray:
-    times: np.ndarray = events["taken_time" if scope.courses else "known_time"].to_numpy()
-    return times
+    return np.asarray(events["taken_time" if scope.courses else "known_time"].to_numpy())
 
 
 def _extents(stay: np.ndarray, stays: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Where each of `stays` starts in the sorted column `stay`, and its number of events."""
+    """Return where each of `stays` starts in the sorted column `stay`, and its number of events."""
     starts, stops = (np.searchsorted(stay, stays.astype(stay.dtype) + step) for step in (0, 1))
     return starts, stops - starts
 
 
 def known_by(events: pa.Table, stays: np.ndarray, cuts: np.ndarray, scope: Scope) -> tuple[np.ndarray, np.ndarray]:
-    """For each snapshot (a stay and a cut-off), the events known by then, inclusive: code after code, in time order.
+    """Return the row numbers of the events that were known by each snapshot's cut, inclusive, and the snapshot of each.
 
-    Returns the events' row numbers, and the snapshot of each. `events` are sorted as `EVENTS` are.
+    They come code after code, in time order. `events` must be sorted as `EVENTS` are.
     """
     stay, code, known = (events[column].to_numpy() for column in ("stay", "code_id", "known_time"))
     starts, lengths = _extents(stay, stays)
@@ -83,21 +83,19 @@ def _is_latest(code: np.ndarray, snapshot: np.ndarray) -> np.ndarray:
 
 
 def latest_known(events: pa.Table, stays: np.ndarray, cuts: np.ndarray, scope: Scope) -> tuple[np.ndarray, np.ndarray]:
-    """Of `known_by`, the latest event of each code in each snapshot."""
+    """Return, of `known_by`, the latest event of each code in each snapshot."""
     event, snapshot = known_by(events, stays, cuts, scope)
     latest = _is_latest(events["code_id"].to_numpy()[event], snapshot)
     return event[latest], snapshot[latest]
 
 
 def edges_of(events: pa.Table, stays: np.ndarray, cuts: np.ndarray, scope: Scope) -> Edges:
-    """The edges of some snapshots, with their courses. Edit the events, and everything a model reads follows."""
+    """Return the edges of some snapshots, with their courses. Edit the events, and everything a model reads follows."""
     event, snapshot = known_by(events, stays, cuts, scope)
     latest = _is_latest(events["code_id"].to_numpy()[event], snapshot)
     table = events.select(["code_id", "value", "text", "low", "high", "abnormal", "bound"]).take(event[latest])
-    value, text = (
-        table["value"].to_numpy(),
-        pc.if_else(scope.measured[table["code_id"].to_numpy()], table["text"], None),
-    )
+    value = table["value"].to_numpy()
+    text = pc.if_else(scope.measured[table["code_id"].to_numpy()], table["text"], None)
     has_course, courses = np.zeros(len(table), bool), NO_COURSES
     if scope.courses:
         text = pc.if_else(np.isnan(value), text, None)
@@ -116,14 +114,14 @@ def edges_of(events: pa.Table, stays: np.ndarray, cuts: np.ndarray, scope: Scope
 
 
 def blocks(load: np.ndarray) -> list[np.ndarray]:
-    """Runs of snapshots, given the rising count of events up to each."""
+    """Divide snapshots into runs of about `_BLOCK` events, given the rising count of events up to each."""
     return np.split(np.arange(len(load)), np.flatnonzero(np.diff(load // _BLOCK)) + 1)
 
 
 def read_edges(
     records: Records, stays: np.ndarray, cuts: np.ndarray, scope: Scope, aside: IO[bytes] | None = None
 ) -> Edges:
-    """The edges of snapshots given in stay order, read a block at a time so that memory follows the edges.
+    """Return the edges of snapshots given in stay order, read a block at a time so that memory follows the edges.
 
     Given a temporary file, the courses wait there: until they are scaled, they are larger than the whole graph.
     """
@@ -138,10 +136,10 @@ def read_edges(
             for part in blocks(lengths.cumsum())
         ]
 
-    usual = records.scan().count_rows() / len(records.stays)
+    events_a_stay = records.scan().count_rows() / len(records.stays)
     columns, texts = Columns(), []
     courses: Shelf[tuple[Courses, np.ndarray]] | list[tuple[Courses, np.ndarray]] = Shelf(aside) if aside else []
-    for part in (part for found in ahead(read, blocks((stays - stays[0]) * usual)) for part in found):
+    for part in chain.from_iterable(ahead(read, blocks((stays - stays[0]) * events_a_stay))):
         texts.append(part.table.pop("text"))
         columns.append(degrees=part.degrees, **{name: part.table[name].to_numpy() for name in part.table.columns})
         courses.append(*part.courses)

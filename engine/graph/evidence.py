@@ -10,8 +10,8 @@ MOSTLY_KNOWN = 0.5
 
 
 def evidence(examples: Examples) -> pd.DataFrame:
-    """For each row, the clinical `concepts` of the current stay, their `known_share`, and a `warning` if the score
-    rests on too little."""
+    """Return, for each row, the number of clinical `concepts` in its current stay, their `known_share`, and a `warning`
+    if its score rests on too little."""
     concepts, matrix = examples.graph.concepts, examples.graph.matrix()
     clinical = ~concepts.table["kind"].isin(["context", "outside"]).to_numpy()
     count, known = (

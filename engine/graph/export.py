@@ -9,7 +9,7 @@ from engine.schema import KINDS
 
 
 def hetero_data(graph: Graph) -> Any:
-    """`visit` nodes, one node type for each kind of concept, and the edges (kind, "in", "visit").
+    """Return a graph of `visit` nodes, a node type for each kind of concept, and the edges (kind, "in", "visit").
 
     There are no edges back from visits: two layers over those would carry the future, and other patients, into
     every visit.

@@ -16,12 +16,12 @@ Part = TypeVar("Part")
 
 
 def slices(length: int) -> list[slice]:
-    """At least one."""
+    """Divide so many edges into parts, of which there is at least one."""
     return [slice(start, min(start + _EDGES, length)) for start in range(0, length or 1, _EDGES)]
 
 
 def release_memory() -> None:
-    """Hand back what a stage's small parts took. Allocators keep it for more such, where large arrays cannot use it."""
+    """Give freed memory back to the system. Allocators keep it for small arrays, where large ones cannot use it."""
     pa.default_memory_pool().release_unused()
     if sys.platform == "linux" and hasattr(library := ctypes.CDLL(None), "malloc_trim"):
         library.malloc_trim(0)
@@ -44,8 +44,8 @@ class Columns:
             release_memory()
 
     def arrays(self) -> dict[str, np.ndarray]:
-        """Flat. Nothing can be appended afterwards."""
-        return {name: np.frombuffer(held, self._types[name]) for name, held in self._bytes.items()}
+        """Return the columns as flat arrays. Nothing can be appended afterwards."""
+        return {name: np.frombuffer(buffer, self._types[name]) for name, buffer in self._bytes.items()}
 
 
 class Shelf(Generic[Part]):

@@ -7,22 +7,44 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from engine.cohort.outputs import SUBTYPES
+from engine.limits import MIN_GROUP_PATIENTS
+
 
 def spans(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """The ranges `starts[i] : starts[i] + lengths[i]`, joined."""
-    positions: np.ndarray = np.arange(lengths.sum()) + np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
-    return positions
-
-
-def rate_logits(labels: np.ndarray | sparse.csr_array) -> np.ndarray:
-    """[outputs]: the logit of each output's rate, kept finite."""
-    rate = (labels.sum(axis=0) + 0.5) / (labels.shape[0] + 1)
-    logits: np.ndarray = np.log(rate / (1 - rate)).astype(np.float32)
-    return logits
+    """Return the ranges `starts[i] : starts[i] + lengths[i]`, joined."""
+    return np.asarray(np.arange(lengths.sum()) + np.repeat(starts - (np.cumsum(lengths) - lengths), lengths))
 
 
 def offsets(lengths: np.ndarray) -> np.ndarray:
+    """Return where each of some adjacent runs starts, and where the last ends."""
     return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+
+
+def run_starts(*keys: np.ndarray) -> np.ndarray:
+    """Return the places where a run of equal keys begins."""
+    begins = np.ones(len(keys[0]), bool)
+    begins[1:] = np.any([key[1:] != key[:-1] for key in keys], axis=0)
+    return np.flatnonzero(begins)
+
+
+def count_logits(events: np.ndarray, rows: np.ndarray | int, outputs: int) -> np.ndarray:
+    """Return the logit of the rate of `events` among `rows`, kept finite, for a model to store.
+
+    A stored rate would give its count back, so 1 to 10 events, or non-events, count as 5. A task that ranks many
+    outputs needs their true order, and its rare outputs stay behind when the models are shared.
+    """
+    if outputs <= len(SUBTYPES):
+        few_events, few_others = ((count > 0) & (count < MIN_GROUP_PATIENTS) for count in (events, rows - events))
+        few = np.minimum(MIN_GROUP_PATIENTS // 2, rows)
+        events = np.select([few_events & few_others, few_events, few_others], [rows / 2, few, rows - few], events)
+    rate = (events + 0.5) / (rows + 1)
+    return np.asarray(np.log(rate / (1 - rate)), np.float32)
+
+
+def rate_logits(labels: np.ndarray | sparse.csr_array) -> np.ndarray:
+    """Return [outputs]: the `count_logits` of labels [rows, outputs]."""
+    return count_logits(labels.sum(axis=0), *labels.shape)
 
 
 @dataclass(frozen=True)
@@ -60,8 +82,7 @@ class Courses:
     """[steps]: the mean of the window's results."""
 
     def sizes(self, courses: np.ndarray) -> np.ndarray:
-        sizes: np.ndarray = self.indptr[courses + 1] - self.indptr[courses]
-        return sizes
+        return np.asarray(self.indptr[courses + 1] - self.indptr[courses])
 
     def steps(self, courses: np.ndarray) -> np.ndarray:
         return spans(self.indptr[courses], self.sizes(courses))
@@ -93,20 +114,19 @@ class Graph:
         return len(self.stay)
 
     def degrees(self, snapshots: np.ndarray) -> np.ndarray:
-        degrees: np.ndarray = self.indptr[snapshots + 1] - self.indptr[snapshots]
-        return degrees
+        return np.asarray(self.indptr[snapshots + 1] - self.indptr[snapshots])
 
     def edges(self, snapshots: np.ndarray) -> np.ndarray:
         return spans(self.indptr[snapshots], self.degrees(snapshots))
 
     def with_courses(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The edges that have a course, with the snapshot and the item's token of each."""
+        """Return the edges that have a course, with the snapshot and the item's token of each."""
         edges = np.flatnonzero(self.course >= 0)
         snapshots = np.repeat(np.arange(len(self)), np.diff(np.searchsorted(edges, self.indptr)))
         return edges, snapshots, self.concepts.tokens[self.concept[edges], 1]
 
     def copies(self, snapshots: np.ndarray) -> Self:
-        """A graph with one snapshot for each entry of `snapshots`."""
+        """Return a graph with one snapshot for each entry of `snapshots`."""
         edges = self.edges(snapshots)
         return replace(
             self,
@@ -120,13 +140,13 @@ class Graph:
         )
 
     def without(self, edges: np.ndarray) -> Self:
-        """The same snapshots, less some edges, which are given in rising order."""
+        """Return the same snapshots, less some edges, which are given in rising order."""
         indptr = self.indptr - np.searchsorted(edges, self.indptr)
-        concept, value, course = (np.delete(each, edges) for each in (self.concept, self.value, self.course))
+        concept, value, course = (np.delete(column, edges) for column in (self.concept, self.value, self.course))
         return replace(self, indptr=indptr, concept=concept, value=value, course=course)
 
     def matrix(self) -> sparse.csr_array:
-        """[snapshots, concepts]."""
+        """Return the edges as a matrix [snapshots, concepts] of ones."""
         ones = np.ones(len(self.concept), np.float32)
         return sparse.csr_array((ones, self.concept, self.indptr), shape=(len(self), len(self.concepts)))
 
@@ -155,20 +175,24 @@ class Examples:
 
     @property
     def lengths(self) -> np.ndarray:
-        lengths: np.ndarray = (self.sequences >= 0).sum(axis=1)
-        return lengths
+        return np.asarray((self.sequences >= 0).sum(axis=1))
 
     @property
     def current(self) -> np.ndarray:
         """[rows]: the snapshot of the stay that the prediction is made in."""
-        current: np.ndarray = self.sequences[np.arange(len(self)), self.lengths - 1]
-        return current
+        return np.asarray(self.sequences[np.arange(len(self)), self.lengths - 1])
+
+    def snapshot_patients(self) -> np.ndarray:
+        """Return [snapshots]: each one's patient, or -1 if no row reads it."""
+        patients, (row, step) = np.full(len(self.graph), -1), np.nonzero(self.sequences >= 0)
+        patients[self.sequences[row, step]] = self.patients[row]
+        return patients
 
     def base_logits(self) -> np.ndarray:
         return rate_logits(self.labels)
 
     def take(self, rows: np.ndarray | slice) -> Self:
-        """Some of the rows, over the same graph."""
+        """Return some of the rows, over the same graph."""
         return replace(
             self,
             sequences=self.sequences[rows],
@@ -179,7 +203,7 @@ class Examples:
         )
 
     def compact(self) -> Self:
-        """The same rows over a graph of only their own snapshots."""
+        """Return the same rows over a graph of only their own snapshots."""
         present = self.sequences >= 0
         snapshots, renumbered = np.unique(self.sequences[present], return_inverse=True)
         sequences = self.sequences.copy()

@@ -35,19 +35,21 @@ def _run_model(model: str, texts: list[str]) -> np.ndarray:
 
 
 def encode(model: str, texts: list[str]) -> np.ndarray:
-    """[texts, width], in half precision. The cache holds hashes of the texts, never the texts."""
+    """Return vectors [texts, width] in half precision. The cache holds hashes of the texts, never the texts."""
     if model == NO_TEXT:
         return np.zeros((len(texts), 0), np.float16)
     identity = model_identity(model)
     keys = {text: hashlib.sha256(f"{identity}\0{text}".encode()).digest() for text in texts}
     with closing(_open_cache()) as cache:
         query = "SELECT vector FROM vectors WHERE key = ?"
-        found = {text: row[0] for text, key in keys.items() if (row := cache.execute(query, [key]).fetchone())}
-        if missing := [text for text in keys if text not in found]:
-            found |= {text: vector.tobytes() for text, vector in zip(missing, _run_model(model, missing), strict=True)}
+        vectors = {text: row[0] for text, key in keys.items() if (row := cache.execute(query, [key]).fetchone())}
+        if missing := [text for text in keys if text not in vectors]:
+            vectors |= dict(zip(missing, map(np.ndarray.tobytes, _run_model(model, missing)), strict=True))
             with cache:
-                cache.executemany("REPLACE INTO vectors VALUES (?, ?)", [(keys[text], found[text]) for text in missing])
-    return np.stack([np.frombuffer(found[text], np.float16) for text in texts])
+                cache.executemany(
+                    "REPLACE INTO vectors VALUES (?, ?)", ((keys[text], vectors[text]) for text in missing)
+                )
+    return np.stack([np.frombuffer(vectors[text], np.float16) for text in texts])
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,7 @@ class TextVectors:
     vectors: np.ndarray = field(default_factory=lambda: np.zeros((0, 0), np.float16))
 
     def covering(self, descriptions: pd.Series) -> Self:
-        """These vectors, with any that `descriptions` needs added."""
+        """Return these vectors, with any that `descriptions` needs added."""
         new = pd.Index(descriptions).difference(self.descriptions)
         if new.empty:
             return self

@@ -17,7 +17,7 @@ _WAYS_OUT = "give a downloaded copy with --text-model FOLDER, or train without t
 
 
 def _hub_names(model: str) -> list[str]:
-    """As sentence-transformers does, take a bare name as one of its own models first."""
+    """Return the names to try on the hub. As in sentence-transformers, a bare name is first one of its own."""
     for switch in ("HF_HUB_DISABLE_TELEMETRY", "HF_HUB_DISABLE_PROGRESS_BARS"):
         os.environ.setdefault(switch, "1")
     return [model] if "/" in model else [f"sentence-transformers/{model}", model]
@@ -32,16 +32,16 @@ def _on_disk(model: str) -> Path | None:
     for name in names:
         for marker in ("modules.json", "config.json"):
             try:
-                found = try_to_load_from_cache(name, marker, os.environ.get("SENTENCE_TRANSFORMERS_HOME"))
+                cached = try_to_load_from_cache(name, marker, os.environ.get("SENTENCE_TRANSFORMERS_HOME"))
             except ValueError:
                 raise SettingsError(f"There is no folder {model}. Correct the text model, {_WAYS_OUT}") from None
-            if isinstance(found, str):
-                return Path(found).parent
+            if isinstance(cached, str):
+                return Path(cached).parent
     return None
 
 
 def _require_hub(model: str) -> None:
-    """One short request, where the loader would retry each of its files for minutes."""
+    """Raise after one short request if the hub is out of reach. The loader would retry each file for minutes."""
     from huggingface_hub import get_hf_file_metadata, hf_hub_url
     from huggingface_hub.errors import HfHubHTTPError
 
@@ -70,7 +70,7 @@ def _open(model: str, place: str, download: bool) -> "SentenceTransformer":
 
 
 def model_folder(model: str) -> Path:
-    """Where the model's files are, once they have been downloaded if need be."""
+    """Return the folder of the model's files, downloading them if need be."""
     if folder := _on_disk(model):
         return folder
     _open(model, model, download=True)
@@ -95,8 +95,8 @@ def _sum_of(file: Path, *_stamp: int) -> str:
 
 
 def model_identity(model: str) -> str:
-    """A model is known by its files' contents, which can change under one name."""
+    """Return a digest of the model's files, which can change under one name."""
     if model == NO_TEXT:
         return model
-    found = {path: path.stat() for path in sorted(model_folder(model).rglob("*")) if path.is_file()}
-    return digest([_sum_of(path, stat.st_ino, stat.st_mtime_ns, stat.st_ctime_ns) for path, stat in found.items()])
+    stats = {path: path.stat() for path in sorted(model_folder(model).rglob("*")) if path.is_file()}
+    return digest([_sum_of(path, stat.st_ino, stat.st_mtime_ns, stat.st_ctime_ns) for path, stat in stats.items()])

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from engine.graph.phkg import Examples
+from engine.graph.phkg import Examples, count_logits
 from engine.models.contract import Baseline, State
 from engine.models.tables import earlier_stays
 
@@ -36,15 +36,12 @@ class Repeat(Baseline):
     def learn(self, train: Examples, tuning: Examples, seed: int) -> State:
         tiers = self.prepare(train)
         hits, tries = np.array([(tier.multiply(train.labels).sum(), tier.sum()) for tier in tiers], float).T
-        base = train.base_logits()
+        outputs, repeated = train.labels.shape[1], tiers[0] + tiers[1]
+        recurring = count_logits(hits, tries, outputs)[:, None] + self._TIE_BREAK * train.base_logits()
         # What is left of each code's rate once the repeats are taken out.
-        repeated = tiers[0] + tiers[1]
-        fresh = (train.labels.sum(axis=0) - repeated.multiply(train.labels).sum(axis=0) + 0.5) / (
-            len(train) - repeated.sum(axis=0) + 1
-        )
-        rate = (hits + 0.5) / (tries + 1)
-        logits = [*(np.log(r / (1 - r)) + self._TIE_BREAK * base for r in rate), np.log(fresh / (1 - fresh))]
-        return {"logits": np.stack(logits).astype(np.float32)}
+        fresh_hits = train.labels.sum(axis=0) - repeated.multiply(train.labels).sum(axis=0)
+        fresh = count_logits(fresh_hits, len(train) - repeated.sum(axis=0), outputs)
+        return {"logits": np.vstack([recurring, fresh])}
 
     def logits(self, prepared: list[sparse.csr_array]) -> np.ndarray:
         now, before, never = self.learned["logits"]

@@ -6,11 +6,18 @@ from dataclasses import dataclass, field
 from typing import ClassVar
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
+from engine.graph.bins import Distribution
 from engine.graph.courses import LEVELS
 from engine.graph.phkg import Concepts, Examples, Graph
+from engine.limits import MIN_GROUP_PATIENTS
 from engine.models.contract import Baseline, Epoch, MemberSplit, State
+
+GRID_STEP = 1 / 64
+"""Trees split every column but the exact results at a multiple of half this."""
+_MOST_RESULT_LEVELS = 255
 
 
 def _by_token(concepts: Concepts, values: np.ndarray, levels: slice) -> sparse.csr_array:
@@ -75,6 +82,30 @@ def table(examples: Examples, exact_values: bool) -> sparse.csr_array:
     return sparse.hstack(blocks, format="csr", dtype=np.float32)
 
 
+def holds_results(columns: np.ndarray, token_count: int) -> np.ndarray:
+    """Return which of the table's columns hold results: this stay's, and half of the previous stay's."""
+    return np.isin(columns // token_count, (1, 3))
+
+
+def coarsen(x: sparse.csr_array, results: np.ndarray, patients: np.ndarray) -> None:
+    """Move each entry to the nearest of a few numbers that rest on enough patients, or on none.
+
+    A tree stores each column's extremes and splits halfway between two entries, so it would otherwise keep patients'
+    own results. Halfway is also where the nearest number changes, so exact results go down the same branches.
+    """
+    x.eliminate_zeros()
+    entries = np.flatnonzero(results[x.indices])
+    exact, patient = x.data[entries], patients[np.searchsorted(x.indptr, entries, "right") - 1]
+    x.data = (np.ceil(x.data / GRID_STEP) - 0.5) * GRID_STEP
+    for column in pd.Series(exact).groupby(x.indices[entries]).indices.values():
+        distribution, coarse = Distribution(exact[column], patient[column]), np.sign(exact[column])
+        if distribution.shareable:
+            stride = max(MIN_GROUP_PATIENTS, len(distribution) // _MOST_RESULT_LEVELS)
+            levels = np.unique(distribution.numbers_at(np.arange(0, len(distribution) + stride, stride)))
+            coarse = levels[np.searchsorted((levels[:-1] + levels[1:].astype(float)) / 2, exact[column])]
+        x.data[entries[column]] = coarse
+
+
 @dataclass(frozen=True)
 class FeatureTable:
     whole: sparse.csr_array
@@ -102,7 +133,10 @@ class Tabular(Baseline):
         x = sparse.vstack([self.prepare(part).whole for part in parts], format="csr")
         labels = sparse.vstack([part.labels for part in parts], format="csr")
         columns = self.used_columns(x, parts[0].graph.concepts)
-        return (state | {"columns": columns} for state in self.learn_each(x[:, columns], labels.T.toarray(), splits))
+        x = x[:, columns]
+        if self.exact_values:
+            coarsen(x, holds_results(columns, self.shape.tokens), np.concatenate([part.patients for part in parts]))
+        return (state | {"columns": columns} for state in self.learn_each(x, labels.T.toarray(), splits))
 
     def learn(self, train: Examples, tuning: Examples, seed: int) -> State:
         split = MemberSplit(np.arange(len(train)), len(train) + np.arange(len(tuning)), seed)

@@ -34,12 +34,14 @@ class Codes:
     """[codes, codes]: the papers' A."""
 
     @classmethod
-    def fit(cls, train: Examples, threshold: float) -> Self:
+    def fit(cls, train: Examples, threshold: float, min_patients: int = 1) -> Self:
         """From the stays that the training rows read, and not from those that give their labels."""
-        graph = train.compact().graph
+        train = train.compact()
+        graph = train.graph
         rows, token = _diagnoses(graph.concepts, np.arange(graph.concepts.token_count))
         tokens = np.union1d([0], token[np.isin(rows, graph.concept)])
-        return cls(tokens, cooccurrence(graph.matrix() @ numbering(graph.concepts, tokens), threshold))
+        coded = graph.matrix() @ numbering(graph.concepts, tokens)
+        return cls(tokens, cooccurrence(coded, threshold, train.snapshot_patients(), min_patients))
 
     def state(self) -> State:
         indices = {"tokens": self.tokens, "indptr": self.graph.indptr, "neighbours": self.graph.indices}

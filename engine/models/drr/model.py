@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from engine.config import DRRSettings
 from engine.graph.phkg import Examples
+from engine.limits import MIN_GROUP_PATIENTS
 from engine.models.contract import State
 from engine.models.decoders import attend
 from engine.models.drr.codes import Codes
@@ -63,7 +64,8 @@ class Chet(NeuralModel):
     own: DRRSettings
 
     def learn_structure(self, train: Examples) -> State:
-        return Codes.fit(train, self.own.threshold).state()
+        min_patients = MIN_GROUP_PATIENTS if self.settings.min_patients >= MIN_GROUP_PATIENTS else 1
+        return Codes.fit(train, self.own.threshold, min_patients).state()
 
     def build(self) -> DiagnosisNetwork:
         return DiagnosisNetwork(len(self.structure["tokens"]), self.shape.outputs, self.own, self.reasoning)

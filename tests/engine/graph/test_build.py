@@ -38,7 +38,10 @@ def test_a_prediction_sees_the_latest_of_each_code_known_by_its_time_and_nothing
 
 def test_bands_are_finer_in_the_tails_and_read_against_the_range():
     values = np.random.default_rng(0).normal(4.2, 0.6, 20_000).astype(np.float32)
-    bands = fit_bins([pd.DataFrame({"code_id": 0, "value": values, "low": 3.5, "high": 5.0})], np.array([True]))
+    bands = fit_bins(
+        [pd.DataFrame({"code_id": 0, "value": values, "low": 3.5, "high": 5.0}).reset_index(names="patient")],
+        np.array([True]),
+    )
     shares = np.bincount(bin_of(values, 0, np.zeros(len(values), int), bands)) / len(values)
     assert len(bands) == 13
     assert shares[[0, 6, 12]] == pytest.approx([0.005, 0.2, 0.005], abs=0.001)

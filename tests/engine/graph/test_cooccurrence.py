@@ -13,6 +13,10 @@ from engine.evaluation.estimate import MIN_GROUP_PATIENTS
 from engine.graph.cooccurrence import cooccurrence
 
 
+def of_every_pair(stays, threshold):
+    return cooccurrence(sparse.csr_array(stays), threshold, np.arange(len(stays)), min_patients=1)
+
+
 def counted(stays, threshold):
     """The graph by counting, as {source: {target: share}}."""
     beside = defaultdict(Counter)
@@ -29,22 +33,22 @@ def test_the_graph_is_what_counting_pairs_gives(threshold):
     expected = np.zeros((20, 20))
     for source, row in counted([np.flatnonzero(stay) for stay in stays], threshold).items():
         expected[source, list(row)] = list(row.values())
-    np.testing.assert_allclose(cooccurrence(sparse.csr_array(stays), threshold).toarray(), expected, rtol=1e-6)
+    np.testing.assert_allclose(of_every_pair(stays, threshold).toarray(), expected, rtol=1e-6)
 
 
 def test_a_rare_code_points_to_a_common_one_but_not_back():
-    graph = cooccurrence(sparse.csr_array([[1, 1, 0]] * 9 + [[1, 0, 1]]), 0.2)
+    graph = of_every_pair([[1, 1, 0]] * 9 + [[1, 0, 1]], 0.2)
     assert graph.toarray().tolist() == [[0, 1, 0], [1, 0, 0], [1, 0, 0]]
 
 
 def test_a_share_equal_to_the_threshold_stays_and_a_repeated_code_counts_once():
-    graph = cooccurrence(sparse.csr_array([[1, 1, 0]] * 3 + [[1, 0, 5]]), 0.25)
+    graph = of_every_pair([[1, 1, 0]] * 3 + [[1, 0, 5]], 0.25)
     assert graph.toarray()[0].tolist() == [0, 0.75, 0.25]
 
 
 @pytest.mark.parametrize("stays", [np.zeros((0, 3)), np.eye(3)])
 def test_codes_that_never_meet_have_no_edges(stays):
-    graph = cooccurrence(sparse.csr_array(stays), 0.01)
+    graph = of_every_pair(stays, 0.01)
     assert (graph.shape, graph.nnz) == ((3, 3), 0)
 
 
@@ -87,4 +91,4 @@ def test_new_patients_see_only_pairs_that_enough_training_patients_had():
         ),
     )
     shown = often_with(SimpleNamespace(origin=origin, codes=diagnoses("V000", "4280")), [0, 1], 5)
-    assert shown.to_numpy().tolist() == [[1, "ICD9:5859", "5859", 0.25]]
+    assert shown.to_numpy().tolist() == [[1, "ICD9:5859", "5859", 1]]

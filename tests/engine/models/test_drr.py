@@ -39,7 +39,7 @@ def patients():
 
 def untrained(kind, examples, **changes):
     torch.manual_seed(0)
-    model = kind(Settings.checked({}), Shape.of(examples), own=DRRSettings.checked(SMALL | changes))
+    model = kind(Settings.checked({"min_patients": 1}), Shape.of(examples), own=DRRSettings.checked(SMALL | changes))
     model.structure = model.learn_structure(examples)
     model.network = model.build().eval()
     for weight in model.network.parameters():  # large enough for every softmax to be far from uniform
