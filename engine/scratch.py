@@ -19,7 +19,7 @@ def is_ours(path: Path) -> bool:
 
 
 @contextmanager
-def _held(folder: Path) -> Iterator[None]:
+def _locked(folder: Path) -> Iterator[None]:
     """Lock the folder, or raise an OSError; afterwards remove it. The lock lies beside it, so it can come first."""
     lock = folder.with_name(f"{folder.name}.lock")
     held = FileLock(lock, timeout=0)
@@ -37,7 +37,7 @@ def sweep(parent: Path | None = None) -> None:
     for folder in (parent or Path(tempfile.gettempdir())).glob(f"{_PREFIX}*"):
         with suppress(OSError):
             if is_ours(folder):
-                with _held(folder):
+                with _locked(folder):
                     pass
 
 
@@ -46,6 +46,6 @@ def scratch(parent: Path | None = None) -> Iterator[Path]:
     """A folder in `parent`, or in the system's temporary folder, that lasts as long as the block."""
     sweep(parent)
     folder = (parent or Path(tempfile.gettempdir())) / f"{_PREFIX}{secrets.token_hex(6)}"
-    with _held(folder):
+    with _locked(folder):
         folder.mkdir(mode=0o700)
         yield folder

@@ -20,12 +20,15 @@ _TYPES: dict["Form", str] = {"svg": "image/svg+xml", "pdf": "application/pdf"}
 
 
 def show_chart(figure: go.Figure, alt: str, key: str | None = None) -> None:
-    """`alt` says what the chart shows, for screen readers. Two identical charts on a page each need a `key`. Plotly's
-    own buttons are off: they would save past the sign-in, the log and the masking."""
+    """Draw a figure without Plotly's own buttons, which would save past the sign-in, the log and the masking.
+
+    `alt` says what the chart shows, for screen readers. Two identical charts on a page each need a `key`.
+    """
     st.plotly_chart(figure, config={"displayModeBar": False}, alt=alt, key=key)
 
 
 def offer_chart(draw: Callable[["Form"], bytes | None], name: str, gate: Gate | None = None) -> None:
+    """Draw a button for each file format. `draw` runs only when one is pressed."""
     with st.container(horizontal=True, width="content"):
         for form, mime in _TYPES.items():
             offer_file(
@@ -34,7 +37,7 @@ def offer_chart(draw: Callable[["Form"], bytes | None], name: str, gate: Gate | 
 
 
 def show_patient_chart(study: Study, patient: str, figure: go.Figure, alt: str, key: str) -> None:
-    """Saving it is logged under the patient."""
+    """Draw one patient's chart, with downloads that are logged under that patient."""
     show_chart(figure, alt, key)
     note = " ".join([f"Patient {patient}. Research software, not a medical device.", *study_warnings(study)])
     draw = partial(Chart(alt, figure).drawn, note=note)

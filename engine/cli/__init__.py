@@ -4,12 +4,11 @@ import errno
 import os
 import signal
 import sys
-from collections.abc import Callable
 
 import typer
 
 from engine.address_space import require_address_space
-from engine.cli import data, experiments, outside, report, serve, share, studies
+from engine.cli import experiments, record_commands, report, study_commands
 from engine.errors import HeartGraphError
 from engine.scratch import scratch
 
@@ -20,25 +19,24 @@ app = typer.Typer(
     callback=require_address_space,
     pretty_exceptions_enable=False,  # they print local variables, which may be patient data
 )
-_COMMANDS: list[Callable[..., None]] = [
-    data.inspect,
-    studies.train,
-    studies.predict,
-    share.share,
-    share.recalibrate,
-    serve.serve,
+app.command("map")(record_commands.draft_mapping)
+for command in (
+    record_commands.inspect,
+    study_commands.train,
+    study_commands.predict,
+    study_commands.share,
+    study_commands.recalibrate,
+    study_commands.serve,
     report.report,
     report.export,
-    outside.rows,
-    outside.add_scores,
-    outside.remove_scores,
+    study_commands.rows,
+    study_commands.add_scores,
+    study_commands.remove_scores,
     experiments.search,
     experiments.ablate,
-    data.simulate,
-    data.download,
-]
-app.command("map")(data.draft_mapping)
-for command in _COMMANDS:
+    record_commands.simulate,
+    record_commands.download,
+):
     app.command()(command)
 
 

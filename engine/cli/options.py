@@ -1,5 +1,7 @@
 """The options that several commands share. Each is None unless given, so that a configuration file can set it."""
 
+import inspect
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,6 +10,7 @@ from typer import Argument, Option
 
 
 def _defaults_from(context: typer.Context, file: Path | None) -> Path | None:
+    """Read `--config`, and make its values the defaults of the command's other options."""
     if file:
         from engine.config import COMMAND_KEYS, read_config
 
@@ -63,3 +66,31 @@ SplitSeed = Annotated[int | None, Option(help="Seeds the split alone. Default: -
 LabelDays = Annotated[
     int | None, Option(help="For --labels under a time split: the most days until a prediction's outcome is known.")
 ]
+
+READING = {"labels": Labels, "data_end": DataEnd, "date_order": DateOrder, "mapping": Mapping}
+COHORT = {
+    "population": Population, "protocol": Protocol, "sample": Sample,
+    "split": Split, "split_seed": SplitSeed, "label_days": LabelDays,
+}  # fmt: skip
+FITTING = {
+    "epochs": Epochs, "source_splits": SourceSplits, "text_model": TextModel, "scheduler": Scheduler, "seed": Seed,
+}  # fmt: skip
+HARDWARE = {"device": Device, "jobs": Jobs}
+
+Command = Callable[..., None]
+
+
+def also_takes(shared: dict[str, Any]) -> Callable[[Command], Command]:
+    """Give a command these options in place of its `**_`. It passes them on with `given`."""
+
+    def add(command: Any) -> Command:
+        *parameters, rest = inspect.signature(command).parameters.values()
+        parameters += [
+            rest.replace(name=name, kind=rest.KEYWORD_ONLY, default=None, annotation=option)
+            for name, option in shared.items()
+        ]
+        command.__signature__ = inspect.Signature(parameters)
+        with_options: Command = command
+        return with_options
+
+    return add

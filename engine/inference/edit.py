@@ -54,15 +54,16 @@ def without(examples: Examples, removals: Removals) -> Examples:
     gone = np.zeros(sequences.shape, bool)
     gone[rows[whole], steps[whole]] = True
     kept, gaps = (sequences >= 0) & ~gone, _gaps(examples, gone)
-    at = rows[~whole], steps[~whole]
+    of_entries = rows[~whole], steps[~whole]
     changed = kept & (gaps != graph.gap_days[sequences])
-    changed[at] = True
+    changed[of_entries] = True
 
     shared, renumbered = np.unique(sequences[kept & ~changed], return_inverse=True)
     edited = np.full_like(sequences, -1)
     edited[kept & ~changed], edited[changed] = renumbered, len(shared) + np.arange(changed.sum())
     copied = graph.copies(np.concatenate([shared, sequences[changed]]))
-    copied = copied.without(np.unique(copied.indptr[edited[at]] + edges[~whole] - graph.indptr[sequences[at]]))
+    within_snapshot = edges[~whole] - graph.indptr[sequences[of_entries]]
+    copied = copied.without(np.unique(copied.indptr[edited[of_entries]] + within_snapshot))
     copied = replace(copied, gap_days=np.concatenate([graph.gap_days[shared], gaps[changed]]))
     closed_up = np.take_along_axis(np.where(kept, edited, -1), np.argsort(~kept, axis=1, kind="stable"), axis=1)
     return replace(examples, graph=copied, sequences=closed_up)

@@ -15,69 +15,71 @@ from engine.graph.phkg import Examples
 from engine.inference.ensemble import RestoredEnsemble
 from engine.study.results import Rankings
 
-LISTED, LISTED_NEW = 20, 10
+LIKELIEST, LIKELIEST_NEW = 20, 10
+"""How many codes are stored for a row: of all codes, and of those that its stay does not have."""
 _CALIBRATION_PAIRS = 3_000_000
 
 
-def _threshold(running: RestoredEnsemble, cohort: Cohort, examples: Examples, calibrator: Calibrator) -> float:
-    """The best for weighted F1 on every row that a member left out, or under fixed splits on the tuning rows.
+def _threshold(ensemble: RestoredEnsemble, cohort: Cohort, examples: Examples, calibrator: Calibrator) -> float:
+    """The threshold with the best weighted F1 on the rows that members left out, or else on the tuning rows.
 
     A sample would not do: F1 can fall steeply just beside its best threshold.
     """
-    judges = [(running, cohort.rows_in("tuning"))]
+    left_out = [(ensemble, cohort.rows_in("tuning"))]
     if cross_fitted(cohort.rows):
-        judges = [
-            (RestoredEnsemble([[part[member]] for part in running.parts]), left_out_rows(cohort.rows, member))
-            for member in range(min(running.size, FOLDS))
+        left_out = [
+            (RestoredEnsemble([[part[member]] for part in ensemble.parts]), left_out_rows(cohort.rows, member))
+            for member in range(min(ensemble.size, FOLDS))
         ]
     tally, true_counts = CodeTally(len(cohort.outputs)), np.diff(cohort.coded_later.indptr)
-    for judge, rows in judges:
-        for part, found in judge.chunked(examples.take(rows)):
-            at = rows[part]
-            tally.add(calibrator.risks(found.members.mean(axis=1)), examples.labels[at].toarray(), true_counts[at])
+    for members, rows in left_out:
+        for chunk, logits in members.chunked(examples.take(rows)):
+            risks = calibrator.risks(logits.members.mean(axis=1))
+            tally.add(risks, examples.labels[rows[chunk]].toarray(), true_counts[rows[chunk]])
     return tally.best_threshold()
 
 
 def calibrate_codes(
-    running: RestoredEnsemble, cohort: Cohort, examples: Examples, method: Method
+    ensemble: RestoredEnsemble, cohort: Cohort, examples: Examples, method: Method
 ) -> tuple[Calibrator, float]:
     """One calibrator for all codes, from a sample of the rows that members left out, and the threshold for F1."""
-    rows, folds = calibration_rows(cohort.rows, running.size)
+    rows, folds = calibration_rows(cohort.rows, ensemble.size)
     sample = np.sort(np.random.default_rng(0).permutation(len(rows))[: _CALIBRATION_PAIRS // len(cohort.outputs)])
     rows, folds = rows[sample], None if folds is None else folds[sample]
-    logits, labels = left_out_logits(running.logits(examples.take(rows)), folds), examples.labels[rows].toarray()
+    logits, labels = left_out_logits(ensemble.logits(examples.take(rows)), folds), examples.labels[rows].toarray()
     calibrator = fit_calibrator(logits.ravel(), labels.ravel(), method)
-    return calibrator, _threshold(running, cohort, examples, calibrator)
+    return calibrator, _threshold(ensemble, cohort, examples, calibrator)
 
 
 def _likeliest(
-    rows: np.ndarray, found: Logits, seen: np.ndarray, truth: np.ndarray, calibrator: Calibrator, band: Band
+    rows: np.ndarray, logits: Logits, recurring: np.ndarray, happened: np.ndarray, calibrator: Calibrator, band: Band
 ) -> pd.DataFrame:
-    mean, chosen = found.members.mean(axis=1), np.zeros(seen.shape, bool)
-    for top in top_codes(mean, LISTED), top_codes(np.where(seen, -np.inf, mean), LISTED_NEW):
+    """These rows' lines of `Rankings.ranked`. `recurring` and `happened` are [rows, outputs]."""
+    mean, chosen = logits.members.mean(axis=1), np.zeros(recurring.shape, bool)
+    for top in top_codes(mean, LIKELIEST), top_codes(np.where(recurring, -np.inf, mean), LIKELIEST_NEW):
         np.put_along_axis(chosen, top, True, axis=1)
     row, output = np.nonzero(chosen)
     scores = Scores(
-        found.members[row, :, output], calibrator, band, None if found.between is None else found.between[chosen]
+        logits.members[row, :, output], calibrator, band, None if logits.between is None else logits.between[chosen]
     )
     risks = {name: getattr(scores, name).round(4).astype(np.float32) for name in ("risk", "low", "high")}
-    facts = {"recurring": seen[chosen], "happened": truth[chosen]}
+    facts = {"recurring": recurring[chosen], "happened": happened[chosen]}
     table = pd.DataFrame({"row": rows[row].astype(np.int32), "output": output.astype(np.int32), **risks, **facts})
     return table.iloc[np.lexsort((-scores.mean_logit, row))]
 
 
 def rank_codes(
-    running: RestoredEnsemble,
+    ensemble: RestoredEnsemble,
     cohort: Cohort,
     examples: Examples,
     held_out: np.ndarray,
     calibrator: Calibrator,
     band: Band,
     threshold: float,
-    listed: bool,
+    list_all: bool,
 ) -> tuple[Rankings, dict[str, Estimate]]:
-    """Judge the held-out rows and list their likeliest codes, or if `listed` every row's."""
-    rows = np.arange(len(examples)) if listed else held_out
+    """The likeliest codes of the held-out rows, or with `list_all` of every row, and the held-out rows' figures."""
+    rows = np.arange(len(examples)) if list_all else held_out
     links, code = examples.graph.matrix(), examples.graph.concepts.table["code_id"].to_numpy()
     coded_now = links @ examples.output_concepts
     # A code recurs only if it was known at the prediction, whether or not it is an output.
@@ -85,14 +87,16 @@ def rank_codes(
     true_counts = np.diff(cohort.coded_later.indptr)
     new_counts = true_counts - (cohort.coded_later.multiply(known) > 0).sum(axis=1)
     current, tally, ranked, recalls = examples.current, CodeTally(len(cohort.outputs)), [], []
-    for part, found in running.chunked(examples.take(rows)):
-        at = rows[part]
-        seen, truth = coded_now[current[at]].toarray() > 0, examples.labels[at].toarray() > 0
-        ranked.append(_likeliest(at, found, seen, truth, calibrator, band))
-        judged = np.isin(at, held_out)
-        at, risks = at[judged], calibrator.risks(found.members[judged].mean(axis=1))
-        tally.add(risks, truth[judged], true_counts[at])
-        recalls.append(ranking_rows(risks, truth[judged], seen[judged], true_counts[at], new_counts[at]).assign(row=at))
+    for chunk, logits in ensemble.chunked(examples.take(rows)):
+        chunk_rows = rows[chunk]
+        recurring, happened = coded_now[current[chunk_rows]].toarray() > 0, examples.labels[chunk_rows].toarray() > 0
+        ranked.append(_likeliest(chunk_rows, logits, recurring, happened, calibrator, band))
+        is_held_out = np.isin(chunk_rows, held_out)
+        tested, risks = chunk_rows[is_held_out], calibrator.risks(logits.members[is_held_out].mean(axis=1))
+        happened, recurring = happened[is_held_out], recurring[is_held_out]
+        tally.add(risks, happened, true_counts[tested])
+        by_row = ranking_rows(risks, happened, recurring, true_counts[tested], new_counts[tested])
+        recalls.append(by_row.assign(row=tested))
 
     lists, table = (
         pd.concat(parts, ignore_index=True) if parts else pd.DataFrame({"row": rows[:0]}) for parts in (ranked, recalls)

@@ -26,6 +26,8 @@ _BAND_LOGITS = 5_000_000
 
 @dataclass(frozen=True)
 class Assessment:
+    """One model's predictions for a cohort, with their calibration and their figures on the held-out rows."""
+
     predictions: Logits | Rankings
     calibrators: list[Calibrator]
     band: Band
@@ -63,14 +65,14 @@ def score(
     held_out = held_out_rows(cohort.rows, scored=trained is not None)
 
     if cohort.task.ranked:
-        running = ensemble.on(device)
-        band = trained.band if trained else _band(ensemble, cohort, lambda rows: running.logits(examples.take(rows)))
+        restored = ensemble.on(device)
+        band = trained.band if trained else _band(ensemble, cohort, lambda rows: restored.logits(examples.take(rows)))
         if trained:
             calibrator, threshold = trained.calibrators[0], trained.threshold or 0.5
         else:
-            calibrator, threshold = calibrate_codes(running, cohort, examples, method)
+            calibrator, threshold = calibrate_codes(restored, cohort, examples, method)
         listed = trained is not None or len(ensemble.parts) > 1 or ensemble.parts[0].name == cohort.task.models[0]
-        rankings, summary = rank_codes(running, cohort, examples, held_out, calibrator, band, threshold, listed)
+        rankings, summary = rank_codes(restored, cohort, examples, held_out, calibrator, band, threshold, listed)
         return Assessment(rankings, [calibrator], band, threshold, summary)
 
     logits, labels = known or ensemble.on(device).run(examples), examples.labels.toarray()
@@ -83,7 +85,7 @@ def score(
     else:
         rows, folds = calibration_rows(cohort.rows, logits.members.shape[1])
         left_out = (left_out_logits(logits.members[rows, :, k], folds) for k in outputs)
-        calibrators = [fit_calibrator(own, labels[rows, k], method) for k, own in enumerate(left_out)]
+        calibrators = [fit_calibrator(column, labels[rows, k], method) for k, column in enumerate(left_out)]
     risks = np.column_stack([logits.scores(k, calibrators[k], band).take(held_out).risk for k in outputs])
     truth, patients = labels[held_out], examples.patients[held_out]
     if cohort.task.binary:

@@ -1,4 +1,4 @@
-"""Commands about records."""
+"""Commands that inspect, map, simulate and download records."""
 
 from json import dumps
 from pathlib import Path
@@ -12,22 +12,14 @@ from engine.cli import options as o
 _SHAPES = "clinic for MIMIC's tables, hospital for an export with a present day, or paper for timing."
 
 
+@o.also_takes(o.READING | o.COHORT)
 def inspect(
     context: Context,
     data: o.Data,
     json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
     task: o.Tasks = None,
-    labels: o.Labels = None,
-    population: o.Population = None,
-    protocol: o.Protocol = None,
-    sample: o.Sample = None,
-    data_end: o.DataEnd = None,
-    date_order: o.DateOrder = None,
-    mapping: o.Mapping = None,
-    split: o.Split = None,
-    split_seed: o.SplitSeed = None,
-    label_days: o.LabelDays = None,
     config: o.Config = None,
+    **_: object,
 ) -> None:
     """Count patients, stays and labels, and show every row set aside, with the reason."""
     from engine import api
@@ -49,7 +41,7 @@ def draft_mapping(
     from engine import api
 
     draft = api.map(data, out, overwrite=overwrite)
-    option = f" --mapping {quote(str(draft.file))}" * (not draft.found_by_itself)
+    option = "" if draft.found_by_itself else f" --mapping {quote(str(draft.file))}"
     print(f"Wrote {draft.file}. Lines marked as guessed: {draft.guesses}. Marked DECIDE: {draft.undecided}.")
     print(f"Edit it, then: heartgraph inspect {quote(str(data))}{option}")
 
@@ -74,11 +66,9 @@ def simulate(
     options = o.given(context)
     options["seed"] = load_settings(options.pop("config", None), seed=seed).seed
     api.simulate(**options)
-    wrote = (
-        f"those of {patients:,} synthetic patients who had come by then"
-        if as_of
-        else f"{patients:,} synthetic patients"
-    )
+    wrote = f"{patients:,} synthetic patients"
+    if as_of:
+        wrote = f"those of {wrote} who had come by then"
     print(f"Wrote {wrote}. Next: heartgraph train {out} --out artifacts/{out.name}-study")
 
 

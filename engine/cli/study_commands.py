@@ -1,0 +1,177 @@
+"""Commands that train a study, use it, share it, and compare it with other tools."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Context, Option
+
+from engine.cli import options as o
+
+ScoresName = Annotated[str, Option(help="What the comparisons call these scores.")]
+MovedTextModel = Annotated[str | None, Option(help="Where the study's text model is now, if it has moved.")]
+
+
+@o.also_takes(o.READING | o.COHORT | o.FITTING | o.HARDWARE)
+def train(
+    context: Context,
+    data: o.Data,
+    out: Annotated[Path, Option(help="The study's folder, such as artifacts/my-study.")],
+    task: o.Tasks = None,
+    model: o.Models = None,
+    members: Annotated[int | None, Option(help="Networks in each ensemble. Default 10.")] = None,
+    preset: Annotated[str | None, Option(help="A SeqGNN from the paper: diagnosis, readmission or mortality.")] = None,
+    bootstrap: Annotated[bool | None, Option(help="Train each member on a bootstrap sample of patients.")] = None,
+    folds: Annotated[
+        str | None, Option(help="Test everyone once: K folds of patients, sites for one a site, or sites:K.")
+    ] = None,
+    repeats: Annotated[int | None, Option(help="Runs to average, each with other seeds and other folds.")] = None,
+    overwrite: o.Overwrite = False,
+    config: o.Config = None,
+    **_: object,
+) -> None:
+    """Turn records into a finished study. An interrupted run resumes."""
+    from engine import api
+    from engine.cli.tables import show_study
+
+    show_study(api.train(**o.given(context)))
+    print(f"Next: heartgraph serve {out}")
+
+
+@o.also_takes(o.READING | o.HARDWARE)
+def predict(
+    context: Context,
+    study: o.StudyFolder,
+    data: o.Data,
+    out: Annotated[Path, Option(help="A .parquet or .csv file, or .ndjson for FHIR R4 RiskAssessments.")],
+    as_of: Annotated[
+        str | None, Option(help="now, or a time such as 2026-06-05T06:00: only the risks that stand at that moment.")
+    ] = None,
+    browse: Annotated[Path | None, Option(help="Also keep these patients in this folder, for the dashboard.")] = None,
+    task: o.Tasks = None,
+    model: o.Models = None,
+    meds: Annotated[bool, Option("--meds", help="Write the columns that MEDS evaluation tools read.")] = False,
+    allow_mismatch: Annotated[
+        bool, Option("--allow-mismatch", help="Score records that are unlike the study's, with a warning on each row.")
+    ] = False,
+    text_model: MovedTextModel = None,
+    overwrite: o.Overwrite = False,
+    config: o.Config = None,
+    **_: object,
+) -> None:
+    """Score other patients with a study, and validate it on those whose outcomes are known."""
+    from engine import api
+    from engine.cli.tables import show_predictions
+
+    show_predictions(api.predict(**o.given(context)))
+    print(
+        f"Wrote {out}.",
+        f"Next: heartgraph serve {browse}" if browse else "Add --browse FOLDER to see them in the dashboard.",
+    )
+
+
+def share(
+    study: o.StudyFolder,
+    out: Annotated[Path, Option(help="A new folder.")],
+    overwrite: o.Overwrite = False,
+    config: o.Config = None,
+) -> None:
+    """Write a study's models without any patient's rows, for another site to predict with."""
+    from engine import api
+
+    shared = api.share(study, out, overwrite=overwrite)
+    print(f"Wrote the models {shared.models_id} to {out}, with no patient's rows.")
+    if not shared.synthetic:
+        print("Weights can still disclose something of the training patients: read Sharing in docs/deployment.md.")
+    print(f"Next: heartgraph predict {out} DATA --out risks.csv")
+
+
+@o.also_takes(o.READING | o.HARDWARE)
+def recalibrate(
+    context: Context,
+    study: o.StudyFolder,
+    data: o.Data,
+    out: Annotated[Path, Option(help="A new folder.")],
+    task: o.Tasks = None,
+    since: Annotated[str | None, Option(help="Use only predictions from this date on, such as 2026-01-01.")] = None,
+    other_site: Annotated[
+        bool, Option("--other-site", help="For shared models: no stay here can be one that they learnt from.")
+    ] = False,
+    text_model: MovedTextModel = None,
+    overwrite: o.Overwrite = False,
+    config: o.Config = None,
+    **_: object,
+) -> None:
+    """Fit a study's calibration to another site or period, and show before and after on other patients there."""
+    from engine import api
+    from engine.cli.tables import show_recalibration
+
+    models = api.recalibrate(**o.given(context))
+    show_recalibration(models)
+    print(f"Wrote the models {models.models_id} to {out}. Next: heartgraph predict {out} DATA --out risks.csv")
+
+
+def serve(
+    study: Annotated[
+        Path | None, Argument(help="A study, or a folder of them. Default: ./artifacts, or else the demo.")
+    ] = None,
+    port: Annotated[int | None, Option(help="Default: the first free one from 8501.")] = None,
+    address: Annotated[str | None, Option(help="Default 127.0.0.1. On others, real patients need sign-in.")] = None,
+    config: o.Config = None,
+) -> None:
+    """Open the dashboard."""
+    from engine import api
+
+    api.serve(study, port=port, address=address)
+
+
+def rows(
+    study: o.StudyFolder,
+    out: Annotated[Path, Option(help="A new folder.")],
+    task: Annotated[list[str] | None, Option(help="One of the study's tasks. Default: all. Repeatable.")] = None,
+) -> None:
+    """Write a study's rows, labels, splits and inputs, for another tool to train on."""
+    from engine import api
+
+    for name, folder in api.rows(study, out, task=task).items():
+        print(f"Wrote {name} to {folder}.")
+    print("This is patient data, as the study is. docs/rivals.md describes the tables.")
+    print(f"Next: heartgraph add-scores {study} FILE --name NAME")
+
+
+def add_scores(
+    study: o.StudyFolder,
+    scores: Annotated[Path, Argument(metavar="FILE", help="A .csv, .parquet or .xlsx file that scores each test row.")],
+    name: ScoresName,
+    task: Annotated[str | None, Option(help="Needed if the study has several.")] = None,
+    column: Annotated[str | None, Option(help="The column of scores, unless it is called risk or score.")] = None,
+    kind: Annotated[
+        str | None, Option(help="risk for probabilities, or points. Default: risk only if the column is called so.")
+    ] = None,
+    date_order: o.DateOrder = None,
+    overwrite: o.Overwrite = False,
+) -> None:
+    """Add another tool's scores to a study's comparisons."""
+    from engine import api
+    from engine.cli.tables import show_outside_scores
+    from engine.wording import counted
+
+    opened = api.open_study(study)
+    added = api.add_scores(
+        opened, scores, name, task=task, column=column, kind=kind, date_order=date_order, overwrite=overwrite
+    )
+    print(f"Added {added.name} to {added.task}, for all its {counted(added.rows, 'test row')}.")
+    for lines, about in (added.other_lines, "rows that are not tested"), (added.unknown_lines, "no row of the study"):
+        if lines:
+            print(f"Passed over {counted(lines, 'line')} about {about}.")
+    if added.kind == "points" and not opened.task(added.task).task.ranked:
+        print("They are taken as points, which only rank. If they are probabilities, add --kind risk --overwrite.")
+    show_outside_scores(opened, added.task)
+
+
+def remove_scores(
+    study: o.StudyFolder, name: ScoresName, task: Annotated[str | None, Option(help="Default: every task.")] = None
+) -> None:
+    """Take outside scores out of a study."""
+    from engine import api
+
+    print(f"Removed {name} from {', '.join(api.remove_scores(study, name, task=task))}.")
