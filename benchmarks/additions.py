@@ -44,14 +44,14 @@ def losses(bench: Bench) -> np.ndarray:
     for split in range(SPLITS):
         place = np.where(fold < 0, -1, (fold - 3 * split) % FOLDS)
         rows = place > 3, place == 3, np.isin(place, range(3))
-        train, tuning, scored = (bench.examples.take(np.flatnonzero(own)) for own in rows)
+        train, tuning, scored = (bench.examples.take(np.flatnonzero(part)) for part in rows)
         for run, switches in enumerate(DESIGN):
             chosen = {
-                name: type(on)(on * int(used)) for (name, on), used in zip(ADDITIONS.items(), switches, strict=True)
+                name: on if used else type(on)(0) for (name, on), used in zip(ADDITIONS.items(), switches, strict=True)
             }
             jobs[split, run] = partial(_loss, load_settings(seqgnn=chosen), train, tuning, scored, len(jobs))
-    found = dict(run_jobs(jobs, bench.prepared.settings, f"{bench.cohort.task.name} additions"))
-    return np.reshape([found[key] for key in jobs], (SPLITS, len(DESIGN)))
+    results = dict(run_jobs(jobs, bench.prepared.settings, f"{bench.cohort.task.name} additions"))
+    return np.reshape([results[key] for key in jobs], (SPLITS, len(DESIGN)))
 
 
 def effects(losses: np.ndarray) -> list[str]:
@@ -61,7 +61,7 @@ def effects(losses: np.ndarray) -> list[str]:
     freedom = losses.size - SPLITS - len(ADDITIONS)
     variance = np.square(centred - signs @ effect).sum() / freedom
     margin = stats.t.ppf(0.975, freedom) * np.sqrt(4 * variance / losses.size)
-    return [f"{each:+.1f} ({each - margin:+.1f} to {each + margin:+.1f})" for each in effect]
+    return [f"{change:+.1f} ({change - margin:+.1f} to {change + margin:+.1f})" for change in effect]
 
 
 def additions_table(benches: dict[str, Bench]) -> str:

@@ -30,12 +30,12 @@ def _stay(layer: GraphLayer, graph: Tensor, coded: Tensor) -> Stay:
     neighbour = (coded @ graph > 0)[:, None] * (1 - present)
     unrelated = 1 - present - neighbour
     context = graph @ (present * layer.present + neighbour * layer.neighbour)
-    own = present * leaky_relu(layer.maps[0](layer.present + context))
+    itself = present * leaky_relu(layer.maps[0](layer.present + context))
     near = neighbour * leaky_relu(layer.maps[1 if layer.reasoning else 0](layer.neighbour + context))
     far = unrelated * layer.unrelated
     if layer.reasoning:
         far = unrelated * leaky_relu(layer.maps[2](far + graph @ far))
-    return Stay(present, neighbour, unrelated, own, near, far)
+    return Stay(present, neighbour, unrelated, itself, near, far)
 
 
 def _states(layer: Transition, stay: Stay, last: Stay | None, last_states: Tensor) -> Tensor:

@@ -25,8 +25,10 @@ def by_frequency(bench: Bench, flags: dict[str, np.ndarray]) -> str:
     rows = [["Share of true codes", *(f"{share:.0%}" for share in total / total.sum())]]
     for model, flagged in flags.items():
         f1 = 2 * (flagged & truth).sum(axis=0) / np.maximum(flagged.sum(axis=0) + true, 1)
-        each = zip(np.bincount(group, f1 * true) / total, np.bincount(group, flagged.sum(axis=0)) / total, strict=True)
-        rows.append([model, *(f"{score:.3f} ({ratio:.1f}×)" for score, ratio in each)])
+        by_group = zip(
+            np.bincount(group, f1 * true) / total, np.bincount(group, flagged.sum(axis=0)) / total, strict=True
+        )
+        rows.append([model, *(f"{score:.3f} ({ratio:.1f}×)" for score, ratio in by_group)])
     return table(["Codes", *_RANKS], rows)
 
 
@@ -34,22 +36,22 @@ def _ablated(data: Path, folder: Path, jobs: int | None, **options: Any) -> Abla
     return api.ablate(data, folder / "ablations", model="drr", seeds=SEEDS, text_model="none", jobs=jobs, **options)[0]
 
 
-def _size(found: Ablation) -> str:
-    return f"Trained on {found.setup.training_patients:,} patients and scored on {found.setup.scored_patients:,}"
+def _size(ablation: Ablation) -> str:
+    return f"Trained on {ablation.setup.training_patients:,} patients and scored on {ablation.setup.scored_patients:,}"
 
 
-def _lines(found: Ablation) -> list[list[str]]:
+def _lines(ablation: Ablation) -> list[list[str]]:
     """Each variant's title, and each measure: the full model's mean, or else the difference from it."""
     return [
-        [each[0].variant.title, *(shown(one.gap, "+.3f") or f"{one.mean:.3f}" for one in each)]
-        for each in zip(*map(found.effects, found.setup.measures), strict=True)
+        [effects[0].variant.title, *(shown(effect.gap, "+.3f") or f"{effect.mean:.3f}" for effect in effects)]
+        for effects in zip(*map(ablation.effects, ablation.setup.measures), strict=True)
     ]
 
 
 def parts(data: Path, folder: Path, jobs: int | None) -> str:
     without = ["masking", "fusion", "masking-and-fusion", "direct-path", "code-sums"]
-    found = _ablated(data, folder, jobs, without=without, sample=SAMPLE)
-    return f"{_size(found)}.\n\n{table(['Variant', *found.setup.measures.values()], _lines(found))}"
+    ablation = _ablated(data, folder, jobs, without=without, sample=SAMPLE)
+    return f"{_size(ablation)}.\n\n{table(['Variant', *ablation.setup.measures.values()], _lines(ablation))}"
 
 
 def by_density(folder: Path, jobs: int | None) -> str:
@@ -69,6 +71,8 @@ def by_density(folder: Path, jobs: int | None) -> str:
         stays.to_csv(data / "admissions.csv", index=False)
         kept.to_csv(data / "diagnoses_icd.csv", index=False)
         for form, fixed in _FORMS.items():
-            found = _ablated(data, folder, jobs, without=["masking", "fusion"], fixed=fixed | {"mask_rate": 0.6})
-            rows += [[f"{len(kept) / len(stays):.1f}", form, *line] for line in _lines(found)]
-    return f"{_size(found)}.\n\n{table(['Codes a stay', 'Form', 'Variant', *found.setup.measures.values()], rows)}"
+            ablation = _ablated(data, folder, jobs, without=["masking", "fusion"], fixed=fixed | {"mask_rate": 0.6})
+            rows += [[f"{len(kept) / len(stays):.1f}", form, *line] for line in _lines(ablation)]
+    return (
+        f"{_size(ablation)}.\n\n{table(['Codes a stay', 'Form', 'Variant', *ablation.setup.measures.values()], rows)}"
+    )

@@ -90,8 +90,8 @@ def main() -> None:
     print(f"{CODES:,} codes, {np.diff(patients.graph.indptr).mean():.1f} a stay. CPU ms a stay, on one thread.")
     print(f"{'':22}{'dense':>9}{'sparse':>9}{'ratio':>8}{'target':>8}")
     for name, kind, changes, target in FORMS:
-        own = DRRSettings.checked(drr_preset(kind.__name__.lower(), binary=False) | changes)
-        model = kind(Settings.checked({}), Shape(CODES, 0, CODES), own=own)
+        table = DRRSettings.checked(drr_preset(kind.__name__.lower(), binary=False) | changes)
+        model = kind(Settings.checked({}), Shape(CODES, 0, CODES), own=table)
         dense, fast = _a_stay(model, patients)
         print(f"{name:22}{dense * 1000:9.1f}{fast * 1000:9.2f}{dense / fast:8.0f}{target or '':>8}")
 

@@ -63,7 +63,7 @@ def main() -> None:
     parser.add_argument("--tiny", action="store_true")
     chosen, gpu = parser.parse_args(), "cuda:0" if torch.cuda.is_available() else "cpu"
     if gpu == "cpu" and not chosen.tiny:
-        raise SystemExit("PyTorch sees no CUDA GPU. --tiny runs without one.")
+        raise SystemExit("PyTorch sees no GPU. --tiny runs without one.")
     print(f"PyTorch {torch.__version__} on {'the CPU' if gpu == 'cpu' else torch.cuda.get_device_name(gpu)}")
     usual, large = (150, 200) if chosen.tiny else (PATIENTS, 100_000)
     with tempfile.TemporaryDirectory() as name:

@@ -28,7 +28,7 @@ class SplitChoice:
         return datetime.fromisoformat(self.value)
 
     def checked(self) -> str:
-        """In one spelling, so that equal splits are equal settings."""
+        """The choice in one spelling, so that equal splits are equal settings."""
         if self.kind == "time":
             try:
                 if self.cut.tzinfo:
@@ -49,10 +49,10 @@ class FoldChoice:
 
     @classmethod
     def of(cls, given: object) -> Self:
-        found = re.fullmatch(r"sites?|(sites?\s*:\s*)?(\d{1,9})", str(given).strip().lower())
-        if not found or not 2 <= int(found[2] or 2) <= MOST_FOLDS:
+        match = re.fullmatch(r"sites?|(sites?\s*:\s*)?(\d{1,9})", str(given).strip().lower())
+        if not match or not 2 <= int(match[2] or 2) <= MOST_FOLDS:
             raise ValueError(f"should be a number from 2 to {MOST_FOLDS}, sites, or for 10 folds of sites, sites:10")
-        return cls(found[0].startswith("site"), int(found[2]) if found[2] else None)
+        return cls(match[0].startswith("site"), int(match[2]) if match[2] else None)
 
     def checked(self) -> int | str:
         return (f"sites:{self.count}" if self.of_sites else self.count) if self.count else "sites"

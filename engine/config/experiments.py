@@ -28,19 +28,19 @@ class ExperimentSettings(Section):
     """What `[search]` and `[ablation]` share. With these, one file can serve `train`, `search` and `ablate`."""
 
     tasks: Annotated[list[str], OneOrMany] = Field([], validation_alias=AliasChoices("task", "tasks"))
-    """In place of the study's tasks."""
+    """The tasks to run, in place of the study's."""
     model: str = "seqgnn"
-    """The one that is varied. The study's models play no part."""
+    """The model that is varied. The study's models play no part."""
     epochs: int | None = Field(None, ge=1, le=10_000)
-    """In place of the study's epochs."""
+    """The most epochs, in place of the study's."""
     fixed: dict[str, Value] = {}
     """The model's settings that hold for the whole experiment, over those in its own table."""
 
     @classmethod
     def load(cls, table: str, config: Config, options: dict[str, Any]) -> Self:
         """The file's `table`, overridden by the options that belong in it. Those are taken out of `options`."""
-        own = {name: options.pop(name, None) for name in ["task", *cls.model_fields]}
-        layers = [read_config(config).get(table, {}), options.pop(table, {}), own]
+        table_options = {name: options.pop(name, None) for name in ["task", *cls.model_fields]}
+        layers = [read_config(config).get(table, {}), options.pop(table, {}), table_options]
         if not all(isinstance(layer, dict) for layer in layers):
             raise SettingsError(f"Bad setting. {table} should be a table: put its settings under a line [{table}].")
         given = [(key.replace("-", "_"), value) for layer in layers for key, value in layer.items()]
@@ -62,8 +62,8 @@ class SearchSettings(ExperimentSettings):
 class AblationSettings(ExperimentSettings):
     seeds: int = Field(5, ge=1, le=1000)
     text: Annotated[list[TextVariant], OneOrMany] | None = None
-    """By default all, for SeqGNN."""
+    """The text variants to try. By default SeqGNN tries all."""
     encoders: Annotated[list[str], OneOrMany] = []
     """Hugging Face encoders to compare with the study's text model, by hub name or folder."""
     without: Annotated[list[Part], OneOrMany] | None = None
-    """By default the model's usual ones."""
+    """The parts to remove, one at a time. Each model has a default list."""

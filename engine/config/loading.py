@@ -26,7 +26,8 @@ def read_config(config: Config) -> dict[str, Any]:
     except (OSError, ValueError) as error:
         raise SettingsError(f"Cannot read the configuration {file}: {error}. Give a UTF-8 TOML file.") from None
     paths = ["labels", "mapping", "out", "browse"]
-    paths += ["split"] * (SplitChoice.of(str(values.get("split"))).kind == "file")
+    if SplitChoice.of(str(values.get("split"))).kind == "file":
+        paths.append("split")
     return values | {key: _beside(folder, values[key]) for key in paths if key in values}
 
 

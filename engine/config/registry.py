@@ -70,16 +70,16 @@ def installed() -> list[str]:
 
 @cache
 def declared(name: str) -> Declaration:
-    """Only an installed package, or the running program, can put code behind a name."""
+    """A model's declaration. Only an installed package, or the running program, can put code behind a name."""
     if name in registered:
         return registered[name]
-    found = {point.value: point for point in entry_points(group=GROUP, name=name)}
-    if not found:
+    points = {point.value: point for point in entry_points(group=GROUP, name=name)}
+    if not points:
         choices = f"choose from {', '.join(names)}" if (names := installed()) else "install HeartGraph again"
         raise SettingsError(f"There is no model {name}. Install the package that provides it, or {choices}.")
-    if len(found) > 1:
-        raise SettingsError(f"Several packages provide the model {name}: {', '.join(found)}. Uninstall all but one.")
-    (point,) = found.values()
+    if len(points) > 1:
+        raise SettingsError(f"Several packages provide the model {name}: {', '.join(points)}. Uninstall all but one.")
+    (point,) = points.values()
     try:
         declaration = point.load()
     except Exception as error:  # a plug-in can fail in any way
@@ -121,7 +121,11 @@ def _well_named(name: str, declaration: Declaration) -> Declaration:
 def providers(names: Iterable[str]) -> dict[str, str]:
     """The packages that these models come from, with their versions."""
     wanted = set(names)
-    return {one.dist.name: one.dist.version for one in entry_points(group=GROUP) if one.dist and one.name in wanted}
+    return {
+        point.dist.name: point.dist.version
+        for point in entry_points(group=GROUP)
+        if point.dist and point.name in wanted
+    }
 
 
 def table_of(name: str) -> str:

@@ -121,8 +121,14 @@ def mismatch(setup: Setup, manifest: Manifest) -> str | None:
     split, cohort = (
         [key for key in keys if setup.settings.get(key) != settings[key]] for keys in (SPLIT_SETTINGS, COHORT_SETTINGS)
     )
-    seeds = {own["seed"] if own.get("split_seed") is None else own["split_seed"] for own in (setup.settings, settings)}
-    split += ["seed"] * (len(seeds) > 1 and settings["split"] == "random") + ["folds"] * bool(settings["folds"])
+    seeds = {
+        chosen["seed"] if chosen.get("split_seed") is None else chosen["split_seed"]
+        for chosen in (setup.settings, settings)
+    }
+    if len(seeds) > 1 and settings["split"] == "random":
+        split.append("seed")
+    if settings["folds"]:
+        split.append("folds")
     if setup.data != digest(manifest.provenance.fingerprints):
         return "This was run on other data than the study's, so its findings may not hold for the study."
     if split:

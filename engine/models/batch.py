@@ -144,10 +144,10 @@ class Batch:
         return self.gap.new_zeros(len(self.concepts)).index_fill_(0, self.measured, 1)
 
     @cached_property
-    def edge_frailty(self) -> Tensor:
+    def dropout_share(self) -> Tensor:
         """[edges]: the share of the concept dropout rate that applies to each."""
-        sturdy = tensor(np.isin(KINDS, ["context", *MEASURED]), str(self.concepts.device), torch.bool)[self.relation]
-        return torch.where(sturdy, 1 / 3, 1.0)[self.links.source]
+        reduced = tensor(np.isin(KINDS, ["context", *MEASURED]), str(self.concepts.device), torch.bool)[self.relation]
+        return torch.where(reduced, 1 / 3, 1.0)[self.links.source]
 
     @cached_property
     def by_relation(self) -> Links:

@@ -54,8 +54,8 @@ class LightGBM(Tabular):
     exact_values = True
 
     def used_columns(self, x: sparse.csr_array, concepts: Concepts) -> np.ndarray:
-        """Every column costs time at every split. So leave out bins and duplicates, and in a small cohort with a large
-        vocabulary the rarest."""
+        """The columns to grow trees on. Each costs time at every split, so leave out bins and duplicates, and in a
+        small cohort with a large vocabulary the rarest. No label is read."""
         filled = np.bincount(x.indices, minlength=x.shape[1])
         filled[bin_columns(concepts)] = 0
         columns = np.flatnonzero(filled >= _SMALLEST_LEAF)
@@ -65,7 +65,7 @@ class LightGBM(Tabular):
         return columns[np.sort(commonest)]
 
     def learn_each(self, x: sparse.csr_array, labels: np.ndarray, splits: Sequence[MemberSplit]) -> Iterator[State]:
-        """The table is binned once. Spare cores then grow whole members, which cannot change a sum's order."""
+        """Bin the table once, and let spare cores grow whole members, which cannot change a sum's order."""
         fixed = _FIXED | {"num_threads": self.settings.threads}
         binned = lightgbm.Dataset(sparse.csr_matrix(x), params=fixed)  # it takes no csr_array
         if x.shape[1]:

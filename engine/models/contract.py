@@ -73,7 +73,10 @@ class Model(ABC):
         """Learn from `train` and choose on `tuning`. Either may have one class, and `tuning` may be empty."""
 
     def fit_each(self, examples: Examples, splits: Sequence[MemberSplit]) -> Iterator[list[Epoch]]:
-        """Become each member in turn. Override it to share work, but let no member learn from another's labels."""
+        """Fit each member in turn, and yield its curve while `state` is that member's.
+
+        Override it to share work, but let no member learn or choose by a label outside its own rows.
+        """
         for split in splits:
             yield self.fit(examples.take(split.train), examples.take(split.tuning), split.seed)
 

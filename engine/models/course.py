@@ -83,7 +83,7 @@ class Summaries(nn.Module):
 
     def by_table(self, features: Tensor, number: Tensor, links: Links, weights: Tensor | None) -> Tensor:
         """The first layer as one dense product, whose gradient is quick."""
-        features, number = (each.index_select(0, links.source) for each in (features, number))
+        features, number = (values.index_select(0, links.source) for values in (features, number))
         table = features.new_zeros((len(links.offsets) - 1) * self.items, _FEATURES)
         weighted = features if weights is None else features * weights[:, None]
         table.index_add_(0, links.target * self.items + number, weighted)
@@ -91,10 +91,10 @@ class Summaries(nn.Module):
         return summed
 
     def by_course(self, features: Tensor, number: Tensor, links: Links, weights: Tensor | None) -> Tensor:
-        """The same, a course at a time. The many variants of a record that explain its risk then share the work."""
+        """The first layer a course at a time, so that the many variants of a record in Why share the work."""
         columns = number[:, None] * _FEATURES + torch.arange(_FEATURES, device=number.device)
-        each = embedding_bag(columns, self.first.weight.T.contiguous(), per_sample_weights=features, mode="sum")
-        return links.gather(each, weights) + self.first.bias
+        courses = embedding_bag(columns, self.first.weight.T.contiguous(), per_sample_weights=features, mode="sum")
+        return links.gather(courses, weights) + self.first.bias
 
     def forward(self, batch: CourseBatch, numbers: Tensor, weights: Tensor | None) -> Tensor:
         number, summaries = numbers.index_select(0, batch.item), batch.summaries.float()

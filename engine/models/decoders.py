@@ -11,7 +11,7 @@ from engine.models.batch import Steps
 
 
 class Recurrent(nn.Module):
-    """A GRU or an LSTM. The dropout between its layers is torch's: cuDNN's has one random state for the whole card,
+    """A GRU or an LSTM. The dropout between its layers is torch's: cuDNN's has one random state for the whole GPU,
     which members that train side by side would race for, and which every new seed frees."""
 
     def __init__(self, width_in: int, settings: SeqGNNSettings) -> None:

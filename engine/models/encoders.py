@@ -105,18 +105,22 @@ class GAT(Layer):
         links, heads = batch.links, self.linear.weight.view(HEADS, -1, concepts.shape[1])
         # W is linear, so score and sum the raw states, and apply it to the few stays in place of the many concepts.
         as_source, as_target = (torch.einsum("ho,hoi->ih", side, heads) for side in (self.source, self.target))
-        asking = (stays @ as_target).float()
-        own = F.leaky_relu(asking + stays @ as_source, 0.2)
-        scores = (concepts @ as_source).float().index_select(0, links.source) + asking.index_select(0, links.target)
+        target_scores = (stays @ as_target).float()
+        self_loop = F.leaky_relu(target_scores + stays @ as_source, 0.2)
+        scores = (concepts @ as_source).float().index_select(0, links.source) + target_scores.index_select(
+            0, links.target
+        )
         scores = F.leaky_relu(scores, 0.2)
         peak = torch.maximum(
-            torch.segment_reduce(scores.detach(), "max", offsets=links.offsets, unsafe=True), own.detach()
+            torch.segment_reduce(scores.detach(), "max", offsets=links.offsets, unsafe=True), self_loop.detach()
         )
-        shares, own = (scores - peak.index_select(0, links.target)).exp(), (own - peak).exp()
+        shares, self_loop = (scores - peak.index_select(0, links.target)).exp(), (self_loop - peak).exp()
         if weights is not None:
             shares = shares * weights[:, None]
         mixed = torch.stack([links.gather(concepts, share) for share in shares.unbind(1)], dim=1)
-        mixed = (mixed + own[..., None] * stays[:, None]) / (links.total(shares) + own).clamp(min=1e-16)[..., None]
+        mixed = (mixed + self_loop[..., None] * stays[:, None]) / (links.total(shares) + self_loop).clamp(min=1e-16)[
+            ..., None
+        ]
         return torch.einsum("vhi,hoi->vho", mixed, heads).flatten(1) + self.bias
 
 

@@ -38,7 +38,7 @@ class ConceptInput(nn.Module):
         if self.value:
             for parameter in self.value[2].parameters():
                 parameter.data *= min(1.0, 5 * scale)
-        self.width = settings.dim + settings.text_dim * bool(self.text) + settings.value_dim * bool(self.value)
+        self.width = settings.dim + (settings.text_dim if self.text else 0) + (settings.value_dim if self.value else 0)
 
     def forward(self, batch: Batch) -> Tensor:
         nodes, measured = batch.nodes, batch.measured
@@ -92,20 +92,24 @@ class Changes(nn.Module):
 
 class SeqGNNNetwork(Network):
     def __init__(self, settings: Settings, shape: Shape, structure: State) -> None:
-        own = settings.seqgnn
-        has_courses = own.course and len(structure["course_items"])
-        course = CourseReader(own, shape.tokens, structure["course_items"]) if has_courses else None
-        step_width = own.output + own.value_dim * own.time_gap + (course.width if course else 0)
-        super().__init__(own.decoder_width + step_width * own.direct_path, shape.outputs, own.dropout)
-        self.settings, self.course = own, course
-        self.inputs = ConceptInput(own, shape, structure["items"])
-        self.encoder = GraphEncoder(self.inputs.width, own)
-        self.interactions = Interactions(own) if own.interactions else None
-        self.changes = Changes(self.inputs.width, own) if own.changes else None
-        self.gap = _mlp(1, own.value_dim) if own.time_gap else None
-        recurrent = own.decoder != "transformer"
-        self.decoder = Recurrent(step_width, own) if recurrent else Transformer(step_width, own, settings.max_visits)
-        self.return_head = nn.Linear(self.head.in_features, 1) if own.return_loss else None
+        seqgnn = settings.seqgnn
+        has_courses = seqgnn.course and len(structure["course_items"])
+        course = CourseReader(seqgnn, shape.tokens, structure["course_items"]) if has_courses else None
+        step_width = seqgnn.output + (seqgnn.value_dim if seqgnn.time_gap else 0) + (course.width if course else 0)
+        super().__init__(
+            seqgnn.decoder_width + (step_width if seqgnn.direct_path else 0), shape.outputs, seqgnn.dropout
+        )
+        self.settings, self.course = seqgnn, course
+        self.inputs = ConceptInput(seqgnn, shape, structure["items"])
+        self.encoder = GraphEncoder(self.inputs.width, seqgnn)
+        self.interactions = Interactions(seqgnn) if seqgnn.interactions else None
+        self.changes = Changes(self.inputs.width, seqgnn) if seqgnn.changes else None
+        self.gap = _mlp(1, seqgnn.value_dim) if seqgnn.time_gap else None
+        recurrent = seqgnn.decoder != "transformer"
+        self.decoder = (
+            Recurrent(step_width, seqgnn) if recurrent else Transformer(step_width, seqgnn, settings.max_visits)
+        )
+        self.return_head = nn.Linear(self.head.in_features, 1) if seqgnn.return_loss else None
 
     def shrunk(self) -> list[Tensor]:
         return [self.inputs.identity, *([self.inputs.text.weight] if self.inputs.text else [])]
@@ -113,7 +117,7 @@ class SeqGNNNetwork(Network):
     def _dropped(self, batch: Batch) -> Tensor:
         """Random edge weights that hide some concepts. Codes are many and weak, so they are hidden more often than
         measurements and the stay's own facts."""
-        rate = self.settings.concept_dropout * batch.edge_frailty
+        rate = self.settings.concept_dropout * batch.dropout_share
         return (torch.rand_like(rate) >= rate) / (1 - rate)
 
     def embed(self, batch: Batch) -> Tensor:
@@ -141,7 +145,7 @@ class SeqGNNNetwork(Network):
         return states.index_select(0, batch.steps.readout)
 
     def losses(self, labelled: LabelledBatch) -> tuple[Tensor, Tensor | float]:
-        """Whether the patient ever comes back is a second, commoner outcome to learn the same features from."""
+        """The task's loss, and that of a second, commoner outcome: whether the patient ever comes back."""
         vectors = self.head_dropout(self.embed(labelled.batch))
         loss = labelled.loss(self.head(vectors).float())
         if self.return_head is None or labelled.returns is None:

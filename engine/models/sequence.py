@@ -60,11 +60,11 @@ class SequenceBatch:
 
     @classmethod
     def of(cls, stays: Batch, rows: Examples, device: str) -> "SequenceBatch":
-        """Most sequences are far shorter than the longest, so cores read them in groups of like length. A card would
+        """Most sequences are far shorter than the longest, so cores read them in groups of like length. A GPU would
         spend longer on the extra calls than on the padding."""
         sequences, lengths = rows.compact().sequences, rows.lengths
-        size = np.ceil(np.log2(lengths)) * (device == "cpu")
-        groups = [tensor(sequences[size == own, : lengths[size == own].max()], device) for own in np.unique(size)]
+        size = np.ceil(np.log2(lengths)) if device == "cpu" else np.zeros(len(lengths))
+        groups = [tensor(sequences[size == level, : lengths[size == level].max()], device) for level in np.unique(size)]
         return cls(stays, groups, tensor(np.argsort(np.argsort(size, kind="stable")), device))
 
 
@@ -81,21 +81,21 @@ class SequenceNetwork(Network):
         return [self.identity]
 
     def embed(self, batch: SequenceBatch) -> Tensor:
-        graph, found = batch.stays, []
+        graph, outputs = batch.stays, []
         vectors, gaps = graph.links.gather(graph.token_links.gather(self.identity)), graph.gap.expm1()
         for snapshots in batch.groups:
             present = snapshots >= 0
-            own = vectors.index_select(0, snapshots.clamp(min=0).flatten()).unflatten(0, snapshots.shape).float()
+            padded = vectors.index_select(0, snapshots.clamp(min=0).flatten()).unflatten(0, snapshots.shape).float()
             # Under autocast cuDNN would run an RNN in float16, which needs loss scaling.
-            with torch.autocast(own.device.type, enabled=False):
-                found.append(self.read(Sequences(own * present[..., None], gaps[snapshots] * present, present)))
-        return torch.cat(found).index_select(0, batch.places)
+            with torch.autocast(padded.device.type, enabled=False):
+                outputs.append(self.read(Sequences(padded * present[..., None], gaps[snapshots] * present, present)))
+        return torch.cat(outputs).index_select(0, batch.places)
 
 
 class SequenceModel(NeuralModel):
     prepares_alike = True
     network_class: ClassVar[Callable[..., SequenceNetwork]]
-    """Called with the shape and the model's own settings."""
+    """The network's class, which is called with the shape and the model's settings."""
 
     def build(self) -> SequenceNetwork:
         return type(self).network_class(self.shape, self.own)

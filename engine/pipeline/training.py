@@ -19,9 +19,9 @@ def train(data: Path, out: Path, settings: Settings, overwrite: bool = False) ->
     tasks = chosen_tasks(settings)  # a wrong choice is refused before any reading
     require_workers(settings)
     used = [(task, model) for task in tasks for model in task.models if not declared(model).parts]
-    own = [model_settings(model, settings, task).model_dump_json() for task, model in used]
+    tables = [model_settings(model, settings, task).model_dump_json() for task, model in used]
     code = [code_version(model) for _, model in used]
-    plan = settings_plan(settings) | {"models": own, "code": code, "packages": providers(model for _, model in used)}
+    plan = settings_plan(settings) | {"models": tables, "code": code, "packages": providers(model for _, model in used)}
     with drafting(out, plan, overwrite) as draft:
         prepared = prepare(data, settings, draft.events_file)
         draft.add_records(prepared.timeline.records)

@@ -21,6 +21,7 @@ from engine.simulator import simulate
 from engine.study.prepared import Prepared
 from engine.training.splitting import cohort_of
 
+TASKS = ("heart-failure", "readmission", "mortality", "next-heart-failure", "heart-failure-subtypes", "next-diagnoses")
 _PATIENTS = 400
 _MIRROR = 10**9
 """Renumbered ids are taken from this, which reverses their order as numbers and as text."""
@@ -32,7 +33,7 @@ Keyed = dict[str, tuple[Examples, np.ndarray]]
 
 
 @dataclass(frozen=True)
-class Patients:
+class SimulatedPatients:
     prepared: Prepared
     whole: Keyed
     truncated: Keyed
@@ -77,14 +78,17 @@ def _until(cut: pd.Series, discharged: pd.Series, name: str, table: pd.DataFrame
     return table[(table[column] if column else table["hadm_id"].map(discharged)) <= until]
 
 
-def _truncated(source: Path, trained: Prepared, cohort: Cohort) -> tuple[Examples, np.ndarray]:
-    stays = trained.timeline.records.stays
-    rows = cohort.rows.join(stays, on="stay").groupby("subject_id").sample(random_state=0)
+def _truncated(source: Path, trained: Prepared, before_discharge: bool) -> Keyed:
+    """The examples of the tasks that are predicted at one moment of a stay, each patient's record cut at one such."""
+    cohorts = [cohort for cohort in trained.cohorts if cohort.task.before_discharge == before_discharge]
+    rows = cohorts[0].rows.join(trained.timeline.records.stays, on="stay").groupby("subject_id").sample(random_state=0)
     cut = rows["prediction_time"].astype(str).set_axis(pd.Index(rows["subject_id"]))
     discharged = pd.read_csv(source / "hosp" / "admissions.csv.gz", dtype=str).set_index("hadm_id")["dischtime"]
-    examples, ids = _read(source, trained, partial(_until, cut, discharged))[cohort.task.name]
-    assert set(rows["hadm_id"].astype(int)) <= set(ids)
-    return examples, ids
+    keyed = _read(source, trained, partial(_until, cut, discharged))
+    for cohort in cohorts:
+        last_stays = rows.loc[rows["stay"].isin(cohort.rows["stay"]), "hadm_id"].astype(int)
+        assert len(last_stays) and set(last_stays) <= set(keyed[cohort.task.name][1])
+    return {cohort.task.name: keyed[cohort.task.name] for cohort in cohorts}
 
 
 def _renumbered(name: str, table: pd.DataFrame) -> pd.DataFrame:
@@ -92,7 +96,7 @@ def _renumbered(name: str, table: pd.DataFrame) -> pd.DataFrame:
     return table.assign(**ids).sample(frac=1, random_state=0)
 
 
-def _otherwise(subjects: pd.Series, name: str, table: pd.DataFrame) -> pd.DataFrame:
+def _changed_for(subjects: pd.Series, name: str, table: pd.DataFrame) -> pd.DataFrame:
     theirs = table["subject_id"].isin(subjects)
     if name == "labevents":
         return table.assign(valuenum=table["valuenum"].mask(theirs, "1.5"))
@@ -102,17 +106,18 @@ def _otherwise(subjects: pd.Series, name: str, table: pd.DataFrame) -> pd.DataFr
 
 
 @cache
-def patients(tasks: tuple[str, ...], text_model: str) -> Patients:
-    settings = load_settings(tasks=list(tasks), population="all", text_model=text_model)
+def patients(text_model: str) -> SimulatedPatients:
+    """The patients, with every task in one graph, so that checking many models reads each copy once."""
+    settings = load_settings(tasks=list(TASKS), population="all", text_model=text_model)
     with scratch() as folder:
         simulate(source := folder / "records", _PATIENTS, seed=1)
         trained = prepare(source, settings, folder / "events.parquet")
         subjects = trained.timeline.records.stays["subject_id"]
-        other = _rewritten(source, partial(_otherwise, subjects[trained.splits == "test"]))
-        return Patients(
+        other = _rewritten(source, partial(_changed_for, subjects[trained.splits == "test"]))
+        return SimulatedPatients(
             prepared=trained,
             whole=_keyed(trained.timeline, trained.cohorts, trained.built),
-            truncated={cohort.task.name: _truncated(source, trained, cohort) for cohort in trained.cohorts},
+            truncated=_truncated(source, trained, True) | _truncated(source, trained, False),
             alone=_read(source, trained, lambda _, table: table[table["subject_id"] == subjects.mode()[0]]),
             renumbered=_read(source, trained, _renumbered),
             other_test_patients=prepare(other, settings, other.parent / "events.parquet"),

@@ -47,7 +47,7 @@ def _seeds(settings: Settings) -> list[int]:
 
 
 def member_seeds(settings: Settings, model: str) -> list[int]:
-    """A seed for each member. Under fixed splits only seeds tell members apart, so a model without any has one."""
+    """A seed for each member. Under fixed splits only seeds tell members apart, so a baseline has one."""
     return _seeds(settings)[: 1 if fixed_splits(settings) and not model_class(model).ensemble else None]
 
 

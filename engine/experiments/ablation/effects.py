@@ -63,7 +63,9 @@ class Ablation(Experiment):
         scores, effects = scores.reindex(columns=range(len(self.variants))), []
         sizes = {run.candidate: run.parameters for run in self.runs if run.parameters}
         for number, variant in enumerate(self.variants):
-            own, full = scores[number], scores[0]
-            d, gap = (compare(own, full) if number else Estimate() for compare in (cohens_d, paired_difference))
-            effects.append(Effect(variant, own.dropna().tolist(), d, gap, sizes.get(number)))
+            variant_scores, full = scores[number], scores[0]
+            d, gap = (
+                compare(variant_scores, full) if number else Estimate() for compare in (cohens_d, paired_difference)
+            )
+            effects.append(Effect(variant, variant_scores.dropna().tolist(), d, gap, sizes.get(number)))
         return effects

@@ -39,7 +39,7 @@ class AblationPlan(Plan[Ablation]):
         return super().identity() | {"encoders": [model_identity(model) for model in self.encoders]}
 
     def choose_rows(self, cohort: Cohort, examples: Examples) -> None:
-        """Early stopping has seen the tuning patients, and the test patients are kept for the final model."""
+        """Score on the left-out fold: early stopping sees the tuning patients, and test patients are for the study."""
         super().choose_rows(cohort, examples)
         self.scored = examples.take(left_out_rows(cohort.rows, 0)).compact()
         if self.settings.protocol == "paper" and not len(cohort.rows_in("calibration")):

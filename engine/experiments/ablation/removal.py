@@ -16,21 +16,21 @@ def with_text(examples: Examples, text: np.ndarray) -> Examples:
 
 
 def without_history(examples: Examples) -> Examples:
-    """Each prediction as if its stay were the patient's first: no earlier stay, no time gap, nothing from outside."""
+    """The examples as if each stay were the patient's first: no earlier stay, no time gap, nothing from outside."""
     examples = without_relation(examples, "outside")
     graph = replace(examples.graph, gap_days=np.zeros_like(examples.graph.gap_days))
     return replace(examples, graph=graph, sequences=examples.current[:, None])
 
 
 def without_relation(examples: Examples, kind: str) -> Examples:
-    """A kind goes from between stays too."""
+    """The examples without one kind of concept, in stays or between them."""
     graph, table = examples.graph, examples.graph.concepts.table
     removed = ((table["kind"] == kind) | (as_in_stay(table)["kind"] == kind)).to_numpy()[graph.concept]
     return replace(examples, graph=graph.without(np.flatnonzero(removed)))
 
 
 def without_lab_values(examples: Examples) -> Examples:
-    """Only which items were measured. An item's bins become one concept, with the mean of their text vectors."""
+    """The examples with only which items were measured. An item's bins become one concept, with their mean text."""
     graph, concepts = examples.graph, examples.graph.concepts
     lab, code = as_in_stay(concepts.table)["kind"].isin(MEASURED).to_numpy(), concepts.table["code_id"].to_numpy()
     merged = np.where(lab, np.searchsorted(code, code), np.arange(len(code)))  # concepts are sorted by code

@@ -95,7 +95,7 @@ def _parts(ablation: AblationSettings, settings: Settings, base: Section) -> Ite
 
 
 def variants_of(ablation: AblationSettings, settings: Settings, base: Section) -> list[Variant]:
-    """The full model first. A variant that would be the full model again, or another variant, is left out."""
+    """The variants to train, the full model first. One that would repeat another is left out."""
     names = [Path(model).resolve().name if Path(model).is_dir() else model for model in ablation.encoders]
     return [
         Variant(group="reference", name="full", title="Full model"),

@@ -16,7 +16,7 @@ class Round(Record):
     trials: int
     epochs: int
     share: float
-    """Of the training patients."""
+    """The share of the training patients that the round learns from."""
 
 
 def configurations(grid: dict[str, list[Value]]) -> list[dict[str, Value]]:
@@ -79,10 +79,12 @@ class Search(Experiment):
         portable = {key: value for key, value in changed.items() if key not in (*setup.local, "epochs")}
         task = {} if setup.task.from_file else {"task": setup.task.name}
         task |= {} if setup.model.name == "seqgnn" else {"model": setup.model.name}  # SeqGNN is among the defaults
-        own = {key: value for key, value in setup.model.settings.items() if value is not None}
-        own |= configurations(self.grid)[trial]
+        model_table = {key: value for key, value in setup.model.settings.items() if value is not None}
+        model_table |= configurations(self.grid)[trial]
         notes = [
             f"Trial {trial} of the search for {setup.task.name!r}. It trains that task alone, so give it a new --out.",
             *(f"Give the same --{key.replace('_', '-')} as the search had." for key in setup.local),
         ]
-        return "".join(f"# {note}\n" for note in notes) + tomli_w.dumps(task | portable | {setup.model.table: own})
+        return "".join(f"# {note}\n" for note in notes) + tomli_w.dumps(
+            task | portable | {setup.model.table: model_table}
+        )

@@ -37,7 +37,9 @@ class AdaCareNetwork(SequenceNetwork):
     def trends(self, vectors: Tensor) -> Tensor:
         """The convolutions, as products with shifted copies, which is quicker on sequences this short."""
         taps = ([_earlier(vectors, tap * dilation) for tap in range(self.kernel)] for dilation in DILATIONS)
-        return torch.cat([scale(torch.cat(own, dim=2)) for scale, own in zip(self.scales, taps, strict=True)], dim=2)
+        return torch.cat(
+            [scale(torch.cat(copies, dim=2)) for scale, copies in zip(self.scales, taps, strict=True)], dim=2
+        )
 
     def read(self, stays: Sequences) -> Tensor:
         vectors = self.dropout(stays.vectors)

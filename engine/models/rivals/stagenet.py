@@ -33,10 +33,12 @@ class StageNetNetwork(SequenceNetwork):
         """[rows, stays, width + 1]: each stay's state, and its change of stage."""
         inputs = torch.cat([self.dropout(stays.vectors), stays.gap_days.log1p()[..., None] / 4], dim=2)
         state = inputs.new_zeros(len(inputs), self.head.in_features)
-        cell, found = state.unflatten(1, (self.levels, -1)), []
+        cell, outputs = state.unflatten(1, (self.levels, -1)), []
         order = inputs.new_ones(self.levels, self.levels).triu()  # a product, since CUDA's cumsum is not repeatable
-        for own in self.from_stay(inputs).unbind(dim=1):
-            keeping, writing, gates = (own + self.from_state(state)).tensor_split([self.levels, 2 * self.levels], dim=1)
+        for from_stay in self.from_stay(inputs).unbind(dim=1):
+            keeping, writing, gates = (from_stay + self.from_state(state)).tensor_split(
+                [self.levels, 2 * self.levels], dim=1
+            )
             keep, write = (keeping.softmax(dim=1) @ order)[..., None], (writing.softmax(dim=1) @ order.T)[..., None]
             forget, admit, show, fresh = gates.unflatten(1, (4, self.levels, -1)).unbind(dim=1)
             both = keep * write
@@ -44,8 +46,8 @@ class StageNetNetwork(SequenceNetwork):
                 write - both + both * admit.sigmoid()
             ) * fresh.tanh()
             state = (show.sigmoid() * cell.tanh()).flatten(1)
-            found.append(torch.cat([state, 1 - keep.mean(dim=1)], dim=1))
-        return torch.stack(found, dim=1)
+            outputs.append(torch.cat([state, 1 - keep.mean(dim=1)], dim=1))
+        return torch.stack(outputs, dim=1)
 
     def read(self, stays: Sequences) -> Tensor:
         latest = stays.reversed(self.stages(stays))[:, : self.window]

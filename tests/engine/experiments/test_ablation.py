@@ -51,13 +51,13 @@ def encoder(tmp_path_factory):
 
 def test_every_variant_changes_the_score_and_has_an_effect_size(simulated, tmp_path, encoder, monkeypatch):
     monkeypatch.setenv("HEARTGRAPH_CACHE", str(tmp_path / "cache"))
-    found = ablate(simulated, tmp_path / "study", encoders=[str(encoder)])
-    full, *others = found.effects()
+    ablation = ablate(simulated, tmp_path / "study", encoders=[str(encoder)])
+    full, *others = ablation.effects()
     assert [effect.variant.name for effect in others] == [
         *("tiny-bert", "word2vec", "one-hot", "time-gap", "lab-values", "course", "history"),
         *("medication", "lab", "procedure", "diagnosis", "context"),
     ]
-    assert len({score for effect in found.effects() for score in effect.scores}) >= 35
+    assert len({score for effect in ablation.effects() for score in effect.scores}) >= 35
     for effect in others:
         spread = np.sqrt((np.var(effect.scores, ddof=1) + np.var(full.scores, ddof=1)) / 2)
         assert effect.d.value == pytest.approx((np.mean(effect.scores) - np.mean(full.scores)) / spread)
@@ -81,10 +81,10 @@ def test_the_score_is_the_calibration_patients(simulated, prepared, tmp_path, fi
 
 
 def test_the_papers_protocol_scores_patients_set_aside_from_training(simulated, tmp_path, fitted):
-    found = ablate(simulated, tmp_path / "study", task="heart-failure-subtypes", protocol="paper", **ALONE)
+    ablation = ablate(simulated, tmp_path / "study", task="heart-failure-subtypes", protocol="paper", **ALONE)
     train, tuning, scored = (set(examples.patients) for examples in fitted[1:])
     assert scored and not scored & (train | tuning)
-    assert found.setup.scored_on == "patients set aside from training"
+    assert ablation.setup.scored_on == "patients set aside from training"
 
 
 def test_the_command_prints_each_variant(simulated, tmp_path):
@@ -109,20 +109,20 @@ def test_a_missing_extra_or_encoder_gets_a_sentence_before_any_training(
     with pytest.raises(SettingsError, match="chet has no masking"):
         ablate(simulated, tmp_path / "study", model="chet", fixed={}, without="masking")
     assert not fitted
-    found = ablate(simulated, tmp_path / "study", without=[], seeds=1)
-    assert [variant.name for variant in found.variants] == ["full", "one-hot"]
+    ablation = ablate(simulated, tmp_path / "study", without=[], seeds=1)
+    assert [variant.name for variant in ablation.variants] == ["full", "one-hot"]
     assert "heartgraph[word2vec]" in "".join(capsys.readouterr())
 
 
 def test_drr_is_ablated_on_the_next_diagnoses_with_sizes_and_paired_intervals(simulated, tmp_path):
-    found = ablate(simulated, tmp_path / "study", model="drr", task=None, fixed={"hidden": 8, "code_sums": False})
-    effects = {effect.variant.name: effect for effect in found.effects("oracle_f1")}
+    ablation = ablate(simulated, tmp_path / "study", model="drr", task=None, fixed={"hidden": 8, "code_sums": False})
+    effects = {effect.variant.name: effect for effect in ablation.effects("oracle_f1")}
     assert list(effects) == ["full", "masking", "fusion", "masking-and-fusion", "direct-path", "history"]
     assert effects["full"].parameters == effects["masking"].parameters > effects["fusion"].parameters
-    assert len({run.recall_10 for run in found.runs}) > 9
+    assert len({run.recall_10 for run in ablation.runs}) > 9
     gap, test = effects["direct-path"].gap, ttest_rel(effects["direct-path"].scores, effects["full"].scores)
     assert (gap.low, gap.high) == pytest.approx(test.confidence_interval())
-    table = next(block for block in comparison(found) if getattr(block, "title", "") == "One part removed")
+    table = next(block for block in comparison(ablation) if getattr(block, "title", "") == "One part removed")
     assert {"Recall at 10", "w-F1 (oracle count)", "Paired difference", "Parameters"} < set(table.shown)
 
 

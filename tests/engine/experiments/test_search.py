@@ -1,3 +1,4 @@
+import hashlib
 import shutil
 import signal
 import subprocess
@@ -42,13 +43,15 @@ def fits(monkeypatch):
 
 
 def test_the_best_of_each_round_go_on_and_the_score_is_the_best_epochs(finished):
-    found = finished[1]
-    assert [len(found.trials(step)) for step in range(3)] == [8, 4, 2]
+    experiment = finished[1]
+    assert [len(experiment.trials(step)) for step in range(3)] == [8, 4, 2]
     for step, kept in [(0, 4), (1, 2)]:
-        assert set(found.trials(step + 1)["candidate"]) == set(found.trials(step)["candidate"].head(kept))
-    assert found.best.score == found.trials(2)["score"].max()
-    assert [run.score for run in found.runs] == pytest.approx([max(run.curve) for run in found.runs], abs=2e-5)
-    assert found.trials()["score"].nunique() == 8
+        assert set(experiment.trials(step + 1)["candidate"]) == set(experiment.trials(step)["candidate"].head(kept))
+    assert experiment.best.score == experiment.trials(2)["score"].max()
+    assert [run.score for run in experiment.runs] == pytest.approx(
+        [max(run.curve) for run in experiment.runs], abs=2e-5
+    )
+    assert experiment.trials()["score"].nunique() == 8
 
 
 def test_a_finished_search_is_one_private_file_without_paths(finished, simulated):
@@ -68,24 +71,24 @@ def test_trials_see_only_training_and_tuning_patients(simulated, tmp_path, fits)
 
 
 def test_the_chosen_config_trains_that_very_network_and_the_study_keeps_the_search(finished, simulated, copy, tmp_path):
-    found, config = finished[1], tmp_path / "chosen.toml"
-    config.write_text(found.config(found.best.candidate))
+    experiment, config = finished[1], tmp_path / "chosen.toml"
+    config.write_text(experiment.config(experiment.best.candidate))
     study = api.train(simulated, copy, config, model="seqgnn", members=1, epochs=3, device="cpu", jobs=1)
     assert load_settings(config).epochs == load_settings().epochs != 3
     curve = study.members("heart-failure")[0].curve
     assert (curve["tuning_auroc"] + curve["tuning_auprc"]).tolist() == pytest.approx(
-        [2 * score for score in found.best.curve], abs=2e-5
+        [2 * score for score in experiment.best.curve], abs=2e-5
     )
-    assert mismatch(found.setup, study.manifest) is None
+    assert mismatch(experiment.setup, study.manifest) is None
     api.train(simulated, copy, config, model="prevalence", overwrite=True, jobs=1)
-    assert [book.read() for book in logbooks(copy, Search)] == [found]
+    assert [book.read() for book in logbooks(copy, Search)] == [experiment]
 
 
 def test_another_model_is_searched_by_its_own_grid_and_its_choice_trains_it(simulated, tmp_path):
-    found = search(simulated, tmp_path / "study", model="retain", grid=None, fixed={"weight_decay": 0}, epochs=1)
-    assert list(found.grid) == ["learning_rate"]
-    assert found.trials()["score"].nunique() == 3
-    chosen = load_settings(tomllib.loads(found.config(2)))
+    experiment = search(simulated, tmp_path / "study", model="retain", grid=None, fixed={"weight_decay": 0}, epochs=1)
+    assert list(experiment.grid) == ["learning_rate"]
+    assert experiment.trials()["score"].nunique() == 3
+    chosen = load_settings(tomllib.loads(experiment.config(2)))
     assert (chosen.models, chosen.retain["learning_rate"]) == (["retain"], 0.01)
 
 
@@ -98,12 +101,20 @@ def test_a_finished_search_is_reused_and_a_changed_one_is_kept_beside_it(finishe
 
 
 def test_changed_records_never_meet_the_old_trials(simulated, tmp_path, fits):
-    data, one = shutil.copytree(simulated, tmp_path / "data"), {"grid": {"dropout": [0.1]}, "epochs": 1}
-    search(data, tmp_path / "study", **one)
+    data, one_trial = shutil.copytree(simulated, tmp_path / "data"), {"grid": {"dropout": [0.1]}, "epochs": 1}
+    search(data, tmp_path / "study", **one_trial)
     file = data / "hosp" / "prescriptions.csv.gz"
     pd.read_csv(file, dtype=str).iloc[:-1].to_csv(file, index=False)
-    search(data, tmp_path / "study", **one)
+    search(data, tmp_path / "study", **one_trial)
     assert len(fits) == len(logbooks(tmp_path / "study", Search)) == 2
+
+
+def test_each_input_file_is_hashed_once(few, tmp_path, monkeypatch):
+    hashed, file_digest = [], hashlib.file_digest
+    monkeypatch.setattr(hashlib, "file_digest", lambda file, name: hashed.append(file.name) or file_digest(file, name))
+    search(few, tmp_path / "study", grid={"dropout": [0.1]}, epochs=1)
+    inputs = [name for name in map(str, hashed) if name.startswith(str(few))]
+    assert len(inputs) == len(set(inputs)) > 5
 
 
 def test_a_killed_search_resumes_to_the_same_results(finished, simulated, tmp_path, fits):
@@ -137,8 +148,8 @@ def test_a_failed_trial_is_recorded_without_its_message_and_the_search_goes_on(s
         return build(model)
 
     monkeypatch.setattr(SeqGNN, "build", fragile)
-    found = search(simulated, tmp_path / "study", exhaustive=True, epochs=1)
-    failures = found.trials().fillna({"failure": ""}).groupby("encoder")["failure"].agg(set)
+    experiment = search(simulated, tmp_path / "study", exhaustive=True, epochs=1)
+    failures = experiment.trials().fillna({"failure": ""}).groupby("encoder")["failure"].agg(set)
     assert failures.to_dict() == {"gcn": {"Training ended in MemoryError."}, "gin": {""}}
     with pytest.raises(TrainingError, match=r"Every run .* MemoryError"):
         search(simulated, tmp_path / "study", grid={"encoder": ["gcn"]})

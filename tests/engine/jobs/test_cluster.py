@@ -67,8 +67,8 @@ def test_jobs_run_in_the_workers_and_share_one_copy_of_the_graph(cluster, few, t
 
     jobs = {size: partial(job, examples.take(np.arange(size))) for size in range(1, 13)}
     done = dict(run_jobs(jobs, settings, "Jobs"))
-    assert {size: found[1:] for size, found in done.items()} == {n: (n, examples.graph.concept.sum()) for n in jobs}
-    assert {found[0] for found in done.values()} <= {worker.pid for worker in cluster.workers}
+    assert {size: result[1:] for size, result in done.items()} == {n: (n, examples.graph.concept.sum()) for n in jobs}
+    assert {result[0] for result in done.values()} <= {worker.pid for worker in cluster.workers}
     assert len(sent) == 1
 
 

@@ -47,11 +47,11 @@ def test_the_day_of_a_peak_is_learnt_from_the_course_alone(prepared, model, read
     (cohort,), examples = prepared.cohorts, prepared.built.examples["peak"]
     settings, test = load_settings(epochs=12, seqgnn={"course": read}), examples.take(cohort.rows_in("test"))
     state = fit_member(model, settings, *member_examples(cohort, examples), 0, "cpu").state
-    running = Ensemble(Shape.of(examples), [EnsemblePart(model, settings, [state])]).on("cpu")
-    found = auroc(test.labels.toarray().ravel(), running.logits(test).ravel())
-    assert found > 0.95 if read else found < 0.7
+    ensemble = Ensemble(Shape.of(examples), [EnsemblePart(model, settings, [state])]).on("cpu")
+    score = auroc(test.labels.toarray().ravel(), ensemble.logits(test).ravel())
+    assert score > 0.95 if read else score < 0.7
     bare = replace(test, graph=test.graph.without(np.arange(len(test.graph.concept))))
-    assert np.ptp(running.logits(bare)) < 1e-5
+    assert np.ptp(ensemble.logits(bare)) < 1e-5
 
 
 def test_summing_the_changes_equals_carrying_each_level_forward(prepared):

@@ -72,8 +72,8 @@ CASES = [(dipole, {"attention": attention}) for attention in ("location", "gener
 CASES += [(adacare, {"kernel": 3}), (stagenet, {"window": 5}), (hitanet, {})]
 
 
-@pytest.mark.parametrize(("plain", "own"), CASES)
-def test_the_logits_of_many_labels_match_reading_each_row_alone(plain, own):
+@pytest.mark.parametrize(("plain", "table"), CASES)
+def test_the_logits_of_many_labels_match_reading_each_row_alone(plain, table):
     random, lengths = np.random.default_rng(0), np.array([7, 1, 3, 4, 5, 2])
     rows = diagnosis_examples(sparse.csr_array(random.random((lengths.sum(), 10)) < 0.4), lengths)
     concepts = replace(rows.graph.concepts, tokens=np.arange(1, 11)[:, None] * [1, 0, 0])
@@ -81,10 +81,12 @@ def test_the_logits_of_many_labels_match_reading_each_row_alone(plain, own):
     rows = replace(rows, graph=replace(rows.graph, concepts=concepts, gap_days=gaps))
 
     torch.manual_seed(0)
-    settings = Settings.checked({plain.__name__: own | {"width": 8}})
+    settings = Settings.checked({plain.__name__: table | {"width": 8}})
     model = new_model(plain.__name__, settings, replace(Shape.of(rows), outputs=5))
     network = model.build().eval()
     torch.nn.init.normal_(network.identity)
     stays = torch.tensor(rows.graph.matrix().toarray()) @ network.identity[1:]
-    each = [plain(network, stays[own], torch.tensor(gaps[own])) for own in (row[row >= 0] for row in rows.sequences)]
-    torch.testing.assert_close(network(model.prepare(rows)), network.head(torch.stack(each)), atol=1e-5, rtol=1e-4)
+    alone = [
+        plain(network, stays[kept], torch.tensor(gaps[kept])) for kept in (row[row >= 0] for row in rows.sequences)
+    ]
+    torch.testing.assert_close(network(model.prepare(rows)), network.head(torch.stack(alone)), atol=1e-5, rtol=1e-4)
