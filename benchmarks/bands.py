@@ -1,6 +1,7 @@
 """What the lead's band holds, and how well its risks are calibrated.
 
-`python -m benchmarks.bands simulated`: how often it holds the true risk of fresh simulated patients.
+`python -m benchmarks.bands simulated`: for fresh simulated patients, how often it holds their true risk, and the risk
+from a study of other patients.
 `python -m benchmarks.bands real DATA LABELS`: two studies each learn from half of the training patients. How often does
 one's band hold the other's risk for the test patients? An exact 90% band would do so three times in four.
 """
@@ -24,24 +25,27 @@ from engine.wording import written
 
 def _report(name: str, held: dict[str, Estimate], summary: dict[str, Estimate], band: Band) -> None:
     print(
-        f"{name:16} holds {written(held['coverage'], '.0%')}, mean width {written(held['width'], '.3f')}, "
+        f"{name:26} holds {written(held['coverage'], '.0%')}, mean width {written(held['width'], '.3f')}, "
         f"factor {band.inflation:.1f}, "
         f"calibration slope {written(summary['slope'], '.2f')}, AUROC {written(summary['auroc'], '.3f')}"
     )
 
 
 def simulated(folder: Path, patients: int, options: dict[str, Any]) -> None:
-    for name, seed in ("first", 7), ("fresh", 8):
+    for name, seed in ("first", 7), ("fresh", 8), ("second", 9):
         api.simulate(folder / name, patients, seed=seed)
-    study = api.train(folder / "first", folder / "study", **options)
-    predictions = api.predict(study, folder / "fresh", model=options["model"], jobs=options["jobs"])
-    truth = read_true_risks(folder / "fresh")
+    studies = [api.train(folder / name, folder / f"{name}-study", **options) for name in ("first", "second")]
+    ours, theirs = (
+        api.predict(study, folder / "fresh", model=options["model"], jobs=options["jobs"]) for study in studies
+    )
+    truth, keys = read_true_risks(folder / "fresh"), ["task", "hadm_id"]
     assert truth is not None
-    rows = predictions.table[predictions.table["in_population"]].merge(truth[["task", "hadm_id", "true_risk"]])
-    for (task, model), summary in predictions.validation.items():
-        task_rows = rows[(rows["task"] == task) & (rows["model"] == model)]
-        held = band_coverage(*(task_rows[column] for column in ("low", "high", "true_risk", "subject_id")))
-        _report(task, held, summary, study.model(task, model).band)
+    rows = ours.table[ours.table["in_population"]].merge(truth[[*keys, "true_risk"]])
+    rows = rows.merge(theirs.table[keys].assign(other_risk=theirs.table["risk"]))
+    for (task, model), summary in ours.validation.items():
+        for target in "other_risk", "true_risk":
+            held = band_coverage(*(rows.loc[rows["task"] == task, c] for c in ("low", "high", target, "subject_id")))
+            _report(f"{task}, {target}", held, summary, studies[0].model(task, model).band)
 
 
 def real(folder: Path, data: Path, labels: Path, options: dict[str, Any]) -> None:

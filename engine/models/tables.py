@@ -112,7 +112,7 @@ class FeatureTable:
     _cuts: dict[bytes, sparse.csr_array] = field(default_factory=dict)
 
     def columns(self, chosen: np.ndarray) -> sparse.csr_array:
-        """Members that were fitted together use the same ones, so they are picked once."""
+        """The `chosen` columns. Members that were fitted together use the same ones, so they are picked once."""
         if (key := chosen.tobytes()) not in self._cuts:
             self._cuts[key] = self.whole[:, chosen]
         return self._cuts[key]

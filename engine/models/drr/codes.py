@@ -35,7 +35,7 @@ class Codes:
 
     @classmethod
     def fit(cls, train: Examples, threshold: float, min_patients: int = 1) -> Self:
-        """From the stays that the training rows read, and not from those that give their labels."""
+        """Learn the codes from the stays that the training rows read, and not from those that give their labels."""
         train = train.compact()
         graph = train.graph
         rows, token = _diagnoses(graph.concepts, np.arange(graph.concepts.token_count))

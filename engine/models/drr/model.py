@@ -34,7 +34,7 @@ class DiagnosisNetwork(Network):
         self.repeats = RepeatPath(outputs) if settings.direct_path else None
 
     def shrunk(self) -> list[Tensor]:
-        """Without a prior, the codes' vectors decay like every other weight."""
+        """The codes' vectors, if there is a prior. Without one they decay like every other weight."""
         vectors = self.graph.present, self.graph.neighbour, self.graph.unrelated, self.summands
         return [table for table in vectors if table is not None and self.shrinks]
 
