@@ -14,8 +14,7 @@ from pathlib import Path
 from benchmarks.bench import shown, table
 from benchmarks.measuring import HEARTGRAPH, cost
 from engine import api
-from engine.research.outside_scores import entrants
-from engine.research.parts import EVERYONE
+from engine.analysis.compared_models import compared_models
 from engine.study.reader import Study
 
 TASK, PEERS = "readmitted_30d", ["RETAIN", "XGBoost"]
@@ -34,7 +33,7 @@ def run_peers(python: Path, study: Study, models: list[str], folder: Path) -> No
 
 
 def comparison(study: Study, seconds: dict[str, float]) -> str:
-    every, lead = entrants(study, TASK, EVERYONE), study.task(TASK).lead
+    every, lead = compared_models(study, TASK), study.task(TASK).lead
     seconds = seconds | {name: own.seconds / len(own.seeds) for name, own in study.task(TASK).models.items()}
     rows = [
         [

@@ -2,18 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from importlib import import_module
 
 import streamlit as st
 
 from dashboard.place import Place, place
+from engine.research.outline import PAGES
 from engine.study.reader import Study
 
 
 @dataclass(frozen=True)
 class View:
     module: str
-    """Its name in `dashboard.views`."""
+    """Its name in `dashboard.views`, or in the outline of the research pages."""
     title: str
     icon: str
     """A name from Material Symbols."""
@@ -29,10 +31,12 @@ class View:
 
     @property
     def show(self) -> Callable[[Study], None]:
-        show: Callable[[Study], None] = import_module(f"dashboard.views.{self.module}").show
-        return show
+        module = "research" if self.module in OUTLINED else self.module
+        show: Callable[..., None] = import_module(f"dashboard.views.{module}").show
+        return partial(show, page=OUTLINED[self.module]) if self.module in OUTLINED else show
 
 
+OUTLINED = {page.name: page for page in PAGES}
 HOME = View("overview", "Home", "home")
 CLINIC = [
     View("worklist", "Worklist", "format_list_numbered"),
@@ -45,13 +49,7 @@ CLINIC = [
     View("model_facts", "Model facts", "fact_check"),
 ]
 RESEARCH: list[View] = [
-    View("cohort", "Cohort", "filter_alt"),
-    View("performance", "Performance", "show_chart"),
-    View("calibration", "Calibration", "straighten"),
-    View("monitoring", "Monitoring", "monitor_heart"),
-    View("uncertainty", "Uncertainty", "blur_on"),
-    View("comparison", "Model comparison", "leaderboard"),
-    View("embedding_map", "Embedding map", "scatter_plot"),
+    *(View(page.name, page.title, page.icon) for page in PAGES),
     View("grid_search", "Grid search", "grid_view"),
     View("ablations", "Ablations", "content_cut"),
     View("data_quality", "Data quality", "rule"),

@@ -4,7 +4,7 @@ from engine.display import Displayed
 
 
 def _notebook_html(shown: object) -> str:
-    from engine.publishing.notebook import html_of
+    from engine.reporting.notebook import html_of
 
     return html_of(shown)
 

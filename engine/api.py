@@ -16,14 +16,14 @@ from engine.study.reader import Study
 if TYPE_CHECKING:
     import pandas as pd
 
+    from engine.analysis.over_time import Monitored
+    from engine.analysis.periods import Length
     from engine.experiments.ablation.effects import Ablation
     from engine.experiments.search.trials import Search
     from engine.pipeline.mapping import MappingDraft
     from engine.pipeline.prediction import Predictions
     from engine.pipeline.score_import import Added
-    from engine.publishing.exhibits import Exhibits
-    from engine.research.drift import Monitored
-    from engine.research.periods import Length
+    from engine.reporting.tables_and_figures import TablesAndFigures
 
 Place = str | Path
 
@@ -155,7 +155,7 @@ def remove_scores(study: Place | Study, name: str, *, task: str | None = None) -
 
 def monitor(study: Place | Study, task: str, model: str | None = None, by: "Length | None" = None) -> "Monitored":
     """The numbers behind the Monitoring page. `by` is "month", "quarter" or "year"."""
-    from engine.research.drift import monitor
+    from engine.analysis.over_time import monitor
 
     return monitor(open_study(study), task, model, by)
 
@@ -191,19 +191,19 @@ def ablate(
 
 
 def report(study: Place | Study, out: Place, *, unmasked: bool = False, overwrite: bool = False) -> None:
-    from engine.report.file import write_report
-    from engine.research.masking import for_publication
+    from engine.analysis.publication import for_publication
+    from engine.reporting.report import write_report
 
     opened = open_study(study)
     write_report(opened if unmasked else for_publication(opened), Path(out), overwrite)
 
 
-def exhibits(study: Place | Study, model: str | None = None, *, unmasked: bool = False) -> "Exhibits":
+def exhibits(study: Place | Study, model: str | None = None, *, unmasked: bool = False) -> "TablesAndFigures":
     """Every table and figure, under the names that `export` gives them. Each shows itself in a notebook. A table's
     `frame` is a DataFrame, and a figure's `figure` is Plotly's."""
-    from engine.publishing.exhibits import Exhibits
+    from engine.reporting.tables_and_figures import TablesAndFigures
 
-    return Exhibits(study if isinstance(study, Study) else Path(study), model, not unmasked)
+    return TablesAndFigures(study if isinstance(study, Study) else Path(study), model, not unmasked)
 
 
 def export(
@@ -217,7 +217,7 @@ def export(
     overwrite: bool = False,
 ) -> "pd.DataFrame":
     """Gives the index: the name, kind, title and caption of each table and figure."""
-    from engine.publishing.export import export
+    from engine.reporting.export import export
 
     names = [only] if isinstance(only, str) else only
     return export(exhibits(study, model, unmasked=unmasked), Path(out), names, jobs, overwrite)

@@ -8,9 +8,10 @@ import streamlit as st
 from dashboard.components.charts import offer_chart, show_chart
 from dashboard.components.downloads import offer_file
 from dashboard.components.text import plain
+from engine.analysis.publication import WITHHELD
+from engine.reporting.html import STYLE, cards_html, table_html
 from engine.research.blocks import Blank, Block, Cards, Chart, Subject, Table, Text, file_stem, lines
-from engine.research.markup import STYLE, cards_html, table_html
-from engine.research.masking import WITHHELD, masking_note
+from engine.research.estimates import masking_note
 from engine.spreadsheet import spreadsheet_csv
 
 Masked = Callable[[], list[Block]]
@@ -35,9 +36,12 @@ def _text(block: Text) -> None:
 def _to_save(block: Saved, masked: Masked | None) -> Saved | None:
     if not masked:
         return block
-    found = next((one for one in masked() if isinstance(one, type(block)) and one.title == block.title), None)
-    st.toast(f"Saved for publication. {masking_note(True)}" if found else f"Not saved. {WITHHELD}")
-    return found
+    public = next(
+        (candidate for candidate in masked() if isinstance(candidate, type(block)) and candidate.title == block.title),
+        None,
+    )
+    st.toast(f"Saved for publication. {masking_note(True)}" if public else f"Not saved. {WITHHELD}")
+    return public
 
 
 def _offer(block: Table | Chart, subject: Subject, masked: Masked | None) -> None:
@@ -67,8 +71,8 @@ def _titled(block: Table | Chart | Blank, subject: Subject, masked: Masked | Non
 
 
 def show_blocks(blocks: list[Block], subject: Subject, masked: Masked | None = None) -> None:
-    """The tables and charts on one page need distinct titles. `subject` names and heads the downloads. Blocks that
-    count patients are saved as `masked` gives them."""
+    """Draw blocks, whose tables and charts need distinct titles. `subject` names and heads the downloads. Blocks
+    that count patients are saved as `masked` gives them."""
     st.html(f"<style>{STYLE}</style>")
     for line in lines(blocks):
         for place, block in zip(st.columns(2) if len(line) > 1 else [st.container()], line, strict=True):

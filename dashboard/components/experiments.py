@@ -20,27 +20,27 @@ REFRESH_SECONDS = 4
 
 def _readable(study: Study | Untrained, kind: type[Kind]) -> dict[str, tuple[Logbook[Kind], Kind]]:
     """By name, the newest first."""
-    found = []
+    readable = []
     for logbook in logbooks(study.folder, kind):
         try:
-            found.append((logbook, logbook.read()))
+            readable.append((logbook, logbook.read()))
         except StudyError as error:
             st.warning(plain(error))
-    return {pair[0].name: pair for pair in sorted(found, key=lambda pair: pair[1].setup.started, reverse=True)}
+    return {pair[0].name: pair for pair in sorted(readable, key=lambda pair: pair[1].setup.started, reverse=True)}
 
 
 def _pick(experiments: dict[str, Kind]) -> str:
     """The page opens on the task that the reader was looking at, or else on one that is still running."""
-    titles = {one.setup.task.name: one.setup.task.title for one in reversed(experiments.values())}
-    running = [one.setup.task.name for one in experiments.values() if not one.finished]
+    titles = {experiment.setup.task.name: experiment.setup.task.title for experiment in reversed(experiments.values())}
+    running = [experiment.setup.task.name for experiment in experiments.values() if not experiment.finished]
     with st.container(horizontal=True, gap="medium"):
         choice = kept("task", next(iter(running or titles)), titles)
         task = st.selectbox("Prediction", list(titles), format_func=titles.__getitem__, width=400, **choice)
         started = {
-            name: f"{one.setup.model.title}, {moment(pd.Timestamp(one.setup.started))} UTC, "
-            f"{counted(one.planned, 'run')} ({name[-4:]})"
-            for name, one in experiments.items()
-            if one.setup.task.name == task
+            name: f"{experiment.setup.model.title}, {moment(pd.Timestamp(experiment.setup.started))} UTC, "
+            f"{counted(experiment.planned, 'run')} ({name[-4:]})"
+            for name, experiment in experiments.items()
+            if experiment.setup.task.name == task
         }
         newest = next(iter(started))
         if len(started) == 1:
@@ -69,11 +69,11 @@ def show_experiment(
     study: Study | Untrained, kind: type[Kind], command: str, draw: Callable[[Kind, Subject], None]
 ) -> None:
     st.fragment(_watch, run_every=REFRESH_SECONDS)(study, kind, logbooks(study.folder, kind))
-    found = _readable(study, kind)
-    if not found:
+    readable = _readable(study, kind)
+    if not readable:
         st.info(f"This study has no {kind.kind} to show. Run one with `heartgraph {command} DATA --out STUDY`.")
         return
-    logbook, experiment = found[_pick({name: one for name, (_, one) in found.items()})]
+    logbook, experiment = readable[_pick({name: read for name, (_, read) in readable.items()})]
     if isinstance(study, Study) and (warning := mismatch(experiment.setup, study.manifest)):
         st.warning(plain(warning), icon=":material/warning:")
     about = {"task": experiment.setup.task.title, "model": experiment.setup.model.title}

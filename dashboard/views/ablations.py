@@ -7,10 +7,10 @@ from dashboard.components.experiments import show_experiment
 from dashboard.components.text import plain
 from dashboard.place import kept
 from engine.experiments.ablation.effects import Ablation
-from engine.experiments.ablation.sections import comparison
 from engine.experiments.logbook import Untrained
-from engine.experiments.sections import conditions
+from engine.research.ablation_page import comparison
 from engine.research.blocks import Subject
+from engine.research.experiment_notes import conditions
 from engine.study.reader import Study
 
 

@@ -4,8 +4,8 @@ import pandas as pd
 import streamlit as st
 
 from dashboard.components.blocks import show_blocks
+from engine.analysis.publication import for_publication
 from engine.research.blocks import Block, Card, Cards, Table, Text
-from engine.research.masking import for_publication
 from engine.research.quality import findings, findings_table, known_concepts
 from engine.study.reader import Study
 
@@ -16,14 +16,14 @@ def _counted(study: Study) -> list[Block]:
 
 def show(study: Study) -> None:
     provenance = study.manifest.provenance
-    found = [finding for finding in provenance.findings if finding.rows]
+    applied = [finding for finding in provenance.findings if finding.rows]
     clear = [finding for finding in provenance.findings if not finding.rows]
-    set_aside = [finding for finding in found if finding.set_aside]
+    set_aside = [finding for finding in applied if finding.set_aside]
     cards = [
-        Card("Files read", f"{len(provenance.fingerprints):,}", f"in the {provenance.source} layout"),
-        Card("Stays kept", f"{len(study.stays):,}", f"of {study.stays['subject_id'].nunique():,} patients"),
-        Card("Rows set aside", f"{sum(finding.rows for finding in set_aside):,}", "which no model sees"),
-        Card("Checks that found something", f"{len(found):,}", f"of {len(provenance.findings):,}"),
+        Card("Files read", len(provenance.fingerprints), ",.0f", f"in the {provenance.source} layout"),
+        Card("Stays kept", len(study.stays), ",.0f", f"of {study.stays['subject_id'].nunique():,} patients"),
+        Card("Rows set aside", sum(finding.rows for finding in set_aside), ",.0f", "which no model sees"),
+        Card("Checks that found something", len(applied), ",.0f", f"of {len(provenance.findings):,}"),
     ]
 
     subject = {"study": study.name}

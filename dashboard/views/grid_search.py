@@ -8,10 +8,10 @@ from dashboard.components.experiments import show_experiment
 from dashboard.components.text import plain
 from dashboard.place import kept
 from engine.experiments.logbook import Untrained
-from engine.experiments.search import sections
 from engine.experiments.search.trials import Search
-from engine.experiments.sections import conditions, failures
+from engine.research import search_page
 from engine.research.blocks import Subject
+from engine.research.experiment_notes import conditions, failures
 from engine.study.reader import Study
 
 
@@ -35,11 +35,11 @@ def _draw(search: Search, subject: Subject) -> None:
     trials, settings, training, chosen = st.tabs(titles, **kept("search section", titles[0], titles))
     if trials.open:
         with trials:
-            show_blocks(sections.every_trial(search), subject)
-            orders = sections.orders(search)
+            show_blocks(search_page.every_trial(search), subject)
+            orders = search_page.orders(search)
             order = st.selectbox("Sort the trials by", orders, width=260, **kept("trial order", orders[0], orders))
-            show_blocks([sections.trials_table(search, order), *failures(search)], subject)
-    for tab, section in (settings, sections.settings), (training, sections.training):
+            show_blocks([search_page.trials_table(search, order), *failures(search)], subject)
+    for tab, section in (settings, search_page.settings), (training, search_page.training):
         if tab.open:
             with tab:
                 show_blocks(section(search), subject)

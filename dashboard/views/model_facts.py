@@ -4,7 +4,7 @@ import streamlit as st
 
 from dashboard.components.markup import show_piece
 from dashboard.components.tasks import pick_task
-from engine.research.label import facts_label
+from engine.research.facts_label import facts_label
 from engine.study.reader import Study
 
 

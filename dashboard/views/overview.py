@@ -16,7 +16,7 @@ from engine.clinic.present import EVERYONE, HOME, IN_HOSPITAL
 from engine.clinic.query import Sort
 from engine.clinic.worklist import opening_list, worklist
 from engine.research.design import design_of
-from engine.research.verdict import PAIRS, as_tested, told
+from engine.research.verdict import PAIRS, as_tested, verdict_text
 from engine.study.reader import Study
 from engine.wording import counted
 
@@ -78,7 +78,7 @@ def _show_highest(study: Study, where: str, task: str) -> None:
 
 
 def _show_trust(study: Study, task: str) -> None:
-    found, tested = told(study, task), "Tested on the patients scored here."
+    found, tested = verdict_text(study, task), "Tested on the patients scored here."
     if not (study.external and found.headline):
         found, tested = as_tested(study, task), design_of(study).sentence
     st.header("How well it predicts")

@@ -103,16 +103,14 @@ def ablate(
 ) -> None:
     """Measure what each part of a model adds, by training without it. An interrupted run resumes."""
     from engine import api
-    from engine.cli.tables import show
-    from engine.experiments.ablation.sections import variants_table
+    from engine.reporting.terminal import print_blocks
+    from engine.research.ablation_page import variants_table
     from engine.wording import counted
 
     for found in api.ablate(**o.given(context)):
-        setup, shown = found.setup, variants_table(found)[0].drop(columns=["Cohen's d", "Seeds"])
-        runs = counted(len(found.seeds), "seed")
+        setup, runs = found.setup, counted(len(found.seeds), "seed")
         title = f"{setup.task.name}: {setup.model.title}, {runs}, scored on the {setup.scored_on}"
-        show(title, list(shown.columns), shown.to_numpy().tolist())
-        print(f"Differences are paired by seed, with 95% intervals. Measure: {next(iter(found.metrics.values()))}.")
+        print_blocks(variants_table(found, title), without=["Cohen's d", "Seeds"])
         if failed := sum(bool(run.failure) for run in found.runs):
             print(f"{failed:,} runs failed. The dashboard gives the reasons.")
     print(f"Next: heartgraph serve {out}")

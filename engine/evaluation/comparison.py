@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from pydantic import BaseModel, ConfigDict
 
 from engine.evaluation.estimate import AMPLE_EVENTS, MIN_GROUP_PATIENTS, TOO_FEW_PATIENTS, Estimate, Flags, Floats
 from engine.evaluation.multilabel import NO_CODE, SCARCE_CODES
@@ -58,9 +59,19 @@ class Comparison:
         caution = f"Imprecise: only {owners.count} patients." if owners.count < AMPLE_EVENTS else None
         return cls(metrics, dict(zip(values, draws, strict=True)), caution=caution)
 
-    def scores(self, model: str, minus: str | None = None) -> dict[str, Estimate]:
+    def scores(self, model: str, minus: str = "") -> dict[str, Estimate]:
         """A model's metrics, or their differences from another's."""
         if self.reason:
             return dict.fromkeys(self.metrics, Estimate(reason=self.reason))
         draws = self.draws[model] - (self.draws[minus] if minus else 0)
         return {metric: interval(column, self.caution) for metric, column in zip(self.metrics, draws.T, strict=True)}
+
+
+class Verdict(BaseModel):
+    """One model against the others of its task, on the task's headline metric."""
+
+    model_config = ConfigDict(frozen=True)
+
+    score: Estimate
+    gaps: dict[str, Estimate]
+    """Each other model's score minus this one's, with a paired interval. Format 2 stored only the simpler models'."""

@@ -31,6 +31,12 @@ class Estimate(BaseModel):
     reason: str | None = None
     caution: str | None = None
 
+    def negated(self) -> "Estimate":
+        """The same difference, taken the other way round."""
+        if self.value is None or self.low is None or self.high is None:
+            return self
+        return Estimate(value=-self.value, low=-self.high, high=-self.low, caution=self.caution)
+
 
 @dataclass(frozen=True)
 class Curve:

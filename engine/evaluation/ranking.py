@@ -9,6 +9,8 @@ from engine.evaluation.sample import Patients, interval, weighted_mean
 
 CUTOFFS = (10, 20, 30, 40)
 NEW_ONLY_CUTOFF = 10
+RECALLS = ("recall_10", "recall_20", "new_only_recall_10")
+"""The columns of `ranking_rows` that models are compared on."""
 THRESHOLDS = np.arange(1, 100) / 100
 
 

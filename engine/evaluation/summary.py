@@ -69,6 +69,11 @@ def score_statistic(labels: Flags, risks: Floats, threshold: float | None = None
     return statistic
 
 
+def point_scores(labels: Flags, risks: Floats, threshold: float | None = None) -> Floats:
+    """`PAIRED_METRICS` of the rows as they are, without intervals."""
+    return np.asarray(score_statistic(labels, risks, threshold)(np.ones((1, len(labels))))[0])
+
+
 def score_intervals(scores: Floats, caution: str | None) -> dict[str, Estimate]:
     """Name the columns of a resampled `score_statistic`, or of a mean or difference of several."""
     return {name: interval(draws, caution) for name, draws in zip(PAIRED_METRICS, scores.T, strict=True)}

@@ -8,7 +8,7 @@ import pandas as pd
 import plotly.graph_objects as go
 from numpy.typing import ArrayLike
 
-from engine.figures.curves import compact
+from engine.figures.lines import compact
 from engine.figures.theme import BLUE, GREY, ORANGE, PALETTE, VERMILION, label, named_hover, styled, tint
 
 _NAME_WIDTH = 24

@@ -7,7 +7,7 @@ from typing import Literal, Self
 import pandas as pd
 import plotly.graph_objects as go
 
-from engine.figures.curves import Line, axis, line_chart
+from engine.figures.lines import Line, axis, line_chart
 from engine.figures.theme import BLUE, GREY, VERMILION, named_hover, styled, tint
 
 _MOST_TICKS = 4
@@ -41,11 +41,13 @@ def month_chart(
     form: str,
     marked: Sequence[tuple[pd.Timestamp, pd.Timestamp]] = (),
 ) -> go.Figure:
-    """A series with a band is drawn as points with whiskers. `marked` spans of starts are shaded."""
+    """A line for each series, or points with whiskers if it has a band. `marked` spans of starts are shaded."""
     months = table["start"].map(_month)
     lines = [
-        Line(name, months, one.values, one.colour, one.style, one.band, "markers" if one.band else "lines")
-        for name, one in series.items()
+        Line(
+            name, months, points.values, points.colour, points.style, points.band, "markers" if points.band else "lines"
+        )
+        for name, points in series.items()
     ]
     figure = line_chart(lines, _calendar(table), axis(title, form), 320)
     figure.update_traces(text=table["period"].tolist(), connectgaps=True)

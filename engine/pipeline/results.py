@@ -2,23 +2,25 @@
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
 import pandas as pd
 
+from engine.analysis.headlines import tables_to_store, with_headlines
 from engine.clinic.drivers import opening_rows
 from engine.cohort.folds import cross_fitted
 from engine.cohort.rows import Cohort
 from engine.cohort.tasks import Task
 from engine.config.registry import declared, model_settings, providers
+from engine.hashing import sha256
 from engine.inference.cohort_scoring import Key, score_cohorts
 from engine.inference.ensemble import Ensemble
 from engine.inference.insight import add_insight
 from engine.inference.mismatch import coverage
 from engine.inference.scoring import Assessment
 from engine.pipeline.sharing import add_origin, without_others
-from engine.research.pooled import completed
 from engine.simulator import read_true_risks
 from engine.study.draft import Draft
 from engine.study.manifest import Manifest, ModelEntry, TaskEntry
@@ -27,6 +29,15 @@ from engine.study.reader import Study
 from engine.study.settings import stored
 
 _PACKAGES = ("heartgraph", "torch", "sentence-transformers", "lightgbm", "scikit-learn", "duckdb", "numpy", "pandas")
+
+
+def _complete(draft: Draft, study: Study) -> Manifest:
+    """Add to the draft what has to be computed from the study itself, and return the manifest that lists it."""
+    manifest, tables = with_headlines(study), tables_to_store(study)
+    draft.add_aggregates(tables.items())
+    return manifest.model_copy(
+        update={"files": manifest.files | {name: sha256(draft.folder / name) for name in tables}}
+    )
 
 
 @dataclass(frozen=True)
@@ -101,4 +112,4 @@ class ScoredCohorts:
         study = Study(draft.folder)
         explained = {name: opening_rows(study, name) for name, entry in tasks.items() if entry.task.binary}
         add_insight(draft, study, self.prepared, self.ensembles, explained)
-        return draft.publish(manifest, completed)
+        return draft.publish(manifest, partial(_complete, draft))

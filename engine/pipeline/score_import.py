@@ -10,9 +10,8 @@ from scipy import sparse
 
 from engine.cohort.outputs import diagnosis_keys
 from engine.errors import DataError, SettingsError, StudyError
-from engine.evaluation.ranking import ranking_rows
+from engine.evaluation.ranking import RECALLS, ranking_rows
 from engine.pipeline.row_export import coded_outcomes
-from engine.research.paired import RECALLS
 from engine.scratch import scratch
 from engine.sources import DateOrder
 from engine.sources.scores import GivenScores, Kind, read_scores

@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 
 from engine.analysis import development, reference_risks
+from engine.analysis.cohort_tables import characteristics
 from engine.analysis.companions import companions
+from engine.analysis.headlines import with_headlines
 from engine.analysis.training_profile import training_inputs, training_profile
 from engine.clinic.facts import recalibration_note
 from engine.errors import StudyError
@@ -15,8 +17,6 @@ from engine.graph.phkg import Graph
 from engine.graph.text import TextVectors
 from engine.graph.vocabulary import Vocabulary, code_keys
 from engine.progress import console
-from engine.research import cohort
-from engine.research.paired import with_verdicts
 from engine.schema import Provenance
 from engine.study.draft import Draft, drafting
 from engine.study.manifest import Manifest
@@ -29,7 +29,7 @@ _AGGREGATES = [
     reference_risks.output_names,
     development.split_counts,
     development.training_rates,
-    cohort.characteristics,
+    characteristics,
     training_inputs,
     training_profile,
 ]
@@ -61,7 +61,7 @@ def add_models(draft: Draft, origin: Study) -> Manifest:
         draft.add_aggregates(about.shared(origin))
     provenance = replace(origin.manifest.provenance, findings=[])  # many count one or two rows
     changes = {"holds": "no patients", "shared_from": origin.models_id, "provenance": provenance}
-    return with_verdicts(origin).model_copy(update=changes)
+    return with_headlines(origin).model_copy(update=changes)
 
 
 def add_origin(draft: Draft, origin: Study) -> None:

@@ -1,1 +1,1 @@
-"""A study in; tables, figures and sentences out. The pages and the report both draw the blocks that are made here."""
+"""The numbers of `engine.analysis` as sections of tables, figures and sentences. `outline` lists them all."""

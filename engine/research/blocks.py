@@ -1,30 +1,38 @@
 """What a section is made of. Every string is plain text, which whoever draws a block must escape."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import pandas as pd
 from plotly.graph_objects import Figure
 
 from engine.display import Displayed
-from engine.research.numbers import as_numbers
+from engine.evaluation.estimate import Estimate
+from engine.wording import NOTHING, interval, rounded, written
 
 if TYPE_CHECKING:
     from engine.figures.printing import Form
 
 Subject = Mapping[str, str]
 """What some blocks are about, such as {"task": "30-day readmission", "model": "SeqGNN"}."""
+Layout = Callable[[pd.DataFrame], pd.DataFrame]
+"""From a table's numbers to the cells that a reader sees."""
 
 
 def slug(words: str, longest: int = 40) -> str:
-    """For the name of a file."""
+    """Words as a part of a file's name."""
     return re.sub(r"[\W_]+", "-", words.lower())[:longest].strip("-")
 
 
 def file_stem(title: str, subject: Subject) -> str:
     return "-".join(["heartgraph", *filter(None, map(slug, (title, *subject.values())))])
+
+
+def formatted(formats: Mapping[str, Callable[[Any], str]]) -> Layout:
+    """A layout that keeps every column, and writes each named one with its function."""
+    return lambda frame: frame.assign(**{name: frame[name].map(write) for name, write in formats.items()})
 
 
 @dataclass(frozen=True)
@@ -36,9 +44,33 @@ class Text(Displayed):
 
 @dataclass(frozen=True)
 class Card:
+    """One headline figure."""
+
     label: str
-    value: str
-    detail: str = ""
+    figure: Estimate | float | str
+    form: str = ".3f"
+    note: str = ""
+
+    @property
+    def estimate(self) -> Estimate:
+        if isinstance(self.figure, Estimate):
+            return self.figure
+        return Estimate() if isinstance(self.figure, str) else Estimate(value=self.figure)
+
+    @property
+    def value(self) -> str:
+        if isinstance(self.figure, str):
+            return self.figure
+        return NOTHING if self.estimate.value is None else rounded(self.estimate.value, self.form)
+
+    @property
+    def detail(self) -> str:
+        """The line under the value: the note, the interval, or why there is no value."""
+        if self.note or not isinstance(self.figure, Estimate):
+            return self.note
+        if self.figure.value is None:
+            return written(self.figure).replace(NOTHING, "Not estimable")
+        return f"95% CI {ends}" if (ends := interval(self.figure, self.form)) else ""
 
 
 @dataclass(frozen=True)
@@ -48,23 +80,27 @@ class Cards(Displayed):
 
 @dataclass(frozen=True)
 class Table(Displayed):
+    """A table holds numbers. They become text only when it is drawn."""
+
     title: str
-    """Its own on a page, since it also names the download."""
-    shown: pd.DataFrame
-    """Cells as they are to be read. The index is ignored."""
+    """It must be unique on a page, since it also names the download."""
+    numbers: pd.DataFrame
     caption: str = ""
-    data: pd.DataFrame | None = None
-    """The unrounded numbers behind `shown`, for the download."""
+    layout: Layout = pd.DataFrame.copy
 
     @property
     def frame(self) -> pd.DataFrame:
-        """For a program: `data`, or else what is shown, with its numbers as numbers."""
-        return (as_numbers(self.shown) if self.data is None else self.data).reset_index(drop=True)
+        """The numbers, for a program, which may change them freely."""
+        return self.numbers.reset_index(drop=True)
+
+    @property
+    def shown(self) -> pd.DataFrame:
+        """The cells as they are printed."""
+        return self.layout(self.frame)
 
     def download(self, subject: Subject) -> pd.DataFrame:
-        """The table for a file, led by a column for each part of its subject."""
-        table = self.frame
-        return pd.concat([pd.DataFrame(dict(subject), index=table.index), table], axis=1)
+        """The numbers for a file, led by a column for each part of their subject."""
+        return pd.concat([pd.DataFrame(dict(subject), index=self.frame.index), self.frame], axis=1)
 
 
 @dataclass(frozen=True)
@@ -78,10 +114,10 @@ class Chart(Displayed):
     """Whether it has a point for each patient, so that it may not be saved."""
 
     def drawn(self, form: "Form", note: str = "") -> bytes:
-        """As an SVG or a PDF file."""
-        from engine.figures.printing import Drawing
+        """The content of an SVG or a PDF file."""
+        from engine.figures.printing import PrintableFigure
 
-        return Drawing.of(self.figure, self.half).files([form], self.title, note)[form]
+        return PrintableFigure.of(self.figure, self.half).files([form], self.title, note)[form]
 
 
 @dataclass(frozen=True)
@@ -96,15 +132,20 @@ class Blank(Displayed):
 Block = Text | Cards | Table | Chart | Blank
 
 
+def cautions(sentences: Iterable[str | None]) -> list[Block]:
+    """A caution for each distinct sentence that is not empty."""
+    return [Text(sentence, "caution") for sentence in dict.fromkeys(sentences) if sentence]
+
+
 def lines(blocks: list[Block]) -> list[list[Block]]:
     """The blocks a line at a time, with neighbouring halves in pairs."""
-    laid: list[list[Block]] = []
-    room = False
+    laid_out: list[list[Block]] = []
+    has_room = False
     for block in blocks:
         half = isinstance(block, Chart | Blank) and block.half
-        if half and room:
-            laid[-1].append(block)
+        if half and has_room:
+            laid_out[-1].append(block)
         else:
-            laid.append([block])
-        room = half and not room
-    return laid
+            laid_out.append([block])
+        has_room = half and not has_room
+    return laid_out

@@ -4,17 +4,22 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
+from engine.analysis.view import population_name
+from engine.clinic.facts import fitted_to
+from engine.cohort.tasks import Task
+from engine.evaluation.calibration import ByFold, Calibrator
 from engine.evaluation.estimate import AMPLE_EVENTS
 from engine.study.reader import Study
 from engine.wording import counted, day, listed
 
+RETROSPECTIVE = "Retrospective: the papers' rules use hindsight, so these figures overstate use at the bedside."
 _SAME_SOURCE = "Internal validation says nothing about another hospital or a later year."
 
 
 @dataclass(frozen=True)
 class Design:
     name: str
-    """Such as "temporal validation"."""
+    """The design's name, such as "temporal validation"."""
     whom: str
     """Completes "tested on …"."""
     method: str
@@ -82,26 +87,76 @@ def _one_split(study: Study, patients: str) -> Design:
             "What a given split shows depends on how it was made. If at random, it says nothing about another hospital "
             "or a later year.",
         )
-    own = study.settings.source_splits
-    how = "by the source's own split" if own else "at random, by a seeded hash of the patient id"
+    how = (
+        "by the source's own split" if study.settings.source_splits else "at random, by a seeded hash of the patient id"
+    )
     return Design("internal validation", whom.replace("patients", "test patients", 1), f"Patients were split {how}.")
 
 
 def design_of(study: Study) -> Design:
-    """That of the study which trained the models."""
+    """The design of the study that trained the models."""
     origin = study.origin
-    patients = "synthetic " * origin.manifest.provenance.synthetic + "patients"
+    patients = "synthetic patients" if origin.manifest.provenance.synthetic else "patients"
     design = (_cross_validation if origin.cross_validated else _one_split)(origin, patients)
     if origin.repeats == 1:
         return design
     choice = origin.settings.fold_choice
     varied = "other test folds" if choice and choice.count else "the same test patients"
-    inner = " and another division of the training patients among the members" * all(
-        entry.cross_fitted for entry in origin.tasks.values()
-    )
+    cross_fitted = all(entry.cross_fitted for entry in origin.tasks.values())
+    inner = " and another division of the training patients among the members" if cross_fitted else ""
     repeats = f"Each of {origin.repeats} repeats had {varied}, other seeds{inner}. Scores are means over the repeats."
     times = "twice" if origin.repeats == 2 else f"{origin.repeats} times"
     return replace(design, name=f"{design.name}, repeated {times}", repeats=repeats)
+
+
+def judged_on(study: Study) -> str:
+    """Whom the figures are about, and so what they can claim."""
+    if study.external:
+        stays = "synthetic stays" if study.manifest.provenance.synthetic else "stays"
+        return f"External validation, on {stays} that are new to the study that trained the models."
+    repeats = "Headline scores are means over the repeats; curves and breakdowns are the first repeat's."
+    return f"{design_of(study).sentence} {repeats}" if study.repeats > 1 else design_of(study).sentence
+
+
+def why_apart(task: Task) -> str:
+    """What the task's two parts of the patients are, and why they are reported apart."""
+    if task.about_heart_failure:
+        return (
+            "Onset is heart failure in a patient who has never been coded with it; recurrence is the rest. Taken "
+            "together they flatter a model, which scores well just by telling the two groups apart."
+        )
+    known = f"Known at admission means that an earlier stay was coded with {population_name(task)}."
+    hindsight = (
+        "The other patients join this cohort only by their discharge codes, which come after the prediction. "
+        "A ward could have picked out only the first group."
+    )
+    return f"{known} {hindsight}" if task.population else known
+
+
+def calibrated_on(study: Study, task: str) -> str:
+    """The words that complete "calibration was fitted on …"."""
+    if record := study.origin.task(task).recalibration:
+        return fitted_to(record)
+    if study.origin.task(task).cross_fitted:
+        return "training patients, each scored by a member that never saw them"
+    return f"the {'tuning' if study.retrospective else 'calibration'} patients"
+
+
+def how_calibrated(study: Study, task: str, calibrator: Calibrator | ByFold, name: str) -> str:
+    """A sentence on whom the calibration so named was fitted, or on why there is none."""
+    if calibrator.method == "none":
+        return calibrator.reason or "Uncalibrated, as the study's settings ask."
+    fitted = "fitted anew for each test fold, on" if study.cross_validated else "fitted on"
+    return f"{name} was {fitted} {calibrated_on(study, task)}."
+
+
+def without_development(study: Study) -> str:
+    """Why nothing can be fitted on the calibration's rows and then judged. Empty if something can."""
+    if study.cross_validated:
+        return "This needs calibration patients who are not also test patients. Train without --folds to see it."
+    if study.external:
+        return "This needs the patients of the study that trained the models. Open that study to see it."
+    return ""
 
 
 def more_folds(study: Study) -> str:
@@ -116,7 +171,7 @@ def more_folds(study: Study) -> str:
         return ""
     settings = study.settings
     option = "--folds sites:5" if settings.split_choice.kind == "site" else "--folds 5"
-    instead = " in place of this split" * (settings.split != "random" or settings.source_splits)
+    instead = " in place of this split" if settings.split != "random" or settings.source_splits else ""
     return (
         f"The test patients have only {listed(few)}, where at least {AMPLE_EVENTS} are advised. Train with {option}"
         f"{instead} to test on every patient; it fits each model six times."

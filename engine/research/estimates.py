@@ -1,16 +1,14 @@
-"""Estimates as cards and tables."""
+"""Estimates and counts as cards and tables, and the notes that go with them."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import pandas as pd
 
-from engine.cohort.outputs import SUBTYPES
-from engine.evaluation.estimate import Estimate
-from engine.research.blocks import Block, Card, Table, Text
-from engine.research.design import design_of
+from engine.evaluation.estimate import MIN_GROUP_PATIENTS, Estimate, estimates_in
+from engine.research.blocks import Card, Table
 from engine.study.reader import Study
-from engine.wording import NOTHING, interval, rounded, written
-from engine.wording.plain import dotted
+from engine.wording import NOTHING, count, rounded, sentences, written
 
 METRICS = {
     "auroc": "AUROC",
@@ -29,40 +27,53 @@ METRICS = {
     "recall_20": "Recall at 20",
     "new_only_recall_10": "Recall at 10, new codes only",
 }
+FORMATS = (
+    dict.fromkeys(METRICS, ".3f")
+    | dict.fromkeys(["prevalence", "rate"], ".1%")
+    | dict.fromkeys(["slope", "intercept", "observed_expected", "correlation"], ".2f")
+)
+HIDDEN = "Suppressed"
 INTERVALS = "Brackets hold 95% intervals, which allow for one patient having many predictions."
 F1_NOTE = "F1 flags the risks that reach the outcome's rate among training patients."
-RETROSPECTIVE = "Retrospective: the papers' rules use hindsight, so these figures overstate use at the bedside."
-
-FORMATS = {"prevalence": ".1%", "rate": ".1%"} | dict.fromkeys(
-    ["slope", "intercept", "observed_expected", "correlation"], ".2f"
+CODE_NOTE = (
+    "A stay counts under each code that it was given at discharge, so groups overlap. "
+    "ICD-10 codes are shown as their ICD-9 matches."
+)
+_POOLING = (
+    f"Neighbouring values are pooled until they hold {MIN_GROUP_PATIENTS} patients with the outcome, and as many "
+    "without."
 )
 
 
-def card(label: str, estimate: Estimate, form: str = ".3f") -> Card:
-    if estimate.value is None:
-        return Card(label, NOTHING, written(estimate).replace(NOTHING, "Not estimable"))
-    return Card(label, rounded(estimate.value, form), interval(estimate, form) and f"95% CI {interval(estimate, form)}")
+def masking_note(masked: bool) -> str:
+    if masked:
+        return f"Counts of under {MIN_GROUP_PATIENTS} patients are masked, with what would give one away."
+    return "Small counts are not masked, so this is not for publication as it stands."
+
+
+def pooling(study: Study, caption: str = "") -> str:
+    """The caption of something whose steps or bins are pooled when the study is masked."""
+    return sentences(caption, _POOLING) if study.masked else caption
+
+
+def hidden_count(value: float) -> str:
+    """A count, where an empty one has been suppressed."""
+    return HIDDEN if pd.isna(value) else count(value)
+
+
+def mean_and_sd(values: pd.Series) -> str:
+    return NOTHING if values.hasnans else f"{rounded(values.mean())} ({rounded(values.std())})"
+
+
+def with_intervals(table: pd.DataFrame, form: str = ".3f", columns: Sequence[str] = ()) -> list[str]:
+    """A cell for each row of an estimate table, or of a table in which `columns` hold the value, low and high."""
+    if columns:
+        table = table[list(columns)].set_axis(["value", "low", "high"], axis=1)
+    return [written(estimate, form) for estimate in estimates_in(table)]
 
 
 def metric_cards(estimates: Mapping[str, Estimate], metrics: Sequence[str]) -> list[Card]:
-    return [card(METRICS[name], estimates[name], FORMATS.get(name, ".3f")) for name in metrics]
-
-
-def cautions(sentences: Iterable[str | None]) -> list[Block]:
-    return [Text(sentence, "caution") for sentence in dict.fromkeys(sentences) if sentence]
-
-
-def subtype(code: str) -> str:
-    return f"{dotted('ICD9', code)} {SUBTYPES[code]}"
-
-
-def judged_on(study: Study) -> str:
-    """Whom the figures are about, and so what they can claim."""
-    if study.external:
-        synthetic = "synthetic " * study.manifest.provenance.synthetic
-        return f"External validation, on {synthetic}stays that are new to the study that trained the models."
-    first = " Headline scores are means over the repeats; curves and breakdowns are the first repeat's."
-    return design_of(study).sentence + first * (study.repeats > 1)
+    return [Card(METRICS[metric], estimates[metric], FORMATS[metric]) for metric in metrics]
 
 
 def estimates_table(
@@ -71,29 +82,26 @@ def estimates_table(
     by: str,
     metrics: Sequence[str],
     caption: str = "",
-    beside: Mapping[str, pd.Series] | None = None,
+    beside: Mapping[str, tuple[str, Callable[[Any], str]]] | None = None,
     form: str | None = None,
 ) -> Table:
-    """An estimate table with a line for each value of `by` and a column for each metric.
+    """An estimate table that is drawn with a line for each value of `by` and a column for each metric.
 
-    `beside` holds more columns, aligned with `estimates`. The caption gains the reason for each empty cell.
+    `beside` gives further headings, each with its column and a function to write it. The caption gains the reason for
+    each empty cell.
     """
+
+    def layout(frame: pd.DataFrame) -> pd.DataFrame:
+        first = frame.drop_duplicates(by)
+        cells: dict[str, Any] = {by.capitalize(): first[by]}
+        cells |= {heading: first[column].map(write) for heading, (column, write) in (beside or {}).items()}
+        for metric in metrics:
+            cells[METRICS[metric]] = with_intervals(frame[frame["metric"] == metric], form or FORMATS[metric])
+        return pd.DataFrame(cells)
+
     kept = estimates[estimates["metric"].isin(metrics)]
-    first = kept.drop_duplicates(by)
-    shown = pd.DataFrame(
-        {by.capitalize(): first[by], **{name: cells[first.index] for name, cells in (beside or {}).items()}}
-    )
-    for metric in metrics:
-        rows = kept[kept["metric"] == metric]
-        shown[METRICS[metric]] = [written(one, form or FORMATS.get(metric, ".3f")) for one in each_estimate(rows)]
     notes = [caption, *kept["reason"].dropna().unique()]
     if kept["caution"].notna().any():
         alike = kept["caution"].nunique(dropna=False) == 1
         notes.append(kept["caution"].iloc[0] if alike else "Imprecise: some lines rest on few events.")
-    return Table(title, shown, " ".join(filter(None, notes)), kept)
-
-
-def each_estimate(estimates: pd.DataFrame) -> list[Estimate]:
-    """The rows of an estimate table."""
-    rows = estimates[list(Estimate.model_fields)].to_dict("records")
-    return [Estimate.model_validate({name: cell for name, cell in row.items() if pd.notna(cell)}) for row in rows]
+    return Table(title, kept, sentences(*notes), layout)

@@ -1,24 +1,20 @@
 """Whether the risks stay right over time."""
 
-from dataclasses import replace
-
-import numpy as np
 import pandas as pd
 
+from engine.analysis.over_time import ONLY_CURRENT, Monitored, masked, monitor
+from engine.analysis.publication import WITHHELD
+from engine.analysis.view import View
 from engine.clinic.facts import fitted_to
 from engine.evaluation.drift import FALSE_ALARMS, Run
-from engine.evaluation.estimate import MIN_EVENTS, MIN_GROUP_PATIENTS, Estimate
-from engine.evaluation.masking import withheld_groups
+from engine.evaluation.estimate import MIN_EVENTS, MIN_GROUP_PATIENTS
 from engine.evaluation.sample import Sample
 from engine.figures.months import Series, count_chart, month_chart
 from engine.figures.theme import GREY, ORANGE
-from engine.research.blocks import Blank, Block, Chart, Table, Text
-from engine.research.drift import ONLY_CURRENT, Monitored, monitor
-from engine.research.estimates import INTERVALS
-from engine.research.masking import HIDDEN, WITHHELD
-from engine.research.section import Section, View
+from engine.research.blocks import Blank, Block, Chart, Table, Text, cautions
+from engine.research.estimates import HIDDEN, INTERVALS, with_intervals
 from engine.study.reader import Study, cached
-from engine.wording import NOTHING, count, counted, listed, number, percentage, rounded, written
+from engine.wording import count, counted, listed, number, percentage, rounded, sentences, written
 from engine.wording.plain import KIND_NAMES
 
 _NAMED = 3
@@ -31,21 +27,21 @@ _DIRECTIONS = {
 }
 
 
-def _limits(study: Study, task: str, found: Monitored) -> list[Block]:
-    about, dates, length = study.task(task).task, study.manifest.provenance.dates, found.periods.length
+def _limits(study: Study, task: str, monitored: Monitored) -> list[Block]:
+    definition, dates, length = study.task(task).task, study.manifest.provenance.dates, monitored.periods.length
     notes = []
     if not length:
         why = "have no dates" if dates == "absent" else "have shifted dates, so a month in them is no real month"
         notes.append(f"These records {why}. Changes over time cannot be seen, and all predictions are taken together.")
-    elif about.next_stay:
+    elif definition.next_stay:
         notes.append("This task waits for the next stay, however long, so no window closes. Only inputs are followed.")
-    elif not found.periods.settled.any():
+    elif not monitored.periods.settled.any():
         notes.append("No month's outcomes are all known yet. Only inputs are followed.")
-    return [Text(note, "caution") for note in notes]
+    return cautions(notes)
 
 
-def _level(found: Monitored) -> str:
-    periods, change = found.periods, found.level[0]
+def _level(monitored: Monitored) -> str:
+    periods, change = monitored.periods, monitored.level[0]
     rows, more = periods.settled & change.run.rows(periods.period), change.size > 1
     if Sample(periods.labels[rows], periods.patients[rows]).suppression:
         events = f"{'more' if more else 'fewer'} events than expected"
@@ -53,34 +49,36 @@ def _level(found: Monitored) -> str:
         events = f"{rounded(100 * change.size, '.0f')} events for every 100 expected"
     sentence = f"The risks were too {'low' if more else 'high'} {periods.when(change.run)}: there were {events}."
     lasting = change.run.last == periods.period[periods.settled].max()
-    return sentence + " If the export is sound, the command “heartgraph recalibrate” mends that." * bool(lasting)
+    return (
+        f"{sentence} If the export is sound, the command “heartgraph recalibrate” mends that." if lasting else sentence
+    )
 
 
-def _findings(found: Monitored) -> list[Block]:
-    sentences = [_level(found)] if found.level else []
-    for change in found.ranking[:1]:
-        sentences.append(
-            f"The model ranked patients worse {found.periods.when(change.run)}: AUROC was {rounded(change.size)}, "
-            f"against {written(found.tested)} when tested. Recalibrating cannot mend that; training again may."
+def _findings(monitored: Monitored) -> list[Block]:
+    changes = [_level(monitored)] if monitored.level else []
+    for change in monitored.ranking[:1]:
+        changes.append(
+            f"The model ranked patients worse {monitored.periods.when(change.run)}: AUROC was {rounded(change.size)}, "
+            f"against {written(monitored.tested)} when tested. Recalibrating cannot mend that; training again may."
         )
-    if names := [f"“{name}”" for name in found.inputs.drop_duplicates("key")["name"]]:
-        named = [*names[:_NAMED], *[counted(len(names) - _NAMED, "other")] * (len(names) > _NAMED)]
-        sentences.append(f"Inputs that have shifted since training: {listed(named)}.")
-    if not found.quiet:
-        return [Text(sentence, "caution") for sentence in sentences]
-    if found.table["predictions"].isna().all():
+    if names := [f"“{name}”" for name in monitored.inputs.drop_duplicates("key")["name"]]:
+        named = names if len(names) <= _NAMED else [*names[:_NAMED], counted(len(names) - _NAMED, "other")]
+        changes.append(f"Inputs that have shifted since training: {listed(named)}.")
+    if not monitored.quiet:
+        return cautions(changes)
+    if monitored.table["predictions"].isna().all():
         return [Text("The patients are too few to notice a change.", "finding")]
-    if not found.periods.length:
+    if not monitored.periods.length:
         sentence = "No input stands out against training. The Calibration page says whether the risks are right."
-    elif (found.table["status"] == "closed").any():
+    elif (monitored.table["status"] == "closed").any():
         sentence = "No change stands out in observed against expected, discrimination or inputs. A small one may hide."
     else:
         sentence = "No input stands out against training. Too few outcomes are known to judge the risks."
     return [Text(sentence, "finding")]
 
 
-def _charts(found: Monitored) -> list[Block]:
-    table, length = found.table, found.periods.length
+def _charts(monitored: Monitored) -> list[Block]:
+    table, length = monitored.table, monitored.periods.length
     blocks: list[Block] = []
     if not length:
         return blocks
@@ -89,104 +87,99 @@ def _charts(found: Monitored) -> list[Block]:
         observed, auroc = (Series.of(table, name) for name in ("observed", "auroc"))
         rates = {"Observed": observed, "Expected": Series(table["expected"], ORANGE, "dashed")}
         ranking = {"AUROC": auroc}
-        if found.tested.value is not None:
-            ranking["When tested"] = Series(pd.Series(found.tested.value, table.index), GREY, "guide")
+        if monitored.tested.value is not None:
+            ranking["When tested"] = Series(pd.Series(monitored.tested.value, table.index), GREY, "guide")
         spans = [
-            [(found.periods.start(one.run.first), found.periods.start(one.run.last)) for one in changes[:1]]
-            for changes in (found.level, found.ranking)
+            [
+                (monitored.periods.start(change.run.first), monitored.periods.start(change.run.last))
+                for change in changes[:1]
+            ]
+            for changes in (monitored.level, monitored.ranking)
         ]
-        gaps = " Gaps are suppressed, mostly for having few events." * bool((table["status"] == "suppressed").any())
-        notes = [f"With 95% intervals.{gaps}{' The shading marks the change.' * bool(span)}" for span in spans]
+        gaps = "Gaps are suppressed, mostly for having few events." if (table["status"] == "suppressed").any() else ""
+        notes = [
+            sentences("With 95% intervals.", gaps, "The shading marks the change." if span else "") for span in spans
+        ]
         blocks += [
             Chart("Observed against expected", month_chart(table, rates, "Rate", ".0%", spans[0]), notes[0], True),
             Chart("Discrimination", month_chart(table, ranking, "AUROC", ".2f", spans[1]), notes[1], True),
         ]
-    if found.table["predictions"].notna().any():
-        blocks.append(Chart(f"Predictions each {length}", count_chart(found.table)))
+    if monitored.table["predictions"].notna().any():
+        blocks.append(Chart(f"Predictions each {length}", count_chart(monitored.table)))
     return blocks
 
 
-def _by_period(found: Monitored, masked: bool) -> Table:
-    table, length = found.table.iloc[::-1], found.periods.length
+def _by_period(monitored: Monitored, is_masked: bool) -> Table:
+    length = monitored.periods.length
 
-    def cells(name: str, form: str, otherwise: dict[str, str]) -> list[str]:
-        return [
-            written(Estimate(value=value, low=low, high=high), form)
-            if status == "closed"
-            else otherwise.get(status, NOTHING)
-            for status, value, low, high in table[["status", name, f"{name}_low", f"{name}_high"]].to_numpy()
-        ]
+    def layout(table: pd.DataFrame) -> pd.DataFrame:
+        def figure(name: str, form: str) -> pd.Series:
+            return pd.Series(with_intervals(table, form, [name, f"{name}_low", f"{name}_high"]))
 
-    shown = {
-        (length or "period").capitalize(): table["period"],
-        "Predictions": [
-            (HIDDEN if masked else _FEW) if pd.isna(each) else count(each) for each in table["predictions"]
-        ],
-        "Observed": cells("observed", ".1%", {"open": "Still open", "suppressed": "Suppressed"}),
-        "Expected": table["expected"].map(percentage),
-        "Observed / expected": cells("ratio", ".2f", {}),
-        "AUROC": cells("auroc", ".3f", {}),
-        "Inputs shifted": [count(each) for each in table["inputs_shifted"]],
-    }
-    notes = [
-        INTERVALS,
-        f"A {length} counts once its windows have closed, because early events are known first." * bool(length),
-        f"Most months have too few patients to be shown, so they are pooled by {length}."
-        * (length not in (None, "month")),
-        (WITHHELD if masked else f"Suppressed: fewer than {MIN_EVENTS} patients with the outcome, or without it.")
-        * bool((table["status"] == "suppressed").any()),
-    ]
+        cells = {
+            (length or "period").capitalize(): table["period"],
+            "Predictions": table["predictions"]
+            .map(count)
+            .mask(table["predictions"].isna(), HIDDEN if is_masked else _FEW),
+            "Observed": table["status"]
+            .map({"open": "Still open", "suppressed": HIDDEN})
+            .fillna(figure("observed", ".1%")),
+            "Expected": table["expected"].map(percentage),
+            "Observed / expected": figure("ratio", ".2f"),
+            "AUROC": figure("auroc", ".3f"),
+            "Inputs shifted": table["inputs_shifted"].map(count),
+        }
+        return pd.DataFrame(cells).iloc[::-1]
+
+    notes = [INTERVALS]
+    if length:
+        notes.append(f"A {length} counts once its windows have closed, because early events are known first.")
+    if length not in (None, "month"):
+        notes.append(f"Most months have too few patients to be shown, so they are pooled by {length}.")
+    if (monitored.table["status"] == "suppressed").any():
+        too_few = f"Suppressed: fewer than {MIN_EVENTS} patients with the outcome, or without it."
+        notes.append(WITHHELD if is_masked else too_few)
     title = f"{length.capitalize()} by {length}" if length else "All predictions"
-    return Table(title, pd.DataFrame(shown), " ".join(filter(None, notes)), found.table.drop(columns="start"))
+    return Table(title, monitored.table.drop(columns="start"), " ".join(notes), layout)
 
 
-def _inputs(found: Monitored) -> list[Block]:
-    if found.inputs.empty:
+def _inputs(monitored: Monitored) -> list[Block]:
+    shifts = monitored.inputs
+    if shifts.empty:
         return []
 
-    def figure(value: float, measure: str, unit: str) -> str:
+    def level(value: float, measure: str, unit: str) -> str:
         return percentage(value, 0) if measure == "share" else f"{number(float(f'{value:.3g}'))} {unit}".strip()
 
-    runs = found.inputs[["first", "last"]].to_numpy()
-    lines = found.inputs.assign(when=[found.periods.when(Run(*run)) for run in runs])
-    shown = [
-        {
-            "Input": line["name"],
-            "Kind": KIND_NAMES[line["kind"]],
-            "Change": _DIRECTIONS[line["measure"], line["size"] > 0],
-            **{
-                title: otherwise if pd.isna(line[column]) else figure(line[column], line["measure"], line["unit"])
-                for title, column, otherwise in [("In training", "training", _FEW), ("Here", "now", "Suppressed")]
-            },
-            "Clearest": line["when"].replace(" ", "\N{NO-BREAK SPACE}"),
+    def layout(table: pd.DataFrame) -> pd.DataFrame:
+        def levels(column: str, if_empty: str) -> pd.Series:
+            return pd.Series(map(level, table[column], table["measure"], table["unit"])).mask(
+                table[column].isna(), if_empty
+            )
+
+        cells = {
+            "Input": table["name"],
+            "Kind": table["kind"].map(KIND_NAMES),
+            "Change": [_DIRECTIONS[change] for change in zip(shifts["measure"], shifts["size"] > 0, strict=True)],
+            "In training": levels("training", _FEW),
+            "Here": levels("now", HIDDEN),
+            "Clearest": table["when"].str.replace(" ", "\N{NO-BREAK SPACE}"),
         }
-        for line in lines.to_dict("records")
-    ]
+        return pd.DataFrame(cells)
+
+    when = [monitored.periods.when(Run(*run)) for run in shifts[["first", "last"]].to_numpy()]
+    table = shifts[["name", "kind", "unit", "measure", "training", "now"]].assign(when=when)
     caption = "Medians, or shares of stays. Inputs need no outcome, so open months count too, but not uncoded stays."
-    data = lines[["name", "kind", "unit", "measure", "training", "now", "when"]]
-    return [Table("Inputs that have shifted", pd.DataFrame(shown), caption, data)]
-
-
-def _masked(found: Monitored) -> Monitored:
-    """A lone suppressed period would be the total less the others."""
-    periods, table = found.periods, found.table.copy()
-    groups = {periods.name(one): periods.period == one for one in np.unique(periods.period)}
-    uncounted = table["period"].isin(withheld_groups(np.zeros_like(periods.labels), periods.patients, groups))
-    settled = {name: rows[periods.settled] for name, rows in groups.items()}
-    unjudged = withheld_groups(periods.labels[periods.settled], periods.patients[periods.settled], settled)
-    hidden = (table["period"].isin(unjudged) | uncounted) & (table["status"] == "closed")
-    table.loc[uncounted, ["predictions", "inputs_shifted"]] = pd.NA
-    table.loc[hidden, table.select_dtypes(float).columns] = np.nan
-    return replace(found, table=table.assign(status=table["status"].mask(hidden, "suppressed")))
+    return [Table("Inputs that have shifted", table, caption, layout)]
 
 
 @cached
 def monitoring(study: Study, view: View) -> list[Block]:
     if study.manifest.as_of:
         return [Blank("Monitoring", ONLY_CURRENT)]
-    found = monitor(study, view.task, view.model)
-    found = _masked(found) if study.masked else found
-    if found.table.empty:
+    monitored = monitor(study, view.task, view.model)
+    monitored = masked(monitored) if study.masked else monitored
+    if monitored.table.empty:
         return [Blank("Monitoring", "There is no prediction here that the models did not learn from.")]
     record = study.origin.task(view.task).recalibration
     notes = [
@@ -195,13 +188,10 @@ def monitoring(study: Study, view: View) -> list[Block]:
         f"Calibration was fitted again on {fitted_to(record)}, who may be among these." if record else "",
     ]
     return [
-        *_limits(study, view.task, found),
-        *_findings(found),
-        *_charts(found),
-        *_inputs(found),
-        _by_period(found, study.masked),
-        Text(" ".join(filter(None, notes)), "note"),
+        *_limits(study, view.task, monitored),
+        *_findings(monitored),
+        *_charts(monitored),
+        *_inputs(monitored),
+        _by_period(monitored, study.masked),
+        Text(sentences(*notes), "note"),
     ]
-
-
-SECTIONS = [Section("Monitoring", monitoring, ("task", "model"), lambda task: task.binary)]

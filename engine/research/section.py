@@ -1,49 +1,22 @@
 """A section: one question about a study, answered in blocks."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
+from engine.analysis.groupings import GROUPINGS, subtype_name
+from engine.analysis.held_out import HeldOutPredictions, held_out
+from engine.analysis.publication import WITHHELD
+from engine.analysis.view import View, has_parts
 from engine.cohort.tasks import Task
-from engine.evaluation.conformal import CONFIDENCE
-from engine.research.blocks import Block, Subject
-from engine.research.estimates import subtype
-from engine.research.parts import EVERYONE, has_parts
+from engine.research.blocks import Blank, Block, Subject, Text, cautions
 from engine.study.reader import Study
-from engine.wording import percentage
+from engine.wording import counted, percentage
+
+__all__ = ["Section", "View", "estimable", "sample_size"]
 
 Control = Literal["task", "model", "reference", "output", "part", "grouping", "threshold", "confidence"]
-
-
-@dataclass(frozen=True)
-class View:
-    """What the reader has chosen. A section is given only the choices it names, so others never recompute it."""
-
-    task: str = ""
-    model: str | None = None
-    """None for the task's lead."""
-    output: int = 0
-    part: str = EVERYONE
-    grouping: str = "Age"
-    threshold: float | None = None
-    """None for the outcome's rate among training patients."""
-    confidence: float = CONFIDENCE
-
-
 Blocks = Callable[[Study, View], list[Block]]
-
-
-def any_task(task: Task) -> bool:
-    return True
-
-
-def has_risks(task: Task) -> bool:
-    """Whether every row's risks are stored, and not only its likeliest codes."""
-    return not task.ranked
-
-
-def has_subtypes(task: Task) -> bool:
-    return task.has_subtypes
 
 
 @dataclass(frozen=True)
@@ -51,7 +24,8 @@ class Section:
     title: str
     blocks: Blocks
     controls: tuple[Control, ...] = ("task", "model", "output")
-    fits: Callable[[Task], bool] = has_risks
+    fits: Callable[[Task], bool] = lambda task: not task.ranked
+    """By default, the tasks that store every row's risks, and not only its likeliest codes."""
     essential: bool = False
     """Whether a report shows it unfolded."""
     needs: Callable[[Study], bool] = lambda _: True
@@ -63,6 +37,14 @@ class Section:
         applies = {"output": task.has_subtypes, "part": has_parts(task)}
         return control in self.controls and applies.get(control, True)
 
+    def in_full(self, study: Study, view: View) -> list[Block]:
+        """The blocks for a reader who cannot choose: those of every grouping, with no sentence repeated."""
+        groupings = GROUPINGS if "grouping" in self.controls else [view.grouping]
+        blocks = [block for name in groupings for block in self.blocks(study, replace(view, grouping=name))]
+        return [
+            block for place, block in enumerate(blocks) if not (isinstance(block, Text) and block in blocks[:place])
+        ]
+
     def subject(self, study: Study, view: View) -> Subject:
         """The choices that its figures depend on, in words."""
         if "task" not in self.controls:
@@ -73,8 +55,32 @@ class Section:
             "task": ("task", entry.task.title),
             "model": ("model", model),
             "reference": ("compared_with", model),
-            "output": ("subtype", subtype(entry.outputs[view.output]) if entry.task.has_subtypes else ""),
+            "output": ("subtype", subtype_name(entry.outputs[view.output]) if entry.task.has_subtypes else ""),
             "part": ("population", view.part),
             "confidence": ("target", percentage(view.confidence, 0)),
         }
         return dict(pair for control, pair in named.items() if self.offers(control, entry.task))
+
+
+def sample_size(predictions: HeldOutPredictions) -> str:
+    patients, events = predictions.sample.patients.count, predictions.sample.events
+    rows = counted(len(predictions.labels), "prediction")
+    return f"{rows} for {counted(patients, 'patient')}, with {counted(events, 'event')}."
+
+
+def estimable(title: str) -> Callable[[Callable[[Study, View, HeldOutPredictions], list[Block]]], Blocks]:
+    """Hand a section its held-out rows and put any caution first, or leave it blank if they can support no figure."""
+
+    def guard(blocks: Callable[[Study, View, HeldOutPredictions], list[Block]]) -> Blocks:
+        def guarded(study: Study, view: View) -> list[Block]:
+            predictions = held_out(study, view)
+            sample = predictions.sample
+            if study.masked and predictions.has_small_count:
+                return [Blank(title, sample.reason or WITHHELD)]
+            if sample.reason:
+                return [Blank(title, f"{sample.reason} Held out: {sample_size(predictions)}")]
+            return [*cautions([sample.caution]), *blocks(study, view, predictions)]
+
+        return guarded
+
+    return guard

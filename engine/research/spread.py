@@ -1,104 +1,69 @@
 """How far the figures move from one test fold, or one repeat, to the next."""
 
-import numpy as np
-import pandas as pd
-
+from engine.analysis import fit_scores
+from engine.analysis.compared_models import compared_metrics
+from engine.analysis.view import View
 from engine.figures.categories import forest
-from engine.figures.curves import axis
+from engine.figures.lines import axis
 from engine.research.blocks import Blank, Block, Chart, Text
 from engine.research.design import design_of
-from engine.research.estimates import INTERVALS, METRICS, estimates_table
-from engine.research.judged import patients_of
-from engine.research.masking import hidden_count, masked_groups
-from engine.research.section import View
-from engine.research.verdict import measure, told
+from engine.research.estimates import INTERVALS, METRICS, estimates_table, hidden_count
+from engine.research.verdict import headline_name, verdict_text
 from engine.study.reader import Study, cached
-from engine.wording import counted, rounded, written
+from engine.wording import counted, rounded, sentences, written
 
 _SHOWN = ("auroc", "auprc", "observed_expected", "slope", "recall_10", "recall_20", "new_only_recall_10")
 _MOST_DRAWN = 50
 
 
-def _headline(study: Study, task: str) -> str:
-    return "recall_10" if study.task(task).task.ranked else "auroc"
-
-
-def _one(study: Study) -> str:
-    """What one line is."""
+def _kind_of_fit(study: Study) -> str:
     return "test fold" if study.cross_validated else "repeat"
 
 
-def _of_repeat(study: Study, view: View, repeat: int) -> pd.DataFrame:
-    """An estimate table by `fit`, a name, with its `patients` and `events`."""
-    rows, choice = study.tested_rows(view.task), study.settings.fold_choice
-    stays, patients = study.rows(view.task)["stay"].to_numpy()[rows], patients_of(study, view.task, rows)
-    labels = study.rows(view.task)["label"].to_numpy()[rows] > 0
-    fold = study.test_folds[stays, repeat] if choice else np.zeros(len(rows), int)
-
-    def name(number: int) -> str:
-        own = f"Fold {number + 1}" * bool(choice)
-        if choice and not choice.count:
-            own = f"Site {study.stays['site'].iloc[stays[fold == number][0]].strip()}"
-        return ", ".join(filter(None, [f"Repeat {repeat + 1}" * (study.repeats > 1), own]))
-
-    names = {number: name(number) for number in np.unique(fold)}
-    groups = {names[number]: fold == number for number in names}
-    fits = study.fits(view.task, view.model)
-    found = fits[(fits["repeat"] == repeat) & fits["fold"].isin(names)]
-    found = found.assign(fit=found["fold"].map(names)).drop(columns=["repeat", "fold"])
-    found["patients"] = found["fit"].map({fit: len(np.unique(patients[own])) for fit, own in groups.items()})
-    if study.task(view.task).task.binary:
-        found["events"] = found["fit"].map({fit: labels[own].sum() for fit, own in groups.items()})
-    else:
-        labels = np.zeros_like(labels)
-    return masked_groups(study, found, "fit", labels, patients, groups)
-
-
-def _finding(study: Study, task: str, values: pd.Series) -> str:
-    """A value is NaN where its fit cannot be judged."""
-    among = counted(len(values), _one(study))
+def spread_in_words(study: Study, task: str, model: str | None = None) -> str:
+    """The mean, SD and range of a model's headline score over the fits. Empty if no two fits can be compared."""
+    if not (study.pooled and study.has_patients):
+        return ""
+    values, entry = fit_scores.headline_by_fit(study, View(task, model)), study.task(task)
+    if values.count() < 2:
+        return ""
+    among, metric = counted(len(values), _kind_of_fit(study)), headline_name(entry.task)
     if values.hasnans:
         among = f"{values.count():,} of the {among} that are large enough to judge alone"
     elif study.cross_validated and study.repeats > 1:
         among += f" of {study.repeats} repeats"
+    if entry.task.has_subtypes:
+        metric += f" on the {counted(len(fit_scores.shared_outputs(study, task)), 'subtype')} that each can estimate"
     spread = f"{rounded(values.mean())} (SD {rounded(values.std())}), from {rounded(values.min())}"
-    return f"Over the {among}, mean {measure(study.task(task).task)} is {spread} to {rounded(values.max())}."
-
-
-def spread_in_words(study: Study, task: str) -> str:
-    """The lead model's. Empty if there are no two fits to compare."""
-    if not (study.pooled and study.has_patients):
-        return ""
-    fits = study.fits(task)
-    values = fits.loc[fits["metric"] == _headline(study, task), "value"]
-    return _finding(study, task, values) if values.count() > 1 else ""
+    return f"Over the {among}, mean {metric} is {spread} to {rounded(values.max())}."
 
 
 @cached
 def across_fits(study: Study, view: View) -> list[Block]:
-    metric, title = _headline(study, view.task), f"Scores by {_one(study)}"
-    pooled = told(study, view.task, view.model).verdict.score
-    if pooled.value is None:
-        return [Blank(title, str(pooled.reason))]
-    found = pd.concat([_of_repeat(study, view, repeat) for repeat in range(study.repeats)], ignore_index=True)
-    every = found[found["metric"] == metric]
-    scored, design = every.dropna(subset="value"), design_of(study)
-    method = Text(f"{design.method} {design.repeats}".strip(), "note")
-    if len(scored) < 2:
-        fix = "Fewer, larger folds would show the spread, as with --folds 5 or --folds sites:5."
-        return [Blank(title, f"The test folds are too small to be judged one by one. {fix}"), method]
-    drawn, name = scored.head(_MOST_DRAWN), METRICS[metric]
-    caption = f"Lines are 95% intervals. The dotted line is all of them together: {written(pooled)}."
+    task, design, title = study.task(view.task).task, design_of(study), f"Scores by {_kind_of_fit(study)}"
+    if reason := verdict_text(study, view.task, view.model).verdict.score.reason:
+        return [Blank(title, reason)]
+    metric, scores = compared_metrics(task)[0], fit_scores.scores_by_fit(study, view)
+    method = Text(sentences(design.method, design.repeats), "note")
+    if not (finding := spread_in_words(study, view.task, view.model)):
+        advice = "Fewer, larger folds would show the spread, as with --folds 5 or --folds sites:5."
+        return [Blank(title, f"The test folds are too small to be judged one by one. {advice}"), method]
+    judged, pooled = scores[scores["metric"] == metric].dropna(subset="value"), fit_scores.pooled_headline(study, view)
+    notes = ["Lines are 95% intervals.", f"The dotted line is these together: {written(pooled)}."]
+    if task.has_subtypes:
+        notes.append("It is on the same subtypes as they are, so it can differ from the headline, which has all.")
     if study.cross_validated and metric == "auroc":
-        caption += " That also ranks one fold's patients against another's, so it is lower where their rates differ."
-    caption += f" The first {_MOST_DRAWN} are drawn." * (len(scored) > len(drawn))
-    found = found[found["fit"].isin(scored["fit"])]
-    beside = {count.capitalize(): found[count].map(hidden_count) for count in ("patients", "events") if count in found}
-    metrics = [one for one in _SHOWN if (found["metric"] == one).any()]
-    shared = "Fits share most of their training patients, so their spread is no confidence interval."
+        notes.append("It also ranks one fold's patients against another's, whose risks come from other models.")
+    if len(judged) > _MOST_DRAWN:
+        notes.append(f"The first {_MOST_DRAWN} are drawn.")
+    drawn, scores = judged.head(_MOST_DRAWN), scores[scores["fit"].isin(judged["fit"])]
+    figure = forest(drawn["fit"].tolist(), drawn, axis(METRICS[metric]), pooled.value)
+    beside = {column.capitalize(): (column, hidden_count) for column in ("patients", "events") if column in scores}
+    metrics = [name for name in _SHOWN if (scores["metric"] == name).any()]
+    caption = f"{INTERVALS} Fits share most of their training patients, so their spread is no confidence interval."
     return [
-        Text(_finding(study, view.task, every["value"]), "finding"),
-        Chart(f"{name} by {_one(study)}", forest(drawn["fit"].tolist(), drawn, axis(name), pooled.value), caption),
-        estimates_table(title, found, "fit", metrics, f"{INTERVALS} {shared}", beside),
+        Text(finding, "finding"),
+        Chart(f"{METRICS[metric]} by {_kind_of_fit(study)}", figure, " ".join(notes)),
+        estimates_table(title, scores, "fit", metrics, caption, beside),
         method,
     ]

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
+from engine.analysis.compared_models import simpler_than, verdict_on
+from engine.analysis.view import EVERYONE, parts_of
 from engine.cohort.tasks import Task
+from engine.evaluation.comparison import Verdict
 from engine.evaluation.estimate import Estimate
-from engine.evaluation.verdict import Verdict
-from engine.research.paired import verdict_on
-from engine.research.parts import EVERYONE, parts_of
 from engine.study.manifest import ModelEntry, TaskEntry
 from engine.study.reader import Study
 from engine.wording import listed, whole, written
@@ -15,20 +15,13 @@ PAIRS = "A pair is one patient who had the outcome and one who did not; a coin w
 TIES = "“About as well” means that the paired 95% interval holds 0. It is not proof that two models are equally good."
 
 
-def measure(task: Task) -> str:
-    """The name of the headline figure, for researchers."""
+def headline_name(task: Task) -> str:
+    """The name of the task's headline metric, for researchers."""
     return "recall at 10" if task.ranked else "macro AUROC" if task.has_subtypes else "AUROC"
 
 
-def share(score: Estimate) -> str:
-    """Such as "77% (72 to 81%)". It is never written "in 100", which would read as a risk."""
-    if score.value is None or score.low is None or score.high is None:
-        return ""
-    return f"{whole(score.value)}% ({whole(score.low)} to {whole(score.high)}%)"
-
-
 @dataclass(frozen=True)
-class Told:
+class VerdictText:
     """How one model did on held-out patients. A sentence that does not apply is empty."""
 
     entry: TaskEntry
@@ -36,7 +29,7 @@ class Told:
     verdict: Verdict
 
     @property
-    def _own(self) -> ModelEntry:
+    def _judged(self) -> ModelEntry:
         return self.entry.models[self.model]
 
     @property
@@ -44,11 +37,17 @@ class Told:
         """What the headline measures, for clinicians."""
         if self.entry.task.ranked:
             return "Next diagnoses found in its top ten"
-        return "Pairs ranked correctly" + ", mean over subtypes" * self.entry.task.has_subtypes
+        return (
+            "Pairs ranked correctly, mean over subtypes" if self.entry.task.has_subtypes else "Pairs ranked correctly"
+        )
 
     @property
     def headline(self) -> str:
-        return share(self.verdict.score)
+        """The score, such as "77% (72 to 81%)". It is never written "in 100", which would read as a risk."""
+        score = self.verdict.score
+        if score.value is None or score.low is None or score.high is None:
+            return ""
+        return f"{whole(score.value)}% ({whole(score.low)} to {whole(score.high)}%)"
 
     @property
     def sentence(self) -> str:
@@ -56,30 +55,56 @@ class Told:
             return f"How well it predicts is unknown. {self.verdict.score.reason}"
         return f"{self.ranking}: {self.headline}."
 
+    def _comparison(self) -> tuple[str, list[str]]:
+        """The sentence on the other models, and the models that it is about."""
+        simpler, gaps = simpler_than(self.entry, self.model), self.verdict.gaps
+        others = [name for name in dict.fromkeys([*simpler, *self.entry.models]) if name in gaps]
+        ends = {
+            name: (low, high)
+            for name in others
+            if (low := gaps[name].low) is not None and (high := gaps[name].high) is not None
+        }
+        winners = [name for name, (low, _) in ends.items() if low > 0]
+        tied = [name for name, (_, high) in ends.items() if high >= 0 and name in simpler]
+        if rivals := winners or tied:
+            who = (
+                ("A simpler model does", "Simpler models do")
+                if set(rivals) <= set(simpler)
+                else ("Another model does", "Other models do")
+            )
+            phrases = {name: self.entry.models[name].about.phrase for name in rivals}
+            names = [
+                f"{phrase} alone" if name in self._judged.about.parts else phrase for name, phrase in phrases.items()
+            ]
+            return f"{who[len(rivals) > 1]} {'better' if winners else 'about as well'}: {listed(names)}.", rivals
+        if beaten := [name for name in simpler if name in ends]:
+            return f"{self._judged.about.title} beats every simpler model.", beaten
+        if simpler:
+            return "The patients are too few to compare it with simpler models.", []
+        return "There is no simpler model here to compare it with.", []
+
     @property
     def rival(self) -> str:
-        """Whether a simpler model does better, does about as well, or is beaten."""
-        if not self.verdict.gaps:
-            return "There is no simpler model here to compare it with."
-        if not self.verdict.nearest:
-            return "The patients are too few to compare it with simpler models."
-        if not (rivals := self.verdict.winners or self.verdict.unbeaten):
-            return f"{self._own.about.title} beats every simpler model."
-        names = [self.entry.models[one].about.phrase + " alone" * (one in self._own.about.parts) for one in rivals]
-        who = "Simpler models do" if len(rivals) > 1 else "A simpler model does"
-        return f"{who} {'better' if self.verdict.winners else 'about as well'}: {listed(names)}."
+        """Whether any model clearly does better, a simpler one does about as well, or all simpler ones are beaten."""
+        return self._comparison()[0]
+
+    @property
+    def nearest(self) -> str | None:
+        """The best of the models that `rival` is about, or None if none can be compared."""
+        return max(self._comparison()[1], key=lambda name: self.verdict.gaps[name].value or 0, default=None)
 
     @property
     def evidence(self) -> str:
         """`rival`, with the paired difference that it rests on."""
-        if not (nearest := self.verdict.nearest):
+        if not (nearest := self.nearest):
             return self.rival
-        titles = f"{self.entry.models[nearest].about.title} minus {self._own.about.title}"
-        return f"{self.rival} In {measure(self.entry.task)}, {titles} is {written(self.verdict.gaps[nearest], '+.3f')}."
+        titles = f"{self.entry.models[nearest].about.title} minus {self._judged.about.title}"
+        gap = written(self.verdict.gaps[nearest], "+.3f")
+        return f"{self.rival} In {headline_name(self.entry.task)}, {titles} is {gap}."
 
     @property
     def calibration(self) -> str:
-        calibrators, ratio = self._own.calibrators, self._own.summary.get("observed_expected", Estimate())
+        calibrators, ratio = self._judged.calibrators, self._judged.summary.get("observed_expected", Estimate())
         unfitted = [calibrator for calibrator in calibrators if calibrator.method == "none"]
         sentences = []
         if len(unfitted) == len(calibrators):
@@ -93,23 +118,23 @@ class Told:
         return " ".join(sentences)
 
 
-def told(study: Study, task: str, model: str | None = None, part: str = EVERYONE) -> Told:
-    """On the study's own held-out patients. `model` defaults to the task's lead."""
+def verdict_text(study: Study, task: str, model: str | None = None, part: str = EVERYONE) -> VerdictText:
+    """The verdict on the study's own held-out patients. `model` defaults to the task's lead."""
     model = model or study.task(task).lead
-    return Told(study.task(task), model, verdict_on(study, task, model, part))
+    return VerdictText(study.task(task), model, verdict_on(study, task, model, part))
 
 
-def as_tested(study: Study, task: str) -> Told:
-    """The model that leads here, on the test patients of the study that trained it."""
-    return told(study.origin, task, study.task(task).lead)
+def as_tested(study: Study, task: str) -> VerdictText:
+    """The verdict on the model that leads here, from the test patients of the study that trained it."""
+    return verdict_text(study.origin, task, study.task(task).lead)
 
 
-def apart(study: Study, task: str) -> list[str]:
-    """The lead's headline in each part of the patients whom the task reports apart."""
-    about = study.task(task).task
-    if not (about.binary and told(study, task).headline):
+def headlines_by_part(study: Study, task: str) -> list[str]:
+    """A sentence with the lead's headline for each part of the patients whom the task reports apart."""
+    definition = study.task(task).task
+    if not (definition.binary and verdict_text(study, task).headline):
         return []
-    headlines = {part: told(study, task, part=part).headline for part in parts_of(about)[1:]}
+    headlines = {part: verdict_text(study, task, part=part).headline for part in parts_of(definition)[1:]}
     return [
         f"{part}: {f'{headline} of pairs ranked correctly' if headline else 'too few patients to say'}."
         for part, headline in headlines.items()

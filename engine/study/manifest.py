@@ -14,8 +14,8 @@ from engine.cohort.tasks import Task
 from engine.config.registry import About
 from engine.evaluation.band import Band
 from engine.evaluation.calibration import Calibrator
+from engine.evaluation.comparison import Verdict
 from engine.evaluation.estimate import Estimate
-from engine.evaluation.verdict import Verdict
 from engine.hashing import digest
 from engine.schema import Provenance
 from engine.study.migrations import FORMAT
@@ -43,7 +43,7 @@ class ModelEntry(Entry):
     summary: dict[str, Estimate]
     """Headline figures on the tested rows: pooled over any test folds, and the mean over any repeats."""
     verdict: Verdict | None = None
-    """Against the simpler models, on the same rows. Format 1 stored none."""
+    """Against the task's other models, on the same rows. Format 1 stored none."""
 
 
 class Recalibration(Entry):

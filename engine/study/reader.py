@@ -92,7 +92,7 @@ class _StoredRecords(Records):
 
 class Study(SealedFolder, Displayed):
     masked = False
-    """Whether its tables and figures hide small counts: see `engine.research.masking`."""
+    """Whether its tables and figures hide small counts: see `engine.analysis.publication`."""
 
     def __init__(self, folder: str | Path) -> None:
         super().__init__(folder)

@@ -5,7 +5,7 @@ import pytest
 from playwright.sync_api import expect
 
 from engine import api
-from engine.research.verdict import told
+from engine.research.verdict import verdict_text
 from engine.study.reader import Study
 from engine.wording import rounded
 from tests.dashboard.driving import Tab, checked, open_list, words
@@ -88,7 +88,7 @@ def test_the_report_works_offline_and_keeps_markup_as_text(browser, report):
 
 
 def test_home_model_facts_and_model_comparison_give_one_verdict(tab, blend_study):
-    found = told(blend_study, "ward-round")
+    found = verdict_text(blend_study, "ward-round")
     assert found.verdict.nearest
     for view in "overview", "model_facts", "comparison":
         tab.open(view, blend_study)
@@ -118,8 +118,8 @@ def test_patients_scored_by_one_model_on_one_task_get_that_models_facts(tab, pas
         assert "LightGBM" in tab.text
         assert "SeqGNN" not in tab.text
         assert "readmission" not in tab.text
-    assert told(past_study, "mortality", "lightgbm").sentence in tab.text
-    assert told(past_study, "mortality").sentence not in tab.text
+    assert verdict_text(past_study, "mortality", "lightgbm").sentence in tab.text
+    assert verdict_text(past_study, "mortality").sentence not in tab.text
 
 
 def test_under_the_papers_protocol_mortality_is_not_said_to_be_predicted_at_24_hours(app, few, tmp_path):

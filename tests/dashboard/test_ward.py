@@ -17,7 +17,7 @@ from engine.clinic.present import HOME as AT_HOME
 from engine.clinic.present import IN_HOSPITAL, export_age
 from engine.clinic.query import Query
 from engine.clinic.worklist import worklist
-from engine.research.verdict import told
+from engine.research.verdict import verdict_text
 from engine.study.reader import Study
 from engine.wording import day, per_100, trend
 from tests.dashboard.driving import by_label, checked, listed, open_list, require_inert, words
@@ -101,7 +101,7 @@ def test_home_leads_with_the_top_of_todays_list_or_with_what_shared_models_lack(
     trained = Study(morning.folder / "study")
     shared = words(app("overview", api.share(trained, tmp_path / "shared")))
     assert "holds models and no patients" in shared
-    assert told(trained, WARD).sentence in shared
+    assert verdict_text(trained, WARD).sentence in shared
 
 
 def test_an_old_study_has_the_panel_and_a_list_of_the_past(app, past_study):

@@ -10,7 +10,7 @@ from engine import api
 from engine.experiments.ablation.effects import Ablation
 from engine.experiments.logbook import logbooks, mismatch
 from engine.experiments.search.trials import Search
-from engine.research.comparison import one_task
+from engine.research.comparison_page import one_task
 from engine.research.section import View
 from engine.study.reader import Study
 

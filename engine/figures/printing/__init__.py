@@ -45,7 +45,7 @@ _ONE_AT_A_TIME = threading.Lock()  # matplotlib's style is global
 
 
 @dataclass(frozen=True)
-class Drawing:
+class PrintableFigure:
     """A figure as plain values, which are quick to send to another process."""
 
     traces: list[dict[str, Any]]
@@ -58,10 +58,10 @@ class Drawing:
         return cls([trace.to_plotly_json() for trace in figure.data], layout, _COLUMN if half else _PAGE)
 
     def files(self, forms: Sequence[Form] = ("svg", "pdf"), title: str = "", note: str = "") -> dict[Form, bytes]:
-        """The same figure gives the same bytes. `title` names the file to its viewer, and `note` is drawn below."""
+        """A file's content in each form, the same at every call. `title` is metadata, and `note` is drawn below."""
         with _ONE_AT_A_TIME, style.context(["default", _STYLE]), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing")  # an SVG's viewer may well have it
-            figure, found = self._drawn(), {}
+            figure, contents = self._drawn(), {}
             if note:
                 figure.supxlabel(note, fontsize=7, wrap=True)
             for form in forms:
@@ -71,8 +71,8 @@ class Drawing:
                     metadata={"Title": " ".join(filter(str.isprintable, title.split())), **_UNDATED[form]},
                 )
                 figure.set_layout_engine(None)  # it has been laid out
-                found[form] = file.getvalue()
-            return found
+                contents[form] = file.getvalue()
+            return contents
 
     def _drawn(self) -> Figure:
         layout, traces = Properties(self.layout), [Properties(trace) for trace in self.traces]
@@ -106,7 +106,7 @@ class Drawing:
         return figure
 
     def _add_legend(self, figure: Figure, entries: dict[str, tuple[Artist, ...]]) -> None:
-        """Above the chart, in as many columns as fit."""
+        """Put the legend above the chart, in as many columns as fit."""
         widths = [0.45 + 0.065 * len(name) for name in entries]
         columns = len(widths) if sum(widths) < self.inches else max(1, int(self.inches / max(widths)))
         marks: list[Any] = list(entries.values())  # those of a tuple are drawn over each other

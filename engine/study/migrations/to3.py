@@ -25,7 +25,17 @@ def _experiment(old: Json) -> Json:
     return old | {"setup": old["setup"] | {"settings": _settings(old["setup"]["settings"])}}
 
 
+def _characteristics(old: pd.DataFrame) -> pd.DataFrame:
+    """Format 2 stored each cell as text, such as "71 (60 to 80)" or "1,200 (45.6%)"."""
+    cell = r"^(?P<value>[\d.]+)(?: \((?:(?P<low>[\d.]+) to (?P<high>[\d.]+)|(?P<share>[\d.]+)%)\))?$"
+    numbers = old["cell"].str.replace(",", "").str.extract(cell).astype(float)
+    numbers["share"] = (numbers["share"] / 100).round(3)
+    return old[["split", "name"]].join(numbers).assign(suppressed=old["cell"] == "Suppressed")
+
+
 def _table(name: str, old: pd.DataFrame) -> pd.DataFrame:
+    if name.endswith("/aggregates/characteristics.parquet"):
+        return _characteristics(old)
     return old
 
 

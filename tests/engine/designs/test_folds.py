@@ -7,15 +7,15 @@ from engine.cohort.rows import usable
 from engine.evaluation.metrics import auroc
 from engine.evaluation.summary import summarise
 from engine.experiments.logbook import mismatch
+from engine.research.comparison_page import over_repeats
 from engine.research.design import more_folds
-from engine.research.repeats import over_repeats
 from engine.research.section import View
 from engine.research.spread import across_fits
 from engine.study.reader import Study
 from engine.training import cross_validation, ensembles
 from engine.wording import written
 from tests.engine.designs.clinic import QUICK
-from tests.engine.publishing.checks import assert_publishable
+from tests.engine.reporting.checks import assert_publishable
 from tests.engine.research.studies import table
 
 TASK = "readmission"

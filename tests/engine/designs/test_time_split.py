@@ -7,7 +7,7 @@ from engine.cohort.rows import usable
 from engine.config import load_settings
 from engine.errors import SettingsError
 from engine.pipeline.prepare import prepare
-from engine.research.estimates import judged_on
+from engine.research.design import judged_on
 from tests.engine.designs.clinic import CUT, DAY, QUICK, another_future, records, written
 
 TASKS = ["death-or-readmission", "mortality", "ward-round", "coded", "next-diagnoses"]

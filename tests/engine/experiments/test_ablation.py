@@ -12,10 +12,10 @@ from engine.errors import SettingsError
 from engine.evaluation.metrics import auroc
 from engine.experiments.ablation import removal, words
 from engine.experiments.ablation.effects import Ablation
-from engine.experiments.ablation.sections import comparison
 from engine.experiments.logbook import logbooks
 from engine.models.seqgnn import SeqGNN
 from engine.pipeline.prepare import prepare
+from engine.research.ablation_page import comparison
 from engine.schema import KINDS
 from tests.experimenting import ablate
 

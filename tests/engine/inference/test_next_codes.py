@@ -10,7 +10,7 @@ from engine.inference.ensemble import Ensemble, EnsemblePart
 from engine.models.contract import Shape
 from engine.pipeline.prepare import prepare
 from engine.research.blocks import Chart, Table
-from engine.research.code_calibration import code_calibration
+from engine.research.many_outputs import code_calibration
 from engine.research.section import View
 from engine.study.reader import Study
 from engine.training.members import fit_members, member_splits
@@ -37,7 +37,7 @@ def test_the_blend_leads_and_each_model_has_its_size(study):
 @pytest.mark.parametrize("model", ["code-blend", "drr"])
 def test_calibration_counts_the_listed_codes_of_test_patients_alone(study, model):
     blocks = code_calibration(study, View(TASK, model))
-    bins = next(block.data for block in blocks if isinstance(block, Table))
+    bins = next(block.frame for block in blocks if isinstance(block, Table))
     listed = study.ranked(TASK, model=model).join(study.rows(TASK), on="row").query("split == 'test' and label.notna()")
     for kind, own in ("New", listed[~listed["recurring"]]), ("Recurring", listed[listed["recurring"]]):
         found = bins[bins["kind"] == kind]

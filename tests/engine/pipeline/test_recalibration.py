@@ -12,7 +12,7 @@ from engine.clinic.facts import study_warnings
 from engine.cohort.splits import recalibrating
 from engine.errors import DataError, HeartGraphError
 from engine.pipeline import recalibration
-from engine.research.label import facts_label
+from engine.research.facts_label import facts_label
 from engine.study.reader import Study
 from tests.engine.hospitals import DRIFT, HOSPITAL, TASK
 

@@ -10,13 +10,13 @@ from sklearn.metrics import roc_auc_score
 from typer.testing import CliRunner
 
 from engine import api
+from engine.analysis.compared_models import compared_models
 from engine.cli import app
 from engine.errors import HeartGraphError
 from engine.pipeline.prepare import prepare
-from engine.research import comparison
+from engine.research import comparison_page as comparison
 from engine.research.blocks import Text
-from engine.research.outside_scores import UNKNOWN_TRAINING, entrants
-from engine.research.parts import EVERYONE
+from engine.research.comparison_page import UNKNOWN_TRAINING
 from engine.research.section import View
 from engine.study.reader import Study
 
@@ -49,7 +49,7 @@ def lines(blend_study, written):
 
 
 def gaps(study, name, task=WARD):
-    return entrants(study, task, EVERYONE).scores(f"{name} (outside)", minus=study.task(task).lead)
+    return compared_models(study, task).scores(f"{name} (outside)", minus=study.task(task).lead)
 
 
 def test_each_row_is_given_just_what_the_models_saw_of_it(blend_study, written, simulated, tmp_path):
@@ -129,11 +129,11 @@ def test_points_are_ranked_in_every_comparison_and_reach_nothing_else(study, lin
 
     blocks = comparison.one_task(study, View(WARD))
     assert any(isinstance(block, Text) and UNKNOWN_TRAINING in block.text for block in blocks)
-    scores = next(block for block in blocks if getattr(block, "title", "") == "Scores").data
+    scores = next(block for block in blocks if getattr(block, "title", "") == "Scores").frame
     own = scores[scores["model"] == f"{name} (outside)"].set_index("metric")["value"]
     assert own["auroc"] == pytest.approx(roc_auc_score(lines["label"], lines["score"]))
     assert own[["f1", "brier", "log_loss"]].isna().all()
-    assert comparison.every_model(study).data["value"].iloc[-1] == own["auroc"]
+    assert comparison.every_model(study).frame["value"].iloc[-1] == own["auroc"]
 
     shared = api.share(study, tmp_path / "shared")
     assert not any(b"Vendor" in file.read_bytes() for file in shared.folder.rglob("*.*"))
@@ -146,7 +146,7 @@ def test_points_are_ranked_in_every_comparison_and_reach_nothing_else(study, lin
     content[len(content) // 2] ^= 1
     file.unlink()
     file.write_bytes(content)
-    assert "damaged" in entrants(study, WARD, EVERYONE).faults[0]
+    assert "damaged" in compared_models(study, WARD).faults[0]
     assert api.remove_scores(study, name) == [WARD] and "Vendor" not in str(comparison.one_task(study, View(WARD)))
 
 
@@ -177,9 +177,9 @@ def test_folds_repeats_and_tasks_of_many_codes_go_out_and_come_back(simulated, t
     truth = found[diagnoses]["labels"]
     one_each = truth.drop_duplicates("row")
     api.add_scores(study, one_each.assign(score=one_each["row"]), "Oracle", task=diagnoses)
-    recall = entrants(study, diagnoses, EVERYONE).scores("Oracle (outside)")["recall_10"]
+    recall = compared_models(study, diagnoses).scores("Oracle (outside)")["recall_10"]
     assert recall.value == pytest.approx((1 / truth.groupby("row").size()).mean())
 
     again = api.train(simulated, study.folder, overwrite=True, **options | {"task": diagnoses})
-    every = entrants(again, diagnoses, EVERYONE)
+    every = compared_models(again, diagnoses)
     assert not every.outside and "made again" in every.faults[0]

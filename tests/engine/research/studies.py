@@ -2,13 +2,11 @@
 
 from engine.evaluation.calibration import Calibrator
 from engine.evaluation.scores import Scores
-from engine.research import calibration, cohort, comparison, performance, uncertainty
 from engine.research.blocks import Blank, Cards, Table, Text
+from engine.research.outline import PUBLISHED
 from engine.study.reader import Study
 
-SECTIONS = [
-    section for page in (cohort, performance, calibration, uncertainty, comparison) for section in page.SECTIONS
-]
+SECTIONS = [section for page in PUBLISHED for section in page.sections]
 MARKUP = "<img src=x onerror=alert(1)> **bold** [link](x)"
 
 
@@ -16,7 +14,7 @@ def planted(study, **logits):
     """A fresh reading of `study`, in which each named model has these uncalibrated logits [rows, members]."""
     copy = Study(study.folder)
     for entry in copy.tasks.values():
-        entry.models.update({name: one.model_copy(update={"verdict": None}) for name, one in entry.models.items()})
+        entry.models.update({name: model.model_copy(update={"verdict": None}) for name, model in entry.models.items()})
     stored = copy.scores
     copy.scores = lambda task, model="seqgnn", output=0: (
         Scores(logits[model], Calibrator()) if model in logits else stored(task, model, output)
@@ -25,8 +23,8 @@ def planted(study, **logits):
 
 
 def table(blocks, title):
-    (found,) = [block for block in blocks if isinstance(block, Table) and block.title == title]
-    return found
+    (titled,) = [block for block in blocks if isinstance(block, Table) and block.title == title]
+    return titled
 
 
 def cards(blocks):

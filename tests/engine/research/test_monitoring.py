@@ -31,12 +31,12 @@ def test_it_stays_quiet_without_a_change(hospitals, name):
 
 def test_it_notices_and_dates_a_change_in_the_outcome_and_in_an_input(hospitals):
     study = Study(hospitals / "drifted-scored")
-    found = api.monitor(study, TASK)
+    monitored = api.monitor(study, TASK)
     assert not study.origin.has_patients
     assert "too low from Dec 2025 to Apr 2026" in said(study, "caution")
-    assert not found.ranking
-    (shift,) = found.inputs.to_dict("records")
-    assert (shift["name"], found.periods.name(shift["first"])) == ("Glucose", "Dec 2025")
+    assert not monitored.ranking
+    (shift,) = monitored.inputs.to_dict("records")
+    assert (shift["name"], monitored.periods.name(shift["first"])) == ("Glucose", "Dec 2025")
     assert shift["now"] / shift["training"] == pytest.approx(1.3, abs=0.1)
 
 
@@ -57,12 +57,14 @@ def test_early_events_in_open_windows_count_for_nothing(hospitals, monkeypatch, 
     recent = rows.index[rows["prediction_time"] >= ("2026-04-20" if from_file else "2026-05-01")]
     rows.loc[recent, "label"] = np.where(recent % 2, 1, np.nan).astype(np.float32)
     monkeypatch.setattr(type(study.task(TASK).task), "from_file", from_file)
-    found = api.monitor(study, TASK)
+    monitored = api.monitor(study, TASK)
     assert usable(rows)[recent].sum() > 40
-    assert found.quiet
-    assert found.table["period"][found.table["status"] == "open"].iloc[0] == ("Apr 2026" if from_file else "May 2026")
-    assert found.table["observed"][found.table["status"] == "open"].isna().all()
-    pd.testing.assert_series_equal(found.table["predictions"], before.table["predictions"])
+    assert monitored.quiet
+    assert monitored.table["period"][monitored.table["status"] == "open"].iloc[0] == (
+        "Apr 2026" if from_file else "May 2026"
+    )
+    assert monitored.table["observed"][monitored.table["status"] == "open"].isna().all()
+    pd.testing.assert_series_equal(monitored.table["predictions"], before.table["predictions"])
 
 
 def test_an_input_that_vanishes_or_is_new_is_named(hospitals):
@@ -85,7 +87,7 @@ def test_small_counts_are_masked_in_the_table_its_download_and_the_charts(hospit
 
     blocks = monitoring(Study(hospitals / "drifted-scored"), View(TASK))
     table = next(block for block in blocks if isinstance(block, Table) and block.title == "Month by month")
-    hidden = table.data["period"][table.data["status"] == "suppressed"]
+    hidden = table.frame["period"][table.frame["status"] == "suppressed"]
     assert len(hidden) and set(table.shown["Observed"][hidden.index]) == {"Suppressed"}
     for trace in next(block for block in blocks if isinstance(block, Chart)).figure.data:
         assert np.isnan(trace.y[hidden.index]).all()

@@ -1,0 +1,87 @@
+"""Every figure as SVG and PDF, and every table as CSV and LaTeX, with indexes to read, to parse and to typeset."""
+
+from collections.abc import Sequence
+from html import escape
+from pathlib import Path
+from urllib.parse import quote
+
+import pandas as pd
+from joblib import Parallel, cpu_count, delayed
+
+from engine.figures.printing import PrintableFigure
+from engine.progress import counted
+from engine.reporting.export_folder import check_room, put
+from engine.reporting.html import Chapter, block_html, image_html, page_html
+from engine.reporting.latex import PREAMBLE, escaped, figure_tex, table_tex
+from engine.reporting.tables_and_figures import NamedBlock, TablesAndFigures
+from engine.research.blocks import Blank, Block, Chart, Subject, Table, Text
+from engine.research.estimates import masking_note
+from engine.spreadsheet import spreadsheet_csv
+
+_KINDS = {Table: "table", Chart: "figure", Blank: "not available"}
+_FIGURES_A_JOB = 15
+"""Fewer would not repay starting a process."""
+
+
+def listing(blocks: list[NamedBlock]) -> pd.DataFrame:
+    lines = [
+        (name, _KINDS[type(block)], block.title, block.reason if isinstance(block, Blank) else block.caption)
+        for name, block, _ in blocks
+    ]
+    return pd.DataFrame(lines, columns=["name", "kind", "title", "caption"])
+
+
+def _index_html(title: str, note: str, folders: list[tuple[str, list[NamedBlock]]]) -> str:
+    names = {id(block): name for _, blocks in folders for name, block, _ in blocks}
+
+    def with_links(block: Block, _: Subject) -> str:
+        name = names.get(id(block), "")
+        forms = ["csv", "tex"] if isinstance(block, Table) else ["svg", "pdf", "tex"]
+        links = " ".join(f'<a href="{quote(name)}.{form}">{form.upper()}</a>' for form in forms)
+        beside = f"<span><code>{escape(name)}</code> {links}</span>"
+        return block_html(block, lambda chart: image_html(chart, f"{quote(name)}.svg"), beside)
+
+    chapters = [Chapter(heading, [named.block for named in blocks]) for heading, blocks in folders]
+    return page_html(title, [Chapter("Small counts", [Text(note)]), *chapters], with_links)
+
+
+def _index_tex(title: str, note: str, folders: list[tuple[str, list[NamedBlock]]]) -> str:
+    document = [PREAMBLE, r"\begin{document}", rf"\section*{{{escaped(title)}}}", escaped(note)]
+    for heading, blocks in folders:
+        if inputs := [rf"\input{{{name}.tex}}" for name, block, _ in blocks if not isinstance(block, Blank)]:
+            document += [rf"\section*{{{escaped(heading)}}}", *inputs, r"\clearpage"]
+    return "\n".join([*document, "\\end{document}\n"])
+
+
+def export(study: TablesAndFigures, out: Path, only: Sequence[str], jobs: int | None, overwrite: bool) -> pd.DataFrame:
+    """Write all that lies under the names in `only`, or else everything, and return its `listing`."""
+    check_room(out, study.place, ["index.html", "index.csv", "index.tex"], overwrite)
+    wanted = {named.name for name in only for named in study.under(name)}
+    needed = [folder for folder in study.folders if not only or any(folder in study.folders_of(name) for name in only)]
+    folders = [
+        (folder.title, blocks)
+        for folder in counted(needed, "Computing", len(needed))
+        if (blocks := [named for named in folder.contents if not only or named.name in wanted])
+    ]
+    everything = [named for _, blocks in folders for named in blocks]
+    title, note, charts = f"Tables and figures of {study.name}", masking_note(study.masked), {}
+    contents = {
+        "index.html": _index_html(title, note, folders).encode(),
+        "index.csv": spreadsheet_csv(listing(everything)),
+        "index.tex": _index_tex(title, note, folders).encode(),
+    }
+    for name, block, subject in everything:
+        if isinstance(block, Table):
+            contents[f"{name}.csv"] = spreadsheet_csv(block.download(subject))
+            contents[f"{name}.tex"] = table_tex(block, name).encode()
+        elif isinstance(block, Chart):
+            charts[name] = block
+            contents[f"{name}.tex"] = figure_tex(block, name).encode()
+    parallel = Parallel(jobs or max(1, min(cpu_count(), len(charts) // _FIGURES_A_JOB)), return_as="generator")
+    drawn = parallel(
+        delayed(PrintableFigure.of(chart.figure, chart.half).files)(title=chart.title) for chart in charts.values()
+    )
+    for files, name in zip(counted(drawn, "Drawing", len(charts)), charts, strict=True):
+        contents |= {f"{name}.{form}": content for form, content in files.items()}
+    put(out, study.place, contents, overwrite)
+    return listing(everything)

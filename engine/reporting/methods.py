@@ -1,0 +1,160 @@
+"""The checklist's methods, as far as a study records them."""
+
+from pathlib import PurePath
+
+import pandas as pd
+
+from engine.analysis.groupings import GROUPINGS
+from engine.cohort.tasks import Task
+from engine.evaluation.estimate import AMPLE_EVENTS, MIN_EVENTS, MIN_GROUP_PATIENTS
+from engine.evaluation.masking import is_small
+from engine.reporting.html import Chapter
+from engine.research.blocks import Blank, Block, Table, Text
+from engine.research.design import calibrated_on, design_of, judged_on
+from engine.research.quality import findings, known_concepts
+from engine.study.manifest import ModelEntry
+from engine.study.reader import Study
+from engine.wording import counted, listed, sentences
+
+
+def for_authors(what: str) -> Blank:
+    """The place of something that no study can supply."""
+    return Blank("To be completed by the authors", what)
+
+
+def source(study: Study) -> str:
+    provenance = study.manifest.provenance
+    records = f"{'Simulated' if provenance.synthetic else 'Hospital'} records in the layout {provenance.source}"
+    if not study.has_patients or (study.masked and is_small(study.stays["subject_id"].nunique())):
+        return f"{records}."
+    patients = study.stays["subject_id"]
+    return f"{records}: {counted(len(patients), 'stay')} of {counted(patients.nunique(), 'patient')}."
+
+
+def _data(study: Study) -> list[Block]:
+    years = study.stays["admit_time"].dt.year
+    dates = f"Admissions run from {years.min()} to {years.max()}."
+    if study.manifest.provenance.dates != "real":
+        dates = (
+            f"The dates are {study.manifest.provenance.dates}, so the period of collection cannot be read from them."
+        )
+    trained = [Text(f"The models were trained elsewhere. {source(study.origin)}")] if study.external else []
+    return [Text(f"{source(study)} {dates}"), *trained, for_authors("Why this source, and how representative it is.")]
+
+
+def _outcome(task: Task) -> tuple[str, str, str, str]:
+    return task.title, ". ".join([task.event, *task.caveats]), task.predicted_at.capitalize(), str(task.codes or "")
+
+
+def _predictors(study: Study) -> Text:
+    settings = study.settings
+    # A local folder's path says where the study was made, and nothing about the model.
+    model = PurePath(settings.text_model).name
+    text = "Descriptions were not used." if model == "none" else f"Descriptions were encoded by {model}."
+    measured = "courses of labs and vital signs" if settings.measurements == "courses" else "latest lab results"
+    return Text(
+        f"The diagnoses, procedures, drugs and {measured} known by the prediction time, in this stay and earlier ones "
+        f"(at most {settings.max_visits} in all), with age, sex and the type and source of admission. Billing codes, "
+        "length of stay and destination count as known only at discharge. Race, insurance and language are not "
+        f"inputs. {text} Not every model reads them all."
+    )
+
+
+def _with_members(model: ModelEntry) -> str:
+    return f"{model.about.title} × {len(model.seeds)}" if len(model.seeds) > 1 else model.about.title
+
+
+def _analysis(study: Study) -> list[Block]:
+    settings = study.settings
+    design = design_of(study)
+    task, resampled = next(iter(study.tasks)), " and resampled patients" if settings.bootstrap else ""
+    members = (
+        "Training patients were dealt into ten parts. Each member of an ensemble left out one part, was tuned on the "
+        f"next and learnt from the other eight{resampled}."
+        if study.task(task).cross_fitted
+        else f"An ensemble's members differ in their seeds{resampled}."
+    )
+    calibration = (
+        f"{settings.calibration.capitalize()} calibration, given enough events, uses {calibrated_on(study, task)}."
+    )
+    if settings.calibration == "none":
+        calibration = "Risks were not calibrated."
+    models = [
+        (entry.task.title, ", ".join(map(_with_members, entry.models.values()))) for entry in study.tasks.values()
+    ]
+    intervals = (
+        "Intervals are 95%. Those of scores come from resampling patients, and those of differences from scoring "
+        "both models on each resample. Those of rates are Wilson's, at the effective number of independent rows."
+    )
+    if study.repeats > 1:
+        intervals += " Repeats are averaged within each resample, so they do not count as more patients."
+    return [
+        Text(sentences(design.method, design.repeats)),
+        Text(
+            f"The vocabulary, lab bands and models were fitted on training patients. Each "
+            f"network trained for at most {counted(settings.epochs, 'epoch')}, stopping early on its tuning patients' "
+            f"log loss. {members} The members' logits are averaged, and so are those of a blend's parts. {calibration}"
+        ),
+        Table("Models", pd.DataFrame(models, columns=["Task", "Models, of which the first leads"])),
+        Text(intervals),
+        for_authors("How the settings were chosen, and whether the test patients were looked at beforehand."),
+    ]
+
+
+def methods(study: Study) -> Chapter:
+    tasks = study.tasks.values()
+    rules = [(entry.task.title, "; ".join(step.rule for step in entry.flow[1:]) + ".") for entry in tasks]
+    outcomes = pd.DataFrame(
+        [_outcome(entry.task) for entry in tasks],
+        columns=["Task", "Risk that patients…", "Predicted at", "Codes starting"],
+    )
+    compared = "23 compares the test folds" if study.cross_validated else "20 compares the splits"
+    items: dict[str, list[Block]] = {
+        "Data": _data(study),
+        "Participants": [
+            Table("Eligibility", pd.DataFrame(rules, columns=["Task", "Rules, in order"])),
+            for_authors("The setting, the centres and the treatments received."),
+        ],
+        "Data preparation": findings(study),
+        "Outcome": [
+            Table("Outcomes", outcomes),
+            for_authors("Why these outcomes, and how reliably they are recorded."),
+        ],
+        "Predictors": [_predictors(study)],
+        "Sample size": [
+            Text(
+                "Every eligible record was used; item 21 counts the events. No figure is given from fewer than "
+                f"{MIN_EVENTS} patients with the outcome or without it, and one from fewer than {AMPLE_EVENTS} events "
+                "is marked as imprecise."
+            ),
+            for_authors("Why this many patients are enough."),
+        ],
+        "Missing data": [
+            Text(
+                "A code, drug or test that was not recorded is absent from the patient's graph. A prediction whose "
+                "outcome is unknown is left out of training and of every score. Item 20 counts those predictions, and "
+                "unknown ages, sexes, races and insurers."
+            ),
+            *known_concepts(study),
+        ],
+        "Analytical methods": _analysis(study),
+        "Class imbalance": [Text("Classes were neither reweighted nor rebalanced, since that distorts risks.")],
+        "Fairness": [
+            Text(
+                f"For yes-or-no tasks, item 23 gives performance by {listed(list(GROUPINGS)).lower()}. Groups under "
+                f"{MIN_GROUP_PATIENTS} patients are pooled or suppressed. No model was adjusted for fairness."
+            )
+        ],
+        "Model output": [
+            Text(
+                "A risk, and for an ensemble a band round it. Workload is shown at a threshold equal to "
+                "the outcome's rate among training patients, as an example."
+            ),
+            for_authors("The threshold at which anybody would act, and why."),
+        ],
+        "Training versus evaluation": [Text(f"{judged_on(study)} Item {compared}.")],
+        "Ethical approval": [for_authors("The approving body, and consent or its waiver.")],
+    }
+    return Chapter(
+        "Methods", parts=[Chapter(title, blocks, item=item) for item, (title, blocks) in enumerate(items.items(), 5)]
+    )

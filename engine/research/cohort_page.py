@@ -1,0 +1,165 @@
+"""Who is in the records and in a task's cohort, and how often they have its outcome."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from engine.analysis import cohort_tables
+from engine.analysis.cohort_tables import FIGURES, LENGTH_OF_STAY, SPLIT_COUNTS
+from engine.analysis.publication import WITHHELD
+from engine.analysis.view import View
+from engine.cohort.rows import Step
+from engine.evaluation.estimate import MIN_GROUP_PATIENTS, Estimate
+from engine.figures.categories import correlation_map, forest, stacked_bars
+from engine.figures.lines import axis
+from engine.research.blocks import Blank, Block, Chart, Table, Text, formatted
+from engine.research.estimates import CODE_NOTE, HIDDEN, INTERVALS, estimates_table, hidden_count
+from engine.study.reader import Study, cached
+from engine.wording import NOTHING, count, counted, percentage, rounded, written
+
+SPLIT_LAYOUT = formatted({**dict.fromkeys(SPLIT_COUNTS, hidden_count), "Rate": percentage})
+_JOINED = f"{WITHHELD} What such a step removes is counted with the next."
+
+
+def split_table(study: Study, task: str) -> Table:
+    counts = cohort_tables.counts_by_split(study, task)
+    notes = ["All of a patient's stays are in one split."]
+    if study.origin.cross_validated:
+        notes = [
+            "The study's own models learnt from all of these. Each test fold was scored by models fitted without it."
+        ]
+    if not study.task(task).task.binary:
+        notes.append("Here the outcome is having any of the task's codes.")
+    if study.task(task).cross_fitted:
+        notes.append("The training patients also take turns to stop training and to calibrate.")
+    if study.retrospective:
+        notes.append("The tuning patients are also the calibration patients.")
+    if study.external:
+        notes.append("Only the new patients are this study's; the others are from the study that trained the models.")
+        notes.append(f"Its counts under {MIN_GROUP_PATIENTS} are left out.")
+    if study.masked and counts["Rate"].isna().any():
+        notes.append(WITHHELD)
+    return Table("Patients and events by split", counts, " ".join(notes), SPLIT_LAYOUT)
+
+
+def flow_table(steps: Sequence[Step], masked: bool, title: str = "Cohort flow") -> Table:
+    flow, has_events = cohort_tables.cohort_flow(steps, masked), all(step.events_removed is not None for step in steps)
+
+    def layout(frame: pd.DataFrame) -> pd.DataFrame:
+        formats = dict.fromkeys(frame.columns[1:], count) | {"Events removed": hidden_count if has_events else count}
+        cells = formatted(formats)(frame)
+        cells.loc[frame["Rows"].isna(), frame.columns[1:]] = HIDDEN
+        return cells
+
+    notes = ["Each line counts what passes that rule and all above it."]
+    notes.append(
+        "An event is a row with the outcome."
+        if has_events
+        else "The release that made this study did not count events."
+    )
+    if flow["Rows"].hasnans:
+        notes.append(_JOINED)
+    elif has_events and flow["Events removed"].hasnans:
+        notes.append(WITHHELD)
+    return Table(title, flow, " ".join(notes), layout)
+
+
+@cached
+def flow(study: Study, view: View) -> list[Block]:
+    table = flow_table(study.task(view.task).flow, study.masked)
+    steps, events = table.frame, table.frame["Events removed"].fillna(0)
+    bars = {"Remaining": steps["Rows"].fillna(0), "Removed by this step": steps["Rows removed"].fillna(events) - events}
+    if events.any():
+        bars["Removed, with the outcome"] = events
+    names = [
+        f"{step} ({counted(lost, 'event')} removed)" if lost else step
+        for step, lost in zip(steps["Step"], events, strict=True)
+    ]
+    chart = Chart(
+        "From records to cohort", stacked_bars(names, bars, axis("Rows", ",")), _JOINED if steps["Rows"].hasnans else ""
+    )
+    return [chart, table, split_table(study, view.task)]
+
+
+def _characteristic(line: pd.Series) -> str:
+    if pd.isna(line["value"]):
+        return HIDDEN if line["suppressed"] else NOTHING
+    if pd.notna(line["share"]):
+        return f"{count(line['value'])} ({percentage(line['share'])})"
+    quartiles = Estimate(**line[["value", "low", "high"]].dropna().to_dict())
+    return written(quartiles, ".1f" if line["name"] == LENGTH_OF_STAY else ",.0f")
+
+
+@cached
+def baseline(study: Study, view: View) -> list[Block]:
+    title, lines = "Baseline characteristics", cohort_tables.baseline_characteristics(study, view.task)
+    if lines is None:
+        return [Blank(title, WITHHELD)]
+    # A scored study's groups may differ from its origin's, so gather each grouping's lines.
+    topics, splits = list(lines["name"].str.partition(":")[0].unique()), list(lines["split"].unique())
+    names = sorted(lines["name"].unique(), key=lambda name: topics.index(name.partition(":")[0]))
+
+    def by_split(values: pd.Series) -> pd.DataFrame:
+        table = lines.assign(values=values).pivot(index="name", columns="split", values="values")
+        return table.reindex(pd.Index(names, name="Characteristic"))[splits].rename_axis(columns=None)
+
+    figures = {figure: by_split(lines[figure]) for figure in FIGURES}
+    columns = {
+        f"{split} {figure}".removesuffix(" value"): figures[figure][split] for split in splits for figure in FIGURES
+    }
+    numbers = pd.DataFrame(columns).dropna(axis=1, how="all").reset_index()
+    caption = f"Median (quartiles) or count (share) of predictions. Age 90 stands for 90 and over. {WITHHELD}"
+    return [
+        Table(
+            title,
+            numbers,
+            caption,
+            lambda _: by_split(lines.apply(_characteristic, axis=1)).fillna(NOTHING).reset_index(),
+        )
+    ]
+
+
+@cached
+def by_code(study: Study, view: View) -> list[Block]:
+    title, (labels, _, groups) = "Outcome by heart-failure code", cohort_tables.cohort_by_code(study, view.task)
+    if not groups:
+        return [Blank(title, "No stay in this cohort is coded with heart failure.")]
+    outcomes = cohort_tables.outcomes_by_code(study, view.task)
+    blocks: list[Block] = [Text(f"All splits together. {CODE_NOTE} {INTERVALS}", "note")]
+    rates = outcomes[(outcomes["metric"] == "rate") & outcomes["value"].notna()]
+    if codes := rates["group"].tolist():
+        figure = forest(codes, rates, axis("Outcome rate", ".0%"), reference=labels.mean())
+        caption = "Phi: the correlation between two yes-or-no facts about a stay."
+        if study.masked:
+            caption += " A pair that overlaps in only a few patients is left empty."
+        blocks += [
+            Chart("Outcome rate by code", figure, "The dotted line is the whole cohort's rate."),
+            Chart("Correlations", correlation_map(cohort_tables.code_correlations(study, view.task, codes)), caption),
+        ]
+    counts = {"Predictions": ("rows", count), "With the outcome": ("events", count)}
+    return [*blocks, estimates_table(title, outcomes, "group", ["rate", "correlation"], beside=counts)]
+
+
+def _statistic_cells(statistics: pd.DataFrame) -> pd.DataFrame:
+    cells, means = statistics[["Statistic"]].copy(), statistics["Statistic"].str.startswith("Mean")
+    for stays, values in statistics.iloc[:, 1:].items():
+        text = values.map(count).mask(means, values.map(lambda mean: rounded(mean, ".1f")))
+        cells[stays] = text if values[0] == 0 else text.mask(values.isna(), HIDDEN)  # nobody has no mean
+    return cells
+
+
+@cached
+def data_set(study: Study, view: View) -> list[Block]:
+    statistics = cohort_tables.data_set_statistics(study)
+    caption = "A code counts once a stay, however often it was recorded."
+    if statistics[statistics["Statistic"] == "Deaths in hospital"].isna().any(axis=None):
+        caption += f" {WITHHELD}"
+    return [
+        Table("Data set", statistics, caption, _statistic_cells),
+        Table(
+            "Heart-failure codes",
+            cohort_tables.heart_failure_code_counts(study),
+            f"{CODE_NOTE} Counts for fewer than {MIN_GROUP_PATIENTS} patients are suppressed.",
+            formatted({"Stays": hidden_count, "Patients": hidden_count}),
+        ),
+    ]
