@@ -21,12 +21,14 @@ def _progress(*middle: BarColumn | MofNCompleteColumn) -> Progress:
 
 @contextmanager
 def stage(description: str) -> Iterator[None]:
+    """Show a spinner while the block runs."""
     with _progress() as progress:
         task = progress.add_task(description, total=1)
         yield
         progress.advance(task)
 
 
-def counted(items: Iterable[Item], description: str, total: int) -> Iterator[Item]:
+def with_progress(items: Iterable[Item], description: str, total: int) -> Iterator[Item]:
+    """Yield the items, and show a bar that counts them."""
     with _progress(BarColumn(), MofNCompleteColumn()) as progress:
         yield from progress.track(items, total, description=description)

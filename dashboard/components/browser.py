@@ -22,12 +22,6 @@ def scroll_to_top_for(subject: str) -> None:
     script("scroll")(key="unseen scroll", data={"subject": subject})
 
 
-def load_charts_ahead() -> None:
-    """Draw an empty chart out of sight, so that the browser loads Plotly while a page without charts is read."""
-    with st.container(key="unseen chart"):
-        st.plotly_chart({"data": [{"type": "scatter"}]}, width=10, height=10)
-
-
 def save_file(name: str, mime: str, content: bytes) -> None:
     file = {"name": name, "mime": mime, "once": secrets.token_hex(8), "content": base64.b64encode(content).decode()}
     script("save")(key="unseen file", data=file)

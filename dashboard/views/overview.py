@@ -5,7 +5,6 @@ from dataclasses import replace
 import streamlit as st
 
 from dashboard import access, navigation
-from dashboard.components.browser import load_charts_ahead
 from dashboard.components.tasks import binary_tasks, current_task
 from dashboard.components.text import plain
 from dashboard.components.worklist_controls import Controls, listable_tasks
@@ -43,7 +42,6 @@ def show(study: Study) -> None:
         with st.expander("Bring your own data"):
             st.markdown("`DATA` is a folder of MIMIC, OMOP, MEDS, FHIR or plain CSV files. It stays on this machine.")
             st.code(OWN_DATA, "bash", wrap_lines=True)
-    load_charts_ahead()
 
 
 def _show_heading(study: Study, where: str) -> None:

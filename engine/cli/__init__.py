@@ -8,7 +8,7 @@ import sys
 import typer
 
 from engine.address_space import require_address_space
-from engine.cli import experiments, record_commands, report, study_commands
+from engine.cli import experiment_commands, record_commands, report, study_commands
 from engine.errors import HeartGraphError
 from engine.scratch import scratch
 
@@ -32,8 +32,8 @@ for command in (
     study_commands.rows,
     study_commands.add_scores,
     study_commands.remove_scores,
-    experiments.search,
-    experiments.ablate,
+    experiment_commands.search,
+    experiment_commands.ablate,
     record_commands.simulate,
     record_commands.download,
 ):

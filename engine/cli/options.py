@@ -39,43 +39,50 @@ Models = Annotated[
     list[str] | None,
     Option(help="A model, such as blend, seqgnn, lightgbm or a plug-in's. The first one leads. Repeatable."),
 ]
-Labels = Annotated[
-    list[Path] | None, Option(help="A file of subject_id, prediction_time and boolean_value. Repeatable.")
-]
-Population = Annotated[str | None, Option(help="heart-failure (default) or all.")]
-Protocol = Annotated[str | None, Option(help="prospective (default), or paper for the papers' hindsight rules.")]
-Sample = Annotated[
-    int | None, Option(help="Draw this many patients, or 0 for all. Default: all; under DRR's paper's protocol 10,000.")
-]
-DataEnd = Annotated[str | None, Option(help="When follow-up ends, such as 2026-12-31. Default: the latest event.")]
 DateOrder = Annotated[str | None, Option(help="dmy or mdy, where dates could be read either way.")]
-Mapping = Annotated[
-    Path | None, Option(help="A TOML file that describes the tables, or names tests. Default: DATA/mapping.toml.")
-]
-SourceSplits = Annotated[bool | None, Option("--source-splits", help="Use a MEDS, FHIR data set's own patient splits.")]
-TextModel = Annotated[str | None, Option(help="A sentence-transformer's hub name, a local folder, or none.")]
-Epochs = Annotated[int | None, Option(help="The most epochs a member trains for. Default 100.")]
-Device = Annotated[str | None, Option(help="auto (default), cpu, cuda or cuda:N.")]
-Jobs = Annotated[int | None, Option(help="Jobs at once. Default: one a core.")]
-Scheduler = Annotated[str | None, Option(help="The address of a Dask scheduler to run the jobs on.")]
 Seed = Annotated[int | None, Option(help="Seeds the members and, unless --split-seed is given, the split. Default 0.")]
-Split = Annotated[
-    str | None, Option(help="Who is tested: random (default), time:DATE, site:NAME, or a file of subject_id and split.")
-]
-SplitSeed = Annotated[int | None, Option(help="Seeds the split alone. Default: --seed.")]
-LabelDays = Annotated[
-    int | None, Option(help="For --labels under a time split: the most days until a prediction's outcome is known.")
-]
 
-READING = {"labels": Labels, "data_end": DataEnd, "date_order": DateOrder, "mapping": Mapping}
-COHORT = {
-    "population": Population, "protocol": Protocol, "sample": Sample,
-    "split": Split, "split_seed": SplitSeed, "label_days": LabelDays,
-}  # fmt: skip
-FITTING = {
-    "epochs": Epochs, "source_splits": SourceSplits, "text_model": TextModel, "scheduler": Scheduler, "seed": Seed,
-}  # fmt: skip
-HARDWARE = {"device": Device, "jobs": Jobs}
+READING: dict[str, Any] = {
+    "labels": Annotated[
+        list[Path] | None, Option(help="A file of subject_id, prediction_time and boolean_value. Repeatable.")
+    ],
+    "data_end": Annotated[
+        str | None, Option(help="When follow-up ends, such as 2026-12-31. Default: the latest event.")
+    ],
+    "date_order": DateOrder,
+    "mapping": Annotated[
+        Path | None, Option(help="A TOML file that describes the tables, or names tests. Default: DATA/mapping.toml.")
+    ],
+}
+COHORT: dict[str, Any] = {
+    "population": Annotated[str | None, Option(help="heart-failure (default) or all.")],
+    "protocol": Annotated[str | None, Option(help="prospective (default), or paper for the papers' hindsight rules.")],
+    "sample": Annotated[
+        int | None,
+        Option(help="Draw this many patients, or 0 for all. Default: all; under DRR's paper's protocol 10,000."),
+    ],
+    "split": Annotated[
+        str | None,
+        Option(help="Who is tested: random (default), time:DATE, site:NAME, or a file of subject_id and split."),
+    ],
+    "split_seed": Annotated[int | None, Option(help="Seeds the split alone. Default: --seed.")],
+    "label_days": Annotated[
+        int | None, Option(help="For --labels under a time split: the most days until a prediction's outcome is known.")
+    ],
+}
+FITTING: dict[str, Any] = {
+    "epochs": Annotated[int | None, Option(help="The most epochs a member trains for. Default 100.")],
+    "source_splits": Annotated[
+        bool | None, Option("--source-splits", help="Use a MEDS, FHIR data set's own patient splits.")
+    ],
+    "text_model": Annotated[str | None, Option(help="A sentence-transformer's hub name, a local folder, or none.")],
+    "scheduler": Annotated[str | None, Option(help="The address of a Dask scheduler to run the jobs on.")],
+    "seed": Seed,
+}
+HARDWARE: dict[str, Any] = {
+    "device": Annotated[str | None, Option(help="auto (default), cpu, cuda or cuda:N.")],
+    "jobs": Annotated[int | None, Option(help="Jobs at once. Default: one a core.")],
+}
 
 Command = Callable[..., None]
 

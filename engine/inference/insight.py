@@ -15,7 +15,7 @@ from engine.jobs.pool import workers
 from engine.models import model_class
 from engine.models.contract import Shape
 from engine.models.neural import NeuralModel
-from engine.progress import counted
+from engine.progress import with_progress
 from engine.study.draft import Draft
 from engine.study.prepared import Prepared
 from engine.study.reader import Study
@@ -70,7 +70,7 @@ def add_insight(
         for task, lead in leads.items():
             if networks := [part for part in lead.parts if issubclass(model_class(part.name), NeuralModel)]:
                 draft.add_embeddings(task, _embeddings(networks[0], examples[task], study.held_out(task), device))
-        tables = list(counted(threads.map(lambda span: drivers(*span), spans), "Explaining", len(spans)))
+        tables = list(with_progress(threads.map(lambda span: drivers(*span), spans), "Explaining", len(spans)))
     for task in dict(spans):
         of_task = [table for span, table in zip(spans, tables, strict=True) if span[0] == task]
         draft.add_drivers(task, pd.concat(of_task, ignore_index=True))

@@ -13,7 +13,7 @@ from engine.config.registry import Declaration, adopt, registered
 from engine.errors import TrainingError
 from engine.jobs.cluster import connected, run_on_cluster
 from engine.jobs.devices import cpu_workers, gpu_workers, gpus, on_device
-from engine.progress import counted
+from engine.progress import with_progress
 
 Key = TypeVar("Key")
 Result = TypeVar("Result")
@@ -83,4 +83,4 @@ def run_jobs(
     raises, so whatever that job did to CUDA goes with them.
     """
     if jobs:
-        yield from counted(_results(jobs, settings, cpu_only, isolate_gpu), description, len(jobs))
+        yield from with_progress(_results(jobs, settings, cpu_only, isolate_gpu), description, len(jobs))

@@ -9,7 +9,7 @@ import pandas as pd
 from joblib import Parallel, cpu_count, delayed
 
 from engine.figures.printing import PrintableFigure
-from engine.progress import counted
+from engine.progress import with_progress
 from engine.reporting.export_folder import check_room, put
 from engine.reporting.html import Chapter, block_html, image_html, page_html
 from engine.reporting.latex import PREAMBLE, escaped, figure_tex, table_tex
@@ -60,7 +60,7 @@ def export(study: TablesAndFigures, out: Path, only: Sequence[str], jobs: int | 
     needed = [folder for folder in study.folders if not only or any(folder in study.folders_of(name) for name in only)]
     folders = [
         (folder.title, blocks)
-        for folder in counted(needed, "Computing", len(needed))
+        for folder in with_progress(needed, "Computing", len(needed))
         if (blocks := [named for named in folder.contents if not only or named.name in wanted])
     ]
     everything = [named for _, blocks in folders for named in blocks]
@@ -81,7 +81,7 @@ def export(study: TablesAndFigures, out: Path, only: Sequence[str], jobs: int | 
     drawn = parallel(
         delayed(PrintableFigure.of(chart.figure, chart.half).files)(title=chart.title) for chart in charts.values()
     )
-    for files, name in zip(counted(drawn, "Drawing", len(charts)), charts, strict=True):
+    for files, name in zip(with_progress(drawn, "Drawing", len(charts)), charts, strict=True):
         contents |= {f"{name}.{form}": content for form, content in files.items()}
     put(out, study.place, contents, overwrite)
     return listing(everything)

@@ -31,3 +31,9 @@ def test_an_unreadable_secrets_file_is_told_from_an_absent_one(tmp_path, content
         (tmp_path / ".streamlit").mkdir()
         (tmp_path / ".streamlit" / "secrets.toml").write_text(content)
     assert printed("print(read_secrets())", tmp_path) == read
+
+
+def test_no_other_module_reaches_into_streamlit():
+    inside = re.compile(r"""from streamlit\b(?!\.components\.v2\.types)|import streamlit\.|st\.__|["']streamlit\.""")
+    sources = [file for package in ("engine", "dashboard") for file in (ROOT / package).rglob("*.py")]
+    assert [file.name for file in sources if inside.search(file.read_text("utf-8"))] == ["streamlit_internals.py"]
