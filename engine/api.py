@@ -67,8 +67,8 @@ def predict(
     overwrite: bool = False,
     **options: Any,
 ) -> "Predictions":
-    from engine.pipeline import prediction_files
     from engine.pipeline.as_of import cutoff_of
+    from engine.pipeline.prediction_files import Destination
 
     config = read_config(config)
     opened, settings = open_study(study), load_settings(config, **options)
@@ -76,18 +76,11 @@ def predict(
     if not isinstance(allowed, bool):
         raise SettingsError("allow_mismatch should be true or false, without quotation marks.")
     cutoff = cutoff_of(config.get("as_of") if as_of is None else as_of)
-    if out:
-        prediction_files.check_destination(Path(out), overwrite, meds)
+    destination = Destination(Path(out) if out else None, Path(browse) if browse else None, meds, overwrite)
+    destination.check()  # before the work is done
     from engine.pipeline import prediction
 
-    folder = Path(browse) if browse else None
-    predictions = prediction.predict(opened, Path(data), settings, folder, overwrite, allowed, cutoff)
-    if out:
-        prediction_files.check_destination(Path(out), overwrite)  # it may have been edited meanwhile
-        prediction_files.write_predictions(
-            prediction_files.as_meds(predictions.table) if meds else predictions.table, opened.origin, Path(out)
-        )
-    return predictions
+    return prediction.predict(opened, Path(data), settings, destination, allowed, cutoff)
 
 
 def share(study: Place | Study, out: Place, *, overwrite: bool = False) -> OpenStudy:

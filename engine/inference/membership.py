@@ -1,4 +1,4 @@
-"""Which of the patients to be scored are a study's own. The stays that it had, or could have had, keep their
+"""Recognise a study's own patients among those to be scored. The stays that it had, or could have had, keep their
 split and never pass for a validation. A stay that began after its data ended is new evidence."""
 
 import numpy as np
@@ -14,14 +14,14 @@ _A_STAY = ["subject_id", "hadm_id", "admit_time"]
 
 
 def _people(stays: pd.DataFrame) -> pd.DataFrame:
-    """With the first and the last year in which each may have been born."""
+    """Return the stays with the first and the last year in which each patient may have been born."""
     latest = stays["admit_time"].dt.year - stays["age"]
     earliest = (latest - 1).mask(stays["age"] >= _OLDEST, -np.inf)
     return stays[[*_A_STAY, "discharge_time", "sex"]].assign(earliest=earliest, latest=latest)
 
 
 def _compared(given: pd.DataFrame, known: pd.DataFrame, on: list[str]) -> pd.DataFrame:
-    """Pairs of stays, with whether sex and birth year are both `alike`, and whether either is `unlike`."""
+    """Return pairs of stays, with whether sex and birth year are both `alike`, and whether either is `unlike`."""
     pairs = given.merge(known, on=on, suffixes=("", "_then"))
     known_both = pairs[["sex", "sex_then", "latest", "latest_then"]].notna()
     unlike = (pairs["sex"] != pairs["sex_then"]) & known_both["sex"] & known_both["sex_then"]
@@ -30,7 +30,7 @@ def _compared(given: pd.DataFrame, known: pd.DataFrame, on: list[str]) -> pd.Dat
 
 
 def _data_end(stays: pd.DataFrame, study: Study) -> np.ndarray:
-    """[stays]: when the study's records of that patient end. Shifted dates have no end in common."""
+    """Return [stays]: when the study's records of that patient end. Shifted dates have no end in common."""
     timeline = study.timeline
     if timeline.follow_up_end < ENDLESS:
         return np.full(len(stays), timeline.follow_up_end)
@@ -39,7 +39,7 @@ def _data_end(stays: pd.DataFrame, study: Study) -> np.ndarray:
 
 
 def splits_of(stays: pd.DataFrame, study: Study) -> np.ndarray:
-    """[stays]. Two hospitals may use the same ids, so an id alone is no evidence.
+    """Return each stay's split in the study, or "new". Two hospitals may use the same ids, so an id is no evidence.
 
     A patient is the study's if they share a stay with it. So are they if their sex and birth year agree, but only
     where that is true of most shared ids, since among strangers a few agree by chance.
@@ -47,6 +47,7 @@ def splits_of(stays: pd.DataFrame, study: Study) -> np.ndarray:
     if not study.has_patients:
         return np.full(len(stays), NEW)
     rows = pd.concat([study.rows(task)[["stay", "split"]] for task in study.tasks]).drop_duplicates("stay")
+    rows = rows[study.stays["subject_id"].isin(stays["subject_id"]).to_numpy()[rows["stay"]]]
     given, known = _people(stays), _people(study.stays.iloc[rows["stay"]]).assign(split=rows["split"].to_numpy())
     undated = study.manifest.provenance.dates == "absent"  # stand-in admissions agree anywhere, and lengths do not
     same = _compared(given, known, _A_STAY + ["discharge_time"] * undated)

@@ -1,4 +1,4 @@
-"""What `predict --as-of` adds: its time, the checks of the export against that time, and the current patients."""
+"""What `predict --as-of` adds: its time, the export's age at that time, the current patients, and the previous list."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -13,9 +13,12 @@ from engine.cohort.tasks import ROUND_HOUR, Task
 from engine.cohort.timeline import Timeline
 from engine.cohort.times import prediction_times
 from engine.errors import DataError, SettingsError, StudyError
+from engine.inference.census import Census
+from engine.progress import console
 from engine.sources import Cutoff
 from engine.sources.narrowing import narrowed
 from engine.sources.period import is_silence
+from engine.study import files
 from engine.study.manifest import AsOf
 from engine.study.reader import Study
 from engine.wording import moment
@@ -25,7 +28,7 @@ _CLOCKS_DIFFER = timedelta(hours=14)
 
 
 def cutoff_of(given: object) -> Cutoff | None:
-    """A date alone means that day's ward round. A time with a zone becomes UTC, as it does in the records."""
+    """Parse `--as-of`. A date alone means that day's ward round. A time with a zone becomes UTC, as in the records."""
     if given is None:
         return None
     text = str(given).strip().upper()
@@ -40,29 +43,29 @@ def cutoff_of(given: object) -> Cutoff | None:
         raise SettingsError(f"--as-of takes now, or a time such as 2026-06-05T06:00, and not “{given}”.") from None
 
 
-def _checked(timeline: Timeline, cutoff: Cutoff) -> AsOf:
-    """Refuse a time that the export does not reach. Its inpatients would long have gone home."""
+def _as_of(timeline: Timeline, cutoff: Cutoff) -> AsOf:
+    """Refuse a time that the export does not rend. Its inpatients would long have gone home."""
     provenance, at = timeline.records.provenance, cutoff.time
     if provenance.dates != "real":
         return AsOf(time=at, exported=at)
-    found = AsOf(time=at, exported=min(timeline.data_end or datetime.fromisoformat(provenance.follow_up_end), at))
-    then, last = (moment(pd.Timestamp(each)) for each in (found.time, found.exported))
-    if at > datetime.now() + _CLOCKS_DIFFER and found.stale:
+    as_of = AsOf(time=at, exported=min(timeline.data_end or datetime.fromisoformat(provenance.follow_up_end), at))
+    then, last = (moment(pd.Timestamp(end)) for end in (as_of.time, as_of.exported))
+    if at > datetime.now() + _CLOCKS_DIFFER and as_of.stale:
         raise SettingsError(f"{then} is in the future, and the records end on {last}. Use --as-of now.")
-    since, until = (np.array([each], "datetime64[us]") for each in (found.exported, found.time))
+    since, until = (np.array([end], "datetime64[us]") for end in (as_of.exported, as_of.time))
     if is_silence(np.sort(timeline.admitted), since, until).any():
         raise DataError(
-            f"The export ends on {last}, {(found.time - found.exported).days:,} days before {then}, so it cannot say "
-            f"who is in hospital. Export again, or use --as-of {found.exported:%Y-%m-%dT%H:%M}. If it is complete, "
+            f"The export ends on {last}, {(as_of.time - as_of.exported).days:,} days before {then}, so it cannot say "
+            f"who is in hospital. Export again, or use --as-of {as_of.exported:%Y-%m-%dT%H:%M}. If it is complete, "
             "say until when with --data-end."
         )
-    return found
+    return as_of
 
 
 def current_patients(timeline: Timeline, tasks: list[Task], cutoff: Cutoff) -> tuple[Timeline, AsOf]:
-    """Of records read up to `cutoff`, those of the patients whom a task has a standing prediction for, and of everyone
-    in hospital. All later work is for them alone."""
-    as_of, timeline = _checked(timeline, cutoff), replace(timeline, data_end=cutoff.time)
+    """Narrow records that were read up to `cutoff` to everyone in hospital, and the patients for whom a task has an
+    active prediction. All later work is for them alone."""
+    as_of, timeline = _as_of(timeline, cutoff), replace(timeline, data_end=cutoff.time)
     listed = np.zeros(len(timeline), bool)
     for task in tasks:
         reached = prediction_times(timeline, task, timeline.follow_up_end).stay
@@ -77,10 +80,32 @@ def current_patients(timeline: Timeline, tasks: list[Task], cutoff: Cutoff) -> t
     return replace(timeline, records=narrowed(timeline.records, kept)), as_of
 
 
-def holds_earlier_list(folder: Path, study: Study) -> bool:
-    """Whether `--as-of` wrote this folder with these models. Nothing else is replaced unasked."""
+def previous_list(folder: Path) -> Study | None:
+    """Return the list that `--as-of` wrote in this folder, if it holds one."""
     try:
-        earlier = Study(folder)
+        study = Study(folder)
     except StudyError:
-        return False
-    return earlier.manifest.as_of is not None and earlier.models_id == study.models_id
+        return None
+    return study if study.manifest.as_of else None
+
+
+def census_beside(out: Path) -> Path:
+    """Return where a morning without `--browse` keeps its census. It outlasts a file that is collected or renamed."""
+    return out.with_name(f".{out.name}.census")
+
+
+def previous_census(previous: Study | None, file: Path | None, cutoff: Cutoff) -> Census | None:
+    """Return the census of the previous list, or the one in `file`, unless it is of a later time than `cutoff`."""
+    try:
+        if previous and files.CENSUS in previous.manifest.files:
+            census = Census.read(previous.path(files.CENSUS))
+        elif previous:  # format 2 stored none
+            census = Census.take(previous.timeline, previous.timeline.follow_up_end, previous.stays["subject_id"])
+        elif file and file.exists():
+            census = Census.read(file)
+        else:
+            return None
+    except (StudyError, ValueError, KeyError):
+        console.print("The previous list is damaged, so this export is checked as on a first morning.")
+        return None
+    return census if census.time <= np.datetime64(cutoff.time) else None

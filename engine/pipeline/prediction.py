@@ -16,17 +16,21 @@ from engine.display import Displayed
 from engine.errors import DataError, SettingsError
 from engine.evaluation.estimate import Estimate
 from engine.graph.build import build
+from engine.inference.census import Census
 from engine.inference.membership import splits_of
 from engine.inference.mismatch import check, coverage
+from engine.inference.morning_check import MorningCheck
 from engine.inference.stored import stored_ensemble
-from engine.pipeline.as_of import current_patients, holds_earlier_list
+from engine.pipeline.as_of import census_beside, current_patients, previous_census, previous_list
 from engine.pipeline.inspection import Omissions, omissions
+from engine.pipeline.prediction_files import Destination
 from engine.pipeline.prediction_table import prediction_table
 from engine.pipeline.prepare import given_labels, read_timeline, scratch_events
 from engine.pipeline.results import ScoredCohorts
 from engine.pipeline.sharing import may_validate
 from engine.progress import console, stage
 from engine.sources import Cutoff
+from engine.study import files
 from engine.study.draft import drafting
 from engine.study.manifest import AsOf, Coverage, TaskEntry
 from engine.study.prepared import Prepared
@@ -50,7 +54,7 @@ class Predictions(Displayed):
 
 
 def _entries(study: Study, options: Settings, cutoff: Cutoff | None) -> list[TaskEntry]:
-    """The tasks to score, each with only the models asked for."""
+    """Return the tasks to score, each with only the models asked for."""
     entries = [study.task(name) for name in options.tasks or study.tasks]
     custom = [entry.task for entry in entries if entry.task.from_file]
     if cutoff and (options.labels or (custom and (options.tasks or len(custom) == len(entries)))):
@@ -99,20 +103,34 @@ def _cohorts(
 
 
 def score_records(
-    study: Study, data: Path, options: Settings, events_file: Path, allow_mismatch: bool, cutoff: Cutoff | None = None
-) -> ScoredCohorts:
+    study: Study,
+    data: Path,
+    options: Settings,
+    events_file: Path,
+    allow_mismatch: bool,
+    cutoff: Cutoff | None = None,
+    previous: Census | None = None,
+) -> tuple[ScoredCohorts, Census | None]:
+    """Read, check and score `data`. With `cutoff`, only the current patients are scored, the export is compared with
+    the `previous` list's census, and its own census comes back too."""
     changes = {name: getattr(options, name) for name in _ABOUT_THIS_RUN}
     if "text_model" in options.model_fields_set:
         changes["text_model"] = options.text_model
     settings = study.settings.model_copy(update=changes)
     entries = _entries(study, options, cutoff)
-    ensembles = {(e.task.name, m): stored_ensemble(study, e.task.name, m) for e in entries for m in e.task.models}
-    labels = given_labels(settings, [entry.task for entry in entries])
-    timeline, as_of = read_timeline(data, settings, events_file, cutoff, study.vocabulary.codes), None
+    tasks = [entry.task for entry in entries]
+    ensembles = {
+        (task.name, model): stored_ensemble(study, task.name, model) for task in tasks for model in task.models
+    }
+    labels = given_labels(settings, tasks)
+    timeline = export = read_timeline(data, settings, events_file, cutoff, study.vocabulary.codes)
+    as_of, doubts, census = None, [], None
     with stage("Building the graph"):
         if cutoff:
-            timeline, as_of = current_patients(timeline, [entry.task for entry in entries], cutoff)
+            timeline, as_of = current_patients(export, tasks, cutoff)
             settings = settings.model_copy(update={"data_end": as_of.time})
+            morning = MorningCheck(study, replace(export, data_end=as_of.time), timeline, as_of, previous)
+            doubts, census = morning.doubts(), morning.census()
         splits = splits_of(timeline.records.stays, study)
         if cutoff:
             cohorts = [active_cohort(timeline, entry.task, splits, entry.outputs) for entry in entries]
@@ -122,54 +140,57 @@ def score_records(
         text = replace(study.text, model=settings.text_model)
         built = build(timeline, cohorts, text, settings, study.vocabulary)
     keys = [(cohort.task.name, model) for cohort in cohorts for model in cohort.task.models]
-    warnings, mismatches = check(study, timeline.records, cohorts, built.examples, cutoff is not None, allow_mismatch)
-    prepared = Prepared(settings, timeline, splits, cohorts, built, warnings, mismatches, as_of)
-    return ScoredCohorts.of(prepared, {key: ensembles[key] for key in keys}, study)
+    prepared = check(study, Prepared(settings, timeline, splits, cohorts, built, as_of=as_of), allow_mismatch, doubts)
+    return ScoredCohorts.of(prepared, {key: ensembles[key] for key in keys}, study), census
 
 
-def predict(
-    study: Study,
-    data: Path,
-    options: Settings,
-    browse: Path | None = None,
-    overwrite: bool = False,
-    allow_mismatch: bool = False,
-    cutoff: Cutoff | None = None,
-) -> Predictions:
-    """Score `data`. With `browse`, also keep the patients there as a study that the dashboard opens. With
-    `cutoff`, give only the predictions that stand then."""
-    study = study.origin
-    if cutoff and all(entry.task.at != "daily" for entry in study.tasks.values()):
-        console.print("No risk here follows a stay day by day. For that, train with --task ward-round.")
-    if cutoff and (note := recalibration_note(study)):
-        console.print(f"These models were recalibrated. {note}")
-    if browse is None:
-        with scratch_events() as events_file:
-            results = score_records(study, data, options, events_file, allow_mismatch, cutoff)
-    else:
-        if study.folder.resolve() == browse.resolve():
-            raise SettingsError(
-                "--browse would replace the trained study. Give the new patients a folder of their own."
-            )
-        with drafting(browse, {}, overwrite or (cutoff is not None and holds_earlier_list(browse, study))) as draft:
-            results = score_records(study, data, options, draft.events_file, allow_mismatch, cutoff)
-            draft.add_records(results.prepared.timeline.records)
-            results.publish(
-                draft, data, {key: (study.model(*key).seeds, study.model(*key).seconds) for key in results.scored}
-            )
-    graph = next(iter(results.prepared.built.examples.values())).graph
-    validation = {key: scored.summary for key, scored in results.scored.items()}
-    if cutoff or not (study.has_patients or may_validate(study, results.prepared.timeline.records.provenance)):
-        validation = {}
+def _predictions(study: Study, results: ScoredCohorts, options: Settings) -> Predictions:
     prepared = results.prepared
-    scored = {cohort.task.name: cohort.rows["stay"] for cohort in prepared.cohorts}
+    validates = not prepared.as_of and (study.has_patients or may_validate(study, prepared.timeline.records.provenance))
+    validation = {key: scored.summary for key, scored in results.scored.items() if validates}
+    scored_stays = {cohort.task.name: cohort.rows["stay"] for cohort in prepared.cohorts}
     asked = [
         name
         for name in options.tasks or study.tasks
         if not study.task(name).task.from_file
         and (not options.models or {*options.models} & {*study.task(name).models})
-        and (not cutoff or study.task(name).task.before_discharge)
+        and (not prepared.as_of or study.task(name).task.before_discharge)
     ]
-    left_out = omissions(prepared.timeline, {task: scored.get(task, []) for task in asked})
+    left_out = omissions(prepared.timeline, {task: scored_stays.get(task, []) for task in asked})
+    known = coverage(next(iter(prepared.built.examples.values())).graph)
     table = prediction_table(results, study)
-    return Predictions(table, coverage(graph), validation, left_out, prepared.mismatches, prepared.as_of)
+    return Predictions(table, known, validation, left_out, prepared.mismatches, prepared.as_of)
+
+
+def predict(
+    study: Study, data: Path, options: Settings, to: Destination, allow_mismatch: bool, cutoff: Cutoff | None
+) -> Predictions:
+    """Score `data`, and write the predictions. With `cutoff`, give only those that are active then."""
+    study = study.origin
+    if cutoff and all(entry.task.at != "daily" for entry in study.tasks.values()):
+        console.print("No risk here follows a stay day by day. For that, train with --task ward-round.")
+    if cutoff and (note := recalibration_note(study)):
+        console.print(f"These models were recalibrated. {note}")
+    if to.browse and study.folder.resolve() == to.browse.resolve():
+        raise SettingsError("--browse would replace the trained study. Give the new patients a folder of their own.")
+    earlier = previous_list(to.browse) if cutoff and to.browse else None
+    census_file = census_beside(to.file) if to.file and not to.browse else None
+    previous = previous_census(earlier, census_file, cutoff) if cutoff else None
+    if to.browse:
+        same_models = earlier is not None and earlier.models_id == study.models_id
+        with drafting(to.browse, {}, to.overwrite or same_models) as draft:
+            results, census = score_records(study, data, options, draft.events_file, allow_mismatch, cutoff, previous)
+            draft.add_records(results.prepared.timeline.records)
+            if census:
+                census.write(draft.folder / files.CENSUS)
+            results.publish(
+                draft, data, {key: (study.model(*key).seeds, study.model(*key).seconds) for key in results.scored}
+            )
+    else:
+        with scratch_events() as events_file:
+            results, census = score_records(study, data, options, events_file, allow_mismatch, cutoff, previous)
+    predictions = _predictions(study, results, options)
+    to.write(predictions.table, study)
+    if census and census_file:
+        census.write(census_file)
+    return predictions

@@ -1,5 +1,6 @@
 """Write predictions to the file the user names."""
 
+from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import Path
 
@@ -22,8 +23,28 @@ _FHIR = ".ndjson"
 _MEDS = ["subject_id", "prediction_time", "boolean_value", "predicted_boolean_value", "predicted_boolean_probability"]
 
 
+@dataclass(frozen=True)
+class Destination:
+    """Where `predict` writes."""
+
+    file: Path | None
+    browse: Path | None
+    """The folder that keeps the patients as a study, for the dashboard."""
+    meds: bool
+    overwrite: bool
+
+    def check(self) -> None:
+        if self.file:
+            check_destination(self.file, self.overwrite, self.meds)
+
+    def write(self, table: pd.DataFrame, study: Study) -> None:
+        self.check()  # the file may have been edited during the run
+        if self.file:
+            write_predictions(as_meds(table) if self.meds else table, study, self.file)
+
+
 def as_in_source(ids: pd.Series) -> pd.Series:
-    """Whole numbers where every id is one, so that the table joins with the source's own."""
+    """Return ids as whole numbers where every id is one, so that a table joins with the source's own."""
     if ids.str.fullmatch(r"0|-?[1-9]\d{0,18}").all():
         numbers = pd.to_numeric(ids)
         return numbers if numbers.dtype == np.int64 else ids
@@ -31,7 +52,7 @@ def as_in_source(ids: pd.Series) -> pd.Series:
 
 
 def check_destination(out: Path, overwrite: bool, meds: bool = False) -> None:
-    """Refuse before the work is done, not after. Earlier predictions may be replaced, but not once added to."""
+    """Refuse a file that predictions may not replace. They may replace earlier ones that nobody has added to."""
     if out.suffix.lower() not in (".csv", ".parquet", _FHIR) or out.is_dir():
         raise SettingsError(
             f"Predictions go to a .csv, .parquet or .ndjson file, and {out.name} is none. Change --out."
@@ -42,11 +63,11 @@ def check_destination(out: Path, overwrite: bool, meds: bool = False) -> None:
     if overwrite or not out.exists() or not out.stat().st_size or (fhir and holds_own_assessments(out)):
         return
     names = [] if fhir else _columns_in(out)
-    own = _MEDS if _MEDS[-1] in names else COLUMNS if {"subject_id", "task", "risk", "low", "high"} <= {*names} else []
-    if not own:
+    written = _MEDS if _MEDS[-1] in names else COLUMNS
+    if written is COLUMNS and not {"subject_id", "task", "risk", "low", "high"} <= {*names}:
         raise SettingsError(f"{out} exists and holds something else. Change --out, or replace it with --overwrite.")
     # A column out of its place is the user's too, though it shares a name with one of ours.
-    places = {name: own.index(name) if name in own else -1 for name in names}
+    places = {name: written.index(name) if name in written else -1 for name in names}
     latest = accumulate(places.values(), max, initial=0)
     if added := [name for name, before in zip(names, latest, strict=False) if places[name] < before]:
         raise SettingsError(
@@ -72,7 +93,7 @@ def write_predictions(table: pd.DataFrame, study: Study, out: Path) -> None:
 
 
 def as_meds(table: pd.DataFrame) -> pd.DataFrame:
-    """One binary task and model, in the columns that meds-evaluation reads."""
+    """Return one binary task and model, in the columns that meds-evaluation reads."""
     if len(table[["task", "model"]].drop_duplicates()) > 1 or "code" in table:
         raise SettingsError(
             "A MEDS predictions file holds one binary task and one model. Choose with --task and --model."

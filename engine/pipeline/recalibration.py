@@ -167,7 +167,7 @@ def recalibrate(
     tasks = _tasks(study, options)
     with drafting(out, {}, overwrite) as draft, scratch_events() as events_file:
         every_model = options.model_copy(update={"tasks": tasks, "models": []})
-        site = _Site(study, score_records(study, data, every_model, events_file, True), since, other_site)
+        site = _Site(study, score_records(study, data, every_model, events_file, True)[0], since, other_site)
         site.require_usable(tasks)
         if until := site.unsure_until:
             console.print(f"Using only stays begun after {day(until)}. For another hospital's, add --other-site.")

@@ -10,7 +10,9 @@ from engine.errors import DataError, SettingsError, StudyError
 from engine.graph.vocabulary import code_keys
 from engine.inference.whatif import Edit, what_if
 from engine.study.reader import Study
-from tests.engine.mornings import DAYS, HOME, TRAINED, WARD
+from tests.engine.commands import heartgraph
+from tests.engine.mornings import DAYS, HOME, TRAINED, WARD, tables_of
+from tests.engine.sources.hospital import save
 
 
 @pytest.fixture(scope="module")
@@ -93,6 +95,40 @@ def test_only_an_earlier_list_by_the_same_models_is_replaced_unasked(study, expo
     ]:
         with pytest.raises(StudyError, match="already holds a study"):
             api.predict(models, data, browse=tmp_path / folder, **given)
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_a_refused_morning_fails_names_the_table_and_leaves_yesterdays_list(mornings, study, export, tmp_path):
+    out, ward, tables = tmp_path / "lists" / "risks.csv", tmp_path / "lists" / "ward", tables_of(mornings, DAYS[1])
+    api.predict(study, export(DAYS[0]), out, as_of=DAYS[0], browse=ward, jobs=1)
+    yesterdays, data = contents(out.parent), save(tables | {"deaths": tables["deaths"][:0]}, tmp_path / "export")
+    run = heartgraph("predict", study.folder, data, "--as-of", DAYS[1], "--out", out, "--browse", ward, "--jobs", 1)
+    said = " ".join(run.stderr.split())
+    assert run.returncode and "The table deaths gives no deaths" in said and "the list of 1 Jun 2026" in said
+    assert contents(out.parent) == yesterdays
+
+    allowed = api.predict(study, data, as_of=DAYS[1], browse=ward, allow_mismatch=True, jobs=1).table
+    dead = allowed["subject_id"].astype(str).isin(tables["deaths"]["patient_id"])
+    assert dead.any() and allowed["warning"].str.contains("earlier recorded as dead").equals(dead)
+    with pytest.raises(DataError, match="deaths has lost"):
+        api.predict(study, data, as_of=DAYS[1], browse=ward, jobs=1)
+
+
+def test_a_morning_that_writes_only_a_file_is_compared_with_the_last_one(mornings, study, export, tmp_path):
+    out, tables = tmp_path / "lists" / "risks.ndjson", tables_of(mornings, DAYS[1])
+    api.predict(study, export(DAYS[0]), out, as_of=DAYS[0], task=WARD, jobs=1)
+    out.unlink()  # as an interface engine does when it has collected the file
+    yesterdays, stays = contents(out.parent), tables["stays"]
+    gone = stays["patient_id"][stays["discharge_time"].isna() & (stays["admit_time"] < DAYS[0])][:3]
+    data = save({name: rows[~rows["patient_id"].isin(gone)] for name, rows in tables.items()}, tmp_path / "export")
+    with pytest.raises(DataError, match=r"stays has lost 3 of the \d+ inpatients"):
+        api.predict(study, data, out, as_of=DAYS[1], task=WARD, jobs=1)
+    assert contents(out.parent) == yesterdays
+    for time in DAYS[0], DAYS[0] - timedelta(9), DAYS[1]:  # a rerun, an earlier time, and the mended export
+        assert not api.predict(study, export(DAYS[1]), out, as_of=time, task=WARD, jobs=1).mismatches
 
 
 def test_a_time_that_the_export_does_not_reach_is_marked_or_refused(study, export, real_data):

@@ -1,0 +1,210 @@
+"""A morning's export, damaged or merely unusual in one way, against each thing that it may be compared with."""
+
+from dataclasses import replace
+
+import pandas as pd
+import pytest
+
+from engine import api
+from engine.inference.morning_check import MorningCheck
+from engine.pipeline.as_of import current_patients, cutoff_of
+from engine.pipeline.prepare import read_timeline
+from engine.study.reader import Study
+from tests.engine.mornings import DAYS, WARD, tables_of
+from tests.engine.sources.hospital import save
+
+YESTERDAY, TODAY = DAYS[3:]
+DAY = pd.Timedelta(days=1)
+ALWAYS, WITH_PATIENTS, AFTER_A_LIST = {"list", "study", "shared"}, {"list", "study"}, {"list"}
+
+
+@pytest.fixture(scope="module")
+def study(mornings):
+    return Study(mornings / "study")
+
+
+@pytest.fixture(scope="module")
+def today(mornings):
+    return tables_of(mornings, TODAY)
+
+
+@pytest.fixture(scope="module")
+def check(study, tmp_path_factory):
+    def first_morning(tables, time=TODAY, tasks=tuple(study.tasks)):
+        folder, cutoff = tmp_path_factory.mktemp("morning"), cutoff_of(time)
+        export = read_timeline(save(tables, folder / "export"), study.settings, folder / "events.parquet", cutoff)
+        listed, as_of = current_patients(export, [study.task(name).task for name in tasks], cutoff)
+        return MorningCheck(study, replace(export, data_end=as_of.time), listed, as_of, None)
+
+    return first_morning
+
+
+@pytest.fixture(scope="module")
+def refusals(mornings, check, study, tmp_path_factory):
+    """The mismatches with the study, with its shared models, and with those and yesterday's list."""
+    shared = api.share(study, tmp_path_factory.mktemp("models") / "shared")
+    census = check(tables_of(mornings, YESTERDAY), YESTERDAY).census()
+
+    def mismatches(morning):
+        alone = replace(morning, study=shared)
+        checks = {"study": morning, "shared": alone, "list": replace(alone, previous=census)}
+        return {
+            name: " ".join(doubt.mismatch for doubt in compared.doubts() if doubt.mismatch)
+            for name, compared in checks.items()
+        }
+
+    return mismatches
+
+
+def changed(name, change):
+    return lambda tables: tables | {name: change(tables[name])}
+
+
+def emptied(name):
+    return changed(name, lambda rows: rows[:0])
+
+
+def removed(name):
+    return lambda tables: {other: rows for other, rows in tables.items() if other != name}
+
+
+def cut(name, order):
+    return changed(name, lambda rows: rows.sort_values(order)[: len(rows) * 6 // 10])
+
+
+def thinned(name):
+    return changed(name, lambda rows: rows.sample(frac=0.6, random_state=0))
+
+
+def stopped(name, days):
+    return changed(name, lambda rows: rows[rows["time"] < TODAY - days * DAY])
+
+
+def of_patients(tables, ids):
+    return {name: rows[rows["patient_id"].isin(ids)] for name, rows in tables.items()}
+
+
+def inpatients(tables):
+    return tables["stays"]["patient_id"][tables["stays"]["discharge_time"].isna()]
+
+
+def without_inpatients(tables):
+    return of_patients(tables, {*tables["stays"]["patient_id"]} - {*inpatients(tables)[::3]})
+
+
+def every_table_cut(tables):
+    return of_patients(tables, tables["stays"]["patient_id"].drop_duplicates()[:240])
+
+
+def never_discharged(stays):
+    ended = stays["discharge_time"] < TODAY - 6 * DAY
+    return stays.assign(**{name: stays[name].where(ended) for name in ("discharge_time", "died", "destination")})
+
+
+def uncoded_for_months(tables):
+    recent = tables["stays"]["stay_id"][tables["stays"]["discharge_time"] > TODAY - 75 * DAY]
+    return changed("diagnoses", lambda rows: rows[~rows["stay_id"].isin(recent)])(tables)
+
+
+def booked_in_an_old_export(tables):
+    """The export is 14 days old, and has 20 admissions that were then booked for the days since."""
+    end, stays = TODAY - 14 * DAY, tables["stays"]
+    old = {name: rows[~(rows["time"] > end)] if "time" in rows else rows for name, rows in tables.items()}
+    ended = stays["discharge_time"] < end
+    begun = stays.assign(**{name: stays[name].where(ended) for name in ("discharge_time", "died", "destination")})
+    ids = [f"9{number:07}" for number in range(20)]
+    booked = pd.DataFrame({"patient_id": ids, "stay_id": ids, "admit_time": pd.date_range(end + DAY, TODAY, 20)})
+    billed = {name: old[name][old[name]["stay_id"].isin(stays["stay_id"][ended])] for name in ("diagnoses", "procedures")}
+    return old | billed | {"stays": pd.concat([begun[begun["admit_time"] < end], booked.assign(age="70")])}
+
+
+DAMAGE = {
+    "deaths emptied": (emptied("deaths"), "table deaths gives no deaths after discharge", ALWAYS),
+    "deaths removed": (removed("deaths"), "export gives no deaths after discharge", ALWAYS),
+    "deaths cut": (cut("deaths", "death_time"), "table deaths has lost", WITH_PATIENTS),
+    "procedures emptied": (emptied("procedures"), "table procedures gives no procedures", ALWAYS),
+    "encounters removed": (removed("encounters"), "export gives no visits", ALWAYS),
+    "stays cut by patient": (cut("stays", "patient_id"), "table stays lacks the stays of", ALWAYS),
+    "stays thinned": (thinned("stays"), "table stays lacks the stays of", ALWAYS),
+    "every table cut": (every_table_cut, "table stays has lost", WITH_PATIENTS),
+    "inpatients gone": (without_inpatients, "inpatients of the list of 4 Jun 2026", AFTER_A_LIST),
+    "discharges stopped": (changed("stays", never_discharged), "table stays stops on about 30 May", ALWAYS),
+    "booked in an old export": (booked_in_an_old_export, "table labs stops on about 22 May", ALWAYS),
+    "labs stopped": (stopped("labs", 3), "table labs stops on about 2 Jun", ALWAYS),
+    "vitals stopped": (stopped("vitals", 2), "table vitals stops on about 3 Jun", ALWAYS),
+    "drugs stopped": (stopped("medications", 5), "table medications stops on about 31 May", ALWAYS),
+    "visits stopped": (stopped("encounters", 30), "table encounters stops", ALWAYS),
+    "labs cut by patient": (cut("labs", "patient_id"), "table labs has no labs for the last", ALWAYS),
+    "labs cut by test": (cut("labs", "test"), "table labs has lost", WITH_PATIENTS),
+    "diagnoses cut by patient": (cut("diagnoses", "patient_id"), "table diagnoses has no diagnoses for", ALWAYS),
+    "diagnoses thinned": (thinned("diagnoses"), "table diagnoses has lost", WITH_PATIENTS),
+    "coding stopped": (uncoded_for_months, "table diagnoses stops", ALWAYS),
+}
+
+
+@pytest.mark.parametrize(("damage", "cause", "found_with"), DAMAGE.values(), ids=DAMAGE)
+def test_a_damaged_table_is_a_mismatch_by_name(check, refusals, today, damage, cause, found_with):
+    said = refusals(check(damage(today)))
+    assert {name for name in said if cause in said[name]} >= found_with, said
+
+
+def current_only(tables):
+    recent = tables["stays"]["patient_id"][~(tables["stays"]["discharge_time"] < TODAY - 30 * DAY)]
+    return of_patients(tables, {*recent} - {*tables["deaths"]["patient_id"]})
+
+
+def rolling_window(tables):
+    start, stays = TODAY - 40 * DAY, tables["stays"][~(tables["stays"]["discharge_time"] < TODAY - 40 * DAY)]
+    kept = {name: rows[~(rows["time"] < start)] if "time" in rows else rows for name, rows in tables.items()}
+    kept["stays"] = stays
+    return {
+        name: rows[rows["stay_id"].isna() | rows["stay_id"].isin(stays["stay_id"])] if "stay_id" in rows else rows
+        for name, rows in kept.items()
+    }
+
+
+def closed_at_weekends(rows):
+    """Wednesday and Thursday are this hospital's weekend, so that it ends on the morning of the list."""
+    return rows[~(rows["time"] - pd.Timedelta(hours=6)).dt.day_name().isin(["Wednesday", "Thursday"])]
+
+
+def quiet_days(tables):
+    """Nobody was admitted in the last three days."""
+    late = tables["stays"]["patient_id"][tables["stays"]["admit_time"] > TODAY - 3 * DAY]
+    return of_patients(tables, {*tables["stays"]["patient_id"]} - {*late})
+
+
+SOUND = {
+    "as it is": (lambda tables: tables, ALWAYS),
+    "only current patients": (current_only, ALWAYS),
+    "only inpatients": (lambda tables: of_patients(tables, inpatients(tables)), ALWAYS),
+    "a rolling window": (rolling_window, ALWAYS),
+    "no labs at weekends": (changed("labs", closed_at_weekends), {"shared"}),
+    "no admissions lately": (quiet_days, ALWAYS - AFTER_A_LIST),
+    "a small clinic": (lambda tables: of_patients(tables, tables["stays"]["patient_id"][::15]), ALWAYS - AFTER_A_LIST),
+}
+
+
+@pytest.mark.parametrize(("change", "passes_with"), SOUND.values(), ids=SOUND)
+def test_a_sound_export_is_no_mismatch(check, refusals, today, change, passes_with):
+    said = refusals(check(change(today)))
+    assert {name for name in said if not said[name]} >= passes_with, said
+
+
+def test_a_whole_export_raises_no_doubt_at_any_time(check, today):
+    for time in TODAY, TODAY - 3.5 * DAY, TODAY - 60 * DAY, TODAY + 2 * DAY:
+        assert not any(doubt.mismatch or doubt.affects.any() for doubt in check(today, time).doubts()), time
+
+
+def test_a_list_of_inpatients_alone_is_checked_too(check, today):
+    (doubt,) = (doubt for doubt in check(stopped("labs", 3)(today), tasks=[WARD]).doubts() if doubt.affects.any())
+    assert doubt.about == "labs out of date" and doubt.mismatch
+
+
+def test_only_what_may_always_be_so_stays_allowed(check, today):
+    allowed = check(stopped("labs", 3)(removed("procedures")(today)))
+    again = replace(allowed, previous=allowed.census()).doubts()
+    assert {doubt.about: bool(doubt.mismatch) for doubt in again if doubt.affects.any()} == {
+        "no procedures": False,
+        "labs out of date": True,
+    }
