@@ -73,7 +73,7 @@ def current_patients(timeline: Timeline, tasks: list[Task], cutoff: Cutoff) -> t
     if not listed.any():
         names = ", ".join(task.name for task in tasks)
         raise DataError(
-            f"Nobody has a risk of {names} that stands on {moment(pd.Timestamp(as_of.time))}. Check the time, and that "
+            f"Nobody has a current risk of {names} on {moment(pd.Timestamp(as_of.time))}. Check the time, and that "
             "the export holds stays in progress. Patients in hospital are scored by the task ward-round."
         )
     kept = np.isin(timeline.patient, timeline.patient[listed | ~timeline.finished])

@@ -30,16 +30,15 @@ def _risks(cohort: Cohort, scored: Assessment) -> Iterator[pd.DataFrame]:
 
 
 def prediction_table(results: ScoredCohorts, study: Study) -> pd.DataFrame:
-    """A row for each stay, task and model and, where a task has several outputs, for each `code`."""
+    """Return a row for each stay, task and model and, where a task has several outputs, for each `code`."""
     prepared, tables = results.prepared, []
     ids = prepared.timeline.records.stays[["subject_id", "hadm_id"]].apply(as_in_source)
     for cohort in prepared.cohorts:
         task = cohort.task.name
         rows = prepared.rows(cohort).join(ids, on="stay")
         if prepared.as_of:
-            rows = rows[active_predictions(prepared.timeline, cohort.task)[rows["stay"]]].drop_duplicates(
-                "stay", keep="last"
-            )
+            active = active_predictions(prepared.timeline, cohort.task)[rows["stay"]]
+            rows = rows[active].drop_duplicates("stay", keep="last")
         for model in cohort.task.models:
             for risks in _risks(cohort, results.scored[task, model]):
                 table = risks.join(rows, on="row", how="inner").assign(task=task, model=model)

@@ -11,8 +11,8 @@ from engine.cli.tables import show_recalibration
 from engine.clinic.facts import study_warnings
 from engine.cohort.splits import recalibrating
 from engine.errors import DataError, HeartGraphError
-from engine.pipeline import recalibration
 from engine.research.facts_label import facts_label
+from engine.inference import site_calibration
 from engine.study.reader import Study
 from tests.engine.hospitals import DRIFT, HOSPITAL, TASK
 
@@ -61,9 +61,9 @@ def test_predict_and_the_pages_use_it_and_say_so(hospitals, models, tmp_path, ca
 
 
 def test_a_later_export_gives_none_of_the_rows_that_were_learnt_from(hospitals, tmp_path, monkeypatch):
-    monkeypatch.setattr(recalibration, "FEWEST_TO_FIT", 10_000)
+    monkeypatch.setattr(site_calibration, "FEWEST_TO_FIT", 10_000)
     api.simulate(tmp_path / "later", 900, seed=1, **HOSPITAL)
-    study, parts, used = Study(hospitals / "study"), recalibration._Site.parts, []
+    study, parts, used = Study(hospitals / "study"), site_calibration.Site.parts, []
 
     def watched(site, cohort):
         fit, check = parts(site, cohort)
@@ -71,7 +71,7 @@ def test_a_later_export_gives_none_of_the_rows_that_were_learnt_from(hospitals, 
         used.append(set(site.results.prepared.timeline.records.stays["hadm_id"].iloc[stays]))
         return fit, check
 
-    monkeypatch.setattr(recalibration._Site, "parts", watched)
+    monkeypatch.setattr(site_calibration.Site, "parts", watched)
     for source, message in [(study, "Too few events"), (api.share(study, tmp_path / "shared"), "--other-site")]:
         with pytest.raises(DataError, match=message):
             api.recalibrate(source, tmp_path / "later", tmp_path / "out", jobs=1)
