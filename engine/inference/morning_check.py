@@ -55,11 +55,13 @@ class MorningCheck:
         ]
 
     def census(self) -> Census:
-        """Return what the next morning is compared with: the listed patients, and all who were ever said to be dead."""
-        patients = self.patients.assign(dead=self.patients["dead"] | self.no_longer_dead)
+        """Return what the next morning is compared with: the listed patients and the dead. A death that the export
+        has lost is remembered for as long as its patient is listed."""
         rows = rows_at(self.listed, self.events, self.now)
+        listed = self.patients.index.isin(rows.index)
+        patients = self.patients.assign(dead=self.patients["dead"] | (self.no_longer_dead & listed))
         accepted = [doubt.about for doubt in self.all_doubts if doubt.mismatch]
-        return Census(self.now, patients[patients["dead"] | patients.index.isin(rows.index)].join(rows), accepted)
+        return Census(self.now, patients[patients["dead"] | listed].join(rows), accepted)
 
     @cached_property
     def all_doubts(self) -> list[Doubt]:

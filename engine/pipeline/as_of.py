@@ -44,7 +44,7 @@ def cutoff_of(given: object) -> Cutoff | None:
 
 
 def _as_of(timeline: Timeline, cutoff: Cutoff) -> AsOf:
-    """Refuse a time that the export does not rend. Its inpatients would long have gone home."""
+    """Return the list's time and the export's. An export whose inpatients would long have gone home is refused."""
     provenance, at = timeline.records.provenance, cutoff.time
     if provenance.dates != "real":
         return AsOf(time=at, exported=at)
@@ -56,8 +56,8 @@ def _as_of(timeline: Timeline, cutoff: Cutoff) -> AsOf:
     if is_silence(np.sort(timeline.admitted), since, until).any():
         raise DataError(
             f"The export ends on {last}, {(as_of.time - as_of.exported).days:,} days before {then}, so it cannot say "
-            f"who is in hospital. Export again, or use --as-of {as_of.exported:%Y-%m-%dT%H:%M}. If it is complete, "
-            "say until when with --data-end."
+            f"who is in hospital. Export the table {timeline.records.tables['stay'].name} again, whole, or use --as-of "
+            f"{as_of.exported:%Y-%m-%dT%H:%M}. If it is complete, say until when with --data-end."
         )
     return as_of
 

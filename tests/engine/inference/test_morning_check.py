@@ -201,6 +201,16 @@ def test_a_list_of_inpatients_alone_is_checked_too(check, today):
     assert doubt.about == "labs out of date" and doubt.mismatch
 
 
+def test_a_register_of_deaths_that_lags_is_a_warning_and_then_a_mismatch(check, today):
+    last = today["stays"].sort_values("admit_time").drop_duplicates("patient_id", keep="last")
+    died = last[(last["died"] == "0") & ~last["patient_id"].isin(today["deaths"]["patient_id"])][::2]
+    deaths = pd.concat([today["deaths"], died[["patient_id"]].assign(death_time=died["discharge_time"] + 5 * DAY)])
+    for lag, refused in (10, False), (25, True):
+        morning = check(today | {"deaths": deaths[deaths["death_time"] < TODAY - lag * DAY]})
+        (doubt,) = (doubt for doubt in morning.doubts() if doubt.about == "deaths out of date")
+        assert bool(doubt.mismatch) == refused and (doubt.affects == morning.listed.finished).all()
+
+
 def test_only_what_may_always_be_so_stays_allowed(check, today):
     allowed = check(stopped("labs", 3)(removed("procedures")(today)))
     again = replace(allowed, previous=allowed.census()).doubts()
