@@ -25,6 +25,8 @@ _LONGEST_NAME, _CELLS = 60, 4_000_000
 
 @dataclass(frozen=True)
 class Added:
+    """What `add_scores` stored, and the lines that it passed over."""
+
     task: str
     name: str
     kind: Kind
@@ -54,24 +56,24 @@ def _task_of(study: Study, task: str | None, given: GivenScores) -> str:
 
 
 def _matched(study: Study, task: str, given: GivenScores) -> pd.DataFrame:
-    """The lines that are about a row, with that row's number as `own`. Every key that the file has must agree."""
+    """Return the lines that are about a row, with its number as `study_row`. Every key that the file has must agree."""
     lines, rows = given.lines, study.rows(task)
     rows = rows[["stay", "prediction_time"]].join(study.stays[["subject_id", "hadm_id"]], on="stay")
-    rows = rows.assign(row=np.arange(len(rows), dtype=float), own=np.arange(len(rows)))
+    rows = rows.assign(row=np.arange(len(rows), dtype=float), study_row=np.arange(len(rows)))
     keys = [key for key in ("row", "subject_id", "hadm_id", "prediction_time") if key in lines]
     lines = lines.dropna(subset=keys).astype({key: str for key in keys if key.endswith("_id")})
     if "prediction_time" in keys:  # a spreadsheet drops seconds, and a vendor may give only the day
         times = lines["prediction_time"]
         unit = next(unit for unit in ("D", "min", "s", "us") if (times.dt.floor(unit) == times).all())
         rows["prediction_time"] = rows["prediction_time"].dt.floor(unit)
-    tested = rows["own"].isin(study.tested_rows(task))
+    tested = rows["study_row"].isin(study.tested_rows(task))
     alike = rows.duplicated(keys, keep=False)
     if vague := len(rows.loc[alike & tested, keys].merge(lines[keys].drop_duplicates())):
         raise DataError(
             f"{given.file} names its rows by {' and '.join(keys)}, which cannot tell {counted(vague, 'test row')} "
             "from others of the same patient. Add the column row, or a prediction_time with the time of day."
         )
-    matched = lines.merge(rows[[*keys, "own"]].drop_duplicates(keys), on=keys)
+    matched = lines.merge(rows[[*keys, "study_row"]].drop_duplicates(keys), on=keys)
     if "row" in keys and (strays := len(lines) - len(matched)):
         raise DataError(
             f"In {counted(strays, 'line')} of {given.file}, row is not one of {task}'s rows, or is another patient's. "
@@ -85,7 +87,7 @@ def _spelt(codes: pd.Series | pd.Index) -> pd.Index:
 
 
 def _cells(study: Study, task: str, lines: pd.DataFrame, file: str) -> pd.DataFrame:
-    """One line for each `place` among the tested rows, `output` and `repeat`, with its `score`."""
+    """Return one line for each `place` among the tested rows, `output` and `repeat`, with its `score`."""
     entry, output = study.task(task), np.zeros(len(lines), int)
     if not entry.task.binary:
         if "code" not in lines:
@@ -101,23 +103,24 @@ def _cells(study: Study, task: str, lines: pd.DataFrame, file: str) -> pd.DataFr
     repeat = lines["repeat"].to_numpy() - 1 if "repeat" in lines else np.zeros(len(lines))
     if not np.isin(repeat, range(study.repeats)).all():
         raise DataError(f"The study has {counted(study.repeats, 'repeat')}, numbered from 1, and {file} has others.")
-    place = np.searchsorted(study.tested_rows(task), lines["own"])
+    place = np.searchsorted(study.tested_rows(task), lines["study_row"])
     cells = pd.DataFrame({"place": place, "output": output, "repeat": repeat.astype(int), "score": lines["score"]})
     cells = cells.drop_duplicates()
     if clashes := cells.loc[cells.duplicated(["place", "output", "repeat"]), "place"].nunique():
+        hint = ", or add the column repeat" if study.repeats > 1 and "repeat" not in lines else ""
         raise DataError(
             f"{file} gives different scores for the same row, in {counted(clashes, 'test row')}. Keep one model's, "
-            f"and one line a row{', or add the column repeat' * (study.repeats > 1 and 'repeat' not in lines)}."
+            f"and one line a row{hint}."
         )
     return cells
 
 
 def _require_fair(cells: pd.DataFrame, shape: tuple[int, int, int], given: GivenScores) -> None:
-    """`shape` is how many tested rows, outputs and repeats need a score."""
+    """Refuse scores that cannot be compared fairly. `shape` is the tested rows, outputs and repeats that need one."""
     scores, (rows, outputs, repeats) = cells["score"], shape
-    each = cells.groupby(["place", "repeat"]).size()
-    if missing := rows - int(((each >= outputs).groupby("place").sum() == repeats).sum()):
-        what = " for every code" * (outputs > 1) + " in every repeat" * (repeats > 1)
+    scored_outputs = cells.groupby(["place", "repeat"]).size()
+    if missing := rows - int(((scored_outputs >= outputs).groupby("place").sum() == repeats).sum()):
+        what = (" for every code" if outputs > 1 else "") + (" in every repeat" if repeats > 1 else "")
         raise DataError(
             f"{given.file} has no score{what} for {count(missing)} of the {count(rows)} test rows, and models are "
             "compared on the same rows. `heartgraph rows` lists them: check the ids and times, and score them all."
@@ -134,17 +137,19 @@ def _require_fair(cells: pd.DataFrame, shape: tuple[int, int, int], given: Given
 
 
 def _recalls(study: Study, task: str, cells: pd.DataFrame) -> np.ndarray:
-    """[tested rows, recalls]. A code that a row does not list is never found."""
-    rows, found = study.tested_rows(task), []
+    """Return [tested rows, recalls]. A code that a row does not list is never recalled."""
+    rows, recalls = study.tested_rows(task), []
     later, now = coded_outcomes(study, task, rows)[1], study.timeline.diagnoses[study.rows(task)["stay"].iloc[rows]]
     true_counts = later.sum(axis=1)
     new_counts = true_counts - (later.multiply(now) > 0).sum(axis=1)
     ranks = sparse.csr_array((cells["score"].rank(method="dense"), (cells["place"], cells["output"])), later.shape)
-    for at in np.array_split(np.arange(len(rows)), min(len(rows), 1 + len(rows) * later.shape[1] // _CELLS)):
-        listed = ranks[at].toarray()
-        truth = later[at].toarray() & (listed > 0)
-        found.append(ranking_rows(listed, truth, now[at].toarray(), true_counts[at], new_counts[at])[list(RECALLS)])
-    return np.concatenate(found)
+    for block in np.array_split(np.arange(len(rows)), min(len(rows), 1 + len(rows) * later.shape[1] // _CELLS)):
+        listed = ranks[block].toarray()
+        truth = later[block].toarray() & (listed > 0)
+        recalls.append(
+            ranking_rows(listed, truth, now[block].toarray(), true_counts[block], new_counts[block])[list(RECALLS)]
+        )
+    return np.concatenate(recalls)
 
 
 def _values(study: Study, task: str, cells: pd.DataFrame, given: GivenScores) -> np.ndarray:
@@ -152,7 +157,7 @@ def _values(study: Study, task: str, cells: pd.DataFrame, given: GivenScores) ->
     shape = len(study.tested_rows(task)), 1 if entry.task.ranked else len(entry.outputs), repeats
     _require_fair(cells, shape, given)
     if entry.task.ranked:
-        return np.stack([_recalls(study, task, own) for _, own in cells.groupby("repeat")], axis=2)
+        return np.stack([_recalls(study, task, repeat) for _, repeat in cells.groupby("repeat")], axis=2)
     values = np.empty(shape)
     values[cells["place"], cells["output"], cells["repeat"]] = cells["score"]
     return values
@@ -187,7 +192,7 @@ def add_scores(
     if not len(tested := study.tested_rows(task)):
         raise StudyError(f"{study.name} has no test rows with an outcome for {task}, so nothing can be compared.")
     matched = _matched(study, task, given)
-    lines = matched[matched["own"].isin(tested)]
+    lines = matched[matched["study_row"].isin(tested)]
     values = _values(study, task, _cells(study, task, lines, given.file), given)
     with workspace(study.folder):
         if file_of(study, task, name).exists() and not overwrite:
@@ -199,12 +204,12 @@ def add_scores(
 
 
 def remove_scores(study: Study, name: str, task: str | None) -> list[str]:
-    """The tasks that had them."""
+    """Remove outside scores, and return the tasks that had them."""
     name = _checked_name(name)
     with workspace(study.folder):
-        having = [one for one in ([task] if task else study.tasks) if file_of(study, one, name).exists()]
-        for one in having:
-            file_of(study, one, name).unlink()
+        having = [scored for scored in ([task] if task else study.tasks) if file_of(study, scored, name).exists()]
+        for scored in having:
+            file_of(study, scored, name).unlink()
     if not having:
-        raise StudyError(f"{study.name} has no outside scores called {name}{f' for {task}' * bool(task)}.")
+        raise StudyError(f"{study.name} has no outside scores called {name}{f' for {task}' if task else ''}.")
     return having
