@@ -27,7 +27,7 @@ def sorts_of(codes: pd.DataFrame) -> pd.Categorical:
 def events_of(records: Records, stays: np.ndarray | None = None) -> pd.DataFrame:
     """Return the `stay`, `known_time` and `sort` of the events of some stays, or of all, and if each is `outside`."""
     chosen = None if stays is None else records.column("stay").isin(stays)
-    events = records.scan(["stay", "code_id", "known_time"], chosen).to_table().to_pandas()
+    events: pd.DataFrame = records.scan(["stay", "code_id", "known_time"], chosen).to_table().to_pandas()
     code_id = events.pop("code_id").to_numpy()
     outside = (records.codes["kind"] == "outside").to_numpy()
     return events.assign(sort=sorts_of(records.codes)[code_id], outside=outside[code_id]).dropna(subset="sort")

@@ -37,9 +37,11 @@ _DEATHS_AT_HOME, _FEWEST_DEATHS = 0.05, 7
 
 @dataclass(frozen=True)
 class MorningCheck:
+    """Finds the doubts about one morning's export, and takes its census."""
+
     study: Study
     export: Timeline
-    """Every patient's stays. Its events are gone."""
+    """Every patient's stays. Its events cannot be read, since their file now holds only the listed patients'."""
     listed: Timeline
     """The patients on the list, with their events. Each doubt marks these stays."""
     as_of: AsOf
@@ -136,6 +138,7 @@ class MorningCheck:
                 yield Doubt(f"no {NOUNS[sort]}", self.everyone, cause, lasting=True)
 
     def missing_deaths(self) -> Iterator[Doubt]:
+        """Find an export in which nobody has died after discharge, though such deaths should be in it."""
         export, table = self.export, self.export.records.tables.get("death")
         left_alive = (export.remaining == 0) & export.finished & ~export.died
         has_own_table = table is not None and table.name.lower().startswith("death")
@@ -200,6 +203,7 @@ class MorningCheck:
         return ~self.patients["dead"] & (self.patients["last_admitted"] <= then["last_seen"])
 
     def revived(self) -> Iterator[Doubt]:
+        """Find deaths that have gone. One may be a correction, and matters only if its patient would be listed."""
         revived = self.patients.index[self.no_longer_dead]
         stays, many = self.marking(revived), len(revived) > max(1, _LOST_PATIENTS * self.patients["dead"].sum())
         if many or stays.any():
