@@ -1,5 +1,6 @@
 """What HeartGraph assumes of Streamlit's insides. test_serving.py tries the same on a real server."""
 
+import re
 import subprocess
 import sys
 
