@@ -83,11 +83,11 @@ def predict(
     return prediction.predict(opened, Path(data), settings, destination, allowed, cutoff)
 
 
-def share(study: Place | Study, out: Place, *, overwrite: bool = False) -> OpenStudy:
+def share(study: Place | Study, out: Place, *, overwrite: bool = False, text_model: str | None = None) -> OpenStudy:
     """Write the study's models without any patient's rows. `predict` takes the result in place of a study."""
     from engine.pipeline import sharing
 
-    return open_study(sharing.share(open_study(study), Path(out), overwrite))
+    return open_study(sharing.share(open_study(study), Path(out), overwrite, text_model))
 
 
 def recalibrate(

@@ -5,6 +5,8 @@ import pandas as pd
 
 from engine.cohort.rows import rows_in
 from engine.cohort.splits import NEW, SPLITS
+from engine.evaluation.masking import holds_few, is_small
+from engine.limits import MIN_GROUP_PATIENTS
 from engine.study.aggregates import aggregate
 from engine.study.reader import Study
 
@@ -12,26 +14,60 @@ _COUNTS = ("Patients", "Predictions", "With the outcome")
 
 
 def own_splits(study: Study, task: str) -> dict[str, np.ndarray]:
-    """The rows of each split that has any. An external study has only its new patients."""
-    found = {split.capitalize(): rows_in(study.rows(task), split) for split in ([NEW] if study.external else SPLITS)}
-    return {name: rows for name, rows in found.items() if len(rows)}
+    """Return the rows of each split that has any. An external study has only its new patients."""
+    splits = {split.capitalize(): rows_in(study.rows(task), split) for split in ([NEW] if study.external else SPLITS)}
+    return {name: rows for name, rows in splits.items() if len(rows)}
 
 
-def own_counts(study: Study, task: str) -> pd.DataFrame:
-    splits = {name: study.rows(task).iloc[rows] for name, rows in own_splits(study, task).items()}
-    lines = [
-        (name, study.stays["subject_id"].iloc[rows["stay"]].nunique(), len(rows), int(rows["label"].sum()))
-        for name, rows in splits.items()
-    ]
+def labels_and_patients(study: Study, task: str, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return whether each of some rows has the outcome, or any of the task's codes, and its patient."""
+    chosen = study.rows(task).iloc[rows]
+    return chosen["label"].to_numpy() > 0, study.timeline.patient[chosen["stay"].to_numpy()]
+
+
+def own_counts(study: Study, task: str, masked: bool = False) -> pd.DataFrame:
+    """Return each split's counts. If `masked`, those that rest on only a few patients are empty."""
+    lines = []
+    for split, rows in own_splits(study, task).items():
+        labels, patients = labels_and_patients(study, task, rows)
+        counts: list[int | None] = [len(np.unique(patients)), len(rows), int(labels.sum())]
+        if masked and holds_few(patients, labels):
+            counts = [None] * 3 if holds_few(patients) else [*counts[:2], None]
+        lines.append((split, *counts))
     return pd.DataFrame(lines, columns=["Split", *_COUNTS]).astype(dict.fromkeys(_COUNTS, "Int64"))
 
 
-split_counts = aggregate("splits", _COUNTS)(own_counts)
+split_counts = aggregate("splits", lambda origin, task: own_counts(origin, task, masked=True))(own_counts)
 
 
-@aggregate("training-rates")
+def masked_shares(has: pd.DataFrame, patients: np.ndarray) -> pd.Series:
+    """Return the share of some rows that have each `item`, from the `row` of each occurrence and the rows' patients.
+
+    Where 1 to 10 patients have an item, or lack it, the share is that of 5 patients.
+    """
+    has, rows_of_patient = has.drop_duplicates(["item", "row"]), pd.Series(patients).value_counts()
+    rows = has.groupby(["item", patients[has["row"]]]).size()
+    always = rows == rows_of_patient[rows.index.get_level_values(1)].to_numpy()
+    few_with = is_small(rows.groupby(level=0).size())
+    few_without = is_small(len(rows_of_patient) - always.groupby(level=0).sum())
+    few, shares = MIN_GROUP_PATIENTS // 2 / max(len(rows_of_patient), 1), rows.groupby(level=0).sum() / len(patients)
+    return shares.mask(few_with, few).mask(few_without, 1 - few).mask(few_with & few_without, 0.5)
+
+
+def training_labels(origin: Study, task: str) -> tuple[np.ndarray, np.ndarray]:
+    """Return the training rows' labels [rows, subtypes or 1], and their patients."""
+    rows = rows_in(origin.rows(task), "train")
+    labels, patients = labels_and_patients(origin, task, rows)
+    return origin.subtype_labels(task)[rows] > 0 if origin.task(task).task.has_subtypes else labels[:, None], patients
+
+
+def _masked_training_rates(origin: Study, task: str) -> pd.DataFrame:
+    labels, patients = training_labels(origin, task)
+    rates = masked_shares(pd.DataFrame(np.argwhere(labels), columns=["row", "item"]), patients)
+    return pd.DataFrame({"rate": rates.reindex(range(labels.shape[1]), fill_value=0.0).round(2)})
+
+
+@aggregate("training-rates", _masked_training_rates)
 def training_rates(origin: Study, task: str) -> pd.DataFrame:
-    """For each output, its `rate` among training patients, to a whole percent."""
-    several = origin.task(task).task.has_subtypes
-    labels = origin.subtype_labels(task) if several else origin.rows(task)[["label"]].to_numpy()
-    return pd.DataFrame({"rate": (labels[rows_in(origin.rows(task), "train")] > 0).mean(axis=0).round(2)})
+    """Return each output's `rate` among training patients, to a whole percent."""
+    return pd.DataFrame({"rate": training_labels(origin, task)[0].mean(axis=0).round(2)})

@@ -1,11 +1,15 @@
 """What a risk is weighed against: how the trained study's test patients fared."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 from scipy.special import expit
 
+from engine.analysis.development import labels_and_patients
 from engine.cohort.outputs import diagnosis_keys
-from engine.evaluation.estimate import MIN_GROUP_PATIENTS, Estimate
+from engine.evaluation.estimate import Estimate
+from engine.evaluation.masking import holds_few, withheld_groups
 from engine.evaluation.metrics import logits_of
 from engine.evaluation.reliability import SIMILAR_LOGITS, ObservedRate, SimilarScores
 from engine.evaluation.sample import Sample, rate
@@ -17,25 +21,28 @@ _BAND_COLUMNS = {"band": int, "patients": int, "value": float, "low": float, "hi
 
 @cached
 def held_out(study: Study, task: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The labels, risks and patients of a study's own held-out rows."""
+    """Return the labels, risks and patients of a study's own held-out rows."""
     rows, chosen = study.rows(task), study.tested_rows(task)
     patients = study.timeline.patient[rows["stay"].to_numpy()[chosen]]
     return rows["label"].to_numpy()[chosen], study.tested_scores(task).risk[chosen], patients
 
 
-def typical_of(labels: np.ndarray, patients: np.ndarray) -> pd.DataFrame:
-    """One `rate`, or none if the patients are too few."""
-    return pd.DataFrame({"rate": [rate(labels > 0, patients).value]}, dtype=float).dropna()
+def typical_of(labels: np.ndarray, patients: np.ndarray, masked: bool = True) -> pd.DataFrame:
+    """Return one `rate`, or none if the patients are too few. If `masked`, there is also none where only a few have the
+    outcome or lack it, since the rate would give their number back."""
+    value = None if masked and holds_few(patients, labels) else rate(labels, patients).value
+    return pd.DataFrame({"rate": [value]}, dtype=float).dropna()
 
 
-@aggregate("typical")
-def typical(origin: Study, task: str) -> pd.DataFrame:
-    rows = origin.rows(task).iloc[origin.tested_rows(task)]
-    return typical_of(rows["label"].to_numpy(), origin.timeline.patient[rows["stay"]])
+def _typical(origin: Study, task: str, masked: bool) -> pd.DataFrame:
+    return typical_of(*labels_and_patients(origin, task, origin.tested_rows(task)), masked)
+
+
+typical = aggregate("typical", partial(_typical, masked=True))(partial(_typical, masked=False))
 
 
 def typical_risk(study: Study, task: str) -> float | None:
-    """How often the outcome followed among the trained study's held-out patients, if there are enough of them."""
+    """Return how often the outcome followed among the trained study's held-out patients, if they are enough."""
     return next(iter(typical(study, task)["rate"]), None)
 
 
@@ -44,13 +51,15 @@ def _band(risks: np.ndarray | float) -> np.ndarray:
 
 
 def by_risk(labels: np.ndarray, risks: np.ndarray, patients: np.ndarray) -> pd.DataFrame:
-    """The outcome's rate, to a whole percent, in each fixed `band` of risk that has enough `patients`. The bands do not
-    overlap, so no patient can be had from a difference."""
-    lines, bands = [], _band(risks)
-    for band in [] if Sample(labels, patients).reason else np.unique(bands):
-        within = bands == band
-        if (found := rate(labels[within] > 0, patients[within])).value is not None:
-            lines.append((band, len(np.unique(patients[within])), found.value, found.low, found.high))
+    """Return the outcome's rate, to a whole percent, and the `patients`, in each fixed `band` of risk that gives no
+    small count away: neither its own, nor one that is left when the bands are taken from the total."""
+    labels, bands = labels > 0, _band(risks)
+    groups = {} if Sample(labels, patients).reason else {str(band): bands == band for band in np.unique(bands)}
+    lines, withheld = [], withheld_groups(labels, patients, groups)
+    for band, within in groups.items():
+        if band not in withheld:
+            observed = rate(labels[within], patients[within])
+            lines.append((int(band), len(np.unique(patients[within])), observed.value, observed.low, observed.high))
     return pd.DataFrame(lines, columns=list(_BAND_COLUMNS)).astype(_BAND_COLUMNS).round(2)
 
 
@@ -65,20 +74,20 @@ def _similar_scores(study: Study, task: str) -> SimilarScores:
 
 
 def observed_rate(study: Study, task: str, risk: float) -> ObservedRate:
-    """How held-out patients with a similar score fared: the nearest, or away from their rows, those in its band."""
+    """Return how held-out patients with a similar score fared: the nearest or, without their rows, its band's."""
     if not study.external:
         return _similar_scores(study, task).observed(risk)
     table, band = outcomes_by_risk(study, task), _band(risk)
     for line in table[table["band"] == band].to_dict("records"):
         lowest, highest = expit((band + np.arange(2)) * SIMILAR_LOGITS)
-        found = Estimate(value=line["value"], low=line["low"], high=line["high"])
-        return ObservedRate(rate=found, patients=line["patients"], lowest=lowest, highest=highest)
-    reason = f"Not estimable: fewer than {MIN_GROUP_PATIENTS} held-out patients had a similar score."
+        observed = Estimate(value=line["value"], low=line["low"], high=line["high"])
+        return ObservedRate(rate=observed, patients=line["patients"], lowest=lowest, highest=highest)
+    reason = "Not estimable: too few held-out patients had a similar score for their outcomes to be shared."
     return ObservedRate(rate=Estimate(reason=reason))
 
 
 @aggregate("output-names")
 def output_names(origin: Study, task: str) -> pd.DataFrame:
-    """The `name` of each diagnosis `key` among the task's outputs."""
+    """Return the `name` of each diagnosis `key` among the task's outputs."""
     table = pd.DataFrame({"key": diagnosis_keys(origin.codes), "name": origin.codes["name"]})
     return table[table["key"].isin(origin.task(task).outputs)].drop_duplicates("key")

@@ -1,99 +1,132 @@
 """What the records that a study learnt from were like. New records are checked against this, and never against rows."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import pandas as pd
 
+from engine.analysis.development import masked_shares
 from engine.cohort.rows import not_yet_coded, rows_in, usable
-from engine.evaluation.estimate import MIN_GROUP_PATIENTS
+from engine.graph.bins import Distribution
 from engine.graph.edges import read_edges
 from engine.graph.vocabulary import code_keys
+from engine.limits import MIN_GROUP_PATIENTS
 from engine.study.aggregates import aggregate
 from engine.study.reader import Study
 
-_RUNS, _RUN = 20, 250
-_TAIL = 0.05
 DISTRIBUTION_COLUMNS = ["low", "median", "high", "mean", "spread", "measured"]
-_FEWEST_STAYS = 20
-_QUANTILES = {"least": 0.005, "middle": 0.5, "most": 0.995}
+_RANGE_COLUMNS = ["signal", "stays", "least", "middle", "most"]
+_CODE_COLUMNS = ["key", "kind", "name", "unit"]
+_RUNS, _ROWS_A_RUN = 20, 250
+_DRIFT_TAIL, _RANGE_TAIL, _RANGE_DEVIATIONS = 0.05, 0.005, 2.6
 
 
-def sampled(rows: pd.DataFrame) -> pd.DataFrame:
-    """A large study is described by some runs of adjacent rows, which are quick to read."""
-    place = np.arange(len(rows))
-    return rows[place % max(_RUN, len(rows) // _RUNS) < _RUN]
+def _sampled(rows: pd.DataFrame) -> pd.DataFrame:
+    """Return some runs of adjacent rows, which describe a large study and are quick to read."""
+    return rows[np.arange(len(rows)) % max(_ROWS_A_RUN, len(rows) // _RUNS) < _ROWS_A_RUN]
 
 
-def inputs_of(study: Study, task: str, rows: pd.DataFrame) -> pd.DataFrame:
-    """Each `code_id` that a `row`, counted from 0, read in its own stay, with its latest `value`."""
+def _inputs(study: Study, task: str, rows: pd.DataFrame) -> pd.DataFrame:
+    """Return each `code_id` that a `row`, counted from 0, read with its own stay, its latest `value`, and the row's
+    `patient`."""
     if rows.empty:
-        return pd.DataFrame({"code_id": np.zeros(0, int), "value": np.zeros(0), "row": np.zeros(0, int)})
+        return pd.DataFrame({"value": np.zeros(0), **dict.fromkeys(["code_id", "row", "patient"], np.zeros(0, int))})
     stays, cuts = rows["stay"].to_numpy(), rows["prediction_time"].to_numpy("datetime64[us]")
     edges = read_edges(study.records, stays, cuts, study.scope(task))
-    return edges.table[["code_id", "value"]].assign(row=np.repeat(np.arange(len(rows)), edges.degrees))
+    row = np.repeat(np.arange(len(rows)), edges.degrees)
+    return edges.table[["code_id", "value"]].assign(row=row, patient=study.timeline.patient[stays][row])
 
 
 def in_stay_inputs(study: Study, task: str, rows: pd.DataFrame) -> pd.DataFrame:
-    """Without the record between stays, of which an export's first months hold less only because it begins there."""
-    held = inputs_of(study, task, rows)
-    return held[(study.codes["kind"] != "outside").to_numpy()[held["code_id"]]]
+    """Return `_inputs` without the record between stays, of which an export's first months always hold less."""
+    inputs = _inputs(study, task, rows)
+    return inputs[(study.codes["kind"] != "outside").to_numpy()[inputs["code_id"]]]
 
 
 def first_predictions(study: Study, rows: pd.DataFrame) -> pd.DataFrame:
-    """Each stay's first prediction, unless it still awaits its diagnoses."""
+    """Return each stay's first prediction, unless it still awaits its diagnoses."""
     return rows[~not_yet_coded(study.timeline, rows)].drop_duplicates("stay")
+
+
+def _common_shares(study: Study, rows: pd.DataFrame, inputs: pd.DataFrame, item: str) -> pd.Series:
+    """Return the `share` of the rows that have each value of the column `item`, if enough patients have it."""
+    common = inputs[inputs.groupby(item)["patient"].transform("nunique") >= MIN_GROUP_PATIENTS]
+    patients = study.timeline.patient[rows["stay"].to_numpy()]
+    return masked_shares(common.assign(item=common[item]), patients).rename("share")
+
+
+def _described_codes(
+    study: Study, shares: pd.Series, numbers: dict[int, list[float]], names: list[str]
+) -> pd.DataFrame:
+    codes = study.codes.assign(key=code_keys(study.codes)).loc[shares.index, _CODE_COLUMNS]
+    return codes.join(shares).join(pd.DataFrame.from_dict(numbers, "index", float, names)).reset_index(drop=True)
+
+
+def _distributions(inputs: pd.DataFrame) -> Iterator[tuple[int, pd.DataFrame, Distribution]]:
+    """Yield each code that enough patients have a number for, with those results."""
+    for code_id, results in inputs.dropna(subset="value").groupby("code_id"):
+        distribution = Distribution(results["value"].to_numpy(), results["patient"].to_numpy())
+        if distribution.shareable:
+            yield int(str(code_id)), results, distribution
+
+
+def _rough(count: int) -> int:
+    """Round a count that only weighs the evidence, so that taking it from another leaves no small one."""
+    return max(round(count, -1), 2 * MIN_GROUP_PATIENTS)
 
 
 @aggregate("training-inputs")
 def training_inputs(origin: Study, task: str) -> pd.DataFrame:
-    """For each code that enough of the `patients` had, the `share` of their stays with it. If enough were `measured`,
-    also its `median`, and its `mean` and `spread` once values are held between `low` and `high`."""
-    rows = sampled(first_predictions(origin, origin.rows(task).iloc[rows_in(origin.rows(task), "train")]))
-    patient = origin.timeline.patient[rows["stay"].to_numpy()]
-    held, everyone = in_stay_inputs(origin, task, rows), len(np.unique(patient))
-    held = held.assign(patient=patient[held["row"]], value=held["value"].astype(float))
-    having = held.groupby("code_id")["patient"].agg(["size", "nunique"]).query(f"nunique >= {MIN_GROUP_PATIENTS}")
-    lacking = len(rows) - having["size"]
-    share = 1 - lacking.mask(lacking < MIN_GROUP_PATIENTS, MIN_GROUP_PATIENTS // 2) / max(len(rows), 1)
-
-    numbers, results = {}, held.dropna(subset="value")
-    patient, value = results["patient"].to_numpy(), results["value"].to_numpy()
-    for code, own in results.groupby("code_id").indices.items():
-        if (measured := len(pd.unique(patient[own]))) >= 2 * MIN_GROUP_PATIENTS + 1:
-            tail = max(_TAIL, MIN_GROUP_PATIENTS / measured)  # so that neither end is among a few patients' extremes
-            low, median, high = np.quantile(value[own], [tail, 0.5, 1 - tail])
-            within = value[own].clip(low, high)
-            numbers[code] = [low, median, high, within.mean(), within.std(ddof=1), measured]
-    about = origin.codes.assign(key=code_keys(origin.codes)).loc[having.index, ["key", "kind", "name", "unit"]]
-    measures = pd.DataFrame.from_dict(numbers, "index", float, DISTRIBUTION_COLUMNS)
-    return about.assign(share=share, patients=everyone).join(measures).reset_index(drop=True)
+    """Return, for each code that enough of about so many `patients` had, the `share` of their stays with it. If enough
+    were `measured`, also its `median`, and its `mean` and `spread` once values are held between `low` and `high`."""
+    rows = _sampled(first_predictions(origin, origin.rows(task).iloc[rows_in(origin.rows(task), "train")]))
+    inputs, numbers = in_stay_inputs(origin, task, rows), {}
+    for code_id, results, distribution in _distributions(inputs):
+        values = results["value"].astype(float)
+        low, median, high = distribution.near(values.quantile([_DRIFT_TAIL, 0.5, 1 - _DRIFT_TAIL]))
+        within = values.clip(low, high)
+        numbers[code_id] = [low, median, high, within.mean(), within.std(), _rough(len(distribution))]
+    table = _described_codes(origin, _common_shares(origin, rows, inputs, "code_id"), numbers, DISTRIBUTION_COLUMNS)
+    return table.assign(patients=_rough(len(np.unique(origin.timeline.patient[rows["stay"].to_numpy()]))))
 
 
 def _signal(results: pd.DataFrame) -> float:
-    """The rank correlation with the outcome, less three standard errors."""
+    """Return the size of the results' rank correlation with the outcome, less three standard errors."""
     if results["value"].nunique() < 2 or results["label"].nunique() < 2:
         return 0.0
     return max(0.0, float(abs(results["value"].rank().corr(results["label"])) - 3 / results["stay"].nunique() ** 0.5))
 
 
+def _usual_range(distribution: Distribution) -> list[float]:
+    """Return the least, middle and greatest usual result.
+
+    Quantiles stop 10 patients short of each end, which in a small study is far short. So the ends reach at least as
+    far as a normal curve's, or for positive results a log-normal one's, to two digits.
+    """
+    least, middle, most = distribution.quantiles([_RANGE_TAIL, 0.5, 1 - _RANGE_TAIL])
+    positive = distribution.sample[0] > 0
+    sample = np.log(distribution.sample, dtype=float) if positive else distribution.sample.astype(float)
+    ends = sample.mean() + np.array([-1, 1]) * _RANGE_DEVIATIONS * sample.std()
+    low, high = (float(f"{end:.2g}") for end in (np.exp(ends) if positive else ends))
+    return [min(least, low if positive or least < 0 else max(low, 0)), middle, max(most, high)]
+
+
 @aggregate("usual-records")
 def training_profile(study: Study, task: str) -> pd.DataFrame:
-    """A row for each `kind` of record, whose `key` is empty, and one for each code that has numeric results.
+    """Return a row for each `kind` of record, whose `key` is empty, and one for each code that has numeric results.
 
     `share` is the part of the predictions that had it. A code also has its `name` and `unit`, its `least`, `middle`
-    and `most` result, the `stays` that those rest on, and its `signal`: how clearly it goes with the outcome.
+    and `most` usual result, about how many `stays` those rest on, and its `signal`: how clearly it follows the label.
     """
-    rows, codes = sampled(study.rows(task)[usable(study.rows(task))]), study.codes
-    held = inputs_of(study, task, rows)
-    held = held.assign(**{name: rows[name].to_numpy()[held["row"]] for name in ("stay", "label")})
-    kinds = held.groupby(codes["kind"].to_numpy()[held["code_id"]])["row"].nunique() / len(rows)
-
-    about, measured = codes.assign(key=code_keys(codes)), []
-    for _, results in held.dropna(subset="value").groupby("code_id"):
-        if (stays_with := results["stay"].nunique()) >= _FEWEST_STAYS:
-            limits = {name: results["value"].quantile(at) for name, at in _QUANTILES.items()}
-            found = {"share": len(results) / len(rows), "signal": _signal(results), "stays": stays_with} | limits
-            measured.append(about.iloc[results["code_id"].iloc[0]].to_dict() | found)
-    whole = [{"kind": kind, "key": "", "share": share} for kind, share in kinds.items()]
-    return pd.DataFrame(
-        [*whole, *measured], columns=["kind", "key", "name", "unit", "share", "signal", "stays", *_QUANTILES]
-    )
+    rows = _sampled(study.rows(task)[usable(study.rows(task))])
+    inputs = _inputs(study, task, rows)
+    inputs = inputs.assign(kind=study.codes["kind"].to_numpy()[inputs["code_id"]])
+    inputs = inputs.assign(**{name: rows[name].to_numpy()[inputs["row"]] for name in ("stay", "label")})
+    numbers = {
+        code_id: [_signal(results), _rough(results["stay"].nunique()), *_usual_range(distribution)]
+        for code_id, results, distribution in _distributions(inputs)
+    }
+    measured = inputs[inputs["code_id"].isin(numbers) & inputs["value"].notna()]
+    codes = _described_codes(study, _common_shares(study, rows, measured, "code_id"), numbers, _RANGE_COLUMNS)
+    kinds = _common_shares(study, rows, inputs, "kind").rename_axis("kind").reset_index().assign(key="")
+    return pd.concat([kinds, codes], ignore_index=True)[codes.columns]

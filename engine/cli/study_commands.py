@@ -72,13 +72,14 @@ def predict(
 def share(
     study: o.StudyFolder,
     out: Annotated[Path, Option(help="A new folder.")],
+    text_model: MovedTextModel = None,
     overwrite: o.Overwrite = False,
     config: o.Config = None,
 ) -> None:
     """Write a study's models without any patient's rows, for another site to predict with."""
     from engine import api
 
-    shared = api.share(study, out, overwrite=overwrite)
+    shared = api.share(study, out, overwrite=overwrite, text_model=text_model)
     print(f"Wrote the models {shared.models_id} to {out}, with no patient's rows.")
     if not shared.synthetic:
         print("Weights can still disclose something of the training patients: read Sharing in docs/deployment.md.")

@@ -118,8 +118,13 @@ def _temperature(logits: Floats, targets: Floats) -> Calibrator:
     return Calibrator(method="temperature", slope=fit.coefficients[0])
 
 
+def rounded_knots(logits: ArrayLike) -> Floats:
+    """Round logits to two significant digits. An exact knot would be one patient's score, and show their outcome."""
+    return np.array([float(f"{logit:.2g}") for logit in np.ravel(logits)])
+
+
 def _isotonic(logits: Floats, targets: Floats) -> Calibrator:
     from sklearn.isotonic import IsotonicRegression
 
-    fit = IsotonicRegression().fit(logits, targets)
+    fit = IsotonicRegression().fit(rounded_knots(logits), targets)
     return Calibrator(method="isotonic", knot_logits=tuple(fit.X_thresholds_), knot_risks=tuple(fit.y_thresholds_))

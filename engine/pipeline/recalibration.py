@@ -9,7 +9,8 @@ from engine.hashing import digest
 from engine.inference.site_calibration import Site
 from engine.pipeline.prediction import score_records
 from engine.pipeline.prepare import scratch_events
-from engine.pipeline.sharing import add_models, require_own_folder, same_files
+from engine.pipeline.redaction import redacted
+from engine.pipeline.sharing import add_models, require_own_folder, same_files, with_shared_recalibration
 from engine.progress import console
 from engine.study.draft import drafting
 from engine.study.prepared import Prepared
@@ -48,7 +49,7 @@ def recalibrate(
     study: Study, data: Path, out: Path, options: Settings, since: date | None, other_site: bool, overwrite: bool
 ) -> Study:
     require_own_folder(study, out)
-    study = study.origin
+    study = redacted(study.origin, options.text_model if "text_model" in options.model_fields_set else None)
     tasks = _tasks(study, options)
     with drafting(out, {}, overwrite) as draft, scratch_events() as events_file:
         every_model = options.model_copy(update={"tasks": tasks, "models": []})
@@ -63,7 +64,8 @@ def recalibrate(
         manifest = add_models(draft, study)
         entries = dict(manifest.tasks)
         for cohort in site.prepared.cohorts:
-            entries[cohort.task.name], tables = site.recalibrated(cohort, entries[cohort.task.name])
+            entry, tables = site.recalibrated(cohort, entries[cohort.task.name])
+            entries[cohort.task.name] = with_shared_recalibration(entry)
             draft.add_aggregates(tables)
         if kept := [name for name in entries if name not in tasks]:
             console.print(f"Left as they were: {listed(kept)}.")

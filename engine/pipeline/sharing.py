@@ -1,4 +1,8 @@
-"""A study's models without any patient's rows: what `share` writes, and what `predict --browse` keeps as `origin`."""
+"""A study's models without its patients: what `share` writes, and what `predict --browse` keeps as `origin`.
+
+Nothing written here rests on fewer than 11 patients. The vocabulary and the models are trained that way, and
+`engine.pipeline.redaction` mends those that were not. This module masks the manifest and the aggregates.
+"""
 
 from dataclasses import replace
 from pathlib import Path
@@ -9,17 +13,28 @@ import pandas as pd
 from engine.analysis import development, reference_risks
 from engine.analysis.cohort_tables import characteristics
 from engine.analysis.companions import companions
+from engine.analysis.development import labels_and_patients, split_counts
 from engine.analysis.headlines import with_headlines
 from engine.analysis.training_profile import training_inputs, training_profile
 from engine.clinic.facts import recalibration_note
+from engine.cohort.folds import member_rows
+from engine.cohort.rows import Step
 from engine.errors import StudyError
+from engine.evaluation.estimate import Estimate
+from engine.evaluation.masking import holds_few
 from engine.graph.phkg import Graph
 from engine.graph.text import TextVectors
-from engine.graph.vocabulary import Vocabulary, code_keys
+from engine.graph.vocabulary import Vocabulary
+from engine.hashing import digest
+from engine.limits import MIN_GROUP_PATIENTS
+from engine.pipeline.redaction import has_rare_entries, redacted
 from engine.progress import console
 from engine.schema import Provenance
+from engine.study import files
+from engine.study.aggregates import WHOLE_STUDY
 from engine.study.draft import Draft, drafting
-from engine.study.manifest import Manifest
+from engine.study.manifest import Manifest, TaskEntry
+from engine.study.members import Member
 from engine.study.reader import Study, find_studies
 
 _AGGREGATES = [
@@ -27,53 +42,142 @@ _AGGREGATES = [
     reference_risks.typical,
     reference_risks.outcomes_by_risk,
     reference_risks.output_names,
-    development.split_counts,
+    split_counts,
     development.training_rates,
     characteristics,
     training_inputs,
     training_profile,
 ]
+_PROVENANCE_THAT_LEAVES = ("source", "synthetic", "dates", "lacks", "time_zone")
+"""Any other field may quote a value, a column or a file's name, or count a few rows."""
+_ALL_FILES = "all files"
+_WITHHELD = Estimate(reason=f"Not shared: it could give away a count of under {MIN_GROUP_PATIENTS} patients.")
 
 
-def _known_descriptions(vocabulary: Vocabulary) -> pd.Series:
-    """Those of the vocabulary's own concepts. A study also holds others, which may be a single patient's."""
-    levels, codes = vocabulary.levels, np.arange(len(vocabulary.codes))
-    code_id = pd.Index(code_keys(vocabulary.codes)).get_indexer(pd.Index(levels["key"]))
-    edges = pd.concat(
-        [
-            pd.DataFrame({"code_id": code_id, "value": levels["typical"], "text": levels["result"], "abnormal": False}),
-            *(pd.DataFrame({"code_id": codes, "abnormal": abnormal}) for abnormal in (False, True)),
-        ],
-        ignore_index=True,
-    )
-    return vocabulary.link(vocabulary.codes, edges[edges["code_id"] >= 0]).table["description"]
-
-
-def without_others(text: TextVectors, vocabulary: Vocabulary, graph: Graph) -> TextVectors:
-    """The vectors that a study of new patients keeps: the vocabulary's, and those of its own graph."""
-    return text.only(pd.concat([_known_descriptions(vocabulary), graph.concepts.table["description"]]))
-
-
-def add_models(draft: Draft, origin: Study) -> Manifest:
-    draft.add_vocabulary(origin.vocabulary, origin.text.only(_known_descriptions(origin.vocabulary)))
-    draft.add_members_of(origin)
-    for about in _AGGREGATES:
-        draft.add_aggregates(about.shared(origin))
-    provenance = replace(origin.manifest.provenance, findings=[])  # many count one or two rows
-    changes = {"holds": "no patients", "shared_from": origin.models_id, "provenance": provenance}
-    return with_headlines(origin).model_copy(update=changes)
-
-
-def add_origin(draft: Draft, origin: Study) -> None:
-    draft.origin.seal(add_models(draft.origin, origin))
+def _joint_fingerprint(fingerprints: dict[str, str]) -> dict[str, str]:
+    """Return one checksum for all the files. A file may be one patient's, and be named after them."""
+    return fingerprints if _ALL_FILES in fingerprints else {_ALL_FILES: digest(sorted(set(fingerprints.values())))}
 
 
 def same_files(fingerprints: dict[str, str], given: Provenance) -> bool:
-    return set(given.fingerprints.values()) == set(fingerprints.values())
+    return _joint_fingerprint(fingerprints) == _joint_fingerprint(given.fingerprints)
+
+
+def _shared_figures(summary: dict[str, Estimate]) -> dict[str, Estimate]:
+    """Return headline figures without F1, whose digits give the few patients that a risk of 0.5 flags."""
+    return summary | {"f1": _WITHHELD} if "f1" in summary else summary
+
+
+def with_shared_recalibration(entry: TaskEntry) -> TaskEntry:
+    """Return a task's entry with the record of its recalibration fit to leave, as the rest of it already is."""
+    record = entry.recalibration
+    assert record
+    figures = {
+        when: {model: _shared_figures(summary) for model, summary in getattr(record, when).items()}
+        for when in ("before", "after")
+    }
+    record = record.model_copy(update={"fingerprints": _joint_fingerprint(record.fingerprints), **figures})
+    return entry.model_copy(update={"recalibration": record})
+
+
+def _shared_provenance(provenance: Provenance) -> Provenance:
+    """The end of follow-up is the time of somebody's record, so only its day leaves, and only if that is real."""
+    day = provenance.follow_up_end[:10] if provenance.dates == "real" else "1970-01-01"
+    return Provenance(
+        fingerprints=_joint_fingerprint(provenance.fingerprints),
+        findings=[],
+        absent_tables=[],
+        follow_up_end=f"{day}T23:59:59",
+        **{name: value for name, value in vars(provenance).items() if name in _PROVENANCE_THAT_LEAVES},
+    )
+
+
+def _shared_entry(origin: Study, task: str, entry: TaskEntry) -> TaskEntry:
+    """Return a task's entry without the counts of its cohort's steps, whose differences are often small, and without
+    figures that rest on a few events. Its flow keeps the rules, and counts only the splits that are shown."""
+    patients, rows = split_counts.shared(origin, task)[["Patients", "Predictions"]].sum()
+    rules = ["Used to train or to test the models", *(step.rule for step in entry.flow[1:])]
+    flow = [Step(rule, int(rows), int(patients), events_removed=None) for rule in rules]
+    labels, tested = labels_and_patients(origin, task, origin.tested_rows(task))
+    few_events = entry.task.binary and holds_few(tested, labels)
+
+    def masked(figures: dict[str, Estimate]) -> dict[str, Estimate]:
+        return {
+            name: _WITHHELD if few_events and figure.value is not None else figure for name, figure in figures.items()
+        }
+
+    models = {}
+    for name, model in entry.models.items():
+        verdict = model.verdict and model.verdict.model_copy(
+            update=masked({"score": model.verdict.score}) | {"gaps": masked(model.verdict.gaps)}
+        )
+        models[name] = model.model_copy(update={"summary": masked(_shared_figures(model.summary)), "verdict": verdict})
+    return entry.model_copy(update={"flow": flow, "models": models})
+
+
+def _shared_manifest(origin: Study) -> Manifest:
+    manifest = with_headlines(origin)
+    settings = manifest.settings | {"labels": [], "scheduler": None}
+    if origin.settings.split_choice.kind == "file":
+        settings["split"] = "a split file"
+    changes = {
+        "holds": "no patients",
+        "shared_from": origin.models_id,
+        "rare_entries": has_rare_entries(origin),
+        "settings": settings,
+        "provenance": _shared_provenance(manifest.provenance),
+        "coverage": [
+            kind.model_copy(update={name: round(getattr(kind, name), 2) for name in ("known_share", "group_share")})
+            for kind in manifest.coverage
+            if kind.known_share or kind.group_share
+        ],
+    }
+    if origin.has_patients:
+        changes["tasks"] = {task: _shared_entry(origin, task, entry) for task, entry in manifest.tasks.items()}
+    return manifest.model_copy(update=changes)
+
+
+def _shared_member(origin: Study, task: str, number: int, member: Member) -> Member:
+    """Return a member without its learning curve's AUROC and AUPRC, if those rank only a few events."""
+    if origin.has_patients and len(member.curve):
+        labels, patients = labels_and_patients(origin, task, member_rows(origin.rows(task), number)[1])
+        if holds_few(patients, labels):
+            return replace(member, curve=member.curve.assign(tuning_auroc=np.nan, tuning_auprc=np.nan))
+    return member
+
+
+def add_models(draft: Draft, origin: Study) -> Manifest:
+    """Write a trained study's vocabulary, members and aggregates, and return the manifest to seal them with."""
+    draft.refuse_real_in_git(origin.manifest.provenance.synthetic)
+    draft.add_vocabulary(origin.vocabulary, origin.text.only(origin.vocabulary.descriptions))
+    for task, entry in origin.tasks.items():
+        for model in entry.models:
+            for number, member in enumerate(origin.members(task, model)):
+                draft.add_member(task, model, number, _shared_member(origin, task, number, member))
+    for table in _AGGREGATES:
+        tasks = origin.tasks if table.per_task else [WHOLE_STUDY]
+        draft.add_aggregates((files.of_aggregate(table.name, task), table.shared(origin, task)) for task in tasks)
+    if has_rare_entries(origin):
+        console.print(
+            f"The copy of the models keeps their entries on fewer than {MIN_GROUP_PATIENTS} training patients, so do "
+            "not pass it on. For another site, use `heartgraph share` on the trained study."
+        )
+    return _shared_manifest(origin)
+
+
+def add_origin(draft: Draft, origin: Study) -> None:
+    """Keep the models beside newly scored patients. They must give those patients' stored risks, so nothing is dropped
+    from them."""
+    draft.origin.seal(add_models(draft.origin, origin))
+
+
+def without_others(text: TextVectors, vocabulary: Vocabulary, graph: Graph) -> TextVectors:
+    """Return the vectors that a study of new patients keeps: the vocabulary's, and those of its own graph."""
+    return text.only(pd.concat([vocabulary.descriptions, graph.concepts.table["description"]]))
 
 
 def may_validate(shared: Study, given: Provenance) -> bool:
-    """Shared models have nothing to recognise their own patients by, except their files' checksums. Say so."""
+    """Return whether some records can judge shared models, which know their own only by the files' checksum. Say so."""
     used = [("trained", shared.manifest.provenance.fingerprints)]
     if note := recalibration_note(shared):
         console.print(f"These models were recalibrated. {note}")
@@ -93,7 +197,13 @@ def require_own_folder(study: Study, out: Path) -> None:
         raise StudyError(f"{out} holds a study with its patients, which models never replace. Choose another --out.")
 
 
-def share(study: Study, out: Path, overwrite: bool = False) -> Study:
+def share(study: Study, out: Path, overwrite: bool = False, text_model: str | None = None) -> Study:
+    """Write a study's models to `out`, less whatever in them rests on fewer than 11 patients."""
     require_own_folder(study, out)
+    if not study.origin.has_patients and has_rare_entries(study.origin):
+        raise StudyError(
+            f"The models in {study.name} hold entries on fewer than {MIN_GROUP_PATIENTS} patients, and only their "
+            "training patients can tell which. Share the study that trained them."
+        )
     with drafting(out, {}, overwrite) as draft:
-        return draft.publish(add_models(draft, study.origin))
+        return draft.publish(add_models(draft, redacted(study.origin, text_model)))

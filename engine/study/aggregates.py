@@ -1,13 +1,11 @@
 """Tables about the patients that a study's models learnt from. Pages read these, and never those patients' rows, so
 that they also work where the models have gone without them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import pandas as pd
 
-from engine.evaluation.estimate import MIN_GROUP_PATIENTS
-from engine.study import files
 from engine.study.reader import Study, cached
 
 WHOLE_STUDY = ""
@@ -19,27 +17,26 @@ class Aggregate:
     name: str
     """It names a file, so a change to it or to the table's columns needs a migration."""
     compute: Compute
-    """From the trained study and a task. No line of the result may describe only a few patients."""
-    counts: tuple[str, ...]
-    """The columns in which a small number is left empty when the table leaves the study."""
+    """Returns the table, from the trained study and a task."""
+    masked: Compute
+    """Returns the table as it leaves the study: with nothing that rests on fewer than 11 patients."""
     per_task: bool
 
     def __call__(self, study: Study, task: str = WHOLE_STUDY) -> pd.DataFrame:
         return _table(study.origin, self, task)
 
-    def shared(self, study: Study) -> Iterator[tuple[str, pd.DataFrame]]:
-        """Each file to store, and its content."""
-        for task in study.origin.tasks if self.per_task else [WHOLE_STUDY]:
-            table = self(study, task)
-            masked = {name: table[name].mask(table[name].between(1, MIN_GROUP_PATIENTS - 1)) for name in self.counts}
-            yield files.of_aggregate(self.name, task), table.assign(**masked)
+    def shared(self, study: Study, task: str = WHOLE_STUDY) -> pd.DataFrame:
+        """Return the table to store with a study's models."""
+        unmasked = self.masked is not self.compute and study.origin.has_patients
+        return self.masked(study.origin, task) if unmasked else self(study, task)
 
 
 @cached
-def _table(origin: Study, about: Aggregate, task: str) -> pd.DataFrame:
-    return about.compute(origin, task) if origin.has_patients else origin.aggregate(about.name, task)
+def _table(origin: Study, table: Aggregate, task: str) -> pd.DataFrame:
+    return table.compute(origin, task) if origin.has_patients else origin.aggregate(table.name, task)
 
 
-def aggregate(name: str, counts: tuple[str, ...] = (), per_task: bool = True) -> Callable[[Compute], Aggregate]:
-    """Declare one. It is stored once it is listed in `engine.pipeline.sharing`."""
-    return lambda compute: Aggregate(name, compute, counts, per_task)
+def aggregate(name: str, masked: Compute | None = None, per_task: bool = True) -> Callable[[Compute], Aggregate]:
+    """Declare an aggregate, which is stored once it is listed in `engine.pipeline.sharing`. Without `masked`, the
+    decorated function's own table must be fit to leave."""
+    return lambda compute: Aggregate(name, compute, masked or compute, per_task)

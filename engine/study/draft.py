@@ -68,27 +68,21 @@ class Draft:
     def add_member(self, task: str, model: str, number: int, member: Member, inputs: str = "") -> None:
         write_member(self.folder / files.of_member(task, model, number), member, inputs)
 
-    def add_members_of(self, study: Study) -> None:
-        self._refuse_real_in_git(study.manifest.provenance.synthetic)
-        for name in study.manifest.files:
-            if Path(name).match(files.MEMBERS):
-                write_member(files.inside(self.folder, name), study.member(name))
-
     def add_aggregates(self, tables: Iterable[tuple[str, pd.DataFrame]]) -> None:
         for name, table in tables:
             files.write_table(self.folder / name, table)
 
-    def _refuse_real_in_git(self, synthetic: bool) -> None:
+    def refuse_real_in_git(self, synthetic: bool) -> None:
         if self.out.is_relative_to(_COMMITTED) and not synthetic:
             raise StudyError("artifacts/demo is committed to git, so real patients may not go there. Change --out.")
 
     def add_records(self, records: Records) -> None:
-        self._refuse_real_in_git(records.provenance.synthetic)
+        self.refuse_real_in_git(records.provenance.synthetic)
         files.write_table(self.folder / files.STAYS, records.stays)
         files.write_table(self.folder / files.CODES, records.codes)
         (self.folder / files.ROSTER).unlink(missing_ok=True)  # an earlier attempt's
         if records.roster is not None:
-            self._refuse_real_in_git(bool(records.roster["fictional"].all()))
+            self.refuse_real_in_git(bool(records.roster["fictional"].all()))
             files.write_table(self.folder / files.ROSTER, records.roster)
 
     def add_vocabulary(self, vocabulary: Vocabulary, text: TextVectors) -> None:

@@ -120,6 +120,8 @@ class Manifest(Entry):
     """How many each repeat had, if its models were cross-validated."""
     exact_drivers: bool = True
     """Whether a row's stored drivers cover every entry. Formats 1 and 2 stored up to 20, picked by a guess."""
+    rare_entries: bool = False
+    """Whether its vocabulary, outputs or weights may hold entries on under 11 patients, as formats 1 and 2 did."""
     files: dict[str, str] = {}
 
     def sealed(self) -> bytes:

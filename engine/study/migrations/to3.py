@@ -18,7 +18,7 @@ def _task(old: Json) -> Json:
 
 def _manifest(old: Json, folder: Path) -> Json:
     old = old | {"tasks": {name: _task(entry) for name, entry in old["tasks"].items()}}
-    return old | {"exact_drivers": False, "settings": _settings(old["settings"])}
+    return old | {"exact_drivers": False, "rare_entries": True, "settings": _settings(old["settings"])}
 
 
 def _experiment(old: Json) -> Json:
