@@ -13,22 +13,13 @@ from engine.progress import with_progress
 from engine.reporting.export_folder import check_room, put
 from engine.reporting.html import Chapter, block_html, image_html, page_html
 from engine.reporting.latex import PREAMBLE, escaped, figure_tex, table_tex
-from engine.reporting.tables_and_figures import NamedBlock, TablesAndFigures
+from engine.reporting.tables_and_figures import NamedBlock, TablesAndFigures, listing
 from engine.research.blocks import Blank, Block, Chart, Subject, Table, Text
 from engine.research.estimates import masking_note
 from engine.spreadsheet import spreadsheet_csv
 
-_KINDS = {Table: "table", Chart: "figure", Blank: "not available"}
 _FIGURES_A_JOB = 15
 """Fewer would not repay starting a process."""
-
-
-def listing(blocks: list[NamedBlock]) -> pd.DataFrame:
-    lines = [
-        (name, _KINDS[type(block)], block.title, block.reason if isinstance(block, Blank) else block.caption)
-        for name, block, _ in blocks
-    ]
-    return pd.DataFrame(lines, columns=["name", "kind", "title", "caption"])
 
 
 def _index_html(title: str, note: str, folders: list[tuple[str, list[NamedBlock]]]) -> str:

@@ -11,10 +11,9 @@ from engine.evaluation.estimate import Estimate
 from engine.evaluation.masking import is_small
 from engine.experiments.runs import Experiment
 from engine.reporting.checklist import warnings_of
-from engine.reporting.export import listing
 from engine.reporting.html import STYLE, block_html, image_html
 from engine.reporting.methods import source
-from engine.reporting.tables_and_figures import TablesAndFigures, experiment_sections
+from engine.reporting.tables_and_figures import TablesAndFigures, experiment_sections, listing
 from engine.research.blocks import Block, Chart, Table, Text, cautions, formatted
 from engine.research.comparison_page import every_task
 from engine.research.design import judged_on

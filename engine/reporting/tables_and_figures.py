@@ -31,6 +31,7 @@ from engine.study.reader import Study
 from engine.wording import sentences, written
 
 _LONGEST_NAME = 60
+_KINDS = {Table: "table", Chart: "figure", Blank: "not available"}
 
 
 class UnknownNameError(SettingsError, KeyError):
@@ -42,6 +43,14 @@ class NamedBlock(NamedTuple):
     """Its path in an export, without a suffix."""
     block: Table | Chart | Blank
     subject: Subject
+
+
+def listing(blocks: list[NamedBlock]) -> pd.DataFrame:
+    lines = [
+        (name, _KINDS[type(block)], block.title, block.reason if isinstance(block, Blank) else block.caption)
+        for name, block, _ in blocks
+    ]
+    return pd.DataFrame(lines, columns=["name", "kind", "title", "caption"])
 
 
 @dataclass(frozen=True)

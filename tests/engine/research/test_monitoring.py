@@ -13,7 +13,6 @@ from engine.research.monitoring import monitoring
 from engine.research.section import View
 from engine.study import files
 from engine.study.manifest import AsOf
-from engine.study.reader import Study
 from tests.engine.hospitals import TASK
 
 
@@ -23,14 +22,14 @@ def said(study, tone):
 
 @pytest.mark.parametrize("name", ["study", "steady-scored"])
 def test_it_stays_quiet_without_a_change(hospitals, name):
-    study = Study(hospitals / name)
+    study = api.open_study(hospitals / name)
     assert api.monitor(study, TASK).quiet
     assert not said(study, "caution")
     assert "stands out" in said(study, "finding")
 
 
 def test_it_notices_and_dates_a_change_in_the_outcome_and_in_an_input(hospitals):
-    study = Study(hospitals / "drifted-scored")
+    study = api.open_study(hospitals / "drifted-scored")
     monitored = api.monitor(study, TASK)
     assert not study.origin.has_patients
     assert "too low from Dec 2025 to Apr 2026" in said(study, "caution")
@@ -41,7 +40,7 @@ def test_it_notices_and_dates_a_change_in_the_outcome_and_in_an_input(hospitals)
 
 
 def test_a_months_figures_are_those_of_its_rows(hospitals):
-    study = Study(hospitals / "drifted-scored")
+    study = api.open_study(hospitals / "drifted-scored")
     rows = study.rows(TASK).assign(risk=study.scores(TASK).risk)
     rows = rows[rows["in_population"] & (rows["prediction_time"].dt.to_period("M") == "2026-01")]
     line = api.monitor(study, TASK).table.set_index("period").loc["Jan 2026"]
@@ -51,7 +50,7 @@ def test_a_months_figures_are_those_of_its_rows(hospitals):
 
 @pytest.mark.parametrize("from_file", [False, True])
 def test_early_events_in_open_windows_count_for_nothing(hospitals, monkeypatch, from_file):
-    study = Study(hospitals / "steady-scored")
+    study = api.open_study(hospitals / "steady-scored")
     rows, before = study.rows(TASK), api.monitor(hospitals / "steady-scored", TASK)
     # As in a label file that gives each event as soon as it happens. April's last stays are then open too.
     recent = rows.index[rows["prediction_time"] >= ("2026-04-20" if from_file else "2026-05-01")]
@@ -68,7 +67,7 @@ def test_early_events_in_open_windows_count_for_nothing(hospitals, monkeypatch, 
 
 
 def test_an_input_that_vanishes_or_is_new_is_named(hospitals):
-    study = Study(hospitals / "steady-scored")
+    study = api.open_study(hospitals / "steady-scored")
     codes = study.codes
     codes.loc[codes["code"] == "sodium", ["code", "name"]] = "na", "Natrium"
     shifts = api.monitor(study, TASK).inputs.set_index("name")
@@ -78,14 +77,14 @@ def test_an_input_that_vanishes_or_is_new_is_named(hospitals):
 
 
 def test_small_counts_are_masked_in_the_table_its_download_and_the_charts(hospitals):
-    study = Study(hospitals / "study")
+    study = api.open_study(hospitals / "study")
     months = api.monitor(study, TASK, by="month").table
     assert set(months["status"]) == {"suppressed", "open"}
     assert months.drop(columns=["period", "start", "status", "predictions", "inputs_shifted"]).isna().all(axis=None)
     assert months["predictions"].isna().any() and months["predictions"].min() >= 11
     assert api.monitor(study, TASK).periods.length != "month"
 
-    blocks = monitoring(Study(hospitals / "drifted-scored"), View(TASK))
+    blocks = monitoring(api.open_study(hospitals / "drifted-scored"), View(TASK))
     table = next(block for block in blocks if isinstance(block, Table) and block.title == "Month by month")
     hidden = table.frame["period"][table.frame["status"] == "suppressed"]
     assert len(hidden) and set(table.shown["Observed"][hidden.index]) == {"Suppressed"}
@@ -94,7 +93,7 @@ def test_small_counts_are_masked_in_the_table_its_download_and_the_charts(hospit
 
 
 def test_the_training_profile_that_is_shared_holds_no_rare_code(hospitals):
-    study, shared = Study(hospitals / "study"), Study(hospitals / "steady-scored")
+    study, shared = api.open_study(hospitals / "study"), api.open_study(hospitals / "steady-scored")
     profile = pd.read_parquet(shared.origin.path(files.of_aggregate("training-inputs", TASK)))
     pd.testing.assert_frame_equal(profile, training_inputs(study, TASK))
     assert 100 < len(profile) < len(study.codes)
@@ -111,7 +110,7 @@ def test_shifted_dates_are_said_to_have_no_months(past_study):
 
 
 def test_a_list_of_current_patients_is_not_taken_for_a_history(hospitals):
-    study, now = Study(hospitals / "drifted-scored"), datetime(2026, 6, 5)
+    study, now = api.open_study(hospitals / "drifted-scored"), datetime(2026, 6, 5)
     study.manifest = study.manifest.model_copy(update={"as_of": AsOf(time=now, exported=now)})
     (block,) = monitoring(study, View(TASK))
     assert "without --as-of" in block.reason
