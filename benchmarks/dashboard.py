@@ -16,7 +16,7 @@ import pandas as pd
 from playwright.sync_api import Browser, Page
 
 from benchmarks.browser import FINISHED, ROOT, SCRIPT, chromium, serving
-from dashboard.navigation import HOME, VIEWS, View
+from dashboard.navigation import HOME, VIEWS, MenuItem
 from engine.study.reader import Study
 
 DEMO = ROOT / "artifacts" / "demo"
@@ -54,7 +54,7 @@ def switch(page: Page) -> float:
     return seconds
 
 
-def opening(page: Page, view: View) -> float:
+def opening(page: Page, view: MenuItem) -> float:
     """Seconds from a click in the menu until the page is whole."""
     link = page.locator(".st-key-menu a").nth(list(VIEWS).index(view.module)).element_handle()
     start = perf_counter()

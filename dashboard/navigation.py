@@ -13,7 +13,7 @@ from engine.study.reader import Study
 
 
 @dataclass(frozen=True)
-class View:
+class MenuItem:
     module: str
     """Its name in `dashboard.views`, or in the outline of the research pages."""
     title: str
@@ -37,27 +37,27 @@ class View:
 
 
 OUTLINED = {page.name: page for page in PAGES}
-HOME = View("overview", "Home", "home")
+HOME = MenuItem("overview", "Home", "home")
 CLINIC = [
-    View("worklist", "Worklist", "format_list_numbered"),
-    View("patient", "Patient", "person"),
-    View("graph", "Stay graph", "hub"),
-    View("why", "Why", "help"),
-    View("what_if", "What-if", "tune"),
-    View("similar", "Similar patients", "group"),
-    View("next_diagnoses", "Next diagnoses", "event_upcoming"),
-    View("model_facts", "Model facts", "fact_check"),
+    MenuItem("worklist", "Worklist", "format_list_numbered"),
+    MenuItem("patient", "Patient", "person"),
+    MenuItem("graph", "Stay graph", "hub"),
+    MenuItem("why", "Why", "help"),
+    MenuItem("what_if", "What-if", "tune"),
+    MenuItem("similar", "Similar patients", "group"),
+    MenuItem("next_diagnoses", "Next diagnoses", "event_upcoming"),
+    MenuItem("model_facts", "Model facts", "fact_check"),
 ]
-RESEARCH: list[View] = [
-    *(View(page.name, page.title, page.icon) for page in PAGES),
-    View("grid_search", "Grid search", "grid_view"),
-    View("ablations", "Ablations", "content_cut"),
-    View("data_quality", "Data quality", "rule"),
+RESEARCH: list[MenuItem] = [
+    *(MenuItem(page.name, page.title, page.icon) for page in PAGES),
+    MenuItem("grid_search", "Grid search", "grid_view"),
+    MenuItem("ablations", "Ablations", "content_cut"),
+    MenuItem("data_quality", "Data quality", "rule"),
 ]
 VIEWS = {view.module: view for view in [HOME, *CLINIC, *RESEARCH]}
 
 
-def current_view() -> View:
+def current_view() -> MenuItem:
     page = st.navigation([view.page for view in VIEWS.values()], position="hidden")
     return next((view for view in VIEWS.values() if view.path == page.url_path), HOME)
 

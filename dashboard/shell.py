@@ -86,7 +86,7 @@ def _follow_reruns(folder: Path, shown: int) -> None:
         st.rerun()
 
 
-def _show_experiments_only(untrained: Untrained, view: navigation.View) -> None:
+def _show_experiments_only(untrained: Untrained, view: navigation.MenuItem) -> None:
     """Draw a page of a folder that has experiments and no trained study. Only two pages have anything to show."""
     if untrained.synthetic:
         _show_warnings({"Synthetic data.": "These experiments ran on simulated patients."})

@@ -9,7 +9,7 @@ import streamlit as st
 
 from dashboard.access.policy import Provider
 from dashboard.logs import log_failure
-from dashboard.navigation import HOME, View
+from dashboard.navigation import HOME, MenuItem
 
 _COOKIE = "heartgraph_sign_in"
 _SECONDS, _MOST_TRIPS = 3600, 10_000
@@ -30,7 +30,7 @@ _UNFINISHED = (
 
 @dataclass(frozen=True)
 class _Trip:
-    view: View
+    view: MenuItem
     query: dict[str, str]
     began: float
 
@@ -92,7 +92,7 @@ def offer_sign_in(provider: Provider) -> None:
     st.html(_REMEMBER.format(token=token, cookie=_COOKIE, seconds=_SECONDS), unsafe_allow_javascript=True)
 
 
-def come_back(view: View) -> None:
+def come_back(view: MenuItem) -> None:
     """At the end of a trip, turn to the page that was asked for. Call it before anything reads the address."""
     arriving = "view" not in st.session_state and view is HOME and not st.query_params
     st.session_state["view"] = view

@@ -65,9 +65,9 @@ def show(study: Study, page: Page) -> None:
     fitting = [section for section in sections if section.suits(study, task)]
     section, place = fitting[0], st.container()
     if len(fitting) > 1:
-        titles = [one.title for one in fitting]
+        titles = [candidate.title for candidate in fitting]
         tabs = st.tabs(titles, **kept(f"{title} section", titles[0], titles))
-        section, place = next((one, tab) for one, tab in zip(fitting, tabs, strict=True) if tab.open)
+        section, place = next((candidate, tab) for candidate, tab in zip(fitting, tabs, strict=True) if tab.open)
     with place:
         view = _view(study, task, section)
         with st.spinner("Computing…"):

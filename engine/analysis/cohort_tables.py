@@ -14,6 +14,7 @@ from engine.analysis.stored_tables import stored
 from engine.analysis.view import View
 from engine.cohort.outputs import SUBTYPES
 from engine.cohort.rows import Step, usable
+from engine.cohort.timeline import DAY
 from engine.evaluation.estimate import MIN_GROUP_PATIENTS
 from engine.evaluation.groups import correlation_matrix, outcome_rates
 from engine.evaluation.masking import holds_few, is_small, withheld_groups
@@ -96,7 +97,7 @@ def _describe(study: Study, task: str, split: str, rows: np.ndarray, to_share: b
             "Predictions": {"value": float(len(rows))},
             "Age, years": quartiles(stays["age"]),
             "Age unknown": count(stays["age"].isna()),
-            LENGTH_OF_STAY: quartiles((stays["discharge_time"] - stays["admit_time"]) / np.timedelta64(1, "D"), 1),
+            LENGTH_OF_STAY: quartiles((stays["discharge_time"] - stays["admit_time"]).to_numpy() / DAY, 1),
             "Earlier stays": quartiles(table["stay"] - np.searchsorted(study.timeline.patient, patients)),
             "Clinical concepts known at the prediction": quartiles(table["concepts"]),
             "Unplanned admission": count(stays["unplanned"].fillna(False)),

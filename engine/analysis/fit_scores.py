@@ -6,15 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from engine.analysis.compared_models import compared_metrics, verdict_on
+from engine.analysis.compared_models import compared_metrics
 from engine.analysis.held_out import held_out_by_output, labels_of, patients_of, stacked
 from engine.analysis.publication import masked_groups
 from engine.analysis.stored_tables import stored
 from engine.analysis.view import View
-from engine.evaluation.estimate import Estimate, estimates_in, metric_table
+from engine.evaluation.estimate import estimate_table, metric_table
+from engine.evaluation.metrics import Ordering
 from engine.evaluation.multilabel import code_scores
-from engine.evaluation.ranking import mean_estimate
-from engine.evaluation.sample import Sample
+from engine.evaluation.sample import Patients, Sample, Statistic, interval, mean_of, weighted_ratio
 from engine.study.reader import Study
 
 
@@ -42,32 +42,21 @@ def _fits(study: Study, task: str) -> Iterator[_Fit]:
 def shared_outputs(study: Study, task: str) -> np.ndarray:
     """The outputs that are estimable in every fit that can estimate any. Macro scores over other outputs differ."""
     labels, _, patients = stacked(held_out_by_output(study, View(task)))
-    estimable = np.array(
-        [
-            [not Sample(column, patients[fit.tested]).reason for column in labels[fit.tested].T]
-            for fit in _fits(study, task)
-        ]
-    )
+    samples = ([Sample(column, patients[fit.tested]) for column in labels[fit.tested].T] for fit in _fits(study, task))
+    estimable = np.array([[not sample.reason for sample in of_fit] for of_fit in samples])
     return np.flatnonzero(estimable[estimable.any(axis=1)].all(axis=0))
-
-
-def _macro_scores(
-    study: Study, view: View, rows: np.ndarray, repeats: int | slice, outputs: np.ndarray
-) -> dict[str, Estimate]:
-    labels, risks, patients = stacked(held_out_by_output(study, view))
-    names = [str(output) for output in outputs]
-    return code_scores(labels[rows][:, outputs], risks[rows][:, outputs][:, :, repeats], patients[rows], names).macro
 
 
 @stored("model")
 def fit_estimates(study: Study, view: View) -> pd.DataFrame:
     """An estimate table by `metric` and `fit`, a name. The macro scores of subtypes are over `shared_outputs`."""
     fits, trained = list(_fits(study, view.task)), study.fits(view.task, view.model)
+    tables = [trained[(trained["repeat"] == fit.repeat) & (trained["fold"] == fit.fold)] for fit in fits]
     if study.task(view.task).task.has_subtypes:
-        outputs = shared_outputs(study, view.task)
-        tables = [metric_table(_macro_scores(study, view, fit.tested, fit.repeat, outputs)) for fit in fits]
-    else:
-        tables = [trained[(trained["repeat"] == fit.repeat) & (trained["fold"] == fit.fold)] for fit in fits]
+        (labels, risks, patients), outputs = stacked(held_out_by_output(study, view)), shared_outputs(study, view.task)
+        labels, risks, names = labels[:, outputs], risks[:, outputs], list(map(str, outputs))
+        arrays = ((labels[fit.tested], risks[fit.tested, :, fit.repeat], patients[fit.tested]) for fit in fits)
+        tables = [metric_table(code_scores(*of_fit, names).macro) for of_fit in arrays]
     named = pd.concat([table.assign(fit=fit.name) for fit, table in zip(fits, tables, strict=True)], ignore_index=True)
     return named.drop(columns=["repeat", "fold"], errors="ignore")
 
@@ -78,26 +67,30 @@ def headline_by_fit(study: Study, view: View) -> pd.Series:
     return table[table["metric"] == compared_metrics(study.task(view.task).task)[0]].set_index("fit")["value"]
 
 
+def _headline_among(study: Study, view: View, repeat: int, included: np.ndarray) -> Statistic:
+    """One repeat's headline score on the `included` tested rows, as a statistic of them all."""
+    task = study.task(view.task).task
+    if task.ranked:
+        recalls = study.recalls(view.task, view.model, repeat).set_index("row")[compared_metrics(task)[0]]
+        recalls = recalls.reindex(study.tested_rows(view.task)).where(included)
+        return weighted_ratio(recalls.fillna(0), recalls.notna())
+    labels, risks, _ = stacked(held_out_by_output(study, view))
+    orderings = [Ordering(labels[:, output], risks[:, output, repeat]) for output in shared_outputs(study, view.task)]
+    areas = mean_of([ordering.areas for ordering in orderings])
+    return lambda weights: areas(weights * included)[:, 0]
+
+
 @stored("model")
-def pooled_estimate(study: Study, view: View) -> pd.DataFrame:
-    task, rows, headlines = study.task(view.task).task, study.tested_rows(view.task), headline_by_fit(study, view)
-    metric, judged = compared_metrics(task)[0], np.ones(len(rows), bool)
-    for fit in _fits(study, view.task):
-        if np.isnan(headlines[fit.name]):
-            judged &= ~fit.tested
-    if judged.all() and not task.has_subtypes:
-        score = verdict_on(study, view.task, str(view.model)).score
-    elif task.ranked:
-        recalls = study.recalls(view.task, view.model).set_index("row")[metric].reindex(rows[judged])
-        score = mean_estimate(recalls, patients_of(study, view.task, rows[judged]))
-    else:
-        score = _macro_scores(study, view, judged, slice(None), shared_outputs(study, view.task))[metric]
-    return metric_table({metric: score})
-
-
-def pooled_headline(study: Study, view: View) -> Estimate:
-    """The headline score of all the fits that can be judged, on the same patients and outputs as theirs."""
-    return estimates_in(pooled_estimate(study, view))[0]
+def pooled_headline(study: Study, view: View) -> pd.DataFrame:
+    """One estimate: the headline score of the fits that can be judged, together, on their patients and outputs."""
+    headlines, included = headline_by_fit(study, view).dropna(), dict[int, np.ndarray]()
+    for fit in (fit for fit in _fits(study, view.task) if fit.name in headlines):
+        included[fit.repeat] = included.get(fit.repeat, False) | fit.tested
+    if not included:
+        return estimate_table([], [])
+    statistic = mean_of([_headline_among(study, view, repeat, rows) for repeat, rows in included.items()])
+    (draws,) = Patients(patients_of(study, view.task, study.tested_rows(view.task))).resample(statistic)
+    return estimate_table([({}, interval(draws))], [])
 
 
 def scores_by_fit(study: Study, view: View) -> pd.DataFrame:

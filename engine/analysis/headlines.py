@@ -76,7 +76,7 @@ def _opening_tables(study: Study, task: str) -> Iterator[tuple[StoredTable, View
     models = [replace(view, model=model) for model in entry.models]
     yield from ((paired_estimates, part) for part in parts)
     if study.pooled:
-        yield from [(fit_scores.fit_estimates, view), (fit_scores.pooled_estimate, view)]
+        yield from [(fit_scores.fit_estimates, view), (fit_scores.pooled_headline, view)]
     if entry.task.ranked or held_out(study, view).sample.reason:
         return
     yield from ((performance.summary_table, chosen) for chosen in [*parts, *models])

@@ -90,7 +90,10 @@ def _period_table(study: Study, view: View, by: Length | None, shifts: pd.DataFr
     shifted_alone = shifts[shifts["first"] == shifts["last"]].groupby("first")["key"].nunique()
     for period in np.unique(periods.period):
         within = periods.period == period
-        line = {"period": periods.name(period), "start": periods.start(period) if periods.length else None}
+        line: dict[str, object] = {
+            "period": periods.name(period),
+            "start": periods.start(period) if periods.length else None,
+        }
         if len(np.unique(periods.patients[within])) >= MIN_GROUP_PATIENTS:
             line |= {"predictions": within.sum(), "inputs_shifted": shifted_alone.get(period, 0)}
         lines.append(line)

@@ -87,14 +87,12 @@ def ensemble_gain(study: Study, view: View) -> pd.DataFrame:
 def scores_by_part(study: Study, view: View) -> pd.DataFrame:
     """An estimate table by `patients`, a part's name, and `metric`. A withheld part has no `rows` or `events`."""
     parts = {part: held_out(study, replace(view, part=part)) for part in parts_of(study.task(view.task).task)}
-    rows = [
-        (
-            {"patients": part, "rows": len(predictions.labels), "events": predictions.sample.events, "metric": metric},
-            score,
-        )
-        for part, predictions in parts.items()
-        for metric, score in summary(study, replace(view, part=part)).items()
-    ]
+    rows = []
+    for part, predictions in parts.items():
+        counts = {"patients": part, "rows": len(predictions.labels), "events": predictions.sample.events}
+        rows += [
+            ({**counts, "metric": name}, score) for name, score in summary(study, replace(view, part=part)).items()
+        ]
     small = [part for part, predictions in parts.items() if study.masked and predictions.has_small_count]
     # Either part is everyone less the other, so neither is shown without the other.
     withheld = [part for part in parts if small and (part != EVERYONE or part in small)]
@@ -103,11 +101,9 @@ def scores_by_part(study: Study, view: View) -> pd.DataFrame:
 
 def _groups(study: Study, view: View) -> Groups:
     rows = held_out(study, view).rows
-    return (
-        days_of_stay(study, rows)
-        if view.grouping == BY_DAY
-        else GROUPINGS[view.grouping](study, rows["stay"].to_numpy())
-    )
+    if view.grouping == BY_DAY:
+        return days_of_stay(study, rows)
+    return GROUPINGS[view.grouping](study, rows["stay"].to_numpy())
 
 
 @stored("model", "output", "part", "grouping")

@@ -6,16 +6,17 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from engine.analysis.compared_models import compared_models
+from engine.analysis.compared_models import compared_metrics
+from engine.analysis.view import View
 from engine.clinic.facts import fitted_to
 from engine.cohort.rows import Step
 from engine.evaluation.estimate import Estimate
 from engine.pipeline.inspection import Omissions, omissions
 from engine.reporting.terminal import console as _out
 from engine.reporting.terminal import print_blocks
-from engine.research.blocks import Table, cautions
+from engine.research.blocks import Table
 from engine.research.cohort_page import flow_table
-from engine.research.comparison_page import outside_findings
+from engine.research.comparison_page import one_task
 from engine.research.design import RETROSPECTIVE, design_of, more_folds
 from engine.research.estimates import FORMATS, METRICS
 from engine.research.quality import coverage_table, findings_table
@@ -35,7 +36,7 @@ _LISTED = 20
 
 def show(title: str, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Print a table that no page has."""
-    print_blocks(Table(title, pd.DataFrame(list(rows), columns=columns, dtype=object)))
+    print_blocks(Table(title, pd.DataFrame(list(rows), columns=list(columns), dtype=object)))
 
 
 def _notes(notes: Iterable[tuple[str, str | None]]) -> None:
@@ -128,24 +129,10 @@ def _show_omissions(left_out: Omissions) -> None:
 
 def show_outside_scores(study: Study, task: str) -> None:
     """Print the task's comparison, if it has any outside scores."""
-    if not any(read_all(study, task)):
-        return
-    compared, lead = compared_models(study, task), study.task(task).lead
-    metric, headline = compared.metrics[0], compared.headline(lead)
-    rows = [
-        (
-            title,
-            _figure(metric, compared.headline(model)),
-            "" if model == lead else written(compared.headline(model, lead), "+.3f"),
-        )
-        for model, title in compared.titles.items()
-    ]
-    columns = ["Model", METRICS[metric], f"Difference from {compared.titles[lead]}"]
-    show(f"{task}, on the same test rows, with 95% intervals", columns, rows)
-    print_blocks(
-        *cautions([headline.reason or headline.caution, *compared.faults]),
-        *outside_findings(study, task, compared, lead),
-    )
+    if any(read_all(study, task)):
+        *scores, _sizes = one_task(study, View(task))
+        _out.print(f"{task}, on the same test rows:")
+        print_blocks(*scores, without=[METRICS[name] for name in compared_metrics(study.task(task).task)[1:]])
 
 
 def show_study(study: Study) -> None:

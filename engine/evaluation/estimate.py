@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 from pydantic import BaseModel, ConfigDict
 from scipy.special import ndtri
 
+from engine.limits import MIN_GROUP_PATIENTS as MIN_GROUP_PATIENTS
+
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 Indices = NDArray[np.intp]
@@ -16,7 +18,6 @@ Indices = NDArray[np.intp]
 LEVEL = 0.95
 MIN_EVENTS = 10
 AMPLE_EVENTS = 100
-MIN_GROUP_PATIENTS = 11
 TOO_FEW_PATIENTS = f"Not estimable: fewer than {MIN_GROUP_PATIENTS} patients."
 
 

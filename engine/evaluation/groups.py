@@ -48,7 +48,7 @@ def subgroup_table(
 
 
 def outcome_rates(labels: ArrayLike, patients: ArrayLike, groups: Mapping[str, ArrayLike]) -> pd.DataFrame:
-    """As `subgroup_table`, with the metrics `rate` and `correlation` (phi, of being in the group with the outcome)."""
+    """A table like `subgroup_table`'s, of the outcome's `rate` and its `correlation` (phi) with being in the group."""
     everyone, owners = Sample(labels, patients), np.asarray(patients)
     masks = {name: np.asarray(mask, dtype=bool) for name, mask in groups.items()}
     ample = {name: _phi(mask, everyone.labels) for name, mask in masks.items() if _ample(mask, everyone.patients)}

@@ -39,7 +39,7 @@ class LogisticFit:
 
 
 def fit_logistic(design: Floats, targets: ArrayLike, offset: Floats | float = 0.0) -> LogisticFit | None:
-    """Damped Newton steps. None when there is no finite answer: collinear columns, or outcomes that separate."""
+    """Fit by damped Newton steps. None if there is no finite answer: collinear columns, or separated outcomes."""
     wanted = np.asarray(targets, dtype=float)
     if np.linalg.matrix_rank(design) < design.shape[1]:
         return None

@@ -12,7 +12,7 @@ _CANDIDATES = np.linspace(0, 1, 101)
 
 
 def is_small(counts: ArrayLike) -> Flags:
-    """Zero is not: it counts nobody."""
+    """Whether each count is of only a few. Zero is not small: it counts nobody."""
     numbers = np.abs(np.asarray(counts, dtype=float))
     return np.asarray((numbers > 0) & (numbers < MIN_GROUP_PATIENTS))
 
@@ -21,7 +21,7 @@ def holds_few(patients: np.ndarray, *facts: Flags, among: Flags | None = None) -
     """Whether the table of these yes-or-no facts about the rows has a cell of only a few patients."""
     cell = sum((fact * 2**place for place, fact in enumerate(facts)), np.zeros(len(patients), int))
     rows = slice(None) if among is None else among
-    return any(is_small(len(pd.unique(patients[rows][cell[rows] == one]))) for one in range(2 ** len(facts)))
+    return any(is_small(len(pd.unique(patients[rows][cell[rows] == number]))) for number in range(2 ** len(facts)))
 
 
 def withheld_groups(labels: Flags, patients: np.ndarray, groups: Mapping[str, Flags]) -> list[str]:
@@ -68,7 +68,7 @@ def safe_cuts(labels: Flags, values: Floats, patients: np.ndarray, cuts: Floats)
 
 
 def smoothed_histogram(labels: Flags, values: Floats, patients: np.ndarray, bins: int) -> pd.DataFrame:
-    """As `distribution_by_outcome`, for values from 0 to 1, with each pool's counts spread evenly over its bins."""
+    """The table of `distribution_by_outcome` for values from 0 to 1, each pool's counts spread over its bins."""
     top = min(1, float(f"{1.05 * values.max():.2g}")) or 1  # the highest value is one patient's
     edges = np.linspace(0, top, bins + 1)
     places = np.searchsorted(edges[1:-1], values, side="right")

@@ -24,8 +24,9 @@ class Scores:
     """[rows], for a blend: the standard deviation of its parts' logits."""
 
     def take(self, rows: np.ndarray | slice) -> Self:
-        own, between = self.calibrator, None if self.between is None else self.between[rows]
-        calibrator = replace(own, fold=own.fold[rows]) if isinstance(own, ByFold) else own
+        calibrator, between = self.calibrator, None if self.between is None else self.between[rows]
+        if isinstance(calibrator, ByFold):
+            calibrator = replace(calibrator, fold=calibrator.fold[rows])
         return replace(self, logits=self.logits[rows], between=between, calibrator=calibrator)
 
     @cached_property
@@ -89,11 +90,11 @@ def left_out_logits(logits: np.ndarray, folds: np.ndarray | None) -> np.ndarray:
     members = logits.shape[1]
     if folds is None or not len(logits) or not np.ptp(logits[:, 0]):
         return np.asarray(logits.mean(axis=1, dtype=np.float64))
-    own: np.ndarray = logits[np.arange(len(logits)), folds].astype(np.float64)
+    left_out: np.ndarray = logits[np.arange(len(logits)), folds].astype(np.float64)
     neighbour = (folds - 1) % FOLDS
     paired = np.flatnonzero(neighbour < members)
-    if not len(paired) or not own.var():
-        return own
-    noise = np.mean((own[paired] - logits[paired, neighbour[paired]]) ** 2) / 2
-    kept = max(0.0, 1 - noise * (1 - 1 / members) / own.var())
-    return np.asarray(own.mean() + kept * (own - own.mean()))
+    if not len(paired) or not left_out.var():
+        return left_out
+    noise = np.mean((left_out[paired] - logits[paired, neighbour[paired]]) ** 2) / 2
+    kept = max(0.0, 1 - noise * (1 - 1 / members) / left_out.var())
+    return np.asarray(left_out.mean() + kept * (left_out - left_out.mean()))

@@ -17,7 +17,7 @@ BINS = 10
 def summarise(
     labels: ArrayLike, risks: ArrayLike, patients: ArrayLike, threshold: float | None = None
 ) -> dict[str, Estimate]:
-    """Every one of `METRICS`. F1 flags risks at or above `threshold`: 0.5, as in the papers, if none is given.
+    """An estimate of every one of `METRICS`. F1 flags risks at or above `threshold`, by default the papers' 0.5.
 
     `risks` may be [rows, repeats]. Each figure is then the mean over the repeats, on every resample of the patients.
     """

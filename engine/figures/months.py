@@ -1,8 +1,7 @@
 """Figures along the calendar. Each takes a table with a line a period: its `start`, and its name in `period`."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Literal, Self
+from collections.abc import Sequence
+from typing import Any
 
 import pandas as pd
 import plotly.graph_objects as go
@@ -11,18 +10,6 @@ from engine.figures.lines import Line, axis, line_chart
 from engine.figures.theme import BLUE, GREY, VERMILION, named_hover, styled, tint
 
 _MOST_TICKS = 4
-
-
-@dataclass(frozen=True)
-class Series:
-    values: pd.Series
-    colour: str = BLUE
-    style: Literal["solid", "dashed", "guide"] = "solid"
-    band: tuple[pd.Series, pd.Series] | None = None
-
-    @classmethod
-    def of(cls, table: pd.DataFrame, name: str) -> Self:
-        return cls(table[name], band=(table[f"{name}_low"], table[f"{name}_high"]))
 
 
 def _month(start: pd.Timestamp) -> int:
@@ -34,22 +21,18 @@ def _calendar(table: pd.DataFrame) -> dict[str, object]:
     return {"tickvals": ticks["start"].map(_month).tolist(), "ticktext": ticks["period"].tolist(), "tickangle": 0}
 
 
+def month_line(table: pd.DataFrame, name: str, column: str, **look: Any) -> Line:
+    """A column along the calendar: as points with whiskers if the table has its `_low` and `_high`, or else a line."""
+    if f"{column}_low" in table:
+        look |= {"band": (table[f"{column}_low"], table[f"{column}_high"]), "marks": "markers"}
+    return Line(name, table["start"].map(_month), table[column], **look)
+
+
 def month_chart(
-    table: pd.DataFrame,
-    series: Mapping[str, Series],
-    title: str,
-    form: str,
-    marked: Sequence[tuple[pd.Timestamp, pd.Timestamp]] = (),
+    table: pd.DataFrame, lines: Sequence[Line], y: dict[str, Any], marked: Sequence[tuple[pd.Timestamp, pd.Timestamp]]
 ) -> go.Figure:
-    """A line for each series, or points with whiskers if it has a band. `marked` spans of starts are shaded."""
-    months = table["start"].map(_month)
-    lines = [
-        Line(
-            name, months, points.values, points.colour, points.style, points.band, "markers" if points.band else "lines"
-        )
-        for name, points in series.items()
-    ]
-    figure = line_chart(lines, _calendar(table), axis(title, form), 320)
+    """A chart of some `month_line`s, in which the `marked` spans of starts are shaded."""
+    figure = line_chart(lines, _calendar(table), y, 320)
     figure.update_traces(text=table["period"].tolist(), connectgaps=True)
     figure.update_traces(hovertemplate=named_hover("%{y} in %{text}"), selector=lambda trace: trace.hovertemplate)
     for first, last in marked:

@@ -70,9 +70,9 @@ class ScoredCohorts:
 
     def _rows(self, cohort: Cohort, truth: pd.DataFrame | None) -> pd.DataFrame:
         rows = self.prepared.rows(cohort)
-        if truth is not None and (own := truth[truth["task"] == cohort.task.name]).size:
+        if truth is not None and (of_task := truth[truth["task"] == cohort.task.name]).size:
             stay = self.prepared.timeline.records.stays["hadm_id"].iloc[rows["stay"]]
-            rows["true_risk"] = own["true_risk"].set_axis(own["hadm_id"].astype(str)).reindex(stay).to_numpy()
+            rows["true_risk"] = of_task["true_risk"].set_axis(of_task["hadm_id"].astype(str)).reindex(stay).to_numpy()
         return rows
 
     def publish(

@@ -9,6 +9,9 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+import pandas as pd
+
 from engine.analysis.held_out import commonest_output
 from engine.analysis.publication import for_publication
 from engine.analysis.view import View
@@ -80,7 +83,10 @@ def _unique(name: str, taken: set[str]) -> str:
 
 
 def _cards_table(title: str, cards: list[Card]) -> Table:
+    """The cards' numbers are rounded as they are shown: an exact mean of rates could give away one that is masked."""
     table = estimate_table([({"measure": card.label}, card.estimate) for card in cards], ["measure"])
+    scale = np.array([10.0**card.decimals for card in cards])[:, None]
+    table[["value", "low", "high"]] = (table[["value", "low", "high"]] * scale).round() / scale
     table = table.drop(columns=["reason", "caution"]).assign(
         shown=[card.value if card.estimate.low is None else written(card.estimate, card.form) for card in cards],
         note=[card.detail if card.estimate.low is None else card.note for card in cards],

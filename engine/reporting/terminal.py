@@ -8,7 +8,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table as RichTable
 
-from engine.research.blocks import Block, Table, Text
+from engine.research.blocks import Blank, Block, Table, Text
 
 console = Console(markup=False, highlight=False, emoji=False)
 
@@ -22,7 +22,9 @@ def print_blocks(*blocks: Block, without: Sequence[str] = ()) -> None:
     for block in blocks:
         if isinstance(block, Text):
             console.print(block.text)
-        elif isinstance(block, Table) and len(shown := block.shown.drop(columns=list(without))):
+        elif isinstance(block, Blank):
+            console.print(f"{block.title}: {block.reason}")
+        elif isinstance(block, Table) and len(shown := block.shown.drop(columns=list(without), errors="ignore")):
             table = RichTable(
                 *shown.columns, title=block.title, title_justify="left", title_style="bold", box=box.SIMPLE_HEAD
             )

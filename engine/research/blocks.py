@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 Subject = Mapping[str, str]
 """What some blocks are about, such as {"task": "30-day readmission", "model": "SeqGNN"}."""
+Writer = Callable[[Any], str]
+"""From one value to its cell."""
 Layout = Callable[[pd.DataFrame], pd.DataFrame]
 """From a table's numbers to the cells that a reader sees."""
 
@@ -30,7 +32,7 @@ def file_stem(title: str, subject: Subject) -> str:
     return "-".join(["heartgraph", *filter(None, map(slug, (title, *subject.values())))])
 
 
-def formatted(formats: Mapping[str, Callable[[Any], str]]) -> Layout:
+def formatted(formats: Mapping[str, Writer]) -> Layout:
     """A layout that keeps every column, and writes each named one with its function."""
     return lambda frame: frame.assign(**{name: frame[name].map(write) for name, write in formats.items()})
 
@@ -56,6 +58,11 @@ class Card:
         if isinstance(self.figure, Estimate):
             return self.figure
         return Estimate() if isinstance(self.figure, str) else Estimate(value=self.figure)
+
+    @property
+    def decimals(self) -> int:
+        """The decimal places that its format shows of the number itself: 3 for both ".3f" and ".1%"."""
+        return int(self.form[-2]) + (2 if self.form.endswith("%") else 0)
 
     @property
     def value(self) -> str:

@@ -52,11 +52,7 @@ def flow_table(steps: Sequence[Step], masked: bool, title: str = "Cohort flow") 
         return cells
 
     notes = ["Each line counts what passes that rule and all above it."]
-    notes.append(
-        "An event is a row with the outcome."
-        if has_events
-        else "The release that made this study did not count events."
-    )
+    notes.append("An event is a row with the outcome." if has_events else "This older study did not count events.")
     if flow["Rows"].hasnans:
         notes.append(_JOINED)
     elif has_events and flow["Events removed"].hasnans:
@@ -75,10 +71,8 @@ def flow(study: Study, view: View) -> list[Block]:
         f"{step} ({counted(lost, 'event')} removed)" if lost else step
         for step, lost in zip(steps["Step"], events, strict=True)
     ]
-    chart = Chart(
-        "From records to cohort", stacked_bars(names, bars, axis("Rows", ",")), _JOINED if steps["Rows"].hasnans else ""
-    )
-    return [chart, table, split_table(study, view.task)]
+    figure, caption = stacked_bars(names, bars, axis("Rows", ",")), _JOINED if steps["Rows"].hasnans else ""
+    return [Chart("From records to cohort", figure, caption), table, split_table(study, view.task)]
 
 
 def _characteristic(line: pd.Series) -> str:
@@ -86,7 +80,7 @@ def _characteristic(line: pd.Series) -> str:
         return HIDDEN if line["suppressed"] else NOTHING
     if pd.notna(line["share"]):
         return f"{count(line['value'])} ({percentage(line['share'])})"
-    quartiles = Estimate(**line[["value", "low", "high"]].dropna().to_dict())
+    quartiles = Estimate.model_validate(line[["value", "low", "high"]].dropna().to_dict())
     return written(quartiles, ".1f" if line["name"] == LENGTH_OF_STAY else ",.0f")
 
 
@@ -103,20 +97,17 @@ def baseline(study: Study, view: View) -> list[Block]:
         table = lines.assign(values=values).pivot(index="name", columns="split", values="values")
         return table.reindex(pd.Index(names, name="Characteristic"))[splits].rename_axis(columns=None)
 
+    def layout(_: pd.DataFrame) -> pd.DataFrame:
+        """The cells come from `lines`, which also say whether an empty number was suppressed."""
+        return by_split(lines.apply(_characteristic, axis=1)).fillna(NOTHING).reset_index()
+
     figures = {figure: by_split(lines[figure]) for figure in FIGURES}
     columns = {
         f"{split} {figure}".removesuffix(" value"): figures[figure][split] for split in splits for figure in FIGURES
     }
     numbers = pd.DataFrame(columns).dropna(axis=1, how="all").reset_index()
     caption = f"Median (quartiles) or count (share) of predictions. Age 90 stands for 90 and over. {WITHHELD}"
-    return [
-        Table(
-            title,
-            numbers,
-            caption,
-            lambda _: by_split(lines.apply(_characteristic, axis=1)).fillna(NOTHING).reset_index(),
-        )
-    ]
+    return [Table(title, numbers, caption, layout)]
 
 
 @cached

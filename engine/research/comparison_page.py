@@ -66,7 +66,7 @@ def _scores(study: Study, view: View, compared: ComparedModels) -> Table:
     return estimates_table("Scores", scores, "model", compared.metrics, " ".join(notes), beside)
 
 
-def outside_findings(study: Study, task: str, compared: ComparedModels, model: str) -> list[Block]:
+def _outside_findings(study: Study, task: str, compared: ComparedModels, model: str) -> list[Block]:
     """A finding on the outside scores against one of the study's models, if any can be compared."""
     findings = []
     for outside in (scores.title for scores in compared.outside):
@@ -93,7 +93,7 @@ def one_task(study: Study, view: View) -> list[Block]:
     blocks: list[Block] = [
         *cautions([headline.caution, *compared.faults]),
         Text(verdict_text(study, view.task, reference, view.part).evidence, "finding"),
-        *outside_findings(study, view.task, compared, reference),
+        *_outside_findings(study, view.task, compared, reference),
         Chart(f"{name} by model", forest(models, scores, axis(name)), "Lines are 95% intervals.", half=True),
     ]
     tables: list[Block] = [_scores(study, view, compared)]

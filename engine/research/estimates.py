@@ -1,14 +1,17 @@
 """Estimates and counts as cards and tables, and the notes that go with them."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 
 from engine.evaluation.estimate import MIN_GROUP_PATIENTS, Estimate, estimates_in
-from engine.research.blocks import Card, Table
+from engine.research.blocks import Card, Table, Writer
 from engine.study.reader import Study
 from engine.wording import NOTHING, count, rounded, sentences, written
+
+Beside = Mapping[str, tuple[str, Writer]]
+"""Headings, each with the column that it shows and a function to write that."""
 
 METRICS = {
     "auroc": "AUROC",
@@ -82,13 +85,12 @@ def estimates_table(
     by: str,
     metrics: Sequence[str],
     caption: str = "",
-    beside: Mapping[str, tuple[str, Callable[[Any], str]]] | None = None,
+    beside: Beside | None = None,
     form: str | None = None,
 ) -> Table:
     """An estimate table that is drawn with a line for each value of `by` and a column for each metric.
 
-    `beside` gives further headings, each with its column and a function to write it. The caption gains the reason for
-    each empty cell.
+    `beside` gives further columns. The caption gains the reason for each empty cell.
     """
 
     def layout(frame: pd.DataFrame) -> pd.DataFrame:

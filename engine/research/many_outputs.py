@@ -13,7 +13,7 @@ from engine.figures.lines import Line, axis, reliability_diagram
 from engine.figures.theme import BLUE, ORANGE
 from engine.research.blocks import Blank, Block, Card, Cards, Chart, Table, Text, cautions
 from engine.research.design import how_calibrated
-from engine.research.estimates import F1_NOTE, INTERVALS, estimates_table, metric_cards, with_intervals
+from engine.research.estimates import F1_NOTE, INTERVALS, Beside, estimates_table, metric_cards, with_intervals
 from engine.study.reader import Study, cached
 from engine.wording import count, counted, percentage, written
 from engine.wording.plain import diagnosis_code
@@ -105,7 +105,7 @@ def next_diagnoses(study: Study, view: View) -> list[Block]:
 
 
 def _listed_table(title: str, rates: pd.DataFrame, by: str, caption: str) -> Table:
-    beside = {"Times listed": ("listed", count), "Mean predicted risk": ("predicted", percentage)}
+    beside: Beside = {"Times listed": ("listed", count), "Mean predicted risk": ("predicted", percentage)}
     return estimates_table(title, rates, by, ["rate"], f"{caption} {INTERVALS}", beside)
 
 

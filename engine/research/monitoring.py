@@ -9,7 +9,8 @@ from engine.clinic.facts import fitted_to
 from engine.evaluation.drift import FALSE_ALARMS, Run
 from engine.evaluation.estimate import MIN_EVENTS, MIN_GROUP_PATIENTS
 from engine.evaluation.sample import Sample
-from engine.figures.months import Series, count_chart, month_chart
+from engine.figures.lines import axis
+from engine.figures.months import count_chart, month_chart, month_line
 from engine.figures.theme import GREY, ORANGE
 from engine.research.blocks import Blank, Block, Chart, Table, Text, cautions
 from engine.research.estimates import HIDDEN, INTERVALS, with_intervals
@@ -84,11 +85,11 @@ def _charts(monitored: Monitored) -> list[Block]:
         return blocks
     if (table["status"] == "closed").any():
         table = table[table["start"] <= table["start"][table["status"] == "closed"].max()]
-        observed, auroc = (Series.of(table, name) for name in ("observed", "auroc"))
-        rates = {"Observed": observed, "Expected": Series(table["expected"], ORANGE, "dashed")}
-        ranking = {"AUROC": auroc}
+        table = table.assign(tested=monitored.tested.value)
+        expected = month_line(table, "Expected", "expected", colour=ORANGE, style="dashed")
+        rates, ranking = [month_line(table, "Observed", "observed"), expected], [month_line(table, "AUROC", "auroc")]
         if monitored.tested.value is not None:
-            ranking["When tested"] = Series(pd.Series(monitored.tested.value, table.index), GREY, "guide")
+            ranking.append(month_line(table, "When tested", "tested", colour=GREY, style="guide"))
         spans = [
             [
                 (monitored.periods.start(change.run.first), monitored.periods.start(change.run.last))
@@ -101,8 +102,10 @@ def _charts(monitored: Monitored) -> list[Block]:
             sentences("With 95% intervals.", gaps, "The shading marks the change." if span else "") for span in spans
         ]
         blocks += [
-            Chart("Observed against expected", month_chart(table, rates, "Rate", ".0%", spans[0]), notes[0], True),
-            Chart("Discrimination", month_chart(table, ranking, "AUROC", ".2f", spans[1]), notes[1], True),
+            Chart(
+                "Observed against expected", month_chart(table, rates, axis("Rate", ".0%"), spans[0]), notes[0], True
+            ),
+            Chart("Discrimination", month_chart(table, ranking, axis("AUROC", ".2f"), spans[1]), notes[1], True),
         ]
     if monitored.table["predictions"].notna().any():
         blocks.append(Chart(f"Predictions each {length}", count_chart(monitored.table)))

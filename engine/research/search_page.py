@@ -5,7 +5,7 @@ import pandas as pd
 from engine.experiments.search.trials import Search
 from engine.experiments.statistics import setting_importance
 from engine.research import search_figures as figures
-from engine.research.blocks import Blank, Block, Card, Cards, Chart, Table, Text, formatted
+from engine.research.blocks import Blank, Block, Card, Cards, Chart, Table, Text, Writer, formatted
 from engine.wording import NOTHING, count, counted, duration, rounded
 
 _PAIRS = {"Encoder by decoder": ("encoder", "decoder"), "Depth by depth": ("encoder_layers", "decoder_layers")}
@@ -62,7 +62,7 @@ def trials_table(search: Search, order: str) -> Table:
     table, scores = trials[list(columns)].rename(columns=columns), list(search.figures.values())
     if order != BEST_FIRST:
         table = table.sort_values(order, ascending=order not in scores, kind="stable")
-    formats = dict.fromkeys(scores, rounded) | {"Seconds": "{:.1f}".format}
+    formats: dict[str, Writer] = {**dict.fromkeys(scores, rounded), "Seconds": "{:.1f}".format}
     if "parameters" in columns:
         formats["Parameters"] = count
     return Table("Trials", table, "Each trial's latest round.", formatted(formats))

@@ -3,6 +3,7 @@
 from engine.analysis import fit_scores
 from engine.analysis.compared_models import compared_metrics
 from engine.analysis.view import View
+from engine.evaluation.estimate import estimates_in
 from engine.figures.categories import forest
 from engine.figures.lines import axis
 from engine.research.blocks import Blank, Block, Chart, Text
@@ -48,7 +49,8 @@ def across_fits(study: Study, view: View) -> list[Block]:
     if not (finding := spread_in_words(study, view.task, view.model)):
         advice = "Fewer, larger folds would show the spread, as with --folds 5 or --folds sites:5."
         return [Blank(title, f"The test folds are too small to be judged one by one. {advice}"), method]
-    judged, pooled = scores[scores["metric"] == metric].dropna(subset="value"), fit_scores.pooled_headline(study, view)
+    judged = scores[scores["metric"] == metric].dropna(subset="value")
+    (pooled,) = estimates_in(fit_scores.pooled_headline(study, view))
     notes = ["Lines are 95% intervals.", f"The dotted line is these together: {written(pooled)}."]
     if task.has_subtypes:
         notes.append("It is on the same subtypes as they are, so it can differ from the headline, which has all.")

@@ -10,7 +10,7 @@ from engine.analysis.view import View
 from engine.figures.categories import forest
 from engine.figures.lines import axis
 from engine.research.blocks import Blank, Block, Chart, Text, cautions
-from engine.research.estimates import CODE_NOTE, INTERVALS, estimates_table
+from engine.research.estimates import CODE_NOTE, INTERVALS, Beside, estimates_table
 from engine.study.reader import Study, cached
 from engine.wording import count, percentage, sentences, written
 
@@ -36,7 +36,7 @@ def subgroups(study: Study, view: View) -> list[Block]:
             Chart(f"Observed and predicted {by}", observed, whiskers, half=True),
             Chart(f"AUROC {by}", ranked, f"The dotted line is everybody's: {written(overall)}.", half=True),
         ]
-    beside = {
+    beside: Beside = {
         "Patients": ("patients", count),
         "Predictions": ("rows", count),
         "Events": ("events", count),

@@ -13,6 +13,13 @@ from engine.wording import listed, whole, written
 
 PAIRS = "A pair is one patient who had the outcome and one who did not; a coin would rank 50% correctly."
 TIES = "“About as well” means that the paired 95% interval holds 0. It is not proof that two models are equally good."
+# By whether all the rivals are simpler, and whether they are several.
+_SUBJECTS = {
+    (True, False): "A simpler model does",
+    (True, True): "Simpler models do",
+    (False, False): "Another model does",
+    (False, True): "Other models do",
+}
 
 
 def headline_name(task: Task) -> str:
@@ -37,9 +44,7 @@ class VerdictText:
         """What the headline measures, for clinicians."""
         if self.entry.task.ranked:
             return "Next diagnoses found in its top ten"
-        return (
-            "Pairs ranked correctly, mean over subtypes" if self.entry.task.has_subtypes else "Pairs ranked correctly"
-        )
+        return f"Pairs ranked correctly{', mean over subtypes' if self.entry.task.has_subtypes else ''}"
 
     @property
     def headline(self) -> str:
@@ -55,29 +60,22 @@ class VerdictText:
             return f"How well it predicts is unknown. {self.verdict.score.reason}"
         return f"{self.ranking}: {self.headline}."
 
+    def _phrase(self, model: str) -> str:
+        phrase = self.entry.models[model].about.phrase
+        return f"{phrase} alone" if model in self._judged.about.parts else phrase
+
     def _comparison(self) -> tuple[str, list[str]]:
         """The sentence on the other models, and the models that it is about."""
         simpler, gaps = simpler_than(self.entry, self.model), self.verdict.gaps
-        others = [name for name in dict.fromkeys([*simpler, *self.entry.models]) if name in gaps]
-        ends = {
-            name: (low, high)
-            for name in others
-            if (low := gaps[name].low) is not None and (high := gaps[name].high) is not None
-        }
-        winners = [name for name, (low, _) in ends.items() if low > 0]
-        tied = [name for name, (_, high) in ends.items() if high >= 0 and name in simpler]
+        simplest_first = dict.fromkeys([*simpler, *self.entry.models])
+        compared = [name for name in simplest_first if name in gaps and gaps[name].value is not None]
+        winners = [name for name in compared if (gaps[name].low or 0) > 0]
+        tied = [name for name in compared if (gaps[name].high or 0) >= 0 and name in simpler]
         if rivals := winners or tied:
-            who = (
-                ("A simpler model does", "Simpler models do")
-                if set(rivals) <= set(simpler)
-                else ("Another model does", "Other models do")
-            )
-            phrases = {name: self.entry.models[name].about.phrase for name in rivals}
-            names = [
-                f"{phrase} alone" if name in self._judged.about.parts else phrase for name, phrase in phrases.items()
-            ]
-            return f"{who[len(rivals) > 1]} {'better' if winners else 'about as well'}: {listed(names)}.", rivals
-        if beaten := [name for name in simpler if name in ends]:
+            who = _SUBJECTS[set(rivals) <= set(simpler), len(rivals) > 1]
+            names = listed([self._phrase(name) for name in rivals])
+            return f"{who} {'better' if winners else 'about as well'}: {names}.", rivals
+        if beaten := [name for name in simpler if name in compared]:
             return f"{self._judged.about.title} beats every simpler model.", beaten
         if simpler:
             return "The patients are too few to compare it with simpler models.", []

@@ -51,8 +51,8 @@ def run(candidate, score, step=0, **fields):
 def record(folder, experiment, runs, finish=True):
     book = Logbook.of(folder, type(experiment), "readmission", {"started": str(experiment.setup.started)})
     book.begin(experiment)
-    for one in runs:
-        book.add(one)
+    for run in runs:
+        book.add(run)
     if finish:
         book.finish()
     return book
@@ -70,7 +70,7 @@ def bare(past_study, tmp_path):
 
 def test_the_demos_search_shows_every_section_and_gives_its_choice_as_a_config(tab, demo_study):
     searches = [book.read() for book in logbooks(demo_study.folder, Search)]
-    search = min(searches, key=lambda one: one.setup.started)
+    search = min(searches, key=lambda experiment: experiment.setup.started)
     page = tab.open("grid_search", "demo")
     assert f"{search.best.score:.3f}" in tab.text
     assert "narrower than" in tab.text
@@ -100,7 +100,7 @@ def test_the_demos_search_shows_every_section_and_gives_its_choice_as_a_config(t
 
 def test_the_demos_ablation_shows_each_variant_with_its_effect_size(tab, demo_study):
     books = logbooks(demo_study.folder, Ablation)
-    ablation = min((book.read() for book in books), key=lambda one: one.setup.started)
+    ablation = min((book.read() for book in books), key=lambda experiment: experiment.setup.started)
     page = tab.open("ablations", "demo")
     assert page.get_by_test_id("stPlotlyChart").count() == 2
     for effect in ablation.effects()[1:]:

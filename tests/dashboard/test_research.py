@@ -88,11 +88,11 @@ def test_the_report_works_offline_and_keeps_markup_as_text(browser, report):
 
 
 def test_home_model_facts_and_model_comparison_give_one_verdict(tab, blend_study):
-    found = verdict_text(blend_study, "ward-round")
-    assert found.verdict.nearest
+    verdict = verdict_text(blend_study, "ward-round")
+    assert verdict.verdict.nearest
     for view in "overview", "model_facts", "comparison":
         tab.open(view, blend_study)
-        assert found.rival in tab.text
+        assert verdict.rival in tab.text
     assert_rows_line_up(tab.page)
     assert not re.search(r"F1 at 0.5|−0\.0+\b", tab.text)
     tab.go("Performance").get_by_role("tab", name="Known at admission").click()

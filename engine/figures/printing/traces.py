@@ -32,7 +32,7 @@ class Panel:
 
 def _markers(trace: Properties, axes: Axes, x: np.ndarray, y: np.ndarray, hue: str) -> list[Artist]:
     defaults = {"symbol": "circle", "color": hue, "size": 6, "line.width": 1}
-    looks = {name: np.broadcast_to(trace.get(f"marker.{name}", one), len(x)) for name, one in defaults.items()}
+    looks = {name: np.broadcast_to(trace.get(f"marker.{name}", default), len(x)) for name, default in defaults.items()}
     opacity, drawn = trace.get("marker.opacity", 1) * trace.get("opacity", 1), list[Artist]()
     edge, clipped = trace.get("marker.line.color"), trace.get("cliponaxis", True)
     for _, points in pd.DataFrame({**looks, "x": x, "y": y}).groupby(list(looks), sort=False):
@@ -68,8 +68,8 @@ def _whiskers(trace: Properties, axes: Axes, x: np.ndarray, y: np.ndarray, hue: 
 def scatter(trace: Properties, panel: Panel, hue: str) -> list[Artist]:
     x, y = panel.x.places(trace.get("x", [])), panel.y.places(trace.get("y", []))
     lines, markers = trace.choose("mode", _MODES, "lines+markers" if len(x) < 20 else "lines")
-    own = trace.values.get("marker.color")
-    hue = trace.get("line.color", own if isinstance(own, str) else hue)
+    marker_colour = trace.values.get("marker.color")
+    hue = trace.get("line.color", marker_colour if isinstance(marker_colour, str) else hue)
     line, steps = stroke(trace, hue, trace.get("opacity", 1)), trace.choose("line.shape", _STEPS, "linear")
     joined = ~np.isnan(x + y) if trace.get("connectgaps") else np.ones(len(x), bool)
     drawn: list[Artist] = []

@@ -41,7 +41,7 @@ def test_the_folds_and_their_pool_are_scored_on_the_same_subtypes(study):
         return roc_auc_score(labels[rows][:, shared], risks[rows][:, shared, 0])
 
     assert fit_scores.headline_by_fit(study, view).tolist() == pytest.approx([macro(folds == k) for k in range(3)])
-    assert fit_scores.pooled_headline(study, view).value == pytest.approx(macro(folds >= 0))
+    assert fit_scores.pooled_headline(study, view)["value"][0] == pytest.approx(macro(folds >= 0))
     assert f"on the {len(shared)} subtype" in prose(across_fits(study, view))
 
 
@@ -55,7 +55,7 @@ def test_a_fold_that_is_too_small_to_judge_is_not_in_the_pool_either(study, monk
         expected = roc_auc_score(labels[judged], risks[judged])
     else:
         expected = np.nanmean(study.recalls(task)["recall_10"][judged])
-    assert fit_scores.pooled_estimate.compute(study, view)["value"][0] == pytest.approx(expected)
+    assert fit_scores.pooled_headline.compute(study, view)["value"][0] == pytest.approx(expected)
 
 
 def test_stored_intervals_are_the_computed_ones_and_spare_the_pages_their_resampling(study, monkeypatch):

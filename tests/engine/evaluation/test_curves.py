@@ -18,8 +18,8 @@ def test_short_curves_are_scikit_learns_point_for_point():
     roc = roc_curve(labels, risks, patients).points[["false_positive_rate", "recall", "threshold"]]
     np.testing.assert_allclose(roc.T, reference.roc_curve(labels, risks, drop_intermediate=False))
     precision, recall, thresholds = reference.precision_recall_curve(labels, risks)
-    found = precision_recall_curve(labels, risks, patients).points[::-1]
-    np.testing.assert_allclose(found.T, [thresholds, recall[:-1], precision[:-1]])
+    drawn = precision_recall_curve(labels, risks, patients).points[::-1]
+    np.testing.assert_allclose(drawn.T, [thresholds, recall[:-1], precision[:-1]])
 
 
 def test_long_curves_are_thinned_but_keep_their_ends_and_areas():
@@ -53,6 +53,6 @@ def test_a_distribution_counts_each_row_under_its_own_outcome():
     ],
 )
 def test_no_curve_is_drawn_from_a_handful_of_events(curve, rows):
-    found = curve(np.arange(rows) < 3, np.linspace(0, 1, rows), np.arange(rows))
-    assert found.points.empty
-    assert "fewer than 10" in found.reason
+    drawn = curve(np.arange(rows) < 3, np.linspace(0, 1, rows), np.arange(rows))
+    assert drawn.points.empty
+    assert "fewer than 10" in drawn.reason

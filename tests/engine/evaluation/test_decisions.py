@@ -25,9 +25,9 @@ def test_workload_is_the_confusion_matrix_per_hundred():
 
 
 def test_flagging_nobody_has_no_precision_and_an_interval_above_zero():
-    found = workload(*draw(200), threshold=1)
-    assert found.precision.value is None
-    assert found.flagged.value == 0 < 1 < found.flagged.high
+    work = workload(*draw(200), threshold=1)
+    assert work.precision.value is None
+    assert work.flagged.value == 0 < 1 < work.flagged.high
 
 
 def test_too_few_events_give_no_workload_and_no_threshold():

@@ -24,7 +24,9 @@ def test_no_step_of_a_curve_or_a_histogram_rests_on_a_few_patients(seed):
     coarse = coarsened(labels, risks, patients)
     assert len(set(coarse)) > 1
     assert fewest(coarse, labels, patients) >= 11
-    full, masked = (roc_curve(labels, one, patients, 10_000).points.iloc[:, 1:] for one in (risks, coarse))
+    full, masked = (
+        roc_curve(labels, drawn_risks, patients, 10_000).points.iloc[:, 1:] for drawn_risks in (risks, coarse)
+    )
     assert len(masked.merge(full)) == len(masked)
 
     cuts = np.arange(1, 100) / 100

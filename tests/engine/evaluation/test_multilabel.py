@@ -8,13 +8,13 @@ from tests.engine.evaluation.cohorts import draw
 
 def test_macro_scores_match_scikit_learn_over_the_codes_with_enough_events():
     truth, risks, _ = map(np.column_stack, zip(draw(400, 1), draw(400, 2, mean=-7), draw(400, 3, mean=-2), strict=True))
-    found = code_scores(truth, risks, np.arange(400), ["4280", "4281", "4289"])
-    assert found.scored == ("4280", "4289")
+    by_code = code_scores(truth, risks, np.arange(400), ["4280", "4281", "4289"])
+    assert by_code.scored == ("4280", "4289")
     common, scores = truth[:, [0, 2]], risks[:, [0, 2]]
-    assert found.macro["auroc"].value == pytest.approx(roc_auc_score(common, scores))
-    assert found.macro["auprc"].value == pytest.approx(average_precision_score(common, scores))
-    assert found.macro["f1"].value == pytest.approx(f1_score(common, scores >= 0.5, average="macro"))
-    values = found.per_code.pivot(index="code", columns="metric", values="value")
+    assert by_code.macro["auroc"].value == pytest.approx(roc_auc_score(common, scores))
+    assert by_code.macro["auprc"].value == pytest.approx(average_precision_score(common, scores))
+    assert by_code.macro["f1"].value == pytest.approx(f1_score(common, scores >= 0.5, average="macro"))
+    values = by_code.per_code.pivot(index="code", columns="metric", values="value")
     assert values.loc["4289", "auroc"] == pytest.approx(roc_auc_score(truth[:, 2], risks[:, 2]))
     assert values.loc["4289", "prevalence"] == truth[:, 2].mean()
     assert values.loc["4281"].isna().all()
@@ -22,6 +22,6 @@ def test_macro_scores_match_scikit_learn_over_the_codes_with_enough_events():
 
 @pytest.mark.parametrize("rows", [0, 30])
 def test_without_any_common_code_there_is_no_macro_score(rows):
-    found = code_scores(np.zeros((rows, 2)), np.zeros((rows, 2)), np.arange(rows), ["a", "b"])
-    assert found.scored == ()
-    assert {estimate.value for estimate in found.macro.values()} == {None}
+    by_code = code_scores(np.zeros((rows, 2)), np.zeros((rows, 2)), np.arange(rows), ["a", "b"])
+    assert by_code.scored == ()
+    assert {estimate.value for estimate in by_code.macro.values()} == {None}

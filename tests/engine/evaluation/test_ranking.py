@@ -21,7 +21,7 @@ def stays(codes):
 def test_recalls_match_a_row_by_row_count(codes):
     risks, truth, seen = stays(codes)
     table = ranking_rows(risks, truth[:, :codes], seen[:, :codes], truth.sum(axis=1), (truth & ~seen).sum(axis=1))
-    for row, found in table.iterrows():
+    for row, recalls_of_row in table.iterrows():
         ranked = sorted(range(codes), key=lambda code: -risks[row, code])
         true, known = set(np.flatnonzero(truth[row])), set(np.flatnonzero(seen[row]))
         unseen = [code for code in ranked if code not in known]
@@ -30,7 +30,7 @@ def test_recalls_match_a_row_by_row_count(codes):
             hits = true & set(ranked[:k])
             for part, counted in ("", hits), ("_recurring", hits & known), ("_new", hits - known):
                 expected[f"recall_{k}{part}"] = len(counted) / (len(true) or np.nan)
-        assert found.to_dict() == pytest.approx(expected, nan_ok=True)
+        assert recalls_of_row.to_dict() == pytest.approx(expected, nan_ok=True)
 
 
 def test_weighted_f1_in_chunks_matches_scikit_learn_with_codes_outside_the_outputs_missed():

@@ -55,13 +55,15 @@ def test_each_calibrator_mends_overconfidence_on_other_patients_or_says_why_not(
 def test_similar_scores_are_the_nearest_tenth_of_rows(risk):
     labels, risks, patients = draw(3000)
     nearest = np.argsort(np.abs(logit(risks) - logit(risk)))[:300]
-    found = SimilarScores(labels, risks, patients).observed(risk)
-    assert (found.rows, found.patients, found.events) == (300, 300, labels[nearest].sum())
-    assert (found.lowest, found.highest) == (risks[nearest].min(), risks[nearest].max())
-    assert (found.rate.low, found.rate.high) == pytest.approx(proportion_confint(found.events, 300, method="wilson"))
+    similar = SimilarScores(labels, risks, patients).observed(risk)
+    assert (similar.rows, similar.patients, similar.events) == (300, 300, labels[nearest].sum())
+    assert (similar.lowest, similar.highest) == (risks[nearest].min(), risks[nearest].max())
+    assert (similar.rate.low, similar.rate.high) == pytest.approx(
+        proportion_confint(similar.events, 300, method="wilson")
+    )
 
 
 def test_a_score_unlike_any_held_out_one_has_no_observed_rate():
-    for found in SimilarScores(*draw(500)).observed(0.995), SimilarScores([], [], []).observed(0.3):
-        assert found.rate.reason
-        assert found.rate.value is found.rows is found.events is None
+    for similar in SimilarScores(*draw(500)).observed(0.995), SimilarScores([], [], []).observed(0.3):
+        assert similar.rate.reason
+        assert similar.rate.value is similar.rows is similar.events is None

@@ -53,8 +53,8 @@ def test_one_row_is_chosen_for_each_patient_and_not_always_the_first():
 @pytest.mark.parametrize("events", [0, 7, 40])
 def test_a_rate_has_wilsons_interval_however_often_each_patient_is_repeated(events):
     hits, owners = np.arange(40) < events, np.arange(40)
-    for found in rate(hits, owners), rate(hits.repeat(5), owners.repeat(5)):
-        assert (found.low, found.high) == pytest.approx(proportion_confint(events, 40, method="wilson"))
+    for estimate in rate(hits, owners), rate(hits.repeat(5), owners.repeat(5)):
+        assert (estimate.low, estimate.high) == pytest.approx(proportion_confint(events, 40, method="wilson"))
 
 
 def test_rows_that_differ_within_a_patient_count_for_more_than_one():

@@ -41,6 +41,6 @@ def test_nothing_is_deferred_when_all_rows_are_equally_uncertain():
 
 def test_the_range_of_ten_runs_holds_an_eleventh_nine_times_in_eleven():
     runs = np.random.default_rng(0).random((11, 3000))
-    found = band_coverage(runs[:10].min(axis=0), runs[:10].max(axis=0), runs[10], np.arange(3000))
-    assert found["coverage"].value == pytest.approx(9 / 11, abs=0.02)
-    assert found["width"].value == pytest.approx(9 / 11, abs=0.01)
+    quality = band_coverage(runs[:10].min(axis=0), runs[:10].max(axis=0), runs[10], np.arange(3000))
+    assert quality["coverage"].value == pytest.approx(9 / 11, abs=0.02)
+    assert quality["width"].value == pytest.approx(9 / 11, abs=0.01)

@@ -43,7 +43,7 @@ def test_colours_stay_apart_for_colour_blind_readers(vision):
 @pytest.mark.parametrize("theme", ["light", "dark"])
 def test_every_colour_has_a_contrast_of_three_on_both_themes(theme):
     for colour in PALETTE:
-        darker, lighter = sorted(XYZ[1] @ linear(each) + 0.05 for each in (colour, THEMES[theme]["backgroundColor"]))
+        darker, lighter = sorted(XYZ[1] @ linear(shade) + 0.05 for shade in (colour, THEMES[theme]["backgroundColor"]))
         assert lighter / darker >= 3, colour
 
 

@@ -166,12 +166,15 @@ def test_an_export_replaces_only_what_an_export_wrote(tmp_path):
     assert not (out / "b").exists()
 
 
-def test_the_numbers_of_cards_and_main_results_are_exported_unrounded(blend_study):
-    exhibits, auroc = api.exhibits(blend_study), blend_study.model("ward-round").summary["auroc"]
+def test_cards_and_main_results_are_exported_as_numbers(blend_study):
+    exhibits, summary = api.exhibits(blend_study), blend_study.model("ward-round").summary
+    auroc, prevalence = (
+        [summary[name].value, summary[name].low, summary[name].high] for name in ("auroc", "prevalence")
+    )
     cards = exhibits["ward-round/performance/discrimination-in-brief"].frame.set_index("measure")
+    assert cards.loc["Prevalence", ["value", "low", "high"]].tolist() == np.round(prevalence, 3).tolist()
     main = exhibits["study/main-results"].frame.iloc[0]
-    for numbers in cards.loc["AUROC", ["value", "low", "high"]], main[["Value", "Value low", "Value high"]]:
-        assert numbers.tolist() == pytest.approx([auroc.value, auroc.low, auroc.high], abs=1e-9)
+    assert main[["Value", "Value low", "Value high"]].tolist() == pytest.approx(auroc, abs=1e-9)
 
 
 def test_a_study_shows_itself_in_a_notebook_however_it_was_opened(past_study):
