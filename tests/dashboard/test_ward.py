@@ -119,7 +119,7 @@ def test_drugs_are_grouped_by_class_in_the_graph_and_on_its_page(app, morning, s
 
 def test_names_need_sign_in_and_stay_out_of_the_log(app, morning, study, monkeypatch, tmp_path):
     monkeypatch.setattr(st, "user", {})
-    monkeypatch.setattr("dashboard.access.secrets", lambda: secrets(tmp_path / "log"))
+    monkeypatch.setattr("dashboard.access.read_secrets", lambda: secrets(tmp_path / "log"))
     for view in "overview", "worklist", "patient":
         page = app(view, study, morning.patient)
         assert page.title[0].value == "Sign in"

@@ -22,39 +22,39 @@ def busiest(study, task):
     return Focus.on(study, study.stays["subject_id"].mode()[0], task)
 
 
-def concepts(drawing):
-    return [node for node in drawing.nodes if node.id.startswith("concept")]
+def concepts(layout):
+    return [node for node in layout.nodes if node.id.startswith("concept")]
 
 
 @pytest.mark.parametrize("whole", [False, True])
 def test_a_real_record_is_cut_to_size_keeps_its_drivers_and_says_what_is_left_out(mimic4_study, whole):
     focus = busiest(mimic4_study, "readmission")
     seen = seen_graph(focus, whole)
-    drawing = draw(seen, KINDS, 30)
+    layout = draw(seen, KINDS, 30)
     total = seen.links["key"].nunique()
-    assert len(concepts(drawing)) == 30 < total
-    assert drawing.notes[0].startswith(f"Showing 30 of {total} concepts. Left out: ")
+    assert len(concepts(layout)) == 30 < total
+    assert " ".join(layout.notes).startswith(f"Showing 30 of {total} concepts. Left out: ")
 
     drivers = drivers_of(mimic4_study, focus.task, focus.row, focus.stays).concepts
     drivers = drivers[drivers["stay"].isin(seen.stays.index)]
-    assert set("concept " + drivers["key"]) <= {node.id for node in drawing.nodes}
-    assert max(drawing.nodes, key=lambda node: node.weight).id == f"concept {drivers['key'].iloc[0]}"
-    assert all(abs(a.y - b.y) >= ROW - 1e-9 for a, b in combinations(drawing.nodes, 2) if a.side == b.side)
-    heights = {node.id: node.y for node in drawing.nodes}
+    assert set("concept " + drivers["key"]) <= {node.id for node in layout.nodes}
+    assert max(layout.nodes, key=lambda node: node.weight).id == f"concept {drivers['key'].iloc[0]}"
+    assert all(abs(a.y - b.y) >= ROW - 1e-9 for a, b in combinations(layout.nodes, 2) if a.side == b.side)
+    heights = {node.id: node.y for node in layout.nodes}
     assert np.all(np.diff([heights[f"stay {stay}"] for stay in seen.stays.sort_values("admit_time").index]) > 0)
-    assert {end for link in drawing.links for end in (link.source, link.target)} <= heights.keys()
+    assert {end for link in layout.links for end in (link.source, link.target)} <= heights.keys()
 
 
 def test_what_was_not_yet_known_is_set_apart_unlinked_and_can_be_hidden(mimic4_study):
     focus = busiest(mimic4_study, "mortality")
     seen = seen_graph(focus, False)
     assert seen.links["known_time"].max() <= focus.time < seen.late["known_time"].min()
-    drawing = draw(seen, ["diagnosis", "lab"], 30)
-    late = [node for node in drawing.nodes if node.id.startswith("late")]
-    assert {node.kind for node in concepts(drawing)} == {"lab"}
+    layout = draw(seen, ["diagnosis", "lab"], 30)
+    late = [node for node in layout.nodes if node.id.startswith("late")]
+    assert {node.kind for node in concepts(layout)} == {"lab"}
     assert "diagnosis" in {node.kind for node in late}
-    assert min(node.y for node in late) > drawing.headings[0][1] > max(node.y for node in concepts(drawing))
-    assert not any(link.source.startswith("late") for link in drawing.links)
+    assert min(node.y for node in late) > layout.headings[0][1] > max(node.y for node in concepts(layout))
+    assert not any(link.source.startswith("late") for link in layout.links)
     hidden = seen_graph(replace(focus, hindsight=False), False)
     assert [node.kind for node in draw(hidden, ["diagnosis"], 30).nodes] == ["stay"]
 
