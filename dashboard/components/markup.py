@@ -10,13 +10,14 @@ from markupsafe import Markup
 
 from engine import wording as words
 from engine.figures import theme
+from engine.wording.plain import merged_brackets
 
 
 @cache
 def templates() -> Environment:
     loader = FileSystemLoader(Path(__file__).parents[1] / "templates")
     environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, auto_reload=False)
-    environment.globals.update(words=words, theme=theme)
+    environment.globals.update(words=words, theme=theme, merged_brackets=merged_brackets)
     return environment
 
 

@@ -129,7 +129,8 @@ def followed_list(study: Study, page_task: str) -> FollowedList:
     query = replace(query, hindsight=place().hindsight)
     key, (cached_key, followed) = place().scoped(task, query), st.session_state.get("followed", ("", None))
     if cached_key != key:
-        patients = pd.Index(worklist(study, task, query).table["subject_id"])
-        followed = FollowedList(patients, query.description, query.where != EVERYONE)
+        shown, is_todays = worklist(study, task, query), query.where != EVERYONE
+        description = query.description if is_todays or not shown.left_out else f"{query.description}, as filtered"
+        followed = FollowedList(pd.Index(shown.table["subject_id"]), description, is_todays)
         st.session_state["followed"] = key, followed
     return followed

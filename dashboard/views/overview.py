@@ -17,7 +17,7 @@ from engine.clinic.worklist import opening_list, worklist
 from engine.research.design import design_of
 from engine.research.verdict import PAIRS, as_tested, verdict_text
 from engine.study.reader import Study
-from engine.wording import counted
+from engine.wording import counted, sentences
 
 MOST = 5
 OWN_DATA = "heartgraph inspect DATA\nheartgraph train DATA --out artifacts/mine"
@@ -76,15 +76,17 @@ def _show_highest(study: Study, where: str, task: str) -> None:
 
 
 def _show_trust(study: Study, task: str) -> None:
-    found, tested = verdict_text(study, task), "Tested on the patients scored here."
-    if not (study.external and found.headline):
-        found, tested = as_tested(study, task), design_of(study).sentence
+    verdict, tested = verdict_text(study, task), "Tested on the patients scored here."
+    if not (study.external and verdict.headline):
+        verdict, tested = as_tested(study, task), design_of(study).sentence
     st.header("How well it predicts")
-    title, model = found.entry.task.title, study.model(task).about.phrase
-    rival = found.rival * bool(found.headline)
-    st.markdown(f"**{plain(title)}**, by {plain(model)}. {plain(found.sentence)} {plain(rival)}")
-    if found.headline:
-        st.caption(plain(f"{tested} {PAIRS * (not found.entry.task.ranked)} Brackets hold a 95% interval."))
+    title, model = verdict.entry.task.title, study.model(task).about.phrase
+    rival = verdict.rival if verdict.headline else ""
+    st.markdown(f"**{plain(title)}**, by {plain(model)}. {plain(verdict.sentence)} {plain(rival)}")
+    if verdict.headline:
+        st.caption(
+            plain(sentences(tested, None if verdict.entry.task.ranked else PAIRS, "Brackets hold a 95% interval."))
+        )
     with st.container(horizontal=True):
         navigation.link("model_facts", "Model facts, for clinicians")
         if study.has_patients:

@@ -110,7 +110,7 @@ def _workload(study: Study, task: str, query: Query) -> str:
     work = workload_at(study, task, query.cut)
     whom = "the new patients whose outcome is known" if study.external else "held-out patients"
     if work.flagged.reason:
-        return f"What this threshold would catch and miss is unknown. {work.flagged.reason}"
+        return f"There are too few outcomes among {whom} to say what this threshold would catch and miss."
     caught, alarms, missed = (round(part.value or 0) for part in (work.caught, work.false_alarms, work.missed))
     return (
         f"Among {whom}, acting from {query.threshold} flags **{caught + alarms} of every 100** predictions: "

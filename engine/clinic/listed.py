@@ -15,7 +15,7 @@ from engine.cohort.timeline import DAY
 from engine.schema import as_in_stay
 from engine.study.reader import Study, cached
 from engine.wording import moved
-from engine.wording.plain import quantities
+from engine.wording.plain import merged_brackets, quantities
 
 NO_STORED_REASON = "Not stored: open Why"
 
@@ -32,7 +32,8 @@ def _reasons(study: Study, task: str, rows: np.ndarray) -> np.ndarray:
     source = np.select([named["outside"], earlier], [" (between stays)", " (earlier stay)"], "")
     values = quantities(named.assign(value=reasons["value"], bound=bound))
     written = (named["name"] + ": " + values).str.removesuffix(": ") + pd.Series(source, named.index, str)
-    return np.where(np.isin(rows, study.explained_rows(task)), written.reindex(rows, fill_value=""), NO_STORED_REASON)
+    written = written.map(merged_brackets).reindex(rows, fill_value="")
+    return np.where(np.isin(rows, study.explained_rows(task)), written, NO_STORED_REASON)
 
 
 def _risks(study: Study, task: str, row: np.ndarray, follows: np.ndarray, hindsight: bool) -> pd.DataFrame:

@@ -52,6 +52,8 @@ def _leaving(destination: str) -> str:
     """Return a destination as a phrase. Some sources give a place, and some a whole phrase already."""
     if destination.startswith(("discharged", "left", "admitted", "transferred")):
         return destination
+    if destination == "other":
+        return "discharged elsewhere"
     return f"discharged {'' if destination.startswith('against') else 'to '}{destination}"
 
 

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from engine.cohort.outputs import diagnosis_keys
 from engine.errors import StudyError
 from engine.study.reader import Study, cached
+from engine.terminology.icd import has_twin
 
 
 def _directions(vectors: np.ndarray) -> np.ndarray:
@@ -20,9 +20,10 @@ def _candidates(study: Study, task: str) -> tuple[np.ndarray, np.ndarray]:
     return centre, _directions(vectors[study.tested_rows(task)] - centre)
 
 
-def _diagnoses(study: Study, stay: int) -> pd.Series:
-    codes = study.codes.iloc[study.timeline.diagnoses[[stay]].indices]
-    return pd.Series(codes["name"].to_numpy(), diagnosis_keys(codes))
+def shared_diagnoses(study: Study, stay: int, other: int) -> str:
+    """Name the diagnoses of a stay that another has too, in either version of the ICD."""
+    codes, others = (study.codes.iloc[study.timeline.diagnoses[[coded]].indices] for coded in (stay, other))
+    return "; ".join(codes["name"][codes.index.isin(others.index) | has_twin(codes, others)])
 
 
 def similar_patients(study: Study, task: str, row: int, most: int) -> pd.DataFrame:
@@ -45,8 +46,6 @@ def similar_patients(study: Study, task: str, row: int, most: int) -> pd.DataFra
     table = table.sort_values("similarity", ascending=False).drop_duplicates("patient").head(most + 1)
     table = table.join(study.stays[["subject_id", "age", "sex"]], on="stay").drop(columns="patient")
     table = table[table["subject_id"] != study.stays["subject_id"].iloc[stay]].head(most)
-    coded = _diagnoses(study, stay)
-    if not study.timeline.discharged[stay] <= study.rows(task)["prediction_time"].iloc[row]:
-        coded = coded.iloc[:0]  # not coded until discharge
-    shared = ["; ".join(coded[coded.index.isin(_diagnoses(study, other).index)]) for other in table["stay"]]
+    is_coded = study.timeline.discharged[stay] <= study.rows(task)["prediction_time"].iloc[row]
+    shared = [shared_diagnoses(study, stay, other) if is_coded else "" for other in table["stay"]]
     return pd.DataFrame(table).assign(shared=shared).reset_index(drop=True)

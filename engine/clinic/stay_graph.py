@@ -17,7 +17,7 @@ from engine.clinic.patient import seen_by
 from engine.clinic.record import stay_sentence
 from engine.schema import as_in_stay
 from engine.wording import counted, points
-from engine.wording.plain import KIND_NAMES, diagnosis_code, results
+from engine.wording.plain import KIND_NAMES, diagnosis_code, merged_brackets, results
 
 MOST_LATE = 8
 _TOOLTIP_STAYS = 6
@@ -46,7 +46,11 @@ def seen_graph(focus: Focus, all_stays: bool) -> GraphInput:
     study, task, row, stays, current = focus.study, focus.task, focus.row, focus.stays_then, focus.stay
     events = seen_by(study, task, row)
     usual = as_in_stay(events)
-    events, classes = events.assign(usual_kind=usual["kind"], usual_system=usual["system"]), classes_of(usual)
+    events = events.assign(usual_kind=usual["kind"], usual_system=usual["system"])
+    events, classes = (
+        events.assign(usual_name=usual["name"], name=events["name"].map(merged_brackets)),
+        classes_of(usual),
+    )
     events = events.assign(drug_class=classes.map(", ".join).reindex(events.index, fill_value="").astype(str))
     events = events if all_stays else events[events["stay"] == current]
     stays = stays[stays.index.isin([current, *events["stay"].unique()])]
@@ -93,9 +97,9 @@ def _tooltip(links: list[LinkRow], seen: GraphInput) -> str:
 
 def _beside(link: LinkRow) -> str:
     """Return what follows a concept's name: a drug's class, or a result."""
-    if link["kind"] == "outside" and link["usual_kind"] == "medication":  # its name says where it is from
-        return ""
-    return str(link["drug_class"] and f"({link['drug_class']})" if link["kind"] == "medication" else link["result"])
+    if link["usual_kind"] == "medication":
+        return f"({link['drug_class']})" if link["drug_class"] else ""
+    return str(link["result"])
 
 
 def _halves(table: pd.DataFrame) -> list[tuple[Side, int, pd.DataFrame]]:
@@ -113,7 +117,7 @@ def _concept_nodes(chosen: pd.DataFrame, links: pd.DataFrame, seen: GraphInput) 
         for y, (key, concept) in zip(column(len(half)), half.iterrows(), strict=True):
             concept_links = [link for link in link_rows if link["key"] == key]
             strongest, stays = max(concept_links, key=_size), len(concept_links)
-            name = caption(concept["name"], f"×{stays}" if stays > 1 else _beside(strongest))
+            name = caption(concept["usual_name"], f"×{stays}" if stays > 1 else _beside(strongest))
             x = sign * (200 - 50 * (2 * y / (ROW * len(half))) ** 2)
             node = Node(f"concept {key}", concept["kind"], name, _tooltip(concept_links, seen), x, y, side)
             if concept["influence"] > 0:

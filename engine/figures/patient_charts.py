@@ -25,7 +25,7 @@ _HOVER = {"hovertemplate": "%{text}<extra></extra>", "showlegend": False}
 _MARKS = {
     "Risk": {"color": RISK, "symbol": "circle", "size": 9},
     "It happened": {"color": EVENT, "symbol": "diamond", "size": 12},
-    "It did not": {"color": RISK, "symbol": "circle-open", "size": 9, "line": {"width": 2}},
+    "It did not happen": {"color": RISK, "symbol": "circle-open", "size": 9, "line": {"width": 2}},
 }
 
 
@@ -113,7 +113,7 @@ def _risk_panel(trend: Trend, limits: list[pd.Timestamp | float], listed: set[st
     whiskers = {"array": high - risk, "arrayminus": risk - low, "color": tint(RISK, 0.4), "thickness": 5, "width": 0}
     traces.append({"x": list(x), "y": risk, "line": {"color": RISK, "width": 1.5}, "error_y": whiskers, **quiet})
     happened = history["label"].to_numpy()
-    outcome = np.select([happened == 1, happened == 0], ["It happened", "It did not"], "Risk")
+    outcome = np.select([happened == 1, happened == 0], ["It happened", "It did not happen"], "Risk")
 
     def tooltip(risk: float, low: float, high: float, time: pd.Timestamp, outcome: str) -> str:
         figure = f"<b>{per_100(risk)} in 100</b>" + (f" ({span(low, high)})" if trend.band else "")

@@ -45,6 +45,11 @@ def results(events: pd.DataFrame) -> pd.Series:
     return pd.Series(written, index=events.index, dtype=str)
 
 
+def merged_brackets(label: str) -> str:
+    """Join a label's adjacent brackets, as in "Protein (urine, between stays)"."""
+    return label.replace(") (", ", ")
+
+
 def dotted(system: str, code: str) -> str:
     """A diagnosis code as clinicians write it: "428.0"."""
     group = 4 if system == "ICD9" and code.startswith("E") else 3

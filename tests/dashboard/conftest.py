@@ -50,8 +50,15 @@ def server(studies):
         yield address
 
 
+@pytest.fixture(scope="session")
+def window(browser):
+    """One browser window for all the tests, which so fetch and compile Streamlit's scripts only once."""
+    with browser.new_context(viewport={"width": 1440, "height": 1000}) as context:
+        yield context
+
+
 @pytest.fixture
-def tab(browser, server, studies, request):
+def tab(window, server, studies, request):
     """A fresh tab, which fails its test on any outside request. Its studies are "past", "demo", "mimic4" and "scored",
     each copied on first use, and any `Study` that is passed in place of a name."""
 
@@ -62,9 +69,10 @@ def tab(browser, server, studies, request):
             shutil.copytree(source.folder, studies / name)
         return name
 
-    with browser.new_context(viewport={"width": 1440, "height": 1000}) as context:
-        tab = Tab(context, server, place)
-        yield tab
+    yield (tab := Tab(window, server, place))
+    window.remove_listener("request", tab.watch)
+    for page in window.pages:
+        page.close()
     assert tab.outside == []
 
 

@@ -24,10 +24,10 @@ class Tab:
     def __init__(self, context, address, place=str):
         self.address, self.place, self.outside = address, place, []
         context.set_default_timeout(60_000)
-        context.on("request", self._watch)
+        context.on("request", self.watch)
         self.page = context.new_page()
 
-    def _watch(self, request):
+    def watch(self, request):
         if not request.url.startswith((f"{self.address}/", "data:", "blob:")):
             self.outside.append(request.url)
 

@@ -17,6 +17,11 @@ from tests.dashboard.awkward import MARKUP, TASK
 from tests.dashboard.driving import Tab, open_list, require_inert
 
 _PLACES = "nodes.map(node => ({...node, ...network.canvasToDOM(network.getPosition(node.id))}))"
+_LINES = """clauses => clauses.map(clause => {
+    const text = document.createRange();
+    text.selectNodeContents(clause);
+    return text.getClientRects().length;
+})"""
 
 
 def graph(tab):
@@ -142,6 +147,12 @@ def test_on_a_phone_patients_open_at_their_id_charts_let_swipes_through_and_tool
         assert edge["x"] <= tip["x"] < tip["x"] + tip["width"] <= edge["x"] + edge["width"]
         assert tip["y"] + tip["height"] <= edge["y"] + edge["height"]
         swipe_scrolls(page.locator("iframe"))
+
+        clauses = phone.open("similar", "demo").locator(".introduction .clause")
+        assert re.search(r"^bed \d+ ·$", "\n".join(clauses.all_inner_texts()), re.M)
+        for width in range(320, 430, 10):
+            page.set_viewport_size({"width": width, "height": 800})
+            assert set(clauses.evaluate_all(_LINES)) == {1}
     assert phone.outside == []
 
 
@@ -161,7 +172,7 @@ def test_the_summary_prints_whole_lists_under_headings_on_one_page(tab, mimic4_s
 
 def test_markup_in_names_stays_text_on_every_page_tooltip_and_export(tab, awkward_study):
     table = latest_predictions(awkward_study, "readmission")
-    patient = next(each for each in table["subject_id"] if len(stays_of(awkward_study, each)) > 2)
+    patient = next(id_ for id_ in table["subject_id"] if len(stays_of(awkward_study, id_)) > 2)
     markup, page = MARKUP.lower(), tab.page
 
     tab.open("patient", awkward_study, patient=patient)

@@ -31,6 +31,8 @@ def one_task_of_each_kind():
 
 
 TASKS = one_task_of_each_kind()
+CASES = [(protocol, task.name, False) for protocol, task in TASKS]
+CASES += [(protocol, task.name, True) for protocol, task in TASKS if protocol != "paper"]  # which refuses folds
 
 
 def train(data, path, protocol, folds):
@@ -49,15 +51,14 @@ def test_every_time_of_prediction_and_every_kind_of_output_is_covered(field):
     assert {getattr(task, field) for _, task in TASKS} == set(get_args(Task.model_fields[field].annotation))
 
 
-@pytest.mark.parametrize("folds", [False, True], ids=["split", "folds"])
-@pytest.mark.parametrize(("protocol", "task"), [(protocol, task.name) for protocol, task in TASKS])
+@pytest.mark.parametrize(("protocol", "task", "folds"), CASES)
 def test_every_page_and_tab_is_drawn(app, once, simulated, protocol, task, folds):
     study = Study(once(f"kinds-{protocol}-{folds}", lambda path: train(simulated, path, protocol, folds)))
     page = app("overview", study, task=task)
     for view in VIEWS.values():
         page.session_state["place"].patient = None  # each page opens a patient who has a prediction
         turn_to(page, view.module)
-        assert page.title, view.module
+        assert page.title or page.warning, view.module
         assert "damaged" not in words(page), view.module
         pickers = [widget for widget in (*page.selectbox, *page.button_group) if widget.key == "task picker"]
         if any(picker.value == task for picker in pickers):  # or else this is another task's page

@@ -63,20 +63,20 @@ def test_the_lists_hold_the_living_who_are_there_now_and_each_filter_counts_whom
     codes = morning.table("diagnoses").query("icd_code.str.match('I50|428|I11.?0|I13.?[02]')")
     assert set(table.index[table["heart_failure"]]) == set(codes["patient_id"]) & set(inside.index)
     ward = table["ward"][table["heart_failure"]].iloc[0]
-    found, there = (
+    narrowed, there = (
         worklist(study, WARD, Query(where=IN_HOSPITAL, wards=(ward,), heart_failure=True)),
         table["ward"] == ward,
     )
     without = (there & ~table["heart_failure"]).sum()
-    assert found.left_out == {
+    assert narrowed.left_out == {
         "on other wards": (~there).sum(),
         "not yet coded, who may have new heart failure": without,
     }
-    assert len(found.table) == len(table) - sum(found.left_out.values()) > 0
+    assert len(narrowed.table) == len(table) - sum(narrowed.left_out.values()) > 0
 
     for hours, stale in (3, False), (72, True):
-        sentence, found = export_age(study, TODAY + pd.Timedelta(hours=hours))
-        assert (found, "three days old" in sentence) == (stale, stale)
+        sentence, is_stale = export_age(study, TODAY + pd.Timedelta(hours=hours))
+        assert (is_stale, "three days old" in sentence) == (stale, stale)
 
 
 def test_the_panel_holds_what_was_known_at_the_time_from_stays_and_between_them(morning, study):
@@ -166,9 +166,9 @@ def test_a_team_filters_prints_and_opens_its_list_and_the_page_follows_the_next_
     assert set(ids(page)) == set(morning.inpatients().index)
     assert "it ends on 3 Jun 2026" in tab.text
     risks = Focus.on(study, patient, WARD).mornings(WARD)["risk"].tolist()
-    own, ward = page.locator(f"tr[data-patient='{patient}']"), roster["ward"][patient]
+    row, ward = page.locator(f"tr[data-patient='{patient}']"), roster["ward"][patient]
     parts = NAME, NUMBER, f"{ward}\nbed {roster['bed'][patient]}", trend(*risks[-2:]), "Records unlike the study's"
-    assert [part for part in parts if part not in own.inner_text()] == []
+    assert [part for part in parts if part not in row.inner_text()] == []
 
     page.get_by_role("radio", name="Recently home").click()
     expect(page.get_by_role("button", name="Days home")).to_be_visible()
@@ -193,7 +193,7 @@ def test_a_team_filters_prints_and_opens_its_list_and_the_page_follows_the_next_
         assert ids(paper) == ids(page) == beds.index.tolist()
         assert all(part in paper.inner_text("body") for part in (*parts, "Notes", "on other wards"))
 
-    own.click()
+    row.click()
     expect(page.locator("h1")).to_contain_text("Patient · Zoë Quillfeather")
     require_inert(tab.wait())
     assert all(part in tab.text for part in (f"Record {NUMBER}", "9000 pg/mL", "has a value far outside it"))

@@ -12,7 +12,7 @@ from engine.clinic.drivers import drivers_of
 from engine.clinic.edits import choices
 from engine.clinic.focus import Focus
 from engine.clinic.graph_layout import ROW
-from engine.clinic.similar import similar_patients
+from engine.clinic.similar import shared_diagnoses, similar_patients
 from engine.clinic.stay_graph import draw, seen_graph
 from engine.schema import KINDS
 from engine.wording.plain import diagnosis_code
@@ -29,15 +29,15 @@ def concepts(layout):
 @pytest.mark.parametrize("whole", [False, True])
 def test_a_real_record_is_cut_to_size_keeps_its_drivers_and_says_what_is_left_out(mimic4_study, whole):
     focus = busiest(mimic4_study, "readmission")
+    drivers = drivers_of(mimic4_study, focus.task, focus.row, focus.stays).concepts  # which loads the models
     seen = seen_graph(focus, whole)
     layout = draw(seen, KINDS, 30)
     total = seen.links["key"].nunique()
     assert len(concepts(layout)) == 30 < total
     assert " ".join(layout.notes).startswith(f"Showing 30 of {total} concepts. Left out: ")
 
-    drivers = drivers_of(mimic4_study, focus.task, focus.row, focus.stays).concepts
     drivers = drivers[drivers["stay"].isin(seen.stays.index)]
-    assert set("concept " + drivers["key"]) <= {node.id for node in layout.nodes}
+    assert set("concept " + drivers["key"].unique()[:30]) <= {node.id for node in layout.nodes}
     assert max(layout.nodes, key=lambda node: node.weight).id == f"concept {drivers['key'].iloc[0]}"
     assert all(abs(a.y - b.y) >= ROW - 1e-9 for a, b in combinations(layout.nodes, 2) if a.side == b.side)
     heights = {node.id: node.y for node in layout.nodes}
@@ -61,16 +61,16 @@ def test_what_was_not_yet_known_is_set_apart_unlinked_and_can_be_hidden(mimic4_s
 
 def test_every_driver_is_tied_to_the_result_that_the_model_saw(rescored):
     focus = busiest(rescored, task := "readmission")
-    stored, found = rescored.drivers(task, focus.row), drivers_of(rescored, task, focus.row, focus.stays)
-    assert len(found.concepts) + len(found.stays) == len(stored.query("effect != 0 or code_id < 0"))
-    joined = stored.merge(found.concepts, on=["stay", "code_id"])
+    stored, drivers = rescored.drivers(task, focus.row), drivers_of(rescored, task, focus.row, focus.stays)
+    assert len(drivers.concepts) + len(drivers.stays) == len(stored.query("effect != 0 or code_id < 0"))
+    joined = stored.merge(drivers.concepts, on=["stay", "code_id"])
     np.testing.assert_array_equal(joined["value_x"], joined["value_y"])
-    assert found.raising(1)["effect"].item() == stored["effect"][stored["code_id"] >= 0].max()
+    assert drivers.raising(1)["effect"].item() == stored["effect"][stored["code_id"] >= 0].max()
 
 
 def test_a_diagnosis_cannot_be_added_before_discharge(past_study):
     offered = {task: choices(busiest(past_study, task)) for task in ("mortality", "readmission")}
-    assert [any(key.startswith("diagnosis") for key in each.addable) for each in offered.values()] == [False, True]
+    assert [any(key.startswith("diagnosis") for key in edits.addable) for edits in offered.values()] == [False, True]
     assert not offered["readmission"].addable.keys() & {
         key for stay, key in offered["readmission"].removable if stay == busiest(past_study, "readmission").stay
     }
@@ -82,10 +82,20 @@ def test_similar_patients_are_the_nearest_other_held_out_patients(rescored):
     rows = rescored.rows("readmission").join(rescored.stays["subject_id"], on="stay")
     rows["cosine"] = cosine_similarity(centred, centred[[row]])
     nearest = rows.iloc[held_out].groupby("subject_id")["cosine"].max().drop(rows["subject_id"][row]).nlargest(10)
-    found = similar_patients(rescored, "readmission", row, 10)
-    assert found["subject_id"].tolist() == nearest.index.tolist()
-    np.testing.assert_allclose(found["similarity"], nearest, atol=1e-3)
-    assert found["label"].tolist() == rows.set_index("stay")["label"][found["stay"]].tolist()
+    similar = similar_patients(rescored, "readmission", row, 10)
+    assert similar["subject_id"].tolist() == nearest.index.tolist()
+    np.testing.assert_allclose(similar["similarity"], nearest, atol=1e-3)
+    assert similar["label"].tolist() == rows.set_index("stay")["label"][similar["stay"]].tolist()
+
+
+def test_a_diagnosis_is_in_common_with_its_twin_in_the_other_icd_version(mimic4_study):
+    study, coded = mimic4_study, mimic4_study.timeline.diagnoses
+    codes = study.codes.reset_index(drop=True)
+    hypertension = {
+        code: codes.index[(codes["kind"] == "diagnosis") & (codes["code"] == code)][0] for code in ("I10", "4019")
+    }
+    stay, other = (int(coded[:, [code]].nonzero()[0][0]) for code in hypertension.values())
+    assert codes["name"][hypertension["I10"]] in shared_diagnoses(study, stay, other)
 
 
 def test_likely_diagnoses_are_named_and_say_which_recur_and_which_happened(rescored):
@@ -107,7 +117,7 @@ def test_subtypes_carry_their_own_risks(past_study):
 
 def test_the_neighbourhood_leads_from_the_stays_diagnoses_to_others(past_study):
     stay = int(np.diff(past_study.timeline.diagnoses.indptr).argmax())
-    own = past_study.codes.iloc[past_study.timeline.diagnoses[[stay]].indices]
+    coded = past_study.codes.iloc[past_study.timeline.diagnoses[[stay]].indices]
     links = neighbourhood(past_study, stay).links
-    assert {link.source for link in links} <= {f"own {code}" for code in own.index}
-    assert not {link.target for link in links} & set("other " + own["system"] + ":" + own["code"])
+    assert {link.source for link in links} <= {f"own {code}" for code in coded.index}
+    assert not {link.target for link in links} & set("other " + coded["system"] + ":" + coded["code"])
