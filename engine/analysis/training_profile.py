@@ -86,8 +86,10 @@ def training_inputs(origin: Study, task: str) -> pd.DataFrame:
         low, median, high = distribution.near(values.quantile([_DRIFT_TAIL, 0.5, 1 - _DRIFT_TAIL]))
         within = values.clip(low, high)
         numbers[code_id] = [low, median, high, within.mean(), within.std(), _rough(len(distribution))]
-    table = _described_codes(origin, _common_shares(origin, rows, inputs, "code_id"), numbers, DISTRIBUTION_COLUMNS)
-    return table.assign(patients=_rough(len(np.unique(origin.timeline.patient[rows["stay"].to_numpy()]))))
+    patients = _rough(len(np.unique(origin.timeline.patient[rows["stay"].to_numpy()])))
+    # Against a share of exactly 1, the first few stays without the input would count as a shift.
+    shares = _common_shares(origin, rows, inputs, "code_id").clip(upper=1 - MIN_GROUP_PATIENTS // 2 / patients)
+    return _described_codes(origin, shares, numbers, DISTRIBUTION_COLUMNS).assign(patients=patients)
 
 
 def _signal(results: pd.DataFrame) -> float:

@@ -94,10 +94,10 @@ def _shared_provenance(provenance: Provenance) -> Provenance:
 
 def _shared_entry(origin: Study, task: str, entry: TaskEntry) -> TaskEntry:
     """Return a task's entry without the counts of its cohort's steps, whose differences are often small, and without
-    figures that rest on a few events. Its flow keeps the rules, and counts only the splits that are shown."""
+    figures that rest on a few events. Its flow is one step, which counts the splits that are shown."""
     patients, rows = split_counts.shared(origin, task)[["Patients", "Predictions"]].sum()
-    rules = ["Used to train or to test the models", *(step.rule for step in entry.flow[1:])]
-    flow = [Step(rule, int(rows), int(patients), events_removed=None) for rule in rules]
+    rules = "; ".join(step.rule[0].lower() + step.rule[1:] for step in entry.flow[1:])
+    flow = [Step(f"Used to train or test the models ({rules})", int(rows), int(patients), events_removed=None)]
     labels, tested = labels_and_patients(origin, task, origin.tested_rows(task))
     few_events = entry.task.binary and holds_few(tested, labels)
 

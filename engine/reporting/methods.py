@@ -103,7 +103,7 @@ def _analysis(study: Study) -> list[Block]:
 
 def methods(study: Study) -> Chapter:
     tasks = study.tasks.values()
-    rules = [(entry.task.title, "; ".join(step.rule for step in entry.flow[1:]) + ".") for entry in tasks]
+    rules = [(entry.task.title, "; ".join(step.rule for step in entry.flow[1:] or entry.flow) + ".") for entry in tasks]
     outcomes = pd.DataFrame(
         [_outcome(entry.task) for entry in tasks],
         columns=["Task", "Risk that patients…", "Predicted at", "Codes starting"],

@@ -44,7 +44,7 @@ def _people(study: Study, task: str) -> list[str]:
         f"{counted(flow[-1].rows, 'prediction')} for {counted(flow[-1].patients, 'patient')}, from "
         f"{'simulated' if source.synthetic else source.source} records. {how}",
         sentences(design.sentence, design.repeats),
-        f"Included: {'; '.join(step.rule[0].lower() + step.rule[1:] for step in flow[1:])}.",
+        f"Included: {'; '.join(step.rule[0].lower() + step.rule[1:] for step in flow[1:] or flow)}.",
     ]
 
 

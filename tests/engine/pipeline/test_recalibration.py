@@ -68,7 +68,7 @@ def test_a_later_export_gives_none_of_the_rows_that_were_learnt_from(hospitals, 
     def watched(site, cohort):
         fit, check = parts(site, cohort)
         stays = cohort.rows["stay"].iloc[[*fit.rows, *check.rows]]
-        used.append(set(site.results.prepared.timeline.records.stays["hadm_id"].iloc[stays]))
+        used.append(set(site.prepared.timeline.records.stays["hadm_id"].iloc[stays]))
         return fit, check
 
     monkeypatch.setattr(site_calibration.Site, "parts", watched)
