@@ -59,7 +59,7 @@ class Codes(Section):
 def _code_lists(given: dict[str, Any]) -> Codes:
     if not set(given) <= set(Codes.model_fields) or not any(given.values()):
         raise ValueError(f"code lists need icd10, icd9, snomed or other, and nothing else, such as {_CODE_LISTS}")
-    codes = Codes(**{name: (_bare_starts if "icd" in name else _whole_codes)(each) for name, each in given.items()})
+    codes = Codes(**{name: (_bare_starts if "icd" in name else _whole_codes)(listed) for name, listed in given.items()})
     strays = [f"{start} is not an ICD-9 code" for start in codes.icd9 if not re.fullmatch(r"[EV\d]\d*", start)]
     strays += [f"{start} is not an ICD-10 code" for start in codes.icd10 if not start[0].isalpha()]
     strays += [f"{code} is not a SNOMED CT id" for code in codes.snomed if not code.isdecimal()]
@@ -123,7 +123,7 @@ class Definition(Section):
     @classmethod
     def _known_outcomes(cls, given: object) -> object:
         several = given if isinstance(given, list | tuple) else [given]
-        return tuple(dict.fromkeys(_choice(one, get_args(Named)) for one in several))
+        return tuple(dict.fromkeys(_choice(outcome, get_args(Named)) for outcome in several))
 
     @field_validator("population", mode="before")
     @classmethod
@@ -139,13 +139,13 @@ class Definition(Section):
 
     @model_validator(mode="after")
     def _makes_sense(self) -> Self:
-        ranking = [one for one in self.outcome if one in ("each-subtype", "each-diagnosis")]
+        ranking = [outcome for outcome in self.outcome if outcome in ("each-subtype", "each-diagnosis")]
         if ranking and (len(self.outcome) > 1 or self.at != "discharge"):
             raise ValueError(f"{ranking[0]} must be the only outcome, and be predicted at discharge")
         if self.next_stay:
             if self.days:
                 raise ValueError("give days or next_stay, not both")
-            if any(one in get_args(Event) for one in self.outcome):
+            if any(outcome in get_args(Event) for outcome in self.outcome):
                 raise ValueError("next_stay asks what the next stay is coded with, so other outcomes need days instead")
         elif not self.days and (self.at == "discharge" or self.outcome != ("death-in-hospital",)):
             raise ValueError(

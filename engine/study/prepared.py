@@ -37,8 +37,8 @@ class Prepared:
         name, rows = cohort.task.name, cohort.rows.join(evidence(self.built.examples[cohort.task.name]))
         uncoded = np.where(not_yet_coded(self.timeline, rows), "not yet coded", "")
         stale = ["export may be out of date" if self.as_of and self.as_of.stale else ""] * len(rows)
-        each = zip(self.warnings.get(name, [""] * len(rows)), stale, uncoded, rows["warning"], strict=True)
-        return rows.assign(warning=["; ".join(filter(None, warnings)) for warnings in each])
+        by_row = zip(self.warnings.get(name, [""] * len(rows)), stale, uncoded, rows["warning"], strict=True)
+        return rows.assign(warning=["; ".join(filter(None, warnings)) for warnings in by_row])
 
 
 def with_graph(settings: Settings, timeline: Timeline, split: Split, cohorts: list[Cohort]) -> Prepared:

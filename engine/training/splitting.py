@@ -35,7 +35,7 @@ def cohort_of(
     outputs: list[str] | None = None,
     moment: np.datetime64 | None = None,
 ) -> Cohort:
-    """With a trained study's `outputs`, the task is taken as it was learnt. Otherwise it is suited to the records."""
+    """A task's rows. With a study's `outputs`, the task is as it was learnt; else it is suited to the records."""
     if task.from_file:
         cohort = label_cohort(timeline, task, splits, labels[task.name])
     else:
@@ -48,7 +48,7 @@ def cohort_of(
 class Splitter:
     settings: Settings
     labels: dict[str, pd.DataFrame]
-    """By task."""
+    """The label files, by task."""
     given: pd.Series | None
     """What a split file says."""
 
