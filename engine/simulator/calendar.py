@@ -8,8 +8,8 @@ from datetime import date, datetime, time
 import numpy as np
 
 from engine.errors import SettingsError
-from engine.simulator.course import DAY, YEAR
-from engine.simulator.variables import load
+from engine.simulator.trajectories import DAY, YEAR
+from engine.simulator.variables import load_variables
 
 Moment = str | date
 Drift = Mapping[str, float] | Iterable[str] | str
@@ -24,7 +24,7 @@ _ODDS = {"readmission": "month_return", "mortality": "death_risk"}
 
 @dataclass(frozen=True)
 class Calendar:
-    """Times are in minutes. Only `exported` can change without making it another hospital."""
+    """A hospital's dates, in minutes since 1970. Only `exported` can change without making it another hospital."""
 
     opens: int
     closes: int
@@ -51,7 +51,7 @@ class Calendar:
         for option, moment in {"as-of": exported, "drift-from": start}.items():
             if not opens <= moment < closes:
                 raise SettingsError(
-                    f"--{option} is outside the hospital's years, {written(opens)[:10]} to {written(now)[:10]}. "
+                    f"--{option} is outside the hospital's years, {_iso(opens)[:10]} to {_iso(now)[:10]}. "
                     "Give a date between them, or change --today or --years."
                 )
         shifts = _shifts(drift)
@@ -61,21 +61,23 @@ class Calendar:
 
     def summary(self) -> dict[str, object]:
         factors = {name: round(math.exp(self.shifts[v]), 6) for name, v in _drifting().items() if v in self.shifts}
-        return {"opens": written(self.opens), "today": written(self.closes - 1)[:10]} | {
-            "as_of": written(self.exported),
+        return {"opens": _iso(self.opens), "today": _iso(self.closes - 1)[:10]} | {
+            "as_of": _iso(self.exported),
             "drift": factors,
-            "drift_from": written(self.drift_from) if factors else None,
+            "drift_from": _iso(self.drift_from) if factors else None,
         }
 
 
-def written(minutes: int) -> str:
+def _iso(minutes: int) -> str:
     return str(np.datetime64(minutes, "m"))
 
 
-def _minutes(option: str, moment: Moment, usual: time) -> int:
+def _minutes(option: str, moment: Moment, default_time: time) -> int:
     text = str(moment)
     try:
-        parsed = datetime.fromisoformat(text) if ":" in text else datetime.combine(date.fromisoformat(text), usual)
+        parsed = (
+            datetime.fromisoformat(text) if ":" in text else datetime.combine(date.fromisoformat(text), default_time)
+        )
     except ValueError:
         parsed = None
     if parsed is None or parsed.tzinfo or not FIRST_YEAR <= parsed.year <= LAST_YEAR:
@@ -86,8 +88,8 @@ def _minutes(option: str, moment: Moment, usual: time) -> int:
 
 
 def _drifting() -> dict[str, str]:
-    """What a factor can multiply: the odds of an outcome, or a log-normal lab."""
-    return _ODDS | {v.name.replace("_", "-"): v.name for v in load() if v.lab and v.log}
+    """Return the variable behind each name that can drift: the odds of an outcome, or a log-normal lab."""
+    return _ODDS | {v.name.replace("_", "-"): v.name for v in load_variables() if v.lab and v.log}
 
 
 def _shifts(drift: Drift) -> dict[str, float]:

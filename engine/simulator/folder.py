@@ -1,4 +1,4 @@
-"""Simulates patients in batches and writes the folder, whole or not at all."""
+"""Simulate patients in batches and write the folder, whole or not at all."""
 
 import gzip
 import json
@@ -15,10 +15,13 @@ import pyarrow.parquet
 from engine.errors import SettingsError
 from engine.hashing import sha256
 from engine.scratch import scratch, sweep
-from engine.simulator import course, events, export, filler, hospital, mimic, truth
 from engine.simulator.calendar import Calendar
-from engine.simulator.course import BATCH, FIRST_ADMISSIONS
-from engine.simulator.roster import roster
+from engine.simulator.charts import draw_chart, pad
+from engine.simulator.clinic_export import ClinicExport, code_names, roster
+from engine.simulator.hospital import admit, visits, vitals
+from engine.simulator.mimic_tables import mimic_dictionaries, mimic_records
+from engine.simulator.trajectories import BATCH, FIRST_ADMISSIONS, first_stays, follow
+from engine.simulator.truth import causes, true_risks
 
 Shape = Literal["clinic", "hospital", "paper"]
 Batches = Iterator[tuple[dict[str, pa.Table], pa.Table | None]]  # tables, and their true risks
@@ -69,38 +72,39 @@ def _write(records: Path, patients: int, seed: int, shape: Shape, calendar: Cale
     pyarrow.parquet.write_table(pa.concat_tables(risks), records.parent / TRUE_RISKS)
     files = {f"{records.name}/{path.name}": sha256(path) for path in sorted(records.iterdir())}
     summary = {"patients": patients, "seed": seed, "shape": shape, **(calendar.summary() if calendar else {})}
-    summary |= {"files": files, "causes": truth.causes()}
+    summary |= {"files": files, "causes": causes()}
     (records.parent / "simulation.json").write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")
 
 
 def _mimic(patients: int, shape: Shape, rng: np.random.Generator) -> Batches:
+    """Yield MIMIC-IV's tables in batches."""
     stay = FIRST_STAY
     for first in range(0, patients, BATCH):
         numbers = FIRST_PATIENT + np.arange(first, min(first + BATCH, patients))
         start = rng.integers(FIRST_ADMISSIONS[0], FIRST_ADMISSIONS[1], len(numbers))
-        stays = course.follow(course.first_stays(numbers, shape == "paper", start), rng)
+        stays = follow(first_stays(numbers, shape == "paper", start), rng)
         # As in MIMIC, stay ids are not in time order.
         stays["stay"] = stay + rng.permutation(len(stays["patient"]))
         stay += len(stays["stay"])
-        chart = events.chart(stays, rng)
+        chart = draw_chart(stays, rng)
         if shape == "paper":
-            chart = filler.pad(chart, stays, rng)
-        dictionaries = mimic.dictionaries(chart) if first == 0 else {}
-        yield dictionaries | mimic.records(stays, chart, rng), truth.true_risks(stays)
+            chart = pad(chart, stays, rng)
+        dictionaries = mimic_dictionaries(chart) if first == 0 else {}
+        yield dictionaries | mimic_records(stays, chart, rng), true_risks(stays)
 
 
 def _hospital(patients: int, calendar: Calendar, rng: np.random.Generator) -> Batches:
-    """Nothing that is drawn depends on when the export is taken."""
+    """Yield a hospital's export in batches. Nothing that is drawn depends on when the export is taken."""
     done, stay, admissions = 0, FIRST_STAY, list[pd.DataFrame]()
     while done < patients:
-        stays = hospital.admit(FIRST_PATIENT + done, min(patients - done, BATCH), calendar, rng)
+        stays = admit(FIRST_PATIENT + done, min(patients - done, BATCH), calendar, rng)
         if not len(stays["patient"]):
             continue
         stays["stay"] = stay + rng.permutation(len(stays["patient"]))
-        chart, taken = events.chart(stays, rng), export.Export(stays, calendar.exported)
-        tables = taken.records(chart, hospital.vitals(stays, rng), hospital.visits(stays, calendar, rng))
-        yield ({} if done else export.dictionaries(chart)) | tables, truth.true_risks(stays, calendar.exported)
-        admissions.append(taken.admissions())
+        chart, export = draw_chart(stays, rng), ClinicExport(stays, calendar.exported)
+        tables = export.records(chart, vitals(stays, rng), visits(stays, calendar, rng))
+        yield ({} if done else code_names(chart)) | tables, true_risks(stays, calendar.exported)
+        admissions.append(export.admissions())
         done, stay = int(stays["patient"][-1]) - FIRST_PATIENT + 1, stay + len(stays["stay"])
     yield {"roster": roster(pd.concat(admissions, ignore_index=True))}, None
 
@@ -114,6 +118,6 @@ def _append(path: Path, table: pa.Table, quoted: bool) -> None:
 
 
 def read_true_risks(folder: Path) -> pd.DataFrame | None:
-    """A simulated folder's true risks, unless they have been removed."""
+    """Return a simulated folder's true risks, unless they have been removed."""
     file = folder / TRUE_RISKS
     return pd.read_parquet(file) if file.exists() else None

@@ -4,12 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from engine.simulator import course
 from engine.simulator.calendar import Calendar
-from engine.simulator.course import DAY, HOUR, YEAR
-from engine.simulator.drawing import Array, Drawing, State, select
-from engine.simulator.events import Events, illness_at, present, redraw, step_down
-from engine.simulator.variables import BEDSIDE, CHART, Code, Drug, Lab, Variable, load
+from engine.simulator.charts import Events, illness_at, present, redraw, step_down
+from engine.simulator.sampler import Array, Sampler, State, select
+from engine.simulator.trajectories import BATCH, DAY, HOUR, YEAR, first_stays, follow, heart_failure_risk, returned_by
+from engine.simulator.variables import BEDSIDE, CHART, Code, Drug, Lab, Variable, load_variables
 
 # Patients began to come this long before the export does, so that its first month is like its last.
 RUN_IN = 10 * YEAR
@@ -42,13 +41,13 @@ class Visits:
 
 
 def admit(first: int, most: int, calendar: Calendar, rng: np.random.Generator) -> State:
-    """The stays, in the hospital's years, of up to `most` patients, numbered from `first`. There may be none."""
+    """Return the stays, in the hospital's years, of up to `most` patients, numbered from `first`. There may be none."""
     share = (calendar.closes - calendar.opens) / (calendar.closes - calendar.opens + RUN_IN)
-    size = min(int(most / share) + 20, 4 * course.BATCH)
+    size = min(int(most / share) + 20, 4 * BATCH)
     start = rng.integers(calendar.opens - int(RUN_IN), calendar.closes, size)
-    given = course.first_stays(np.arange(size), False, start) | {"drift_from": np.full(size, calendar.drift_from)}
+    given = first_stays(np.arange(size), False, start) | {"drift_from": np.full(size, calendar.drift_from)}
     given |= {f"{name} shift": np.full(size, shift, np.float32) for name, shift in calendar.shifts.items()}
-    stays = course.follow(given, rng, CHART + BEDSIDE, foresee=False)
+    stays = follow(given, rng, CHART + BEDSIDE, foresee=False)
     never = np.iinfo(np.int64).max
     at_home = stays["discharged"] + np.ceil(365 * DAY * rng.random(len(stays["patient"])) ** 2).astype(np.int64)
     dead = ~stays["returns"] & stays["dies_at_home"]
@@ -60,14 +59,14 @@ def admit(first: int, most: int, calendar: Calendar, rng: np.random.Generator) -
     stays = select(stays, inside[number < most]) | {"patient": first + number[number < most]}
     size = len(stays["patient"])
     stays["coded"] = stays["discharged"] + (rng.lognormal(0, CODING_SPREAD, size) * CODING_DAYS * DAY).astype(np.int64)
-    stays["heart_failure_risk"] = course.heart_failure_risk(stays, rng)
-    never_returns = 1 - course.returned_by(stays, np.inf)
+    stays["heart_failure_risk"] = heart_failure_risk(stays, rng)
+    never_returns = 1 - returned_by(stays, np.inf)
     stays["month_event"] = stays["month_return"] + never_returns * stays["home_death_risk"] * HOME_DEATH_IN_MONTH
     return stays
 
 
 def vitals(stays: State, rng: np.random.Generator) -> Events[Lab]:
-    """Vital signs on arrival and at 05:00 and 17:00, weights on arrival and each morning, and any echo's result."""
+    """Draw vital signs on arrival and at 05:00 and 17:00, weights on arrival and each morning, and any echo."""
     admitted, discharged = stays["admitted"], stays["discharged"]
     arrival = admitted + rng.integers(5, 30, len(admitted))
     first_round = (admitted + HOUR - 5 * HOUR) // (12 * HOUR) + 1
@@ -83,13 +82,12 @@ def vitals(stays: State, rng: np.random.Generator) -> Events[Lab]:
     weighed = np.concatenate([np.ones(len(admitted), bool), half_day % 2 == 0, np.zeros(len(scanned), bool)])
     # How the stay will end must not show in its first day.
     progress = np.maximum(time - admitted[stay] - DAY, 0) / np.maximum(discharged - admitted - DAY, 1)[stay]
-    taken = {"Vital": ~echo, "Weight": weighed, "Echo": echo}
-    signs = {v.name: taken[v.lab.category] for v in load(BEDSIDE) if v.lab}
+    signs = _bedside(Vital=~echo, Weight=weighed, Echo=echo)
     return _measure(stays, stay, time, illness_at(stays["died"][stay], progress), signs, rng)
 
 
 def visits(stays: State, calendar: Calendar, rng: np.random.Generator) -> Visits:
-    """A Poisson process from each discharge. An admission or a death stops it, and it gives no warning of either."""
+    """Draw visits as a Poisson process from each discharge. An admission or a death stops it, without warning."""
     left = stays["discharged"]
     until = np.minimum(np.minimum(stays["home_until"], left + int(CLINIC_YEARS * YEAR)), calendar.closes)
     rate = stays["clinic_visits"] + stays["emergency_visits"]
@@ -104,15 +102,14 @@ def visits(stays: State, calendar: Calendar, rng: np.random.Generator) -> Visits
     bloods = emergency | (rng.random(len(stay)) < 0.6)
     sent = {name: bloods & failure if name == "natriuretic_peptide" else bloods for name in VISIT_LABS}
     echo = ~emergency & failure & (rng.random(len(stay)) < ECHO_AT_CLINIC)
-    taken = {"Vital": np.ones(len(stay), bool), "Weight": ~emergency, "Echo": echo}
-    signs = {v.name: taken[v.lab.category] for v in load(BEDSIDE) if v.lab}
+    signs = _bedside(Vital=np.ones(len(stay), bool), Weight=~emergency, Echo=echo)
 
     def listed(variables: list[Variable]) -> tuple[Array, Array, Array]:
         visit, entry = present({v.name: stays[v.name][stay] & ~emergency for v in variables}, variables)
         return stay[visit], entry, time[visit]
 
-    problems = [v for v in load() if v.diagnosis and (v.lasting or v.name == "failure_coded")]
-    drugs = [v for v in load() if v.drug and {v.name, v.group} & {*REFILLED}]
+    problems = [v for v in load_variables() if v.diagnosis and (v.lasting or v.name == "failure_coded")]
+    drugs = [v for v in load_variables() if v.drug and {v.name, v.group} & {*REFILLED}]
     return Visits(
         stay,
         time,
@@ -124,13 +121,18 @@ def visits(stays: State, calendar: Calendar, rng: np.random.Generator) -> Visits
     )
 
 
+def _bedside(**taken: Array) -> dict[str, Array]:
+    """Return the occasions on which each bedside variable is taken, given those of each category."""
+    return {variable.name: taken[variable.lab.category] for variable in load_variables(BEDSIDE) if variable.lab}
+
+
 def _measure(
     stays: State, stay: Array, time: Array, illness: Array, taken: dict[str, Array], rng: np.random.Generator
 ) -> Events[Lab]:
-    """Each named variable, drawn afresh on the occasions on which it is `taken`."""
-    variables = [variable for variable in load() + load(BEDSIDE) if variable.name in taken]
+    """Draw each named variable afresh on the occasions on which it is `taken`."""
+    variables = [variable for variable in load_variables() + load_variables(BEDSIDE) if variable.name in taken]
     needed = {"patient", "drift_from"}.union(*(variable.needs for variable in variables))
-    drawn = Drawing({name: stays[name][stay] for name in needed & stays.keys()} | {"admitted": time}, {}, rng)
+    drawn = Sampler({name: stays[name][stay] for name in needed & stays.keys()} | {"admitted": time}, {}, rng)
     redraw(drawn, variables, illness, CARRY_OVER)
     occasion, entry = np.nonzero(np.column_stack([taken[variable.name] for variable in variables]))
     values = np.column_stack([drawn.state[v.name].astype(np.float64).round(v.digits) for v in variables])

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pyarrow as pa
 
-from engine.simulator.course import DAY
-from engine.simulator.drawing import State, names_in
-from engine.simulator.variables import load
+from engine.simulator.sampler import State, names_in
+from engine.simulator.trajectories import DAY
+from engine.simulator.variables import load_variables
 from engine.terminology.drugs import drug_code
 from engine.terminology.measurements import identify
 
@@ -21,7 +21,7 @@ EQUATIONS = {
 
 
 def true_risks(stays: State, until: float = np.inf) -> pa.Table:
-    """A row for each stay on which a task is defined, in the widest population, and predicted by `until`."""
+    """Return a row for each task and stay on which it is defined, in the widest population, by the time `until`."""
     home = ~stays["died"] & (stays["discharged"] <= until)
     second_day = stays["admitted"] + DAY
     tasks = {
@@ -46,17 +46,19 @@ def true_risks(stays: State, until: float = np.inf) -> pa.Table:
 
 
 def causes() -> dict[str, list[dict[str, str]]]:
-    """For each task, the recorded terms of its equations, coded as the reader codes them. Hidden terms are left out."""
-    found = {
-        task: {cause for variable in load() if variable.name in names for cause in _recorded(variable.effects)}
+    """Return the recorded terms of each task's equations, coded as the reader codes them, without the hidden ones."""
+    terms = {
+        task: {
+            cause for variable in load_variables() if variable.name in names for cause in _recorded(variable.effects)
+        }
         for task, names in EQUATIONS.items()
     }
-    return {task: [{"kind": kind, "code": code} for kind, code in sorted(pairs)] for task, pairs in found.items()}
+    return {task: [{"kind": kind, "code": code} for kind, code in sorted(pairs)] for task, pairs in terms.items()}
 
 
 def _recorded(terms: Iterable[str]) -> Iterator[tuple[str, str]]:
     names = {name for term in terms for name in names_in(term)}
-    for variable in load():
+    for variable in load_variables():
         if not names & {variable.name, variable.group}:
             continue
         if variable.diagnosis:

@@ -74,14 +74,14 @@ class Variable(BaseModel):
 
     @property
     def needs(self) -> set[str]:
-        """No fewer than the keys of a stay's state from which a number is drawn again."""
+        """The keys of a stay's state that drawing this number again may read, and perhaps some others."""
         words = re.findall(r"\w+", " ".join([*self.effects, *self.acute]))
         return {*words, f"{self.name} noise", f"{self.name} shift"}
 
 
 @cache
-def load(tables: tuple[str, ...] = COURSE + CHART) -> tuple[Variable, ...]:
-    """The variables of those tables, in the order in which they are drawn."""
+def load_variables(tables: tuple[str, ...] = COURSE + CHART) -> tuple[Variable, ...]:
+    """Return the variables of those tables, in the order in which they are drawn."""
     folder = files(__package__) / "tables"
     return tuple(
         Variable(name=name, **fields)

@@ -25,13 +25,13 @@ from engine.study.reader import Study
 from engine.study.results import FOLD_CALIBRATORS, Rankings
 from engine.study.workspace import move_into_place, require_room, workspace
 
-_OWN = {files.MANIFEST, files.ORIGIN, "records", "vocabulary", "tasks", "aggregates"}
+_STUDY_ENTRIES = {files.MANIFEST, files.ORIGIN, "records", "vocabulary", "tasks", "aggregates"}
 _COMMITTED = Path(__file__).resolve().parents[2] / "artifacts" / "demo"
 
 
 @contextmanager
 def drafting(out: Path, plan: dict[str, Any], overwrite: bool) -> Iterator["Draft"]:
-    """A draft of the study at `out`. It has the members of any earlier attempt with the same `plan` and code."""
+    """Yield a draft of the study at `out`, with the members of any earlier attempt with the same `plan` and code."""
     with workspace(out) as folder:
         require_room(out, overwrite)
         draft = Draft(folder / digest([plan, code_fingerprint()]), out.resolve())
@@ -54,11 +54,11 @@ class Draft:
         return Draft(self.folder / files.ORIGIN, self.out / files.ORIGIN)
 
     def beside(self, repeat: int, fold: int) -> "Draft":
-        """For the members of a fit that only judges the study. They resume as its own do, and go when it is done."""
+        """Return a draft for a cross-validation fit's members, which resume like the study's and go when it is done."""
         return Draft(self.folder.with_name(digest([self.folder.name, repeat, fold])), self.out)
 
     def has_member(self, task: str, model: str, number: int, inputs: str) -> bool:
-        """`inputs` names the records. They are hashed while they are read, which is too late for the plan."""
+        """Return whether a member was fitted on the records whose digest is `inputs`, which the plan cannot know."""
         file = self.folder / files.of_member(task, model, number)
         return file.exists() and fitted_on(file) == inputs
 
@@ -130,8 +130,8 @@ class Draft:
 
     def seal(self, manifest: Manifest) -> None:
         names = sorted(path.relative_to(self.folder).as_posix() for path in self.folder.rglob("*") if path.is_file())
-        own = [name for name in names if name == files.ORIGIN_MANIFEST or not name.startswith(f"{files.ORIGIN}/")]
-        sums = {name: sha256(self.folder / name) for name in own if name != files.MANIFEST}
+        sealed = [name for name in names if name == files.ORIGIN_MANIFEST or not name.startswith(f"{files.ORIGIN}/")]
+        sums = {name: sha256(self.folder / name) for name in sealed if name != files.MANIFEST}
         files.write_bytes(self.folder / files.MANIFEST, manifest.model_copy(update={"files": sums}).sealed())
 
     def publish(self, manifest: Manifest, complete: Callable[[Study], Manifest] | None = None) -> Study:
@@ -148,7 +148,9 @@ class Draft:
             path.chmod(0o700 if path.is_dir() else 0o600)
         if self.out.exists():
             top = str(self.out)
-            shutil.copytree(self.out, self.folder, True, lambda at, _: _OWN if at == top else (), dirs_exist_ok=True)
+            shutil.copytree(
+                self.out, self.folder, True, lambda at, _: _STUDY_ENTRIES if at == top else (), dirs_exist_ok=True
+            )
             self.folder.chmod(0o700)
         move_into_place(self.folder, self.out)
         return Study(self.out)

@@ -43,7 +43,7 @@ def of_member(task: str, model: str, member: int) -> str:
 
 
 def of_repeat(repeat: int, name: str) -> str:
-    """Within a model's folder."""
+    """Return the name of a repeat's file within its model's folder."""
     return f"repeat-{repeat:02}/{name}"
 
 
@@ -52,7 +52,7 @@ def of_aggregate(name: str, task: str) -> str:
 
 
 def inside(folder: Path, name: str) -> Path:
-    """The path of a study's file, which may not lead out of the study."""
+    """Return the path of a study's file, which may not lead out of the study."""
     path = (folder / name).resolve()
     if not path.is_relative_to(folder.resolve()):
         raise StudyError(f"The study {folder.name} points to a file outside its own folder, so it is not opened.")
@@ -61,7 +61,7 @@ def inside(folder: Path, name: str) -> Path:
 
 @contextmanager
 def replacing(file: Path) -> Iterator[Path]:
-    """A private temporary path that becomes `file` if the block succeeds."""
+    """Yield a private temporary path that becomes `file` if the block succeeds."""
     file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     with scratch(file.parent) as folder:
         temporary = folder / "unfinished"

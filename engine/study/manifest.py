@@ -21,11 +21,11 @@ from engine.schema import Provenance
 from engine.study.migrations import FORMAT
 
 
-class Entry(BaseModel):
+class _Frozen(BaseModel):
     model_config = ConfigDict(frozen=True)
 
 
-class ModelEntry(Entry):
+class ModelEntry(_Frozen):
     about: About
     settings: dict[str, Any]
     """The model's own, as this task used them, with any preset applied."""
@@ -46,7 +46,7 @@ class ModelEntry(Entry):
     """Against the task's other models, on the same rows. Format 1 stored none."""
 
 
-class Recalibration(Entry):
+class Recalibration(_Frozen):
     """How a task's calibration was fitted again, on other records."""
 
     created: datetime
@@ -61,7 +61,7 @@ class Recalibration(Entry):
     after: dict[str, dict[str, Estimate]]
 
 
-class TaskEntry(Entry):
+class TaskEntry(_Frozen):
     task: Task
     outputs: list[str]
     flow: list[Step]
@@ -77,7 +77,7 @@ class TaskEntry(Entry):
         return self.task.models[0]
 
 
-class Coverage(Entry):
+class Coverage(_Frozen):
     """How much of one kind of record the model knows."""
 
     kind: str
@@ -88,7 +88,7 @@ class Coverage(Entry):
     """The share of links to concepts whose code group, at least, is known."""
 
 
-class AsOf(Entry):
+class AsOf(_Frozen):
     """The time that a list of current patients was made for. Both times are on the records' own clock."""
 
     time: datetime
@@ -100,7 +100,7 @@ class AsOf(Entry):
         return self.time - self.exported > timedelta(days=1)
 
 
-class Manifest(Entry):
+class Manifest(_Frozen):
     format: int = FORMAT
     created: datetime
     settings: dict[str, Any]
@@ -110,14 +110,14 @@ class Manifest(Entry):
     coverage: list[Coverage]
     tasks: dict[str, TaskEntry]
     holds: Literal["own patients", "new patients", "no patients"]
-    """Those that its models were trained and tested on; others, scored by the models in `origin`; or only models."""
+    """Its patients: those its models were trained and tested on, others scored by the models in `origin`, or none."""
     shared_from: str | None = None
     """Where it holds only models: the `models_id` of the study that trained them, or a new one if they
-    have been recalibrated."""
+    have been recalibrated or redacted."""
     as_of: AsOf | None = None
     """Where it holds only the patients who had a risk standing at one time."""
     test_folds: int = 0
-    """How many each repeat had, if its models were cross-validated."""
+    """The number of test folds in each repeat, if its models were cross-validated."""
     exact_drivers: bool = True
     """Whether a row's stored drivers cover every entry. Formats 1 and 2 stored up to 20, picked by a guess."""
     rare_entries: bool = False
@@ -125,12 +125,12 @@ class Manifest(Entry):
     files: dict[str, str] = {}
 
     def sealed(self) -> bytes:
-        """The file's content, with a checksum of its own."""
+        """Return the file's content, with a checksum of its own."""
         content = json.loads(self.model_dump_json())
         return json.dumps(content | {"checksum": digest(content)}, indent=1).encode()
 
 
 def was_edited(content: dict[str, Any]) -> bool:
-    """Whether a manifest's values differ from those that were sealed. Format 1 had no seal."""
+    """Return whether a manifest's values differ from those that were sealed. Format 1 had no seal."""
     rest = {key: value for key, value in content.items() if key != "checksum"}
     return (content["format"] > 1 or "checksum" in content) and content.get("checksum") != digest(rest)

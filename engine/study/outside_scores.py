@@ -47,7 +47,7 @@ def _checksum(*arrays: np.ndarray) -> str:
 
 @cached
 def rows_id(study: Study, task: str) -> str:
-    """The same for a study that is trained again on the same rows, outcomes and splits, whatever its models."""
+    """Return a digest of a task's rows, outcomes and splits, which training other models on them does not change."""
     rows, entry = study.rows(task), study.task(task)
     times, split = rows["prediction_time"].to_numpy("datetime64[us]"), rows["split"].to_numpy(str)
     arrays = [rows["stay"].to_numpy(), times, rows["label"].fillna(-1).to_numpy(), usable(rows), split]
@@ -56,14 +56,14 @@ def rows_id(study: Study, task: str) -> str:
 
 
 def file_of(study: Study, task: str, name: str) -> Path:
-    """A name never becomes part of a path. Names that differ only in their case are one."""
+    """Return the file of some scores. Their name never becomes part of a path, and its letter case does not count."""
     return files.inside(study.folder, f"{FOLDER}/{digest(task)}-{digest(name.casefold())}.safetensors")
 
 
 def stamps(study: Study) -> frozenset[tuple[str, int, int]]:
-    """It changes whenever scores are added, replaced or removed."""
-    each = {file.name: file.lstat() for file in (study.folder / FOLDER).glob("*.safetensors")}
-    return frozenset((name, status.st_ino, status.st_mtime_ns) for name, status in each.items())
+    """Return a value that changes whenever scores are added, replaced or removed."""
+    statuses = {file.name: file.lstat() for file in (study.folder / FOLDER).glob("*.safetensors")}
+    return frozenset((name, status.st_ino, status.st_mtime_ns) for name, status in statuses.items())
 
 
 def _text(text: str) -> np.ndarray:
@@ -95,11 +95,11 @@ def _read(study: Study, task: str, name: str) -> OutsideScores:
 
 
 def read_all(study: Study, task: str) -> tuple[list[OutsideScores], list[str]]:
-    """A task's scores by name, and a sentence on each file that cannot be used. No such file harms the study."""
-    found, faults = [], []
+    """Return a task's scores in order of name, and a sentence on each file that cannot be used."""
+    usable_scores, faults = [], []
     for file in sorted((study.folder / FOLDER).glob(f"{digest(task)}-*.safetensors")) if study.has_patients else []:
         try:
-            found.append(_read(study, task, f"{FOLDER}/{file.name}"))
+            usable_scores.append(_read(study, task, f"{FOLDER}/{file.name}"))
         except StudyError as error:
             faults.append(str(error))
-    return sorted(found, key=lambda scores: scores.title.casefold()), faults
+    return sorted(usable_scores, key=lambda scores: scores.title.casefold()), faults

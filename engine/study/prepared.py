@@ -33,7 +33,7 @@ class Prepared:
     """The label files that are trained on, by task."""
 
     def rows(self, cohort: Cohort) -> pd.DataFrame:
-        """A cohort's rows with their `evidence`, whose `warning` holds every one that applies."""
+        """Return a cohort's rows with their `evidence`, and with every warning that applies joined in `warning`."""
         name, rows = cohort.task.name, cohort.rows.join(evidence(self.built.examples[cohort.task.name]))
         uncoded = np.where(not_yet_coded(self.timeline, rows), "not yet coded", "")
         stale = ["export may be out of date" if self.as_of and self.as_of.stale else ""] * len(rows)

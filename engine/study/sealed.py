@@ -49,7 +49,7 @@ class SealedFolder:
         return self._damaged(name, how)
 
     def path(self, name: str) -> Path:
-        """A file of this study, once it is known to be the file that the manifest describes."""
+        """Return the path of a file of this study, once it is known to be the file that the manifest describes."""
         name = self._upgrade.stored_as(name)
         path = files.inside(self.folder, name)
         if name not in self.manifest.files and not self.has_patients and "aggregates/" not in name:
@@ -67,7 +67,7 @@ class SealedFolder:
         return path
 
     def _load(self, name: str, load: Callable[[Path], Result]) -> Result:
-        """The file is checked again afterwards, because the study may have been replaced meanwhile."""
+        """Load a file, and check it again afterwards, because the study may have been replaced meanwhile."""
         path = self.path(name)
         try:
             return load(path)
@@ -80,5 +80,5 @@ class SealedFolder:
 
     @property
     def has_patients(self) -> bool:
-        """If not, it has only its manifest, vocabulary, members and aggregates."""
+        """Whether it holds more than shared models do: a manifest, a vocabulary, members and aggregates."""
         return self.manifest.holds != "no patients"

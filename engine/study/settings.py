@@ -15,10 +15,10 @@ def stored(settings: Section) -> dict[str, Any]:
 
 
 def restored(kind: type[Kind], values: Mapping[str, Any] | Kind) -> Kind:
-    """The inverse of `stored`. It passes over a setting that has gone, and keeps a value that a user could not give
-    today, such as the name of a plug-in that is not installed."""
-    own = dict(values)
-    typed = {name: _typed(field.annotation, own[name]) for name, field in kind.model_fields.items() if name in own}
+    """Return the settings that were `stored`. One that has gone is passed over, and a value that a user could not give
+    today, such as the name of a plug-in that is not installed, is kept."""
+    given = dict(values)
+    typed = {name: _typed(field.annotation, given[name]) for name, field in kind.model_fields.items() if name in given}
     return kind.model_construct(**typed)
 
 
@@ -32,7 +32,7 @@ def _typed(annotation: Any, value: Any) -> Any:
 
 
 def changed(settings: Section) -> list[str]:
-    """The names of those that are not at their default."""
+    """Return the names of the settings that are not at their default."""
     defaults = {
         name: field.get_default(call_default_factory=True) for name, field in type(settings).model_fields.items()
     }

@@ -20,7 +20,7 @@ _SIGNS = (files.TOKENS, files.LEVELS, files.TEXT, files.MEMBERS, f"tasks/*/{file
 
 
 def _tidy(folder: Path, out: Path) -> None:
-    """Members are the only work worth resuming. The rest is patient data, and quick to make again."""
+    """Empty a workspace of all but the fitted members. The rest is patient data, and quick to make again."""
     if (folder / _REPLACED).exists() and not out.exists():  # a run died between its two renames
         (folder / _REPLACED).rename(out)
     shutil.rmtree(folder / _REPLACED, ignore_errors=True)
@@ -33,7 +33,7 @@ def _tidy(folder: Path, out: Path) -> None:
 
 
 @contextmanager
-def _held(out: Path, patience: float) -> Iterator[Path]:
+def _locked(out: Path, patience: float) -> Iterator[Path]:
     folder = out.with_name(f".{out.name}.partial")
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     lock = FileLock(folder / _LOCK, timeout=patience)
@@ -56,21 +56,21 @@ def _held(out: Path, patience: float) -> Iterator[Path]:
 
 @contextmanager
 def workspace(out: Path) -> Iterator[Path]:
-    """The private folder for work on the study at `out`, held by one run at a time. What killed runs left, there or
-    beside it, goes first."""
+    """Lock and yield the private folder for work on the study at `out`. What killed runs left, there or beside it, is
+    removed first."""
     out = out.resolve()
     sweep()
     for lock in out.parent.glob(f".?*.partial/{_LOCK}"):
         with suppress(StudyError, OSError):
             if is_ours(lock.parent) and all(_ENTRIES.fullmatch(entry.name) for entry in lock.parent.iterdir()):
-                with _held(out.with_name(lock.parent.stem[1:]), patience=0):
+                with _locked(out.with_name(lock.parent.stem[1:]), patience=0):
                     pass
-    with _held(out, patience=0.5) as folder:  # long enough for another run's sweep
+    with _locked(out, patience=0.5) as folder:  # long enough for another run's sweep
         yield folder
 
 
 def move_into_place(draft: Path, out: Path) -> None:
-    """From within a workspace. Other attempts' members are then of no more use."""
+    """Move a draft from its workspace to `out`, and remove the members of other attempts."""
     if out.exists():
         out.rename(draft.parent / _REPLACED)
     draft.rename(out)
@@ -79,7 +79,7 @@ def move_into_place(draft: Path, out: Path) -> None:
 
 
 def _holds_study(folder: Path) -> bool:
-    """Even a damaged one. Other programs also write a manifest.json, so its name proves nothing."""
+    """Return whether a folder holds a study, even a damaged one. Other programs also write a manifest.json."""
     with suppress(OSError, ValueError, AttributeError):
         if json.loads((folder / files.MANIFEST).read_bytes()).keys() >= {"format", "provenance", "coverage", "tasks"}:
             return True
@@ -87,6 +87,7 @@ def _holds_study(folder: Path) -> bool:
 
 
 def require_room(out: Path, overwrite: bool) -> None:
+    """Raise unless a study can be put at `out` without losing anything that the user has not given up."""
     if out.is_file():
         raise StudyError(f"{out} is a file, and a study is a folder. Choose another place.")
     if os.path.ismount(out) or Path.cwd().is_relative_to(out.resolve()):  # Path.is_mount fails on Windows before 3.12

@@ -8,8 +8,8 @@ from sklearn.metrics import roc_auc_score
 
 from engine.errors import HeartGraphError
 from engine.simulator import MAX_PATIENTS, folder, simulate
-from engine.simulator.drawing import names_in
-from engine.simulator.variables import load
+from engine.simulator.sampler import names_in
+from engine.simulator.variables import load_variables
 from engine.sources import read_records
 
 PATIENTS = 12_000
@@ -131,12 +131,14 @@ def test_records_hold_no_absurd_combinations(large):
 
 def test_nothing_recorded_on_the_first_day_depends_on_how_the_stay_ends():
     hindsight = {"dies_first_day", "dies_later", "short_stay", "stay_days"}
-    for variable in load():
+    for variable in load_variables():
         terms = [part for term in (*variable.when, *variable.effects, *variable.acute) for part in term.split(" or ")]
         present = {name for term in terms if "last " not in term for name in names_in(term)}
         if hindsight & (present | {variable.group}):
             hindsight |= {variable.name, variable.group} - {None}
-    early = {v.name for v in load() if v.lab or (v.drug and v.start == "first day")} | {v.order for v in load()}
+    early = {v.name for v in load_variables() if v.lab or (v.drug and v.start == "first day")} | {
+        v.order for v in load_variables()
+    }
     assert {"died", "morphine"} <= hindsight
     assert not early & hindsight
 

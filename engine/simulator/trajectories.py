@@ -1,9 +1,9 @@
-"""Follows patients from stay to stay until they die or never return. Nothing else ends a trajectory."""
+"""Follow patients from stay to stay until they die or never return. Nothing else ends a trajectory."""
 
 import numpy as np
 
-from engine.simulator.drawing import Array, Drawing, State, select
-from engine.simulator.variables import CHART, COURSE, load
+from engine.simulator.sampler import Array, Sampler, State, select
+from engine.simulator.variables import CHART, COURSE, load_variables
 
 # Times are whole minutes since 1970.
 HOUR = 60
@@ -21,16 +21,17 @@ FUTURE_WEIGHT = 0.02
 
 
 def first_stays(patients: Array, paper: bool, start: Array) -> State:
+    """Return the given part of the state of some patients' first stays, which begin at `start`."""
     given = {"patient": patients, "paper": np.full(len(patients), paper), "entered": start, "admitted": start}
     return given | {"gap_days": np.full(len(patients), np.inf, np.float32)}
 
 
 def follow(first: State, rng: np.random.Generator, tables: tuple[str, ...] = CHART, foresee: bool = True) -> State:
-    """Every stay from the `first_stays` on, ordered by patient and time. `foresee` adds `heart_failure_risk`."""
+    """Return every stay from the `first_stays` on, ordered by patient and time. `foresee` adds `heart_failure_risk`."""
     stays = _stay(first, {}, rng)
     rounds = []
     while stays.size:
-        stays.draw(load(tables))
+        stays.draw(load_variables(tables))
         state = stays.state
         if foresee:
             state["heart_failure_risk"] = heart_failure_risk(state, rng)
@@ -43,7 +44,7 @@ def follow(first: State, rng: np.random.Generator, tables: tuple[str, ...] = CHA
 
 
 def heart_failure_risk(state: State, rng: np.random.Generator) -> Array:
-    """The probability that a stay coded with heart failure begins within 365 days of each discharge.
+    """Return the probability that a stay coded with heart failure begins within 365 days of each discharge.
 
     That the very next stay is one has a closed form. That it comes after one or more other stays has none, as each
     changes the patient. That smaller part is integrated, without bias, over futures drawn apart from the real one.
@@ -65,7 +66,7 @@ def heart_failure_risk(state: State, rng: np.random.Generator) -> Array:
 
 
 def _shares(state: State) -> list[Array]:
-    """The probability that the next stay begins in each span."""
+    """Return the probability that the next stay begins in each span."""
     shares: list[Array] = []
     for name in RETURNS:
         shares.append((1 - sum(shares)) * state[name].astype(np.float64))
@@ -73,7 +74,7 @@ def _shares(state: State) -> list[Array]:
 
 
 def returned_by(state: State, days: Array | float) -> Array:
-    """The distribution function of the gap to the next stay. It stops short of 1, as some never return."""
+    """Return the probability of a next stay within so many days. It stops short of 1, as some never return."""
     total = np.zeros(len(state["patient"]))
     for share, (first, last) in zip(_shares(state), RETURNS.values(), strict=True):
         total += share * np.expm1(-THINNING * np.clip((days - first) / (last - first), 0, 1)) / np.expm1(-THINNING)
@@ -81,7 +82,7 @@ def returned_by(state: State, days: Array | float) -> Array:
 
 
 def _gap_days(state: State, quantile: Array) -> Array:
-    """The inverse of `returned_by`."""
+    """Return the days to the next stay at a quantile: the inverse of `returned_by`."""
     days = np.zeros(len(quantile))
     for share, (first, last) in zip(_shares(state), RETURNS.values(), strict=True):
         reached = quantile >= 0
@@ -91,7 +92,7 @@ def _gap_days(state: State, quantile: Array) -> Array:
     return days
 
 
-def _next_stay(previous: State, quantile: Array, rng: np.random.Generator) -> Drawing:
+def _next_stay(previous: State, quantile: Array, rng: np.random.Generator) -> Sampler:
     days = _gap_days(previous, quantile)
     kept = ("patient", "paper", "entered", "drift_from")
     given = {name: values for name, values in previous.items() if name in kept or name.endswith(" shift")}
@@ -99,10 +100,10 @@ def _next_stay(previous: State, quantile: Array, rng: np.random.Generator) -> Dr
     return _stay(given | {"gap_days": days.astype(np.float32)}, previous, rng)
 
 
-def _stay(state: State, previous: State, rng: np.random.Generator) -> Drawing:
+def _stay(state: State, previous: State, rng: np.random.Generator) -> Sampler:
     state["years"] = ((state["admitted"] - state["entered"]) / YEAR).astype(np.float32)
-    stays = Drawing(state, previous, rng)
-    stays.draw(load(COURSE))
+    stays = Sampler(state, previous, rng)
+    stays.draw(load_variables(COURSE))
     # Planned stays begin in the morning. The tables keep them clear of the 30-day limit, which this could cross.
     admitted = np.where(state["planned"], state["admitted"] // DAY * DAY + 7 * HOUR, state["admitted"])
     ended = admitted + (state["stay_days"] * DAY).astype(np.int64)

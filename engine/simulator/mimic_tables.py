@@ -1,19 +1,19 @@
-"""Lays stays and their charts out as MIMIC-IV's hosp tables, with the columns that the simulator can fill."""
+"""Lay stays and their charts out as MIMIC-IV's hosp tables, with the columns that the simulator can fill."""
 
 import numpy as np
 import pyarrow as pa
 
+from engine.simulator.charts import Chart, Events, step_down
 from engine.simulator.columns import ICD_VERSION, TURNAROUND, labels, numbers, texts, times, titles
-from engine.simulator.course import DAY, HOUR
-from engine.simulator.drawing import Array, State
-from engine.simulator.events import Chart, Events, step_down
+from engine.simulator.sampler import Array, State
+from engine.simulator.trajectories import DAY, HOUR
 from engine.simulator.variables import Code, Drug, Lab
 
 # MIMIC-IV gives every age above the first as the second.
 OLDEST, MASKED_AGE = 89, 91
 
 
-def records(stays: State, chart: Chart, rng: np.random.Generator) -> dict[str, pa.Table]:
+def mimic_records(stays: State, chart: Chart, rng: np.random.Generator) -> dict[str, pa.Table]:
     return {
         "patients": _patients(stays, rng),
         "admissions": _admissions(stays),
@@ -24,7 +24,7 @@ def records(stays: State, chart: Chart, rng: np.random.Generator) -> dict[str, p
     }
 
 
-def dictionaries(chart: Chart) -> dict[str, pa.Table]:
+def mimic_dictionaries(chart: Chart) -> dict[str, pa.Table]:
     labs = [
         {"itemid": lab.item, "label": lab.label, "fluid": "Blood", "category": lab.category}
         for lab in chart.labs.catalogue

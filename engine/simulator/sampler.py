@@ -1,4 +1,4 @@
-"""Draws the variables of many stays at once."""
+"""Draw the variables of many stays at once."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -35,8 +35,8 @@ def _parse(term: str) -> re.Match[str]:
     return parsed
 
 
-class Drawing:
-    """The state of some stays as it is drawn, beside that of the same patients' previous stays (empty at first)."""
+class Sampler:
+    """Draws variables into the `state` of some stays, given the same patients' `previous` stays (empty at first)."""
 
     def __init__(self, state: State, previous: State, rng: np.random.Generator) -> None:
         self.state = state
@@ -50,7 +50,7 @@ class Drawing:
             self.state[variable.name] = self._value(variable)
 
     def term(self, term: str) -> Array:
-        """A variable's value, or how far it lies beyond a bound: "sodium < 135" is 4 at 131 and 0 at 140."""
+        """Return a variable's value, or how far it lies beyond a bound: "sodium < 135" is 4 at 131 and 0 at 140."""
         if " or " in term:
             return np.asarray(np.max([self.term(part) for part in term.split(" or ")], axis=0))
         parsed = _parse(term)
@@ -63,7 +63,7 @@ class Drawing:
         return np.asarray(values == 0) if prefix.startswith("not") else values
 
     def number(self, variable: Variable, noise: Array, illness: Array | float = 1.0) -> Array:
-        """A numeric variable, with its `acute` effects scaled by `illness`, which is 1 on admission."""
+        """Return a numeric variable, with its `acute` effects scaled by `illness`, which is 1 on admission."""
         shift = self._effects(variable) + illness * self._sum(variable.acute) + variable.sd * noise
         assert variable.mean is not None
         values = variable.mean * np.exp(shift) if variable.log else variable.mean + shift
@@ -74,7 +74,7 @@ class Drawing:
         for term in variable.when:
             applies &= self.term(term) > 0
         if variable.risk is not None:
-            return np.asarray(applies * self._probability(variable.risk, variable))
+            return np.where(applies, self._probability(variable.risk, variable), 0)
         if variable.mean is not None:
             return np.asarray(applies * self.number(variable, self._noise(variable)))
         return self._flag(variable, applies)
@@ -113,7 +113,9 @@ class Drawing:
 
     def _effects(self, variable: Variable) -> Array:
         total, shift = self._sum(variable.effects), self.state.get(f"{variable.name} shift")
-        return total if shift is None else total + shift * (self.state["admitted"] >= self.state["drift_from"])
+        return (
+            total if shift is None else total + np.where(self.state["admitted"] >= self.state["drift_from"], shift, 0)
+        )
 
     def _sum(self, effects: Mapping[str, float]) -> Array:
         return sum((np.float32(size) * self.term(term) for term, size in effects.items()), self.zeros)

@@ -1,5 +1,7 @@
-"""Lays a hospital out as a clinic's own export, holding only what was known when it was taken."""
+"""Lay a hospital out as a clinic's own export, holding only what was known when it was taken."""
 
+import heapq
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -7,20 +9,33 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from engine.simulator.charts import Chart, Events, Item
 from engine.simulator.columns import ICD_VERSION, TURNAROUND, labels, numbers, texts, times, titles
-from engine.simulator.drawing import Array, State
-from engine.simulator.events import Chart, Entry, Events
 from engine.simulator.hospital import Visits
+from engine.simulator.sampler import Array, State
 from engine.simulator.variables import Code, Drug, Lab
 
+WARD_BEDS = 30
+_GIVEN = {
+    "F": "Ada Bea Cleo Dora Edie Flora Greta Hana Ines June Kira Lena Mina Nora Opal Pia Rosa Suki Tess Vera",
+    "M": "Abe Bert Cyril Dev Emil Felix Gus Hugo Ivan Joel Kofi Leon Milo Ned Omar Piet Rafi Sami Theo Vic",
+}
+_FAMILY = (
+    "Example Sample Placeholder Fictional Madeup Notreal Testcase Specimen Imaginary Pretend Invented Simulated "
+    "Synthetic Mockup Standin Makebelieve Hypothetical Figment Unreal Demo Prototype Notional Fabled"
+)
+"""Names that nobody could take for real."""
 
-def dictionaries(chart: Chart) -> dict[str, pa.Table]:
+
+def code_names(chart: Chart) -> dict[str, pa.Table]:
     named = {"diagnosis_names": chart.diagnoses.catalogue, "procedure_names": chart.procedures.catalogue}
     return {name: titles(codes, "name") for name, codes in named.items()}
 
 
 @dataclass(frozen=True)
-class Export:
+class ClinicExport:
+    """The export of some stays, as it would be `taken` at one minute."""
+
     stays: State
     taken: int
 
@@ -47,7 +62,7 @@ class Export:
         }
 
     def admissions(self) -> pd.DataFrame:
-        """What `roster` takes."""
+        """Return the stays begun so far, with the columns that `roster` needs."""
         stays = self.stays
         table = pd.DataFrame({name: stays[name] for name in ("patient", "female", "admitted", "discharged")})
         table = table.assign(service=labels(stays, "ward"), in_progress=stays["discharged"] > self.taken)
@@ -72,8 +87,8 @@ class Export:
             }
         ).filter(stays["admitted"] <= self.taken)
 
-    def _known(self, events: Events[Entry], known: Array) -> tuple[Array, dict[str, Array | pa.Array]]:
-        """The events known by now, in order, with their ids. Those outside a stay carry no stay id."""
+    def _known(self, events: Events[Item], known: Array) -> tuple[Array, dict[str, Array | pa.Array]]:
+        """Return the events known by now, in order, and their ids. Those outside a stay have no stay id."""
         stays = self.stays
         first_row = np.searchsorted(stays["patient"], stays["patient"])
         registered = stays["admitted"][first_row] <= self.taken
@@ -121,3 +136,40 @@ class Export:
                 "high": texts([f"{bound:g}" for bound in upper], entry),
             }
         )
+
+
+def roster(stays: pd.DataFrame) -> pa.Table:
+    """Return each patient's name and, if they are in hospital, bed, from every batch's `ClinicExport.admissions`."""
+    stays = stays.sort_values(["admitted", "patient"])
+    place = _beds(stays)
+    stays = stays.assign(ward=stays["service"] + " " + (place // WARD_BEDS + 1).astype(str), bed=place % WARD_BEDS + 1)
+    latest = stays.drop_duplicates("patient", keep="last").sort_values("patient")
+    number, at_home = latest["patient"].to_numpy(), ~latest["in_progress"].to_numpy()
+    # The lists' lengths share no factor, so a name comes again only after 20 x 23 x 21 patients.
+    women, men, family, initials = (
+        pd.Series(np.array(words)[number % len(words)], dtype=object)
+        for words in (*(names.split() for names in (*_GIVEN.values(), _FAMILY)), list("ABCDEFGHJKLMNOPRSTVWZ"))
+    )
+    return pa.table(
+        {
+            "patient_id": number,
+            "name": pa.array(women.where(latest["female"].to_numpy(), men) + " " + initials + ". " + family, "string"),
+            "record_number": pa.array(np.char.mod("SIM-%07d", number % 10_000_000), "string"),
+            "ward": pa.array(latest["ward"].to_numpy(object), "string", mask=at_home),
+            "bed": pa.array(latest["bed"].to_numpy(), mask=at_home),
+        }
+    )
+
+
+def _beds(stays: pd.DataFrame) -> "pd.Series[int]":
+    """Return each stay's bed: the first that was free in its service, so a later export never moves a patient."""
+    occupied: dict[str, list[tuple[int, int]]] = defaultdict(list)
+    free: dict[str, list[int]] = defaultdict(list)
+    places = []
+    for service, admitted, discharged in zip(stays["service"], stays["admitted"], stays["discharged"], strict=True):
+        beds, spare = occupied[service], free[service]
+        while beds and beds[0][0] <= admitted:
+            heapq.heappush(spare, heapq.heappop(beds)[1])
+        places.append(heapq.heappop(spare) if spare else len(beds))
+        heapq.heappush(beds, (discharged, places[-1]))
+    return pd.Series(places, stays.index, dtype=np.int64)
