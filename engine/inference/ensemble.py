@@ -11,7 +11,7 @@ from engine.evaluation.scores import Logits
 from engine.graph.phkg import Examples
 from engine.models import new_model
 from engine.models.contract import Model, Shape, State
-from engine.study.parameters import count_parameters
+from engine.study.members import count_parameters
 
 _LOGITS_A_CHUNK = 20_000_000
 ROWS_A_CHUNK = 1024

@@ -1,6 +1,9 @@
 """A fitted member as one file, so that it is either wholly there or not there."""
 
 import io
+import re
+import zlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +13,9 @@ from safetensors import safe_open
 from safetensors.numpy import load_file
 
 from engine.study.files import write_arrays
+
+_RUNNING = ("running_mean", "running_var")
+"""Batch normalisation's statistics, which papers do not count."""
 
 
 @dataclass(frozen=True)
@@ -34,3 +40,12 @@ def read_member(file: Path) -> Member:
     with safe_open(file, "numpy") as opened:
         about = opened.metadata()
     return Member(load_file(file), pd.read_csv(io.StringIO(about["curve"])), float(about["seconds"]))
+
+
+def count_parameters(state: Mapping[str, np.ndarray]) -> int:
+    """Count a member's network weights, the leaves of its boosted trees, or else its real numbers."""
+    if trees := [array for name, array in state.items() if name.startswith("trees.")]:
+        leaves = (re.findall(rb"^num_leaves=(\d+)", zlib.decompress(text.tobytes()), re.MULTILINE) for text in trees)
+        return sum(int(count) for counts in leaves for count in counts)
+    learnt = {name: array for name, array in state.items() if name.startswith("network.")} or state
+    return sum(array.size for name, array in learnt.items() if array.dtype.kind == "f" and not name.endswith(_RUNNING))

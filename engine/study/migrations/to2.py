@@ -17,8 +17,8 @@ from engine.config import SeqGNNSettings
 from engine.evaluation.band import Band
 from engine.schema import KINDS, SHIFTED_FROM
 from engine.study import files
+from engine.study.members import count_parameters
 from engine.study.migrations.step import Json, Step
-from engine.study.parameters import count_parameters
 from engine.study.settings import changed, restored
 
 _NEW_SETTINGS: Json = {
