@@ -39,7 +39,9 @@ def diagnosis_examples(coded: sparse.csr_array, lengths: np.ndarray) -> Examples
     relation, nothing = np.full(codes, KINDS.index("diagnosis")), np.zeros(stays, np.float32)
     concepts = Concepts(pd.DataFrame(), relation, tokens, np.full(codes, np.nan), np.zeros((codes, 0)), codes + 1)
     value, course = np.full(coded.nnz, np.nan), np.full(coded.nnz, -1)
-    graph = Graph(concepts, coded.indptr, coded.indices, value, np.arange(stays), nothing, nothing, course, NO_COURSES)
+    graph = Graph(
+        concepts, coded.indptr, coded.indices, value, np.arange(stays), nothing, nothing, nothing, course, NO_COURSES
+    )
     sequences = np.full((len(lengths), lengths.max()), -1)
     sequences[np.arange(lengths.max()) < lengths[:, None]] = spans(offsets(lengths)[:-1], lengths)
     labels = sparse.csr_array(np.zeros((len(lengths), codes), np.float32))

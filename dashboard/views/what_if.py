@@ -9,11 +9,10 @@ from dashboard.components.markup import show_piece
 from dashboard.components.patient_header import pick_focus
 from dashboard.components.text import plain
 from dashboard.place import kept, place
-from engine.clinic.edits import Choices, Measure, choices
+from engine.clinic.edits import Choices, Measure, choices, typed_value
 from engine.clinic.focus import Focus
 from engine.clinic.patient import reads_courses
 from engine.clinic.risks import risk_of
-from engine.clinic.typed import typed_value
 from engine.errors import SettingsError
 from engine.inference.edit import Edit
 from engine.inference.whatif import what_if

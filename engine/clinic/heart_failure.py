@@ -26,7 +26,9 @@ _CHARTED = 12
 
 
 @dataclass(frozen=True)
-class Entry:
+class PanelEntry:
+    """One thing on the panel, with when and where it was recorded."""
+
     text: str
     """A result, or a drug's name."""
     time: pd.Timestamp
@@ -36,8 +38,8 @@ class Entry:
 
 @dataclass(frozen=True)
 class Reading:
-    last: Entry
-    before: Entry | None
+    last: PanelEntry
+    before: PanelEntry | None
     """The result before it, in the same unit."""
     arrow: str
     """From that one to the last. Empty unless both are plain numbers."""
@@ -47,20 +49,23 @@ class Reading:
 @dataclass(frozen=True)
 class Panel:
     readings: dict[str, Reading | None]
-    drugs: dict[str, Entry | None]
+    drugs: dict[str, PanelEntry | None]
     """By class, the drugs that were recorded last."""
 
 
 def classes_of(events: pd.DataFrame) -> pd.Series:
-    """The classes of the rows that are drugs. One that a source only numbers is known by its name."""
+    """List the classes of each row that is a drug. One that a source only numbers is known by its name.
+
+    An order's text has its dose and route, which alone show that a drug in an older study was eye drops."""
     drugs = events[events["kind"] == "medication"]
-    return drugs["code"].where(drugs["system"] == "drug", drugs["name"]).astype(object).map(drug_classes)
+    names = drugs["code"].where(drugs["system"] == "drug", drugs["name"])
+    return pd.Series(list(map(drug_classes, names, drugs["text"].fillna(""))), drugs.index, object)
 
 
 def _measure(system: str, code: str, unit: str, name: str) -> str:
-    """An old study keeps its source's names. In a unit that does not fit, the name means some other test."""
-    found = identify(system, code, unit, name)
-    return found.measurement.code if found and (found.conversions or not unit) else ""
+    """Find a test's measurement, since an old study keeps its source's names. In a foreign unit it is another test."""
+    identified = identify(system, code, unit, name)
+    return identified.measurement.code if identified and (identified.conversions or not unit) else ""
 
 
 def _pressures(systolic: pd.DataFrame, diastolic: pd.DataFrame) -> list[str]:
@@ -81,12 +86,12 @@ def _arrow(pairs: list[pd.DataFrame]) -> str:
 
 
 def _reading(measured: pd.DataFrame, measure: str) -> Reading | None:
-    own = measured[measured["measure"] == measure].drop_duplicates("taken_time", keep="last")
-    if own.empty:
+    series = measured[measured["measure"] == measure].drop_duplicates("taken_time", keep="last")
+    if series.empty:
         return None
-    own = own[own["unit"].str.lower() == own["unit"].iloc[-1].lower()].tail(_CHARTED)
-    own = own.assign(result=results(own))
-    pair, numeric = own.tail(2), own[own["value"].notna()]
+    series = series[series["unit"].str.lower() == series["unit"].iloc[-1].lower()].tail(_CHARTED)
+    series = series.assign(result=results(series))
+    pair, numeric = series.tail(2), series[series["value"].notna()]
     written, pairs = pair["result"].tolist(), [pair]
     if measure == _SYSTOLIC and pair["value"].notna().all():
         diastolic = measured[(measured["measure"] == _DIASTOLIC) & measured["value"].notna()]
@@ -94,21 +99,21 @@ def _reading(measured: pd.DataFrame, measure: str) -> Reading | None:
         written = _pressures(pair, diastolic)
         if len(diastolic):
             pairs.append(diastolic.drop_duplicates("taken_time", keep="last"))
-    *before, last = map(Entry, written, pair["taken_time"], pair["where"])
+    *before, last = map(PanelEntry, written, pair["taken_time"], pair["where"])
     return Reading(last, next(iter(before), None), _arrow(pairs), course_of(numeric) if len(numeric) > 1 else None)
 
 
-def _drugs(ordered: pd.DataFrame, classes: tuple[str, ...]) -> Entry | None:
-    own = ordered[np.array([not set(classes).isdisjoint(held) for held in ordered["classes"]], bool)]
-    if own.empty:
+def _drugs(ordered: pd.DataFrame, classes: tuple[str, ...]) -> PanelEntry | None:
+    orders = ordered[np.array([not set(classes).isdisjoint(held) for held in ordered["classes"]], bool)]
+    if orders.empty:
         return None
-    last = own.iloc[-1]
-    names = own["name"][own["taken_time"].dt.date == last["taken_time"].date()]
-    return Entry("; ".join(sorted(set(names))), last["taken_time"], last["where"])
+    last = orders.iloc[-1]
+    names = orders["name"][orders["taken_time"].dt.date == last["taken_time"].date()]
+    return PanelEntry("; ".join(sorted(set(names))), last["taken_time"], last["where"])
 
 
 def panel(record: PatientRecord, stay: int) -> Panel:
-    """From all of a record, which the caller has cut at the prediction time. BNP shows only if it was measured."""
+    """Fill the panel from all of a record, cut at the prediction time. BNP shows only if it was measured."""
     events = record.merged.sort_values("taken_time", kind="stable")
     places = {"between stays": events["outside"], "this stay": events["stay"] == stay}
     events = events.assign(where=np.select(list(places.values()), list(places), "an earlier stay"))
@@ -119,6 +124,6 @@ def panel(record: PatientRecord, stay: int) -> Panel:
     ordered = events[events["kind"] == "medication"]
     ordered = ordered.assign(classes=classes_of(ordered))
     return Panel(
-        {_MEASURES[measure]: found for measure, found in readings.items() if found or measure != _BNP},
+        {_MEASURES[measure]: reading for measure, reading in readings.items() if reading or measure != _BNP},
         {title: _drugs(ordered, classes) for title, classes in HEART_FAILURE_CLASSES.items()},
     )

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from engine.clinic.calendar import has_dates
+from engine.clinic.patient import for_display
 from engine.clinic.people import with_roster
 from engine.clinic.present import HOME, current_stays, day_of_stay, days_between, suits
 from engine.clinic.risks import SEEN, UNSETTLED, caution_marks, caution_table
@@ -24,16 +25,18 @@ def _reasons(study: Study, task: str, rows: np.ndarray) -> np.ndarray:
     """Return each row's main reason in words: `NO_STORED_REASON` if it was not explained, or empty if it has none."""
     reasons = study.reasons(task)
     reasons = reasons[reasons["row"].isin(rows)].set_index("row")
+    named = as_in_stay(for_display(study.codes.iloc[reasons["code_id"]].set_axis(reasons.index)))
+    explained = np.setdiff1d(study.explained_rows(task), reasons.index.difference(named.index))
+    reasons = reasons.loc[named.index]
     result = ["stay", "code_id", "value"]
     bounds = study.records.scan([*result, "bound"], study.records.column("bound") != 0).to_table().to_pandas()
     bound = reasons.join(bounds.drop_duplicates(result).set_index(result), on=result)["bound"].fillna(0).astype(int)
-    named = as_in_stay(study.codes.iloc[reasons["code_id"]].set_axis(reasons.index))
     earlier = reasons["stay"] < study.rows(task)["stay"].to_numpy()[reasons.index]
     source = np.select([named["outside"], earlier], [" (between stays)", " (earlier stay)"], "")
     values = quantities(named.assign(value=reasons["value"], bound=bound))
     written = (named["name"] + ": " + values).str.removesuffix(": ") + pd.Series(source, named.index, str)
     written = written.map(merged_brackets).reindex(rows, fill_value="")
-    return np.where(np.isin(rows, study.explained_rows(task)), written, NO_STORED_REASON)
+    return np.where(np.isin(rows, explained), written, NO_STORED_REASON)
 
 
 def _risks(study: Study, task: str, row: np.ndarray, follows: np.ndarray, hindsight: bool) -> pd.DataFrame:

@@ -10,7 +10,9 @@ from engine.graph.build import assemble
 from engine.graph.edges import known_by, latest_known, read_edges
 from engine.graph.phkg import Graph
 from engine.inference.stored import snapshots_of, with_codes
+from engine.schema import MEASURED, OUTSIDE_NAME, as_in_stay
 from engine.study.reader import Study, cached
+from engine.terminology.measurements import is_specimen_note, readable_name
 
 
 @cached
@@ -53,9 +55,24 @@ def rows_of(study: Study, task: str, stays: range) -> range:
     return range(*np.searchsorted(study.rows(task)["stay"], [stays.start, stays.stop]).tolist())
 
 
+def for_display(table: pd.DataFrame) -> pd.DataFrame:
+    """Tidy a table with a code's columns as reading now does, since an older study holds notes on specimens, such as
+    held tubes, and names such as "Creatinine, Urine (urine)". SNOMED CT's tags, such as "(disorder)", go too."""
+    codes = as_in_stay(table)
+    tests = codes.loc[codes["kind"].isin(MEASURED), ["system", "code", "unit", "name", "outside"]]
+    names = {
+        row: readable_name(name, outside) + (OUTSIDE_NAME if outside else "")
+        for row, system, code, unit, name, outside in tests.itertuples(name=None)
+        if not is_specimen_note(system, code, unit, name)
+    }
+    kept = table.drop(tests.index.difference(list(names)))
+    untagged = kept["name"].str.replace(r" \((disorder|finding|situation|procedure)\)", "", regex=True)
+    return kept.assign(name=pd.Series(names, dtype=str).reindex(kept.index).fillna(untagged))
+
+
 def events_of(study: Study, stays: range) -> pd.DataFrame:
-    """Return every event of these stays, with its code's columns and `key`."""
-    return with_codes(study, study.records.events(stays.start, stays.stop))
+    """Return the events of these stays, with their codes' columns and `key`."""
+    return for_display(with_codes(study, study.records.events(stays.start, stays.stop)))
 
 
 def reads_courses(study: Study, task: str) -> bool:
@@ -73,7 +90,7 @@ def seen_by(study: Study, task: str, row: int) -> pd.DataFrame:
     for mark, choose in ("read", known_by), ("linked", latest_known):
         table[mark] = table.index.isin(choose(events, snapshots.stay, snapshots.cut, scope)[0])
     table["known"] = table["known_time"] <= table["stay"].map(pd.Series(snapshots.cut, index=snapshots.stay))
-    return table[table["stay"].isin(snapshots.stay)].reset_index(drop=True)
+    return for_display(table[table["stay"].isin(snapshots.stay)]).reset_index(drop=True)
 
 
 def graph_of(study: Study, stays: range) -> Graph:

@@ -6,7 +6,7 @@ from scipy import sparse
 
 from engine.cohort.tasks import Task
 from engine.config.definitions import Codes
-from engine.terminology import snomed
+from engine.terminology.conditions import conditions, conditions_of, heart_failure_concepts, snomed_keys
 
 _TYPES = {"2": "systolic", "3": "diastolic", "4": "combined"}
 _COURSES = {"0": "{}, unspecified", "1": "acute {}", "2": "chronic {}", "3": "acute on chronic {}"}
@@ -32,21 +32,36 @@ def diagnosis_keys(codes: pd.DataFrame) -> pd.Series:
     return (codes["system"] + ":" + codes["code"]).where(codes["kind"] == "diagnosis", "")
 
 
+def _common_conditions(codes: pd.DataFrame) -> pd.Series:
+    """The common condition of each diagnosis outside ICD. A graph's concepts have theirs from the study's edition."""
+    return codes["condition"] if "condition" in codes else conditions_of(codes)
+
+
 def in_condition(codes: pd.DataFrame, condition: Codes) -> np.ndarray:
+    """Mark the diagnoses that some code lists cover. A common condition is covered wherever its ICD codes are."""
     starts = (*(f"ICD9:{start}" for start in condition.icd9), *(f"ICD10:{start}" for start in condition.icd10))
     keys = diagnosis_keys(codes)
-    found = keys.isin(snomed.spellings(condition.snomed)) | (keys.str.startswith(starts) if starts else False)
+    covered = keys.isin(snomed_keys(condition.snomed)) | (keys.str.startswith(starts) if starts else False)
+    common = _common_conditions(codes)
+    for name in set(common.unique()) - {""}:
+        meaning = conditions()[name]
+        if meaning.icd9.startswith(condition.icd9) or meaning.icd10.startswith(condition.icd10):
+            covered |= (common == name) & (keys != "")
+        elif str(meaning.snomed) in condition.snomed:
+            covered |= (common == name) & keys.str.startswith("name:")
     if condition.other:
-        name = codes["name" if "name" in codes else "description"]  # a graph describes a diagnosis by its name
-        called = codes["code"].str.lower().isin(condition.other) | name.str.lower().isin(condition.other)
-        found |= called & (keys != "") & ~codes["system"].isin(["ICD9", "ICD10"])
-    return found.to_numpy(bool)
+        names = codes["name" if "name" in codes else "description"]  # a graph describes a diagnosis by its name
+        called = codes["code"].str.lower().isin(condition.other) | names.str.lower().isin(condition.other)
+        covered |= called & (keys != "") & ~codes["system"].isin(["ICD9", "ICD10"])
+    return covered.to_numpy(bool)
 
 
 def subtype_keys(codes: pd.DataFrame) -> pd.Series:
     """Each code's ICD-9 form among `SUBTYPES`, or an empty string."""
-    keys, subtypes = diagnosis_keys(codes), snomed.heart_failure()
-    keys = keys.replace({key: subtypes[concept] for key, concept in snomed.spellings(subtypes).items()})
+    keys, subtypes = diagnosis_keys(codes), heart_failure_concepts()
+    keys = keys.replace({key: subtypes[concept] for key, concept in snomed_keys(subtypes).items()})
+    named = _common_conditions(codes).where((keys != "") & ~keys.isin(SUBTYPES), "")
+    keys = keys.mask(named != "", named.map({name: f"ICD9:{conditions()[name].icd9}" for name in set(named) - {""}}))
     for pattern, subtype in _TWINS.items():
         keys = keys.str.replace(f"^(?:{pattern}).*", subtype, regex=True)
     return keys.where(keys.isin(SUBTYPES), "")

@@ -12,7 +12,8 @@ from engine.config.design import FoldChoice, SplitChoice
 from engine.config.networks import DRRSettings, Preset, SeqGNNSettings
 from engine.config.section import OneOrMany, Section
 from engine.limits import MIN_GROUP_PATIENTS
-from engine.terminology import Terminology, snomed
+from engine.terminology import EDITION, Terminology
+from engine.terminology.conditions import heart_failure_concepts
 
 _HEART_FAILURE_ICD9 = ("428", "39891", "40201", "40211", "40291", "40401", "40403", "40411", "40413", "40491", "40493")
 _HEART_FAILURE_NAMES = ("heart failure", "congestive heart failure", "cardiac failure", "hf", "chf", "hfref", "hfpef")
@@ -59,13 +60,14 @@ class Settings(Section):
     """The most patients in a task's cohort, or 0 for all. By default all, but 10,000 under the DRR paper's protocol."""
     heart_failure_icd9: CodeStarts = _HEART_FAILURE_ICD9
     heart_failure_icd10: CodeStarts = ("I50", "I0981", "I110", "I130", "I132")
-    heart_failure_snomed: WholeCodes = Field(default_factory=lambda: tuple(snomed.heart_failure()))
+    heart_failure_snomed: WholeCodes = Field(default_factory=lambda: tuple(heart_failure_concepts()))
     heart_failure_other: WholeCodes = _HEART_FAILURE_NAMES
     data_end: datetime | None = None
     date_order: Literal["dmy", "mdy"] | None = None
     mapping: Path | None = Field(None, exclude=True)
     """Its content is among the records' fingerprints, so where it lies is no part of a study."""
     terminology: Terminology = "standard"
+    terminology_edition: int = Field(EDITION, ge=1, le=EDITION)
 
     source_splits: bool = False
     split: str = "random"

@@ -32,7 +32,7 @@ from engine.study.settings import changed, stored
 from engine.training.members import member_examples
 from engine.training.splitting import Splitter
 
-_GRAPH_SETTINGS = ("terminology", "text_model", "min_patients", "max_visits", "measurements")
+_GRAPH_SETTINGS = ("terminology", "terminology_edition", "text_model", "min_patients", "max_visits", "measurements")
 _CARRIED = {*SPLIT_SETTINGS, *COHORT_SETTINGS, *_GRAPH_SETTINGS, "seed", "split_seed", "label_days", "epochs"}
 
 

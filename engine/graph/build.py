@@ -15,10 +15,11 @@ from engine.config import Settings
 from engine.graph.courses import joined, scaled
 from engine.graph.edges import Edges, Scope, read_edges
 from engine.graph.parts import release_memory, slices
-from engine.graph.phkg import Concepts, Courses, Examples, Graph, offsets
+from engine.graph.phkg import RECENT_DAYS, Concepts, Courses, Examples, Graph, offsets
 from engine.graph.text import TextVectors
 from engine.graph.vocabulary import Linked, Vocabulary, code_keys
 from engine.schema import KINDS, MEASURED, as_in_stay
+from engine.terminology.conditions import conditions_of
 from engine.threads import ahead
 
 _FOR_EVER_DAYS = 1_000_000
@@ -72,7 +73,8 @@ def event_scope(codes: pd.DataFrame, task: Task, settings: Settings, vocabulary:
     ordinary = abnormal = (((kind_in_stay != "vital") | courses) & ((kind != "outside") | outside)).to_numpy()
     days = np.where(outside & (kind_in_stay != "diagnosis"), settings.look_back_days, _FOR_EVER_DAYS)
     if task.follows_seqgnn_paper:
-        failure = in_condition(codes, settings.heart_failure)
+        conditions = conditions_of(codes, settings.terminology_edition)
+        failure = in_condition(codes.assign(condition=conditions), settings.heart_failure)
         ordinary = kind.isin(["medication", "procedure"]).to_numpy() | failure
         abnormal = ordinary | (kind == "lab").to_numpy()
     lasts = days * np.timedelta64(1, "D") if outside.any() else None
@@ -92,6 +94,25 @@ def _courses(codes: pd.DataFrame, edges: Edges, linked: Linked, vocabulary: Voca
     return course, joined(ahead(lambda part: scaled(*part, scales), edges.courses))
 
 
+def _emergency_visits(timeline: Timeline, stays: np.ndarray) -> np.ndarray:
+    """Count the emergency visits in the `RECENT_DAYS` before each of some stays, which are in rising order."""
+    records, patients, admitted = timeline.records, timeline.patient[stays], timeline.admitted[stays]
+    code_ids = np.flatnonzero((records.codes["system"] == "context visit") & (records.codes["code"] == "emergency"))
+    if not (timeline.reads_outside and len(code_ids) and len(stays)):
+        return np.zeros(len(stays), int)
+    first_stay, stay = int(np.searchsorted(timeline.patient, patients[0])), records.column("stay")
+    wanted = records.column("code_id").isin(code_ids) & (stay >= first_stay) & (stay <= int(stays[-1]))
+    visits = records.scan(["stay", "known_time"], wanted).to_table()
+
+    def keys(patient: np.ndarray, time: np.ndarray) -> np.ndarray:
+        """Complex numbers sort by their real part, and then by their imaginary one."""
+        return np.asarray(patient + 1j * time.astype("datetime64[s]").astype(float))
+
+    ordered = np.sort(keys(timeline.patient[visits["stay"].to_numpy()], visits["known_time"].to_numpy()))
+    since = admitted - np.timedelta64(RECENT_DAYS, "D")
+    return np.searchsorted(ordered, keys(patients, admitted)) - np.searchsorted(ordered, keys(patients, since))
+
+
 def assemble(
     timeline: Timeline,
     codes: pd.DataFrame,
@@ -106,7 +127,7 @@ def assemble(
     linked = linked or vocabulary.link(codes, edges.table)
     text = text.covering(linked.table["description"])
     concepts = Concepts(
-        table=linked.table[["code_id", "kind", "system", "code", "description"]],
+        table=linked.table[["code_id", "kind", "system", "code", "description", "condition"]],
         relation=pd.Index(KINDS).get_indexer(pd.Index(linked.table["kind"])),
         tokens=vocabulary.numbers(linked.table),
         value=linked.table["value"].to_numpy(),
@@ -119,7 +140,8 @@ def assemble(
     emergency = timeline.records.stays["unplanned"].fillna(False).to_numpy(bool)[stay]
     value = edges.table["value"].to_numpy(np.float32)
     indptr, courses = offsets(edges.degrees), _courses(codes, edges, linked, vocabulary)
-    return Graph(concepts, indptr, linked.concept, value, stay, gap.astype(np.float32), emergency, *courses), text
+    stay_facts = stay, gap.astype(np.float32), emergency, _emergency_visits(timeline, stay)
+    return Graph(concepts, indptr, linked.concept, value, *stay_facts, *courses), text
 
 
 @dataclass(frozen=True)
@@ -156,9 +178,8 @@ def build(
         if vocabulary is None or refit:
             seen = snapshots.sequences[np.concatenate([training(cohort.rows) for cohort in cohorts])]
             patients = np.where(np.isin(np.arange(len(snapshots.stay)), seen), timeline.patient[snapshots.stay], -1)
-            vocabulary, linked = Vocabulary.fit(
-                codes, edges, patients, settings.min_patients, settings.terminology, vocabulary
-            )
+            rules = settings.min_patients, settings.terminology, vocabulary, settings.terminology_edition
+            vocabulary, linked = Vocabulary.fit(codes, edges, patients, *rules)
         else:
             linked = vocabulary.link(codes, edges.table)
         edges = replace(edges, table=edges.table[["value", "has_course"]])  # the rest makes room for the courses

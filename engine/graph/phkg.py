@@ -10,6 +10,9 @@ from scipy import sparse
 from engine.cohort.outputs import SUBTYPES
 from engine.limits import MIN_GROUP_PATIENTS
 
+RECENT_DAYS = 183
+"""How far back LACE counts emergencies."""
+
 
 def spans(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     """Return the ranges `starts[i] : starts[i] + lengths[i]`, joined."""
@@ -52,7 +55,7 @@ class Concepts:
     """The concept nodes of one graph, sorted by kind. Each one's features depend on it and the vocabulary alone."""
 
     table: pd.DataFrame
-    """`code_id`, `kind`, `system`, `code` and `description`."""
+    """`code_id`, `kind`, `system`, `code`, `description`, and the common `condition` of a diagnosis outside ICD."""
     relation: np.ndarray
     """[concepts]: the kind's place in `KINDS`."""
     tokens: np.ndarray
@@ -105,6 +108,8 @@ class Graph:
     """[snapshots]: days since the previous admission; 0 at the first."""
     emergency: np.ndarray
     """[snapshots]: whether the admission was unplanned."""
+    emergency_visits: np.ndarray
+    """[snapshots]: the emergency visits that led to no admission, in the `RECENT_DAYS` before the admission."""
     course: np.ndarray
     """[edges]: the row of `courses` that has the item's course up to the snapshot's cut, or -1."""
     courses: Courses
@@ -137,6 +142,7 @@ class Graph:
             stay=self.stay[snapshots],
             gap_days=self.gap_days[snapshots],
             emergency=self.emergency[snapshots],
+            emergency_visits=self.emergency_visits[snapshots],
         )
 
     def without(self, edges: np.ndarray) -> Self:

@@ -13,7 +13,8 @@ from engine.graph.bins import bin_of, fit_bins
 from engine.graph.edges import Edges
 from engine.graph.parts import release_memory, slices
 from engine.schema import as_in_stay
-from engine.terminology import Terminology
+from engine.terminology import EDITION, Terminology
+from engine.terminology.conditions import conditions_of
 from engine.terminology.groups import groups
 from engine.threads import ahead
 
@@ -91,6 +92,8 @@ class Vocabulary:
     tokens: pd.Index
     """The names that have a learned vector. Token 0 stands for all others."""
     terminology: Terminology = "standard"
+    edition: int = EDITION
+    """Of the terminology."""
 
     @classmethod
     def fit(
@@ -101,6 +104,7 @@ class Vocabulary:
         min_patients: int,
         terminology: Terminology = "standard",
         earlier: "Vocabulary | None" = None,
+        edition: int = EDITION,
     ) -> tuple[Self, Linked]:
         """Fit a vocabulary on the snapshots whose entry in `patients` is not -1, and link all the edges to it.
 
@@ -116,7 +120,7 @@ class Vocabulary:
         renamed = _inherit(bins, earlier_bins)
         levels = pd.concat([bins, training.common_texts()], ignore_index=True)
         levels["key"] = keys.iloc[levels.pop("code_id")].to_numpy()
-        unnumbered = cls(codes[common].reset_index(drop=True), levels, pd.Index([], dtype=str), terminology)
+        unnumbered = cls(codes[common].reset_index(drop=True), levels, pd.Index([], dtype=str), terminology, edition)
 
         linked = unnumbered.link(codes, edges.table)
         tokens = pd.Index(["", *training.common_tokens(linked)], dtype=str)
@@ -191,7 +195,9 @@ class Vocabulary:
         """Resolve edges, whose `code_id` points into `codes`, to concepts."""
         concept, code_id, level = self._concepts(code_keys(codes), edges)
         table = self._describe(codes.iloc[code_id].assign(code_id=code_id), level)
-        group, family = groups(as_in_stay(table), self.terminology)
+        in_stay = as_in_stay(table)
+        group, family = groups(in_stay, self.terminology, self.edition)
+        table = table.assign(condition=conditions_of(in_stay, self.edition))
         apart = np.where(table["kind"] == "outside", "|outside", "")
         return Linked(concept, table.assign(group=group + apart, family=family + apart))
 

@@ -38,7 +38,9 @@ def _with_event(record: RowRecord, edit: Edit) -> RowRecord:
     value = np.float32(np.nan if edit.value is None else edit.value)
     if study.vocabulary.is_measured(edit.key) != np.isfinite(value):
         raise SettingsError("Give a number for a measured concept, and none for any other.")
-    least, most = possible_range(*as_in_stay(code).iloc[0][["system", "code", "unit", "name"]])
+    test, levels = as_in_stay(code).iloc[0], study.vocabulary.levels
+    typical = levels["typical"][levels["key"] == edit.key].median()
+    least, most = possible_range(test["system"], test["code"], test["unit"], test["name"], typical)
     if value < np.float32(least) or value > np.float32(most):
         raise SettingsError(f"{code['name'].iloc[0]} cannot be {value:g}. Give a value from {least:g} to {most:g}.")
     step = _step(record.snapshots, edit)

@@ -14,7 +14,7 @@ from engine.cohort.outputs import in_condition
 from engine.config.definitions import Codes
 from engine.evaluation.calibration import softened
 from engine.evaluation.logistic import fit_line
-from engine.graph.phkg import Examples
+from engine.graph.phkg import RECENT_DAYS, Examples
 from engine.models.contract import Baseline, Epoch, MemberSplit, State
 from engine.models.tables import earlier_stays
 from engine.schema import as_in_stay
@@ -65,22 +65,22 @@ COMORBIDITIES = {
     "AIDS": [(4, "042-044", "B20-B22 B24")],
 }
 _STAY_DAYS, _STAY_POINTS = [1, 2, 3, 4, 7, 14], np.array([0, 1, 2, 3, 4, 5, 7])
-_SIX_MONTHS = 183
 
 
 def _starts(listed: str) -> tuple[str, ...]:
-    """With each range, such as "I60-I69", written out."""
+    """List the starts of codes, with each range such as "I60-I69" written out."""
     starts = []
-    for each in listed.split():
-        first, last = each.split("-")[0], each.split("-")[-1]
+    for span in listed.split():
+        first, last = span.split("-")[0], span.split("-")[-1]
         letter = first.rstrip("0123456789")
         numbers = range(int(first.removeprefix(letter)), int(last.removeprefix(letter)) + 1)
         starts += [f"{letter}{number:0{len(first) - len(letter)}}" for number in numbers]
     return tuple(starts)
 
 
-def lace_points(examples: Examples, comorbidities: dict[str, Any] = COMORBIDITIES) -> np.ndarray:
-    """0 to 19. Emergency visits are approximated by earlier emergency admissions."""
+def lace_points(examples: Examples, comorbidities: dict[str, Any] = COMORBIDITIES, visits: bool = True) -> np.ndarray:
+    """Score each row from 0 to 19. Its emergency visits are the earlier unplanned admissions and, with `visits`, the
+    recorded visits that led to no admission."""
     examples = examples.compact()
     graph, concepts, current = examples.graph, as_in_stay(examples.graph.concepts.table), examples.current
     links = graph.matrix()
@@ -100,12 +100,13 @@ def lace_points(examples: Examples, comorbidities: dict[str, Any] = COMORBIDITIE
 
     later = examples.sequences[:, 1:]
     days_before = np.cumsum((graph.gap_days[later] * (later >= 0))[:, ::-1], axis=1)[:, ::-1]
-    recent = (later >= 0) & graph.emergency[examples.sequences[:, :-1]] & (days_before <= _SIX_MONTHS)
+    recent = (later >= 0) & graph.emergency[examples.sequences[:, :-1]] & (days_before <= RECENT_DAYS)
+    emergencies = recent.sum(axis=1) + (graph.emergency_visits[current] if visits else 0)
     points: np.ndarray = (
         _STAY_POINTS[np.searchsorted(_STAY_DAYS, days, side="right")]
-        + 3 * graph.emergency[current]
+        + np.where(graph.emergency[current], 3, 0)
         + np.where(comorbidity >= 4, 5, comorbidity)
-        + np.minimum(recent.sum(axis=1), 4)
+        + np.minimum(emergencies, 4)
     )
     return points
 
@@ -114,13 +115,14 @@ def _line(points: np.ndarray, train: Examples) -> State:
     line = fit_line(points.astype(float), softened(train.labels.toarray()[:, 0] > 0))
     return {
         "line": np.array(line.coefficients if line else [train.base_logits()[0], 0], np.float32),
-        # The line fits these lists alone, so it keeps them.
+        # The line fits this way of scoring alone, so it keeps it.
         "comorbidities": np.array(list(json.dumps(COMORBIDITIES).encode()), np.uint8),
+        "counts_visits": np.ones(1, np.uint8),
     }
 
 
 class Lace(Baseline):
-    """The points are counted once for all the members."""
+    """A logistic line from LACE points to risk. The points are counted once for all the members."""
 
     prepares_alike = True
 
@@ -133,10 +135,11 @@ class Lace(Baseline):
             self.restore(_line(points[split.train], examples.take(split.train)))
             yield []
 
-    def prepare(self, examples: Examples) -> Callable[[bytes], np.ndarray]:
-        return cache(lambda listed: lace_points(examples, json.loads(listed)))
+    def prepare(self, examples: Examples) -> Callable[[bytes, bool], np.ndarray]:
+        return cache(lambda listed, visits: lace_points(examples, json.loads(listed), visits))
 
-    def logits(self, prepared: Callable[[bytes], np.ndarray]) -> np.ndarray:
+    def logits(self, prepared: Callable[[bytes, bool], np.ndarray]) -> np.ndarray:
         intercept, slope = self.learned["line"]
-        logits: np.ndarray = (intercept + slope * prepared(self.learned["comorbidities"].tobytes()))[:, None]
+        points = prepared(self.learned["comorbidities"].tobytes(), bool(self.learned["counts_visits"][0]))
+        logits: np.ndarray = (intercept + slope * points)[:, None]
         return logits

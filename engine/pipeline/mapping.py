@@ -11,7 +11,6 @@ from engine.schema import MEASURED, Records, as_in_stay
 from engine.sources import read_records
 from engine.sources.mapping import drafting
 from engine.sources.mapping.document import NAME, Mapping
-from engine.sources.mapping.draft_section import MARK
 from engine.sources.mapping.survey import samples_of
 from engine.study.files import write_bytes
 from engine.terminology.measurements import SYSTEM
@@ -30,13 +29,13 @@ class MappingDraft:
 
 
 def unrecognised_tests(records: Records) -> pd.DataFrame:
-    """The codes of results that are no common measurement, or whose unit is not one of its."""
+    """List the codes of results that are no common measurement, or whose unit is not one of its."""
     codes = as_in_stay(records.codes)
     return codes[codes["kind"].isin(MEASURED) & (codes["system"] != SYSTEM)].drop_duplicates(["system", "code", "unit"])
 
 
-def _text(data: Path) -> str:
-    """Records that can be read as they are need only names for their tests."""
+def _draft_text(data: Path) -> str:
+    """Write the draft. Records that can be read as they are need only names for their tests."""
     with scratch_events() as events_file:
         try:
             records = read_records(data, events_file, mapping=Mapping({}, {}))
@@ -58,10 +57,10 @@ def draft_mapping(data: Path, out: Path | None, overwrite: bool) -> MappingDraft
         raise SettingsError(f"A mapping is a .toml file, and {file} is not one. Change --out.")
     if file.exists() and not overwrite:
         raise SettingsError(f"{file} exists. Give another file as --out, or replace it with --overwrite.")
-    text = _text(data)
+    text = _draft_text(data)
     try:
         write_bytes(file, text.encode())
     except OSError as error:
         raise SettingsError(f"{file} cannot be written ({error.strerror}). Give another place as --out.") from None
-    marked = text.count("  # guessed"), text.count(f"# {MARK}:")
+    marked = text.count("  # guessed"), text.count(f"# {drafting.MARK}:")
     return MappingDraft(file, file.resolve() == (data / NAME).resolve(), *marked)

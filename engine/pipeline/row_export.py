@@ -55,7 +55,7 @@ def _write_events(study: Study, task: str, planned: Snapshots, file: Path) -> No
 
 
 def _codes(study: Study) -> pd.DataFrame:
-    group, family = groups(as_in_stay(study.codes), study.settings.terminology)
+    group, family = groups(as_in_stay(study.codes), study.settings.terminology, study.settings.terminology_edition)
     return study.codes.assign(group=group, family=family).rename_axis("code_id").reset_index()
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from engine.errors import SettingsError
 from engine.schema import MEASURED
-from engine.terminology.measurements import SYSTEM, identify
+from engine.terminology.measurements import SYSTEM, identify, readable_name
 
 _ENDING = re.compile(r"(.+?)((?: \([^()]*\))?(?: systolic| diastolic)?)")
 """What reading adds to a test's name: its specimen, and its half of a pair of pressures."""
@@ -31,32 +31,32 @@ class Aliases:
     """A study's codes, whose names an alias may give."""
 
     def applied(self, spelled: pd.DataFrame, clean_unit: Callable[[str], str]) -> tuple[pd.DataFrame, list[str]]:
-        """A table of `kind`, `system`, `code`, `unit` and `title` with the aliases in place and with each row's
-        `scale`; and a sentence for the aliases that matched nothing."""
+        """Apply the aliases to a table of spellings, adding each row's `scale`. Also name the unused aliases."""
         table, used = spelled.astype({"title": object}).assign(scale=1.0), set()
         measured = table[table["kind"].isin(MEASURED)] if self.tests or self.units else table[:0]
         for row, system, code, unit, title in measured[["system", "code", "unit", "title"]].itertuples(name=None):
             table.loc[row, "unit"] = unit = clean_unit(self.units.get(unit.lower(), unit))
             parts = _ENDING.fullmatch(code.lower())
-            options = [(code.lower(), ""), (str(title).lower(), ""), *([parts.groups()] if parts else [])]
-            if found := next((option for option in options if option[0] in self.tests), None):
-                used.add(found[0])
-                alias = self.tests[found[0]]
-                if alias.name:
-                    (system, code), title = self._named(alias, f"{alias.name.lower()}{found[1]}"), None
+            given = [code.lower(), str(title).lower()]
+            shown = [readable_name(name, outside) for name in given for outside in (False, True)]
+            endings = dict.fromkeys([*given, *shown], "") | ({parts[1]: parts[2]} if parts else {})
+            if test := next((name for name in endings if name in self.tests), None):
+                used.add(test)
+                if (alias := self.tests[test]).name:
+                    (system, code), title = self._named(alias, f"{alias.name}{endings[test]}".lower()), None
                 _check_unit(alias, system, code, unit, title if isinstance(title, str) else "")
                 changed = [system, code, clean_unit(alias.unit or unit), title, alias.times]
                 table.loc[row, ["system", "code", "unit", "title", "scale"]] = changed
         unused = ", ".join(test for test in self.tests if test not in used)
-        return table, [f"Tests in the mapping that the records do not have: {unused}."] * bool(unused)
+        return table, [f"Tests in the mapping that the records do not have: {unused}."] if unused else []
 
     def _named(self, alias: Alias, name: str) -> tuple[str, str]:
-        """The system and the code of the study's test with that name or code, or else of any test with that name."""
+        """Find the system and the code of the study's test with that name or code, or else of a new test."""
         if self.trained is None:
             return "test", name
         tests = self.trained[self.trained["kind"].isin(MEASURED) & (self.trained["system"] != SYSTEM)]
-        found = tests[(tests["name"].str.lower() == name) | (tests["code"].str.lower() == name)]
-        codes = sorted(set(zip(found["system"], found["code"], strict=True)))
+        named = tests[(tests["name"].str.lower() == name) | (tests["code"].str.lower() == name)]
+        codes = sorted(set(zip(named["system"], named["code"], strict=True)))
         if len(codes) > 1:
             raise SettingsError(
                 f"Bad mapping, at {alias.place}: the study has several tests of that name. "
@@ -66,11 +66,11 @@ class Aliases:
 
 
 def _check_unit(alias: Alias, system: str, code: str, unit: str, title: str) -> None:
-    """Someone may take `unit` for the one to convert to, and so relabel a result a hundred times as large."""
+    """Refuse a `unit` that was meant as the one to convert to, since it would relabel results, not convert them."""
     if not (unit and alias.unit) or alias.times != 1:
         return
-    own, stated = (identify(system, code, each, title) for each in (unit, alias.unit))
-    if own and stated and own.conversions and own.conversions != stated.conversions:
+    recorded, stated = identify(system, code, unit, title), identify(system, code, alias.unit, title)
+    if recorded and stated and recorded.conversions and recorded.conversions != stated.conversions:
         raise SettingsError(
             f"Bad mapping, at {alias.place}: the records give this test in {unit}, and unit says that its values are "
             f"in {alias.unit}. Drop unit, since {unit} is converted by itself. If the records' unit is wrong, give "

@@ -35,7 +35,7 @@ BILLED_KINDS = tuple(_CODE)
 
 
 def read_codes(rows: str, kind: Kind) -> str:
-    """`rows`, with one for each code, under the version that its shape allows. The system "ICD" is either."""
+    """Return SQL for `rows` with a row for each code, under the version that its shape allows. "ICD" is either."""
     code = _CODE[kind]
     return rf"""
         WITH cells AS (
@@ -57,7 +57,7 @@ def read_codes(rows: str, kind: Kind) -> str:
 
 
 def check_versions(database: Database, file: str, tally: str, other: str) -> None:
-    """Where the version column is often wrong, it cannot be trusted with codes such as V58.6 and E871."""
+    """Refuse a version column that is often wrong, if there are codes such as V58.6 and E871 that rely on it."""
     if database.count(f"""(
             SELECT 1 FROM {tally} WHERE system IN ('ICD9', 'ICD10') GROUP BY (system = 'ICD9') <> {other}
             HAVING sum(rows * (NOT {other})::INT) < {_MOSTLY_RIGHT} * sum(rows)

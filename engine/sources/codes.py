@@ -6,12 +6,13 @@ import pandas as pd
 import pyarrow as pa
 
 from engine.errors import DataError
-from engine.schema import CODES, MEASURED, OUTSIDE_NAME, Finding
+from engine.schema import CODES, MEASURED, OUTSIDE_NAME, Finding, as_in_stay
 from engine.sources.aliases import Aliases
 from engine.sources.database import Database
 from engine.sources.identities import identities
 from engine.sources.layout import Dictionary, Feed, Rule
-from engine.terminology import Terminology
+from engine.terminology import EDITION, Terminology
+from engine.terminology.measurements import readable_name
 
 _UNIT_WORDS = "L dL mL uL µL fL mEq mOsm U IU mU mIU uIU K Hg mmHg pH FEU DDU EU GPL MPL kPa"
 _TEST_WORDS = "NT proBNP BNP BUN eGFR INR PT PTT aPTT CRP HbA1c WBC RBC ALT AST LDL HDL TSH pH pO2 pCO2 CO2 I T"
@@ -58,6 +59,7 @@ _INTRAVENOUS = r"(?i)^\s*(iv\b|ivp|i\.v|intravenous|pb\s*$)"
 
 _BLANK = Rule("Code or name is only spaces or NULL", "Set aside.", "clean IS NULL", True)
 _DOUBTED = Rule("Diagnosis marked as suspected (V) or ruled out (A)", "Set aside.", "doubted", True)
+_NO_RESULT = Rule("Held tube or specimen-quality index", "Set aside.", "clean NOT NULL AND shared.code IS NULL", True)
 _UNNAMED = Rule(
     "Code absent from the dictionary",
     "Kept, and named by its code.",
@@ -77,12 +79,17 @@ _TWO_UNITS = Rule(
 
 
 def build_codes(
-    database: Database, feeds: list[Feed], dictionaries: list[Dictionary], terminology: Terminology, aliases: Aliases
+    database: Database,
+    feeds: list[Feed],
+    titles: list[Dictionary],
+    terms: Terminology,
+    aliases: Aliases,
+    edition: int = EDITION,
 ) -> tuple[pd.DataFrame, list[Finding], list[str]]:
-    """The codes in `spellings`, and what to say of the aliases. Also leaves `code_ids` in the database, which leads
+    """Return the codes in `spellings`, findings, and notes on the aliases. Leave the table `code_ids`, which leads
     from each spelling to its `code_id` and, under `shared`, to its `Identity`."""
     database.run(_MACROS)
-    _load_titles(database, dictionaries)
+    _load_titles(database, titles)
     units = [unit for (unit,) in database.run("SELECT DISTINCT unit FROM spellings")]
     database.run(
         """
@@ -99,12 +106,18 @@ def build_codes(
         FROM spelled LEFT JOIN titles USING (kind, system, clean)""",
         {"units": units, "clean_units": [_clean_unit(unit) for unit in units], "intravenous": _INTRAVENOUS},
     )
-    notes = _identify(database, terminology, aliases)
+    spelled = database.connection.sql("""
+        SELECT kind, system, clean AS code, clean_unit AS unit, title, route, spelling
+        FROM cleaned WHERE clean IS NOT NULL AND NOT doubted""").to_arrow_table()
+    aliased, notes = aliases.applied(spelled.drop_columns("spelling").to_pandas(), _clean_unit)
+    shared = pa.Table.from_pandas(identities(aliased, terms, edition))
+    database.connection.register("shared", shared.append_column("spelling", spelled["spelling"]))
+    database.run("CREATE TABLE identified AS SELECT cleaned.*, shared FROM cleaned LEFT JOIN shared USING (spelling)")
     findings = []
     for feed in feeds:
         _check_icd(database, feed)
-        own = {"diagnosis": [_DOUBTED]} | {kind: [_UNCONVERTED, _TWO_UNITS] for kind in MEASURED}
-        for rule in _BLANK, _UNNAMED, *own.get(feed.kind, []):
+        by_kind = {"diagnosis": [_DOUBTED]} | {kind: [_NO_RESULT, _UNCONVERTED, _TWO_UNITS] for kind in MEASURED}
+        for rule in _BLANK, _UNNAMED, *by_kind.get(feed.kind, []):
             query = f"SELECT coalesce(sum(rows), 0) FROM identified WHERE kind = ? AND {rule.condition}"
             findings.append(rule.finding(feed.table.name, database.run(query, [feed.kind])[0][0]))
     database.run("""
@@ -122,29 +135,15 @@ def build_codes(
     frame = codes.cast(CODES).to_pandas()
     tests = frame["system"].str.endswith("test") & (frame["name"].str.lower() == frame["code"])
     frame.loc[tests, "name"] = frame.loc[tests, "name"].map(lambda name: _recased(name, _TEST_WORDS)).astype(str)
-    frame.loc[frame["kind"] == "outside", "name"] += OUTSIDE_NAME
+    outside, measured = frame["kind"] == "outside", as_in_stay(frame)["kind"].isin(MEASURED)
+    if edition > 1:  # a name is an input too, through its text vector
+        frame.loc[measured, "name"] = list(map(readable_name, frame["name"][measured], outside[measured]))
+    frame.loc[outside, "name"] += OUTSIDE_NAME
     return frame, findings, notes
 
 
-def _identify(database: Database, terminology: Terminology, aliases: Aliases) -> list[str]:
-    spelled = (
-        database.connection.sql("""
-        SELECT kind, system, clean AS code, clean_unit AS unit, title, route, spelling
-        FROM cleaned WHERE clean IS NOT NULL AND NOT doubted""")
-        .to_arrow_table()
-        .to_pandas()
-    )
-    spelling = spelled.pop("spelling")
-    spelled, notes = aliases.applied(spelled, _clean_unit)
-    found = pa.Table.from_pandas(identities(spelled, terminology).assign(spelling=spelling))
-    database.connection.register("shared", found)
-    database.run("CREATE TABLE identified AS SELECT cleaned.*, shared FROM cleaned LEFT JOIN shared USING (spelling)")
-    database.connection.unregister("shared")
-    return notes
-
-
 def _clean_unit(unit: str) -> str:
-    """One spelling for every letter case of a unit, whichever of them the data happens to hold."""
+    """Give one spelling to every letter case of a unit, whichever of them the data happens to hold."""
     unit = " ".join(unit.lower().split())
     return "" if unit in ("n/a", "na", "null", "\\n", "unk") else _recased(unit, _UNIT_WORDS)
 
@@ -155,7 +154,7 @@ def _recased(text: str, words: str) -> str:
 
 
 def _load_titles(database: Database, dictionaries: list[Dictionary]) -> None:
-    """Only the entries for codes in use, and for those codes with zeros restored, since dictionaries are large."""
+    """Load the names of the codes in use only, with and without zeros restored, since dictionaries are large."""
     database.run("""
         CREATE TABLE titles (kind TEXT, system TEXT, clean TEXT, title TEXT);
         CREATE TABLE wanted AS

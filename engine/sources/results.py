@@ -45,16 +45,14 @@ RULES = (
 
 
 def bound_opening(comment: str) -> str:
-    """The bound with which a comment begins, as "<0.01.  Over 0.10 suggests an infarction." does."""
+    """Return SQL for the bound that begins a comment, as in "<0.01.  Over 0.10 suggests an infarction"."""
     return rf"nullif(regexp_extract({comment}, '(?i)^\s*(({_BELOW}|{_ABOVE})\s*[\d.,]*\d)\*?(\.?\s|\.?$)', 1), '')"
 
 
 def read_results(rows: str, feed: Feed) -> str:
-    """`rows`, with the `value` and `bound` that their text holds. `plain` says that the text adds nothing."""
+    """Return SQL for `rows` with the `value` and `bound` in their text. `plain` says that the text adds nothing."""
     comma = feed.table.decimal_comma
-    may_pair = (
-        "system <> 'item'" if feed.kind == "lab" else "true"
-    )  # MIMIC's labs hold ventilator settings such as 50/5
+    may_pair = "system <> 'item'" if feed.kind == "lab" else "true"  # MIMIC's labs hold ventilator settings, as 50/5
     return f"""
         SELECT * REPLACE (CASE WHEN value NOT NULL THEN coalesce(bound, bound_in(text)) ELSE 0 END AS bound) FROM (
             SELECT * REPLACE (
@@ -65,7 +63,7 @@ def read_results(rows: str, feed: Feed) -> str:
 
 
 def split_pairs(rows: str, paired: str, with_values: bool) -> str:
-    """Each pair as two rows with codes of their own. Only tables that have a pair pay for this."""
+    """Return SQL with each pair as two rows of two codes. Only tables that have a pair pay for this."""
     halves = [f"FROM {rows} WHERE NOT {paired}"]
     for part, name in enumerate(("systolic", "diastolic"), 1):
         values = f", pressure(text, {part}) AS value, NULL AS low, NULL AS high" if with_values else ""

@@ -34,5 +34,5 @@ MACROS = rf"""
 
 
 def is_system(name: str) -> bool:
-    """Whether it is one of the well-known ones."""
+    """Whether a name is that of a well-known code system."""
     return any(re.fullmatch(form, name, re.IGNORECASE) for form in _PATTERNS.values())

@@ -198,7 +198,8 @@ class Study(SealedFolder, Displayed):
     @cached_property
     def vocabulary(self) -> Vocabulary:
         tokens = pd.Index(self._table(files.TOKENS)["token"])
-        return Vocabulary(self._table(files.KNOWN_CODES), self._table(files.LEVELS), tokens, self.settings.terminology)
+        terminology = self.settings.terminology, self.settings.terminology_edition
+        return Vocabulary(self._table(files.KNOWN_CODES), self._table(files.LEVELS), tokens, *terminology)
 
     @cached_property
     def text(self) -> TextVectors:

@@ -31,13 +31,13 @@ def _lines(name: str) -> list[str]:
 
 
 def _parents(code: str) -> Iterator[str]:
-    """The code, and then each shorter one down to its category."""
+    """Yield the code, and then each shorter one down to its category."""
     return (code[:length] for length in range(len(code), _CATEGORY - 1, -1))
 
 
 @cache
 def _twins(system: str) -> dict[str, list[str]]:
-    """The General Equivalence Mappings from one version. A code that becomes a cluster is led to its first part."""
+    """Read the General Equivalence Mappings from one version. A code that becomes a cluster maps to its first part."""
     twins = defaultdict(list)
     for code, twin, _, _, unmapped, _, _, part in csv.reader(_lines(_MAPS[system])[1:]):
         if unmapped == "0" and part in ("0", "1"):
@@ -55,7 +55,7 @@ def _icd9_by_category() -> dict[str, list[str]]:
 
 @cache
 def icd10_category(icd9: str) -> str | None:
-    """Such as "N17" for the diagnosis 584.9: the category that most twins of the code, whole or shortened, are in."""
+    """Find the category that most twins of a diagnosis, whole or shortened, are in: "N17" for 584.9."""
     for parent in _parents(icd9):
         codes = (code for code in _icd9_by_category().get(parent[:_CATEGORY], []) if code.startswith(parent))
         if votes := Counter(twin[:_CATEGORY] for code in codes for twin in _twins("ICD9")[code]):
@@ -63,24 +63,27 @@ def icd10_category(icd9: str) -> str | None:
     return None
 
 
-def _twins_of(system: str, code: str) -> list[str]:
+def twins_of(system: str, code: str) -> list[str]:
+    """List a diagnosis's codes in the other ICD version, or else those of its nearest wider code that has any."""
     return next((_twins(system)[parent] for parent in _parents(code) if parent in _twins(system)), [])
 
 
+def are_twins(first: tuple[str, str], second: tuple[str, str]) -> bool:
+    """Whether two diagnoses, each a system and a code, are the same one in ICD-9 and in ICD-10."""
+    if {first[0], second[0]} != set(_MAPS):
+        return False
+    return second[1].startswith(tuple(twins_of(*first))) or first[1].startswith(tuple(twins_of(*second)))
+
+
 def has_twin(codes: pd.DataFrame, others: pd.DataFrame) -> np.ndarray:
-    """Which of `codes` are diagnoses that `others` holds in the other ICD version. Both have the columns of `CODES`."""
-
-    def twins(one: tuple[str, ...], other: tuple[str, ...]) -> bool:
-        return (
-            one[1] != other[1]
-            and other[0] == "diagnosis"
-            and other[1] in _MAPS
-            and (other[2].startswith(tuple(_twins_of(*one[1:]))) or one[2].startswith(tuple(_twins_of(*other[1:]))))
-        )
-
-    own, held = (list(zip(each["kind"], each["system"], each["code"], strict=True)) for each in (codes, others))
-    found = [one[0] == "diagnosis" and one[1] in _MAPS and any(twins(one, other) for other in held) for one in own]
-    return np.array(found, bool)
+    """Mark those of `codes` that are diagnoses which `others` holds in the other version. Both are as `CODES`."""
+    diagnoses = others[others["kind"] == "diagnosis"]
+    held = list(zip(diagnoses["system"], diagnoses["code"], strict=True))
+    marks = [
+        kind == "diagnosis" and any(are_twins((system, code), other) for other in held)
+        for kind, system, code in zip(codes["kind"], codes["system"], codes["code"], strict=True)
+    ]
+    return np.array(marks, bool)
 
 
 @cache
@@ -89,8 +92,8 @@ def _listed(file: str) -> dict[str, str]:
 
 
 def titles(kind: str, system: str, codes: list[str]) -> dict[str, str]:
-    """The titles of those codes that have one. The files list only the US's most detailed codes, so a shortened or
-    national diagnosis takes the title of the nearest wider one."""
+    """Look up the titles of those codes that have one. The files list only the US's most detailed codes, so a shortened
+    or national diagnosis takes the title of the nearest wider one."""
     if (kind, system) not in _TITLES:
         return {}
     listed = _listed(_TITLES[kind, system])
@@ -98,9 +101,9 @@ def titles(kind: str, system: str, codes: list[str]) -> dict[str, str]:
     def wider(code: str) -> str | None:
         for parent in _parents(code):
             general = (listed.get(parent + end, "") for end in ("9", "0", "90"))
-            if title := listed.get(parent) or next((each for each in general if each.endswith(_UNSPECIFIED)), None):
+            if title := listed.get(parent) or next((text for text in general if text.endswith(_UNSPECIFIED)), None):
                 return title.removesuffix(_UNSPECIFIED)
         return None
 
-    found = {code: listed.get(code) or (wider(code) if kind == "diagnosis" else None) for code in codes}
-    return {code: title.strip() for code, title in found.items() if title}
+    by_code = {code: listed.get(code) or (wider(code) if kind == "diagnosis" else None) for code in codes}
+    return {code: title.strip() for code, title in by_code.items() if title}

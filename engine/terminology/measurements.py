@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
+from engine.terminology import EDITION
+from engine.terminology.tables import read_table, words
 from engine.terminology.units import Conversion, conversion, spelled
-from engine.terminology.words import read_table, words
 
 SYSTEM = "measure"
 """The `system` of every code that has an identity here. Its `code` is the table's key, such as "nt-probnp"."""
@@ -19,6 +20,18 @@ _SERUM = {"serum", "plasma", "ser", "plas", "serpl"}
 _BLOOD = {"blood", "bld"}
 _GASES = {"oxygen-saturation", "po2", "pco2", "ph"}
 """These are other tests in venous blood."""
+_VESSELS = {"arterial", "art", "abg", "vbg", "capillary"}
+"""Nor do these change a lab test, unless it is one of the gases."""
+_CIRCUMSTANCES = re.compile(
+    r"(?i)\(\d+ mins?\)|\b(lying|sitting|standing|supine|orthostatic|calculated|calc|measured|manual|automated|direct"
+    r"|fasting|fingerstick|finger stick|i-?stat|bedside|venous|arterial|capillary|mixed|central|corrected|gas)\b"
+)
+"""These may make another test of a measurement, but leave its limits as they are."""
+_SPECIMENS = {"urine", "stool", "ascites", "pleural", "joint", "csf", "fluid", "bone", "peritoneal", "dialysate"}
+_USUAL_UNITS = ("mg/dL", "g/dL", "g/L", "mg/L", "mmol/L", "umol/L", "ng/L", "pmol/L", "/uL", "kPa", "lb", "in", "m")
+_ANY_PH, _BLOOD_PH = (1.0, 10.0), (7.1, 7.7)
+"""What the pH of any body fluid can be, and where a test's typical pH shows that it is of blood."""
+_UNLIMITED = (-math.inf, math.inf)
 
 
 @dataclass(frozen=True)
@@ -37,15 +50,15 @@ class Measurement:
     bare: list[str] = field(default_factory=list)
     units: dict[str, float | list[float]] = field(default_factory=dict)
     only_units: bool = False
+    reported_as: str = ""
 
     def conversions(self, unit: str) -> list[Conversion]:
-        """The ways that lead from a unit to this measurement's. Only a missing unit can have two."""
-        found = (self._conversion(each) for each in ([unit] if unit else self.bare))
-        return [each for each in found if each]
+        """List the conversions from a unit to this measurement's. Only a missing unit can have two."""
+        return list(filter(None, map(self._conversion, [unit] if unit else self.bare)))
 
     def _conversion(self, unit: str) -> Conversion | None:
-        for own, factors in self.units.items():
-            if spelled(own) == spelled(unit):
+        for listed, factors in self.units.items():
+            if spelled(listed) == spelled(unit):
                 return Conversion(*factors) if isinstance(factors, list) else Conversion(factors)
         return None if self.only_units else conversion(unit, self.unit, self.molar_mass, self.valence)
 
@@ -62,72 +75,114 @@ def _key(name: list[str]) -> str:
 
 
 @cache
-def _index() -> dict[tuple[str, str], list[Measurement]]:
-    """By system and code; and under the system "name", by a name's sorted words."""
+def _index(edition: int) -> dict[tuple[str, str], list[Measurement]]:
+    """Index the table by system and code; and under the system "name", by a name's sorted words."""
     index: dict[tuple[str, str], list[Measurement]] = {}
-    for kind, entries in read_table("measurements").items():
+    for kind, entries in read_table("measurements", edition).items():
         for code, entry in entries.items():
             lists: dict[str, list[Any]] = {key: entry.pop(key, []) for key in ("loinc", "items", "omop", "names")}
             if of := entry.pop("of", None):
                 code, entry = of, entries[of] | entry | {"only_units": True}
             else:
                 lists["names"].append(entry["name"])
-            one = Measurement(kind, code, **entry | {"possible": tuple(entry["possible"])})
-            keys = [(system, str(each)) for system in ("loinc", "items", "omop") for each in lists[system]]
+            measurement = Measurement(kind, code, **entry | {"possible": tuple(entry["possible"])})
+            keys = [(system, str(number)) for system in ("loinc", "items", "omop") for number in lists[system]]
             keys += [("name", _key(words(name))) for name in lists["names"]]
             for key in dict.fromkeys(keys if of else [*keys, (SYSTEM, code)]):
-                index.setdefault(key, []).append(one)
+                index.setdefault(key, []).append(measurement)
     return index
 
 
-def measurement(code: str) -> Measurement:
-    return _index()[SYSTEM, code][0]
-
-
-def _named(name: str) -> list[Measurement]:
-    """Every word counts but those that say "blood", so that "urine sodium" and "U-sodium" are not sodium."""
+def _named(name: str, edition: int) -> list[Measurement]:
+    """Look a name up. Every word counts but those that say "blood", so "urine sodium" and "U-sodium" are not sodium."""
     given = words(name)
     marks = {"s", "p", "b"} if re.match(r"(?i)[spb]\s*-|.*[-(,]\s*[spb]\)?$", name) else set()
     serum = _SERUM | marks
-    for left_out in set(), serum, serum | _BLOOD:
-        if found := _index().get(("name", _key([word for word in given if word not in {*left_out, "venous"}]))):
-            return [each for each in found if each.code not in _GASES or "venous" not in given]
-    return []
+
+    def without(left_out: set[str]) -> list[Measurement]:
+        return _index(edition).get(("name", _key([word for word in given if word not in {*left_out, "venous"}])), [])
+
+    if matches := without(set()) or without(serum) or without(serum | _BLOOD):
+        return [match for match in matches if match.code not in _GASES or "venous" not in given]
+    matches = without(serum | _BLOOD | _VESSELS) if edition > 1 else []
+    return [match for match in matches if match.kind == "lab" and match.code not in _GASES]
 
 
-def _readings(name: str, unit: str) -> Iterator[tuple[Measurement, str]]:
-    """What a name may mean, and in which unit. Brackets may hold the unit, or the same test's other name."""
-    if found := re.fullmatch(r"(?i)(?:loinc\W*)?(\d+-\d)", name):
-        yield from ((each, unit) for each in _index().get(("loinc", found[1]), []))
+def _readings(name: str, unit: str, edition: int) -> Iterator[tuple[Measurement, str]]:
+    """Yield what a name may mean, and in which unit. Brackets may hold the unit, or the same test's other name."""
+    if loinc := re.fullmatch(r"(?i)(?:loinc\W*)?(\d+-\d)", name):
+        yield from ((match, unit) for match in _index(edition).get(("loinc", loinc[1]), []))
     if not re.search(r"(?i)urin|fluid|stool|dialys", name):  # LOINC's long names give a property and a method
         name = re.sub(r"(?i)\[[^\]]*(/volume|fraction|ratio|entitic)[^\]]*\]| by .*", " ", name)
-    yield from ((each, unit) for each in _named(name))
+    yield from ((match, unit) for match in _named(name, edition))
     if parts := re.fullmatch(r"(.+?)[(\[](.+)[)\]](.*)", name) or re.fullmatch(r"(.+?)[ _,]+([^ _]+)()", name):
-        for each in _named(parts[1] + parts[3]):
-            if each in _named(parts[2]):
-                yield each, unit
-            elif each.conversions(parts[2]):
-                yield each, unit or parts[2]
+        for match in _named(parts[1] + parts[3], edition):
+            if match in _named(parts[2], edition):
+                yield match, unit
+            elif match.conversions(parts[2]):
+                yield match, unit or parts[2]
 
 
 @cache
-def identify(system: str, code: str, unit: str, title: str = "") -> Identified | None:
-    """`title` is the code's name in the source's dictionary. MIMIC's items are known by number alone, because
-    their labels do not say which fluid was tested."""
+def identify(system: str, code: str, unit: str, title: str = "", edition: int = EDITION) -> Identified | None:
+    """Find the measurement that a source's code means. `title` is the code's name in the source's dictionary.
+
+    MIMIC's items are known by number alone, because their labels do not say which fluid was tested."""
     numbered = {"item": "items", "omop": "omop", "loinc": "loinc", SYSTEM: SYSTEM}.get(system.lower())
-    options = [(each, unit) for each in _index().get((numbered or "", code), [])]
-    if not options and system != "item":
-        options = [*_readings(title, unit), *_readings(code, unit)]
-    found = [Identified(each, each.conversions(given)) for each, given in options]
-    return next((each for each in found if each.conversions), found[0] if found else None)
+    readings = [(match, unit) for match in _index(edition).get((numbered or "", code), [])]
+    if not readings and system != "item":
+        readings = [*_readings(title, unit, edition), *_readings(code, unit, edition)]
+    options = [Identified(match, match.conversions(given_unit)) for match, given_unit in readings]
+    return next((option for option in options if option.conversions), next(iter(options), None))
 
 
-def possible_range(system: str, code: str, unit: str, name: str = "") -> tuple[float, float]:
-    """The least and the greatest value that a row of `CODES` can have, in its own unit. Infinite where unknown."""
+def possible_range(
+    system: str, code: str, unit: str, name: str = "", typical: float | None = None
+) -> tuple[float, float]:
+    """Give the least and the greatest value that a living patient could have for a row of `CODES`, in its own unit.
+
+    A common test has limits even where it is kept apart from its measurement, by its name or for want of a unit.
+    Its `typical` result then tells which units it can be in. Unknown limits are infinite."""
     if system == "context":
-        return _CONTEXT.get(code, (-math.inf, math.inf))
-    found = identify(system, code, unit, name)
-    if not found or not found.conversions:
-        return -math.inf, math.inf
-    limits = [(limit - offset) / scale for scale, offset in found.conversions for limit in found.measurement.possible]
-    return min(limits), max(limits)
+        return _CONTEXT.get(code, _UNLIMITED)
+    plain_name = _CIRCUMSTANCES.sub(" ", name or code).strip(" ,")
+    if words(plain_name) == ["ph"] and typical is not None and _BLOOD_PH[0] <= typical <= _BLOOD_PH[1]:
+        plain_name, unit = "blood pH", ""
+    identified = identify(system, code, unit, name) or identify("test", plain_name, unit)
+    if not identified:
+        return _ANY_PH if "ph" in words(plain_name) else _UNLIMITED
+    measurement = identified.measurement
+    usual_units = (measurement.unit, *measurement.units, *_USUAL_UNITS) if typical is not None or not unit else ()
+    for conversions in identified.conversions, [way for usual in usual_units for way in measurement.conversions(usual)]:
+        ranges = [[(limit - offset) / scale for limit in measurement.possible] for scale, offset in conversions]
+        if ranges := [(least, most) for least, most in ranges if typical is None or least <= typical <= most]:
+            return min(least for least, _ in ranges), max(most for _, most in ranges)
+    return _UNLIMITED
+
+
+@cache
+def _notes_table() -> dict[str, Any]:
+    return read_table("specimen_notes")
+
+
+@cache
+def is_specimen_note(system: str, code: str, unit: str, name: str = "") -> bool:
+    """Whether a test is about the specimen and not the patient, as a held tube or a haemolysis index is."""
+    table = _notes_table()
+    if code in table["loinc"] or code in table["numbers"].get(system, ()):
+        return True
+    names = [" ".join(words(text)) for text in (name, code)]
+    is_index = not {*names}.isdisjoint(table["letters"]) and unit.lower() in table["index_units"]
+    return is_index or any(re.search(table["names"], text) for text in names)
+
+
+@cache
+def readable_name(name: str, before_a_bracket: bool = False) -> str:
+    """Drop the specimen that ends a test's name if the name has already given it, as in "Creatinine, Urine (urine)".
+    If another bracket is to follow, any last bracket becomes a clause: "Glucose, urine"."""
+    if not (parts := re.fullmatch(r"(.+) \(([^()]+)\)", name)):
+        return name
+    said, specimen = set(words(parts[1])), words(parts[2].replace("cerebrospinal", "csf").replace("other body ", ""))
+    if specimen[:1] and specimen[0] in said & _SPECIMENS:
+        return parts[1]
+    return f"{parts[1]}, {parts[2]}" if before_a_bracket else name

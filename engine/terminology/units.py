@@ -69,11 +69,11 @@ _OTHERS = {
 
 
 def spelled(unit: str) -> str:
-    """One spelling for UCUM's form and the printed ones: "mm[Hg]" and "mm Hg" are "mmhg"."""
+    """Give UCUM's form of a unit and the printed ones one spelling: "mm[Hg]" and "mm Hg" are "mmhg"."""
     unit = unicodedata.normalize("NFKC", html.unescape(unit).replace("º", "")).lower().replace("μ", "u")
     unit = re.sub(r"^\{(\w+)\}$", r"\1", unit.strip())
-    for words, short in _SHORT.items():
-        unit = re.sub(words, short, unit)
+    for pattern, short in _SHORT.items():
+        unit = re.sub(pattern, short, unit)
     return re.sub(r"\{[a-z]*\}|[\s\[\]{}()°^_]|\.$", "", unit).replace(",", ".").replace("×", "x")
 
 
@@ -97,7 +97,7 @@ def _size(unit: str) -> Size | None:
 def conversion(
     given: str, wanted: str, molar_mass: float | None = None, valence: int | None = None
 ) -> Conversion | None:
-    """From one unit to another, or None if nothing leads there."""
+    """Find the conversion from one unit to another, or None if there is none."""
     if spelled(given) == spelled(wanted):
         return Conversion()
     start, end = _size(spelled(given)), _size(spelled(wanted))

@@ -1,20 +1,157 @@
 """A first mapping of some tables, with a comment on each guess and on each thing left to decide."""
 
+import json
+import re
+import textwrap
 from collections.abc import Iterable, Iterator
 
 import pandas as pd
 
-from engine.sources.mapping.draft_section import IDS, MARK, SectionDraft, as_key, as_list, comment, quoted, result_line
 from engine.sources.mapping.entries import UNDECIDED
 from engine.sources.mapping.sections import FIELDS, NEEDED
-from engine.sources.mapping.survey import Sample, says
+from engine.sources.mapping.survey import Sample, hints, says, spaced
+from engine.terminology.conditions import condition_named
+from engine.terminology.drugs import drug_classes
 from engine.terminology.measurements import identify
+from engine.terminology.tables import words
 
+MARK = "DECIDE"
+IDS = ("patient_id", "stay_id")
+_MEANINGS = {
+    "sex": "F or M",
+    "admission_type": "emergency, urgent or elective",
+    "admission_source": "words such as emergency room",
+    "destination": "words such as home or died",
+}
 _INTRODUCTION = (
     "A draft by `heartgraph map`, from the headers and first rows. Check each line that says “guessed”, and settle "
     f'each that says {MARK}. A "{UNDECIDED}" outside a comment stops the reading. docs/mappings.md explains every key.'
 )
 _OF_A_PATIENT = ("sex", "birth_date", "birth_year", "death_time", "race", "language")
+
+
+def quoted(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
+def as_key(text: str) -> str:
+    return text if re.fullmatch(r"[A-Za-z0-9_-]+", text) else quoted(text)
+
+
+def comment(text: str) -> list[str]:
+    printable = "".join(letter if letter.isprintable() else " " for letter in text)
+    return textwrap.wrap(printable, 118, initial_indent="# ", subsequent_indent="# ", break_on_hyphens=False)
+
+
+def _hinted(table: str, text: str) -> str:
+    return next((key for key, pattern in hints()[table].items() if says(text, pattern)), "")
+
+
+def _coded(field: str, header: str, meanings: dict[str, str]) -> str:
+    values = ", ".join(f"{as_key(code)} = {meaning}" for code, meaning in meanings.items())
+    return f"{field} = {{ column = {quoted(header)}, values = {{ {values} }} }}"
+
+
+class SectionDraft:
+    """One section of a draft, which uses up its table's columns field by field."""
+
+    def __init__(self, name: str, sample: Sample) -> None:
+        self.name, self.sample, self.unused = name, sample, list(sample.headers)
+        self.chosen: dict[str, str] = {}
+        self.lines = ["", f"[{name}]" if name == "stays" else f"[[{name}]]", f"file = {quoted(sample.file)}"]
+
+    def use(self, *headers: str | None) -> None:
+        self.unused = [header for header in self.unused if header not in headers]
+
+    def field(
+        self, field: str, needed: bool = False, among: list[str] | None = None, sample: Sample | None = None
+    ) -> None:
+        sample = sample or self.sample
+        headers = sample.candidates(field) if among is None else among
+        headers = [header for header in headers if header in self.unused or sample is not self.sample]
+        if len(headers) != 1:
+            could = f" It could be {' or '.join(map(quoted, headers))}." if headers else ""
+            if needed or headers:
+                self.lines += comment(f"{MARK}: which column is {field}?{could}")
+                self.lines.append(f'{"" if needed else "# "}{field} = "{UNDECIDED}"')
+            return
+        self.chosen[field] = header = headers[0]
+        self.use(header, clock := sample.clock(header))
+        column = f"{{ column = {quoted(header)}, clock = {quoted(clock)} }}" if clock else quoted(header)
+        line, codes = f"{field} = {column}", sample.codes(header) if field in ("died", *_MEANINGS) else []
+        if field == "died" and not sample.holds(header, "flag", 1):
+            meanings = {code: _hinted("died", code) or quoted(UNDECIDED) for code in codes or ["VALUE"]}
+            if quoted(UNDECIDED) in meanings.values():
+                self.lines += comment(f"{MARK}: true for each value that means a death, and else false.")
+            line = _coded(field, header, meanings)
+        self.lines.append(line if words(header) == words(field) else f"{line}  # guessed")
+        short = [code for code in codes if len(code) <= 2 or code.replace(".", "").isdigit()]
+        if field in _MEANINGS and short and not (field == "sex" and {*map(str.upper, short)} <= {"F", "M"}):
+            self.lines += comment(f"{MARK}: what do its codes mean? Give {_MEANINGS[field]}, in place of that line:")
+            self.lines.append("# " + _coded(field, header, dict.fromkeys(codes, quoted(UNDECIDED))))
+
+    def ids(self) -> None:
+        for field in IDS:
+            self.field(field, needed=field == "patient_id" and not self.sample.candidates("stay_id"))
+
+    def times(self) -> None:
+        dates, late = self.sample.candidates("time"), self.sample.candidates("result_time")
+        late = late if len(dates) > len(late) and "result_time" in FIELDS[self.name] else []
+        self.field("time", among=[header for header in dates if header not in late])
+        self.field("result_time", among=late)
+        if "time" not in self.chosen:
+            self.lines += comment("Without a time, each row is known only at discharge.")
+
+    def codes(self) -> None:
+        headers = self.sample.candidates("code")
+        listed = f"[{', '.join(map(quoted, headers))}]" if len(headers) > 1 else quoted(headers[0])
+        self.lines.append(f"code = {listed}  # guessed")
+        self.use(*headers)
+        shapes = (icd for icd in ("ICD-10", "ICD-9") if self.name == "diagnoses" and self.sample.holds(headers[0], icd))
+        if self.sample.candidates("system"):
+            self.field("system", needed=True)
+        elif system := _hinted("systems", headers[0]) or next(shapes, None):
+            self.lines.append(f'system = "{system}"  # guessed')
+        else:
+            self.lines += comment(f'{MARK}: "ICD-9", "ICD-10", "ICD" for both, "SNOMED", "CPT", "OPS" or "local".')
+            self.lines.append(f'system = "{UNDECIDED}"')
+
+    def wide(self) -> None:
+        """Add the columns that are results of common tests, and every column of yes and no."""
+        entries = {header: entry for header in self.unused if (entry := _wide_entry(self.sample, header))}
+        self.use(*entries)
+        for table in dict.fromkeys(table for table, _ in entries.values()):
+            timed = "time" in self.chosen and table in ("labs", "medications")
+            known = "at the row's time" if timed else "at discharge"
+            about = f'These are known {known}. If that is not so, add a line such as known = "admission + 6h".'
+            self.lines += ["", f"[{self.name}.{table}]", *comment(about)]
+            self.lines += [line for under, line in entries.values() if under == table]
+
+    def finished(self) -> list[str]:
+        unread = f"{MARK}: these columns of {self.sample.file} are not read: {', '.join(map(quoted, self.unused))}."
+        return [*self.lines, *comment(unread)] if self.unused else self.lines
+
+
+def _wide_entry(sample: Sample, header: str) -> tuple[str, str] | None:
+    """Choose a column's wide table and its line there. An unfamiliar yes and no may be an outcome, so is a comment."""
+    key = as_key(header)
+    if sample.holds(header, "flag"):
+        if condition := condition_named(header) or condition_named(spaced(header)):
+            name = header.replace("_", " ") if len(words(header)) > 1 and condition_named(header) else condition
+            return "diagnoses", f"{key} = {quoted(name)}  # guessed"  # "Severe anaemia" says more than its condition
+        if says(header, hints()["outcome"]):
+            return None
+        if table := _hinted("flags", header) or ("medications" if drug_classes(header) else ""):
+            return table, f"{key} = true  # guessed"
+        return "diagnoses", f"# {key} = true  # {MARK}: use this line only if it was known by discharge"
+    if sample.holds(header, "pressure") and says(header, hints()["pressure"]):
+        return "labs", f'{key} = {{ name = "Blood pressure", unit = "mmHg" }}  # guessed'
+    if not sample.holds(header, "number") or not (identified := identify("test", header.lower(), "")):
+        return None
+    name, unit = identified.measurement.reported_as or identified.measurement.name, identified.measurement.unit
+    if identified.conversions:
+        return "labs", f"{key} = true  # guessed: {name}"
+    return "labs", f"{key} = {{ name = {quoted(name)} }}  # {MARK}: add its unit, such as unit = {quoted(unit)}"
 
 
 def tests_section(names: Iterable[str]) -> list[str]:
@@ -37,37 +174,35 @@ def _section_of(sample: Sample) -> str | None:
     if has("drug"):
         return "medications"
     if has("code"):
-        return (
-            "procedures"
-            if says(f"{sample.file} {sample.candidates('code')}", r"proc|\b(px|cpt|ops)\b")
-            else "diagnoses"
-        )
+        is_procedure = says(f"{sample.file} {sample.candidates('code')}", r"proc|\b(px|cpt|ops)\b")
+        return "procedures" if is_procedure else "diagnoses"
     if has("patient_id") and any(map(has, _OF_A_PATIENT)):
         return "patients" if any(map(has, _OF_A_PATIENT[:3])) else "deaths"
-    return "wide" if any(result_line(each) for each in sample.headers if sample.holds(each, "number")) else None
+    lines = [entry[1] for header in sample.headers if (entry := _wide_entry(sample, header))]
+    return None if says(sample.file, "outcome|follow|endpoint") or all(line[0] == "#" for line in lines) else "wide"
 
 
 def _stays(sample: Sample, people: list[Sample]) -> list[str]:
     draft = SectionDraft("stays", sample)
     for field in FIELDS["stays"]:
         draft.field(field, needed=field in (*NEEDED["stays"], "admit_time"))
-    for other in people[: "patient_id" in draft.chosen]:
+    if people and "patient_id" in draft.chosen:
+        other = people.pop(0)
         on = f"{{ {as_key(draft.chosen['patient_id'])} = {quoted(other.candidates('patient_id')[0])} }}"
         draft.lines.append(f"join = {{ file = {quoted(other.file)}, on = {on} }}  # guessed")
         for field in (field for field in _OF_A_PATIENT if not sample.candidates(field)):
             draft.field(field, sample=other)
-        people.remove(other)
     if "stay_id" not in draft.chosen:
         draft.lines += comment("Without a stay_id, each stay is known by its patient and admission time.")
     if not draft.chosen.keys() & {"died", "death_time", "destination"}:
         draft.lines += comment(f'{MARK}: give died, death_time, destination or [deaths], or lacks = ["deaths"] on top.')
     coded = SectionDraft("diagnoses", sample)
-    if found := [each for each in sample.candidates("code") if not sample.holds(each, "flag")]:
+    if code_columns := sample.candidates("code"):
         coded.ids()
         coded.codes()
-        draft.left = [each for each in draft.left if each not in found]
+        draft.use(*code_columns)
     draft.wide()
-    return draft.finished() + coded.lines * bool(found)
+    return draft.finished() + (coded.lines if code_columns else [])
 
 
 def _other(name: str, sample: Sample, tests: set[str]) -> list[str]:
@@ -83,7 +218,7 @@ def _other(name: str, sample: Sample, tests: set[str]) -> list[str]:
     if name == "wide":
         draft.wide()
     if test := draft.chosen.get("test"):
-        tests |= {each for each in sample.codes(test, most=1_000) if not identify("test", each.lower(), "")}
+        tests |= {name for name in sample.codes(test, most=1_000) if not identify("test", name.lower(), "")}
     return draft.finished()
 
 
@@ -94,13 +229,13 @@ def _top(samples: list[Sample]) -> Iterator[str]:
     elif orders == {"either"}:
         yield f'date_order = "{UNDECIDED}"  # {MARK}: "dmy" if 03/02 is in February, or "mdy" if it is in March'
     if missing := sorted({word for sample in samples for word in sample.missing_words()}):
-        yield f"missing = {as_list(missing)}  # guessed: these stand among numbers or dates"
+        yield f"missing = [{', '.join(map(quoted, missing))}]  # guessed: these stand among numbers or dates"
 
 
 def draft_text(samples: list[Sample], unread: list[str]) -> str:
-    """`unread` has a sentence for each file that could not be opened."""
-    unread = unread + [f"{each.file} seems to have no header row." for each in samples if not each.has_header]
-    samples = [each for each in samples if each.has_header]
+    """Write a whole mapping. `unread` has a sentence for each file that could not be opened."""
+    unread = unread + [f"{sample.file} seems to have no header row." for sample in samples if not sample.has_header]
+    samples = [sample for sample in samples if sample.has_header]
     telling = ("admit_time", "discharge_time", "admission_type", "destination", "stay_id", "patient_id")
     ranked = sorted(samples, key=lambda sample: [not sample.candidates(field) for field in telling])
     stays = ranked[0] if ranked else Sample(UNDECIDED, pd.DataFrame())
@@ -111,9 +246,8 @@ def draft_text(samples: list[Sample], unread: list[str]) -> str:
         if name in FIELDS:
             lines += _other(name, sample, tests)
         elif name is None or sample in people:
-            unread.append(
-                f"What {sample.file} holds is not clear. Its columns: {', '.join(map(quoted, sample.headers))}."
-            )
+            columns = ", ".join(map(quoted, sample.headers))
+            unread.append(f"What {sample.file} holds is not clear. Its columns: {columns}.")
     lines += tests_section(sorted(tests))
     for sentence in unread:
         lines += ["", *comment(f"{MARK}: {sentence}")]
@@ -121,7 +255,7 @@ def draft_text(samples: list[Sample], unread: list[str]) -> str:
 
 
 def tests_text(source: str, names: list[str]) -> str:
-    """For records that are read without a mapping."""
+    """Write a mapping of `[tests]` alone, for records whose layout is known."""
     about = f"{source} records are read without a mapping. This one can add names and units for their tests."
     example = '# Every test is recognised. A line here would be: CREAT = { name = "creatinine", unit = "mg/dL" }'
     return "\n".join([*comment(about), *(tests_section(names) or ["", "[tests]", example])]) + "\n"

@@ -14,7 +14,7 @@ from engine.errors import DataError
 from engine.sources.database import Database, open_database
 from engine.sources.files import ANY_DATA, DataFile, data_files
 from engine.sources.table import Table
-from engine.terminology.words import words
+from engine.terminology.tables import words
 
 _ROWS = 5_000
 _MOSTLY = 0.8
@@ -41,8 +41,12 @@ def hints() -> dict[str, Any]:
     return tomllib.loads(Path(__file__).with_name("headers.toml").read_text("utf-8"))
 
 
+def spaced(header: str) -> str:
+    return " ".join(words(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header)))
+
+
 def says(header: str, pattern: str) -> bool:
-    return bool(re.search(pattern, " ".join(words(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header)))))
+    return bool(re.search(pattern, spaced(header)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,11 +69,10 @@ class Sample:
 
     @cached_property
     def has_header(self) -> bool:
-        """A first line that is somebody's record must not be copied as column names."""
-        named = any(
-            says(each, hints()["fields"][field]) for each in self.headers for field in ("patient_id", "stay_id")
-        )
-        return named or not any(re.match(_DATE, each) or re.search(r"\d{3}|^[\d\W]+$", each) for each in self.headers)
+        """Whether the first line is column names. If it is somebody's record, a draft must not copy it."""
+        ids = "|".join(hints()["fields"][field] for field in ("patient_id", "stay_id"))
+        has_values = any(re.match(_DATE, cell) or re.search(r"\d{3}|^[\d\W]+$", cell) for cell in self.headers)
+        return not has_values or any(says(header, ids) for header in self.headers)
 
     def filled(self, header: str) -> pd.Series:
         cells = self.cells[header].dropna()
@@ -80,43 +83,44 @@ class Sample:
         return bool(len(cells) and cells.map(lambda cell: bool(re.match(_SHAPES[shape], cell))).mean() >= share)
 
     def candidates(self, field: str) -> list[str]:
-        """A column with the field's own name, or else those whose header and values both suit it."""
-        if own := [each for each in self.headers if words(each) == words(field)]:
-            return own
-        named = [each for each in self.headers if says(each, hints()["fields"][field])]
+        """List the column with the field's own name, or else those whose header and values both suit it."""
+        if exact := [name for name in self.headers if words(name) == words(field)]:
+            return exact
+        named = [name for name in self.headers if says(name, hints()["fields"][field])]
         if field in _TIMES:
-            return [each for each in named if self.holds(each, "date") and not says(each, r"\b(id|no|number)$")]
-        return [each for each in named if field.endswith(("_id", "code")) or not self.holds(each, "date")]
+            return [name for name in named if self.holds(name, "date") and not says(name, r"\b(id|no|number)$")]
+        unsuitable = "flag" if field == "code" else "date"
+        return [name for name in named if field.endswith("_id") or not self.holds(name, unsuitable)]
 
     def clock(self, header: str) -> str | None:
-        """The column with a date's time of day, such as ADM_TIME beside ADM_DATE."""
+        """Find the column with a date's time of day, such as ADM_TIME beside ADM_DATE."""
         pairs = (("date", "time"), ("dt", "tm"), ("datum", "zeit"))
         wanted = [words(header.lower().replace(day, time)) for day, time in pairs if day in header.lower()]
-        return next((each for each in self.headers if words(each) in wanted and self.holds(each, "clock")), None)
+        return next((name for name in self.headers if words(name) in wanted and self.holds(name, "clock")), None)
 
     def codes(self, header: str, most: int = 12) -> list[str]:
-        """The values that many rows share, in a column that has few."""
+        """List the values that many rows share, in a column that has few."""
         counts = self.filled(header).value_counts()
         shared = [str(code) for code in counts.index[counts >= _FEWEST]] if len(counts) <= most else []
         return sorted(code for code in shared if len(code) <= 60 and not re.search(r"\d{5}|@|" + _DATE[4:], code))
 
     def missing_words(self) -> set[str]:
-        """From a fixed list, and only in columns of numbers or dates."""
-        typed = [each for each in self.headers if self.holds(each, "number") or self.holds(each, "date")]
-        return {cell for each in typed for cell in self.cells[each].dropna() if cell.lower() in hints()["missing"]}
+        """Find the well-known words for an empty cell that stand in columns of numbers or dates."""
+        typed = [name for name in self.headers if self.holds(name, "number") or self.holds(name, "date")]
+        return {cell for name in typed for cell in self.cells[name].dropna() if cell.lower() in hints()["missing"]}
 
     def date_orders(self) -> set[str]:
-        """Those that its dates allow or, if any could go either way, also "either"."""
-        found = set()
-        for header in (each for each in self.headers if self.holds(each, "date")):
+        """Find the orders of day and month that the dates show, with "either" if a column could go both ways."""
+        orders = set()
+        for header in (name for name in self.headers if self.holds(name, "date")):
             parts = self.filled(header).str.extract(r"^(\d\d?)[-/.](\d\d?)[-/.]\d{4}").dropna().astype(int)
             settled = {order for order, day in (("dmy", 0), ("mdy", 1)) if (parts[day] > 12).any()}
-            found |= settled or ({"either"} if len(parts) else set())
-        return found
+            orders |= settled or ({"either"} if len(parts) else set())
+        return orders
 
 
 def samples_of(data: Path) -> tuple[list[Sample], list[str]]:
-    """A sample of each table, and a sentence for each file that cannot be read. Numbered files are one table."""
+    """Sample each table, with a sentence for each file that cannot be read. Numbered files are one table."""
     tables: dict[tuple[PurePosixPath, str, str], list[DataFile]] = {}
     for file in data_files(data):
         tables.setdefault((file.within.parent, re.sub(r"[-_. ]?\d+$", "", file.stem), file.form), []).append(file)

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from engine.study.migrations.step import Json, Step
@@ -9,7 +10,7 @@ from engine.study.migrations.step import Json, Step
 
 def _settings(old: Json) -> Json:
     """Give each new setting the value that does what format 2 did."""
-    return old
+    return old | {"terminology_edition": 1}
 
 
 def _task(old: Json) -> Json:
@@ -39,4 +40,9 @@ def _table(name: str, old: pd.DataFrame) -> pd.DataFrame:
     return old
 
 
-TO_3 = Step(_manifest, _experiment, stored_as={}, table=_table, state=lambda _, arrays: arrays, events={})
+def _state(model: str, old: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Format 2's LACE counted only emergency admissions, and no visits."""
+    return old | {"counts_visits": np.zeros(1, np.uint8)} if model == "lace" else old
+
+
+TO_3 = Step(_manifest, _experiment, stored_as={}, table=_table, state=_state, events={})

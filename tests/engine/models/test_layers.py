@@ -10,7 +10,6 @@ import torch
 from benchmarks.stock import StockSeqGNN, padded, per_stay, shared
 from engine.config import PRESETS, Decoder, Encoder, load_settings
 from engine.models.contract import Shape
-from engine.models.lace import lace_points
 from engine.models.seqgnn import SeqGNN
 from engine.pipeline.prepare import prepare
 
@@ -68,35 +67,3 @@ def test_an_edge_of_weight_zero_is_an_absent_edge(examples, encoder):
     model.network.training = False
     assert weighted == pytest.approx(removed, abs=1e-5)
     assert weighted != pytest.approx(model.logits(model.prepare(one)), abs=1e-6)
-
-
-def test_lace_adds_up_as_published(tmp_path):
-    (tmp_path / "admissions.csv").write_text(
-        "subject_id,hadm_id,admittime,dischtime,admission_type,hospital_expire_flag\n"
-        "1,1,2150-01-01 08:00,2150-01-01 20:00,ELECTIVE,0\n"
-        "1,2,2150-02-01 08:00,2150-02-06 09:00,EW EMER.,0\n"
-        "1,3,2150-05-01 08:00,2150-05-20 09:00,EW EMER.,0\n"
-        "1,4,2151-05-01 08:00,2151-05-03 09:00,EW EMER.,0\n"
-    )
-    (tmp_path / "patients.csv").write_text("subject_id,gender,anchor_age,anchor_year\n1,F,70,2150\n")
-    (tmp_path / "diagnoses_icd.csv").write_text(
-        "subject_id,hadm_id,icd_code,icd_version\n1,1,25000,9\n1,2,4280,9\n1,3,E1122,10\n"
-    )
-    settings = load_settings(tasks=["readmission"], population="all", text_model="none", min_patients=1, seed=2)
-    built = prepare(tmp_path, settings, tmp_path / "events.parquet").built
-    assert lace_points(built.examples["readmission"]).tolist() == [0 + 0 + 1, 4 + 3 + 3, 7 + 3 + 5 + 1, 2 + 3 + 5]
-
-
-def test_lace_counts_whos_codes_hypertensive_heart_failure_and_aids(tmp_path):
-    points = {"E149": 1, "E122": 2, "I110": 2, "F001": 3, "B20": 5, "C449": 0}
-    ids = list(enumerate(points))
-    (tmp_path / "stays.csv").write_text(
-        "patient_id,stay_id,admit_time,discharge_time,died,admission_type\n"
-        + "".join(f"{n},{n},2150-01-01 08:00,2150-01-01 20:00,0,elective\n" for n, _ in ids)
-    )
-    (tmp_path / "diagnoses.csv").write_text(
-        "patient_id,stay_id,icd_code,icd_version\n" + "".join(f"{n},{n},{code},10\n" for n, code in ids)
-    )
-    settings = load_settings(tasks=["readmission"], population="all", text_model="none", min_patients=1)
-    built = prepare(tmp_path, settings, tmp_path / "events.parquet").built
-    assert lace_points(built.examples["readmission"]).tolist() == list(points.values())

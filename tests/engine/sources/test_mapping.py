@@ -240,7 +240,7 @@ def test_other_code_systems_keep_their_names_and_snomed_has_heart_failure(tmp_pa
     codes = records.codes[records.codes["kind"] != "context"]
     assert list(codes["name"]) == ["Heart failure", "READ V2 428", "SNOMED 443254009", "CPT 93306", "OPS 8-837.m0"]
     assert list(in_condition(codes, load_settings().heart_failure)) == [True, False, True, False, False]
-    assert list(subtype_keys(codes)) == ["", "", "42821", "", ""]
+    assert list(subtype_keys(codes)) == ["4289", "", "42821", "", ""]
     assert list(records.stays["sex"]) == ["F", "F", "M", "M"]
 
 

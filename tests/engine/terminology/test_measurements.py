@@ -3,8 +3,8 @@ import math
 import pandas as pd
 import pytest
 
-from engine.terminology.measurements import identify, possible_range
-from engine.terminology.words import read_table
+from engine.terminology.measurements import identify, is_specimen_note, possible_range, readable_name
+from engine.terminology.tables import read_table
 
 
 @pytest.mark.parametrize(
@@ -44,6 +44,12 @@ from engine.terminology.words import read_table
         ("Leukozyten", "x10(3)/mcL", 7, "white-cells", 7),
         ("WBC", "E9/l", 7, "white-cells", 7),
         ("Pulse", "beats per minute", 70, "heart-rate", 70),
+        ("Lactate, arterial", "mmol/L", 2, "lactate", 2),
+        *((code, "mL/min/{1.73_m2}", 45, "egfr", 45) for code in ("77147-7", "48642-3")),
+        ("18043-0", "%", 35, "ejection-fraction", 35),
+        ("32717-1", "mmol/L", 140, "sodium", 140),
+        ("32713-0", "mmol/L", 4, "potassium", 4),
+        ("2518-9", "mmol/L", 2, "lactate", 2),
         ("LVEF", "%", 35, "ejection-fraction", 35),
     ],
 )
@@ -79,10 +85,44 @@ def test_a_unit_that_is_missing_or_foreign_is_not_guessed(name, unit):
 
 
 def test_the_possible_range_is_in_the_codes_own_unit():
-    assert possible_range("measure", "creatinine", "mg/dL") == (0, 150)
-    assert possible_range("test", "creatinine", "umol/L") == pytest.approx((0, 13_260), rel=1e-3)
+    assert possible_range("measure", "creatinine", "mg/dL") == (0.05, 80)
+    assert possible_range("test", "creatinine", "umol/L") == pytest.approx((4.42, 7072), rel=1e-3)
     assert possible_range("context", "age", "") == (0, 120)
     assert possible_range("item", "1", "") == (-math.inf, math.inf)
+
+
+@pytest.mark.parametrize(
+    ("system", "name", "unit", "typical", "impossible"),
+    [
+        ("measure", "sodium", "mEq/L", 139, [14, 1400]),
+        ("test", "K", "", 4.2, [0, 42]),
+        ("test", "pH", "", 7.38, [74, 4]),
+        ("test", "pH (urine)", "units", 6, [74, 0]),
+        ("test", "Creatinine", "", 90, [0, 90_000]),
+        ("test", "Hct", "", 38, [0.38, 380]),
+        ("test", "Blood pressure standing (1 min) systolic", "mmHg", 120, [1, 1200]),
+        ("item", "Calculated Total CO2", "mEq/L", 25, [0, 250]),
+        ("item", "Temperature", "", 37, [3.7, 98.6]),
+    ],
+)
+def test_a_common_test_has_a_living_patients_limits_under_any_name(system, name, unit, typical, impossible):
+    least, most = possible_range(system, name, unit, name, typical)
+    assert least < 0.9 * typical < 1.1 * typical < most
+    assert not any(least <= value <= most for value in impossible)
+
+
+def test_held_tubes_and_quality_indices_are_told_from_results():
+    notes = ["Light Green Top Hold", "Extra lavender tube", "Hold for blood bank", "Haemolysis index", "Lipemia", "I"]
+    results = ["Troponin I", "CK-MB Index", "Breath hold time", "Hemolytic complement", "Threshold", "Chest tube"]
+    assert [is_specimen_note("test", name.lower(), "") for name in notes + results] == [True] * 6 + [False] * 6
+    assert is_specimen_note("item", "50947", "") and is_specimen_note("LOINC", "46424-8", "")
+    assert not is_specimen_note("test", "h", "cm")
+
+
+def test_a_name_gives_its_specimen_once():
+    names = ["Creatinine, Urine (urine)", "Glucose, CSF (cerebrospinal fluid)", "Glucose (urine)"]
+    assert [readable_name(name) for name in names] == ["Creatinine, Urine", "Glucose, CSF", "Glucose (urine)"]
+    assert readable_name("Glucose (urine)", before_a_bracket=True) == "Glucose, urine"
 
 
 def test_item_numbers_agree_with_mimics_own_labels_and_fluids(real_data):

@@ -1,6 +1,6 @@
 import pytest
 
-from engine.clinic.typed import typed_value
+from engine.clinic.edits import typed_value
 from engine.errors import SettingsError
 
 
