@@ -25,29 +25,34 @@ if TYPE_CHECKING:
     from engine.pipeline.score_import import Added
     from engine.reporting.tables_and_figures import TablesAndFigures
 
-Place = str | Path
+PathLike = str | Path
 
 
-def open_study(study: Place | Study) -> OpenStudy:
+def open_study(study: PathLike | Study) -> OpenStudy:
+    """The study in a folder. An open one is given back as it is."""
     if isinstance(study, OpenStudy):
         return study
     return OpenStudy(study.folder if isinstance(study, Study) else study)
 
 
-def inspect(data: Place, config: Config = None, **options: Any) -> dict[str, Any]:
+def inspect(data: PathLike, config: Config = None, **options: Any) -> dict[str, Any]:
+    """Counts of the patients, stays and labels, and of every row that is set aside, as `--json` prints them."""
     from engine.pipeline import inspection
 
     return inspection.inspect(Path(data), load_settings(config, **options))
 
 
-def map(data: Place, out: Place | None = None, *, overwrite: bool = False) -> "MappingDraft":
+def map(data: PathLike, out: PathLike | None = None, *, overwrite: bool = False) -> "MappingDraft":
     """Draft a mapping of the records, by default as `DATA/mapping.toml`."""
     from engine.pipeline.mapping import draft_mapping
 
     return draft_mapping(Path(data), Path(out) if out else None, overwrite)
 
 
-def train(data: Place, out: Place, config: Config = None, *, overwrite: bool = False, **options: Any) -> OpenStudy:
+def train(
+    data: PathLike, out: PathLike, config: Config = None, *, overwrite: bool = False, **options: Any
+) -> OpenStudy:
+    """Train a study on the records, write it to `out`, and return it."""
     settings = load_settings(config, **options)
     from engine.pipeline import training
 
@@ -55,18 +60,19 @@ def train(data: Place, out: Place, config: Config = None, *, overwrite: bool = F
 
 
 def predict(
-    study: Place | Study,
-    data: Place,
-    out: Place | None = None,
+    study: PathLike | Study,
+    data: PathLike,
+    out: PathLike | None = None,
     config: Config = None,
     *,
     as_of: str | date | None = None,
-    browse: Place | None = None,
+    browse: PathLike | None = None,
     meds: bool = False,
     allow_mismatch: bool | None = None,
     overwrite: bool = False,
     **options: Any,
 ) -> "Predictions":
+    """Score other patients with a study. `out` is a file for the risks, and `browse` a folder for the dashboard."""
     from engine.pipeline.as_of import cutoff_of
     from engine.pipeline.prediction_files import Destination
 
@@ -83,7 +89,9 @@ def predict(
     return prediction.predict(opened, Path(data), settings, destination, allowed, cutoff)
 
 
-def share(study: Place | Study, out: Place, *, overwrite: bool = False, text_model: str | None = None) -> OpenStudy:
+def share(
+    study: PathLike | Study, out: PathLike, *, overwrite: bool = False, text_model: str | None = None
+) -> OpenStudy:
     """Write the study's models without any patient's rows. `predict` takes the result in place of a study."""
     from engine.pipeline import sharing
 
@@ -91,9 +99,9 @@ def share(study: Place | Study, out: Place, *, overwrite: bool = False, text_mod
 
 
 def recalibrate(
-    study: Place | Study,
-    data: Place,
-    out: Place,
+    study: PathLike | Study,
+    data: PathLike,
+    out: PathLike,
     config: Config = None,
     *,
     since: str | date | None = None,
@@ -114,16 +122,16 @@ def recalibrate(
     )
 
 
-def rows(study: Place | Study, out: Place, *, task: str | list[str] | None = None) -> dict[str, Path]:
-    """Write the study's rows, labels, splits and inputs for another tool. It gives each task's folder."""
+def rows(study: PathLike | Study, out: PathLike, *, task: str | list[str] | None = None) -> dict[str, Path]:
+    """Write the study's rows, labels, splits and inputs for another tool, and return each task's folder."""
     from engine.pipeline.row_export import write_rows
 
     return write_rows(open_study(study), Path(out), [task] if isinstance(task, str) else task or [])
 
 
 def add_scores(
-    study: Place | Study,
-    scores: "Place | pd.DataFrame",
+    study: PathLike | Study,
+    scores: "PathLike | pd.DataFrame",
     name: str,
     *,
     task: str | None = None,
@@ -139,51 +147,53 @@ def add_scores(
     return score_import.add_scores(open_study(study), given, name, task, column, kind, date_order, overwrite)
 
 
-def remove_scores(study: Place | Study, name: str, *, task: str | None = None) -> list[str]:
-    """It gives the tasks that had them."""
+def remove_scores(study: PathLike | Study, name: str, *, task: str | None = None) -> list[str]:
+    """Take outside scores out of a study, and return the tasks that had them."""
     from engine.pipeline import score_import
 
     return score_import.remove_scores(open_study(study), name, task)
 
 
-def monitor(study: Place | Study, task: str, model: str | None = None, by: "Length | None" = None) -> "Monitored":
+def monitor(study: PathLike | Study, task: str, model: str | None = None, by: "Length | None" = None) -> "Monitored":
     """The numbers behind the Monitoring page. `by` is "month", "quarter" or "year"."""
     from engine.analysis.over_time import monitor
 
     return monitor(open_study(study), task, model, by)
 
 
-def serve(study: Place | None = None, *, port: int | None = None, address: str | None = None) -> None:
+def serve(study: PathLike | None = None, *, port: int | None = None, address: str | None = None) -> None:
+    """Run the dashboard until it is interrupted."""
     from engine import serving
 
     serving.serve(Path(study) if study else None, address, port)
 
 
 def search(
-    data: Place, out: Place, config: Config = None, *, overwrite: bool = False, **options: Any
+    data: PathLike, out: PathLike, config: Config = None, *, overwrite: bool = False, **options: Any
 ) -> "list[Search]":
-    """One search for each task. The settings of `[search]`, such as `grid`, are keywords too."""
+    """Run and return one search for each task. The settings of `[search]`, such as `grid`, are keywords too."""
     config = read_config(config)
-    own, settings = SearchSettings.load("search", config, options), load_settings(config, **options)
+    search_settings, settings = SearchSettings.load("search", config, options), load_settings(config, **options)
     from engine.experiments.running import run_experiment
     from engine.experiments.search.halving import SearchPlan
 
-    return run_experiment(SearchPlan, Path(data), Path(out), settings, own, overwrite)
+    return run_experiment(SearchPlan, Path(data), Path(out), settings, search_settings, overwrite)
 
 
 def ablate(
-    data: Place, out: Place, config: Config = None, *, overwrite: bool = False, **options: Any
+    data: PathLike, out: PathLike, config: Config = None, *, overwrite: bool = False, **options: Any
 ) -> "list[Ablation]":
-    """One ablation for each task. The settings of `[ablation]`, such as `without`, are keywords too."""
+    """Run and return one ablation for each task. The settings of `[ablation]`, such as `without`, are keywords too."""
     config = read_config(config)
-    own, settings = AblationSettings.load("ablation", config, options), load_settings(config, **options)
+    ablation_settings, settings = AblationSettings.load("ablation", config, options), load_settings(config, **options)
     from engine.experiments.ablation.plan import AblationPlan
     from engine.experiments.running import run_experiment
 
-    return run_experiment(AblationPlan, Path(data), Path(out), settings, own, overwrite)
+    return run_experiment(AblationPlan, Path(data), Path(out), settings, ablation_settings, overwrite)
 
 
-def report(study: Place | Study, out: Place, *, unmasked: bool = False, overwrite: bool = False) -> None:
+def report(study: PathLike | Study, out: PathLike, *, unmasked: bool = False, overwrite: bool = False) -> None:
+    """Write the model report as one HTML file."""
     from engine.analysis.publication import for_publication
     from engine.reporting.report import write_report
 
@@ -191,7 +201,7 @@ def report(study: Place | Study, out: Place, *, unmasked: bool = False, overwrit
     write_report(opened if unmasked else for_publication(opened), Path(out), overwrite)
 
 
-def exhibits(study: Place | Study, model: str | None = None, *, unmasked: bool = False) -> "TablesAndFigures":
+def exhibits(study: PathLike | Study, model: str | None = None, *, unmasked: bool = False) -> "TablesAndFigures":
     """Every table and figure, under the names that `export` gives them. Each shows itself in a notebook. A table's
     `frame` is a DataFrame, and a figure's `figure` is Plotly's."""
     from engine.reporting.tables_and_figures import TablesAndFigures
@@ -200,8 +210,8 @@ def exhibits(study: Place | Study, model: str | None = None, *, unmasked: bool =
 
 
 def export(
-    study: Place | Study,
-    out: Place,
+    study: PathLike | Study,
+    out: PathLike,
     *,
     only: str | Sequence[str] = (),
     model: str | None = None,
@@ -209,26 +219,28 @@ def export(
     jobs: int | None = None,
     overwrite: bool = False,
 ) -> "pd.DataFrame":
-    """Gives the index: the name, kind, title and caption of each table and figure."""
+    """Write every table and figure to a folder. Return the index: the name, kind, title and caption of each table and figure."""
     from engine.reporting.export import export
 
     names = [only] if isinstance(only, str) else only
     return export(exhibits(study, model, unmasked=unmasked), Path(out), names, jobs, overwrite)
 
 
-def simulate(out: Place, patients: int, **options: Any) -> None:
+def simulate(out: PathLike, patients: int, **options: Any) -> None:
+    """Write synthetic patients, with their true risks, to a new folder."""
     from engine.simulator import simulate
 
     simulate(Path(out), patients, **options)
 
 
-def download(name: str, out: Place) -> None:
+def download(name: str, out: PathLike) -> None:
+    """Fetch an open MIMIC demo, and check it against the published checksums."""
     from engine.sources.download import download
 
     download(name, Path(out))
 
 
-def hetero_data(study: Place | Study, subject_id: str | int | None = None) -> Any:
+def hetero_data(study: PathLike | Study, subject_id: str | int | None = None) -> Any:
     """One patient's graph, or the whole study's, as PyG `HeteroData`."""
     from engine.clinic.patient import graph_of, stays_of
     from engine.graph import export

@@ -304,7 +304,8 @@ class Study(SealedFolder, Displayed):
     @cached
     def explained_rows(self, task: str) -> pd.Index:
         """The rows that have `stored_drivers`: those that the lists open on, or in formats 1 and 2 most rows."""
-        return pd.Index(self._drivers_table(task, files.DRIVERS)["row"].unique())
+        rows: pd.Index = pd.Index(self._drivers_table(task, files.DRIVERS)["row"].unique())
+        return rows
 
     def stored_drivers(self, task: str, row: int) -> pd.DataFrame:
         """What the study holds of `OpenStudy.drivers`. It is empty unless the row is among `explained_rows`."""
