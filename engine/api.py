@@ -219,7 +219,7 @@ def export(
     jobs: int | None = None,
     overwrite: bool = False,
 ) -> "pd.DataFrame":
-    """Write every table and figure to a folder. Return the index: the name, kind, title and caption of each table and figure."""
+    """Write every table and figure to a folder, and return an index of their names, kinds, titles and captions."""
     from engine.reporting.export import export
 
     names = [only] if isinstance(only, str) else only
