@@ -61,9 +61,8 @@ def read_timeline(
 ) -> Timeline:
     """`trained` holds a study's codes, by whose names a mapping may call tests. `hashed` is a plan's files."""
     with stage("Reading records"):
-        records = read_records(
-            data, events_file, settings.date_order, settings.terminology, cutoff, settings.mapping, trained, hashed
-        )
+        reading = settings.date_order, settings.terminology, cutoff, settings.mapping, trained, hashed
+        records = read_records(data, events_file, *reading, edition=settings.terminology_edition)
         return Timeline.of(records, settings)
 
 

@@ -11,7 +11,7 @@ from engine.sources.aliases import Aliases
 from engine.sources.database import Database
 from engine.sources.identities import identities
 from engine.sources.layout import Dictionary, Feed, Rule
-from engine.terminology import EDITION, Terminology
+from engine.terminology import Terminology
 from engine.terminology.measurements import readable_name
 
 _UNIT_WORDS = "L dL mL uL µL fL mEq mOsm U IU mU mIU uIU K Hg mmHg pH FEU DDU EU GPL MPL kPa"
@@ -79,12 +79,7 @@ _TWO_UNITS = Rule(
 
 
 def build_codes(
-    database: Database,
-    feeds: list[Feed],
-    titles: list[Dictionary],
-    terms: Terminology,
-    aliases: Aliases,
-    edition: int = EDITION,
+    database: Database, feeds: list[Feed], titles: list[Dictionary], terms: Terminology, aliases: Aliases, edition: int
 ) -> tuple[pd.DataFrame, list[Finding], list[str]]:
     """Return the codes in `spellings`, findings, and notes on the aliases. Leave the table `code_ids`, which leads
     from each spelling to its `code_id` and, under `shared`, to its `Identity`."""

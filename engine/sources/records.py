@@ -29,7 +29,7 @@ from engine.sources.stays import clean_stays
 from engine.sources.table import Table
 from engine.sources.text_files import NoHeaderError
 from engine.sources.values import DateOrder
-from engine.terminology import Terminology
+from engine.terminology import EDITION, Terminology
 
 
 def read_records(
@@ -41,6 +41,7 @@ def read_records(
     mapping: Path | Mapping | None = None,
     trained: pd.DataFrame | None = None,
     hashed: dict[str, str] | None = None,
+    edition: int = EDITION,
 ) -> Records:
     """Read a folder or a file in any supported layout, or as a mapping describes it. `trained` is as in `Aliases`.
 
@@ -71,7 +72,7 @@ def read_records(
             end = end_with_events(database, end, [part.in_stays for part in staged])
             stays.loc[stays["deaths_known_until"] == cleaned.end, "deaths_known_until"] = end
         feeds = [part.feed for part in staged]
-        codes, code_findings, notes = build_codes(database, feeds, extract.dictionaries, terminology, aliases)
+        codes, code_findings, notes = build_codes(database, feeds, extract.dictionaries, terminology, aliases, edition)
         unfinished = database.scratch / "events.parquet"
         written = write_events(database, staged, codes, len(stays), unfinished, terminology)
         fingerprints, _ = hashing.result(), list(checks)

@@ -5,7 +5,7 @@ from engine.terminology.measurements import identify
 from tests.engine.sources.hospital import read, save
 
 
-def hospital(folder, labs=(), codes=("I50.9",)):
+def hospital(folder, labs=(), codes=("I50.9",), **options):
     ids = {"patient_id": "1", "stay_id": "1"}
     stay = ids | {"admit_time": "2024-01-01 08:00", "discharge_time": "2024-01-05 12:00", "died": 0}
     results = pd.DataFrame(labs, columns=["test", "value", "unit", "low", "high"]).assign(**ids)
@@ -14,7 +14,7 @@ def hospital(folder, labs=(), codes=("I50.9",)):
         "diagnoses": pd.DataFrame(ids | {"icd_code": list(codes), "icd_version": 10}),
         "labs": results.assign(time=pd.date_range("2024-01-02 09:00", periods=len(results), freq="min")),
     }
-    return read(save(tables, folder), terminology="standard")
+    return read(save(tables, folder), **{"terminology": "standard"} | options)
 
 
 def test_results_and_their_ranges_are_converted_and_impossible_ones_set_aside(tmp_path):
@@ -39,6 +39,20 @@ def test_results_and_their_ranges_are_converted_and_impossible_ones_set_aside(tm
     assert len(known[:2].drop_duplicates(["value", "low", "high", "abnormal"])) == 1
     assert got.events.query("system == 'test'")["value"].tolist() == [130] and got.count("Well-known test") == 1
     assert (got.count("Impossible result,"), got.count("Impossible result for Sodium")) == (1, 2)
+
+
+@pytest.mark.parametrize("terminology", ["standard", "source"])
+def test_specimen_notes_and_lethal_results_are_set_aside_except_for_an_older_study(tmp_path, terminology):
+    labs = [
+        ("Sodium", 14, "mmol/L"),
+        ("Sodium", 140, "mmol/L"),
+        ("Icterus index", 1, ""),
+        ("Blue top hold", "HOLD", ""),
+    ]
+    labs = [(*result, None, None) for result in labs]
+    today, older = (hospital(tmp_path / str(n), labs, terminology=terminology, edition=n) for n in (2, 1))
+    assert today.of("1", "lab")["value"].tolist() == [140] and today.count("Held tube") == 2
+    assert len(older.of("1", "lab")) == 4
 
 
 def test_national_marks_are_dropped_and_a_ruled_out_diagnosis_is_none(tmp_path):
