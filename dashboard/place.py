@@ -92,12 +92,12 @@ class Place:
         self.page, self.link_token, self.borrowed, self.notice = page, _new_token(), False, ""
         return left
 
-    def open(self, patient: str | None, time: pd.Timestamp | None = None, page: str | None = None) -> "Place":
-        """Move to a patient, on this page or another, and return the place that is left behind."""
+    def open(self, patient: str | None, page: str | None = None, offer_way_back: bool = False) -> None:
+        """Move to a patient's latest prediction, on this page or another."""
         left = self.leave_for(page or self.page)
-        self.patient, self.landmark, self.came_from = patient and patient.strip(), None, None
-        self.set_time(time)
-        return left
+        self.patient, self.landmark = patient and patient.strip(), None
+        self.came_from = left if offer_way_back else None
+        self.set_time(None)
 
     def set_time(self, time: pd.Timestamp | None) -> None:
         self.time, self.reached = time, None

@@ -27,8 +27,8 @@ MOVE_ON = "Next prediction, if any"
 
 def open_patient(patient: str, time: pd.Timestamp | None = None, offer_way_back: bool = False) -> None:
     """Turn to a patient's page, at their latest prediction unless a `time` is given."""
-    left = place().open(patient, time, "patient")
-    place().came_from = left if offer_way_back else None
+    place().open(patient, "patient", offer_way_back)
+    place().set_time(time)
     navigation.go_to("patient")
 
 
@@ -57,10 +57,10 @@ def _look_up(study: Study, here: Place) -> None:
 def _show_switcher(study: Study, here: Place, followed: FollowedList) -> None:
     """Draw the box that opens a patient, Previous and Next, and a line on the list that those follow."""
     patients = followed.patients
-    position = patients.get_loc(here.patient) if here.patient in patients else None
+    position = int(patients.get_indexer(pd.Index([here.patient]))[0])  # −1 if they are not on it
     if followed.is_todays and here.time and not here.hindsight:  # who is on it now is an outcome
-        position, note = None, "Previous and Next follow today's list, so they wait until you go back to today."
-    elif position is None:
+        position, note = -1, "Previous and Next follow today's list, so they wait until you go back to today."
+    elif position < 0:
         note = f"Not on the list that Previous and Next follow: {followed.description}"
     else:
         note = f"{count(position + 1)} of {count(len(patients))} on the list: {followed.description}"
@@ -76,7 +76,7 @@ def _show_switcher(study: Study, here: Place, followed: FollowedList) -> None:
             autocomplete="off",
         )
         for label, step in ("Previous", -1), ("Next", 1):
-            listed = isinstance(position, int) and 0 <= position + step < len(patients)
+            listed = position >= 0 and 0 <= position + step < len(patients)
             neighbour = patients[position + step] if listed else None
             st.button(label, on_click=here.open, args=[neighbour], disabled=not listed, key=f"{label} patient")
     show_piece("note", note)
@@ -153,7 +153,7 @@ def pick_focus(study: Study, title: str, tasks: Sequence[str] | None = None) -> 
     if study.manifest.as_of:  # it holds ward risks for those in hospital, and others for those at home
         tasks = [task for task in tasks if rows_of(study, task, stays)] or tasks
 
-    about, bar = (st.container(horizontal=True, vertical_alignment="center", key=key) for key in ("about", "bar"))
+    introduction, bar = (st.container(horizontal=True, vertical_alignment="center", key=key) for key in ("introduction", "bar"))
     with bar:
         if here.hindsight:
             here.reached = None
@@ -164,7 +164,7 @@ def pick_focus(study: Study, title: str, tasks: Sequence[str] | None = None) -> 
         if here.came_from:
             label = plain(f"Back to the patients similar to {here.came_from.patient}")
             navigation.link("similar", label, here.came_from)
-    with about:
+    with introduction:
         show_piece("introduction", focus.introduction)
         hindsight_toggle()
     if focus.is_past or (here.time and not here.hindsight):

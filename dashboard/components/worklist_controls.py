@@ -127,10 +127,11 @@ def followed_list(study: Study, page_task: str) -> FollowedList:
         task = current_task(study, listable_tasks(study, where := current_list(study)))
         query = Controls(study, task, where).query
     query = replace(query, hindsight=place().hindsight)
-    key, (cached_key, followed) = place().scoped(task, query), st.session_state.get("followed", ("", None))
-    if cached_key != key:
+    key = place().scoped(task, query)
+    recent: dict[str, FollowedList] = st.session_state.get("followed", {})
+    if key not in recent:
         shown, is_todays = worklist(study, task, query), query.where != EVERYONE
         description = query.description if is_todays or not shown.left_out else f"{query.description}, as filtered"
-        followed = FollowedList(pd.Index(shown.table["subject_id"]), description, is_todays)
-        st.session_state["followed"] = key, followed
-    return followed
+        recent = {key: FollowedList(pd.Index(shown.table["subject_id"]), description, is_todays)}
+        st.session_state["followed"] = recent
+    return recent[key]

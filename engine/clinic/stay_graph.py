@@ -69,7 +69,7 @@ def _ranked(links: pd.DataFrame) -> pd.DataFrame:
     table = links.drop_duplicates("key", keep="last").set_index("key")
     table = table.assign(influence=grouped["size"].max(), stays=grouped.size(), centre=grouped["number"].mean())
     table = table.sort_values(["stays", "abnormal", "known_time"], ascending=False, kind="stable")
-    table["turn"] = table.groupby("kind").cumcount() + len(table) * (table["kind"] == "context")
+    table["turn"] = table.groupby("kind").cumcount().mask(table["kind"] == "context", len(table))
     return table.sort_values(["influence", "turn"], ascending=[False, True], kind="stable")
 
 
