@@ -6,9 +6,8 @@ import pandas as pd
 import streamlit as st
 
 from dashboard import access, navigation
-from dashboard.components.markup import show_piece
+from dashboard.components.markup import plain, show_piece
 from dashboard.components.tasks import binary_tasks, current_task, pick_task
-from dashboard.components.text import plain
 from dashboard.components.worklist_controls import FollowedList, followed_list
 from dashboard.place import HINDSIGHT, Place, kept, place
 from engine.clinic.calendar import calendar_of
@@ -153,7 +152,9 @@ def pick_focus(study: Study, title: str, tasks: Sequence[str] | None = None) -> 
     if study.manifest.as_of:  # it holds ward risks for those in hospital, and others for those at home
         tasks = [task for task in tasks if rows_of(study, task, stays)] or tasks
 
-    introduction, bar = (st.container(horizontal=True, vertical_alignment="center", key=key) for key in ("introduction", "bar"))
+    introduction, bar = (
+        st.container(horizontal=True, vertical_alignment="center", key=key) for key in ("introduction", "bar")
+    )
     with bar:
         if here.hindsight:
             here.reached = None
