@@ -57,7 +57,7 @@ def test_the_chosen_model_survives_a_task_that_lacks_it(app, past_study):
 @pytest.fixture
 def report(past_study, tmp_path):
     """Of one task of a study, with markup for its title and for a group's name."""
-    study = Study(past_study.folder)
+    study = api.open_study(past_study.folder)
     entry = study.task("readmission")
     entry = entry.model_copy(update={"task": entry.task.model_copy(update={"title": f"</script>'\"{MARKUP}"})})
     study.manifest = study.manifest.model_copy(update={"tasks": {"readmission": entry}})
@@ -89,7 +89,7 @@ def test_the_report_works_offline_and_keeps_markup_as_text(browser, report):
 
 def test_home_model_facts_and_model_comparison_give_one_verdict(tab, blend_study):
     verdict = verdict_text(blend_study, "ward-round")
-    assert verdict.verdict.nearest
+    assert verdict.nearest
     for view in "overview", "model_facts", "comparison":
         tab.open(view, blend_study)
         assert verdict.rival in tab.text

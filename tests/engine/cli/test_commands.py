@@ -41,7 +41,7 @@ def test_inspect_train_and_predict_work_on_real_records(run, real_data, tmp_path
     assert status == 0 and json.loads(printed)["tasks"]["readmission"]["rows"] > 0
     quick = ["--members", 2, "--epochs", 2, "--jobs", 1, "--text-model", "none"]
     if source == "mimic3-demo":
-        assert "Cohort step" in run("inspect", data)[1]
+        assert "Events removed" in run("inspect", data)[1]
     else:
         quick += ["--task", "readmission"]
     status, printed = run("train", data, "--out", study, *quick)
