@@ -68,6 +68,9 @@ def _shortened(text: str, length: int) -> str:
 
 
 def caption(name: str, ending: str = "") -> str:
-    """Return a name cut to fit beside its node, followed by an `ending` such as its value."""
+    """Return a name cut to fit beside its node, followed by an `ending` such as its value. Of a name that is a
+    path from the general to the particular, as in eICU, only the last step is kept."""
+    if "|" in name:
+        name = name.rpartition("|")[2].capitalize()
     ending = _shortened(ending, _NAME_LENGTH * 3 // 5)
     return f"{_shortened(name, _NAME_LENGTH - len(ending))} {ending}".strip()

@@ -128,8 +128,9 @@ def changes(record: PatientRecord, stay: int) -> StayChanges | None:
     new, gone = _only_in(now, before), _only_in(before, now)
     if pd.isna(record.stays["discharge_time"][stay]):
         gone = gone.iloc[:0]
-    elif "diagnosis" not in now["kind"].array:  # discharged, but not yet coded
-        gone = gone[gone["kind"] != "diagnosis"]
+    # A stay without any diagnosis or any drug is not yet coded or lacks those records, so it cannot be compared.
+    lacking = {"diagnosis", "medication"} - (set(before["kind"]) & set(now["kind"]))
+    new, gone = (table[~table["kind"].isin(lacking)] for table in (new, gone))
     groups = {
         "New diagnoses": (new, "diagnosis"),
         "New drugs": (new, "medication"),

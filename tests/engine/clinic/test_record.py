@@ -72,6 +72,15 @@ def test_a_diagnosis_is_no_change_from_its_twin_nor_gone_from_a_stay_that_is_not
         ]
 
 
+@pytest.mark.parametrize("stay", [7, 8])
+def test_no_drug_is_new_or_stopped_beside_a_stay_that_has_no_drugs_on_record(record, stay):
+    events = record.events.query("kind != 'medication' or stay != @stay")
+    assert list(changes(PatientRecord(record.stays, events), 8).listed) == [
+        "New diagnoses",
+        "Diagnoses not coded this time",
+    ]
+
+
 def test_a_hand_over_a_missing_discharge_and_a_death_at_home_are_told_as_such(record):
     stays = record.stays.assign(continues=[False, True], discharge_missing=[True, False], died=False)
     assert "no readmission" in changes(PatientRecord(stays, record.events), 8).interval

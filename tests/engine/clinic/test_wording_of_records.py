@@ -67,3 +67,7 @@ def test_a_graph_label_is_never_cut_inside_a_bracket(name, ending):
     assert (label.count("("), label.count("[")) == (label.count(")"), label.count("]"))
     assert label.startswith(name.split()[0])
     assert len(label) <= 43
+
+
+def test_a_graph_label_keeps_the_end_of_a_path():
+    assert caption("Pulmonary|medications|bronchodilator|ipratropium") == "Ipratropium"
