@@ -31,6 +31,7 @@ def subtypes_coded(study: Study) -> np.ndarray:
     coded: np.ndarray = (
         study.timeline.diagnoses @ subtype_matrix(study.codes, study.settings.heart_failure)
     ).toarray() > 0
+    coded[study.timeline.heart_failure & ~coded.any(axis=1), list(SUBTYPES).index("4289")] = True  # such as I11.0
     return coded
 
 

@@ -1,6 +1,7 @@
 """What a patient is likely to be admitted with next, and the conditions that often come with their coded."""
 
 from os.path import commonprefix
+from statistics import mode
 
 import pandas as pd
 from scipy import sparse
@@ -48,12 +49,16 @@ def _version_in_use(focus: Focus) -> str:
 
 
 def _recoded(diagnosis: Diagnosis, version: str, preferred: list[Diagnosis]) -> Diagnosis:
-    """Give a diagnosis in an ICD version: its first twin among `preferred`, or else the start that its twins share."""
+    """Give a diagnosis in an ICD version: its first twin among `preferred`, or else the start that its twins in their
+    commonest category share. One that has no twin stays as it is."""
     if diagnosis[0] != _OTHER_VERSION.get(version):
         return diagnosis
-    shared = commonprefix(twins_of(*diagnosis))  # noqa: RUF071 (these are codes, not paths)
-    unlisted = (version, shared) if len(shared) >= 3 else diagnosis
-    return next((twin for twin in preferred if are_twins(diagnosis, twin)), unlisted)
+    if listed := next((twin for twin in preferred if are_twins(diagnosis, twin)), None):
+        return listed
+    if not (twins := twins_of(*diagnosis)):
+        return diagnosis
+    category = mode(twin[:3] for twin in twins)
+    return version, commonprefix([twin for twin in twins if twin.startswith(category)])  # noqa: RUF071 (not paths)
 
 
 def likely_diagnoses(focus: Focus) -> pd.DataFrame:
@@ -70,7 +75,7 @@ def likely_diagnoses(focus: Focus) -> pd.DataFrame:
     names = {key.partition(":")[::2]: name for key, name in output_names(study, task)[["key", "name"]].to_numpy()} | now
     table = ranked.assign(
         code=[diagnosis_code(*diagnosis) for diagnosis in shown],
-        name=[names.get(recoded, names.get(diagnosis)) for recoded, diagnosis in zip(shown, listed, strict=True)],
+        name=[names.get(recoded, names.get(diagnosis, "")) for recoded, diagnosis in zip(shown, listed, strict=True)],
         recurring=ranked["recurring"] | pd.Series([diagnosis in now for diagnosis in shown], ranked.index, bool),
         happened=[
             any(coded in (recoded, diagnosis) or are_twins(coded, recoded) for coded in later)

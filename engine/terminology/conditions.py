@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 
+import numpy as np
 import pandas as pd
 
 from engine.terminology import EDITION
@@ -105,10 +106,10 @@ def condition_named(name: str) -> str:
 def conditions_of(codes: pd.DataFrame, edition: int = EDITION) -> pd.Series:
     """Name the condition of each row of `CODES` that is a diagnosis outside ICD. Every other row gets ""."""
     unlisted = ((codes["kind"] == "diagnosis") & ~codes["system"].str.startswith("ICD")).to_numpy()
-    names = pd.Series("", codes.index, str)
+    names = np.full(len(codes), "", object)
     if edition > 1 and unlisted.any():
         names[unlisted] = [
             _by_code().get(f"{system}:{code}") or condition_named(name.removeprefix("Local code "))
             for system, code, name in codes.loc[unlisted, ["system", "code", "name"]].to_numpy()
         ]
-    return names
+    return pd.Series(names, codes.index, str)

@@ -151,10 +151,10 @@ def possible_range(
     identified = identify(system, code, unit, name) or identify("test", plain_name, unit)
     if not identified:
         return _ANY_PH if "ph" in words(plain_name) else _UNLIMITED
-    measurement = identified.measurement
+    measurement, (lowest, highest) = identified.measurement, identified.measurement.possible
     usual_units = (measurement.unit, *measurement.units, *_USUAL_UNITS) if typical is not None or not unit else ()
     for conversions in identified.conversions, [way for usual in usual_units for way in measurement.conversions(usual)]:
-        ranges = [[(limit - offset) / scale for limit in measurement.possible] for scale, offset in conversions]
+        ranges = [((lowest - offset) / scale, (highest - offset) / scale) for scale, offset in conversions]
         if ranges := [(least, most) for least, most in ranges if typical is None or least <= typical <= most]:
             return min(least for least, _ in ranges), max(most for _, most in ranges)
     return _UNLIMITED

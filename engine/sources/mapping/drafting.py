@@ -137,8 +137,9 @@ def _wide_entry(sample: Sample, header: str) -> tuple[str, str] | None:
     key = as_key(header)
     if sample.holds(header, "flag"):
         if condition := condition_named(header) or condition_named(spaced(header)):
-            name = header.replace("_", " ") if len(words(header)) > 1 and condition_named(header) else condition
-            return "diagnoses", f"{key} = {quoted(name)}  # guessed"  # "Severe anaemia" says more than its condition
+            written = " ".join(words(header)).capitalize()  # "Severe anaemia" says more than its condition
+            name = written if " " in written and condition_named(written) == condition else condition
+            return "diagnoses", f"{key} = {quoted(name)}  # guessed"
         if says(header, hints()["outcome"]):
             return None
         if table := _hinted("flags", header) or ("medications" if drug_classes(header) else ""):

@@ -19,8 +19,8 @@ def older_study(once, real_data):
 def test_twins_share_one_row_in_the_patients_own_icd_version(older_study):
     table = likely_diagnoses(Focus.on(older_study, "10002428", "next-diagnoses"))
     assert {"ICD-10 I10", "ICD-10 E03.9"} <= set(table["code"][table["recurring"]])
-    assert table["code"].is_unique and not table["code"].isin(["ICD-9 401.9", "ICD-9 244.9"]).any()
-    assert table["name"].notna().all() and table["risk"].is_monotonic_decreasing
+    assert table["code"].is_unique and table["code"].str.startswith("ICD-10").all()
+    assert (table["name"] != "").all() and table["risk"].is_monotonic_decreasing
 
 
 def test_an_older_studys_specimen_notes_are_no_reasons_and_cannot_be_edited(older_study):
@@ -30,6 +30,6 @@ def test_an_older_studys_specimen_notes_are_no_reasons_and_cannot_be_edited(olde
     offered, reasons = choices(focus), drivers_of(older_study, "readmission", focus.row, stays).concepts["name"]
     titles = [*offered.removable.values(), *offered.measurable.values(), *reasons]
     assert len(reasons) and notes.isdisjoint(title.partition(" (")[0] for title in titles)
-    assert not [title for title in titles if "Urine (urine)" in title or (") (between" in title and "urine" in title)]
+    assert not [title for title in titles if "Urine (urine" in title or "urine) (" in title]
     sodium = next(key for key, title in offered.measurable.items() if title.startswith("Sodium (mEq/L"))
     assert offered.measure(sodium).possible == (70, 260)

@@ -22,7 +22,7 @@ def test_drafted_urea_is_converted_once_its_unit_is_given(tmp_path):
 
 
 def test_every_yes_and_no_is_drafted_unless_it_may_be_an_outcome(tmp_path):
-    diagnoses = ["HFrEF", "HFpEF", "HFmrEF", "PRIOR CMP", "CVA BLEED", "Smoking", "Cholecystitis"]
+    diagnoses = ["HFrEF", "HFpEF", "HFmrEF", "PRIOR CMP", "CVA BLEED", "Type 2 diabetes", "Smoking", "Cholecystitis"]
     outcomes = ["readmitted_30d", "stroke_1y", "HF_rehospitalisation", "MACE"]
     flags = dict.fromkeys([*diagnoses, *outcomes, "PCI", "Beta blocker", "Furosemide"], ("yes", "no"))
     text = drafted(tmp_path, **flags).read_text()
