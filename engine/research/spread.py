@@ -53,7 +53,7 @@ def across_fits(study: Study, view: View) -> list[Block]:
     (pooled,) = estimates_in(fit_scores.pooled_headline(study, view))
     notes = ["Lines are 95% intervals.", f"The dotted line is these together: {written(pooled)}."]
     if task.has_subtypes:
-        notes.append("It is on the same subtypes as they are, so it can differ from the headline, which has all.")
+        notes.append("It is on the same subtypes as they are, so it can differ from the headline score.")
     if study.cross_validated and metric == "auroc":
         notes.append("It also ranks one fold's patients against another's, whose risks come from other models.")
     if len(judged) > _MOST_DRAWN:
