@@ -83,8 +83,7 @@ def event_scope(codes: pd.DataFrame, task: Task, settings: Settings, vocabulary:
 
 def _courses(codes: pd.DataFrame, edges: Edges, linked: Linked, vocabulary: Vocabulary) -> tuple[np.ndarray, Courses]:
     """Return each edge's row among the scaled courses, and those. An item without bins has no scale, so no course."""
-    typical = vocabulary.levels["typical"].to_numpy(np.float64)
-    scales = {code_id: typical[rows] for code_id, rows in vocabulary.bin_rows(code_keys(codes)).items()}
+    scales = vocabulary.course_scales(code_keys(codes))
     has_course, has_scale = edges.table["has_course"].to_numpy(), np.isin(linked.table["code_id"], list(scales))
     course, count = np.empty(len(has_course), np.int32), 0
     for part in slices(len(course)):

@@ -1,7 +1,6 @@
 """The course of a measured item through a stay: a few summaries, and a bounded number of steps along time."""
 
 from collections.abc import Iterable
-from functools import cache
 from itertools import pairwise
 
 import numpy as np
@@ -69,16 +68,11 @@ def joined(parts: Iterable[Courses]) -> Courses:
     return Courses(arrays.pop("summaries").reshape(-1, len(SUMMARIES)), **arrays)
 
 
-@cache
-def _places(bins: int) -> np.ndarray:
-    return np.linspace(-1, 1, bins) if bins > 1 else np.zeros(1)
-
-
-def scaled(courses: Courses, item: np.ndarray, typical: dict[int, np.ndarray]) -> Courses:
+def scaled(courses: Courses, item: np.ndarray, scales: dict[int, np.ndarray]) -> Courses:
     """Return the courses by rank, within about -1 to 1, so that neither an item's unit nor a wild result matters.
 
-    `item` is [courses], and `typical` has the typical result of each of an item's bins. Those are spaced evenly from
-    -1 to 1, and a result is placed between them. The courses of any other item are 0.
+    `item` is [courses], and `scales` has an item's [2, bins]: each bin's typical result and its rank. A result is
+    placed between those. The courses of any other item are 0.
     """
     order = np.argsort(item, kind="stable")
     item, steps, first_step = item[order], courses.steps(order), offsets(courses.sizes(order))
@@ -88,12 +82,12 @@ def scaled(courses: Courses, item: np.ndarray, typical: dict[int, np.ndarray]) -
     levels, known = courses.level[steps].astype(np.float64), np.zeros(len(item), bool)
     for start, stop in pairwise([*run_starts(item).tolist(), len(item)]):
         item_steps = slice(first_step[start], first_step[stop])
-        if (knots := typical.get(item[start])) is None:
+        if (scale := scales.get(item[start])) is None:
             ranks[start:stop], levels[item_steps] = 0, 0
             continue
         known[start:stop] = True
-        ranks[start:stop] = np.interp(ranks[start:stop], knots, _places(len(knots)))
-        levels[item_steps] = np.interp(levels[item_steps], knots, _places(len(knots)))
+        ranks[start:stop] = np.interp(ranks[start:stop], *scale)
+        levels[item_steps] = np.interp(levels[item_steps], *scale)
 
     ranked = dict(zip((*LEVELS, "above", "below"), ranks.T, strict=True))
     ranked |= {"change": ranked["last"] - ranked["first"], "spread": ranked["above"] - ranked["below"]}

@@ -28,6 +28,10 @@ def code_keys(codes: pd.DataFrame) -> pd.Series:
     return codes["kind"] + "|" + codes["system"] + "|" + codes["code"] + "|" + codes["unit"].str.lower()
 
 
+def _even_ranks(bins: int) -> np.ndarray:
+    return np.linspace(-1, 1, bins) if bins > 1 else np.zeros(1)
+
+
 def _limit_names(uppers: pd.Series) -> pd.Series:
     return pd.Series([f"<={upper}" for upper in uppers], uppers.index, str)
 
@@ -113,7 +117,9 @@ class Vocabulary:
         """
         training, keys = _TrainingEdges(edges, patients, min_patients), code_keys(codes)
         common = training.holders(edges.table["code_id"].to_numpy(), len(codes)).sum(axis=0) >= min_patients
-        earlier_bins = {at: earlier.levels.iloc[rows] for at, rows in earlier.bin_rows(keys).items()} if earlier else {}
+        earlier_bins = (
+            {at: earlier.levels.iloc[rows] for at, rows in earlier._bin_rows(keys).items()} if earlier else {}
+        )
         near = {code_id: bins["upper"].to_numpy()[:-1] for code_id, bins in earlier_bins.items()}
         bins = fit_bins(training.numeric_results(), common, near)
         release_memory()
@@ -134,10 +140,22 @@ class Vocabulary:
     def _bins(self) -> pd.DataFrame:
         return self.levels[self.levels["upper"].notna()]
 
-    def bin_rows(self, keys: pd.Series) -> dict[int, np.ndarray]:
+    def _bin_rows(self, keys: pd.Series) -> dict[int, np.ndarray]:
         """Return the rows of `levels` that are the value bins of some code keys, by the key's place among them."""
         rows = self._bins.groupby("key").indices
         return {code_id: np.asarray(rows[key]) for code_id, key in enumerate(keys.tolist()) if key in rows}
+
+    def course_scales(self, keys: pd.Series) -> dict[int, np.ndarray]:
+        """Return [2, bins] for each key that has bins, by its place: their typical results, and the ranks of those.
+
+        Ranks are spaced evenly from -1 to 1, unless the bins were fitted again and keep the earlier ones' `rank`.
+        """
+        typical = self.levels["typical"].to_numpy(np.float64)
+        kept = self.levels["rank"].to_numpy() if "rank" in self.levels else None
+        return {
+            code_id: np.stack([typical[rows], _even_ranks(len(rows)) if kept is None else kept[rows]])
+            for code_id, rows in self._bin_rows(keys).items()
+        }
 
     def is_measured(self, key: str) -> bool:
         """Return whether a code has value bins."""
@@ -217,12 +235,14 @@ class Vocabulary:
 
 
 def _inherit(bins: pd.DataFrame, earlier: dict[int, pd.DataFrame]) -> dict[str, str]:
-    """Put the `value` of new bins on the scale of the earlier ones. Return each earlier bin's new token, if it has a
-    successor: a bin whose typical result it held."""
+    """Put the `value` and `rank` of new bins on the scale of the earlier ones. Return each earlier bin's new token, if
+    it has a successor: a bin whose typical result it held."""
     renamed = {}
     for code_id, new in bins[bins["code_id"].isin(earlier)].groupby("code_id"):
         old = earlier[int(str(code_id))]
+        # Both are rounded, or they would give the earlier typical results back.
         bins.loc[new.index, "value"] = np.interp(new["typical"], old["typical"], old["value"]).round(2).astype("f4")
+        bins.loc[new.index, "rank"] = np.interp(new["typical"], old["typical"], _even_ranks(len(old))).round(2)
         replaced = old.iloc[np.searchsorted(old["upper"], new["typical"])]
         prefix = old["key"].iloc[0] + "|"
         renamed |= dict(zip(prefix + _limit_names(replaced["upper"]), prefix + _limit_names(new["upper"]), strict=True))

@@ -25,7 +25,7 @@ def test_an_older_study_loses_its_rare_entries_and_says_what_that_costs(request,
 
     options = {"allow_mismatch": True, "jobs": 1, "task": next(iter(study.tasks))}
     before, after = (api.predict(models, at / "new-records", **options).table for models in (study, shared))
-    assert 0 < (before["risk"] - after["risk"]).abs().mean() < 0.05
+    assert 0 < (before["risk"] - after["risk"]).abs().mean() < 0.02
 
 
 def test_older_models_that_have_left_their_patients_are_not_shared_on(format2, tmp_path):

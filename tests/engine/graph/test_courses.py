@@ -99,7 +99,9 @@ def test_scaled_courses_ignore_the_unit_and_tame_a_wild_result():
     values = np.array([1.0, 2.0, 3e38])
     courses = summarise(np.repeat([0, 1, 2], 3), np.tile([30, 20, 1], 3), np.concatenate([values, values / 88, values]))
     typical = np.array([0.5, 1, 2, 4, 8])
-    ranked = scaled(courses, np.array([7, 3, 5]), {7: typical, 3: typical / 88})
+    ranks = np.linspace(-1, 1, len(typical))
+    scales = {7: np.stack([typical, ranks]), 3: np.stack([typical / 88, ranks])}
+    ranked = scaled(courses, np.array([7, 3, 5]), scales)
     assert ranked.level.tolist() == pytest.approx([-0.5, 0, 1] * 2 + [0] * 3, abs=1e-3)
     np.testing.assert_allclose(ranked.summaries[0], ranked.summaries[1], atol=1e-3)
     assert ranked.summaries[0, SUMMARIES.index("change")] == 1.5 and np.abs(ranked.summaries).max() <= 2
