@@ -20,7 +20,7 @@ from engine.config import Settings
 from engine.config.registry import About
 from engine.display import Displayed
 from engine.errors import StudyError
-from engine.evaluation.calibration import ByFold
+from engine.evaluation.calibration import ByFold, Calibrator
 from engine.evaluation.scores import Logits, Scores, left_out_logits
 from engine.graph.build import event_scope
 from engine.graph.edges import Scope
@@ -59,20 +59,20 @@ def cached(
 
 
 def find_studies(folder: Path) -> list[Path]:
-    """The folder itself if it is a study, or else the studies directly inside it."""
+    """Return the folder itself if it is a study, or else the studies directly inside it."""
     if (folder / files.MANIFEST).exists():
         return [folder]
     return sorted(file.parent for file in folder.glob(f"[!.]*/{files.MANIFEST}"))
 
 
 def edition(folder: Path) -> int:
-    """A number that changes when the study is replaced, for keying caches."""
+    """Return a number that changes when the study is replaced, for keying caches."""
     manifest = folder / files.MANIFEST
     return manifest.stat().st_mtime_ns if manifest.exists() else 0
 
 
 def held_out_rows(rows: pd.DataFrame, scored: bool) -> np.ndarray:
-    """The rows that performance is judged on: the test patients', or in a scored study the new patients'."""
+    """Return the rows that performance is judged on: the test patients', or in a scored study the new patients'."""
     return rows_in(rows, NEW if scored else "test")
 
 
@@ -82,7 +82,7 @@ def _opened(file: Path) -> ds.Fragment:
 
 @dataclass(frozen=True, kw_only=True)
 class _StoredRecords(Records):
-    """Its events are checked at every read: in a replacement, the same numbers are other patients' stays."""
+    """A study's records. Events are checked at every read: in a replacement, the same numbers are others' stays."""
 
     opening: Callable[[], ds.Fragment]
 
@@ -110,9 +110,9 @@ class Study(SealedFolder, Displayed):
 
     @property
     def models_id(self) -> str:
-        """The same wherever these models go."""
-        own = {name: checksum for name, checksum in self.origin.manifest.files.items() if name != files.ROSTER}
-        return self.origin.manifest.shared_from or digest(own)
+        """An id of the models, which is the same wherever they go."""
+        checksums = {name: checksum for name, checksum in self.origin.manifest.files.items() if name != files.ROSTER}
+        return self.origin.manifest.shared_from or digest(checksums)
 
     @property
     def synthetic(self) -> bool:
@@ -134,14 +134,14 @@ class Study(SealedFolder, Displayed):
         return self.tasks[name]
 
     def model(self, task: str, model: str | None = None) -> ModelEntry:
-        """Here and below, `model` defaults to the task's lead."""
+        """Return a model's entry. Here and below, `model` defaults to the task's lead."""
         entry = self.task(task)
         if model and model not in entry.models:
             raise StudyError(f"The study has no {model} for {task}. It has {', '.join(entry.models)}.")
         return entry.models[model or entry.lead]
 
     def about(self, model: str) -> About:
-        """A model of any of the tasks."""
+        """Return the description of a model of any of the tasks."""
         task = next((name for name, entry in self.tasks.items() if model in entry.models), next(iter(self.tasks)))
         return self.model(task, model).about
 
@@ -175,7 +175,7 @@ class Study(SealedFolder, Displayed):
         return self._table(files.STAYS)
 
     visits = stays
-    """The name that the papers and PyG's export have for them."""
+    """The name that the papers and PyG's export have for stays."""
 
     @property
     def codes(self) -> pd.DataFrame:
@@ -188,7 +188,7 @@ class Study(SealedFolder, Displayed):
         return listed.set_index("subject_id")
 
     def scope(self, task: str, codes: pd.DataFrame | None = None) -> Scope:
-        """What a task's models read of the events of some codes, by default the study's own."""
+        """Return what a task's models read of the events of some codes, by default the study's own."""
         return event_scope(self.codes if codes is None else codes, self.task(task).task, self.settings, self.vocabulary)
 
     @cached_property
@@ -210,14 +210,14 @@ class Study(SealedFolder, Displayed):
         return self._table(files.of_aggregate(name, task))
 
     def rows(self, task: str) -> pd.DataFrame:
-        """The columns of `Cohort.rows` and of `evidence`, and `true_risk` for simulated patients. A row's number
+        """Return the columns of `Cohort.rows` and of `evidence`, and `true_risk` for simulated patients. A row's number
         identifies it in everything below."""
         self.task(task)
         return self._table(files.of_task(task, files.ROWS))
 
     @cached
     def held_out(self, task: str) -> np.ndarray:
-        """The rows whose `scores` are fit to be judged. A cross-validated study's own models have seen everyone, so
+        """Return the rows whose `scores` can be judged. A cross-validated study's own models have seen everyone, so
         it has none: use `tested_rows` and `tested_scores`, which serve every study."""
         return held_out_rows(self.rows(task), self.external)
 
@@ -246,56 +246,58 @@ class Study(SealedFolder, Displayed):
 
     @cached
     def tested_rows(self, task: str) -> np.ndarray:
-        """The rows that performance is judged on."""
+        """Return the rows that performance is judged on."""
         return self.tested_among(self.rows(task))
 
     @cached
     def tested_scores(self, task: str, model: str | None = None, output: int = 0, repeat: int = 0) -> Scores:
-        """For every row. Each of `tested_rows` has the scores of models that never saw its patient."""
+        """Return scores for every row. Those of `tested_rows` come from models that never saw the patient."""
         if not self.pooled:
             return self.scores(task, model or self.task(task).lead, output)
         arrays = self._arrays(self._of_repeat(task, model, files.LOGITS, repeat))
         stored = self._load(self._of_repeat(task, model, files.CALIBRATORS, repeat), Path.read_bytes)
-        each = [own[output] for own in FOLD_CALIBRATORS.validate_json(stored)]
-        calibrator = ByFold(each, self.test_folds[self.rows(task)["stay"], repeat]) if len(each) > 1 else each[0]
+        by_fold = [fold[output] for fold in FOLD_CALIBRATORS.validate_json(stored)]
+        calibrator: Calibrator | ByFold = by_fold[0]
+        if len(by_fold) > 1:
+            calibrator = ByFold(by_fold, self.test_folds[self.rows(task)["stay"], repeat])
         return Logits(arrays["logits"], arrays.get("between")).scores(output, calibrator, self.model(task, model).band)
 
     def fits(self, task: str, model: str | None = None) -> pd.DataFrame:
-        """If `pooled`, each fit's own figures: an estimate table by `repeat`, test `fold` and `metric`."""
+        """Return each fit's figures, if `pooled`: an estimate table by `repeat`, test `fold` and `metric`."""
         return self._table(self._of_model(task, model, files.FITS))
 
     def subtype_labels(self, task: str) -> np.ndarray:
-        """[rows, outputs]."""
+        """Return the labels [rows, outputs] of a task that has subtypes."""
         return self._arrays(files.of_task(task, files.LABELS))["labels"]
 
     @cached
     def scores(self, task: str, model: str | None = None, output: int = 0) -> Scores:
-        """For every task but `next-diagnoses`, which has `ranked` and `recalls`."""
+        """Return a model's scores for every row. `next-diagnoses` has `ranked` and `recalls` instead."""
         arrays, entry = self._arrays(self._of_model(task, model, files.LOGITS)), self.model(task, model)
         return Logits(arrays["logits"], arrays.get("between")).scores(output, entry.calibrators[output], entry.band)
 
     def calibration(self, task: str, model: str | None = None, output: int = 0) -> tuple[np.ndarray, Scores]:
-        """The rows that the calibration was fitted on, with the scores that it saw: those of members that left them
-        out. Only a study of the models' own patients has them."""
+        """Return the rows that the calibration was fitted on, and the scores that it saw: those of members that left
+        them out. Only a study of the models' own patients has them."""
         scores = self.scores(task, model, output)
         rows, folds = calibration_rows(self.rows(task), scores.logits.shape[1])
         return rows, Scores(left_out_logits(scores.logits[rows], folds)[:, None], scores.calibrator)
 
     def ranked(self, task: str, row: int | None = None, model: str | None = None) -> pd.DataFrame:
-        """`Rankings.ranked`, for one row or all."""
+        """Return `Rankings.ranked`, for one row or all."""
         return self._read(self._of_model(task, model, files.RANKED), row)
 
     def tested_ranked(self, task: str, model: str | None = None) -> pd.DataFrame:
-        """The same for `tested_rows`, from models that never saw them. Of several repeats, it is the first's."""
+        """Return the first repeat's `Rankings.ranked` for `tested_rows`, from models that never saw them."""
         ranked = self._read(self._of_repeat(task, model, files.RANKED, 0))
         return ranked[ranked["row"].isin(self.tested_rows(task))]
 
     def recalls(self, task: str, model: str | None = None, repeat: int | None = None) -> pd.DataFrame:
-        """For `tested_rows`: one repeat's, or else the mean over the repeats."""
+        """Return `Rankings.recalls` for `tested_rows`: one repeat's, or else the mean over the repeats."""
         if repeat is not None or self.repeats == 1:
             return self._table(self._of_repeat(task, model, files.RECALLS, repeat or 0))
-        each = pd.concat([self.recalls(task, model, one) for one in range(self.repeats)])
-        return each.groupby("row").mean().reset_index()
+        repeats = pd.concat([self.recalls(task, model, number) for number in range(self.repeats)])
+        return repeats.groupby("row").mean().reset_index()
 
     def _drivers_table(self, task: str, file: str, row: int | None = None) -> pd.DataFrame:
         name = files.of_task(task, file)
@@ -303,27 +305,27 @@ class Study(SealedFolder, Displayed):
 
     @cached
     def explained_rows(self, task: str) -> pd.Index:
-        """The rows that have `stored_drivers`: those that the lists open on, or in formats 1 and 2 most rows."""
+        """Return the rows that have `stored_drivers`: those that the lists open on, or in formats 1 and 2 most rows."""
         rows: pd.Index = pd.Index(self._drivers_table(task, files.DRIVERS)["row"].unique())
         return rows
 
     def stored_drivers(self, task: str, row: int) -> pd.DataFrame:
-        """What the study holds of `OpenStudy.drivers`. It is empty unless the row is among `explained_rows`."""
+        """Return what is stored of `OpenStudy.drivers`. It is empty unless the row is among `explained_rows`."""
         return self._drivers_table(task, files.DRIVERS, row)
 
     @cached
     def reasons(self, task: str) -> pd.DataFrame:
-        """For each of `explained_rows` that has one, the entry that raises its risk most."""
+        """Return, for each of `explained_rows` that has one, the entry that raises its risk most."""
         return self._drivers_table(task, files.REASONS)
 
     def embeddings(self, task: str) -> dict[str, np.ndarray]:
-        """The lead network's first member's view of each row: `trained` [rows, width], and for the held-out rows
+        """Return the lead network's first member's embeddings: `trained` [rows, width], and for the held-out rows
         `sample`, `untrained` [sample, width]. Empty unless a network leads a binary task, alone or in a blend."""
         name = files.of_task(task, files.EMBEDDINGS)
         return self._arrays(name) if name in self.manifest.files else {}
 
     def members(self, task: str, model: str | None = None) -> list[Member]:
-        """A blend has none of its own: see `about.parts`."""
+        """Return a model's members. A blend has none of its own: see `about.parts`."""
         entry, model = self.model(task, model), model or self.task(task).lead
         count = 0 if entry.about.parts else len(entry.seeds)
         return [self.origin.member(files.of_member(task, model, number)) for number in range(count)]
