@@ -185,9 +185,9 @@ def build(
         release_memory()
         graph, text = assemble(timeline, codes, snapshots.stay, edges, vocabulary, text, linked)
     # A vocabulary that has just been fitted may lack a sort of record from between stays, which is then not read.
-    unread = ~event_scope(codes, task, settings, vocabulary).counted.any(axis=1)[linked.table["code_id"]]
+    unread = ~event_scope(codes, task, settings, vocabulary).counted[linked.table["code_id"]].any(axis=1)
     if unread.any():
-        graph = graph.without(np.flatnonzero(unread[graph.concept]))
+        graph = graph.without(np.flatnonzero(np.take(unread, graph.concept)))
     sequences = np.split(snapshots.sequences, np.cumsum([len(cohort.rows) for cohort in cohorts])[:-1])
     examples = {
         cohort.task.name: Examples(

@@ -76,7 +76,7 @@ class _TrainingEdges:
         edges = np.flatnonzero(self.table["text"].notna().to_numpy() & self.training)
         results = self.table[["code_id", "text"]].iloc[edges].assign(patient=self.patient_of(edges))
         counts = results.groupby(["code_id", "text"], observed=True)["patient"].nunique()
-        texts = counts[counts >= self.min_patients].index.to_frame(index=False, name=["code_id", "result"])
+        texts = counts[counts >= self.min_patients].index.to_frame(index=False).rename(columns={"text": "result"})
         return texts.astype({"result": str}).sort_values(["code_id", "result"])
 
     def common_tokens(self, linked: Linked) -> np.ndarray:
@@ -225,7 +225,7 @@ class Vocabulary:
         count = len(self.codes)
         code_id = np.r_[pd.Index(code_keys(self.codes)).get_indexer(pd.Index(self.levels["key"])), :count, :count]
         level = np.r_[: len(self.levels), np.repeat([len(self.levels), len(self.levels) + 1], count)]
-        concepts = self._describe(self.codes.iloc[code_id], level)
+        concepts = self._describe(self.codes.take(code_id), level)
         return concepts["description"][concepts["identity"].isin(self.tokens)]
 
     def numbers(self, concepts: pd.DataFrame) -> np.ndarray:
@@ -237,7 +237,7 @@ class Vocabulary:
 def _inherit(bins: pd.DataFrame, earlier: dict[int, pd.DataFrame]) -> dict[str, str]:
     """Put the `value` and `rank` of new bins on the scale of the earlier ones. Return each earlier bin's new token, if
     it has a successor: a bin whose typical result it held."""
-    renamed = {}
+    renamed: dict[str, str] = {}
     for code_id, new in bins[bins["code_id"].isin(earlier)].groupby("code_id"):
         old = earlier[int(str(code_id))]
         # Both are rounded, or they would give the earlier typical results back.

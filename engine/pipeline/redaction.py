@@ -7,7 +7,6 @@ one with a lower `min_patients`, also has rare names, exact results and small co
 import re
 import zlib
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -41,6 +40,7 @@ _FEW = f"fewer than {MIN_GROUP_PATIENTS} patients"
 _ROWS_COMPARED = 2000
 _OUTPUT_AXES = {"head.weight": 0, "head.bias": 0, "own": 0, "logits": -1}
 """The arrays that have an entry for each output, by the end of their names."""
+_STORED_RATES = {"prevalence": "logits", "repeat": "logits", "lightgbm": "base"}
 _TREE_STATISTICS = re.compile(r"^(?:tree_sizes|split_gain|leaf_weight|leaf_count|internal_\w+)=.*\n", re.MULTILINE)
 _TREE_SPLITS = re.compile(r"^split_feature=(.+)\nthreshold=(.+)$", re.MULTILINE)
 
@@ -101,6 +101,15 @@ def _without_rare_pairs(state: State, train: Examples) -> State:
     codes, coded = Codes.restored(state), train.graph.matrix() @ numbering(train.graph.concepts, state["tokens"])
     graph = codes.graph.multiply(pair_patients(coded, train.snapshot_patients()) >= MIN_GROUP_PATIENTS).tocsr()
     return state | Codes(codes.tokens, graph).state()
+
+
+def _results_by_token(train: Examples) -> dict[int, Distribution]:
+    """Return the training patients' results of each test that enough of them had, by the test's token."""
+    graph, measured = train.graph, np.flatnonzero(~np.isnan(train.graph.value))
+    patients = train.snapshot_patients()[np.searchsorted(graph.indptr, measured, "right") - 1]
+    tests = pd.Series(measured).groupby(graph.concepts.tokens[graph.concept[measured], 1]).indices
+    results = {int(str(test)): Distribution(graph.value[measured[at]], patients[at]) for test, at in tests.items()}
+    return {test: distribution for test, distribution in results.items() if distribution.shareable}
 
 
 def _without_exact_results(
@@ -167,20 +176,6 @@ class _RedactedStudy(Study):
             text = replace(self.original.text, model=text_model)
             return build(self.timeline, cohorts, text, self.settings, self.original.vocabulary, refit=True)
 
-    @cached
-    def _training_examples(self, task: str) -> Examples:
-        return self.built.examples[task].take(np.flatnonzero(training(self.rows(task)))).compact()
-
-    @cached
-    def _results(self, task: str) -> dict[int, Distribution]:
-        """Return the training patients' results of each test that enough of them had, by the test's token."""
-        train = self._training_examples(task)
-        graph, measured = train.graph, np.flatnonzero(~np.isnan(train.graph.value))
-        patients = train.snapshot_patients()[np.searchsorted(graph.indptr, measured, "right") - 1]
-        tests = pd.Series(measured).groupby(graph.concepts.tokens[graph.concept[measured], 1]).indices
-        results = {int(str(test)): Distribution(graph.value[measured[at]], patients[at]) for test, at in tests.items()}
-        return {test: distribution for test, distribution in results.items() if distribution.shareable}
-
     def _without_small_counts(self, task: str, logits: np.ndarray) -> np.ndarray:
         """Return stored rates [..., outputs] with those that count only a few patients as the aggregates have them."""
         labels, patients = training_labels(self, task)
@@ -188,31 +183,32 @@ class _RedactedStudy(Study):
         masked = logit(training_rates.shared(self, task)["rate"].to_numpy().clip(0.001, 0.999))
         return np.where(few, masked, logits).astype(np.float32)
 
-    @cached_property
-    def _nameless(self) -> np.ndarray:
-        return np.asarray(self.vocabulary.tokens.str.startswith(NAMELESS))
-
-    def _state(self, task: str, model: str, state: State) -> State:
-        ranked = self.task(task).task.ranked
-        if ranked and not (common := _common_outputs(self.original, task)).all():
-            state = _without_rare_outputs(state, common, model)
-        if not self.refitted:
-            return state
-        state = _without_nameless_weights(state, self._nameless)
+    def _refitted_states(self, task: str, model: str, states: list[State]) -> list[State]:
+        nameless = np.asarray(self.vocabulary.tokens.str.startswith(NAMELESS))
+        states = [_without_nameless_weights(state, nameless) for state in states]
+        train = self.built.examples[task].take(np.flatnonzero(training(self.rows(task))))
         if model in ("drr", "chet"):
-            state = _without_rare_pairs(state, self._training_examples(task))
-        for name, array in state.items():
-            if model == "lightgbm" and name.startswith("trees."):
-                state[name] = _without_exact_results(array, state["columns"], len(self._nameless), self._results(task))
-            elif (model, name) in {("prevalence", "logits"), ("repeat", "logits"), ("lightgbm", "base")} and not ranked:
-                state[name] = self._without_small_counts(task, array)
-        return state
+            train = train.compact()
+            states = [_without_rare_pairs(state, train) for state in states]
+        if model == "lightgbm":
+            results = _results_by_token(train.compact())
+            for state in states:
+                for name in [name for name in state if name.startswith("trees.")]:
+                    state[name] = _without_exact_results(state[name], state["columns"], len(nameless), results)
+        if model in _STORED_RATES and not self.task(task).task.ranked:
+            for state in states:
+                state[_STORED_RATES[model]] = self._without_small_counts(task, state[_STORED_RATES[model]])
+        return states
 
-    @cached
     def members(self, task: str, model: str | None = None) -> list[Member]:
-        model = model or self.task(task).lead
-        stored = self.original.members(task, model)
-        return [replace(member, state=self._state(task, model, member.state)) for member in stored]
+        model, common = model or self.task(task).lead, _common_outputs(self.original, task)
+        members = self.original.members(task, model)
+        states = [member.state for member in members]
+        if not common.all():
+            states = [_without_rare_outputs(state, common, model) for state in states]
+        if self.refitted:
+            states = self._refitted_states(task, model, states)
+        return [replace(member, state=state) for member, state in zip(members, states, strict=True)]
 
     def risk_changes(self, task: str) -> np.ndarray:
         """Return by how much the lead model's risk has moved, on some of the study's own rows."""

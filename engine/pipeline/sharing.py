@@ -50,6 +50,7 @@ _AGGREGATES = [
 ]
 _PROVENANCE_THAT_LEAVES = ("source", "synthetic", "dates", "lacks", "time_zone")
 """Any other field may quote a value, a column or a file's name, or count a few rows."""
+_UNNAMED_SPLITS = {"file": "a split file", "site": "site:name withheld"}
 _ALL_FILES = "all files"
 _WITHHELD = Estimate(reason=f"Not shared: it could give away a count of under {MIN_GROUP_PATIENTS} patients.")
 
@@ -117,14 +118,12 @@ def _shared_entry(origin: Study, task: str, entry: TaskEntry) -> TaskEntry:
 
 def _shared_manifest(origin: Study) -> Manifest:
     manifest = with_headlines(origin)
-    settings = manifest.settings | {"labels": [], "scheduler": None}
-    if origin.settings.split_choice.kind == "file":
-        settings["split"] = "a split file"
+    split = _UNNAMED_SPLITS.get(origin.settings.split_choice.kind, origin.settings.split)
     changes = {
         "holds": "no patients",
         "shared_from": origin.models_id,
         "rare_entries": has_rare_entries(origin),
-        "settings": settings,
+        "settings": manifest.settings | {"labels": [], "scheduler": None, "split": split},
         "provenance": _shared_provenance(manifest.provenance),
         "coverage": [
             kind.model_copy(update={name: round(getattr(kind, name), 2) for name in ("known_share", "group_share")})

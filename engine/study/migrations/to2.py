@@ -139,7 +139,7 @@ def _model_entry(name: str, old: Json, seqgnn: Json, drr: Json, first_member: Pa
 
 
 def _manifest(old: Json, folder: Path) -> Json:
-    new = old | {"settings": _settings(old["settings"]), "shared_from": None, "as_of": None, "test_folds": 0}
+    new: Json = old | {"settings": _settings(old["settings"]), "shared_from": None, "as_of": None, "test_folds": 0}
     scored = new.pop("scored")
     new["holds"] = "new patients" if scored else "own patients"
 
