@@ -88,11 +88,15 @@ class Band(BaseModel):
             quantile=stdtrit(min(members, FOLDS) - 1, (1 + LEVEL) / 2),
         )
 
-    def logits(self, members: np.ndarray, between: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
-        """The band's ends, from logits [rows, members] and the deviation `between` the kinds of model."""
+    def logits(
+        self, members: np.ndarray, between: np.ndarray | None, inflation: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The band's ends, from logits [rows, members] and the deviation `between` the kinds of model. An
+        `inflation` for each row replaces the band's own."""
         if self.method == "range":
             return members.min(axis=1), members.max(axis=1)
         mean, gap = members.mean(axis=1, dtype=np.float64), 0 if between is None else between
         kinds = (_angle(mean + gap) - _angle(mean - gap)) / 2
-        reach = self.quantile * np.sqrt(self.inflation * _angle(members).var(axis=1, ddof=1) + kinds**2)
+        factor = self.inflation if inflation is None else inflation
+        reach = self.quantile * np.sqrt(factor * _angle(members).var(axis=1, ddof=1) + kinds**2)
         return np.minimum(_logit(_angle(mean) - reach), mean), np.maximum(_logit(_angle(mean) + reach), mean)

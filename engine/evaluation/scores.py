@@ -22,12 +22,15 @@ class Scores:
     band: Band = field(default_factory=Band)
     between: np.ndarray | None = None
     """[rows], for a blend: the standard deviation of its parts' logits."""
+    inflation: np.ndarray | None = None
+    """[rows], where they come from several fits: the band's factor in each row's own fit."""
 
     def take(self, rows: np.ndarray | slice) -> Self:
         calibrator, between = self.calibrator, None if self.between is None else self.between[rows]
         if isinstance(calibrator, ByFold):
             calibrator = replace(calibrator, fold=calibrator.fold[rows])
-        return replace(self, logits=self.logits[rows], between=between, calibrator=calibrator)
+        inflation = None if self.inflation is None else self.inflation[rows]
+        return replace(self, logits=self.logits[rows], between=between, inflation=inflation, calibrator=calibrator)
 
     @cached_property
     def mean_logit(self) -> np.ndarray:
@@ -40,7 +43,7 @@ class Scores:
 
     @cached_property
     def _ends(self) -> np.ndarray:
-        return self.calibrator.risks(np.column_stack(self.band.logits(self.logits, self.between))).T
+        return self.calibrator.risks(np.column_stack(self.band.logits(self.logits, self.between, self.inflation))).T
 
     @property
     def low(self) -> np.ndarray:
@@ -67,6 +70,8 @@ class Logits:
     """[rows, members, outputs]."""
     between: np.ndarray | None = None
     """[rows, outputs], as in `Scores`."""
+    inflation: np.ndarray | None = None
+    """[rows], as in `Scores`."""
 
     @classmethod
     def blended(cls, parts: Sequence[np.ndarray]) -> Self:
@@ -77,7 +82,7 @@ class Logits:
 
     def scores(self, output: int, calibrator: Calibrator | ByFold, band: Band) -> Scores:
         between = None if self.between is None else self.between[:, output]
-        return Scores(self.members[:, :, output], calibrator, band, between)
+        return Scores(self.members[:, :, output], calibrator, band, between, self.inflation)
 
 
 def left_out_logits(logits: np.ndarray, folds: np.ndarray | None) -> np.ndarray:

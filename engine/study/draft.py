@@ -103,8 +103,10 @@ class Draft:
             files.write_table(folder / files.RANKED, scores.ranked)
             files.write_table(folder / files.RECALLS, scores.recalls)
         else:
-            between = {} if scores.between is None else {"between": scores.between}
-            files.write_arrays(folder / files.LOGITS, {"logits": scores.members, **between})
+            arrays = {"logits": scores.members, "between": scores.between, "inflation": scores.inflation}
+            files.write_arrays(
+                folder / files.LOGITS, {name: array for name, array in arrays.items() if array is not None}
+            )
 
     def add_repeat(
         self, task: str, model: str, repeat: int, scores: Logits | Rankings, calibrators: list[list[Calibrator]]

@@ -260,7 +260,8 @@ class Study(SealedFolder, Displayed):
         calibrator: Calibrator | ByFold = by_fold[0]
         if len(by_fold) > 1:
             calibrator = ByFold(by_fold, self.test_folds[self.rows(task)["stay"], repeat])
-        return Logits(arrays["logits"], arrays.get("between")).scores(output, calibrator, self.model(task, model).band)
+        logits = Logits(arrays["logits"], arrays.get("between"), arrays.get("inflation"))
+        return logits.scores(output, calibrator, self.model(task, model).band)
 
     def fits(self, task: str, model: str | None = None) -> pd.DataFrame:
         """Return each fit's figures, if `pooled`: an estimate table by `repeat`, test `fold` and `metric`."""

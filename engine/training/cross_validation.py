@@ -47,7 +47,9 @@ class _PooledPredictions:
             return
         if self.logits is None:
             between = None if predictions.between is None else np.full_like(predictions.between, np.nan)
-            self.logits = Logits(np.full_like(predictions.members, np.nan), between)
+            self.logits = Logits(np.full_like(predictions.members, np.nan), between, np.full(len(rows), np.nan))
+        assert self.logits.inflation is not None
+        self.logits.inflation[rows] = scored.band.inflation
         self.logits.members[rows] = predictions.members[rows]
         if self.logits.between is not None and predictions.between is not None:
             self.logits.between[rows] = predictions.between[rows]

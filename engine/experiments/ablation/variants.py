@@ -11,7 +11,7 @@ import numpy as np
 from engine.config import AblationSettings, Section, Settings, Value
 from engine.config.experiments import TextVariant
 from engine.errors import SettingsError
-from engine.experiments.ablation import removal, words
+from engine.experiments.ablation import removal, word_vectors
 from engine.experiments.ablation.effects import Variant
 from engine.experiments.candidates import Candidate, run_candidate
 from engine.experiments.runs import Run
@@ -119,8 +119,8 @@ def text_vectors(variants: list[Variant], encoders: list[str], train: Examples, 
     descriptions, known = train.graph.concepts.table["description"], np.zeros(len(train.graph.concepts), bool)
     known[train.compact().graph.concept] = True
     makers = {
-        "word2vec": partial(words.word2vec, descriptions, known, seed),
-        "one-hot": partial(words.one_hot, descriptions, known),
+        "word2vec": partial(word_vectors.word2vec, descriptions, known, seed),
+        "one-hot": partial(word_vectors.one_hot, descriptions, known),
         "none": partial(np.zeros, (len(descriptions), 0), np.float32),
     }
     models = iter(encoders)

@@ -10,7 +10,7 @@ from engine.cohort.folds import left_out_rows
 from engine.config import load_settings
 from engine.errors import SettingsError
 from engine.evaluation.metrics import auroc
-from engine.experiments.ablation import removal, words
+from engine.experiments.ablation import removal, word_vectors
 from engine.experiments.ablation.effects import Ablation
 from engine.experiments.logbook import logbooks
 from engine.models.seqgnn import SeqGNN
@@ -154,7 +154,7 @@ def test_without_history_each_row_is_its_current_stay_as_a_first_one(examples):
     assert not alone.graph.gap_days.any()
 
 
-@pytest.mark.parametrize("vectors", [words.one_hot, lambda *given: words.word2vec(*given, seed=0)])
+@pytest.mark.parametrize("vectors", [word_vectors.one_hot, lambda *given: word_vectors.word2vec(*given, seed=0)])
 def test_word_vectors_repeat_and_learn_from_known_descriptions_alone(examples, vectors):
     descriptions = examples.graph.concepts.table["description"].head(60).copy()
     known = np.arange(60) < 58

@@ -148,7 +148,8 @@ def test_a_full_disk_gets_a_sentence_and_leaves_the_study_whole(few, copy, room)
         resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
 
     options = ["--overwrite", "--text-model", "none", "--model", "prevalence", "--jobs", "1"]
-    done = heartgraph("train", few, "--out", copy, *options, preexec_fn=small_disk)
+    no_bytecode = {"PYTHONDONTWRITEBYTECODE": "1"}  # Python would leave a truncated .pyc, which breaks later runs
+    done = heartgraph("train", few, "--out", copy, *options, env=no_bytecode, preexec_fn=small_disk)
     assert done.returncode == 1 and "disk" in done.stderr and "Traceback" not in done.stderr
     Study(copy).verify()
 
