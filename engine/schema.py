@@ -25,6 +25,13 @@ Dates = Literal["real", "shifted", "absent"]
 within a stay."""
 Lack = Literal["dates", "deaths", "readmissions"]
 """What a source may say that it cannot support."""
+Assumption = Literal["adults", "visits", "other-diagnoses"]
+"""What a mapping may say to take for granted: that a stay without an age is an adult's, that an id which no stay has
+is a visit's, and that a diagnosis which cannot be read is none that a task asks about."""
+Unclear = Literal["plans", "diagnoses"]
+"""What records may leave too unclear for the tasks that rest on it: which returns were planned, or how stays were
+coded."""
+ADULT = 16
 SHIFTED_FROM = datetime(2100, 1, 1)
 """Dates count as shifted where most admissions lie past this one."""
 
@@ -37,13 +44,15 @@ STAYS = pa.schema(
         ("admit_time", TIME),
         ("discharge_time", TIME),  # null while the stay is in progress
         ("discharge_missing", pa.bool_()),  # it ended, but when is not known: `discharge_time` is only a stand-in
-        ("died", pa.bool_()),  # the stay ended in death
+        ("died", pa.bool_()),  # the stay is known to have ended in death; see `unclear` for whether it may have
         ("death_time", TIME),  # null unless the stay ended in death and the source gives the time
         ("patient_death", TIME),  # in hospital or not; the same on all the patient's stays, so it tells the future
+        ("death_undated", pa.bool_()),  # the patient has died, but `patient_death` cannot say when; never null
         ("deaths_known_until", TIME),  # for this patient; null if the source has no deaths after discharge
         ("continues", pa.bool_()),  # a hand-over from the stay before, and so no readmission; never null
         ("age", pa.float32()),  # whole years at admission; 90 stands for 90 and over; null if unknown
-        ("unplanned", pa.bool_()),  # null if unknown; pandas' "boolean" in a frame
+        ("adult", pa.bool_()),  # this and the next: null if unknown; pandas' "boolean" in a frame
+        ("unplanned", pa.bool_()),
         ("sex", pa.string()),  # "F", "M" or null
         ("admission_type", pa.string()),  # this and the next five: lower case, null if unknown
         ("admission_source", pa.string()),
@@ -53,6 +62,9 @@ STAYS = pa.schema(
         ("language", pa.string()),
         ("site", pa.string()),  # the hospital, as the source writes it; null if unknown
         ("source_split", pa.string()),  # "train", "tuning" or "held_out" where the source has its own split
+        ("codes_unclear", pa.bool_()),  # one of its diagnoses could not be read; never null
+        ("unclear_from", TIME),  # from when, in this stay or after it, the patient's course is in doubt; null if never
+        ("unclear", pa.string()),  # why, as a warning such as "outcome of the stay unknown"
     ]
 )
 """Sorted by patient, then admission. A patient's stays never overlap. A stay's row number is its `stay`."""
@@ -157,6 +169,12 @@ class Provenance:
     lacks: list[Lack] = field(default_factory=list)
     unmapped: list[str] = field(default_factory=list)
     """Sentences on the values that a mapping does not list, and on those it lists in vain."""
+    unclear: dict[Unclear, str] = field(default_factory=dict)
+    """The refusal for the tasks that rest on each. It quotes the records' commonest unknown codes."""
+    admissions_end: str | None = None
+    """The last admission, in ISO form, if that is well before `follow_up_end`. No later return would be recorded."""
+    time_zone: str | None = None
+    """The zone of every time here. None if neither the records nor the user gave one."""
 
 
 @dataclass(frozen=True)

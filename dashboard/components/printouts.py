@@ -15,6 +15,7 @@ from engine.clinic.present import export_age, present_of, suits
 from engine.clinic.record import StayChanges
 from engine.clinic.risks import Risk
 from engine.clinic.worklist import Worklist
+from engine.clock import now
 from engine.study.reader import Study
 
 
@@ -48,7 +49,12 @@ def summary_html(focus: Focus, risks: list[Risk], changes: StayChanges | None, p
 
 def list_html(worklist: Worklist, study: Study, task: str, meaning: str) -> str:
     """Return a page of every patient who passes, in the screen's order, with room to write."""
-    table, query, band, clock = worklist.table, worklist.query, study.model(task).band, pd.Timestamp.now()
+    table, query, band, clock = (
+        worklist.table,
+        worklist.query,
+        study.model(task).band,
+        pd.Timestamp(now(study.manifest.provenance.time_zone)),
+    )
     return _printout(
         "ward_list.html",
         study,

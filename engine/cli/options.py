@@ -50,6 +50,9 @@ READING: dict[str, Any] = {
         str | None, Option(help="When follow-up ends, such as 2026-12-31. Default: the latest event.")
     ],
     "date_order": DateOrder,
+    "time_zone": Annotated[
+        str | None, Option(help="The hospital's, such as America/New_York. Default: the records', or this computer's.")
+    ],
     "mapping": Annotated[
         Path | None, Option(help="A TOML file that describes the tables, or names tests. Default: DATA/mapping.toml.")
     ],

@@ -83,7 +83,7 @@ def latest_predictions(study: Study, task: str, hindsight: bool = True) -> pd.Da
     row = np.flatnonzero(np.diff(timeline.patient[stay_of_row], append=-1))
     rows = study.rows(task).iloc[row].reset_index(drop=True)
     stay, time = rows["stay"].to_numpy(), rows["prediction_time"].to_numpy()
-    died = study.stays["patient_death"].notna().to_numpy()[stay]
+    died = study.timeline.dead[stay]
     overtaken = (timeline.remaining[stay] > 0) & dated  # without dates, no stay is known to follow another
     if hindsight:
         states = {

@@ -23,7 +23,7 @@ def present_of(study: Study) -> pd.Timestamp | None:
 
 def in_hospital_now(study: Study, stay: int) -> bool:
     timeline = study.timeline
-    return present_of(study) is not None and not timeline.finished[stay] and bool(np.isnat(timeline.death[stay]))
+    return present_of(study) is not None and not timeline.finished[stay] and not timeline.dead[stay]
 
 
 def lists_of(study: Study) -> list[str]:
@@ -42,7 +42,7 @@ def suits(task: Task, where: str) -> bool:
 def current_stays(timeline: Timeline, task: Task, where: str) -> np.ndarray:
     """Return the last stay of each living patient who is in hospital, or at home with the task's window still open."""
     now = timeline.follow_up_end
-    living = (timeline.remaining == 0) & np.isnat(timeline.death) & (timeline.admitted <= now)
+    living = (timeline.remaining == 0) & ~timeline.dead & (timeline.admitted <= now)
     if where == IN_HOSPITAL:
         return np.flatnonzero(living & ~timeline.finished)
     recent = active_predictions(timeline, task) if suits(task, HOME) else timeline.ended + RECENT_DAYS * DAY > now

@@ -87,6 +87,8 @@ def introduction(stays: pd.DataFrame, at: int, calendar: Calendar = DATED) -> st
     if pd.notna(stay["patient_death"]) and not stay["died"]:
         where = f"during stay {len(stays)}" if stays["died"].iloc[-1] else "after discharge"
         ending = f"Died {calendar.day(stay['patient_death'])}, {where}" if calendar.dated else "Died after this stay"
+    elif stay["death_undated"]:
+        ending = "Recorded as dead, on an unknown day"
     return " · ".join(filter(None, [person(stay["age"], stay["sex"]), stay_sentence(stay, calendar), ending]))
 
 

@@ -14,7 +14,7 @@ RECENT_DAYS = 30
 def active_predictions(timeline: Timeline, task: Task) -> np.ndarray:
     """[stays]: whether the stay's latest prediction stands. A later stay replaces it, and a ward round's is for the
     ward alone."""
-    current = (timeline.remaining == 0) & np.isnat(timeline.death) & timeline.end_recorded
+    current = (timeline.remaining == 0) & ~timeline.dead & timeline.end_recorded
     if task.at == "daily":
         return np.asarray(current & ~timeline.finished)
     end = timeline.ended + RECENT_DAYS * DAY if task.next_stay else window_end(timeline, task)

@@ -48,6 +48,8 @@ def follow_up(timeline: Timeline, task: Task, stay: int, label: float) -> Follow
     happened = bool(counted_death(timeline, task)[stay] <= min(end, now))
     if not timeline.end_recorded[last]:
         return FollowUp(None if math.isnan(label) else bool(label), "The end of this stay is not recorded.")
+    if timeline.unclear_from[stay] <= max(end, discharge) and math.isnan(label) and discharge <= now:
+        return FollowUp(None, f"The records are unclear: {timeline.records.stays['unclear'].iloc[stay]}.")
     if discharge > now:
         told.append("Still in hospital when the records end.")
     elif timeline.died[last]:

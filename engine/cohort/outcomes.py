@@ -7,9 +7,12 @@ from scipy import sparse
 
 from engine.cohort.outputs import SUBTYPES, output_matrix
 from engine.cohort.tasks import Task
-from engine.cohort.timeline import DAY, Timeline
+from engine.cohort.timeline import DAY, FOREVER, Timeline
+from engine.cohort.times import time_by_date
 
 _NO_DEATHS = "These records hold no deaths after discharge"
+_STAYS_WITH_A_DEATH = 200
+"""Among so many finished stays in hospital, the lack of any death is a fault of the export."""
 
 
 @dataclass(frozen=True)
@@ -28,16 +31,34 @@ def as_recorded(timeline: Timeline, task: Task) -> Task:
     if "death" in task.events and not timeline.has_deaths_after_discharge and (task.counts_return or task.codes):
         caveat = f"{_NO_DEATHS}, so only deaths in hospital count."
         task = _replaced(task, "death", "death-in-hospital", "deaths outside hospital are not recorded", caveat)
-    if "unplanned-readmission" in task.events and not timeline.typed.any():
+    if "unplanned-readmission" in task.events and not timeline.typed.any() and not _too_unclear(timeline, task):
         caveat = "These records do not say which admissions were planned, so every readmission counts."
         task = _replaced(task, "unplanned-readmission", "readmission", "planned readmissions count too", caveat)
+    if task.at == "admission" and timeline.admitted_by_date:
+        when = time_by_date(task)
+        caveat = (
+            f"These records give admissions as dates without times, so the prediction at {task.predicted_at} is made "
+            f"at "
+            f"{when}. Patients who have left or died by then have no prediction."
+        )
+        task = _with_caveat(task, f"of those still in hospital at {when}", caveat)
     return task
 
 
 def _replaced(task: Task, old: str, new: str, aside: str, caveat: str) -> Task:
     events = tuple(dict.fromkeys(new if event == old else event for event in task.events))
+    return _with_caveat(task.model_copy(update={"events": events}), aside, caveat)
+
+
+def _with_caveat(task: Task, aside: str, caveat: str) -> Task:
     event = f"{task.event.removesuffix(')')}; {aside})" if task.caveats else f"{task.event} ({aside})"
-    return task.model_copy(update={"events": events, "event": event, "caveats": (*task.caveats, caveat)})
+    return task.model_copy(update={"event": event, "caveats": (*task.caveats, caveat)})
+
+
+def _too_unclear(timeline: Timeline, task: Task) -> str | None:
+    """The reader's refusal for what the task rests on, if it has one."""
+    rests_on = {"plans": "unplanned-readmission" in task.events, "diagnoses": task.reads_diagnoses}
+    return next((refusal for part, refusal in timeline.records.provenance.unclear.items() if rests_on[part]), None)
 
 
 def obstacle(timeline: Timeline, task: Task) -> str | None:
@@ -51,6 +72,14 @@ def obstacle(timeline: Timeline, task: Task) -> str | None:
         return "The mapping says that these records lack readmissions. Add every stay of each patient"
     if "death" in task.events and not timeline.has_deaths_after_discharge:
         return f"{_NO_DEATHS}. Add them, as docs/data.md describes"
+    if (
+        task.counts_death
+        and timeline.finished.sum() >= _STAYS_WITH_A_DEATH
+        and np.isnat(counted_death(timeline, task)).all()
+    ):
+        return f"Nobody dies in these {timeline.finished.sum():,} stays, so the deaths are missing. Add them"
+    if refusal := _too_unclear(timeline, task):
+        return f"{refusal}\n\nThen run again"
     if "death" in task.events and provenance.dates != "real":
         longest = np.fmax.reduce(timeline.death_follow_up) // DAY
         if longest < (task.days or 0):
@@ -109,7 +138,9 @@ def outcomes_of(timeline: Timeline, task: Task) -> Outcomes:
     end, days = window_end(timeline, task), f"{task.days or 0:,} day{'s' * (task.days != 1)}"
     nothing = sparse.csr_array((len(timeline), len(timeline)), dtype=np.float32)
     following = nothing if task.within_stay else timeline.following(task.days)
-    positive = (following @ counted_returns(timeline, task) > 0) | (counted_death(timeline, task) <= end)
+    returns, death = counted_returns(timeline, task), counted_death(timeline, task) <= end
+    returned = following @ returns > 0
+    positive = returned | death
 
     def none_later(stays: np.ndarray) -> np.ndarray:
         return np.asarray(following @ stays == 0)
@@ -120,17 +151,30 @@ def outcomes_of(timeline: Timeline, task: Task) -> Outcomes:
     if task.at == "discharge":
         known["Not handed over to another stay"] = timeline.last_part == np.arange(len(timeline))
     elif not timeline.end_recorded.all():
-        known["The discharge is recorded"] = timeline.end_recorded[timeline.last_part]
+        known["The discharge is recorded"] = (timeline.end_recorded | timeline.died)[timeline.last_part]
     if task.next_stay:
         known["Has a later, finished stay"] = (following.sum(axis=1) > 0) & none_later(~timeline.finished)
     else:
-        known[f"Followed up for {days}" if task.days else "Outcome known"] = end <= timeline.follow_up_end
+        watched = timeline.admissions_end if task.days and task.events != ("death",) else timeline.follow_up_end
+        known[f"Followed up for {days}" if task.days else "Outcome known"] = end <= watched
     if "death" in task.events:
         known[f"Deaths are followed up for {days}"] = timeline.death_follow_up >= (task.days or 0) * DAY
     # What is missing from a later stay leaves a negative in doubt, but not a positive that is already there.
     if task.reads_diagnoses:
-        settled = none_later(~timeline.has_diagnoses) | (positive & task.binary)
+        settled = none_later(~timeline.fully_coded) | (positive & task.binary)
         known["Later stays are coded"] = settled & none_later(~timeline.finished)
     if "unplanned-readmission" in task.events:
         known["Returns are of a known type"] = positive | none_later(~timeline.continues & ~timeline.typed)
+    if task.counts_death and task.days and (untimed := timeline.died & ~timeline.end_recorded).any():
+        known["A later death has its date"] = positive | none_later(untimed)
+    if (doubt := timeline.unclear_from).min() < FOREVER:
+        last = timeline.last_part
+        if task.next_stay:
+            clear = timeline.first_later(~timeline.continues)[last] < doubt
+        else:
+            happened = death | (returned & (timeline.first_later(returns)[last] < doubt))
+            clear = (end < doubt) | (happened & task.binary)
+        known["Nothing unclear could change the outcome"] = (doubt == FOREVER) | (
+            clear & (timeline.ended[last] < doubt)
+        )
     return Outcomes(positive, known, following)

@@ -10,9 +10,10 @@ from scipy import sparse
 from engine.cohort.outcomes import obstacle, outcomes_of, stay_outputs
 from engine.cohort.outputs import SUBTYPES, diagnosis_keys
 from engine.cohort.tasks import Task
-from engine.cohort.timeline import ADULT, FOREVER, Timeline
+from engine.cohort.timeline import FOREVER, Timeline
 from engine.cohort.times import prediction_times
 from engine.errors import DataError
+from engine.schema import ADULT
 
 _FIXES = {
     "heart failure on": "Try --population all",
@@ -104,6 +105,16 @@ def not_yet_coded(timeline: Timeline, rows: pd.DataFrame) -> np.ndarray:
     stay = rows["stay"].to_numpy()
     due = rows["prediction_time"].to_numpy("datetime64[us]") >= timeline.discharged[stay]
     return np.asarray(due & ~timeline.has_diagnoses[stay] & timeline.has_diagnoses.any())
+
+
+def record_warnings(timeline: Timeline, rows: pd.DataFrame) -> list[np.ndarray]:
+    """For each thing that the records can leave unknown, every row's warning or an empty string."""
+    stays, latest = timeline.records.stays.iloc[rows["stay"]], timeline.remaining[rows["stay"]] == 0
+    return [
+        np.where(not_yet_coded(timeline, rows), "not yet coded", ""),
+        np.where(latest, stays["unclear"].fillna(""), ""),
+        np.where(stays["adult"].isna(), "age unknown", ""),
+    ]
 
 
 def membership_settled(timeline: Timeline, task: Task, rows: pd.DataFrame) -> np.ndarray:

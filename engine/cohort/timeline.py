@@ -15,8 +15,7 @@ from engine.config import Settings
 from engine.config.definitions import Codes
 from engine.schema import Kind, Records, as_in_stay
 
-ADULT = 16
-DAY = np.timedelta64(1, "D")
+DAY, SECOND = np.timedelta64(1, "D"), np.timedelta64(1, "s")
 FOREVER = np.datetime64("9999-12-31", "us")
 ENDLESS = FOREVER - DAY
 """Follow-up without an end, which a stay in progress still outlasts."""
@@ -96,6 +95,14 @@ class Timeline:
         return np.asarray(np.fmin(self.death_in_hospital, anywhere))
 
     @cached_property
+    def dead(self) -> np.ndarray:
+        """The patient has died, on a known day or not. One who is in hospital now is taken to be alive."""
+        undated = self.records.stays["death_undated"].to_numpy(bool) & (
+            self.ended[np.arange(len(self)) + self.remaining] < FOREVER
+        )
+        return np.asarray(~np.isnat(self.death) | undated)
+
+    @cached_property
     def has_deaths_after_discharge(self) -> bool:
         return bool(self.records.stays["deaths_known_until"].notna().any())
 
@@ -114,8 +121,18 @@ class Timeline:
 
     @cached_property
     def adult(self) -> np.ndarray:
-        """A stay of unknown age counts as an adult's, since an export need not give ages."""
-        return ~(self.records.stays["age"] < ADULT).to_numpy(bool)
+        """The patient is known to be an adult."""
+        return self.records.stays["adult"].fillna(False).to_numpy(bool)
+
+    @cached_property
+    def unclear_from(self) -> np.ndarray:
+        """From when, in the stay or after it, the records leave the patient's course in doubt. FOREVER if never."""
+        return self._times("unclear_from")
+
+    @cached_property
+    def admitted_by_date(self) -> bool:
+        """Whether most admissions are only dates, which stand at the end of their day."""
+        return bool(np.mean(self.admitted - self.admitted.astype("datetime64[D]") == DAY - SECOND) > 0.5)
 
     @cached_property
     def follow_up_end(self) -> np.datetime64:
@@ -124,6 +141,12 @@ class Timeline:
             return min(np.datetime64(self.data_end, "us"), ENDLESS)
         latest = np.datetime64(self.records.provenance.follow_up_end, "us")
         return latest if self.records.provenance.dates == "real" else ENDLESS
+
+    @cached_property
+    def admissions_end(self) -> np.datetime64:
+        """Until when another admission would have been recorded."""
+        stopped = self.records.provenance.admissions_end
+        return np.datetime64(stopped, "us") if stopped and not self.data_end else self.follow_up_end
 
     @cached_property
     def finished(self) -> np.ndarray:
@@ -158,6 +181,17 @@ class Timeline:
     @cached_property
     def has_diagnoses(self) -> np.ndarray:
         return np.asarray(np.diff(self.diagnoses.indptr) > 0)
+
+    @cached_property
+    def fully_coded(self) -> np.ndarray:
+        """The stay has diagnoses, and every one could be read."""
+        return np.asarray(self.has_diagnoses & ~self.records.stays["codes_unclear"].to_numpy(bool))
+
+    def first_later(self, stays: np.ndarray) -> np.ndarray:
+        """When the first of the patient's later marked stays began, or FOREVER."""
+        backwards = pd.Series(np.where(stays, self.admitted, FOREVER)[::-1]).groupby(self.patient[::-1])
+        first = backwards.cummin().groupby(self.patient[::-1]).shift(fill_value=pd.Timestamp(FOREVER))
+        return first.to_numpy("datetime64[us]")[::-1]
 
     def coded_with(self, condition: Codes) -> np.ndarray:
         return np.asarray(self.diagnoses @ in_condition(self.records.codes, condition) > 0)

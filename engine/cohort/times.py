@@ -22,6 +22,13 @@ def _once(time: np.ndarray, reached: np.ndarray, rule: str) -> Times:
     return Times(np.flatnonzero(reached), time[reached], rule)
 
 
+def time_by_date(task: Task) -> str:
+    """When a task predicts after an admission that is only a date, and so stands at the end of its day."""
+    days, hours = divmod(task.hours, 24)
+    day = {0: "the day of admission", 1: "the day after admission"}.get(int(days), f"day {days:g} after admission")
+    return f"{hours:g} hours past the end of {day}" if hours else f"the end of {day}"
+
+
 def _in_hospital(timeline: Timeline, time: np.ndarray) -> np.ndarray:
     return np.asarray((timeline.admitted <= time) & (time < timeline.ended))
 
@@ -52,6 +59,8 @@ def prediction_times(timeline: Timeline, task: Task, moment: np.datetime64 | Non
         time = timeline.admitted + np.timedelta64(round(task.hours * 3600), "s")
         span = task.predicted_at.removesuffix(" after admission")
         rule = f"Still in hospital after {span}" if task.hours else "Admitted"
+        if timeline.admitted_by_date:
+            rule = f"Still in hospital at {time_by_date(task)}"
         return _once(time, _in_hospital(timeline, time) & (time <= timeline.follow_up_end), rule)
     finished = timeline.finished & timeline.end_recorded
     if task.at == "end":

@@ -5,8 +5,9 @@ from datetime import date, datetime, time
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AliasChoices, ConfigDict, Field, field_validator, model_validator
+from pydantic import AfterValidator, AliasChoices, ConfigDict, Field, field_validator, model_validator
 
+from engine.clock import named_zone
 from engine.config.definitions import Codes, CodeStarts, Definition, WholeCodes
 from engine.config.design import FoldChoice, SplitChoice
 from engine.config.networks import DRRSettings, Preset, SeqGNNSettings
@@ -64,6 +65,8 @@ class Settings(Section):
     heart_failure_other: WholeCodes = _HEART_FAILURE_NAMES
     data_end: datetime | None = None
     date_order: Literal["dmy", "mdy"] | None = None
+    time_zone: Annotated[str, AfterValidator(named_zone)] | None = None
+    """The hospital's. Without it, times with offsets keep their clock, and those in UTC take this computer's zone."""
     mapping: Path | None = Field(None, exclude=True)
     """Its content is among the records' fingerprints, so where it lies is no part of a study."""
     terminology: Terminology = "standard"

@@ -97,7 +97,10 @@ class Plan(ABC, Generic[Kind]):
 
     def prepare(self, timeline: Timeline) -> Kind:
         """Build the examples, and give the experiment without its runs."""
-        settings, splitter = self.settings, Splitter.of(self.settings, self.labels)
+        settings, splitter = (
+            self.settings,
+            Splitter.of(self.settings, given_labels(self.settings, [self.task], timeline)),
+        )
         split = splitter.split(timeline, self.task)
         cohort = splitter.cohort(timeline, self.task, split)
         splitter.require_enough(timeline, cohort)

@@ -50,7 +50,7 @@ def patients_at(timeline: Timeline, time: np.datetime64) -> pd.DataFrame:
         "first_admitted": timeline.admitted[first],
         "last_admitted": timeline.admitted[last],
         "last_seen": np.minimum(timeline.ended[last], time),
-        "dead": timeline.death[last] <= time,
+        "dead": timeline.dead[last] & ~(timeline.death[last] > time),
     }
     return pd.DataFrame(patients, pd.Index(patient_keys(ids), name="key"))
 

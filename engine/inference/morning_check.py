@@ -145,7 +145,7 @@ class MorningCheck:
         study_had_them = any("death" in entry.task.events for entry in self.study.tasks.values()) or (
             self.study.has_patients and self.study.timeline.has_deaths_after_discharge
         )
-        if not np.isnat(export.death[left_alive]).all() or not (has_own_table or study_had_them):
+        if export.dead[left_alive].any() or not (has_own_table or study_had_them):
             return
         former = (left_alive & (export.ended < self.now - 2 * RECENT_DAYS * DAY)).sum()
         expected = max(_DEATHS_AT_HOME * former, export.died.sum() / 2)

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from engine.clock import now
 from engine.cohort.active_predictions import active_predictions
 from engine.cohort.tasks import ROUND_HOUR, Task
 from engine.cohort.timeline import Timeline
@@ -28,17 +29,17 @@ _CLOCKS_DIFFER = timedelta(hours=14)
 
 
 def cutoff_of(given: object) -> Cutoff | None:
-    """Parse `--as-of`. A date alone means that day's ward round. A time with a zone becomes UTC, as in the records."""
+    """Parse `--as-of`. A date alone means that day's ward round."""
     if given is None:
         return None
     text = str(given).strip().upper()
     if text == "NOW":
-        return Cutoff(datetime.now().replace(microsecond=0), present=True)
+        return Cutoff(datetime.now(UTC).replace(microsecond=0), present=True)
     with suppress(ValueError):
         return Cutoff(datetime.combine(date.fromisoformat(text), time(ROUND_HOUR)))
     try:
         at = datetime.fromisoformat(text)
-        return Cutoff(at.astimezone(UTC).replace(tzinfo=None) if at.tzinfo else at)
+        return Cutoff(at.astimezone(UTC) if at.tzinfo else at)
     except (ValueError, OverflowError):
         raise SettingsError(f"--as-of takes now, or a time such as 2026-06-05T06:00, and not “{given}”.") from None
 
@@ -50,7 +51,7 @@ def _as_of(timeline: Timeline, cutoff: Cutoff) -> AsOf:
         return AsOf(time=at, exported=at)
     as_of = AsOf(time=at, exported=min(timeline.data_end or datetime.fromisoformat(provenance.follow_up_end), at))
     then, last = (moment(pd.Timestamp(end)) for end in (as_of.time, as_of.exported))
-    if at > datetime.now() + _CLOCKS_DIFFER and as_of.stale:
+    if at > now(provenance.time_zone) + _CLOCKS_DIFFER and as_of.stale:
         raise SettingsError(f"{then} is in the future, and the records end on {last}. Use --as-of now.")
     since, until = (np.array([end], "datetime64[us]") for end in (as_of.exported, as_of.time))
     if is_silence(np.sort(timeline.admitted), since, until).any():
@@ -94,18 +95,14 @@ def census_beside(out: Path) -> Path:
     return out.with_name(f".{out.name}.census")
 
 
-def previous_census(previous: Study | None, file: Path | None, cutoff: Cutoff) -> Census | None:
-    """Return the census of the previous list, or the one in `file`, unless it is of a later time than `cutoff`."""
+def previous_census(previous: Study | None, file: Path | None) -> Census | None:
+    """Return the census of the previous list, or the one in `file`."""
     try:
         if previous and files.CENSUS in previous.manifest.files:
-            census = Census.read(previous.path(files.CENSUS))
-        elif previous:  # format 2 stored none
-            census = Census.take(previous.timeline, previous.timeline.follow_up_end, previous.stays["subject_id"])
-        elif file and file.exists():
-            census = Census.read(file)
-        else:
-            return None
+            return Census.read(previous.path(files.CENSUS))
+        if previous:  # format 2 stored none
+            return Census.take(previous.timeline, previous.timeline.follow_up_end, previous.stays["subject_id"])
+        return Census.read(file) if file and file.exists() else None
     except (StudyError, ValueError, KeyError):
         console.print("The previous list is damaged, so this export is checked as on a first morning.")
         return None
-    return census if census.time <= np.datetime64(cutoff.time) else None

@@ -1,7 +1,7 @@
 """What reading some records found, without training anything: counts, label rates, and what was left out."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -65,6 +65,7 @@ def inspect(data: Path, settings: Settings) -> dict[str, Any]:
     splitter = Splitter.of(settings, given_labels(settings, tasks))
     with scratch_events() as events_file:
         timeline = read_timeline(data, settings, events_file)
+        splitter = replace(splitter, labels=given_labels(settings, tasks, timeline))
         provenance, split = timeline.records.provenance, splitter.split(timeline, tasks[0])
         return {
             "source": provenance.source,
@@ -80,6 +81,7 @@ def inspect(data: Path, settings: Settings) -> dict[str, Any]:
             "follow_up_end": None
             if timeline.follow_up_end == ENDLESS
             else str(timeline.follow_up_end.astype("datetime64[s]")),
+            "time_zone": provenance.time_zone,
             "tasks": {task.name: _counts(splitter.cohort(timeline, task, split)) for task in tasks},
             "absent_tables": provenance.absent_tables,
             "ignored_files": provenance.ignored_files,

@@ -116,18 +116,21 @@ def score_records(
     changes = {name: getattr(options, name) for name in _ABOUT_THIS_RUN}
     if "text_model" in options.model_fields_set:
         changes["text_model"] = options.text_model
+    if options.time_zone or not study.has_patients:  # models alone may have gone to another hospital
+        changes["time_zone"] = options.time_zone
     settings = study.settings.model_copy(update=changes)
     entries = _entries(study, options, cutoff)
     tasks = [entry.task for entry in entries]
     ensembles = {
         (task.name, model): stored_ensemble(study, task.name, model) for task in tasks for model in task.models
     }
-    labels = given_labels(settings, tasks)
-    timeline = export = read_timeline(data, settings, events_file, cutoff, study.vocabulary.codes)
+    given_labels(settings, tasks)
+    timeline = export = read_timeline(data, settings, events_file, cutoff, study)
     as_of, doubts, census = None, [], None
     with stage("Building the graph"):
         if cutoff:
-            timeline, as_of = current_patients(export, tasks, cutoff)
+            timeline, as_of = current_patients(export, tasks, cutoff.on_clock(export.records.provenance.time_zone))
+            previous = previous if previous and previous.time <= np.datetime64(as_of.time) else None
             settings = settings.model_copy(update={"data_end": as_of.time})
             morning = MorningCheck(study, replace(export, data_end=as_of.time), timeline, as_of, previous)
             doubts, census = morning.doubts(), morning.census()
@@ -136,7 +139,7 @@ def score_records(
             cohorts = [active_cohort(timeline, entry.task, splits, entry.outputs) for entry in entries]
             cohorts = [cohort for cohort in cohorts if len(cohort.rows)]
         else:
-            cohorts = _cohorts(timeline, entries, splits, labels)
+            cohorts = _cohorts(timeline, entries, splits, given_labels(settings, tasks, timeline))
         text = replace(study.text, model=settings.text_model)
         built = build(timeline, cohorts, text, settings, study.vocabulary)
     keys = [(cohort.task.name, model) for cohort in cohorts for model in cohort.task.models]
@@ -175,7 +178,7 @@ def predict(
         raise SettingsError("--browse would replace the trained study. Give the new patients a folder of their own.")
     earlier = previous_list(to.browse) if cutoff and to.browse else None
     census_file = census_beside(to.file) if to.file and not to.browse else None
-    previous = previous_census(earlier, census_file, cutoff) if cutoff else None
+    previous = previous_census(earlier, census_file) if cutoff else None
     if to.browse:
         same_models = earlier is not None and earlier.models_id == study.models_id
         with drafting(to.browse, {}, to.overwrite or same_models) as draft:
@@ -190,7 +193,7 @@ def predict(
         with scratch_events() as events_file:
             results, census = score_records(study, data, options, events_file, allow_mismatch, cutoff, previous)
     predictions = _predictions(study, results, options)
-    to.write(predictions.table, study)
+    to.write(predictions.table, study, results.prepared.timeline.records.provenance.time_zone)
     if census and census_file:
         census.write(census_file)
     return predictions

@@ -15,8 +15,8 @@ from engine.study.files import write_bytes, write_table
 from engine.study.reader import Study
 
 COLUMNS = [
-    *("subject_id", "hadm_id", "task", "model", "prediction_time", "risk", "low", "high", "label", "code", "recurring"),
-    *("calibrated", "in_population", "split", "warning", "retrospective", "study", "scored_at"),
+    *("subject_id", "hadm_id", "task", "model", "prediction_time", "hours_in_hospital", "risk", "low", "high", "label"),
+    *("code", "recurring", "calibrated", "in_population", "split", "warning", "retrospective", "study", "scored_at"),
 ]
 """Every column that predictions can have, in order."""
 _FHIR = ".ndjson"
@@ -37,10 +37,10 @@ class Destination:
         if self.file:
             check_destination(self.file, self.overwrite, self.meds)
 
-    def write(self, table: pd.DataFrame, study: Study) -> None:
+    def write(self, table: pd.DataFrame, study: Study, zone: str | None) -> None:
         self.check()  # the file may have been edited during the run
         if self.file:
-            write_predictions(as_meds(table) if self.meds else table, study, self.file)
+            write_predictions(as_meds(table) if self.meds else table, study, self.file, zone)
 
 
 def as_in_source(ids: pd.Series) -> pd.Series:
@@ -83,9 +83,10 @@ def _columns_in(file: Path) -> list[str]:
         return []
 
 
-def write_predictions(table: pd.DataFrame, study: Study, out: Path) -> None:
+def write_predictions(table: pd.DataFrame, study: Study, out: Path, zone: str | None = None) -> None:
+    """Write the file that its suffix asks for. `zone` is that of the table's times."""
     if out.suffix.lower() == _FHIR:
-        write_risk_assessments(table, study, out)
+        write_risk_assessments(table, study, out, zone)
     elif out.suffix.lower() == ".csv":
         write_bytes(out, spreadsheet_csv(table))
     else:
@@ -100,6 +101,8 @@ def as_meds(table: pd.DataFrame) -> pd.DataFrame:
         )
     if table["subject_id"].dtype != "int64":
         raise SettingsError("MEDS needs patient ids that are whole numbers, and these are not. Drop --meds.")
+    if table["prediction_time"].isna().any():
+        raise SettingsError("MEDS needs each prediction's time, and these records have no dates. Drop --meds.")
     labelled = table.dropna(subset="label") if table["label"].notna().any() else table
     return labelled[["subject_id", "prediction_time"]].assign(
         boolean_value=labelled["label"].astype("boolean"),

@@ -36,6 +36,9 @@ def prediction_table(results: ScoredCohorts, study: Study) -> pd.DataFrame:
     for cohort in prepared.cohorts:
         task = cohort.task.name
         rows = prepared.rows(cohort).join(ids, on="stay")
+        if prepared.timeline.records.provenance.dates == "absent":  # the stand-in dates mean nothing
+            hours = (rows["prediction_time"] - prepared.timeline.admitted[rows["stay"]]) / pd.Timedelta(hours=1)
+            rows = rows.assign(hours_in_hospital=hours, prediction_time=pd.NaT)
         if prepared.as_of:
             active = active_predictions(prepared.timeline, cohort.task)[rows["stay"]]
             rows = rows[active].drop_duplicates("stay", keep="last")

@@ -16,9 +16,10 @@ from engine.config import Settings
 from engine.graph.text_model import model_identity
 from engine.progress import console, stage
 from engine.scratch import scratch
-from engine.sources import Cutoff, fingerprint, read_labels, read_records
+from engine.sources import Conventions, Cutoff, fingerprint, read_labels, read_records
 from engine.sources.labels import label_fingerprint
 from engine.study.prepared import Prepared, with_graph
+from engine.study.reader import Study
 from engine.training.splitting import Splitter
 
 
@@ -29,9 +30,10 @@ def scratch_events() -> Iterator[Path]:
         yield folder / "events.parquet"
 
 
-def given_labels(settings: Settings, tasks: list[Task]) -> dict[str, pd.DataFrame]:
-    """By task. Read these before the records, so that a bad file is refused at once."""
-    return {name: read_labels(file, settings.date_order) for name, file in label_files(settings.labels, tasks).items()}
+def given_labels(settings: Settings, tasks: list[Task], timeline: Timeline | None = None) -> dict[str, pd.DataFrame]:
+    """Each task's label file, on the timeline's clock. Call it without one first, to refuse a bad file at once."""
+    conventions = Conventions(settings.date_order, timeline.records.provenance.time_zone if timeline else None)
+    return {name: read_labels(file, conventions) for name, file in label_files(settings.labels, tasks).items()}
 
 
 def settings_plan(settings: Settings) -> dict[str, Any]:
@@ -56,12 +58,14 @@ def read_timeline(
     settings: Settings,
     events_file: Path,
     cutoff: Cutoff | None = None,
-    trained: pd.DataFrame | None = None,
+    trained: Study | None = None,
     hashed: dict[str, str] | None = None,
 ) -> Timeline:
-    """`trained` holds a study's codes, by whose names a mapping may call tests. `hashed` is a plan's files."""
+    """Read records. A `trained` study lends its zone, and its tests' names to a mapping. `hashed` is a plan's files."""
+    usual_zone, codes = (trained.manifest.provenance.time_zone, trained.vocabulary.codes) if trained else (None, None)
+    conventions = Conventions(settings.date_order, settings.time_zone, usual_zone)
     with stage("Reading records"):
-        reading = settings.date_order, settings.terminology, cutoff, settings.mapping, trained, hashed
+        reading = conventions, settings.terminology, cutoff, settings.mapping, codes, hashed
         records = read_records(data, events_file, *reading, edition=settings.terminology_edition)
         return Timeline.of(records, settings)
 
@@ -79,6 +83,7 @@ def prepare(data: Path, settings: Settings, events_file: Path) -> Prepared:
     tasks = chosen_tasks(settings)
     splitter = Splitter.of(settings, given_labels(settings, tasks))
     timeline = read_timeline(data, settings, events_file)
+    splitter = replace(splitter, labels=given_labels(settings, tasks, timeline))
     split = splitter.split(timeline, tasks[0])
     cohorts = [splitter.cohort(timeline, task, split) for task in tasks]
     if not (settings.tasks or settings.define or settings.labels):

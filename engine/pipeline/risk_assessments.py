@@ -10,6 +10,7 @@ from typing import Any
 
 import pandas as pd
 
+from engine.clock import computer_zone, with_zone
 from engine.cohort.tasks import Task
 from engine.hashing import digest
 from engine.study.files import replacing
@@ -29,16 +30,20 @@ def _reference(kind: str, given_id: object) -> dict[str, Any]:
     return address | {"type": kind, "identifier": {"value": str(given_id)}}
 
 
-def _date_time(time: pd.Timestamp) -> str:
-    """Write a time with the zone that FHIR requires. The records have none, so it is this computer's."""
-    return time.to_pydatetime().astimezone().isoformat(timespec="seconds")
+def _date_time(time: pd.Timestamp, zone: str) -> str:
+    """Write a time on the hospital's clock with the offset that FHIR requires."""
+    return with_zone(time.to_pydatetime(), zone).isoformat(timespec="seconds")
 
 
-def _window(task: Task, start: pd.Timestamp) -> dict[str, str]:
+def _window(task: Task, start: pd.Timestamp, zone: str) -> dict[str, Any]:
     """The Period that a risk covers. It has no end where that depends on a discharge or an admission yet to come."""
+    if pd.isna(start):
+        return {
+            "extension": [{"url": "http://hl7.org/fhir/StructureDefinition/data-absent-reason", "valueCode": "unknown"}]
+        }
     if task.days and not task.before_discharge:
-        return {"start": _date_time(start), "end": _date_time(start + pd.Timedelta(days=task.days))}
-    return {"start": _date_time(start)}
+        return {"start": _date_time(start, zone), "end": _date_time(start + pd.Timedelta(days=task.days), zone)}
+    return {"start": _date_time(start, zone)}
 
 
 def _notes(study: Study, row: Row) -> list[str]:
@@ -54,7 +59,7 @@ def _notes(study: Study, row: Row) -> list[str]:
     return [note for note, applies in notes.items() if applies]
 
 
-def _prediction(task: Task, row: Row, window: dict[str, str]) -> dict[str, Any]:
+def _prediction(task: Task, row: Row, window: dict[str, Any]) -> dict[str, Any]:
     """The risk of one output. R4 defines `probabilityDecimal` as a percentage but its own examples are fractions, so
     the risk is repeated with its unit. Without `when`, a risk would be for the patient's lifetime."""
     percent = round(100 * row["risk"], 4)
@@ -67,34 +72,38 @@ def _prediction(task: Task, row: Row, window: dict[str, str]) -> dict[str, Any]:
     }
 
 
-def _assessment(study: Study, outputs: list[Row]) -> dict[str, Any]:
+def _assessment(study: Study, outputs: list[Row], zone: str) -> dict[str, Any]:
     """The resource for one stay, task and time, with a `prediction` for each of the task's outputs."""
-    row, time = outputs[0], outputs[0]["prediction_time"]
-    task = study.task(row["task"]).task
+    row, task = outputs[0], study.task(outputs[0]["task"]).task
+    window = _window(task, row["prediction_time"], zone)
     notes = [{"text": note} for note in _notes(study, row)]
     return {
         "resourceType": "RiskAssessment",
-        "id": digest([str(row[name]) for name in ("study", "model", *_ONE_PREDICTION)]),
+        "id": digest(
+            [str(row[name]) for name in ("study", "model", *_ONE_PREDICTION, "hours_in_hospital") if name in row]
+        ),
         "status": "preliminary" if row["warning"] else "final",
         "method": {"text": f"{_MAKER} {row['model']}, study {row['study']}"},
         "code": {"text": task.name},
         "subject": _reference("Patient", row["subject_id"]),
         "encounter": _reference("Encounter", row["hadm_id"]),
-        "occurrenceDateTime": _date_time(time),
-        "prediction": [_prediction(task, output, _window(task, time)) for output in outputs],
+        **({"occurrenceDateTime": window["start"]} if "start" in window else {}),
+        "prediction": [_prediction(task, output, window) for output in outputs],
     } | ({"note": notes} if notes else {})
 
 
-def _assessments(table: pd.DataFrame, study: Study) -> Iterator[dict[str, Any]]:
+def _assessments(table: pd.DataFrame, study: Study, zone: str) -> Iterator[dict[str, Any]]:
     """Yield the resources of each task's lead model. A record system should not hold rival risks of one outcome."""
     leading = table[table["model"] == table.groupby("task")["model"].transform("first")]
-    rows = leading.sort_values(_ONE_PREDICTION, kind="stable").to_dict("records")
-    return (_assessment(study, list(outputs)) for _, outputs in groupby(rows, itemgetter(*_ONE_PREDICTION)))
+    keys = [*_ONE_PREDICTION, *leading.columns.intersection(["hours_in_hospital"])]
+    rows = leading.sort_values(keys, kind="stable").to_dict("records")
+    return (_assessment(study, list(outputs), zone) for _, outputs in groupby(rows, itemgetter(*keys)))
 
 
-def write_risk_assessments(table: pd.DataFrame, study: Study, out: Path) -> None:
+def write_risk_assessments(table: pd.DataFrame, study: Study, out: Path, zone: str | None) -> None:
+    resources = _assessments(table, study, zone or computer_zone())
     with replacing(out) as temporary, temporary.open("w", encoding="utf-8", newline="\n") as file:
-        file.writelines(json.dumps(resource, separators=(",", ":")) + "\n" for resource in _assessments(table, study))
+        file.writelines(json.dumps(resource, separators=(",", ":")) + "\n" for resource in resources)
 
 
 def holds_own_assessments(file: Path) -> bool:

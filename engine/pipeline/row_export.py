@@ -16,7 +16,7 @@ from engine.graph.build import Snapshots, plan_snapshots
 from engine.graph.edges import blocks, known_by
 from engine.pipeline.prediction_files import as_in_source
 from engine.progress import stage
-from engine.schema import EVENTS, as_in_stay
+from engine.schema import EVENTS, TIME, as_in_stay
 from engine.scratch import scratch
 from engine.study import files
 from engine.study.reader import Study
@@ -33,24 +33,37 @@ def coded_outcomes(study: Study, task: str, rows: np.ndarray) -> tuple[pd.Index,
     return pd.Index(diagnosis_keys(study.codes)), following @ study.timeline.diagnoses > 0
 
 
+def _exported(study: Study, times: np.ndarray, stays: np.ndarray) -> np.ndarray:
+    """Times in some stays or, where dates are only stand-ins, the spans since those stays' admissions."""
+    return times - study.timeline.admitted[stays] if study.manifest.provenance.dates == "absent" else times
+
+
 def _snapshots(study: Study, planned: Snapshots, ids: pd.DataFrame) -> pd.DataFrame:
-    own = ids.iloc[planned.stay].reset_index(drop=True)
-    own = own.assign(admit_time=study.timeline.admitted[planned.stay], known_by=planned.cut)
-    return own.rename_axis("snapshot").reset_index()
+    times = {"admit_time": study.timeline.admitted[planned.stay], "known_by": planned.cut}
+    snapshots = ids.iloc[planned.stay].assign(
+        **{name: _exported(study, at, planned.stay) for name, at in times.items()}
+    )
+    return snapshots.reset_index(drop=True).rename_axis("snapshot").reset_index()
 
 
 def _write_events(study: Study, task: str, planned: Snapshots, file: Path) -> None:
-    """A block of snapshots at a time, so that memory does not grow with the study."""
+    """Write the events a block of snapshots at a time, so that memory does not grow with the study."""
     events_of, scope, columns = study.records.reader(), study.scope(task), EVENTS.names[1:]
     usual = max(1, study.records.scan().count_rows() // len(study.stays))
     load = (planned.stay - planned.stay[0] + np.arange(len(planned.stay))) * usual
-    schema = pa.schema([("snapshot", pa.int64()), *map(EVENTS.field, columns)])
+    timed = [name for name in columns if EVENTS.field(name).type == TIME]
+    time_type = pa.from_numpy_dtype(_exported(study, planned.cut[:0], planned.stay[:0]).dtype)
+    types = {name: time_type if name in timed else EVENTS.field(name).type for name in columns}
+    schema = pa.schema({"snapshot": pa.int64(), **types})
     with files.replacing(file) as temporary, pq.ParquetWriter(temporary, schema, compression="zstd") as writer:
         for block in blocks(load):
             stays = planned.stay[block]
             events = events_of(int(stays[0]), int(stays[-1]) + 1)
             event, snapshot = known_by(events, stays, planned.cut[block], scope)
             table = events.select(columns).take(event).add_column(0, "snapshot", [block[snapshot]])
+            for name in timed:
+                times = _exported(study, table[name].to_numpy(), stays[snapshot])
+                table = table.set_column(schema.get_field_index(name), name, [times])
             writer.write_table(table.cast(schema))
 
 
@@ -78,7 +91,8 @@ def _write_task(study: Study, task: str, folder: Path) -> None:
         raise SettingsError(f"No row of {task} has a known outcome in {study.name}. Choose another --task.")
     rows, ids = every.iloc[chosen], study.stays[["subject_id", "hadm_id"]].apply(as_in_source)
     table = rows.join(ids, on="stay").assign(row=chosen, label=rows["label"].astype(np.int8))
-    table = table.rename(columns={"fold": "part"})
+    stays, times = rows["stay"].to_numpy(), rows["prediction_time"].to_numpy("datetime64[us]")
+    table = table.assign(prediction_time=_exported(study, times, stays)).rename(columns={"fold": "part"})
     columns = ["row", "subject_id", "hadm_id", "prediction_time", *["label"] * about.binary, "split", "part"]
     if study.cross_validated:  # every row trains in some folds, so only those can say what it is for
         table = table.drop(columns="split")
@@ -89,7 +103,6 @@ def _write_task(study: Study, task: str, folder: Path) -> None:
         row, code = happened.nonzero()
         files.write_table(folder / "labels.parquet", pd.DataFrame({"row": chosen[row], "code": codes[code]}))
 
-    stays, times = rows["stay"].to_numpy(), rows["prediction_time"].to_numpy("datetime64[us]")
     planned = plan_snapshots(study.timeline, about, stays, times, study.settings.max_visits)
     row, step = np.nonzero(planned.sequences >= 0)
     history = pd.DataFrame({"row": chosen[row], "step": step, "snapshot": planned.sequences[row, step]})

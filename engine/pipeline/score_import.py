@@ -13,7 +13,7 @@ from engine.errors import DataError, SettingsError, StudyError
 from engine.evaluation.ranking import RECALLS, ranking_rows
 from engine.pipeline.row_export import coded_outcomes
 from engine.scratch import scratch
-from engine.sources import DateOrder
+from engine.sources import Conventions, DateOrder
 from engine.sources.scores import GivenScores, Kind, read_scores
 from engine.study.outside_scores import Heading, OutsideScores, file_of, rows_id, write_scores
 from engine.study.reader import Study
@@ -163,14 +163,14 @@ def _values(study: Study, task: str, cells: pd.DataFrame, given: GivenScores) ->
     return values
 
 
-def _given(scores: Path | pd.DataFrame, column: str | None, kind: Any, order: Any) -> GivenScores:
+def _given(scores: Path | pd.DataFrame, column: str | None, kind: Any, order: Any, zone: str | None) -> GivenScores:
     if kind not in (None, *get_args(Kind)) or order not in (None, *get_args(DateOrder)):
         raise SettingsError("--kind should be risk or points, and --date-order dmy or mdy.")
     if isinstance(scores, Path):
-        return read_scores(scores, column, kind, order)
+        return read_scores(scores, column, kind, Conventions(order, zone))
     with scratch() as folder:
         scores.reset_index(drop=not any(scores.index.names)).to_parquet(folder / "scores.parquet", index=False)
-        return replace(read_scores(folder / "scores.parquet", column, kind, order), file="The table")
+        return replace(read_scores(folder / "scores.parquet", column, kind, Conventions(order, zone)), file="The table")
 
 
 def add_scores(
@@ -185,7 +185,7 @@ def add_scores(
 ) -> Added:
     name = _checked_name(name)
     study.rows(task or next(iter(study.tasks)))  # refuses an unknown task, and models without patients
-    given = _given(scores, column, kind, date_order)
+    given = _given(scores, column, kind, date_order, study.manifest.provenance.time_zone)
     task = _task_of(study, task, given)
     if "task" in given.lines:
         given = replace(given, lines=given.lines[given.lines["task"] == task])

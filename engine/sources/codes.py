@@ -6,6 +6,7 @@ import pandas as pd
 import pyarrow as pa
 
 from engine.errors import DataError
+from engine.limits import MIN_GROUP_PATIENTS
 from engine.schema import CODES, MEASURED, OUTSIDE_NAME, Finding, as_in_stay
 from engine.sources.aliases import Aliases
 from engine.sources.database import Database
@@ -149,7 +150,8 @@ def _recased(text: str, words: str) -> str:
 
 
 def _load_titles(database: Database, dictionaries: list[Dictionary]) -> None:
-    """Load the names of the codes in use only, with and without zeros restored, since dictionaries are large."""
+    """Load the names of the codes in use only, with and without zeros restored, since dictionaries are large.
+    A common code's name may be shared, so it is never one that was written for only a few patients."""
     database.run("""
         CREATE TABLE titles (kind TEXT, system TEXT, clean TEXT, title TEXT);
         CREATE TABLE wanted AS
@@ -161,14 +163,16 @@ def _load_titles(database: Database, dictionaries: list[Dictionary]) -> None:
                 INSERT INTO titles
                 WITH entries AS (
                     SELECT '{dictionary.kind}' AS kind, {dictionary.system} AS system, {dictionary.code} AS code,
-                           {dictionary.name} AS title
+                           {dictionary.name} AS title, {dictionary.patient} AS patient
                     FROM {dictionary.rows or dictionary.table.rows}
+                ), counted AS (
+                    SELECT kind, system, code, title, count(DISTINCT patient) AS patients
+                    FROM entries WHERE code NOT NULL AND title NOT NULL GROUP BY ALL
                 )
-                SELECT kind, system, clean, min(tidy(title))
-                FROM (SELECT *, clean_code(system, code) AS clean FROM (
-                         SELECT DISTINCT * FROM entries WHERE code IS NOT NULL))
+                SELECT kind, system, clean, arg_min(tidy(title), (-patients, tidy(title)))
+                FROM (SELECT *, clean_code(system, code) AS clean FROM counted)
                      SEMI JOIN wanted USING (kind, system, clean)
-                GROUP BY ALL""")
+                GROUP BY ALL HAVING max(patients) >= {MIN_GROUP_PATIENTS} OR sum(patients) < {MIN_GROUP_PATIENTS}""")
 
 
 def _check_icd(database: Database, feed: Feed) -> None:

@@ -4,20 +4,25 @@ Rows are cut as they are loaded, before any is cleaned. So merges, hand-overs, d
 worked out from what was known, by the code that reads any other export.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
+from engine.clock import on_clock
 from engine.errors import DataError
 from engine.schema import Dates, Finding
 from engine.sources.database import Database
-from engine.sources.stay_rows import OVERLONG
+from engine.sources.period import OVERLONG
 
 
 @dataclass(frozen=True)
 class Cutoff:
     time: datetime
+    """With a zone, or else on the hospital's clock."""
     present: bool = False
     """Whether it is the clock's time, so that nothing in the export can have happened after it."""
+
+    def on_clock(self, zone: str | None) -> "Cutoff":
+        return replace(self, time=on_clock(self.time, zone))
 
 
 def known(time: str, billed: bool) -> str:
@@ -26,7 +31,7 @@ def known(time: str, billed: bool) -> str:
 
 
 def cut_stays(database: Database, cutoff: Cutoff | None, dates: Dates, table: str) -> list[Finding]:
-    """Cut `stay_rows`, and define the macros that cut everything else. Without a cut-off, all is known."""
+    """Cut `stay_rows` and `deaths`, and define the macros that cut everything else. Without a cut-off, all is known."""
     if cutoff is None:
         database.run("CREATE MACRO was_known(t) AS true; CREATE MACRO had_ended(patient, id) AS true")
         return []
@@ -48,10 +53,15 @@ def cut_stays(database: Database, cutoff: Cutoff | None, dates: Dates, table: st
         -- No death is entered in advance, so one in the next hours means that the clocks differ.
         CREATE MACRO dead_by_then(t) AS
             coalesce(by_then(t), CASE WHEN {cutoff.present} AND t < {at} + INTERVAL 1 DAY THEN {at} END);
-        -- Some exports put a patient's death on every one of their stays. But past the clock, its date is mistyped.
-        CREATE MACRO foretold(death, discharge) AS
-            (NOT {cutoff.present} AND dead_by_then(death) IS NULL AND death::DATE > discharge::DATE + 2) IS true;
-        CREATE MACRO undated_death() AS CASE WHEN {fresh} THEN {at} END;
+
+        -- Some exports put a patient's death on every one of their stays.
+        UPDATE stay_rows SET died = false
+        FROM (SELECT subject_id, min(time) AS death FROM deaths GROUP BY ALL) AS dead
+        WHERE died AND stay_rows.subject_id = dead.subject_id
+          AND dead_by_then(death) IS NULL AND death::DATE > discharge_time::DATE + 2;
+        DELETE FROM deaths WHERE time NOT NULL AND dead_by_then(time) IS NULL OR time IS NULL AND subject_id IN (
+            SELECT subject_id FROM stay_rows WHERE {later} AND NOT {cutoff.present});
+        UPDATE deaths SET time = dead_by_then(time);
 
         CREATE TABLE judged_rows AS
         SELECT *, admit_time NOT NULL AND by_then(admit_time) IS NULL AS unbegun,
@@ -68,25 +78,13 @@ def cut_stays(database: Database, cutoff: Cutoff | None, dates: Dates, table: st
             CASE WHEN NOT unended THEN coalesce(by_then(discharge_time), discharge_time) END AS discharge_time,
             dead_by_then(death_time) AS death_time,
             CASE WHEN NOT unended THEN destination END AS destination,
-            to_hospital AND NOT unended AS to_hospital,
+            CASE WHEN NOT unended THEN ending END AS ending,
+            CASE WHEN NOT unended THEN status END AS status,
             died AND CASE WHEN unended THEN dead_by_then(coalesce(death_time, discharge_time)) NOT NULL
                           WHEN discharge_time IS NULL THEN death_time IS NULL OR dead_by_then(death_time) NOT NULL
-                          ELSE NOT foretold(death_time, discharge_time) END AS died)
+                          ELSE true END AS died)
         FROM judged_rows WHERE NOT unbegun""")
     if not database.count("stay_rows"):
         raise DataError(f"No stay had begun by {cutoff.time:%Y-%m-%d %H:%M}. Give --as-of a later time.")
     issue = "Admission or discharge later than this computer's clock; check the time zone"
-    return [Finding(table, issue, "Taken as planned.", ahead, set_aside=True)] * cutoff.present
-
-
-def cut_deaths(database: Database, certain: bool) -> None:
-    """Cut `given_deaths`, once the stays are cut. One that is `certain` but has no date came before the export."""
-    if certain:
-        database.run("UPDATE given_deaths SET time = undated_death() WHERE time IS NULL")
-    database.run("""
-        UPDATE stay_rows SET died = false FROM given_deaths
-        WHERE died AND stay_rows.subject_id = given_deaths.subject_id AND foretold(time, discharge_time)
-          AND death_time IS NULL AND stay_rows.subject_id NOT IN (
-              SELECT subject_id FROM given_deaths WHERE has_stay AND dead_by_then(time) NOT NULL);
-        DELETE FROM given_deaths WHERE time NOT NULL AND dead_by_then(time) IS NULL;
-        UPDATE given_deaths SET time = dead_by_then(time)""")
+    return [Finding(table, issue, "Taken as planned.", ahead, set_aside=True)] if cutoff.present else []

@@ -1,7 +1,8 @@
 """A private, offline DuckDB database with bounded memory, which leaves nothing behind."""
 
 import glob
-from collections.abc import Callable, Iterator, Sequence
+import secrets
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -9,11 +10,13 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import duckdb
+import pyarrow as pa
 
 from engine.address_space import require_address_space
+from engine.clock import Offset, computer_zone, zone_with
 from engine.errors import DataError
 from engine.scratch import scratch
-from engine.sources import stay_words, systems, times, values
+from engine.sources import systems, times, values
 from engine.sources.values import DateOrder, literal
 
 Result = TypeVar("Result")
@@ -23,12 +26,48 @@ _MAX_THREADS = 8
 
 
 @dataclass(frozen=True)
+class Conventions:
+    """What the user has said about how the records are written."""
+
+    date_order: DateOrder | None = None
+    time_zone: str | None = None
+    usual_zone: str | None = None
+    """The zone to expect of times that have one, in place of this computer's."""
+    codes: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """By coded field, the meaning of each lower-case code."""
+
+
+@dataclass(frozen=True)
 class Database:
     connection: duckdb.DuckDBPyConnection
     scratch: Path
-    date_order: DateOrder | None = None
+    conventions: Conventions
     places: list[Callable[[str], str]] = field(default_factory=list)
     """For each column that a refusal may name, what words its place given the refused value."""
+    offsets: set[Offset] = field(default_factory=set)
+    """Samples of the times that were written with a zone."""
+
+    @property
+    def time_zone(self) -> str:
+        given = self.conventions
+        return given.time_zone or zone_with(self.offsets, (self.offsets and given.usual_zone) or computer_zone())
+
+    def set_clock(self, zoned: str | None = None) -> None:
+        """Define the macro `on_clock`, having learnt from a query for times in `utc` and as `written`."""
+        if zoned:
+            samples = (
+                f"SELECT min(utc), written - utc AS ahead FROM ({zoned}) WHERE ahead NOT NULL GROUP BY utc::DATE, 2"
+            )
+            if self.offsets >= (offsets := set(self.run(samples))):
+                return
+            self.offsets.update(offsets)
+        self.run(times.clock_macro(self.time_zone, keeps_offsets=not self.conventions.time_zone))
+
+    def store(self, table: pa.Table) -> str:
+        """Copy a table into the database, and return its name."""
+        name = f"stored_{secrets.token_hex(8)}"
+        self.connection.from_arrow(table).to_table(name)
+        return name
 
     def run(self, sql: str, parameters: object = None) -> list[tuple[Any, ...]]:
         return self.connection.execute(sql, parameters).fetchall()
@@ -60,7 +99,7 @@ def file_list(files: list[Path]) -> str:
 
 
 @contextmanager
-def open_database(parent: Path | None, date_order: DateOrder | None) -> Iterator[Database]:
+def open_database(parent: Path | None = None, conventions: Conventions | None = None) -> Iterator[Database]:
     require_address_space()
     with scratch(parent) as folder:
         settings: dict[str, str | bool | int | float | list[str]] = {
@@ -82,11 +121,12 @@ def open_database(parent: Path | None, date_order: DateOrder | None) -> Iterator
                 SET memory_limit = '{max(threads, 2) * _MEGABYTES_PER_THREAD}MB';
                 SET GLOBAL TimeZone = 'UTC';
                 {values.MACROS}
-                {times.MACROS}
-                {systems.MACROS}
-                {stay_words.MACROS}""")
+                {systems.MACROS}""")
+            database = Database(sql, folder, conventions or Conventions())
+            database.set_clock()
+            database.run(times.MACROS)
             try:
-                yield Database(sql, folder, date_order)
+                yield database
             except (duckdb.OutOfMemoryException, MemoryError):
                 raise DataError("Memory ran out while reading the records. Close other programs and retry.") from None
             except (duckdb.IOException, OSError) as error:

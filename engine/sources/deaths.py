@@ -1,24 +1,36 @@
 """Each patient's death, which stay it ends, if any, and how far the source follows deaths up."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import numpy as np
 import pandas as pd
 
+from engine.errors import DataError
 from engine.schema import Dates, Finding
-from engine.sources.cutoff import cut_deaths
+from engine.sources.cutoff import Cutoff
 from engine.sources.database import Database
-from engine.sources.layout import Deaths, Rule, apply_rules
-from engine.sources.period import is_silence
+from engine.sources.layout import Doubt, Extract, Rule, apply_rules
+from engine.sources.period import OVERLONG, is_silence
+from engine.sources.unknowns import too_many, unknown_codes
+from engine.sources.words import UNKNOWN
 
 _LEAST_SHARE_OUTSIDE = 0.1
 """A source that follows deaths up has about as many after discharge as in hospital. A few alone are slips."""
+_LEAST_SHARE_LISTED = 0.9
+"""Of the deaths in hospital, for a list of deaths to show that a patient who is not on it survived."""
 
-_GIVEN_RULES = (
-    Rule("Death without a date", "Set aside.", "time IS NULL", True),
-    Rule("Death of nobody with a stay", "Set aside.", "NOT has_stay", True),
+_LISTED_RULES = (
+    Rule("Death of nobody with a stay", "Set aside.", "subject_id NOT IN (SELECT subject_id FROM stay_rows)", True),
+    Rule("Death without a date, or dated after the records end", "Kept, as a death on an unknown day.", "time IS NULL"),
 )
 ENDING_RULES = (
+    Rule("Stay after a death in hospital", "Set aside, with its events.", "after_death", True),
+    Rule(
+        "Stay that may or may not have ended in death",
+        "Kept. No label rests on its outcome.",
+        "outcome_unknown",
+        doubt=Doubt("outcome of the stay unknown", "discharge_time"),
+    ),
     Rule("Death on a stay marked as survived", "The stay ends in death.", "died AND NOT marked"),
     Rule("Death as the destination of a stay that others follow", "Taken as survived.", "named AND NOT died"),
     Rule("Stay marked as died, of a patient who left and died later", "Taken as survived.", "marked AND NOT died"),
@@ -32,53 +44,84 @@ ENDING_RULES = (
     Rule("Patient with two dates of death", "The first that fits their stays is used.", "is_last AND two_dates"),
     Rule(
         "Death before a stay that the patient survived",
-        "Set aside; what became of them is unknown.",
-        "doubted AND death NOT NULL",
+        "Kept, as a death on an unknown day.",
+        "is_last AND death_undated AND death NOT NULL",
     ),
     Rule("Death after discharge", "Kept, as the patient's death.", "is_last AND NOT died AND patient_death NOT NULL"),
 )
 
 
-def load_deaths(database: Database, sources: list[Deaths], cut: bool) -> list[Finding]:
-    """Build `patient_deaths` from the source's lists and `stay_rows`. A date alone stands at the end of its day."""
+def load_deaths(database: Database, extract: Extract, dates: Dates, cutoff: Cutoff | None) -> None:
+    """Build `deaths` from the source's lists, stays and visits. A date alone stands at the end of its day."""
     database.run(
-        "CREATE TABLE all_deaths AS SELECT subject_id, death_time AS time FROM stay_rows WHERE death_time NOT NULL"
+        """
+        CREATE TABLE deaths AS
+        SELECT $table AS source, subject_id, coalesce(death_time, greatest(admit_time, discharge_time)) AS time
+        FROM stay_rows WHERE death_time NOT NULL OR setting <> 'inpatient' AND ending = 'died'""",
+        {"table": extract.stays.table.name},
     )
-    findings = []
-    for source in sources:
+    for source in extract.deaths:
+        list_of_patients = """(SELECT count(DISTINCT subject_id) FROM given SEMI JOIN stay_rows USING (subject_id)
+                               WHERE time IS NULL) > (SELECT count(DISTINCT subject_id) / 2 FROM stay_rows)"""
+        undated_are_dead = f"NOT {list_of_patients}" if source.undated_are_dead is None else source.undated_are_dead
         with source.table.reading():
             database.run(f"""
-                CREATE OR REPLACE TABLE given_deaths AS
-                WITH given AS MATERIALIZED (
+                INSERT INTO deaths
+                WITH written AS MATERIALIZED (
                     SELECT {source.subject_id} AS subject_id, {source.time} AS time
                     FROM {source.rows or source.table.rows}
+                ), given AS (
+                    SELECT subject_id, meant(CASE WHEN is_midnight(time) THEN day_end(time) ELSE time END) AS time
+                    FROM written WHERE subject_id NOT NULL
                 )
-                SELECT subject_id, meant(CASE WHEN is_midnight(time) THEN day_end(time) ELSE time END) AS time,
-                       (subject_id IN (SELECT subject_id FROM stay_rows)) IS true AS has_stay
-                FROM given
-                WHERE meant(time) NOT NULL OR {source.all_dead} AND subject_id NOT NULL""")
-        if cut:
-            cut_deaths(database, source.certain)
-        if source.certain:
-            database.run("INSERT INTO all_deaths SELECT subject_id, time FROM given_deaths WHERE time IS NULL")
-        findings += apply_rules(database, source.table.name, _GIVEN_RULES, "given_deaths")
-        database.run("INSERT INTO all_deaths SELECT subject_id, time FROM given_deaths")
+                SELECT '{source.table.name}', * FROM given WHERE time NOT NULL OR {undated_are_dead}""")
+    if dates == "real":
+        _undate_strays(database, cutoff)
+    database.run(f"CREATE MACRO lists_deaths() AS {database.count('deaths') > 0}")
+
+
+def _undate_strays(database: Database, cutoff: Cutoff | None) -> None:
+    """A death after the export was taken is mistyped, and not yet to come. But a register of deaths may run on past
+    the stays, so in an export whose time is not known only a few deaths can be strays."""
+    ((end,),) = database.run(
+        f"SELECT max(greatest(admit_time, discharge_time)) FROM stay_rows WHERE {OVERLONG} IS NOT true"
+    )
+    if end is None:
+        return
+    taken = cutoff.time if cutoff and (cutoff.present or cutoff.time + timedelta(days=1) >= end) else None
+    limit = taken + timedelta(days=1) if taken else end + timedelta(days=7 if cutoff else 180)
+    strays = database.count(f"deaths WHERE time > '{limit}'")
+    if strays and (taken or not too_many(strays - 1, database.count("deaths"))):
+        database.run(f"""
+            UPDATE deaths SET time = NULL WHERE time > '{limit}';
+            UPDATE stay_rows SET death_time = NULL WHERE death_time > '{limit}'""")
+
+
+def date_deaths(database: Database) -> list[Finding]:
+    """Build `patient_deaths`, with one row for each patient who has died."""
+    findings = []
+    for (source,) in database.run("SELECT DISTINCT source FROM deaths ORDER BY 1"):
+        findings += apply_rules(database, source, _LISTED_RULES, "deaths", where=f"source = '{source}'")
     database.run("""
         CREATE TABLE patient_deaths AS
         SELECT subject_id, coalesce(min(time) FILTER (time::DATE >= last_admission::DATE), min(time)) AS death,
                date_diff('day', min(time), max(time)) > 1 AS two_dates, true AS is_dead
-        FROM all_deaths JOIN (SELECT subject_id, max(admit_time) AS last_admission FROM stay_rows GROUP BY ALL)
+        FROM deaths JOIN (SELECT subject_id, max(admit_time) AS last_admission FROM stay_rows GROUP BY ALL)
              USING (subject_id)
         GROUP BY ALL""")
     return findings
 
 
-def end_stays(database: Database) -> None:
-    """From `merged_stays` to `ended_stays`, with what the mark, the destination and the death's date say together."""
-    database.run("""
+def end_stays(database: Database, extract: Extract) -> None:
+    """From `merged_stays` to `ended_stays`, with what the mark, the destination and the death's date say together.
+
+    A stay was survived only if something says so: its own mark or destination, a later stay or death, or a list of
+    deaths that is seen to hold those in hospital."""
+    in_order, lacks_deaths = "dates" not in extract.lacks, "deaths" in extract.lacks
+    database.run(f"""
         CREATE TABLE ended_stays AS
         WITH placed AS (
-            SELECT *, coalesce(own_death, death) AS stated, means_death(destination) AS named,
+            SELECT *, coalesce(own_death, death) AS stated, (ending = 'died') IS true AS named,
                    stated = day_end(stated) AS dated, bool_or(marked) OVER () AS marks_used,
                    lead(admit_time) OVER in_order AS next_admission, lead(marked) OVER in_order AS next_marked,
                    CASE WHEN discharge_time IS NULL OR discharge_missing THEN admit_time + longest_stay()
@@ -89,13 +132,17 @@ def end_stays(database: Database) -> None:
             SELECT *, CASE
                 -- Some exports put a patient's death on every one of their stays.
                 WHEN marked AND stated::DATE > discharge_time::DATE + 2
-                     AND (next_admission <= stated OR NOT named AND says(destination, '^(.* to )?home')) THEN false
+                     AND (next_admission <= stated OR NOT named AND regexp_matches(destination, '^(.* to )?home'))
+                         THEN false
                 WHEN next_marked AND stated IS NULL AND NOT named
                      AND next_admission::DATE > discharge_time::DATE + 2 THEN false
                 WHEN marked THEN true
                 WHEN NOT marked AND next_admission NOT NULL THEN false
                 WHEN named THEN true
-                WHEN discharge_missing OR dated AND next_admission <= stated THEN false
+                WHEN is_dead AND stated IS NULL THEN discharge_time IS NULL
+                WHEN discharge_missing THEN (marked IS NULL AND ending IS NULL AND next_admission IS NULL
+                                             AND stated BETWEEN admit_time AND admit_time + INTERVAL 30 DAYS) IS true
+                WHEN dated AND next_admission <= stated THEN false
                 -- A date cannot say whether a death came before the discharge or after it, and the mark can.
                 WHEN NOT marked AND marks_used AND stated::DATE = until::DATE AND (dated OR until = day_end(until))
                 THEN false
@@ -117,18 +164,53 @@ def end_stays(database: Database) -> None:
             FROM timed
         ), followed AS (
             SELECT *, max(coalesce(discharge_time, admit_time)) OVER patient AS last_seen,
-                   max(coalesce(death_time, discharge_time)) FILTER (died AND NOT after_death) OVER patient AS in_stay
+                   max(coalesce(death_time, discharge_time)) FILTER (died AND NOT after_death) OVER patient AS in_stay,
+                   lists_deaths() AND coalesce(avg((is_dead IS true)::INT)
+                       FILTER (died) OVER () >= {_LEAST_SHARE_LISTED},
+                                               NOT bool_or(marked NOT NULL OR destination NOT NULL) OVER ())
+                                                   AS all_listed,
+                   marks_used IS NOT true AND bool_or(named) OVER () AND destination NOT NULL AS mark_is_filler
             FROM closed WINDOW patient AS (PARTITION BY subject_id)
         )
         SELECT *, next_admission IS NULL AS is_last,
                coalesce(in_stay, CASE WHEN death::DATE >= last_seen::DATE THEN greatest(death, last_seen) END)
                    AS patient_death,
-               is_last AND is_dead IS true AND patient_death IS NULL AS doubted
+               is_dead IS true AND patient_death IS NULL AS death_undated,
+               discharge_time NOT NULL AND NOT discharge_missing AND NOT died AND (
+                   {lacks_deaths} OR ending <> '{UNKNOWN}' OR NOT marked AND NOT mark_is_filler
+                   OR CASE WHEN {in_order} THEN next_admission NOT NULL ELSE in_stay NOT NULL END
+                   OR death >= discharge_time + INTERVAL 1 DAY OR all_listed AND is_dead IS NULL) IS NOT true
+                       AS outcome_unknown
         FROM followed""")
 
 
+def require_outcomes(database: Database, extract: Extract) -> None:
+    """Refuse records in which too many stays may have ended in death. A word that is not understood could be the very
+    word for it, so those are counted against the deaths."""
+    unreadable_marks = """
+        SELECT 'died' AS field, said.died.written FROM stay_rows
+        WHERE said.died.written NOT NULL AND said.died.meaning IS NULL"""
+    unsettled = f"""
+        SELECT CASE WHEN said.destination.written IS NULL THEN 'died' ELSE 'destination' END AS field,
+               said.destination.written
+        FROM ended_stays WHERE outcome_unknown AND '{UNKNOWN}' IN (said.died.meaning, ending) IS NOT true"""
+    unknown, written = (database.count(f"({unsettled}) {where}") for where in ("", "WHERE written NOT NULL"))
+    stays, deaths = (
+        database.count("ended_stays WHERE discharge_time NOT NULL"),
+        database.count("ended_stays WHERE died"),
+    )
+    if count := database.count(f"({unreadable_marks})"):
+        unknown, unsettled = count, unreadable_marks
+    elif not (too_many(unknown, stays) or too_many(written, deaths) or (too_many(unknown, 0) and unknown > deaths)):
+        return
+    raise DataError(
+        unknown_codes(database, extract.stays, unsettled, f"whether {unknown:,} of {stays:,} stays ended in death")
+    )
+
+
 def known_until(stays: pd.DataFrame, dates: Dates, end: datetime, days: int | None) -> pd.Series:
-    """For each stay's patient. `days` is the source's own follow-up after the last discharge, for shifted dates."""
+    """Until when each stay's patient would be known to have died. `days` is the source's own follow-up after the last
+    discharge, for shifted dates."""
     patients = stays.groupby("subject_id", sort=False)
     last_seen = stays["discharge_time"].fillna(stays["admit_time"]).groupby(stays["subject_id"]).transform("max")
     last = patients.tail(1)
@@ -141,10 +223,10 @@ def known_until(stays: pd.DataFrame, dates: Dates, end: datetime, days: int | No
         until = pd.Series(_register_end(outside, np.datetime64(end, "us")), stays.index)
     else:
         until = last_seen + pd.Timedelta(days=days or 0)
-    return until.mask(patients["doubted"].transform("any") & (last_seen < until), last_seen).astype("datetime64[us]")
+    return until.mask(stays["death_undated"] & (last_seen < until), last_seen).astype("datetime64[us]")
 
 
 def _register_end(deaths: np.ndarray, end: np.datetime64) -> np.datetime64:
-    """A register of deaths often lags behind the hospital's own records."""
+    """The end of a register of deaths, which often lags behind the hospital's own records."""
     last = deaths[deaths <= end][-1:]
     return last[0] if is_silence(deaths, last, np.array([end])).any() else end

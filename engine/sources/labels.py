@@ -8,10 +8,9 @@ import pyarrow as pa
 from engine.errors import DataError
 from engine.hashing import sha256
 from engine.schema import TIME
-from engine.sources.database import open_database
+from engine.sources.database import Conventions, open_database
 from engine.sources.files import DataFile, data_files
 from engine.sources.table import Table
-from engine.sources.values import DateOrder
 
 _LABELS = pa.schema([("subject_id", pa.string()), ("prediction_time", TIME), ("label", pa.float32())])
 
@@ -31,10 +30,10 @@ def label_fingerprint(path: Path) -> list[str]:
         raise DataError(f"{error.filename} cannot be read ({error.strerror}). Check its permissions.") from None
 
 
-def read_labels(path: Path, date_order: DateOrder | None = None) -> pd.DataFrame:
+def read_labels(path: Path, conventions: Conventions | None = None) -> pd.DataFrame:
     """The rows of a label file or folder of shards, by patient and time. `label` is 0, 1, or NaN where not given."""
     files = shards(path)
-    with open_database(None, date_order) as database:
+    with open_database(None, conventions) as database:
         table = Table(database, "labels", files, "subject_id")
         table.check()
         table.require("prediction_time")

@@ -3,10 +3,20 @@
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 
-from engine.schema import Finding, Kind, Lack
+from engine.schema import Assumption, Finding, Kind, Lack
 from engine.sources.database import Database
 from engine.sources.files import DataFile
 from engine.sources.table import Table
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """A span of a patient's time that the records leave unclear. No label rests on it, and a listed patient is given
+    its warning. Its ends are SQL over a rule's rows, and either may be null."""
+
+    warning: str
+    since: str = "admit_time"
+    until: str = "discharge_time"
 
 
 @dataclass(frozen=True)
@@ -17,6 +27,7 @@ class Rule:
     rule: str
     condition: str
     set_aside: bool = False
+    doubt: Doubt | None = None
 
     def finding(self, table: str, rows: int) -> Finding:
         return Finding(table, self.issue, self.rule, rows, self.set_aside)
@@ -24,7 +35,8 @@ class Rule:
 
 @dataclass(frozen=True)
 class StayColumns:
-    """The stays of a source, as SQL expressions over `rows`."""
+    """The encounters of a source, as SQL expressions over `rows`. Coded fields are text as the source writes it, or
+    `words.evidence`: what they mean is decided in one place for all sources."""
 
     table: Table
     rows: str
@@ -35,12 +47,12 @@ class StayColumns:
     """Whether the admission is only a date."""
     discharge_time: str
     died: str = "NULL"
-    """The source's own mark. Where null, the destination and the date of death decide."""
+    """The source's own mark, which is weighed with the destination and the date of death."""
     death_time: str = "NULL"
     """When the patient died, in this stay or after it."""
-    via_emergency: str = "false"
-    """This and the next add what the source's codes say, and its words may not."""
-    to_hospital: str = "false"
+    setting: str | None = None
+    """The class of encounter, in a source that has visits beside its stays."""
+    status: str | None = None
     age: str = "NULL"
     sex: str = "NULL"
     admission_type: str = "NULL"
@@ -53,6 +65,8 @@ class StayColumns:
     source_split: str = "NULL"
     rules: tuple[Rule, ...] = ()
     """The source's own rules, as conditions over `rows`."""
+    names: dict[str, str] = field(default_factory=dict)
+    """What the source calls each coded field, for messages, where its expression does not tell."""
 
 
 @dataclass(frozen=True)
@@ -62,12 +76,10 @@ class Deaths:
     table: Table
     subject_id: str
     time: str
-    all_dead: bool = True
-    """False for a table of patients, in which the living have no date."""
+    undated_are_dead: bool | None = None
+    """Whether a row without a date is a death. If None, it is, unless most patients have such a row."""
     rows: str = ""
     """Where to read from, if not simply the table."""
-    certain: bool = False
-    """Whether a row without a date is surely a death, so that nothing is known past that patient's last stay."""
 
 
 @dataclass(frozen=True)
@@ -115,6 +127,8 @@ class Feed:
     high: str = "NULL::DOUBLE"
     flag: str = "NULL::VARCHAR"
     """Text such as "abnormal" or "H"."""
+    status: str | None = None
+    """Whether a result is preliminary, final, corrected or withdrawn, as text such as "C"."""
     charted: bool = False
     """Whether diagnoses or procedures are known at their own time, as other events are, and not at discharge."""
     listed: str = "false"
@@ -123,6 +137,8 @@ class Feed:
     """Whether the source's own dictionary has the code under that system, which then holds whatever its shape."""
     rows: str = ""
     """Where to read from, if not simply the table."""
+    absent_stay: str = "NULL::VARCHAR"
+    """The id of the encounter that a row names, where the source itself knows that the export lacks it."""
     rules: tuple[Rule, ...] = ()
     """The source's own rules, as conditions over `rows`."""
 
@@ -138,6 +154,8 @@ class Dictionary:
     name: str
     rows: str = ""
     """Where to read them from, if the table is already loaded."""
+    patient: str = "NULL"
+    """Whose row each name is from, if the names are written beside the events."""
 
 
 @dataclass(frozen=True)
@@ -166,6 +184,7 @@ class Extract:
     visits: list[Visits] = field(default_factory=list)
     rosters: list[RosterColumns] = field(default_factory=list)
     lacks: list[Lack] = field(default_factory=list)
+    assumed: list[Assumption] = field(default_factory=list)
     unmapped: list[str] = field(default_factory=list)
     """As in `Provenance`."""
 
@@ -196,10 +215,15 @@ def apply_rules(database: Database, table: str, rules: Sequence[Rule], rows: str
     """Count each rule in turn over a database table, so that a row which is set aside is counted once."""
     findings = []
     for rule in rules:
-        found = f"{rows} WHERE {where} AND ({rule.condition})"
-        findings.append(rule.finding(table, database.count(found)))
-        if rule.set_aside and findings[-1].rows:
-            database.run(f"DELETE FROM {found}")
+        matching = f"{rows} WHERE {where} AND ({rule.condition})"
+        findings.append(rule.finding(table, count := database.count(matching)))
+        if count and (doubt := rule.doubt):
+            database.run(
+                f"INSERT INTO doubts SELECT subject_id, {doubt.since}, {doubt.until}, ? FROM {matching}",
+                [doubt.warning],
+            )
+        if count and rule.set_aside:
+            database.run(f"DELETE FROM {matching}")
     return findings
 
 

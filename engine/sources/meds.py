@@ -44,7 +44,7 @@ def _extract(database: Database, tables: dict[str, Table]) -> Extract:
         [*(_feed(kind, data) for kind in _PATTERNS), _vitals(data)],
         dictionaries,
         [Finding(data.name, issue, "Set aside.", unused, set_aside=True)],
-        [Deaths(data, "subject_id", "time", rows="facts WHERE parts[1] = 'MEDS_DEATH'")],
+        [Deaths(data, "subject_id", "time", undated_are_dead=True, rows="facts WHERE parts[1] = 'MEDS_DEATH'")],
         DEATH_FOLLOW_UP_DAYS["MIMIC-IV"],
         [_visits(data)],
     )
@@ -118,6 +118,7 @@ def _stays(database: Database, data: Table, splits: Table | None) -> StayColumns
         insurance="insurance",
         language="language",
         source_split="split",
+        names={"admission_type": "HOSPITAL_ADMISSION"} | dict.fromkeys(["destination", "died"], "HOSPITAL_DISCHARGE"),
     )
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from engine.schema import Kind
 from engine.sources.database import Database
 from engine.sources.layout import Deaths, Dictionary, Extract, Feed, Layout, Rule, StayColumns, Visits, dose
-from engine.sources.results import bound_opening
+from engine.sources.result_values import bound_opening
 from engine.sources.table import Table
 
 _BILLING: dict[Kind, tuple[str, str]] = {
@@ -38,7 +38,7 @@ def _extract(database: Database, tables: dict[str, Table]) -> Extract:
         _stays(tables["admissions"], patients),
         feeds,
         dictionaries,
-        deaths=[Deaths(patients, patients.id("subject_id"), patients.time("dod"), all_dead=False)],
+        deaths=[Deaths(patients, patients.id("subject_id"), patients.time("dod"), undated_are_dead=False)],
         death_follow_up_days=DEATH_FOLLOW_UP_DAYS[source],
         visits=[_emergency_visits(table)] if (table := tables.get("transfers")) else [],
     )
@@ -65,6 +65,7 @@ def _stays(admissions: Table, patients: Table) -> StayColumns:
     patients.load(
         "people",
         f"""{patients.id("subject_id")} AS person, count(*) AS copies,
+            min({patients.text("gender")}) < max({patients.text("gender")}) AS two_sexes,
             agreed({born}) AS born, agreed({patients.text("gender")}) AS sex""",
         "GROUP BY ALL",
     )
@@ -76,7 +77,7 @@ def _stays(admissions: Table, patients: Table) -> StayColumns:
         admit_time=admitted,
         admit_dated=admissions.dated("admittime"),
         discharge_time=admissions.end("dischtime"),
-        died=f"coalesce({admissions.flag('hospital_expire_flag')}, CASE WHEN {died_here} THEN true END)",
+        died=f"coalesce({admissions.text('hospital_expire_flag')}, CASE WHEN {died_here} THEN 'died' END)",
         death_time=admissions.end("deathtime"),
         age=age,
         sex="people.sex",
@@ -88,6 +89,11 @@ def _stays(admissions: Table, patients: Table) -> StayColumns:
         language=admissions.text("language"),
         rules=(
             Rule("Patient listed more than once", "A birth date or sex that differs is unknown.", "people.copies > 1"),
+            Rule(
+                "Stay of a patient with two sexes",
+                "The sex is unknown. Two people may share an id.",
+                "people.two_sexes",
+            ),
         ),
     )
 

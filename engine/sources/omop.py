@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from engine.schema import Kind
 from engine.sources.database import Database
-from engine.sources.layout import Deaths, Dictionary, Extract, Feed, Layout, Rule, dose
-from engine.sources.omop_visits import concept_id, other_visits, stay_columns, time_of
+from engine.sources.layout import Deaths, Dictionary, Doubt, Extract, Feed, Layout, Rule, dose
+from engine.sources.omop_visits import concept_id, stay_columns, time_of
 from engine.sources.table import Table
 
 _INTRAVENOUS = 4171047
@@ -62,12 +62,11 @@ def _extract(database: Database, tables: dict[str, Table]) -> Extract:
     stays, person, deaths = stay_columns(database, tables), tables["person"], []
     if person.has("death_datetime"):
         version = "6.0"
-        deaths.append(Deaths(person, person.id("person_id"), person.time("death_datetime"), all_dead=False))
+        deaths.append(Deaths(person, person.id("person_id"), person.time("death_datetime"), undated_are_dead=False))
     if death := tables.get("death"):
-        deaths.append(Deaths(death, death.id("person_id"), time_of(death, "death"), certain=True))
+        deaths.append(Deaths(death, death.id("person_id"), time_of(death, "death"), undated_are_dead=True))
     feeds = [_feed(kind, tables[name]) for kind, (name, _, _) in _EVENTS.items() if name in tables]
-    visits = [other_visits(tables["visit_occurrence"])]
-    return Extract(f"OMOP CDM {version}", stays, feeds, dictionaries, deaths=deaths, visits=visits)
+    return Extract(f"OMOP CDM {version}", stays, feeds, dictionaries, deaths=deaths)
 
 
 def _icd_codes(kind: Kind) -> str:
@@ -118,6 +117,12 @@ def _billing(feed: Feed) -> Feed:
                 "No ICD code",
                 "Kept as its concept, which only a list of SNOMED CT or other codes can count.",
                 f"{icd} IS NULL",
+            ),
+            Rule(
+                "Neither an ICD code nor a concept",
+                "Kept as a local code. It could be of any condition.",
+                f"{icd} IS NULL AND {feed.system} = 'Local code'",
+                doubt=Doubt("not coded"),
             ),
         ),
     )

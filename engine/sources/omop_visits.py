@@ -1,10 +1,11 @@
 """OMOP's people and visits: which visits are stays, and how they began and ended."""
 
 from engine.sources.database import Database
-from engine.sources.layout import Rule, StayColumns, Visits
+from engine.sources.layout import Rule, StayColumns
 from engine.sources.table import Table
+from engine.sources.words import evidence, translated, with_meanings
 
-_INPATIENT_VISIT = 9201
+_INPATIENT_VISIT, _EMERGENCY_ROOM, _OBSERVATION, _STILL_PATIENT = 9201, 8870, 581385, 32220
 _HOSPITALS = (8717, 38004515, *range(38004279, 38004284))
 _OTHER_WARDS = (8920, 8971, 32760, 581383, 581384, 38004277, 38004284, 38004285)
 _INPATIENT = dict.fromkeys((_INPATIENT_VISIT, *_HOSPITALS, *_OTHER_WARDS), "inpatient") | {
@@ -13,14 +14,23 @@ _INPATIENT = dict.fromkeys((_INPATIENT_VISIT, *_HOSPITALS, *_OTHER_WARDS), "inpa
     581379: "intensive care",
 }
 """The usual descendants of an inpatient visit. `concept_ancestor`, where it is present, gives the rest."""
-_IF_ADMITTED = {8870: "emergency room", 581385: "observation", 8883: "same-day surgery", 38004207: "ambulatory"}
+_IF_ADMITTED = {
+    _EMERGENCY_ROOM: "emergency room",
+    _OBSERVATION: "observation",
+    8883: "same-day surgery",
+    38004207: "ambulatory",
+}
 """Places of service that some conversions give to admissions. They count only where an admission source is recorded,
 and, but for observation, only if they last for half a day or end in death."""
-_EMERGENCY_ROOM, _EMERGENCY_VISIT, _OBSERVATION = 8870, 9203, 581385
-_PHARMACY_OR_LABORATORY = (581458, 32036)
-_DIED = (4216643, 32218)
-_TO_HOSPITAL = (_INPATIENT_VISIT, 32211, *_HOSPITALS)
-_STILL_PATIENT = 32220
+_EMERGENCY = dict.fromkeys((_EMERGENCY_ROOM, 9203), "emergency room")
+_CLINICS = (9202, 5083, 8756, 8940, 581476, 581477, 581478, 722455, 42898160, *_IF_ADMITTED)
+_SETTINGS = dict.fromkeys(_CLINICS, "clinic") | _EMERGENCY | dict.fromkeys((581458, 32036), "ancillary") | _INPATIENT
+_ENDINGS = (
+    dict.fromkeys((8536, 581476), "home")
+    | dict.fromkeys((8546, 8615, 8676, 8863, 40482021, 42898160, *_OTHER_WARDS), "alive")
+    | dict.fromkeys((_INPATIENT_VISIT, 32211, *_HOSPITALS), "hospital")
+    | dict.fromkeys((4216643, 32218), "died")
+)
 
 
 def concept_id(table: Table, column: str) -> str:
@@ -39,93 +49,70 @@ def time_of(table: Table, start: str) -> str:
 
 
 def stay_columns(database: Database, tables: dict[str, Table]) -> StayColumns:
-    """Also leaves `other_visits`, the ids of those that are no stays, in the database."""
+    """The visits of every class. Leaves `other_visits`, the ids of those that are no stays, in the database."""
     visits = tables["visit_occurrence"]
     _load_people(tables["person"])
     _load_visits(visits)
-    inpatient = [*_INPATIENT, *_descendants(database, tables.get("concept_ancestor"))]
-    place_names = " ".join(f"WHEN {id} THEN '{name}'" for id, name in (_INPATIENT | _IF_ADMITTED).items())
-    emergency_places = (_EMERGENCY_ROOM, _EMERGENCY_VISIT)
+    settings = dict.fromkeys(_descendants(database, tables.get("concept_ancestor")), "inpatient") | _SETTINGS
     database.run(f"""
         CREATE TABLE omop_visits AS
         SELECT * REPLACE (start_dated OR start_time IS NULL AS start_dated, end_dated OR end_time IS NULL AS end_dated),
                ({_STILL_PATIENT} IN (type_id, destination_id)) IS true AS ongoing,
-               destination_id IN {_DIED} AS discharged_dead, coalesce(start_time, start_date) AS began,
+               coalesce(start_time, start_date) AS began,
                CASE WHEN NOT ongoing THEN coalesce(end_time, end_date) END AS ended,
-               list_contains({inpatient}, place) AS inpatient,
-               (inpatient OR place IN {tuple(_IF_ADMITTED)} AND admitted AND (
-                   place = {_OBSERVATION} OR discharged_dead OR ended >= began + INTERVAL 12 HOURS
-                   OR ended IS NULL AND (ongoing OR place = {_EMERGENCY_ROOM}))) IS true AS is_stay
-        FROM given_visits;
-
-        CREATE TABLE after_emergency AS
-        SELECT DISTINCT stay.person, stay.id, true AS after_emergency
-        FROM omop_visits AS stay JOIN omop_visits AS emergency USING (person)
-        WHERE stay.is_stay AND NOT emergency.is_stay AND emergency.place IN {emergency_places}
-          AND emergency.began <= CASE WHEN stay.start_dated THEN day_end(stay.began) ELSE stay.began END
-          AND stay.began <= CASE WHEN emergency.end_dated THEN day_end(emergency.ended)
-                                 ELSE emergency.ended + INTERVAL 6 HOURS END;
-
-        CREATE TABLE other_visits AS SELECT DISTINCT id FROM omop_visits WHERE NOT is_stay;
+               {translated("destination_id", _ENDINGS)} AS ending,
+               CASE WHEN place IN {tuple(_IF_ADMITTED)} AND admitted AND (
+                             place = {_OBSERVATION} OR ending = 'died' OR ended >= began + INTERVAL 12 HOURS
+                             OR ended IS NULL AND (ongoing OR place = {_EMERGENCY_ROOM})) THEN 'inpatient'
+                    ELSE {evidence(f"[{translated('place', settings)}]", "[place_name, place::VARCHAR]", "[class]")} END
+                        AS setting
+        FROM given_omop_visits""")
+    database.run(f"""
+        CREATE TABLE other_visits AS
+        SELECT DISTINCT id FROM {with_meanings(database, "omop_visits", setting="class")}
+        WHERE setting.meaning IS DISTINCT FROM 'inpatient';
 
         -- An emergency-room admission starts at registration, so it can enclose the observation stay that led to it.
         CREATE TABLE observed_first AS
         SELECT emergency.person, emergency.id, max(observation.ended) AS observed_until
         FROM omop_visits AS emergency JOIN omop_visits AS observation USING (person)
-        WHERE emergency.is_stay AND emergency.place = {_EMERGENCY_ROOM}
-          AND observation.is_stay AND observation.place = {_OBSERVATION}
+        WHERE emergency.setting = 'inpatient' AND emergency.place = {_EMERGENCY_ROOM}
+          AND observation.setting = 'inpatient' AND observation.place = {_OBSERVATION}
           AND emergency.began < observation.began AND observation.began < observation.ended
           AND observation.ended < least(emergency.began + INTERVAL 24 HOURS, emergency.ended)
         GROUP BY ALL""")
+    kinds = dict.fromkeys(settings.keys() - _SETTINGS.keys(), "inpatient") | _INPATIENT | _IF_ADMITTED
+    is_visit = "id IN (FROM other_visits)"
     return StayColumns(
         visits,
-        rows="""omop_visits LEFT JOIN observed_first USING (person, id) LEFT JOIN after_emergency USING (person, id)
-                LEFT JOIN people USING (person)""",
+        rows="omop_visits LEFT JOIN observed_first USING (person, id) LEFT JOIN people USING (person)",
         subject_id="person",
         hadm_id="id",
         admit_time="coalesce(observed_until, began)",
-        admit_dated="start_dated",
+        admit_dated=f"start_dated OR is_midnight(began) AND {is_visit}",
         # Conversions fill the times with midnight when they have only dates; one midnight alone may be real.
-        discharge_time="""CASE WHEN end_dated OR is_midnight(began) AND is_midnight(ended)
-                               THEN day_end(ended) ELSE ended END""",
-        died="nullif(discharged_dead, false)",
-        via_emergency=f"after_emergency OR origin_id IN {emergency_places}",
-        to_hospital=f"destination_id IN {_TO_HOSPITAL} OR destination = '02'",
+        discharge_time=f"""CASE WHEN end_dated OR is_midnight(ended) AND (is_midnight(began) OR {is_visit})
+                                THEN day_end(ended) ELSE ended END""",
+        died="CASE WHEN ending = 'died' THEN ending END",
+        setting="setting",
         age="whole_years(born, began)",
         sex="sex",
-        admission_type=f"coalesce(source_type, CASE place {place_names} END, CASE WHEN inpatient THEN 'inpatient' END)",
-        admission_source="origin",
-        destination="destination",
+        admission_type=f"coalesce(source_type, {translated('place', kinds)})",
+        admission_source=evidence(f"[origin, {translated('origin_id', _EMERGENCY)}]"),
+        destination=evidence(
+            "[destination, CASE destination WHEN '02' THEN 'hospital' END, ending]", "[destination_id::VARCHAR]"
+        ),
         race="race",
         site="site",
         rules=(
-            Rule(
-                "Outpatient or emergency visit without an admission",
-                "Not a stay. It is read as a visit.",
-                "NOT is_stay",
-                True,
-            ),
             Rule(
                 "Emergency-room admission whose first day encloses an observation stay",
                 "Begins when the observation ends.",
                 "observed_until IS NOT NULL",
             ),
         ),
-    )
-
-
-def other_visits(visits: Table) -> Visits:
-    """Those that `stay_columns` found to be no stays."""
-    return Visits(
-        visits,
-        subject_id="person",
-        time="began",
-        dated="start_dated OR is_midnight(began)",
-        setting=f"""CASE WHEN place IN {_EMERGENCY_ROOM, _EMERGENCY_VISIT} THEN 'emergency'
-                         WHEN place IN {_PHARMACY_OR_LABORATORY} THEN 'pharmacy or laboratory' ELSE 'clinic' END""",
-        hadm_id="id",
-        ended="CASE WHEN end_dated OR is_midnight(ended) THEN day_end(ended) ELSE ended END",
-        rows="omop_visits WHERE NOT is_stay",
+        names={"class": "visit_concept_id", "admission_type": "visit_source_concept_id"}
+        | dict.fromkeys(["destination", "died"], "discharged_to_concept_id"),
     )
 
 
@@ -165,9 +152,10 @@ def _load_visits(visits: Table) -> None:
     ending = visits.either("discharged_to_concept_id", "discharge_to_concept_id")
     ending_text = visits.text(visits.either("discharged_to_source_value", "discharge_to_source_value"))
     visits.load(
-        "given_visits",
+        "given_omop_visits",
         f"""{visits.id("person_id")} AS person, {visits.id("visit_occurrence_id")} AS id,
-            {concept_id(visits, "visit_concept_id")} AS place,
+            {concept_id(visits, "visit_concept_id")} AS place, {name_of(visits, "visit_concept_id")} AS place_name,
+            {visits.text("visit_source_value")} AS class,
             {name_of(visits, "visit_source_concept_id")} AS source_type,
             {visits.time("visit_start_datetime")} AS start_time, {visits.time("visit_start_date")} AS start_date,
             {visits.time("visit_end_datetime")} AS end_time, {visits.time("visit_end_date")} AS end_date,

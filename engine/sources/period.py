@@ -5,8 +5,9 @@ from datetime import datetime, timedelta
 
 import numpy as np
 
-from engine.schema import SHIFTED_FROM, Dates
+from engine.schema import MEASURED, SHIFTED_FROM, Dates, Finding
 from engine.sources.database import Database
+from engine.sources.layout import Extract, Rule, apply_rules
 
 _EARLIEST = datetime(1905, 1, 1)
 """Spreadsheets and databases count days from 1904, 1900, 1899, 1858, 1840 and so on, and save "none" as day 0."""
@@ -15,9 +16,17 @@ _LATER_ORIGINS = ("1960-01-01", "1969-12-31", "1970-01-01")
 _FAR_FUTURE = datetime(2045, 1, 1)
 
 _WEEK, _MONTHS = np.timedelta64(7, "D"), np.timedelta64(300, "D")
+_DAY = timedelta(days=1)
 _SMALL = 30
 _RECENT = 50
 _CHANCE = 1e-4
+_CHANCE_OF_A_LULL = 0.05
+"""Suffices to say that admissions have stopped, since a mistake costs only a few labels."""
+
+OVERLONG = "(discharge_time >= admit_time + longest_stay())"
+"""As every stay is whose discharge has too late a year, or whose admission has too early a one."""
+_HAPPENED = "(discharge_time NOT NULL OR unplanned OR died OR origin = 'emergency' OR status NOT NULL) IS true"
+"""Any other admission may only be booked."""
 
 
 @dataclass(frozen=True)
@@ -29,20 +38,81 @@ class Period:
 
 
 def settle_dates(database: Database, admissions: str) -> Dates:
-    """Also defines the macro `meant`, which empties placeholders such as 1900-01-01, or 2099-12-31 among real dates."""
+    """Whether dates are real or shifted. Defines the macro `meant`, which empties placeholders such as 1900-01-01, or
+    2099-12-31 among real dates."""
     usual = database.run(f"SELECT quantile_disc(admit_time, 0.5) FROM {admissions} WHERE admit_time > ?", [_EARLIEST])
     typical = usual[0][0] or _EARLIEST
     dates: Dates = "shifted" if typical >= SHIFTED_FROM else "real"
     last = max(_FAR_FUTURE, typical + timedelta(days=20 * 365)) if dates == "real" else datetime.max
     database.run(f"""
+        CREATE MACRO longest_stay() AS INTERVAL 365 DAYS;
         CREATE MACRO meant(t) AS
             CASE WHEN t BETWEEN '1970-01-02' AND '{last}' THEN t
                  WHEN t BETWEEN '{_EARLIEST}' AND '1970-01-01' AND t::DATE NOT IN {_LATER_ORIGINS} THEN t END""")
     return dates
 
 
+def period_of(database: Database, rows: str = "stay_rows") -> Period:
+    """The time that stays cover. Either date of an overlong stay may be the wrong one, so such stays count only if
+    there are no others."""
+    times = database.connection.sql(f"""
+        SELECT admit_time, coalesce(discharge_time, admit_time) AS discharge_time FROM {rows}
+        QUALIFY {OVERLONG} IS NOT true OR bool_and({OVERLONG} IS true) OVER ()""").fetchnumpy()
+    return covered(times["admit_time"], times["discharge_time"])
+
+
+def set_aside_bookings(database: Database, extract: Extract, wanted_until: datetime) -> list[Finding]:
+    """Remove the admissions that lie ahead of all that is known to have happened: the planned ones, and those of no
+    known type if discharges have long stopped. Those up to `wanted_until` are worth a pass over the results, which
+    show how far the records really go."""
+    happened = f"stay_rows WHERE admit_time NOT NULL AND {_HAPPENED}"
+    if not database.count(happened):
+        return []
+    end, unsure = period_of(database, happened).end, f"NOT {_HAPPENED}"
+    ((last,),) = database.run(f"SELECT max(admit_time) FROM stay_rows WHERE {unsure} AND admit_time > ?", [end + _DAY])
+    if last is None:
+        return []
+    if not _stopped(database, "discharge_time", "true", end, last, _CHANCE):
+        unsure += " AND NOT unplanned"
+    if database.count(f"stay_rows WHERE {unsure} AND admit_time BETWEEN '{end}' AND '{wanted_until}'"):
+        end = max(end, _last_result(database, extract) or end)
+    if not database.count(f"stay_rows WHERE {unsure} AND admit_time > '{end + _DAY}'"):
+        return []
+    booked = Rule("Admission that is only booked", "Set aside.", f"{unsure} AND admit_time > '{end}'", True)
+    return apply_rules(database, extract.stays.table.name, [booked], "stay_rows")
+
+
+def _last_result(database: Database, extract: Extract) -> datetime | None:
+    """The time of the latest result of a stay in progress."""
+    latest = []
+    for feed in (feed for feed in extract.feeds if feed.kind in MEASURED):
+        with feed.table.reading():
+            latest += database.run(f"""
+                SELECT max(time) FROM (SELECT {feed.subject_id} AS subject_id, {feed.time} AS time
+                                       FROM {feed.rows or feed.table.rows})
+                JOIN (FROM stay_rows WHERE discharge_time IS NULL) USING (subject_id)
+                WHERE time BETWEEN admit_time AND admit_time + INTERVAL 30 DAYS""")[0]
+    return max(filter(None, latest), default=None)
+
+
+def last_admission(database: Database, end: datetime) -> datetime | None:
+    """The last admission, if admissions stop well before the `end`, as when an export is chosen by admission date."""
+    mostly_unplanned = database.count("stay_rows WHERE unplanned") > database.count("stay_rows") / 2
+    arrivals = f"admit_time <= '{end}' AND (unplanned IS NOT false OR NOT {mostly_unplanned})"
+    ((last,),) = database.run(f"SELECT max(admit_time) FROM stay_rows WHERE {arrivals}")
+    return last if last and _stopped(database, "admit_time", arrivals, last, end, _CHANCE_OF_A_LULL) else None
+
+
+def _stopped(database: Database, column: str, where: str, since: datetime, until: datetime, chance: float) -> bool:
+    """Whether a column's times would hardly have paused from `since` to `until`."""
+    query = f"SELECT {column} FROM stay_rows WHERE {where} AND {column} NOT NULL ORDER BY 1"
+    times = database.connection.sql(query).fetchnumpy()[column]
+    span = np.array([[since], [until]], "datetime64[us]")
+    return len(times) > 0 and bool(is_silence(times, span[0], span[1], chance).any())
+
+
 def covered(admitted: np.ndarray, discharged: np.ndarray) -> Period:
-    """`discharged` repeats the admission where there is no discharge."""
+    """The period of stays with these times. `discharged` repeats the admission where there is no discharge."""
     mirror = admitted.max()
     start = mirror - (_end(mirror + (mirror - discharged), mirror + (mirror - admitted)) - mirror)
     return Period(*np.array([start, _end(admitted, discharged)]).tolist())
@@ -59,14 +129,14 @@ def _end(admitted: np.ndarray, discharged: np.ndarray) -> np.datetime64:
     return end
 
 
-def is_silence(arrivals: np.ndarray, since: np.ndarray, until: np.ndarray) -> np.ndarray:
+def is_silence(arrivals: np.ndarray, since: np.ndarray, until: np.ndarray, chance: float = _CHANCE) -> np.ndarray:
     """Whether each span is too long to have passed, by chance, without one more of the sorted `arrivals`.
 
     If m random gaps took a time s, the next is longer than g with the chance (1 + g / s) ** -m.
     """
     last = np.searchsorted(arrivals, since, side="right") - 1
     gaps = np.minimum(last, _RECENT)
-    longest = (since - arrivals[last - gaps]) / _WEEK * (_CHANCE ** (-1 / np.maximum(gaps, 1)) - 1)
+    longest = (since - arrivals[last - gaps]) / _WEEK * (chance ** (-1 / np.maximum(gaps, 1)) - 1)
     shortest = _MONTHS if len(arrivals) < _SMALL else _WEEK
     silent: np.ndarray = (gaps > 1) & (until - since > shortest) & ((until - since) / _WEEK > longest)
     return silent

@@ -38,13 +38,13 @@ class Recognised:
 def recognise(data: Path, mapping: Mapping | None = None) -> Recognised:
     files = data_files(data)
     own = layout_of(mapping) if mapping and mapping.stands_alone else None
-    described = (mapping and roster.NAME in mapping.parts) or (own and roster.NAME in own.tables)
+    described = (mapping and roster.NAME in mapping.tables) or (own and roster.NAME in own.tables)
     rosters = {} if described else find_tables(files, [roster.NAME])
     files = sorted(set(files).difference(*rosters.get(roster.NAME, [])))
     resources = [] if own or any(_is_whole(files, each) for each in LAYOUTS) else fhir_files(data)
     layout = own or (FHIR if resources else _built_in(data, files))
     if mapping and not own:
-        if base := next((each for each in shipped() if each.name.lower() == layout.name.lower()), None):
+        if base := next((each for each in shipped() if each.general.name.lower() == layout.name.lower()), None):
             layout = layout_of(mapping.over(base))
         else:
             mapping.require_no_tables(layout.name)
@@ -110,7 +110,7 @@ def _refuse_faults(data: Path) -> None:
 def _is_eicu(files: list[DataFile]) -> bool:
     """Its tables' names are common ones, so a column decides."""
     for copy in _find(files, EICU).get("patient", [])[:1]:
-        with open_database(None, None) as database, suppress(DataError):
+        with open_database() as database, suppress(DataError):
             return Table(database, "patient", copy[:1], "patientunitstayid").has("uniquepid")
     return False
 

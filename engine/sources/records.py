@@ -13,10 +13,9 @@ from engine.errors import DataError
 from engine.hashing import sha256
 from engine.schema import Finding, Provenance, Records, SourceTable
 from engine.sources import roster
-from engine.sources.aliases import Aliases
 from engine.sources.codes import build_codes
 from engine.sources.cutoff import Cutoff
-from engine.sources.database import Database, open_database
+from engine.sources.database import Conventions, Database, open_database
 from engine.sources.events import stage_context, write_events
 from engine.sources.files import ANY_DATA, DataFile, data_files
 from engine.sources.layout import Layout
@@ -24,18 +23,18 @@ from engine.sources.mapping.document import NAME as MAPPING
 from engine.sources.mapping.document import Mapping, mapping_of
 from engine.sources.period import end_with_events
 from engine.sources.recognising import Recognised, recognise, refuse_lookalikes
-from engine.sources.staging import prepare_staging, stage_feeds, uncoded_stays
-from engine.sources.stays import clean_stays
+from engine.sources.staging import prepare_staging, stage_feeds
+from engine.sources.stays import clean_stays, stays_frame
 from engine.sources.table import Table
 from engine.sources.text_files import NoHeaderError
-from engine.sources.values import DateOrder
+from engine.sources.unknowns import weigh_diagnoses
 from engine.terminology import EDITION, Terminology
 
 
 def read_records(
     data: Path,
     events_file: Path,
-    date_order: DateOrder | None = None,
+    conventions: Conventions | None = None,
     terminology: Terminology = "standard",
     cutoff: Cutoff | None = None,
     mapping: Path | Mapping | None = None,
@@ -48,37 +47,40 @@ def read_records(
     Scratch files go beside `events_file`, which appears only when whole. `hashed` is what `fingerprint` just gave.
     """
     mapping = mapping if isinstance(mapping, Mapping) else mapping_of(data, mapping)
-    aliases = replace(mapping.aliases if mapping else Aliases(), trained=trained)
-    date_order = date_order or (mapping.date_order if mapping else None)
-    found = recognise(data, mapping)
-    layout, files, roster_files = found.layout, found.files, found.roster
-    with open_database(events_file.parent, date_order) as database, ThreadPoolExecutor(1) as background:
-        tables = _tables(database, layout, files)
-        read = {*roster_files, *(file for table in tables.values() for file in table.files)}
+    recognised, told = recognise(data, mapping), (mapping or Mapping()).general
+    layout, conventions = recognised.layout, told.conventions(conventions or Conventions())
+    with open_database(events_file.parent, conventions) as database, ThreadPoolExecutor(1) as background:
+        tables = _tables(database, layout, recognised.files)
+        read = {*recognised.roster, *(file for table in tables.values() for file in table.files)}
         unread = [file for file in data_files(data, ANY_DATA) if file not in read and file.path != events_file]
         refuse_lookalikes(database, layout, tables, unread)
         extract = layout.extract(database, tables)
-        cleaned = clean_stays(database, extract, cutoff)
-        stays, end = cleaned.stays, cleaned.end
-        hashing = background.submit(lambda: hashed or _inputs(found, mapping))
+        extract = replace(extract, lacks=extract.lacks or told.lacks, assumed=extract.assumed + told.assume)
+        cleaned = clean_stays(database, extract, cutoff and cutoff.on_clock(database.time_zone))
+        hashing = background.submit(lambda: hashed or _inputs(recognised, mapping))
         checks = background.map(Table.check, tables.values())
-        rosters = [roster.roster_columns(database, roster_files)] if roster_files else extract.rosters
+        rosters = [roster.roster_columns(database, recognised.roster)] if recognised.roster else extract.rosters
         people, findings = roster.read_roster(database, rosters[0]) if rosters else (None, [])
+
         prepare_staging(database)
-        findings += [*cleaned.findings, *stage_context(database, extract.visits + cleaned.visits)]
-        staged = stage_feeds(database, extract.feeds, terminology)
-        findings += uncoded_stays(database, staged)
+        findings += [*cleaned.findings, *stage_context(database, [*extract.visits, cleaned.visits])]
+        staged, unclear = stage_feeds(database, extract.feeds, terminology), cleaned.unclear
+        for part in (part for part in staged if part.feed.kind == "diagnosis"):
+            coding_findings, refusal = weigh_diagnoses(database, extract, part.feed.table, part.given, part.in_stays)
+            findings, unclear = findings + coding_findings, unclear | refusal
+        stays, end = stays_frame(database, cleaned.dates, cleaned.end, extract.death_follow_up_days), cleaned.end
         if cleaned.dates == "real":
             end = end_with_events(database, end, [part.in_stays for part in staged])
             stays.loc[stays["deaths_known_until"] == cleaned.end, "deaths_known_until"] = end
-        feeds = [part.feed for part in staged]
+
+        feeds, aliases = [part.feed for part in staged], replace(told.aliases, trained=trained)
         codes, code_findings, notes = build_codes(database, feeds, extract.dictionaries, terminology, aliases, edition)
         unfinished = database.scratch / "events.parquet"
         written = write_events(database, staged, codes, len(stays), unfinished, terminology)
         fingerprints, _ = hashing.result(), list(checks)
         unfinished.chmod(0o600)
         unfinished.replace(events_file)
-    findings += [*extract.findings, *(each for part in staged for each in part.findings)]
+    findings += [*extract.findings, *(finding for part in staged for finding in part.findings)]
     findings += code_findings + written.findings
     provenance = Provenance(
         source=extract.source,
@@ -92,9 +94,13 @@ def read_records(
         ignored_columns={name: table.ignored for name, table in tables.items() if table.ignored},
         lacks=extract.lacks,
         unmapped=extract.unmapped + notes,
+        unclear=unclear,
+        admissions_end=cleaned.last_admission.isoformat() if cleaned.last_admission else None,
+        time_zone=database.time_zone if database.offsets or conventions.time_zone else None,
     )
     if people is not None:
-        people["fictional"] = bool(roster_files) and _is_synthetic(data, _fingerprints({roster.NAME: roster_files}))
+        roster_file = _fingerprints({roster.NAME: recognised.roster})
+        people["fictional"] = bool(recognised.roster) and _is_synthetic(data, roster_file)
     parts = {"stay": [extract.stays], "death": extract.deaths, "visit": extract.visits}
     read_from = {sort: SourceTable(sources[-1].table.name) for sort, sources in parts.items() if sources}
     read_from |= {part.feed.kind: part.table for part in staged}
@@ -110,7 +116,7 @@ def _tables(database: Database, layout: Layout, files: dict[str, list[DataFile]]
 
 
 def _opened(database: Database, layout: Layout, name: str, files: list[DataFile]) -> Table:
-    """A mapping words a missing column itself, with the nearest one that is there."""
+    """Open a table. A mapping words a missing column itself, with the nearest one that is there."""
     try:
         return Table(database, name, files, layout.tables[name] or None)
     except NoHeaderError:
@@ -126,9 +132,9 @@ def fingerprint(data: Path, mapping_file: Path | None = None) -> dict[str, str]:
     return _inputs(recognise(data, mapping), mapping)
 
 
-def _inputs(found: Recognised, mapping: Mapping | None) -> dict[str, str]:
-    """The mapping is one of them wherever it lies, since it decides what the records say."""
-    files = {name: files for name, files in found.files.items() if name not in found.layout.only_shown}
+def _inputs(recognised: Recognised, mapping: Mapping | None) -> dict[str, str]:
+    """The fingerprints of the inputs. The mapping is one wherever it lies, since it decides what the records say."""
+    files = {name: files for name, files in recognised.files.items() if name not in recognised.layout.only_shown}
     return _fingerprints(files) | ({MAPPING: mapping.sha256} if mapping else {})
 
 
@@ -141,7 +147,7 @@ def _fingerprints(files: dict[str, list[DataFile]]) -> dict[str, str]:
 
 
 def _combined(findings: list[Finding], tables: list[str]) -> list[Finding]:
-    """By table, with each rule once: in MEDS, one table feeds every kind of event."""
+    """The findings by table, with each rule once: in MEDS, one table feeds every kind of event."""
     rows: Counter[Finding] = Counter()
     for finding in sorted(findings, key=lambda finding: tables.index(finding.table)):
         rows[replace(finding, rows=0)] += finding.rows
@@ -149,7 +155,7 @@ def _combined(findings: list[Finding], tables: list[str]) -> list[Finding]:
 
 
 def _is_synthetic(data: Path, fingerprints: dict[str, str]) -> bool:
-    """Only files exactly as the simulator wrote them count, so that real records are never shown as made up."""
+    """Whether the files are exactly as the simulator wrote them, so that real records are never shown as made up."""
     try:
         return bool(fingerprints.items() <= json.loads((data / "simulation.json").read_bytes())["files"].items())
     except (OSError, ValueError, LookupError, TypeError, AttributeError):

@@ -19,6 +19,11 @@ _ROW_RULES = (
 _CONFLICTS = (
     Rule("Patient with two names or record numbers", "Neither is shown. Give each patient one row.", "two_people"),
     Rule("Patient in two wards or beds", "Neither is shown. Give each patient one row.", "two_places"),
+    Rule(
+        "One record number under two ids",
+        "Kept as two patients, so a return of one is no readmission of the other. Give them one id.",
+        "record_number IN (SELECT record_number FROM listed GROUP BY ALL HAVING count(*) > 1)",
+    ),
 )
 
 

@@ -80,16 +80,22 @@ def open_scans(database: Database, files: list[DataFile], key: str | None, vocab
 
 
 def _parquet_query(database: Database, path: Path, names: list[str], types: list[str]) -> str:
-    """A column of dates that was saved with a zone keeps its own calendar. Only Arrow's schema says which zone."""
-    rows, local = _parquet(path, names), []
+    """The file's rows, with every time on the hospital's clock. A column of dates keeps its own calendar. Only Arrow's
+    schema says in which zone a column was saved."""
+    rows, converted = _parquet(path, names), []
     for at, name in enumerate(names):
-        if types[at] == "TIMESTAMP WITH TIME ZONE" and (zone := getattr(pq.read_schema(path).types[at], "tz", None)):
-            time = f'"{name}"::TIMESTAMP + INTERVAL {literal(zone)}'
-            time = time if zone[0] in "+-" else f'timezone({literal(zone)}, "{name}")'
-            sample = f'SELECT {time} AS time FROM {rows} WHERE "{name}" NOT NULL LIMIT {SAMPLE_ROWS}'
-            if database.run(f"SELECT avg(is_midnight(time)::INT) > {MIDNIGHT_SHARE} FROM ({sample})")[0][0]:
-                local.append(f'CASE WHEN is_midnight({time}) THEN {time} ELSE "{name}"::TIMESTAMP END AS "{name}"')
-    return f"SELECT * {'REPLACE ({})'.format(', '.join(local)) if local else ''} FROM {rows}"
+        if types[at] != "TIMESTAMP WITH TIME ZONE":
+            continue
+        utc, zone = f'"{name}"::TIMESTAMP', getattr(pq.read_schema(path).types[at], "tz", None) or "UTC"
+        written = f"{utc} + INTERVAL {literal(zone)}" if zone[0] in "+-" else f'timezone({literal(zone)}, "{name}")'
+        sample = f"SELECT {utc} AS utc, {written} AS written FROM {rows} WHERE {utc} NOT NULL LIMIT {SAMPLE_ROWS}"
+        ((of_dates,),) = database.run(
+            f"SELECT (avg(is_midnight(written)::INT) > {MIDNIGHT_SHARE}) IS true FROM ({sample})"
+        )
+        database.set_clock(sample)
+        is_date = f"{of_dates} AND is_midnight({written})"
+        converted.append(f'CASE WHEN {is_date} THEN {written} ELSE on_clock({utc}, {written}) END AS "{name}"')
+    return f"SELECT * {'REPLACE ({})'.format(', '.join(converted)) if converted else ''} FROM {rows}"
 
 
 def _parquet(path: Path, names: list[str] | None = None, numbered: bool = False) -> str:

@@ -7,11 +7,10 @@ from typing import Literal
 import pandas as pd
 
 from engine.errors import DataError
-from engine.sources.database import open_database
+from engine.sources.database import Conventions, open_database
 from engine.sources.labels import shards
 from engine.sources.table import Table
 from engine.sources.text_files import column_name
-from engine.sources.values import DateOrder
 
 Kind = Literal["risk", "points"]
 """Probabilities, or any other numbers that rise with the risk."""
@@ -50,9 +49,9 @@ def _score_column(table: Table, chosen: str | None, keys: list[str]) -> str:
     return found[0]
 
 
-def read_scores(path: Path, column: str | None, kind: Kind | None, date_order: DateOrder | None) -> GivenScores:
+def read_scores(path: Path, column: str | None, kind: Kind | None, conventions: Conventions) -> GivenScores:
     """Only the column's name, or `kind`, makes numbers risks. Points that lie between 0 and 1 are still points."""
-    with open_database(None, date_order) as database:
+    with open_database(None, conventions) as database:
         table = Table(database, "scores", shards(path, "file of scores"), None)
         table.check()
         keys = {key: found for key, names in _KEYS.items() if table.has(found := table.either(*names))}

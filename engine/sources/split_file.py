@@ -22,7 +22,7 @@ def read_split(path: Path) -> pd.Series:
             f"There is no split file at {path}. Give --split random, time:DATE, site:NAME, or a file of subject_id "
             "and split."
         )
-    with open_database(None, None) as database:
+    with open_database() as database:
         table = Table(database, "split", shards(path, "split file"), "subject_id")
         table.check()
         table.require("split")

@@ -9,7 +9,7 @@ from functools import partial
 
 from engine.errors import DataError
 from engine.schema import MEASURED, Finding, SourceTable
-from engine.sources import billing, results
+from engine.sources import billing, result_values
 from engine.sources.billing import BILLED_KINDS
 from engine.sources.cutoff import known
 from engine.sources.database import Database, file_list
@@ -20,6 +20,7 @@ from engine.terminology import Terminology
 _GIVEN = (
     *("subject_id", "hadm_id", "system", "code", "unit", "route", "time", "dated", "stored"),
     *("value", "decimal_mark", "text", "bound", "low", "high", "flag", "listed", "vouched"),
+    "absent_stay",
 )
 _ABNORMAL = "abnormal|abn|a|aa|h|hh|l|ll|high|low|critical|1|true|yes|y"
 _NO_RESULT = "'___', 'NULL', 'NA', 'NaN', 'nan', '\\N', ''"
@@ -58,6 +59,14 @@ _CHARTED = (
         "known_time > discharge_time AND NOT outside",
     ),
 )
+_REVISIONS = {-1: "p|prelim.*|partial", 1: "c|corr.*|amend.*|modif.*|edit.*", 2: "w|d|wrong.*|delet.*|.*in.error"}
+"""By a result's status, as HL7 version 2 and FHIR write it, what it does to one taken at the same time. A final one is
+0."""
+_WITHDRAWN = Rule(
+    "Result cancelled or withdrawn", "Set aside.", "revision = 2 OR regexp_full_match(stage, 'x|cancel.*')", True
+)
+_UNREAD_DIAGNOSIS = """code IS NULL OR system IN ('ICD9', 'ICD10', 'ICD') AND NOT vouched
+                       AND NOT regexp_matches(code, '(?i)^\\W*(D?[A-Z]\\d[\\dA-Z]|\\d{3})')"""
 
 
 @dataclass(frozen=True)
@@ -67,6 +76,8 @@ class Staged:
     """The rows that were kept, in a FROM clause."""
     findings: list[Finding]
     table: SourceTable
+    given: str
+    """All the rows, with those that were set aside."""
 
     @property
     def in_stays(self) -> str:
@@ -77,7 +88,7 @@ def prepare_staging(database: Database) -> None:
     """Build `spans`, which deals all of a patient's time among their stays, and `places`, which gives a row's stay by
     its stay id or, under the id '', by its span. From `begins` to `ends` a row is the stay's own, and else outside."""
     database.run(f"""
-        {results.MACROS}
+        {result_values.MACROS}
         CREATE TABLE spans AS
         SELECT subject_id AS patient, stay, admit_time, discharge_time, admit_time - INTERVAL 24 HOURS AS begins, ends,
                coalesce(lag(ends) OVER in_order + INTERVAL 1 MICROSECOND, '0001-01-01') AS opens,
@@ -112,6 +123,7 @@ def stage_feeds(database: Database, feeds: list[Feed], terminology: Terminology)
             SourceTable(
                 parts[0].table.name, sum(part.table.rows for part in parts), sum(part.table.unlinked for part in parts)
             ),
+            f"({' UNION ALL BY NAME '.join(f'FROM {part.given}' for part in parts)})",
         )
         for parts in kinds.values()
     ]
@@ -119,13 +131,14 @@ def stage_feeds(database: Database, feeds: list[Feed], terminology: Terminology)
 
 def _stage(feed: Feed, name: str, terminology: Terminology, database: Database) -> Staged:
     """Scan a feed, and add the ways it spells its codes to `spellings`."""
-    rules = [*own_rules(feed.rules), *_IDENTIFIED]
+    rules = [*own_rules(feed.rules), *([_WITHDRAWN] if feed.status else []), *_IDENTIFIED]
     rules += (*_PLACED, *_BILLED) if _is_billed(feed) else (*_TIMED, *_PLACED, *_CHARTED)
     rules += billing.RULES if feed.kind in BILLED_KINDS else ()
-    rules += results.RULES if feed.kind in MEASURED else ()
+    rules += result_values.RULES if feed.kind in MEASURED else ()
     rules.sort(key=lambda rule: rule.set_aside)
     marked = {rule: f"(marks & {1 << bit} > 0)" for bit, rule in enumerate(rules)}
-    rows, counts = _scan(database, feed, name, rules), f"{name}_tally"
+    rows = given = _scan(database, feed, name, rules)
+    counts = f"{name}_tally"
     database.run(f"""
         CREATE TABLE {counts} AS
         SELECT system, code, unit, route, marks, decimal_mark, count(*) AS rows FROM {rows} GROUP BY ALL""")
@@ -142,34 +155,35 @@ def _stage(feed: Feed, name: str, terminology: Terminology, database: Database) 
     found = {rule: sum(count for marks, count in tally if marks >> bit & 1) for bit, rule in enumerate(rules)}
     kept = f"marks < {1 << sum(not rule.set_aside for rule in rules)}"
     rows, counts = (f"(SELECT *, {marked[_OUTSIDE]} AS outside FROM {each} WHERE {kept})" for each in (rows, counts))
+    findings = [rule.finding(feed.table.name, count) for rule, count in found.items()]
+    if feed.status:
+        rows, replaced = _latest_revisions(database, given, rows, f"{name}_revisions")
+        findings.append(Finding(feed.table.name, "Result that a later one replaces", "Set aside.", replaced, True))
     if found.get(billing.OTHER_VERSION):
         billing.check_versions(database, feed.table.file, counts, marked[billing.OTHER_VERSION])
-    if found.get(results.PAIR) and (feed.kind, terminology) != ("lab", "source"):
-        rows = results.split_pairs(rows, marked[results.PAIR], with_values=True)
-        counts = results.split_pairs(counts, marked[results.PAIR], with_values=False)
+    if found.get(result_values.PAIR) and (feed.kind, terminology) != ("lab", "source"):
+        rows = result_values.split_pairs(rows, marked[result_values.PAIR], with_values=True)
+        counts = result_values.split_pairs(counts, marked[result_values.PAIR], with_values=False)
     database.run(f"""
         INSERT INTO spellings
         SELECT '{feed.kind}', system, code, unit, route, outside, sum(rows) FROM {counts} GROUP BY ALL""")
     table = SourceTable(feed.table.name, sum(count for _, count in tally), found[_UNLINKED])
-    return Staged(feed, rows, [rule.finding(table.name, count) for rule, count in found.items()], table)
+    return Staged(feed, rows, findings, table, given)
 
 
-def uncoded_stays(database: Database, staged: list[Staged]) -> list[Finding]:
-    """Finished stays with no diagnosis, where the source has diagnoses at all."""
-    rule = "Kept. No negative label rests on it, and its predictions say that it is not yet coded."
-    uncoded = "stays ANTI JOIN {} USING (stay) WHERE discharge_time NOT NULL AND stay NOT IN ({})"
-    handed_over = "SELECT stay - 1 FROM stays WHERE continues"  # the codes come with the last part
-    return [
-        Finding(
-            part.feed.table.name,
-            "Finished stay without diagnoses",
-            rule,
-            database.count(uncoded.format(part.in_stays, handed_over)),
-            set_aside=False,
-        )
-        for part in staged
-        if part.feed.kind == "diagnosis"
-    ]
+def _latest_revisions(database: Database, given: str, rows: str, name: str) -> tuple[str, int]:
+    """`rows` without the results that were corrected, withdrawn or made final since, and the number of those."""
+    key, order = "stay, code, taken_time", "(greatest(revision, 0) > 0, revision >= 0, known_time, revision)"
+    database.run(f"""
+        CREATE TABLE {name} AS
+        SELECT {key}, max({order}) AS latest
+        FROM {given} SEMI JOIN (SELECT DISTINCT {key} FROM {given} WHERE revision <> 0) USING ({key}) GROUP BY ALL""")
+    if not database.count(name):
+        return rows, 0
+    joined = f"{rows} LEFT JOIN {name} USING ({key})"
+    return f"(SELECT * EXCLUDE (latest) FROM {joined} WHERE latest IS NULL OR {order} = latest)", database.count(
+        f"{joined} WHERE latest NOT NULL AND {order} <> latest"
+    )
 
 
 def _is_billed(feed: Feed) -> bool:
@@ -187,11 +201,15 @@ def _marks(rules: list[Rule]) -> str:
 def _events(feed: Feed) -> str:
     """The feed's rows, each with its stay, its times and what its text holds."""
     given = ", ".join(f"{getattr(feed, name)} AS {name}" for name in _GIVEN)
+    if feed.status:
+        stage = f"lower(trim({feed.status}))"
+        revisions = " ".join(f"WHEN regexp_full_match({stage}, '{words}') THEN {n}" for n, words in _REVISIONS.items())
+        given += f", {stage} AS stage, CASE {revisions} ELSE 0 END::TINYINT AS revision"
     rows = f"""(SELECT * REPLACE (meant(time) AS time, meant(stored) AS stored)
                 FROM (SELECT {given} {own_columns(feed.rules)} FROM {feed.rows or feed.table.rows}))"""
     taken = "known_at(time, dated, discharge_time)"
     if feed.kind in MEASURED:
-        rows = f"({results.read_results(rows, feed)})"
+        rows = f"({result_values.read_results(rows, feed)})"
     else:
         rows = f"(SELECT *, false AS plain FROM {rows})"
     if feed.kind in BILLED_KINDS:
@@ -227,6 +245,13 @@ def _scan(database: Database, feed: Feed, stem: str, rules: list[Rule]) -> str:
     fixed = [name for name in optional if re.fullmatch(r"NULL(::\w+)?|'(?!ICD)\w+'", getattr(feed, name))]
     fixed = [name for name in fixed if name != "value" or feed.kind not in MEASURED]
     written = "".join(f", {sql} AS {name}" for name, sql in optional.items() if name not in fixed)
+    if feed.status:
+        written += ", revision"
+    if feed.kind == "diagnosis":
+        doubtful = [rule.condition for rule in rules if rule.doubt]
+        written += f""", ({" OR ".join([_UNREAD_DIAGNOSIS, *doubtful])}) IS true AS unread,
+            CASE WHEN coalesce(absent_stay, CASE WHEN given_id IS NULL THEN hadm_id END) NOT NULL
+                 THEN struct_pack(subject_id, hadm_id := coalesce(absent_stay, hadm_id), time) END AS orphan"""
     restored = "".join(f", {optional[name].replace(name, getattr(feed, name))} AS {name}" for name in fixed)
     query = f"""
         SELECT stay, code, known_time, flagged, flagged OR out_of_range AS abnormal, {_marks(rules)} AS marks,

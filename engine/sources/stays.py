@@ -4,17 +4,17 @@ from dataclasses import dataclass
 from datetime import datetime
 
 import pandas as pd
-import pyarrow as pa
 
 from engine.errors import DataError
 from engine.limits import MAX_STAYS_PER_PATIENT
-from engine.schema import STAYS, Dates, Finding
+from engine.schema import ADULT, STAYS, Dates, Finding, Unclear
 from engine.sources.cutoff import Cutoff, cut_stays
 from engine.sources.database import Database
-from engine.sources.deaths import ENDING_RULES, end_stays, known_until, load_deaths
-from engine.sources.layout import Extract, Rule, Visits, apply_rules, own_rules
-from engine.sources.period import Period
-from engine.sources.stay_rows import OVERLONG, ROW_RULES, close_rows, load_rows, period_of, short_visits
+from engine.sources.deaths import ENDING_RULES, date_deaths, end_stays, known_until, load_deaths, require_outcomes
+from engine.sources.layout import Doubt, Extract, Rule, Visits, apply_rules, own_rules
+from engine.sources.period import OVERLONG, Period, last_admission, period_of, set_aside_bookings
+from engine.sources.stay_rows import ROW_RULES, UNREADABLE, VOID_RULES, close_rows, keep_stays, load_rows
+from engine.sources.unknowns import assumption_advice, mark_unclear, too_many, unknown_codes
 
 _MERGE_RULES = (
     Rule(
@@ -28,7 +28,6 @@ _MERGE_RULES = (
         "NOT begins AND ended_before < 'infinity'",
     ),
 )
-_AFTER_DEATH = Rule("Stay after a death in hospital", "Set aside, with its events.", "after_death", True)
 _STAY_RULES = (
     Rule("Stay in progress", "Kept, without discharge codes or an outcome.", "discharge_time IS NULL"),
     Rule(
@@ -37,7 +36,21 @@ _STAY_RULES = (
         "discharge_missing",
     ),
     Rule("Stay of no length", "Kept.", "discharge_time = admit_time"),
-    Rule("Hand-over from the stay before", "Kept as a stay, which is no readmission.", "continues"),
+    Rule(
+        "Hand-over from the stay before, or return from leave", "Kept as a stay, which is no readmission.", "continues"
+    ),
+    Rule(
+        "Destination unknown, and another stay so soon that it may continue this one",
+        "No label rests on whether it does.",
+        "may_be_continued",
+        doubt=Doubt("may have been handed over", "discharge_time"),
+    ),
+    Rule(
+        "Stay in progress of a patient who is recorded as dead",
+        "Kept, with a warning.",
+        "death_undated AND discharge_time IS NULL",
+        doubt=Doubt("recorded as dead"),
+    ),
     Rule(
         "Admission type missing or not understood",
         "Whether it was planned is unknown. Write emergency, urgent or elective, or map its values.",
@@ -45,62 +58,91 @@ _STAY_RULES = (
     ),
     Rule("Newborn or infant", "Kept as history; tasks use adults only.", "age = 0"),
     Rule("Child aged 1 to 15", "Kept as history; tasks use adults only.", "age BETWEEN 1 AND 15"),
+    Rule("Not known to be an adult's stay", "Kept as history; tasks use adults only.", "adult IS NULL"),
+    Rule("Patient with two sexes", "Each stay keeps its own. Two people may share an id.", "two_sexes AND episode = 1"),
+    Rule("Age that runs backwards", "Each stay keeps its own. Two people may share an id.", "younger"),
 )
 
 
 @dataclass(frozen=True)
-class Cleaned:
-    stays: pd.DataFrame
+class CleanStays:
     findings: list[Finding]
     dates: Dates
     end: datetime
     """When the stays end, without stray dates."""
-    visits: list[Visits]
+    last_admission: datetime | None
+    """Only if that is well before the end."""
+    visits: Visits
+    """Those among the source's encounters."""
+    unclear: dict[Unclear, str]
 
 
-def clean_stays(database: Database, extract: Extract, cutoff: Cutoff | None = None) -> Cleaned:
-    """Also leaves the tables `stays` and `stay_ids` (every id that leads to a stay) in the database."""
+def clean_stays(database: Database, extract: Extract, cutoff: Cutoff | None) -> CleanStays:
+    """Build the tables `stays` and `stay_ids`, which holds every id that leads to a stay."""
     table = extract.stays.table
     seeming = load_rows(database, extract.stays)
     dates: Dates = "absent" if "dates" in extract.lacks else seeming
-    findings = cut_stays(database, cutoff, dates, table.name)
+    findings = apply_rules(database, table.name, VOID_RULES, "stay_rows")
+    if dates == "real":
+        findings += set_aside_bookings(database, extract, cutoff.time if cutoff else datetime.max)
+    load_deaths(database, extract, dates, cutoff)
+    findings += cut_stays(database, cutoff, dates, table.name)
     findings += apply_rules(database, table.name, own_rules(extract.stays.rules), "stay_rows")
-    visits = short_visits(database, extract.stays)
-    findings += apply_rules(database, table.name, ROW_RULES, "stay_rows")
+    visits, classes = keep_stays(database, extract.stays)
+    findings += classes + apply_rules(database, table.name, ROW_RULES, "stay_rows")
     if not database.count("stay_rows"):
         causes = "; ".join(f"{f.issue.lower()}: {f.rows:,}" for f in findings if f.set_aside and f.rows)
         raise DataError(f"{table.file} has no usable stay ({causes or 'it has no rows'}). Check the export.")
     period = period_of(database)
     findings += apply_rules(database, table.name, _stray_rules(dates, period), "stay_rows")
-    close_rows(database, dates, period)
-    findings += load_deaths(database, extract.deaths, cut=cutoff is not None)
+    findings += close_rows(database, table.name, dates, period) + date_deaths(database)
     _order(database)
     findings += apply_rules(database, table.name, _MERGE_RULES, "ordered_stays")
     _merge(database)
-    end_stays(database)
-    findings += apply_rules(database, table.name, [_AFTER_DEATH, *ENDING_RULES], "ended_stays")
-    _number(database)
+    end_stays(database, extract)
+    findings += apply_rules(database, table.name, ENDING_RULES, "ended_stays")
+    require_outcomes(database, extract)
+    _number(database, extract)
     findings += apply_rules(database, table.name, _STAY_RULES, "stays")
     _check(database, table.file)
+    if stopped := last_admission(database, period.end) if dates == "real" else None:
+        issue, rule = "Discharge well after the last admission", "Readmissions are followed up to that admission only."
+        findings.append(
+            Finding(table.name, issue, rule, database.count(f"stays WHERE discharge_time > '{stopped}'"), False)
+        )
+    return CleanStays(findings, dates, period.end, stopped, visits, _unclear_returns(database, extract))
 
-    kept = pa.schema([*STAYS, ("doubted", pa.bool_())])
-    rows = database.connection.sql(f"SELECT {', '.join(kept.names)} FROM stays ORDER BY stay").to_arrow_table()
-    stays = rows.cast(kept).to_pandas().astype({"unplanned": "boolean"})
-    stays["deaths_known_until"] = known_until(stays, dates, period.end, extract.death_follow_up_days)
-    return Cleaned(stays.drop(columns="doubted"), findings, dates, period.end, visits)
+
+def stays_frame(database: Database, dates: Dates, end: datetime, death_follow_up_days: int | None) -> pd.DataFrame:
+    """The canonical stays. Call it last, since the events can add doubts."""
+    mark_unclear(database)
+    rows = database.connection.sql(f"SELECT {', '.join(STAYS.names)} FROM stays ORDER BY stay").to_arrow_table()
+    stays: pd.DataFrame = rows.cast(STAYS).to_pandas().astype({"unplanned": "boolean", "adult": "boolean"})
+    return stays.assign(deaths_known_until=known_until(stays, dates, end, death_follow_up_days))
+
+
+def _unclear_returns(database: Database, extract: Extract) -> dict[Unclear, str]:
+    """The refusal for tasks about unplanned returns, if too many have an admission type that is not understood."""
+    returns = "stays WHERE episode > 1 AND NOT continues"
+    unsettled = f"""SELECT 'admission_type' AS field, type_said.written FROM {returns}
+                    AND unplanned IS NULL AND type_said.word NOT NULL AND type_said.meaning IS NULL"""
+    if not too_many(unknown := database.count(f"({unsettled})"), database.count(returns)):
+        return {}
+    return {"plans": unknown_codes(database, extract.stays, unsettled, f"whether {unknown:,} returns were planned")}
 
 
 def _stray_rules(dates: Dates, period: Period) -> list[Rule]:
-    """Shifted dates have no period in common."""
-    real = dates == "real"
+    """The rules for stays whose dates lie apart from all others. Shifted dates have no period in common."""
+    real, unknown_start = dates == "real", Doubt(UNREADABLE.warning, "discharge_time - INTERVAL 30 DAYS")
     return [
         Rule(
             "Admission a year or more before the death that ended it, with other stays between",
             "Set aside, with its events. Check its year.",
-            f"{OVERLONG} AND (died OR means_death(destination)) AND death_time IS NULL AND EXISTS ("
+            f"{OVERLONG} AND (died OR ending = 'died') AND death_time IS NULL AND EXISTS ("
             "FROM stay_rows AS other WHERE other.subject_id = stay_rows.subject_id "
             "AND other.admit_time BETWEEN stay_rows.admit_time + INTERVAL 30 DAYS AND stay_rows.discharge_time)",
             True,
+            unknown_start,
         ),
         Rule(
             "Admission a year or more before its discharge, and before all others",
@@ -108,6 +150,7 @@ def _stray_rules(dates: Dates, period: Period) -> list[Rule]:
             f"{real} AND {OVERLONG} AND admit_time < '{period.start}'::TIMESTAMP - INTERVAL 30 DAYS "
             f"AND discharge_time <= '{period.end}'::TIMESTAMP + INTERVAL 30 DAYS",
             True,
+            unknown_start,
         ),
         Rule(
             "Stay dated long after all others",
@@ -137,38 +180,59 @@ def _order(database: Database) -> None:
 
 
 def _merge(database: Database) -> None:
+    """Make one stay of each episode, which begins as its first row does and ends as its last does."""
     database.run("""
         CREATE TABLE merged_stays AS
         WITH endings AS (
-            SELECT subject_id, episode, bool_or(died) AS marked, min(death_time) FILTER (died) AS own_death,
-                   max((coalesce(discharge_time, 'infinity'), NOT discharge_missing,
-                        died IS true OR means_death(destination), destination, to_hospital)) AS last
+            SELECT subject_id, episode, bool_or(died) AS any_marked, min(death_time) FILTER (died) AS own_death,
+                   max({'discharge': coalesce(discharge_time, 'infinity'), 'recorded': NOT discharge_missing,
+                        'fatal': (died OR ending = 'died') IS true, 'destination': destination, 'ending': ending,
+                        'marked': died, 'said': said}) AS last
             FROM ordered_stays GROUP BY ALL
         )
-        SELECT subject_id, episode, hadm_id, admit_time, nullif(last[1], 'infinity') AS discharge_time,
-               NOT last[2] AS discharge_missing, marked, own_death,
-               CASE WHEN age >= 0 THEN least(age, 90) END AS age,
-               coalesce(means_unplanned(admission_type),
-                        nullif(via_emergency OR means_emergency(admission_source), false)) AS unplanned,
-               CASE WHEN isfinite(last[1]) THEN last[4] END AS destination,
-               last[5] OR means_hospital(last[4]) AS to_hospital,
+        SELECT subject_id, episode, hadm_id, admit_time, nullif(last.discharge, 'infinity') AS discharge_time,
+               NOT last.recorded AS discharge_missing, CASE WHEN any_marked THEN true ELSE last.marked END AS marked,
+               own_death, last.ending, last.said, ordered_stays.said.admission_type AS type_said, origin,
+               CASE WHEN isfinite(last.discharge) OR last.fatal THEN last.destination END AS destination,
+               CASE WHEN age >= 0 THEN least(age, 90)
+                    WHEN regexp_matches(concat(admission_type, admission_source), 'newborn|born in|neonat') THEN 0 END
+                        AS age,
+               coalesce(unplanned, CASE WHEN origin = 'emergency' THEN true END) AS unplanned,
                sex, admission_type, admission_source, race, insurance, language, site, source_split
         FROM ordered_stays JOIN endings USING (subject_id, episode)
         WHERE begins""")
 
 
-def _number(database: Database) -> None:
-    database.run("""
+def _number(database: Database, extract: Extract) -> None:
+    """Number the stays, and say of each what takes the patient's other stays to tell. A stay without an age is an
+    adult's only by the ages of those, unless no stay has an age or the mapping says so."""
+    dated = "dates" not in extract.lacks
+    adults_only = "adults" in extract.assumed or not database.count("ended_stays WHERE age > 0")
+    database.run(f"""
         CREATE TABLE stays AS
         WITH handed_over AS (
-            SELECT *, CASE WHEN NOT discharge_missing THEN greatest(
-                          discharge_time + INTERVAL 2 HOURS,
-                          CASE WHEN to_hospital THEN day_end(discharge_time + INTERVAL 1 DAY) END) END AS handed_over_by
-            FROM ended_stays
+            SELECT *, CASE WHEN NOT discharge_missing THEN greatest(discharge_time + INTERVAL 2 HOURS, CASE
+                          WHEN ending = 'leave' OR lead(origin) OVER in_order = 'leave'
+                              THEN discharge_time + INTERVAL 30 DAYS
+                          WHEN ending = 'hospital' THEN day_end(discharge_time + INTERVAL 1 DAY) END) END
+                              AS handed_over_by,
+                   CASE WHEN {dated} THEN year(admit_time) ELSE 0 END AS admit_year
+            FROM ended_stays WINDOW in_order AS (PARTITION BY subject_id ORDER BY episode)
         )
-        SELECT (row_number() OVER (ORDER BY subject_id, admit_time) - 1)::INT AS stay, *, NULL AS deaths_known_until,
-               (admit_time <= lag(handed_over_by) OVER (PARTITION BY subject_id ORDER BY episode)) IS true AS continues
-        FROM handed_over;
+        SELECT (row_number() OVER (ORDER BY subject_id, admit_time) - 1)::INT AS stay, *,
+               (admit_time <= lag(handed_over_by) OVER in_order) IS true AS continues,
+               coalesce(ending, 'unknown') = 'unknown' AND bool_or(destination NOT NULL) OVER ()
+                   AND next_admission > handed_over_by AND next_admission <= day_end(discharge_time + to_days(greatest(
+                       1, max(next_admission::DATE - discharge_time::DATE)
+                           FILTER (next_admission <= handed_over_by) OVER ()
+                   )::INT)) AS may_be_continued,
+               coalesce(coalesce(age, admit_year - max(admit_year - age) OVER patient) >= {ADULT},
+                        nullif({adults_only}, false)) AS adult,
+               min(sex) OVER patient < max(sex) OVER patient AS two_sexes,
+               {dated} AND age < lag(age) OVER in_order AS younger,
+               false AS codes_unclear, NULL::TIMESTAMP AS unclear_from, NULL::TEXT AS unclear,
+               NULL AS deaths_known_until
+        FROM handed_over WINDOW patient AS (PARTITION BY subject_id), in_order AS (patient ORDER BY episode);
 
         CREATE TABLE stay_ids AS
         SELECT DISTINCT subject_id, ordered_stays.hadm_id, stay
@@ -180,6 +244,12 @@ def _check(database: Database, file: str) -> None:
         raise DataError(
             f"A patient in {file} has more than the limit of {MAX_STAYS_PER_PATIENT:,} stays. "
             "Look for a placeholder id that many patients share."
+        )
+    ageless, aged = (database.count(f"stays WHERE adult {known}") for known in ("IS NULL", "NOT NULL"))
+    if too_many(ageless, aged):
+        advice = assumption_advice("adults", "every stay without an age is an adult's")
+        raise DataError(
+            f"{file} gives no age for {ageless:,} of {ageless + aged:,} stays, which may be children's. {advice}"
         )
     if reused := database.count("(SELECT 1 FROM stay_ids GROUP BY subject_id, hadm_id HAVING count(*) > 1)"):
         raise DataError(

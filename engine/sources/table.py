@@ -27,8 +27,10 @@ class Table:
         self.name = name
         self.file = files[0].name if len(files) == 1 else f"{files[0].name} (or another file of the {name} table)"
         self._database = database
-        self.date_order = database.date_order
+        self.date_order = database.conventions.date_order
         """If none is given, each column's own values must settle it."""
+        self.either_order: set[str] = set()
+        """The columns in which each date's order is settled later, by another column."""
         self._used = {key}
         self._made: dict[str, tuple[str, str]] = {}
         self._places: dict[str, int] = {}
@@ -92,14 +94,14 @@ class Table:
     def locate(self, column: str, value: str) -> str:
         """Where a value first stands, in words that do not give it away."""
         for part in self._parts:
-            if line := part.line_of(self._database, column, value[:VALUE_LENGTH]):
+            if value and (line := part.line_of(self._database, column, value[:VALUE_LENGTH])):
                 return f"Column {column} of {part.file.name}, {line},"
         return f"Column {column} of {self.file}"
 
     def origin(self, expression: str, value: str) -> str:
         """The same, for a value that is known only by the expression that gave it."""
         column = next((name for name in self._types if f'{self.rows}."{name}"' in expression), None)
-        return self.locate(self._source(column), value) if column and value else self.file
+        return self.locate(self._source(column), value) if column else self.file
 
     def raw(self, column: str) -> str:
         """Like every expression below, null if the table lacks the column."""
@@ -143,8 +145,9 @@ class Table:
             self._spellings[column] = self._spelling(column)
         if not (spelling := self._spellings[column]):
             return f"clean_time({self.raw(column)})"
-        text, order = spelling
-        return f"to_time({text}, {self.place(column)}, '{self.date_order or order or ''}')"
+        text, own_order = spelling
+        order = "either" if column in self.either_order else self.date_order or own_order or ""
+        return f"to_time({text}, {self.place(column)}, '{order}')"
 
     def dated(self, column: str, where: str = "true") -> str:
         """Whether a time is only a date: it has no time of day, or is midnight in a column of dates."""
@@ -179,8 +182,11 @@ class Table:
         return f"coalesce({self.result(column)}, {refusal})"
 
     def age(self, column: str) -> str:
-        """A number, with 90 for "90+" and "> 89"."""
-        return f"CASE WHEN is_top_age({self.raw(column)}) THEN 90 ELSE {self.number(column)} END"
+        """A number of years, with 90 for "> 89" and a fraction for "20 days"."""
+        if self._is_number(column) or not self.has(column):
+            return self.number(column)
+        spelled = f"[spelled_age(words) FOR words IN [lower(tidy({self.raw(column)}))]][1]"
+        return f"coalesce({self.result(column)}, {spelled}, {self.number(column)})"
 
     def decimal_mark(self, column: str) -> str:
         """Which decimal mark a number seems to have, where the file could use either."""
@@ -228,8 +234,10 @@ class Table:
                     FROM ({values} LIMIT {SAMPLE_ROWS})""")
             if clean:
                 return None
+            with suppress(duckdb.InvalidInputException):
+                self._database.set_clock(times.zoned_values(values))
             text = f"local_date({self.raw(column)})" if zoned else self.raw(column)
-            if not spelled:
+            if not spelled or column in self.either_order:
                 return text, None
             signs = times.OrderSigns(*self._database.run(times.OrderSigns.query(values))[0])
         return text, signs.settled(self.date_order, partial(self.locate, self._source(column)))

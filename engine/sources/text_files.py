@@ -71,7 +71,8 @@ def column_name(header: str) -> str:
 
 def open_text(path: Path, name: str, key: str | None, scratch: Path) -> TextFile:
     """The header is the first line that names the column `key`, or without one the first with most cells filled."""
-    last_lines, encoding = _last_lines(path, name), _encoding(path)
+    with open_bytes(path) as content:
+        last_lines, encoding = _last_lines(path, name), encoding_of(content)
     with _open(path, encoding, newline="") as file:
         start = file.read(MAX_LINE_BYTES).removeprefix("\ufeff").removesuffix("\r")
     lines = re.split(r"\r\n|\r|\n", start)
@@ -97,13 +98,11 @@ def open_text(path: Path, name: str, key: str | None, scratch: Path) -> TextFile
     return TextFile(path, cells, delimiter, number, '"' in lines[number])
 
 
-def _encoding(path: Path) -> str:
-    """Judged on the first block that is not plain ASCII."""
-    with open_bytes(path) as file:
-        blocks = iter(lambda: file.read(MAX_LINE_BYTES) + file.readline(MAX_LINE_BYTES), b"")
-        searched = islice(blocks, _ENCODING_SEARCH_BLOCKS[is_zipped(path)])
-        block = next((block for block in searched if not block.isascii()), None)
-    if block is None:
+def encoding_of(content: IO[bytes] | gzip.GzipFile) -> str:
+    """The encoding of a table or a FHIR file, as its first block that is not plain ASCII shows it."""
+    blocks = iter(lambda: content.read(MAX_LINE_BYTES) + content.readline(MAX_LINE_BYTES), b"")
+    searched = islice(blocks, _ENCODING_SEARCH_BLOCKS[isinstance(content, gzip.GzipFile)])
+    if (block := next((block for block in searched if not block.isascii()), None)) is None:
         return "utf-8"
     from bs4 import UnicodeDammit  # slow to import, and seldom needed
 

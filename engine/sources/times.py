@@ -6,8 +6,9 @@ The clean spelling is tried first, because it runs on hundreds of millions of ro
 from collections.abc import Callable
 from typing import NamedTuple
 
+from engine.clock import MICROSECONDS_A_SECOND
 from engine.errors import DataError
-from engine.sources.values import DateOrder
+from engine.sources.values import DateOrder, literal
 
 SAMPLE_ROWS = 100_000
 MIDNIGHT_SHARE = 0.3
@@ -24,8 +25,9 @@ _DAY = (
     r"|\d\d?[-/. ]*[a-z]{3,9}[-/., ]*\d{4}|[a-z]{3,9}[-/. ]+\d\d?[-/., ]+\d{4}"
 )
 _CLOCK = r"(\d\d?)(?:[:.]?(\d\d)(?:[:.]?(\d\d)(?:[:.,](\d+))?)?)? *(?:([ap])\.?m\.?)?"
-_TIME = rf"{_WEEKDAY}({_DAY})(?:([ ,:T]*|-){_CLOCK} *(?:z|utc|gmt)?(?:([-+])(\d\d):?([0-5]\d)?)?)?\s*$"
-_PARTS = ["date", "gap", "hour", "minute", "second", "fraction", "half", "sign", "zone_hours", "zone_minutes"]
+_TIME = rf"{_WEEKDAY}({_DAY})(?:([ ,:T]*|-){_CLOCK} *(z|utc|gmt)?(?:([-+])(\d\d):?([0-5]\d)?)?)?\s*$"
+_PARTS = ["date", "gap", "hour", "minute", "second", "fraction", "half", "utc", "sign", "zone_hours", "zone_minutes"]
+_ZONED = r"\s*\d{4}-\d+-\d+[:.\dT ]+(Z|[-+][\d:]+)\s*|.*\w/[A-Z]\w+\s*|.* [A-Z]{3,4}"
 _PLAIN_DAYS = ["%Y %m %d", "%Y%m%d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d%b%Y"]
 _SAY_WHICH = "Say which with --date-order dmy or --date-order mdy."
 
@@ -38,7 +40,7 @@ MACROS = rf"""
         CASE WHEN NOT regexp_full_match(words, '\d\d? \d\d? \d{{4}}') THEN try_strptime(words, {_PLAIN_DAYS})
              WHEN date_order = 'dmy' THEN day_first(words)
              WHEN date_order = 'mdy' THEN month_first(words)
-             WHEN day_first(words) <> month_first(words)
+             WHEN date_order = '' AND day_first(words) <> month_first(words)
              THEN refuse(place, 'has a date in which either the day or the month could come first. {_SAY_WHICH}')
              ELSE coalesce(day_first(words), month_first(words)) END;
 
@@ -49,12 +51,15 @@ MACROS = rf"""
     -- After a dash, four digits are a zone and no clock, and a date has no use for one.
     CREATE MACRO spelled_clock(t) AS
         CASE WHEN or_zero(t.minute) < 60 AND or_zero(t.second) <= 60 AND (t.gap <> '-' OR t.second <> '')
-             THEN to_minutes(60 * hour_of_day(or_zero(t.hour), t.half) + or_zero(t.minute)
-                             - (t.sign || '1')::INT * (60 * or_zero(t.zone_hours) + or_zero(t.zone_minutes)))
+             THEN to_minutes(60 * hour_of_day(or_zero(t.hour), t.half) + or_zero(t.minute))
                   + to_seconds(('0' || t.second || '.' || t.fraction || '0')::DOUBLE) END;
+    CREATE MACRO spelled_offset(t) AS
+        to_minutes((t.sign || '1')::INT * (60 * or_zero(t.zone_hours) + or_zero(t.zone_minutes)));
     CREATE MACRO spelled_time(x, place, date_order) AS [
-        [spelled_day(day_words, place, date_order)
-         FOR day_words IN [trim(regexp_replace(time_parts.date, '[-/., ]+', ' ', 'g'))]][1] + spelled_clock(time_parts)
+        [CASE WHEN time_parts.utc || time_parts.sign = '' THEN as_written
+              ELSE on_clock(as_written - spelled_offset(time_parts), as_written) END
+         FOR as_written IN [spelled_day(day_words, place, date_order) + spelled_clock(time_parts)
+                            FOR day_words IN [trim(regexp_replace(time_parts.date, '[-/., ]+', ' ', 'g'))]]][1]
         FOR time_parts IN [regexp_extract(regexp_replace(x, '[\s\pZ]+', ' ', 'g'), '{_TIME}', {_PARTS})]][1];
 
     CREATE MACRO plausible_time(t) AS CASE WHEN t BETWEEN '1700-01-01' AND '2500-01-01' THEN t END;
@@ -62,20 +67,22 @@ MACROS = rf"""
     CREATE MACRO clean_time(x) AS
         CASE WHEN strlen(x) = 19 AND x >= '17' AND x < '25' AND (suffix(x, ':00') OR x[17] = ':')
              THEN try_cast(x AS TIMESTAMP) END;
+    CREATE MACRO zoned_time(x) AS on_clock(try_cast(x AS TIMESTAMPTZ)::TIMESTAMP, try_cast(x AS TIMESTAMP));
     CREATE MACRO to_time(x, place, date_order) AS coalesce(
         clean_time(x),
         CASE WHEN x IS NULL OR is_blank(x) THEN NULL ELSE coalesce(
-            CASE WHEN regexp_full_match(x, '\s*\d{{4}}-[-+:.\dTZ ]+|.*\w/[A-Z]\w+\s*|.* [A-Z]{{3,4}}')
-                 THEN plausible_time(try_cast(x AS TIMESTAMPTZ)::TIMESTAMP) END,
+            CASE WHEN regexp_full_match(x, '\s*\d{{4}}-\d+-\d+[:.\dT ]*') THEN plausible_time(try_cast(x AS TIMESTAMP))
+                 WHEN regexp_full_match(x, '{_ZONED}') THEN [plausible_time(moment)
+                     FOR moment IN [zoned_time(x)]][1] END,
             plausible_time(spelled_time(x, place, date_order)),
             CASE WHEN NOT regexp_matches(x, '{_NO_DATE}') THEN refuse(
                 place, 'has a value that is not a date with a four-digit year'
-                       || CASE WHEN date_order <> '' THEN ' in ' || date_order || ' order' ELSE '' END
+                       || CASE WHEN date_order IN ('dmy', 'mdy') THEN ' in ' || date_order || ' order' ELSE '' END
                        || '. Write times as 2024-01-31 14:30:00.') END
         ) END);
-    -- In UTC, another zone's midnight would no longer look like a date.
+    -- On another clock, a zone's midnight would no longer look like a date.
     CREATE MACRO local_date(x) AS CASE WHEN strlen(x) > 19
-        THEN regexp_replace(x, '([T ]00:00(:00)?)(\.0+)? ?[-+]\d\d(:?\d\d)?\s*$', '\1') ELSE x END;
+        THEN regexp_replace(x, '([T ]00:00(:00)?)(\.0+)? ?(Z|UTC|[-+]\d\d(:?\d\d)?)\s*$', '\1') ELSE x END;
     CREATE MACRO lacks_clock(x) AS
         CASE WHEN contains(x, ':') THEN false WHEN x NOT NULL THEN regexp_extract(x, '{_TIME}', 3) = '' END;
 
@@ -85,10 +92,35 @@ MACROS = rf"""
     CREATE MACRO known_at(t, dated, discharge) AS
         CASE WHEN NOT dated THEN t WHEN discharge::DATE = t::DATE THEN discharge ELSE day_end(t) END;
 
+    CREATE MACRO swapped(t) AS try_strptime(strftime(t, '%Y %d %m'), '%Y %m %d') + (t - t::DATE::TIMESTAMP);
+
     CREATE MACRO whole_years(born, t) AS
         CASE WHEN born::DATE NOT IN {_NO_BIRTH}
              THEN year(t) - year(born) - (strftime(t, '%m%d') < strftime(born, '%m%d'))::INT END;
 """
+
+
+def clock_macro(zone: str, keeps_offsets: bool) -> str:
+    """The macro `on_clock`, which does what `engine.clock.on_clock` does, to a time in UTC and as it was written."""
+    local = f"timezone({literal(zone)}, instant.utc::TIMESTAMPTZ)"
+    return f"""
+        CREATE OR REPLACE MACRO on_clock(in_utc, as_given) AS [
+            [CASE WHEN {keeps_offsets} AND instant.written NOT IN (instant.utc, zone_time) THEN instant.written
+                  WHEN hour(zone_time) BETWEEN 4 AND 22 THEN zone_time
+                  WHEN zone_time = timezone({literal(zone)}, (instant.utc - INTERVAL 1 HOUR)::TIMESTAMPTZ)
+                  THEN date_trunc('hour', zone_time) + INTERVAL 3599 SECONDS
+                       + to_microseconds((60 * minute(zone_time) + second(zone_time) + 1) * {MICROSECONDS_A_SECOND})
+                  ELSE zone_time END
+             FOR zone_time IN [{local}]][1]
+            FOR instant IN [{{'utc': in_utc, 'written': as_given}}]][1];"""
+
+
+def zoned_values(values: str) -> str:
+    """From a query for the text `x`, those of its times that have a zone, in `utc` and as `written`."""
+    return rf"""
+        SELECT coalesce(try_cast(x AS TIMESTAMPTZ), try_strptime(x, '%Y%m%d%H%M%S%z'))::TIMESTAMP AS utc,
+               coalesce(try_cast(x AS TIMESTAMP), try_strptime(x[:14], '%Y%m%d%H%M%S')) AS written
+        FROM ({values} LIMIT {SAMPLE_ROWS}) WHERE regexp_full_match(x, '{_ZONED}|\d{{14}}[-+]\d{{4}}')"""
 
 
 class OrderSigns(NamedTuple):
@@ -123,6 +155,8 @@ class OrderSigns(NamedTuple):
             other = locate(self.month_first).partition(" of ")[2].removesuffix(",")
             raise DataError(
                 f"{locate(self.day_first)} has a date with the day first, and {other}, one with the month first. "
-                "Write them all one way."
+                "Write them all one way. Or, if the table has each stay's month and length, say so in a mapping: "
+                'admit_time = { column = "NAME", month = "NAME" } and '
+                'discharge_time = { column = "NAME", days_in_hospital = "NAME" }.'
             )
         return "dmy" if self.day_first else "mdy" if self.month_first else None

@@ -16,6 +16,12 @@ DateOrder = Literal["dmy", "mdy"]
 
 REFUSAL = "Refused: "
 """Starts the errors that our own SQL raises, which unlike DuckDB's hold no values and can be shown."""
+NO_WORD = (
+    r"[-.?]|unk|null|nan?|#?n/a|none|\\n|unknown(/not specified)?|not mapped|.*not available.*|no matching concept"
+)
+"""What sources write, in lower case, where they have no word to give."""
+_OLDEST = r"(>|over|above) ?(89|90)|(>=|≥) ?90|(89|90) ?(\+|plus|(and|or) (over|older|above))"
+_AGE = r"^<? ?(\d+) ?(h|hours?|d|days?|w|wks?|weeks?|mos?|mths?|months?|y|yo|yrs?|years?)\b"
 _NARROW = string.ascii_letters + string.digits + "-.,/()"
 _WIDE = "".join(chr(ord(letter) + 0xFEE0) for letter in _NARROW)
 
@@ -39,6 +45,7 @@ MACROS = rf"""
         CASE WHEN strlen(x) > length(x) THEN translate(x, {literal(_WIDE)}, {literal(_NARROW)}) ELSE x END;
     CREATE MACRO is_blank(x) AS
         regexp_full_match(x, '(?i)[\s\pZ]*(null|na|n/a|#n/a|nan|nat|none|<na>|\\n|-|\.)?[\s\pZ]*');
+    CREATE MACRO if_known(x) AS CASE WHEN NOT regexp_full_match(x, '{NO_WORD}') THEN x END;
     CREATE MACRO is_filled(x) AS
         CASE WHEN x >= '0' AND x < ':' OR x >= 'A' AND x < 'N' THEN true ELSE NOT is_blank(x) END;
 
@@ -70,9 +77,12 @@ MACROS = rf"""
                 spelled_number(digits, decimal_comma, place) FOR digits IN [replace(tidy(x), '−', '-')]][1] END
         ) END);
 
-    -- As de-identified records write the oldest ages.
-    CREATE MACRO is_top_age(x) AS regexp_full_match(
-        x, '(?i)\s*((>|over|above)\s*(89|90)|(>=|≥)\s*90|(89|90)\s*(\+|plus|(and|or) (over|older|above)))\s*');
+    -- Ages as de-identified records write the oldest, and as wards write the youngest.
+    CREATE MACRO spelled_age(x) AS
+        CASE WHEN regexp_full_match(x, '{_OLDEST}') THEN 90
+             WHEN regexp_full_match(x, '(<|under) ?1( ?y\w*)?|newborn|neonate|infant') THEN 0
+             ELSE try_cast(regexp_extract(x, '{_AGE}', 1) AS INT) / CASE regexp_extract(x, '{_AGE}', 2)[1]
+                  WHEN 'h' THEN 8766 WHEN 'd' THEN 365.25 WHEN 'w' THEN 52.18 WHEN 'm' THEN 12 ELSE 1 END END;
 
     CREATE MACRO to_flag(x, place) AS
         CASE WHEN lower(tidy(x)) IN ('1', '1.0', '1,0', 'true', 't', 'yes', 'y') THEN true

@@ -3,12 +3,14 @@
 from engine.schema import Finding
 from engine.sources.database import Database
 from engine.sources.layout import Rule, Visits, apply_rules
+from engine.sources.words import with_meanings
 
-_NO_VISIT = r"^(imp|ip|i)$|in.?patient|^hospitali[sz]|^admi|pharmac|laborator|cancel|no.?show|not.attend|\bdna\b|missed"
 _RULES = (
     Rule("Visit without a patient id or a time", "Set aside.", "subject_id IS NULL OR time IS NULL", True),
     Rule("Visit of a patient who has no stay", "Set aside.", "stay IS NULL", True),
-    Rule("Inpatient, pharmacy, laboratory or missed visit", "Set aside.", f"says(setting, '{_NO_VISIT}')", True),
+    Rule(
+        "Inpatient, pharmacy, laboratory or missed visit", "Set aside.", "setting IN ('inpatient', 'ancillary')", True
+    ),
     Rule(
         "Visit during a stay, or an emergency visit up to 24 hours before one",
         "Set aside, as a part of that stay.",
@@ -21,6 +23,7 @@ _RULES = (
         "rowid NOT IN (SELECT arg_min(rowid, known_time) FROM visit_rows GROUP BY subject_id, emergency, time::DATE)",
         True,
     ),
+    Rule("Visit whose setting is not understood", "It is not counted among the emergency visits.", "setting IS NULL"),
     Rule("Emergency or clinic visit", "Kept as history. It is no stay and no readmission.", "true"),
 )
 
@@ -28,35 +31,35 @@ _RULES = (
 def stage_visits(database: Database, sources: list[Visits]) -> list[Finding]:
     """Add the visits to `context`, each with the number of its kind in the year up to it, and their ids to `places`."""
     database.run("""
-        CREATE TABLE visit_rows (
-            source TEXT, subject_id TEXT, hadm_id TEXT, time TIMESTAMP, known_time TIMESTAMP, ended TIMESTAMP,
-            setting TEXT, emergency BOOLEAN, stay INT, admit_time TIMESTAMP, begins TIMESTAMP, ends TIMESTAMP)""")
+        CREATE TABLE given_visits (
+            source TEXT, subject_id TEXT, hadm_id TEXT, dated BOOLEAN, time TIMESTAMP, ended TIMESTAMP,
+            setting TEXT)""")
     for visits in sources:
         with visits.table.reading():
             database.run(f"""
-                INSERT INTO visit_rows
-                WITH given AS (
-                    SELECT {visits.subject_id} AS subject_id, {visits.hadm_id} AS hadm_id, {visits.dated} AS dated,
-                           {visits.time} AS time, {visits.ended} AS ended, lower(tidy({visits.setting})) AS setting
-                    FROM {visits.rows or visits.table.rows}
-                ), timed AS (
-                    SELECT * REPLACE (meant(time) AS time), known_at(meant(time), dated, NULL::TIMESTAMP) AS known_time
-                    FROM given
-                )
-                SELECT '{visits.table.name}', timed.subject_id, timed.hadm_id, time, known_time,
-                       greatest(known_time, meant(timed.ended)), setting, means_emergency(setting),
-                       stay, admit_time, begins, ends
-                FROM timed LEFT JOIN spans ON subject_id = patient AND known_time BETWEEN opens AND closes
-                WHERE was_known(known_time) IS NOT false""")
-    database.run("""
+                INSERT INTO given_visits
+                SELECT '{visits.table.name}', {visits.subject_id}, {visits.hadm_id}, {visits.dated}, {visits.time},
+                       {visits.ended}, {visits.setting}
+                FROM {visits.rows or visits.table.rows}""")
+    database.run(f"""
+        CREATE TABLE visit_rows AS
+        SELECT source, subject_id, hadm_id, time, known_time, greatest(known_time, meant(ended)) AS ended,
+               setting.meaning AS setting, (setting.meaning = 'emergency') IS true AS emergency, stay, admit_time,
+               begins, ends
+        FROM (SELECT * REPLACE (meant(time) AS time), known_at(meant(time), dated, NULL::TIMESTAMP) AS known_time
+              FROM {with_meanings(database, "given_visits", setting="class")})
+             LEFT JOIN spans ON subject_id = patient AND known_time BETWEEN opens AND closes;
+
         INSERT INTO places BY NAME
         SELECT subject_id AS patient, hadm_id AS given_id, stay, ended AS discharge_time, known_time AS not_before,
                '-infinity' AS opens, 'infinity' AS closes, 'infinity' AS begins, '-infinity' AS ends
         FROM (SELECT subject_id, hadm_id, min(time) AS known_time, max(ended) AS ended
               FROM visit_rows ANTI JOIN stay_ids USING (subject_id, hadm_id) WHERE hadm_id NOT NULL GROUP BY ALL)
-             LEFT JOIN spans ON subject_id = spans.patient AND ended BETWEEN opens AND closes""")
+             LEFT JOIN spans ON subject_id = spans.patient AND ended BETWEEN opens AND closes;
+
+        DELETE FROM visit_rows WHERE NOT was_known(known_time)""")
     findings = []
-    for name in dict.fromkeys(visits.table.name for visits in sources):
+    for (name,) in database.run("SELECT DISTINCT source FROM visit_rows ORDER BY 1"):
         findings += apply_rules(database, name, _RULES, "visit_rows", where=f"source = '{name}'")
     database.run("""
         INSERT INTO context BY NAME

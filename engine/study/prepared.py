@@ -7,7 +7,7 @@ import pandas as pd
 
 from engine.cohort.designs import Split
 from engine.cohort.folds import with_folds
-from engine.cohort.rows import Cohort, not_yet_coded
+from engine.cohort.rows import Cohort, record_warnings
 from engine.cohort.timeline import Timeline
 from engine.config import Settings
 from engine.graph.build import Built, build
@@ -35,9 +35,9 @@ class Prepared:
     def rows(self, cohort: Cohort) -> pd.DataFrame:
         """Return a cohort's rows with their `evidence`, and with every warning that applies joined in `warning`."""
         name, rows = cohort.task.name, cohort.rows.join(evidence(self.built.examples[cohort.task.name]))
-        uncoded = np.where(not_yet_coded(self.timeline, rows), "not yet coded", "")
+        unknowns = record_warnings(self.timeline, rows)
         stale = ["export may be out of date" if self.as_of and self.as_of.stale else ""] * len(rows)
-        by_row = zip(self.warnings.get(name, [""] * len(rows)), stale, uncoded, rows["warning"], strict=True)
+        by_row = zip(self.warnings.get(name, [""] * len(rows)), stale, *unknowns, rows["warning"], strict=True)
         return rows.assign(warning=["; ".join(filter(None, warnings)) for warnings in by_row])
 
 

@@ -50,6 +50,7 @@ def random_stays(folder, seed, year=2150, **options):
             stays.append(
                 {"subject_id": f"p{patient:02}", "hadm_id": str(len(stays)), "admit_time": start}
                 | {"discharge_time": end, "died": bool(death), "death_time": death, "age": age, "unplanned": True}
+                | {"adult": bool(age >= 16), "death_undated": False, "codes_unclear": False}
             )
             start = end and end + rng.choice(GAPS)
     events = [event | {"taken_time": event["known_time"], "bound": 0} for event in events]

@@ -14,13 +14,12 @@ __all__ = ["FHIR", "fhir_files"]
 
 def _extract(database: Database, tables: dict[str, Table]) -> Extract:
     tables = {name: Resources(database, name, []) for name in REFERRED_TO if name not in tables} | tables
-    deaths = encounters.load_patients(database, tables["Patient"])
-    table = tables["Encounter"]
-    findings = encounters.load_encounters(database, table, tables["Organization"])
+    deaths, findings = encounters.load_patients(database, tables["Patient"])
+    findings += encounters.load_encounters(database, tables["Encounter"], tables["Organization"])
     feeds, dictionaries = event_feeds(database, tables)
-    stays, visits = encounters.stays(table), encounters.visits(table)
     follow_up = DEATH_FOLLOW_UP_DAYS["MIMIC-IV"] if database.count("encounters WHERE mimic_stay") else None
-    return Extract("FHIR R4", stays, feeds, dictionaries, findings, [deaths], follow_up, visits=[visits])
+    stays = encounters.stay_columns(tables["Encounter"])
+    return Extract("FHIR R4", stays, feeds, dictionaries, findings, [deaths], follow_up)
 
 
 FHIR = Layout(

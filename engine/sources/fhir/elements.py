@@ -34,8 +34,11 @@ MACROS = r"""
     CREATE MACRO words_of(c) AS coalesce(display_of(c), c.coding[1].code);
     CREATE MACRO codes_of(c) AS coalesce([lower(one.code) FOR one IN c.coding], []);
     CREATE MACRO all_codes(concepts) AS coalesce(flatten([codes_of(concept) FOR concept IN concepts]), []);
-    CREATE MACRO coding_in(c, systems) AS
-        [one FOR one IN c.coding IF one.code NOT NULL AND regexp_matches(coalesce(one.system, ''), systems)][1];
+    CREATE MACRO codings_in(c, systems) AS nullif(
+        [one FOR one IN c.coding IF one.code NOT NULL AND regexp_matches(coalesce(one.system, ''), systems)], []);
+    CREATE MACRO coding_in(c, systems) AS codings_in(c, systems)[1];
+    CREATE MACRO all_words(c) AS list_concat([one.display FOR one IN c.coding], [c.text], [one.code
+        FOR one IN c.coding]);
 
     CREATE MACRO by_identifier(type, i) AS type || '?identifier=' || coalesce(i.system || '|', '') || i.value;
     -- A reference as one of the aliases of what it points to. `scope` is the resource that holds it.
@@ -53,6 +56,12 @@ MACROS = r"""
     CREATE MACRO drug_name(c) AS coalesce(c.text, display_of(c), coding_in(c, 'mimic-medication-(name|poe)').code);
 """
 """`at_home` must be defined first."""
+LIFE_CYCLE = (
+    *("registered", "planned", "draft", "unconfirmed", "provisional", "differential", "arrived", "triaged"),
+    *("preliminary", "active", "in-progress", "onleave", "on-hold", "confirmed", "final", "finished", "completed"),
+    *("stopped", "amended", "corrected", "cancelled", "not-done", "refuted", "entered-in-error"),
+)
+"""The statuses of every type, in the order in which a resource can pass through them."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +70,8 @@ class Elements:
     columns: str
     rows: str = "parsed"
     """The resources, or a row for each of their parts."""
+    status: str = "r.status"
+    """How far the resource has come, which tells the later of two copies that have no `meta`."""
 
 
 _ALIASES = """
@@ -73,8 +84,9 @@ _OF_EVENT = """
 _ICD10, _ICD9 = r"(?i)icd-?10|113883\.6\.(90|4|3)$", r"(?i)icd-?9|113883\.6\.10[34]$"
 _SNOMED = r"snomed|113883\.6\.96$"
 _CODED = f"""
-    (SELECT *, coalesce(coding_in(r.code, '{_ICD10}'), coding_in(r.code, '{_ICD9}'), coding_in(r.code, '{_SNOMED}'),
-                        coding_in(r.code, '')) AS coding FROM parsed)"""
+    (SELECT *, unnest(coalesce(codings_in(r.code, '{_ICD10}'), codings_in(r.code, '{_ICD9}'),
+                               codings_in(r.code, '{_SNOMED}'), [coding_in(r.code, '')])) AS coding FROM parsed)"""
+"""A row for each coding in the best system that a resource has."""
 _CODE = f"""
     CASE WHEN coding IS NULL THEN 'name' WHEN regexp_matches(coding.system, '{_ICD10}') THEN '10'
          WHEN regexp_matches(coding.system, '{_ICD9}') THEN '9'
@@ -94,7 +106,7 @@ ELEMENTS = {
         },
         f"""{_ALIASES}, r.gender, r.birthDate AS birth_date, r.deceasedDateTime AS deceased_date,
             r.deceasedBoolean = 'true' AS deceased, words_of(r.communication[1].language) AS language,
-            [target(l.other, 'Patient', scope) FOR l IN r.link IF l.type = 'replaced-by'][1] AS replaced_by,
+            [{{'type': l.type, 'other': target(l.other, 'Patient', scope)}} FOR l IN r.link] AS links,
             [part.valueString FOR part IN [e FOR e IN r.extension IF suffix(e.url, 'us-core-race')][1].extension
              IF part.url = 'text'][1] AS race""",
     ),
@@ -117,16 +129,11 @@ ELEMENTS = {
         },
         f"""{_ALIASES}, target(r.subject, 'Patient', scope) AS subject,
             coalesce(r.actualPeriod.start, r.patient.reference) NOT NULL AS other_release,
-            lower(r.class.code) AS class, lower(r.class.display) AS class_words,
-            coalesce([lower(h.class.code) FOR h IN r.classHistory], []) AS earlier_classes,
+            {{'text': NULL::VARCHAR, 'coding': [r.class]}} AS class,
+            [lower(h.class.code) FOR h IN r.classHistory] AS earlier_classes, r.type AS types, r.priority,
             len([i FOR i IN r.identifier IF suffix(i.system, 'mimic/identifier/encounter-hosp')]) > 0 AS mimic_stay,
-            r.period.start AS period_start, r.period.end AS period_end, lower(words_of(r.type[1])) AS type_words,
-            codes_of(r.priority)[1] AS priority, words_of(r.priority) AS priority_words,
-            codes_of(r.hospitalization.admitSource)[1] AS source,
-            words_of(r.hospitalization.admitSource) AS source_words,
-            codes_of(r.hospitalization.dischargeDisposition)[1] AS disposition,
-            r.hospitalization.dischargeDisposition.coding[1].system AS disposition_system,
-            display_of(r.hospitalization.dischargeDisposition) AS disposition_words,
+            r.period.start AS period_start, r.period.end AS period_end,
+            r.hospitalization.admitSource AS source, r.hospitalization.dischargeDisposition AS disposition,
             target(r.partOf, 'Encounter', scope) AS part_of,
             target(r.serviceProvider, 'Organization', scope) AS provider, r.serviceProvider.display AS provider_name,
             [target(d.condition, 'Condition', scope) FOR d IN r.diagnosis] AS diagnoses""",
@@ -136,11 +143,13 @@ ELEMENTS = {
         | _EVENT
         | _texts("recordedDate onsetDateTime")
         | {"code": _CONCEPT, "category": [_CONCEPT], "verificationStatus": _CONCEPT, "onsetPeriod": _PERIOD},
-        f"""{_ALIASES}, {_OF_EVENT}, {_CODE}, codes_of(r.verificationStatus) AS verification,
+        f"""{_ALIASES}, {_OF_EVENT}, {_CODE},
+            [lower(word) FOR word IN all_words(r.verificationStatus) IF word NOT NULL] AS verification,
             r.recordedDate AS recorded_date, coalesce(r.onsetDateTime, r.onsetPeriod.end, r.onsetPeriod.start) AS onset,
             list_contains(all_codes(r.category), 'problem-list-item')
             AND NOT list_contains(all_codes(r.category), 'encounter-diagnosis') AS is_problem""",
         _CODED,
+        "codes_of(r.verificationStatus)[1]",
     ),
     "Procedure": Elements(
         _EVENT | {"code": _CONCEPT, "performedDateTime": _TEXT, "performedPeriod": _PERIOD},
@@ -210,7 +219,8 @@ ELEMENTS = {
             CASE WHEN len(ranges) = 1 THEN ranges[1].high.value END AS high,
             list_has_any(all_codes(part.interpretation), ['a', 'aa', 'h', 'hh', 'hu', 'l', 'll', 'lu']) AS abnormal,
             is_panel""",
-        f"""(SELECT *, coding_in(part.code, 'loinc') AS loinc, coding_in(part.code, 'mimic.*items$') AS item,
+        f"""(SELECT *, best_loinc(codings_in(part.code, 'loinc')) AS loinc, coding_in(part.code, 'mimic.*items$')
+            AS item,
                     [span FOR span IN part.referenceRange
                      IF (span.type IS NULL OR list_contains(codes_of(span.type), 'normal'))
                         AND (coalesce(unit_of(span.low), unit_of(span.high)) <> unit_of(part.valueQuantity))

@@ -3,12 +3,23 @@
 from engine.errors import DataError
 from engine.schema import Finding
 from engine.sources.database import Database
-from engine.sources.layout import Deaths, Rule, StayColumns, Visits, apply_rules
+from engine.sources.layout import Deaths, Doubt, Rule, StayColumns, apply_rules
 from engine.sources.table import Table
+from engine.sources.words import evidence, translated, with_meanings
 
 MODIFIED = Rule("Has a modifier extension, which may change its meaning", "Set aside.", "modified", True)
 
-_INPATIENT = "['imp', 'acute', 'nonac', 'obsenc', 'ss', 'i', 'inpatient']"
+_HL7 = r"^$|hl7\.org|113883\.5\."
+_BILLING = r"(?i)nubc|0112|6\.301\.5"
+_PATIENT_CLASSES = r"\.10110$|/codeSet/71$|v2[-/]0004$"
+"""Where Epic, Oracle Health and HL7 version 2 say, among an encounter's types, what kind of patient it had."""
+_INPATIENT = ["imp", "acute", "nonac", "obsenc", "ss"]
+_CLASSES = (
+    dict.fromkeys(_INPATIENT, "inpatient")
+    | dict.fromkeys(["amb", "fld", "hh", "vr", "prenc"], "clinic")
+    | {"emer": "emergency"}
+)
+_SNOMED_ADMISSIONS = dict.fromkeys(["32485007", "183452005", "8715000", "305351004"], "inpatient")
 _MOST_LEVELS = 10
 _PRIORITIES = {"em": "emergency", "ur": "urgent", "s": "urgent", "a": "urgent", "el": "elective", "r": "routine"}
 _SOURCES = {
@@ -46,15 +57,28 @@ _BILLED_DISPOSITIONS = {
 }
 """The usual codes of a US hospital bill, which HL7 version 2 shares."""
 
-_VOID = (
-    Rule("Older version of a resource, or a copy", "The latest is kept.", "copy > 1", True),
-    Rule("Encounter entered in error or cancelled", "Set aside, with its events.", "is_void", True),
-    Rule("Encounter that is only planned", "Set aside.", "status = 'planned'", True),
-    MODIFIED,
+_COPY_RULES = (Rule("Older version of a resource, or a copy", "The latest is kept.", "copy > 1", True), MODIFIED)
+_PART_RULES = (
+    Rule(
+        "Part of an encounter that the export lacks (partOf)",
+        "The parts of one are one stay. Unless the last has a disposition, its discharge is missing.",
+        "is_orphan",
+    ),
+    Rule("Encounter that is a part of a stay", "Its events are that stay's.", "id <> stay_id"),
 )
 _STAY_RULES = (
-    Rule("Stay dated only by its month or year", "Set aside, with its events.", "is_vague", True),
-    Rule("Finished stay without an end", "Kept, with its discharge missing.", "status = 'finished' AND ended IS NULL"),
+    Rule(
+        "Stay dated only by its month or year",
+        "Set aside, with its events. No label rests on it.",
+        "is_vague AND is_inpatient",
+        True,
+        Doubt("a stay could not be read", "date_trunc('year', admit_time)", "greatest(admit_time, discharge_time)"),
+    ),
+    Rule(
+        "Finished stay without an end",
+        "Kept, with its discharge missing.",
+        "is_inpatient AND status = 'finished' AND ended IS NULL",
+    ),
 )
 
 
@@ -79,32 +103,79 @@ def refuse_other_release(database: Database, table: Table) -> None:
         raise DataError(f"The {table.name} resources are not those of FHIR R4. Export them as R4 (4.0.1).")
 
 
-def load_patients(database: Database, table: Table) -> Deaths:
-    """Build `patients`. A record that another replaces is that patient's."""
+def load_patients(database: Database, table: Table) -> tuple[Deaths, list[Finding]]:
+    """Build `patients`, in which records that are linked, in either direction, have the `person` who replaced them."""
     if database.count(f"(SELECT 1 FROM {table.rows} GROUP BY id, version HAVING count(DISTINCT birth_date) > 1)"):
         raise DataError("Two Patient resources have one id and different birth dates. Give each patient their own id.")
     load_aliases(database, table)
     middle = "to_days(CASE strlen(birth_date) WHEN 4 THEN 183 WHEN 7 THEN 15 ELSE 0 END)"  # of a year or a month
+    died_at = f"fhir_time(local_date(deceased_date), {table.place('deceased_date')})"
     table.load(
         "patients",
-        f"""id, id AS person, replaced_by, gender, language, race, deceased OR deceased_date NOT NULL AS deceased,
+        f"""id, id AS person, aliases, links, gender, language, race, deceased OR deceased_date NOT NULL AS deceased,
             {table.time("birth_date")} - {middle} AS born,
-            CASE WHEN strlen(deceased_date) >= 10 THEN {table.time("deceased_date")} END AS died_at""",
+            CASE WHEN strlen(deceased_date) >= 10 THEN {died_at} END AS died_at""",
         "QUALIFY row_number() OVER (PARTITION BY id ORDER BY version DESC, deceased_date NULLS LAST) = 1",
     )
+    linked = with_patient(
+        "(SELECT id, link.type, link.other AS subject FROM (SELECT id, unnest(links) AS link FROM patients))"
+    )
     database.run(f"""
-        CREATE TABLE successors AS
-        WITH RECURSIVE chain(id, successor, level) AS (
-            SELECT id, id, 0 FROM patients WHERE replaced_by NOT NULL
-            UNION ALL
-            SELECT chain.id, meaning, level + 1
-            FROM chain JOIN patients ON successor = patients.id JOIN Patient_aliases ON replaced_by = alias
-            WHERE level < {_MOST_LEVELS} AND meaning NOT NULL
+        CREATE TABLE links AS
+        SELECT id, patient_id AS other, CASE type WHEN 'replaces' THEN other WHEN 'seealso' THEN '' ELSE id END AS old
+        FROM {linked} WHERE other <> id;
+        INSERT INTO links SELECT other, id, old FROM links;
+        CREATE TABLE survivors AS
+        WITH RECURSIVE same(id, other) AS (
+            SELECT id, other FROM links UNION SELECT same.id, links.other FROM same JOIN links ON same.other = links.id
         )
-        SELECT id, arg_max(successor, level) AS successor FROM chain GROUP BY id;
-        UPDATE patients SET person = successor FROM successors WHERE patients.id = successors.id;
-        UPDATE Patient_aliases SET meaning = successor FROM successors WHERE meaning = successors.id""")
-    return Deaths(table, "person", "died_at", rows="(FROM patients WHERE deceased)", certain=True)
+        SELECT id, arg_min(other, (old NOT NULL, other)) AS survivor
+        FROM same LEFT JOIN (SELECT DISTINCT old FROM links) ON other = old GROUP BY id;
+        INSERT INTO Patient_aliases SELECT 'Patient/' || id,
+        id FROM survivors WHERE id NOT IN (SELECT id FROM patients);
+        UPDATE patients SET person = survivor FROM survivors WHERE patients.id = survivors.id;
+        UPDATE Patient_aliases SET meaning = survivor FROM survivors WHERE meaning = survivors.id""")
+    identifiers = "(SELECT unnest(aliases) AS alias, person FROM patients) WHERE contains(alias, '|')"
+    rules = [
+        Rule("Record of a patient who has another", "Merged with it.", "id <> person"),
+        Rule(
+            "Patient with two sexes",
+            "The surviving record's is used. Two people may have been merged.",
+            "id = person AND person IN (SELECT person FROM patients GROUP BY ALL HAVING min(gender) < max(gender))",
+        ),
+        Rule(
+            "One record number under two ids",
+            "Kept as two patients, so a return of one is no readmission of the other. Link them.",
+            f"person IN (SELECT unnest(list(person)) FROM {identifiers} GROUP BY alias HAVING min(person) < "
+            f"max(person))",
+        ),
+    ]
+    deaths = Deaths(table, "person", "died_at", undated_are_dead=True, rows="(FROM patients WHERE deceased)")
+    return deaths, apply_rules(database, table.name, rules, "patients")
+
+
+def _standard(concept: str, systems: str, words: dict[str, str], code: str = "lower(one.code)") -> str:
+    """SQL for the words that a concept's codings in some systems stand for."""
+    return f"[{translated(code, words)} FOR one IN codings_in({concept}, '{systems}')]"
+
+
+def _type_words(condition: str) -> str:
+    return f"flatten([all_words(kind) FOR kind IN types IF {condition}])"
+
+
+def _class_evidence() -> str:
+    """SQL for all that says whether an encounter is a stay. A type such as "follow-up" cannot say that a long one is
+    not."""
+    other_types, patient_classes = _type_words("true"), _type_words(f"coding_in(kind, '{_PATIENT_CLASSES}') NOT NULL")
+    return evidence(
+        f"[CASE WHEN mimic_stay OR list_has_any(earlier_classes, {_INPATIENT}) THEN 'inpatient' END]",
+        f"""list_concat({_standard("class", _HL7, _CLASSES)}, {patient_classes},
+                        flatten([{_standard("kind", "snomed", _SNOMED_ADMISSIONS)} FOR kind IN types]))""",
+        "all_words(class)",
+        f"""[word FOR word IN {other_types} IF ended < began + INTERVAL 12 HOURS
+                                              OR regexp_matches(word,
+                                              '(?i)admission|in.?patient|hospitali|observation')]""",
+    )
 
 
 def load_encounters(database: Database, table: Table, sites: Table) -> list[Finding]:
@@ -115,95 +186,84 @@ def load_encounters(database: Database, table: Table, sites: Table) -> list[Find
     table.load(
         "given_encounters",
         f"""* EXCLUDE (aliases), {table.time("period_start")} AS began, {table.dated("period_start")} AS began_dated,
-            CASE WHEN {table.dated("period_end")} THEN day_end({table.time("period_end")})
-                 ELSE {table.time("period_end")} END AS ended,
-            row_number() OVER (PARTITION BY id ORDER BY version DESC, status = 'finished' DESC, period_end) AS copy""",
+            {table.end("period_end")} AS ended,
+            row_number() OVER (PARTITION BY id ORDER BY version DESC, period_end) AS copy""",
     )
+    findings = apply_rules(database, table.name, _COPY_RULES, "given_encounters")
+    database.run(f"""
+        CREATE TABLE classed AS
+        SELECT *, {_class_evidence()} AS setting, setting AS class_said, status AS status_said FROM given_encounters""")
     database.run(f"""
         CREATE TABLE encounters AS
         SELECT given.*, parents.meaning AS parent, coalesce(sites.meaning, provider_name) AS site,
-               status IN ('entered-in-error', 'cancelled') AS is_void,
-               status IN ('arrived', 'triaged', 'in-progress', 'onleave') AS is_open,
+               (status_said.meaning = 'cancelled') IS true AS is_void,
+               (class_said.meaning = 'emergency') IS true AS is_emergency,
+               (class_said.meaning = 'inpatient') IS true AS is_inpatient,
+               is_inpatient AND NOT is_void AND status_said.meaning IS DISTINCT FROM 'planned' AS is_stay,
                least(strlen(period_start), strlen(period_end)) < 10 AS is_vague,
-               (class IN ('emer', 'e', 'emergency') OR contains(class_words, 'emergency')) IS true AS is_emergency,
-               (list_has_any(list_append(earlier_classes, class), {_INPATIENT}) OR mimic_stay
-                OR regexp_matches(class_words, '^(inpatient|observation)')) IS true AS is_inpatient,
-               NULL::VARCHAR AS stay_id
-        FROM {with_patient("given_encounters")} AS given
+               is_stay AND part_of NOT NULL AND parent IS NULL AS is_orphan, NULL::VARCHAR AS stay_id
+        FROM {with_patient(with_meanings(database, "classed", class_said="class", status_said="status"))} AS given
              LEFT JOIN Encounter_aliases AS parents ON part_of = parents.alias
              LEFT JOIN Organization_aliases AS sites ON provider = sites.alias;
-        CREATE TABLE void_encounters AS SELECT id FROM encounters WHERE copy = 1 AND is_void""")
-    findings = apply_rules(database, table.name, _VOID, "encounters")
-    database.run(f"""
+
+        -- The first of the parts of a missing encounter stands in for it.
+        UPDATE encounters SET parent = first_id,
+               ended = CASE WHEN id <> first_id OR last.disposition NOT NULL THEN last.ended END,
+               disposition = last.disposition, status = last.status
+        FROM (SELECT patient_id, part_of, arg_min(id, began) AS first_id,
+                     arg_max(struct_pack(ended, disposition, status), began) AS last
+              FROM encounters WHERE is_orphan GROUP BY ALL) AS parts
+        WHERE is_orphan AND encounters.patient_id = parts.patient_id AND encounters.part_of = parts.part_of;
+
         WITH RECURSIVE chain(id, patient_id, outer_id, outer_parent, is_stay, level) AS (
-            SELECT id, patient_id, id, parent, is_inpatient, 0 FROM encounters
+            SELECT id, patient_id, id, parent, is_stay, 0 FROM encounters WHERE NOT is_void
             UNION ALL  -- a newborn's encounter may be a part of the mother's
-            SELECT chain.id, chain.patient_id, next.id, next.parent, next.is_inpatient, level + 1
+            SELECT chain.id, chain.patient_id, next.id, next.parent, next.is_stay, level + 1
             FROM chain JOIN encounters AS next ON outer_parent = next.id AND chain.patient_id = next.patient_id
             WHERE level < {_MOST_LEVELS} AND next.id <> chain.id
         ), outermost AS (SELECT id, arg_max(outer_id, level) AS stay_id FROM chain WHERE is_stay GROUP BY id)
         UPDATE encounters SET stay_id = outermost.stay_id FROM outermost WHERE encounters.id = outermost.id;
         -- Parts that name each other are stays, to be merged where they overlap.
         UPDATE encounters SET stay_id = id
-        WHERE is_inpatient AND stay_id NOT IN (SELECT id FROM encounters WHERE id = stay_id)""")
-    part = Rule("Encounter that is a part of a stay", "Its events are that stay's.", "id <> stay_id")
-    return findings + apply_rules(database, table.name, [part], "encounters")
+        WHERE is_stay AND stay_id NOT IN (SELECT id FROM encounters WHERE id = stay_id)""")
+    return findings + apply_rules(database, table.name, _PART_RULES, "encounters")
 
 
-def _meaning(code: str, words: dict[str, str]) -> str:
-    return f"CASE {code} {' '.join(f'WHEN {key!r} THEN {word!r}' for key, word in words.items())} END"
-
-
-def stays(table: Table) -> StayColumns:
-    """MIMIC gives its observation stays the priority "routine", and some of them the class of a clinic visit."""
-    billed = _meaning("lpad(disposition, 2, '0')", _BILLED_DISPOSITIONS)
+def stay_columns(table: Table) -> StayColumns:
+    """The encounters that are no parts of a stay, and the emergency visits that are, whose diagnoses are not the
+    stay's."""
+    # MIMIC gives its observation stays the priority "routine", and some of them the class of a clinic visit.
+    observed = """(codes_of(class)[1] = 'obsenc' OR mimic_stay AND codes_of(class)[1] = 'amb')
+                  AND coalesce(codes_of(priority)[1], 'r') = 'r'"""
+    priority = f"list_concat({_standard('priority', _HL7, _PRIORITIES)}, all_words(priority))"
+    billed = _standard(
+        "disposition", _BILLING, _BILLED_DISPOSITIONS, "lpad(one.code, greatest(2, length(one.code))::INT, '0')"
+    )
     return StayColumns(
         table,
-        rows="""(SELECT stay.*, born, gender, language, race,
-                        list_contains(earlier_classes, 'emer') OR EXISTS (
-                            FROM encounters AS visit
-                            WHERE visit.patient_id = stay.patient_id AND visit.is_emergency AND NOT visit.is_inpatient
-                              AND visit.began BETWEEN stay.began - INTERVAL 7 DAYS AND stay.began
-                              AND greatest(visit.began, visit.ended) >= stay.began - INTERVAL 6 HOURS
-                        ) AS after_emergency
-                 FROM encounters AS stay LEFT JOIN patients ON patient_id = patients.id WHERE stay.id = stay_id)""",
+        rows="""(SELECT encounters.*, born, gender, language, race, deceased FROM encounters
+                 LEFT JOIN (SELECT DISTINCT ON (person) * FROM patients ORDER BY id <> person, id)
+                     ON patient_id = person
+                 WHERE coalesce(stay_id, encounters.id) = encounters.id OR is_emergency)""",
         subject_id="patient_id",
         hadm_id="id",
         admit_time="began",
         admit_dated="began_dated",
-        discharge_time="""CASE WHEN status = 'finished' THEN coalesce(ended, day_end(began) + longest_stay())
-                               WHEN is_open IS NOT true THEN ended END""",
-        via_emergency="after_emergency",
+        discharge_time="ended",
+        died="CASE WHEN NOT deceased THEN 'alive' END",
+        setting="setting",
+        status="status",
         age="whole_years(born, began)",
-        sex="CASE WHEN gender IN ('female', 'male') THEN gender END",
-        admission_type=f"""
-            CASE WHEN (class = 'obsenc' OR mimic_stay AND class = 'amb') AND coalesce(priority, 'r') = 'r'
-                 THEN 'observation'
-                 ELSE coalesce({_meaning("priority", _PRIORITIES)}, priority_words,
-                               CASE WHEN means_unplanned(type_words) NOT NULL THEN type_words END) END""",
-        admission_source=f"coalesce({_meaning('source', _SOURCES)}, source_words)",
-        destination=f"""
-            CASE WHEN is_open IS NOT true THEN coalesce(
-                {_meaning("disposition", _DISPOSITIONS)},
-                CASE WHEN strlen(disposition) <= 2 AND regexp_matches(disposition_system, '(?i)nubc|0112|6\\.301\\.5')
-                     THEN {billed} END,
-                disposition_words, disposition) END""",
+        sex="CASE WHEN gender NOT IN ('other', 'unknown') THEN gender END",
+        admission_type=f"CASE WHEN {observed} THEN 'observation' ELSE {evidence(priority, _type_words('true'))} END",
+        admission_source=evidence(f"list_concat({_standard('source', _HL7, _SOURCES)}, all_words(source))"),
+        destination=evidence(
+            f"list_concat({_standard('disposition', _HL7, _DISPOSITIONS)}, {billed}, all_words(disposition))"
+        ),
         race="race",
         language="language",
         site="site",
         rules=_STAY_RULES,
-    )
-
-
-def visits(table: Table) -> Visits:
-    """An emergency visit that is a part of a stay is one too, since its diagnoses are not the stay's."""
-    return Visits(
-        table,
-        "patient_id",
-        "began",
-        "began_dated",
-        setting="CASE WHEN is_emergency THEN 'emergency' ELSE 'clinic' END",
-        hadm_id="id",
-        ended="ended",
-        rows="(FROM encounters WHERE NOT is_inpatient AND (stay_id IS NULL OR is_emergency))",
+        names={"class": "The class", "status": "The status", "admission_type": "The priority"}
+        | dict.fromkeys(["destination", "died"], "The dischargeDisposition"),
     )

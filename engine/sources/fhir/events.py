@@ -5,7 +5,7 @@ from dataclasses import replace
 from engine.schema import Kind
 from engine.sources.database import Database
 from engine.sources.fhir.encounters import MODIFIED, load_aliases, refuse_other_release, with_patient
-from engine.sources.layout import Dictionary, Feed, Rule, dose
+from engine.sources.layout import Dictionary, Doubt, Feed, Rule, dose
 from engine.sources.table import Table
 
 _RULES = (
@@ -14,13 +14,16 @@ _RULES = (
     MODIFIED,
     Rule("Of an encounter entered in error or cancelled", "Set aside.", "in_void", True),
 )
+_NOT_CONFIRMED = ["refuted", "unconfirmed", "provisional", "differential"]
 _CONDITION_RULES = (
     Rule("Entered in error, or deleted", "Set aside.", "list_contains(verification, 'entered-in-error')", True),
+    Rule("Diagnosis refuted, or not confirmed", "Set aside.", f"list_has_any(verification, {_NOT_CONFIRMED})", True),
     Rule(
-        "Diagnosis refuted, or not confirmed",
-        "Set aside.",
-        "list_has_any(verification, ['refuted', 'unconfirmed', 'provisional', 'differential'])",
+        "Diagnosis whose verification is not understood",
+        "Set aside. No negative label rests on its stay.",
+        f"verification <> [] AND NOT list_has_any(verification, {['confirmed', 'entered-in-error', *_NOT_CONFIRMED]})",
         True,
+        Doubt("not coded"),
     ),
     Rule(
         "Diagnosis with an onset, but no encounter or date of recording",
@@ -32,7 +35,7 @@ _UNDONE = Rule("Procedure not done, or not yet", "Set aside.", "status IN ('not-
 _NO_ORDER = Rule(
     "Order cancelled, only drafted or proposed, or not to be given",
     "Set aside.",
-    "status IN ('cancelled', 'draft') OR intent IN ('proposal', 'plan', 'option') OR forbidden",
+    "status IN ('cancelled', 'draft') OR intent IN ('proposal', 'option') OR forbidden",
     True,
 )
 _OBSERVATION_RULES = (
@@ -46,8 +49,8 @@ _OBSERVATION_RULES = (
 def event_feeds(database: Database, tables: dict[str, Table]) -> tuple[list[Feed], list[Dictionary]]:
     database.run("""
         CREATE TABLE encounter_links AS
-        SELECT alias, meaning IN (FROM void_encounters) AS in_void, stay_id,
-               CASE WHEN is_emergency AND NOT is_inpatient THEN id ELSE coalesce(stay_id, id) END AS coded_id
+        SELECT alias, is_void IS true AS in_void, stay_id,
+               CASE WHEN is_emergency THEN id ELSE coalesce(stay_id, id) END AS coded_id
         FROM Encounter_aliases LEFT JOIN encounters ON meaning = id""")
     feeds = []
     if table := tables.get("Condition"):
@@ -103,13 +106,8 @@ def _conditions(database: Database, table: Table) -> Feed:
     feed = _codes("diagnosis", table, _linked(database, table, rows), "recorded_date", _CONDITION_RULES)
     onset = f"CASE WHEN coded_id IS NULL THEN {table.time('onset')} END"
     dated = f"coalesce({feed.dated}, {table.dated('onset')}, false)"
-    return replace(feed, time=f"coalesce({feed.time}, {onset})", dated=dated, listed="true")
-
-
-def _day_over(database: Database, time: str, dated: str) -> str:
-    """West of Greenwich, a date ends later than its day does in UTC. The zone is that of most encounters."""
-    ((zone,),) = database.run(r"SELECT mode(regexp_extract(period_start, 'T.*-(\d\d:\d\d)$', 1)) FROM encounters")
-    return f"CASE WHEN {dated} THEN day_end({time}) + '{zone}'::INTERVAL END" if zone else "NULL::TIMESTAMP"
+    absent = "CASE WHEN in_void IS NULL THEN encounter END"
+    return replace(feed, time=f"coalesce({feed.time}, {onset})", dated=dated, listed="true", absent_stay=absent)
 
 
 def _orders(database: Database, table: Table, drugs: Table) -> Feed:
@@ -131,7 +129,6 @@ def _orders(database: Database, table: Table, drugs: Table) -> Feed:
         code=f"bounded(coalesce(name, meaning, display, code), {table.place('name')})",
         time=time,
         dated=dated,
-        stored=_day_over(database, time, dated),
         route=table.text("route"),
         text=dose(table.text("dose"), table.text("unit"), table.text("route")),
         rows=f"{_linked(database, table)} AS {table.rows} LEFT JOIN Medication_aliases ON medication = alias",
@@ -142,7 +139,6 @@ def _orders(database: Database, table: Table, drugs: Table) -> Feed:
 def _results(database: Database, table: Table) -> list[Feed]:
     """A panel's components are results of their own. Long words are cut, since a whole report can be a value."""
     rows, time, dated = _linked(database, table), table.time("effective"), table.dated("effective")
-    issued = f"CASE WHEN {table.dated('issued')} THEN day_end({table.time('issued')}) ELSE {table.time('issued')} END"
     number = table.number("value")
     kinds: dict[Kind, str] = {"lab": "category = 'lab'", "vital": "category <> 'lab'"}
     return [
@@ -155,7 +151,8 @@ def _results(database: Database, table: Table) -> list[Feed]:
             code=table.text("code"),
             time=time,
             dated=dated,
-            stored=f"greatest({issued}, {_day_over(database, time, dated)})",
+            stored=table.end("issued"),
+            status="CASE WHEN status = 'preliminary' THEN status END",
             unit=table.text("unit"),
             value=f"CASE WHEN comparator IS NULL OR contains({table.raw('value')}, 'e') THEN {number} END",
             text=f"coalesce(comparator || {table.raw('value')}, left({table.raw('text')}, 200))",
@@ -171,5 +168,5 @@ def _results(database: Database, table: Table) -> list[Feed]:
 
 
 def _names(feed: Feed) -> Dictionary:
-    rows = f"(SELECT DISTINCT system, code, display FROM {feed.table.rows} WHERE display NOT NULL) AS {feed.table.rows}"
-    return Dictionary(feed.kind, feed.table, feed.system, feed.code, feed.table.text("display"), rows)
+    rows = f"(SELECT DISTINCT system, code, display, subject FROM {feed.table.rows}) AS {feed.table.rows}"
+    return Dictionary(feed.kind, feed.table, feed.system, feed.code, feed.table.text("display"), rows, "subject")

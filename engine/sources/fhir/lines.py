@@ -14,11 +14,11 @@ from engine.errors import DataError
 from engine.limits import MAX_BUNDLE_BYTES, MAX_RESOURCE_BYTES
 from engine.sources import archives
 from engine.sources.files import DataFile, contents, data_files, on_disk
-from engine.sources.text_files import open_bytes
+from engine.sources.text_files import encoding_of, open_bytes
 
 TYPES = ("Patient", "Encounter", "Condition", "Procedure", "MedicationRequest", "Medication", "Observation")
-HELD = (*TYPES, "Organization", "DiagnosticReport")
-"""With those that name a site, or may contain results."""
+HELD = (*TYPES, "Organization", "DiagnosticReport", "OperationOutcome")
+"""With those that name a site, may contain results, or say what the export lacks."""
 
 _JSON = re.compile(r"\.(ndjson|jsonl?)(\.gz)?$", re.IGNORECASE)
 
@@ -63,11 +63,12 @@ def as_lines(files: list[DataFile], scratch: Path) -> tuple[dict[Path, str], lis
         }
         for file, content in contents(files):
             with archives.unpacking(file.name):
-                first = _first_type(_unzipped(file, content))
-                content.seek(0)
+                encoding = encoding_of(_unzipped(file, content))
+                first = _first_type(_unzipped(file, content)) if encoding == "utf-8" else ""
                 if first in ("", "Bundle"):
-                    _split(file, _unzipped(file, content), split)
+                    _split(file, _unzipped(file, content), encoding, split)
                 elif first in HELD or first.lower() not in file.stem.lower():
+                    content.seek(0)
                     paths[on_disk(file, content, scratch)] = file.name
                 else:
                     continue
@@ -95,6 +96,8 @@ def malformed_line(path: Path) -> int | None:
 
 
 def _unzipped(file: DataFile, content: IO[bytes]) -> IO[bytes] | gzip.GzipFile:
+    """The file's bytes from their start."""
+    content.seek(0)
     return gzip.GzipFile(fileobj=content) if file.form.endswith(".gz") else content
 
 
@@ -105,7 +108,7 @@ def _first_type(content: IO[bytes] | gzip.GzipFile) -> str:
     return ""
 
 
-def _split(file: DataFile, content: IO[bytes] | gzip.GzipFile, split: dict[str, IO[bytes]]) -> None:
+def _split(file: DataFile, content: IO[bytes] | gzip.GzipFile, encoding: str, split: dict[str, IO[bytes]]) -> None:
     text = bytearray()
     while max(file.size, len(text)) <= MAX_BUNDLE_BYTES and (block := content.read(1 << 20)):
         text += block
@@ -115,8 +118,7 @@ def _split(file: DataFile, content: IO[bytes] | gzip.GzipFile, split: dict[str, 
             "Export a bundle for each patient, or bulk NDJSON in UTF-8 without a byte-order mark."
         )
     try:
-        if (encoding := json.detect_encoding(text)) != "utf-8":
-            text = bytearray(text.decode(encoding), "utf-8")
+        text = bytearray(text.decode(encoding).removeprefix("\ufeff"), "utf-8")
         for value in _VALUES.decode_lines(text):
             for name, line in _resources(bytes(value), None):
                 split[name].write(line)

@@ -8,6 +8,7 @@ import duckdb
 
 from engine.errors import DataError
 from engine.limits import MAX_RESOURCE_BYTES
+from engine.schema import MEASURED
 from engine.sources.database import Database, file_list
 from engine.sources.faults import explained
 from engine.sources.fhir import elements
@@ -15,7 +16,10 @@ from engine.sources.fhir.lines import HELD, as_lines, line_with, malformed_line
 from engine.sources.files import DataFile
 from engine.sources.table import Table
 from engine.sources.text_files import check_gzip
+from engine.sources.times import zoned_values
 from engine.sources.values import literal
+from engine.terminology.tables import read_table
+from engine.wording import counted
 
 REFERRED_TO = ("Patient", "Organization", "Medication")
 """The types that can be opened, as empty tables, even when they are absent."""
@@ -24,11 +28,19 @@ _SCRATCH = "(COMPRESSION lz4, ROW_GROUP_SIZE 16384, WRITE_BLOOM_FILTER false)"
 _MACROS = r"""
     -- A year or a month alone stands for its last day.
     CREATE MACRO fhir_time(x, place) AS coalesce(
-        CASE WHEN strlen(x) >= 20 AND x >= '17' AND x < '25' THEN try_cast(x AS TIMESTAMPTZ)::TIMESTAMP
+        CASE WHEN strlen(x) >= 20 AND x >= '17' AND x < '25' AND (suffix(x, 'Z') OR x[-6] IN ('+', '-'))
+            THEN zoned_time(x)
              WHEN strlen(x) = 4 THEN try_cast(x || '-12-31' AS TIMESTAMP)
              WHEN strlen(x) = 7 THEN last_day(try_cast(x || '-01' AS DATE))::TIMESTAMP END,
         to_time(x, place, ''));
+
+    -- A result may be coded as its panel too.
+    CREATE MACRO best_loinc(codings) AS CASE WHEN len(codings) = 1 THEN codings[1] ELSE list_concat(
+        [known FOR known IN codings IF list_contains(known_loincs(), known.code)],
+        [single FOR single IN codings IF (single.display ILIKE '%panel%') IS NOT true], codings)[1] END;
 """
+_LOSSES = ("incomplete", "too-costly", "timeout", "throttled")
+"""The kinds of issue that mean missing resources, whatever their severity."""
 
 
 class Resources(Table):
@@ -49,18 +61,42 @@ class Resources(Table):
         return f"(strlen({self.raw(column)}) <= 10)"
 
 
-def open_resources(database: Database, found: dict[str, list[DataFile]]) -> dict[str, Table]:
+def open_resources(database: Database, by_table: dict[str, list[DataFile]]) -> dict[str, Table]:
     """A table for each type that is present. `version` orders a resource's copies."""
-    paths, files = as_lines([file for files in found.values() for file in files], database.scratch)
+    paths, files = as_lines([file for files in by_table.values() for file in files], database.scratch)
     for path, name in paths.items():
         check_gzip(path, name, long_lines=True)
     _gather(database, paths)
-    present = {name for (name,) in database.run("SELECT DISTINCT type FROM resources")} & elements.ELEMENTS.keys()
+    types = {name for (name,) in database.run("SELECT DISTINCT type FROM resources")}
+    present = types & elements.ELEMENTS.keys()
     if "Encounter" not in present:
         raise DataError("The FHIR files hold no Encounter, so there are no stays. Export that type too.")
-    database.run(f"{_MACROS} {_home(database)} {elements.MACROS}")
+    if "OperationOutcome" in types:
+        _refuse_losses(database)
+    tests = (test for kind in MEASURED for test in read_table("measurements")[kind].values())
+    loincs = [code for test in tests for code in test.get("loinc", [])]
+    database.run(f"CREATE MACRO known_loincs() AS {loincs}; {_MACROS} {_home(database)} {elements.MACROS}")
     database.together([partial(_flatten, name) for name in {*present, *REFERRED_TO}])
-    return {name: Resources(database, name, files) for name in sorted(present)}
+    tables: dict[str, Table] = {name: Resources(database, name, files) for name in sorted(present)}
+    for name, column in {"Encounter": "period_start", "Observation": "effective"}.items():
+        if name in tables:
+            database.set_clock(zoned_values(f"SELECT {column} AS x FROM {tables[name].rows}"))
+    return tables
+
+
+def _refuse_losses(database: Database) -> None:
+    """Refuse an export whose server says, in an OperationOutcome, that it left something out."""
+    issues = (
+        "(SELECT unnest(json_extract(json, '$.issue[*]')) AS issue FROM containers WHERE type = 'OperationOutcome')"
+    )
+    if errors := database.count(
+        f"{issues} WHERE (issue ->> 'severity') IN ('error', 'fatal') OR (issue ->> 'code') IN {_LOSSES}"
+    ):
+        raise DataError(
+            f"The export says that it is incomplete: its OperationOutcome resources report {counted(errors, 'error')}. "
+            "Missing encounters would pass for patients who never returned, so export it again. If the errors are "
+            "about nothing that is read here, remove those resources."
+        )
 
 
 def _gather(database: Database, paths: dict[Path, str]) -> None:
@@ -130,6 +166,7 @@ def _flatten(name: str, database: Database) -> None:
                 SELECT id, r.status, r.modifierExtension NOT NULL AS modified, {read.columns},
                        CASE WHEN r.deleted NOT NULL THEN 'deleted' ELSE concat(
                            try_cast(r.meta.lastUpdated AS TIMESTAMPTZ)::TIMESTAMP, ' ', lpad(r.meta.versionId, 20, '0'),
-                           ' ', r.status = 'entered-in-error') END AS version
+                           ' ', lpad(list_position({list(elements.LIFE_CYCLE)}, {read.status})::VARCHAR, 2, '0'))
+                       END AS version
                 FROM {read.rows}
             ) TO {literal(str(flat))} {_SCRATCH}""")

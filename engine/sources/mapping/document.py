@@ -2,41 +2,85 @@
 
 import hashlib
 import tomllib
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
-from typing import Self, get_args
+from typing import Annotated, Any, ClassVar, Self
 
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from engine.clock import named_zone
 from engine.errors import SettingsError
 from engine.limits import MAX_MAPPING_BYTES
-from engine.schema import Lack
+from engine.schema import Assumption, Lack
+from engine.sources import words
 from engine.sources.aliases import Alias, Aliases
-from engine.sources.mapping.entries import SHIPPED, Entry
-from engine.sources.mapping.sections import DATE_ORDERS, FIELDS, Section, section, section_keys
+from engine.sources.database import Conventions
+from engine.sources.mapping.entries import SHIPPED, AnyCase, Keys, OneOrMany, Place, Text, our_keys, placed
+from engine.sources.mapping.sections import FIELDS, Section, section_keys
 from engine.sources.values import DateOrder
 
 NAME = "mapping.toml"
-_ABOUT_TABLES = ("missing", "lacks", "death_follow_up_days", *FIELDS)
-_KEYS = ("name", "date_order", "tests", "units", *_ABOUT_TABLES)
+Positive = Annotated[float, Field(gt=1e-12, lt=1e12)]
 
-Parts = dict[str, list[tuple[Entry, dict[str, Entry]]]]
-"""By name, each section with its keys."""
+
+class TestAlias(Keys):
+    shorthand: ClassVar[str | None] = "name"
+    name: Text | None = None
+    unit: Text | None = None
+    times: Positive = 1
+
+
+class General(Keys):
+    """What a mapping says apart from its tables."""
+
+    name: Text = "Mapped export"
+    date_order: AnyCase[DateOrder] | None = None
+    time_zone: Annotated[str, AfterValidator(named_zone)] | None = None
+    tests: dict[str, TestAlias] = Field({})
+    units: dict[str, str] = Field({})
+    codes: Annotated[dict[str, dict[str, Text]], BeforeValidator(lambda table: our_keys(table, words.FIELDS))] = Field(
+        {}
+    )
+    lacks: OneOrMany[AnyCase[Lack]] = Field([])
+    assume: OneOrMany[AnyCase[Assumption]] = Field([])
+    missing: OneOrMany[str] = Field([])
+    death_follow_up_days: Annotated[float, Field(gt=0, le=36_500)] | None = None
+
+    def conventions(self, given: Conventions) -> Conventions:
+        """What the user gave elsewhere, and otherwise what this says."""
+        codes = {
+            name: {words.normalised(code): word for code, word in table.items()} for name, table in self.codes.items()
+        }
+        order, zone = given.date_order or self.date_order, given.time_zone or self.time_zone
+        return replace(given, date_order=order, time_zone=zone, codes=codes)
+
+    @property
+    def aliases(self) -> Aliases:
+        tests: dict[str, Alias] = {}
+        for test, alias in self.tests.items():
+            if test.lower() in tests:
+                alias.place.refuse("this test is listed twice. Letter case does not count.")
+            tests[test.lower()] = Alias(str(alias.place), alias.name, alias.unit, alias.times)
+        return Aliases(tests, {unit.lower(): usual for unit, usual in self.units.items()})
 
 
 @dataclass(frozen=True)
 class Mapping:
-    keys: dict[str, Entry]
-    parts: Parts
+    general: General = field(default_factory=General)
+    tables: dict[str, list[tuple[Place, dict[str, Any]]]] = field(default_factory=dict)
+    """By name, each section's keys. They are validated once any shipped mapping has added its own."""
     sha256: str = ""
 
     @classmethod
     def read(cls, file: Path, called: str = "") -> Self:
+        place = Place(called or file.name)
         try:
             with file.open("rb") as opened:
                 content = opened.read(MAX_MAPPING_BYTES + 1)
             if len(content) > MAX_MAPPING_BYTES:
                 raise SettingsError(f"The mapping {file} is larger than the limit of {MAX_MAPPING_BYTES:,} bytes.")
-            document = tomllib.loads(content.decode("utf-8-sig"))
+            document = placed(tomllib.loads(content.decode("utf-8-sig")), place)
         except OSError as error:
             raise SettingsError(f"Cannot read the mapping {file} ({error.strerror}). Check the path.") from None
         except UnicodeDecodeError:
@@ -46,70 +90,48 @@ class Mapping:
                 f"The mapping {file} is not valid TOML: {error}. Put text, and any key with a space or a sign, in "
                 'straight quotes ("), write / in paths, and give each key once.'
             ) from None
-        keys = Entry(document, called or file.name).keys(_KEYS)
-        parts = {
-            name: [(each, section_keys(name, each)) for each in keys[name].each()] for name in FIELDS if name in keys
-        }
-        for name in (name for name in ("stays", "roster") if name in parts and len(parts[name]) != 1):
-            keys[name].refuse(f"there can be only one [{name}]. Put its files in a folder, and name that as the file.")
-        return cls(keys, parts, hashlib.sha256(content).hexdigest())
+        keys, tables = our_keys(document, [*list(General.model_fields)[1:], *FIELDS]), {}
+        for name in [name for name in FIELDS if name in keys]:
+            given = keys.pop(name)
+            tables[name] = [
+                (table.place, section_keys(name, table)) for table in (given if isinstance(given, list) else [given])
+            ]
+            if name in ("stays", "roster") and len(tables[name]) != 1:
+                given.place.refuse(
+                    f"there can be only one [{name}]. Put its files in a folder, and name that as the file."
+                )
+        return cls(General.checked(keys, place), tables, hashlib.sha256(content).hexdigest())
 
     @property
     def stands_alone(self) -> bool:
-        """Otherwise it only adds to the layout that the folder has."""
-        return any("file" in keys for _, keys in self.parts.get("stays", []))
+        """Whether it describes the whole export. Otherwise it only adds to the layout that the folder has."""
+        return any("file" in keys for _, keys in self.tables.get("stays", []))
 
     def require_no_tables(self, layout: str) -> None:
-        for key in (key for key in _ABOUT_TABLES if key in self.keys):
-            self.keys[key].refuse(
-                f"these are {layout} records, to which a mapping can add only tests, units and date_order. "
-                "To describe the tables yourself, name a file under [stays]."
+        general = self.general
+        if self.tables or general.missing or general.death_follow_up_days or "dates" in general.lacks:
+            general.place.refuse(
+                f"these are {layout} records, to which a mapping can add only tests, units, codes, lacks, assume, "
+                "time_zone and date_order. To describe the tables yourself, name a file under [stays]."
             )
 
     def over(self, base: "Mapping") -> "Mapping":
-        """A section that names a file replaces the base's. Any other changes only the keys that it has."""
-        parts = dict(base.parts)
-        for name, own in self.parts.items():
-            below = base.parts.get(name, [(None, {})])[0][1]
-            below = {key: entry for key, entry in below.items() if key != "optional"}
-            parts[name] = [(entry, keys if "file" in keys else below | keys) for entry, keys in own]
-        return Mapping(base.keys | self.keys, parts)
+        """This mapping laid over another. A section that names a file replaces the base's, and any other changes only
+        the keys that it has."""
+        tables = dict(base.tables)
+        for name, sections in self.tables.items():
+            below = {
+                key: value
+                for _, keys in base.tables.get(name, [])[:1]
+                for key, value in keys.items()
+                if key != "optional"
+            }
+            tables[name] = [(place, keys if "file" in keys else below | keys) for place, keys in sections]
+        stated = {name: getattr(self.general, name) for name in self.general.model_fields_set}
+        return Mapping(base.general.model_copy(update=stated), tables)
 
     def sections(self) -> list[Section]:
-        return [section(name, *part) for name in FIELDS for part in self.parts.get(name, [])]
-
-    @property
-    def name(self) -> str:
-        return self.keys["name"].text() if "name" in self.keys else "Mapped export"
-
-    @property
-    def date_order(self) -> DateOrder | None:
-        return self.keys["date_order"].choice(DATE_ORDERS) if "date_order" in self.keys else None
-
-    @property
-    def missing(self) -> tuple[str, ...]:
-        return self.keys["missing"].texts() if "missing" in self.keys else ()
-
-    @property
-    def lacks(self) -> list[Lack]:
-        return [each.choice(get_args(Lack)) for each in self.keys["lacks"].each()] if "lacks" in self.keys else []
-
-    @property
-    def death_follow_up_days(self) -> int | None:
-        entry = self.keys.get("death_follow_up_days")
-        return min(round(entry.positive()), 36_500) if entry else None
-
-    @property
-    def aliases(self) -> Aliases:
-        tests = {}
-        for test, entry in self.keys["tests"].items() if "tests" in self.keys else ():
-            keys = entry.keys(("name", "unit", "times"), short="name")
-            if test.lower() in tests:
-                entry.refuse("this test is listed twice. Letter case does not count.")
-            name, unit = (keys[key].text() if key in keys else None for key in ("name", "unit"))
-            tests[test.lower()] = Alias(entry.place, name, unit, keys["times"].positive() if "times" in keys else 1)
-        units = self.keys["units"].items() if "units" in self.keys else ()
-        return Aliases(tests, {unit.lower(): entry.text(empty=True) for unit, entry in units})
+        return [Section.of(name, keys, place) for name in FIELDS for place, keys in self.tables.get(name, [])]
 
 
 @cache
@@ -118,10 +140,10 @@ def shipped() -> list[Mapping]:
 
 
 def mapping_of(data: Path, file: Path | None) -> Mapping | None:
-    """The one given, or else the one in the data folder. Notepad adds .txt to the name, and Windows hides it."""
+    """The mapping given, or else the one in the data folder. Notepad adds .txt to the name, and Windows hides it."""
     if not file and data.is_dir():
-        found = sorted(path for path in data.glob("*.*") if path.name.lower().removesuffix(".txt") == NAME)
-        if len(found) > 1:
-            raise SettingsError(f"{data} holds both {found[0].name} and {found[1].name}. Remove one.")
-        file = found[0] if found else None
+        files = sorted(path for path in data.glob("*.*") if path.name.lower().removesuffix(".txt") == NAME)
+        if len(files) > 1:
+            raise SettingsError(f"{data} holds both {files[0].name} and {files[1].name}. Remove one.")
+        file = files[0] if files else None
     return Mapping.read(file) if file else None

@@ -1,20 +1,28 @@
-"""Taking values out of a TOML table that a person typed, with a sentence for each mistake."""
+"""A TOML table that a person typed: each value with its place, and a sentence for each mistake that pydantic finds."""
 
 import difflib
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any, NoReturn, TypeVar
+from typing import Annotated, Any, ClassVar, NoReturn, Self, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, Field, ValidationError, model_validator
 
 from engine.errors import SettingsError
 from engine.limits import MAX_FIELD_BYTES
-
-Word = TypeVar("Word", bound=str)
 
 SHIPPED = {"the clinic layout": "clinic.toml", "the eICU layout": "eicu.toml"}
 """The mappings that need no file, by what messages call them."""
 UNDECIDED = "?"
 """What a draft leaves for its reader to fill in."""
+
+_NO_TABLE = 'this should be a table, written under a [heading] or as { key = "value" }.'
+_CAUSES = {
+    "dict_type": _NO_TABLE,
+    "model_type": _NO_TABLE,
+    "string_type": 'this should be one piece of text. If a name has a dot in it, put it in quotes, as in "S.No".',
+    "string_too_short": "this should not be empty.",
+}
 
 
 def nearest(given: str, choices: Collection[str]) -> str:
@@ -24,20 +32,14 @@ def nearest(given: str, choices: Collection[str]) -> str:
     return f" Did you mean {lower[close[0]]}?" if close else ""
 
 
-def spelled(key: str) -> str:
-    return re.sub(r"[- ]+", "_", key.strip().lower())
-
-
 @dataclass(frozen=True)
-class Entry:
-    """One value of a mapping, with the way to it."""
+class Place:
+    """The way to one value of a mapping."""
 
-    value: Any
     file: str
     path: tuple[str, ...] = ()
 
-    @property
-    def place(self) -> str:
+    def __str__(self) -> str:
         if not self.path:
             return self.file
         section, *keys = self.path
@@ -46,63 +48,100 @@ class Entry:
     @property
     def fix(self) -> str:
         """What to do about a column that the table lacks, besides exporting it."""
-        return "map it: `heartgraph map DATA` drafts a mapping" if self.file in SHIPPED else f"correct {self.place}"
+        return "map it: `heartgraph map DATA` drafts a mapping" if self.file in SHIPPED else f"correct {self}"
 
     def refuse(self, cause: str) -> NoReturn:
-        raise SettingsError(f"Bad mapping, at {self.place}: {cause}")
+        raise SettingsError(f"Bad mapping, at {self}: {cause}")
 
-    def at(self, key: str, value: Any) -> "Entry":
-        return Entry(value, self.file, (*self.path, key))
 
-    def items(self) -> Iterator[tuple[str, "Entry"]]:
-        """Of a table whose keys are the user's own, such as column names."""
-        if not isinstance(self.value, dict):
-            self.refuse('this should be a table, written under a [heading] or as { key = "value" }.')
-        for key, value in self.value.items():
-            yield self.at(key, key).text(empty=True), self.at(key, value)
+class _PlacedText(str):
+    place: Place
 
-    def keys(self, allowed: Collection[str], short: str | None = None) -> dict[str, "Entry"]:
-        """Of a table whose keys are ours. A plain value in its place stands for the key `short`."""
-        if short and not isinstance(self.value, dict):
-            return {short: self}
-        found = {}
-        for key, entry in self.items():
-            if spelled(key) not in allowed:
-                hint = nearest(spelled(key), allowed) or f" The choices are {', '.join(allowed)}."
-                self.refuse(f"there is no key “{key}” here.{hint}")
-            if spelled(key) in found:
-                self.refuse(f"{spelled(key)} is given twice.")
-            found[spelled(key)] = entry
-        return found
 
-    def each(self) -> list["Entry"]:
-        """A list's items, or a lone value."""
-        values = self.value if isinstance(self.value, list) else [self.value]
-        return [Entry(value, self.file, self.path) for value in values]
+class _PlacedList(list[Any]):
+    place: Place
 
-    def text(self, empty: bool = False) -> str:
-        if isinstance(self.value, dict):
-            self.refuse('this should be text. If a name has a dot in it, put it in quotes, as in "S.No" or "1.5".')
-        if isinstance(self.value, list):
-            self.refuse("this should be one piece of text, not a list.")
-        text = " ".join(str(self.value).split())
-        if text == UNDECIDED and self.path[-1] != UNDECIDED and "missing" not in self.path:
-            self.refuse(f'this is still undecided. Replace the "{UNDECIDED}", or remove it.')
-        if not (text or empty) or "\0" in text or len(text) > MAX_FIELD_BYTES:
-            self.refuse(f"this should be text of 1 to {MAX_FIELD_BYTES:,} characters.")
-        return text.lower() if isinstance(self.value, bool) else text
 
-    def texts(self) -> tuple[str, ...]:
-        return tuple(each.text(empty=True) for each in self.each())
+class _PlacedTable(dict[str, Any]):
+    place: Place
 
-    def choice(self, choices: Collection[Word]) -> Word:
-        found = next((choice for choice in choices if choice == self.text().lower()), None)
-        return found or self.refuse(f"“{self.text()}” should be one of {', '.join(choices)}.")
 
-    def yes(self) -> bool:
-        return self.choice(("true", "false")) == "true"
+def placed(value: Any, place: Place) -> Any:
+    """TOML's value, with each scalar as tidy text, and with a `place` on every part."""
+    if isinstance(value, dict):
+        value = {
+            " ".join(key.split()): placed(item, Place(place.file, (*place.path, key))) for key, item in value.items()
+        }
+    elif isinstance(value, list):
+        value = [placed(item, place) for item in value]
+    else:
+        value = str(value).lower() if isinstance(value, bool) else " ".join(str(value).split())
+        if value == UNDECIDED and place.path[-1] != UNDECIDED and "missing" not in place.path:
+            place.refuse(f'this is still undecided. Replace the "{UNDECIDED}", or remove it.')
+        if "\0" in value + "".join(place.path) or len(value) > MAX_FIELD_BYTES:
+            place.refuse(f"this should be text of up to {MAX_FIELD_BYTES:,} characters.")
+    return _at(value, place)
 
-    def positive(self) -> float:
-        if type(self.value) not in (int, float) or not 1e-12 < self.value < 1e12:
-            self.refuse("this should be a number above zero, without quotes.")
-        return float(self.value)
+
+def _at(value: Any, place: Place) -> Any:
+    kind = _PlacedTable if isinstance(value, dict) else _PlacedList if isinstance(value, list) else _PlacedText
+    copy = kind(value)
+    copy.place = place
+    return copy
+
+
+def our_keys(table: Any, allowed: Collection[str]) -> Any:
+    """A table whose keys are ours, with each key spelled as we do. Any other key is refused."""
+    spelled: dict[str, Any] = {}
+    place: Place = table.place
+    if not isinstance(table, dict):
+        place.refuse(_NO_TABLE)
+    for written, value in table.items():
+        key = re.sub(r"[- ]+", "_", written.lower())
+        if key not in allowed:
+            hint = nearest(key, allowed) or f" The choices are {', '.join(allowed)}."
+            place.refuse(f"there is no key “{written}” here.{hint}")
+        if key in spelled:
+            place.refuse(f"{key} is given twice.")
+        spelled[key] = value
+    return _at(spelled, place)
+
+
+Item = TypeVar("Item")
+Text = Annotated[str, Field(min_length=1)]
+OneOrMany = Annotated[list[Item], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
+AnyCase = Annotated[
+    Item, BeforeValidator(lambda word: _at(word.lower(), word.place) if isinstance(word, str) else word)
+]
+
+
+class Keys(BaseModel):
+    """A table of a mapping whose keys are ours."""
+
+    shorthand: ClassVar[str | None] = None
+    """The key that a plain value in the table's place stands for."""
+    place: Place = Place("the mapping")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _as_typed(cls, table: Any) -> Any:
+        if not hasattr(table, "place"):  # made by code
+            return table
+        if cls.shorthand and not isinstance(table, dict):
+            return {cls.shorthand: table, "place": table.place}
+        return our_keys(table, [field.alias or name for name, field in cls.model_fields.items()][1:]) | {
+            "place": table.place
+        }
+
+    @classmethod
+    def checked(cls, table: Any, place: Place) -> Self:
+        """Validate a table, and refuse its first mistake in a sentence."""
+        try:
+            return cls.model_validate(table)
+        except ValidationError as failure:
+            error = failure.errors()[0]
+        given = error["input"]
+        if error["type"] == "missing":
+            given.get("place", place).refuse(f"give {error['loc'][-1]} too.")
+        cause = _CAUSES.get(error["type"]) or f"“{given}” {re.sub('^(Input|Value error,) ', '', error['msg'])}."
+        raise SettingsError(f"Bad mapping, at {getattr(given, 'place', place)}: {cause}")

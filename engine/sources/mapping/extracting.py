@@ -21,7 +21,7 @@ def layout_of(mapping: Mapping) -> Layout:
     optional: dict[str, str] = {}
     files, shown = {}, set()
     for section in sections:
-        keys = {section.file: _key(section)} | {join.file: join.on[0][1].names[0] for join in section.joins}
+        keys = {section.file: _key(section)} | {join.file: join.pairs[0][1].names[0] for join in section.join}
         for file, key in keys.items():
             name = table_name(file)
             (optional if section.optional else required).setdefault(name, key and column_name(key))
@@ -29,14 +29,14 @@ def layout_of(mapping: Mapping) -> Layout:
                 shown.add(name)
             files[name] = file
     optional = {name: key for name, key in optional.items() if name not in required}
-    name = mapping.name[0].lower() + mapping.name[1:]
+    name = mapping.general.name[0].lower() + mapping.general.name[1:]
     return Layout(name, required, optional, partial(_extract, mapping, sections), files=files, only_shown=shown)
 
 
 def _key(section: Section) -> str:
     """A column that the section's own table must have."""
-    if section.joins:
-        return section.joins[0].on[0][0].names[0]
+    if section.join:
+        return section.join[0].pairs[0][0].names[0]
     certain = (each for each in section.fields.values() if len(each.names) == 1 and not each.optional)
     return next((each.names[0] for each in certain), "")
 
@@ -45,19 +45,20 @@ def _extract(mapping: Mapping, sections: list[Section], database: Database, tabl
     present = [
         each
         for each in sections
-        if table_name(each.file) in tables and all(table_name(join.file) in tables for join in each.joins)
+        if table_name(each.file) in tables and all(table_name(join.file) in tables for join in each.join)
     ]
-    sources = [Source(database, tables, section, mapping.missing) for section in present]
-    stays = Stays(database, sources[0], undated="dates" in mapping.lacks)
-    if "deaths" not in mapping.lacks and not any(section.name == "deaths" for section in present):
+    sources = [Source(database, tables, section, mapping.general.missing) for section in present]
+    stays = Stays(database, sources[0], undated="dates" in mapping.general.lacks)
+    if "deaths" not in mapping.general.lacks and not any(section.name == "deaths" for section in present):
         _require_deaths(sources[0])
     unlisted = [sources[0].unlisted(each) for name, each in present[0].fields.items() if name in CATEGORIES]
     extract = Extract(
-        mapping.name,
+        mapping.general.name,
         stays.columns,
         [],
-        death_follow_up_days=mapping.death_follow_up_days,
-        lacks=mapping.lacks,
+        death_follow_up_days=round(days) if (days := mapping.general.death_follow_up_days) else None,
+        lacks=mapping.general.lacks,
+        assumed=["visits"] if present[0].filters else [],
         unmapped=list(filter(None, unlisted)),
     )
     for source in sources:
@@ -74,7 +75,7 @@ def _require_deaths(stays: Source) -> None:
     if "died" in fields:
         stays.table.require(column_name(fields["died"].names[0]))
     if not stays.has(fields.get("destination")):
-        stays.section.entry.refuse(
+        stays.section.place.refuse(
             "say who died, with died, death_time, destination or [deaths]. If that is not known, put "
             'lacks = ["deaths"] at the top.'
         )

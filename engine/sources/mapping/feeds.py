@@ -6,8 +6,7 @@ from itertools import groupby
 from engine.schema import MEASURED
 from engine.sources.billing import BILLED_KINDS
 from engine.sources.layout import Dictionary, Feed, dose
-from engine.sources.mapping.columns import Known
-from engine.sources.mapping.sections import Events
+from engine.sources.mapping.sections import Events, Known
 from engine.sources.mapping.source import Moment, Source
 from engine.sources.systems import NAMED
 from engine.sources.table import Table
@@ -36,11 +35,14 @@ def feeds_of(source: Source, patient: str, stay: str) -> tuple[list[Feed], list[
             given = f"NOT is_blank({source.read(events.given, Table.raw)})" if events.given else ""
         parts.append((feed, given))
         if source.has(name := events.fields.get("name")):
-            rows = "(SELECT 1)" if events.is_flag else source.rows
-            names.append(Dictionary(feed.kind, source.table, feed.system, feed.code, source.read(name), rows))
+            rows, whose = ("(SELECT 1)", "NULL") if events.is_flag else (source.rows, patient)
+            names.append(Dictionary(feed.kind, source.table, feed.system, feed.code, source.read(name), rows, whose))
     if flags and source.section.name == "stays":
         none = Feed("diagnosis", source.table, patient, stay, literal(NAMED), literal(NO_FLAG))
         parts.append((none, f"NOT list_bool_or([{', '.join(flags)}])"))
+        # In a column that says no where it means no, an empty cell is a diagnosis that cannot be read.
+        empty = " OR ".join(f"{flag} IS NULL AND bool_or(NOT {flag}) OVER ()" for flag in flags)
+        parts.append((replace(none, code="NULL::VARCHAR"), empty))
     parts.sort(key=lambda part: (part[0].kind, part[0].charted))
     groups = groupby(parts, key=lambda part: (part[0].kind, part[0].charted))
     return [_stacked(source, list(group)) for _, group in groups], names
@@ -53,7 +55,8 @@ def _feed(source: Source, events: Events, patient: str, stay: str) -> Feed:
         test = source.read(fields("test"), missing=False)  # "NA" is sodium
         if source.has(fields("specimen")):
             fluid = f"if_known(lower(tidy({source.read(fields('specimen'))})))"
-            test += f" || CASE WHEN NOT says({fluid}, '{_BLOOD}') THEN ' (' || {fluid} || ')' ELSE '' END"
+            is_blood = f"regexp_matches(strip_accents({fluid}), '{_BLOOD}')"
+            test += f" || CASE WHEN NOT {is_blood} THEN ' (' || {fluid} || ')' ELSE '' END"
         feed = replace(
             feed,
             code=test,
@@ -64,10 +67,11 @@ def _feed(source: Source, events: Events, patient: str, stay: str) -> Feed:
             low=source.read(fields("low"), Table.number),
             high=source.read(fields("high"), Table.number),
             flag=source.read(fields("flag"), Table.raw),
+            status=source.read(fields("status"), Table.raw) if source.has(fields("status")) else None,
         )
     elif kind == "medication":
         amount, unit, route = (source.read(fields(name)) for name in ("dose", "unit", "route"))
-        feed = replace(feed, system="'drug'", code=source.read(fields("drug")), route=route)
+        feed = replace(feed, system="'drug'", code=source.name(events.fields["drug"]), route=route)
         feed = replace(feed, text=dose(amount, unit, route))
     else:
         code = source.code(events.fields["code"])
@@ -79,17 +83,17 @@ def _timed(source: Source, events: Events, feed: Feed) -> Feed:
     """Unless the mapping says otherwise, codes are known at discharge, and so is anything else without a time."""
     column, known = events.fields.get("time"), events.known
     coded, has_time = feed.kind in BILLED_KINDS, source.has(column)
-    known = known or Known(source.section.entry, "time" if has_time and not coded else "discharge")
+    known = known or Known(source.section.place, "time" if has_time and not coded else "discharge")
     if coded and known.after == "discharge" and not known.seconds:
         has_stay = feed.hadm_id != source.id(None)
         if not has_stay and not has_time:
-            source.section.entry.refuse("give stay_id too, or a time by which each row finds its stay.")
+            source.section.place.refuse("give stay_id too, or a time by which each row finds its stay.")
         no_stay = f"{feed.hadm_id} IS NULL"  # among rows that name their stay, those that do not are a problem list
         own = source.moment(column, no_stay)
         time, dated = (f"CASE WHEN {no_stay} THEN {each} END" if has_time else each for each in (own.time, own.dated))
         return replace(feed, time=time, dated=dated, listed=str(has_stay))
     if known.after == "time" and not has_time:
-        known.entry.refuse('this table has no time. Give time = "COLUMN", or another known.')
+        known.place.refuse('this table has no time. Give time = "COLUMN", or another known.')
     own, stored = source.moment(column), source.moment(events.fields.get("result_time")).end
     if known.after != "time":
         when = _when(source, known)

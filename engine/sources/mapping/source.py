@@ -5,7 +5,7 @@ A mapping's names only choose among a table's columns, and its values enter a qu
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from functools import cache, partial
 from pathlib import PurePosixPath
@@ -14,10 +14,9 @@ from engine.errors import DataError
 from engine.schema import Finding
 from engine.sources.database import Database
 from engine.sources.files import ANY_DATA
-from engine.sources.mapping.columns import SECONDS, Column
 from engine.sources.mapping.entries import nearest
 from engine.sources.mapping.recoding import among, recoded, with_clock
-from engine.sources.mapping.sections import Join, Section
+from engine.sources.mapping.sections import SECONDS, Column, Join, Section
 from engine.sources.systems import is_system
 from engine.sources.table import Table
 from engine.sources.text_files import column_name
@@ -27,6 +26,8 @@ DAY_ZERO = "TIMESTAMP '2200-01-01'"
 """Stands in for a start that is not known. Such dates count as shifted."""
 _LONGEST_OFFSET = 300 * 366 * SECONDS["days"]
 _LISTED = 12
+_DAYS_OFF = 7
+"""How far a length of stay may be from its dates. The two readings of a date are at least 27 days apart."""
 
 
 def table_name(file: str) -> str:
@@ -48,11 +49,9 @@ class Moment:
 
 
 class Source:
-    def __init__(
-        self, database: Database, tables: dict[str, Table], section: Section, missing: tuple[str, ...]
-    ) -> None:
+    def __init__(self, database: Database, tables: dict[str, Table], section: Section, missing: list[str]) -> None:
         self.section, self.table = section, tables[table_name(section.file)]
-        self.stay: Callable[[str], str] = lambda _: section.entry.refuse(
+        self.stay: Callable[[str], str] = lambda _: section.place.refuse(
             'the admission cannot be an offset from its own stay. Give it since = "patient" or a date.'
         )
         """Gives the `owner`, `admitted` or `discharged` of each row's stay."""
@@ -63,7 +62,7 @@ class Source:
         self._written = cache(_by_header)
         self._cells: dict[tuple[Column, tuple[str, ...]], str] = {}
         self._joined: dict[Table, tuple[list[str], set[str]]] = {}
-        for join in section.joins:
+        for join in section.join:
             self._join(join, tables[table_name(join.file)])
         for table in self._tables.values():
             table.date_order = section.date_order or table.date_order
@@ -85,7 +84,7 @@ class Source:
     def read(self, column: Column | None, how: Callable[[Table, str], str] = Table.text, missing: bool = True) -> str:
         """Null for a field that is not mapped. Without `missing`, the words for a missing value are left alone."""
         if column and not column.names and how in (Table.text, Table.raw):
-            return literal(column.constant)
+            return literal(str(column.value))
         return how(*self._cell(column, self._missing if missing else ()))
 
     def id(self, column: Column | None) -> str:
@@ -94,28 +93,73 @@ class Source:
 
     def code(self, column: Column) -> str:
         if not column.names:
-            return literal(column.constant)
+            return literal(str(column.value))
         return f"CASE WHEN is_filled({self.read(column, Table.raw)}) THEN {self.read(column, Table.code)} END"
+
+    def name(self, column: Column) -> str:
+        """A name. An empty one is taken from the other rows that have its `named_by` code: the shortest with the word
+        that most of them share. A code whose names have no such word stands for several things, and names none."""
+        if not self.has(column.named_by):
+            return self.read(column)
+        name, code = self.read(column), self.id(column.named_by)
+        with self.table.reading():
+            names = self._database.connection.sql(f"""
+                WITH spellings AS (
+                    SELECT {code} AS code, {name} AS spelling, count(*) AS rows,
+                           sum(count(*)) OVER (PARTITION BY code) AS total
+                    FROM {self.table.rows} WHERE NOT is_blank(spelling) GROUP BY 1, 2
+                ), words AS (
+                    SELECT code, word, sum(rows) AS rows, min((length(spelling), spelling))[2] AS shortest,
+                           min(total) AS total
+                    FROM (SELECT *, unnest(list_distinct(regexp_extract_all(lower(spelling), '\\pL{{4,}}'))) AS word
+                        FROM spellings)
+                    GROUP BY code, word
+                )
+                SELECT code, max((rows, length(word), shortest))[3] AS shortest FROM words WHERE 3 * rows > total
+                    GROUP BY code""")
+            lookup = self._database.store(names.to_arrow_table())
+        self.attach(f" LEFT JOIN {lookup} ON {lookup}.code = {code}")
+        return f"CASE WHEN NOT is_blank({name}) THEN {name} ELSE {lookup}.shortest END"
 
     def system(self, column: Column, code: str) -> str:
         """A well-known system may stand where a column's name would."""
-        named = column.constant or column.names[0]
-        if not column.constant and (self.has(replace(column, optional=True)) or not is_system(named)):
+        named = column.value or column.names[0]
+        if not column.value and (self.has(column.model_copy(update={"optional": True})) or not is_system(named)):
             table, name = self._cell(column, self._missing)
             return f"CASE WHEN {code} NOT NULL THEN code_system({table.raw(name)}, {table.place(name)}) END"
         ((system,),) = self._database.run("SELECT try_code_system(?)", [named])
-        return literal(system or column.entry.refuse(f"“{named}” is not a code system. Write ICD-9, ICD-10 or a name."))
+        return literal(system or column.place.refuse(f"“{named}” is not a code system. Write ICD-9, ICD-10 or a name."))
 
     def _moment(self, column: Column | None, where: str = "true") -> Moment:
         """`where` picks the rows by which a column is judged to hold only dates."""
         if not column or not self.has(column):
             return Moment()
-        if column.seconds:
+        if column.offset:
             return self._offset(column)
         if self.undated:
-            column.entry.refuse('this source lacks dates, so give the time as an offset, with since = "admission".')
+            column.place.refuse('this source lacks dates, so give the time as an offset, with since = "admission".')
         table, name = self._cell(column, self._missing)
-        return Moment(table.time(name), table.dated(name, where if table is self.table and not self._joins else "true"))
+        if column.month or column.days_in_hospital:
+            table.either_order.add(name)
+        dated = table.dated(name, where if table is self.table and not self._joins else "true")
+        return Moment(
+            self._in_order(column, table.time(name)) if name in table.either_order else table.time(name), dated
+        )
+
+    def _in_order(self, column: Column, time: str) -> str:
+        """A time with its day and month in the order that fits the row's month or length of stay. If both orders give
+        a date and neither fits, it is empty."""
+        if column.month:
+            written = f"lower(trim({self.read(column.month)}))"
+            digits = rf"try_cast(regexp_extract({written}, '^(?:\d{{4}}\D)?(\d\d?)\b', 1) AS INT)"
+            month = rf"coalesce(month(try_strptime(regexp_extract({written}, '[a-z]{{3}}'), '%b')), {digits})"
+            fits = f"month(reading) = {month}"
+        else:
+            days = self.read(column.days_in_hospital, Table.number)
+            fits = f"abs(date_diff('day', {self.stay('admitted')}, reading) - {days}) <= {_DAYS_OFF}"
+        return f"""[coalesce([reading FOR reading IN [either, swapped(either)] IF {fits}][1],
+                             CASE WHEN coalesce(swapped(either), either) = either THEN either END)
+                    FOR either IN [{time}]][1]"""
 
     def check(self) -> list[Finding]:
         """Once every field has been read: refuse joins that could mean two things, and count the rows left out."""
@@ -129,7 +173,7 @@ class Source:
             if found:
                 raise DataError(
                     f"{table.file} has rows that share a key but differ ({found:,} such keys), so the join at "
-                    f"{self.section.entry.place} could mean either. Join on more columns, or keep one row for each."
+                    f"{self.section.place} could mean either. Join on more columns, or keep one row for each."
                 )
         if not self._where:
             return []
@@ -158,21 +202,21 @@ class Source:
         elif column.since in ("admission", "discharge"):
             start = self.stay("admitted" if column.since == "admission" else "discharged")
         elif self.undated:
-            column.entry.refuse('this source lacks dates, so its offsets need since = "admission" or "discharge".')
+            column.place.refuse('this source lacks dates, so its offsets need since = "admission" or "discharge".')
         else:
             start = f"TIMESTAMP '{column.since}'" if isinstance(column.since, datetime) else DAY_ZERO
         cause = literal("has an offset of over 300 years. Check its unit, or list such a placeholder under missing.")
-        seconds = f"round({amount} * {column.seconds})"
+        seconds = f"round({amount} * {SECONDS[str(column.offset)]})"
         time = f"""CASE WHEN abs({seconds}) > {_LONGEST_OFFSET} THEN refuse({self.read(column, Table.place)}, {cause})
                         ELSE {start} + to_seconds({seconds}) END::TIMESTAMP"""
-        return Moment(time, f"{amount} % 1 = 0" if column.seconds == SECONDS["days"] else "false")
+        return Moment(time, f"{amount} % 1 = 0" if column.offset == "days" else "false")
 
     def _join(self, join: Join, table: Table) -> None:
         if table in self._tables.values():
-            self.section.entry.refuse(f"{join.file} is joined to itself, or twice.")
-        own = [self.id(each) for each, _ in join.on]
+            self.section.place.refuse(f"{join.file} is joined to itself, or twice.")
+        own = [self.id(each) for each, _ in join.pairs]
         self._tables[join.file] = table
-        keys = [self.id(each) for _, each in join.on]
+        keys = [self.id(each) for _, each in join.pairs]
         self._joined[table] = keys, set()
         self._joins += f"""
             LEFT JOIN (FROM (SELECT *, [{", ".join(keys)}] AS "its key" FROM {table.rows})
@@ -187,7 +231,7 @@ class Source:
         wanted = column.file and table_name(PurePosixPath(column.file).name)
         tables = [each for file, each in self._tables.items() if wanted in (None, table_name(PurePosixPath(file).name))]
         if not tables:
-            column.entry.refuse(f"{column.file} is not joined to this table. Add it under join.")
+            column.place.refuse(f"{column.file} is not joined to this table. Add it under join.")
         for header in column.names:
             for table in tables:
                 name = self._written(table).get(" ".join(header.lower().split()), column_name(header))
@@ -198,12 +242,12 @@ class Source:
         hint = nearest(column.names[0], [header for table in tables for header in table.headers.values()])
         raise DataError(
             f"{' with '.join(table.file for table in tables)} has no column named {column.names[0]}.{hint} "
-            f"Export it with that column, or {column.entry.fix}."
+            f"Export it with that column, or {column.place.fix}."
         )
 
     def _cell(self, column: Column | None, missing: tuple[str, ...]) -> tuple[Table, str]:
         if column and not column.names:
-            return self.table, self.table.recoded([("of one value", lambda _: literal(column.constant))])[0]
+            return self.table, self.table.recoded([("of one value", lambda _: literal(str(column.value)))])[0]
         if not column or not (found := self._find(column)):
             return self.table, ""
         table, name = found
@@ -233,7 +277,7 @@ class Source:
         if not column.clock or not (clock := self._find(column.clock)):
             return cell
         if clock[0] is not table:
-            column.entry.refuse("a date and its clock must be in one file.")
+            column.place.refuse("a date and its clock must be in one file.")
         return with_clock(cell, self._recoded(table, column.clock, missing, table.raw(clock[1])))
 
 

@@ -5,10 +5,10 @@ from functools import cached_property
 from engine.errors import DataError
 from engine.sources.database import Database
 from engine.sources.layout import StayColumns
-from engine.sources.mapping.columns import Column
-from engine.sources.mapping.sections import CATEGORIES
+from engine.sources.mapping.sections import CATEGORIES, Column
 from engine.sources.mapping.source import DAY_ZERO, Moment, Source, table_name
 from engine.sources.table import Table
+from engine.sources.words import with_meanings
 
 _APART = 400
 """Days between one patient's undated stays: more than the longest stay, so that none runs into the next."""
@@ -18,24 +18,24 @@ class Stays:
     def __init__(self, database: Database, source: Source, undated: bool) -> None:
         self._database, self._source, fields = database, source, source.section.fields
         if ("admit_time" in fields) == undated:
-            source.section.entry.refuse(
+            source.section.place.refuse(
                 'give either admit_time = "COLUMN" or, if the source has no dates, lacks = ["dates"] at the top.'
             )
         source.undated, patient = undated, source.id(fields["patient_id"])
-        died = source.read(fields.get("died"), Table.flag)
+        died = source.read(fields.get("died"))
         if undated:
-            stay = source.id(fields.get("stay_id") or source.section.entry.refuse("without dates, give stay_id."))
+            stay = source.id(fields.get("stay_id") or source.section.place.refuse("without dates, give stay_id."))
             admitted = self._placed(patient, stay, died)
         else:
             admitted = source.moment(fields["admit_time"])
             made_up = f"{patient} || '-' || strftime({admitted.time}, '%Y%m%dT%H%M%S')"
             stay = source.id(fields["stay_id"]) if "stay_id" in fields else made_up
-        others = (join.file for join in source.section.joins)
+        others = (join.file for join in source.section.join)
         self._own_ids = not any(f'"source {table_name(file)}"' in stay for file in others)
         """Whether the stay's id can be had from its own table, by another section that reads that."""
         self._times = {"admitted": admitted.end}
         source.stay = lambda name: (
-            self._times.get(name) or source.section.entry.refuse("the discharge cannot be an offset from itself.")
+            self._times.get(name) or source.section.place.refuse("the discharge cannot be an offset from itself.")
         )
         self._times["discharged"] = source.moment(fields["discharge_time"]).end
         self.columns = StayColumns(
@@ -66,11 +66,11 @@ class Stays:
 
         def of_stay(name: str) -> str:
             if not has_stay:
-                source.section.entry.refuse("give stay_id too, or a time of each row's own.")
+                source.section.place.refuse("give stay_id too, or a time of each row's own.")
             if self._shared_ids and not has_patient:
                 raise DataError(
                     f"{self._source.table.file} gives one stay id to several patients, so the rows of "
-                    f"{source.table.file} cannot be placed. Give {source.section.entry.place} a patient_id too."
+                    f"{source.table.file} cannot be placed. Give {source.section.place} a patient_id too."
                 )
             same = f" AND mapped_stays.owner = {patient}" * has_patient
             source.attach(f" LEFT JOIN mapped_stays ON mapped_stays.visit = {stay}{same}")
@@ -97,14 +97,17 @@ class Stays:
         """Stays without dates are laid out by id, with any death last. The order means nothing, so none is history."""
         source, fields = self._source, self._source.section.fields
         destination = source.read(fields.get("destination"))
-        dated_death = source.read(fields.get("death_time") and Column(source.section.entry, fields["death_time"].names))
+        dated_death = source.read(fields.get("death_time") and Column(column=fields["death_time"].column))
         with source.table.reading():
             self._database.run(f"""
                 CREATE TABLE undated_stays AS
-                SELECT {patient} AS owner, {stay} AS visit,
-                       bool_or({died} IS true OR means_death(lower({destination})) OR {dated_death} NOT NULL) AS fatal
-                FROM {source.rows} GROUP BY 1, 2""")
+                SELECT {patient} AS owner, {stay} AS visit, {died} AS died, {destination} AS destination,
+                       {dated_death} NOT NULL AS dated_death
+                FROM {source.rows}""")
+        outcomes = with_meanings(self._database, "undated_stays", died="died", destination="destination")
+        fatal = "bool_or(dated_death OR 'died' IN (died.meaning, destination.meaning)) IS true"
         source.attach(f"""
             LEFT JOIN (SELECT *, row_number() OVER (PARTITION BY owner ORDER BY fatal, visit) - 1 AS place
-                       FROM undated_stays) AS undated ON undated.owner = {patient} AND undated.visit = {stay}""")
+                       FROM (SELECT owner, visit, {fatal} AS fatal FROM {outcomes} GROUP BY 1, 2)) AS undated
+                           ON undated.owner = {patient} AND undated.visit = {stay}""")
         return Moment(f"{DAY_ZERO} + to_days({_APART} * undated.place::INT)")

@@ -5,12 +5,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from engine.schema import ADULT
+from engine.study import files
 from engine.study.migrations.step import Json, Step
 
 
 def _settings(old: Json) -> Json:
     """Give each new setting the value that does what format 2 did."""
-    return old | {"terminology_edition": 1}
+    return old | {"terminology_edition": 1, "time_zone": None}
 
 
 def _task(old: Json) -> Json:
@@ -19,7 +21,10 @@ def _task(old: Json) -> Json:
 
 def _manifest(old: Json, folder: Path) -> Json:
     old = old | {"tasks": {name: _task(entry) for name, entry in old["tasks"].items()}}
-    return old | {"exact_drivers": False, "rare_entries": True, "settings": _settings(old["settings"])}
+    zone = "UTC" if old["provenance"]["source"].startswith("FHIR") else None  # as format 2 put every zoned time
+    provenance = old["provenance"] | {"unclear": {}, "admissions_end": None, "time_zone": zone}
+    settings = _settings(old["settings"]) | {"time_zone": zone}
+    return old | {"exact_drivers": False, "rare_entries": True, "settings": settings, "provenance": provenance}
 
 
 def _experiment(old: Json) -> Json:
@@ -34,7 +39,20 @@ def _characteristics(old: pd.DataFrame) -> pd.DataFrame:
     return old[["split", "name"]].join(numbers).assign(suppressed=old["cell"] == "Suppressed")
 
 
+def _stays(old: pd.DataFrame) -> pd.DataFrame:
+    """Format 2 doubted nothing, and took a stay without an age for an adult's. Its stored labels rest on that."""
+    return old.assign(
+        adult=(~(old["age"] < ADULT)).astype("boolean"),
+        death_undated=False,
+        codes_unclear=False,
+        unclear_from=pd.Series(pd.NaT, old.index, "datetime64[us]"),
+        unclear=pd.Series(None, old.index, "str"),
+    )
+
+
 def _table(name: str, old: pd.DataFrame) -> pd.DataFrame:
+    if name == files.STAYS:
+        return _stays(old)
     if name.endswith("/aggregates/characteristics.parquet"):
         return _characteristics(old)
     return old

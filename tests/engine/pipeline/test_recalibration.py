@@ -11,8 +11,8 @@ from engine.cli.tables import show_recalibration
 from engine.clinic.facts import study_warnings
 from engine.cohort.splits import recalibrating
 from engine.errors import DataError, HeartGraphError
-from engine.research.facts_label import facts_label
 from engine.inference import site_calibration
+from engine.research.facts_label import facts_label
 from engine.study.reader import Study
 from tests.engine.hospitals import DRIFT, HOSPITAL, TASK
 

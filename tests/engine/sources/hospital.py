@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from engine.schema import Records
-from engine.sources import read_records
+from engine.sources import Conventions, read_records
 
 
 def table(text):
@@ -228,6 +228,7 @@ class Read:
         pd.testing.assert_frame_equal(self.events, other.events)
 
 
-def read(folder: Path, scratch: Path | None = None, terminology="source", **options):
+def read(folder: Path, scratch: Path | None = None, terminology="source", date_order=None, **options):
     """With the source's own codes, unless asked otherwise, so that a test sees what the reader itself gave."""
+    options = {"conventions": Conventions(date_order)} | options
     return Read(read_records(folder, (scratch or folder) / "events.out", terminology=terminology, **options))

@@ -1,11 +1,10 @@
 """Cells that hold more than one plain code or number, and words for how a stay began and ended."""
 
-import duckdb
 import pandas as pd
 import pytest
 
 from engine.errors import DataError
-from engine.sources import stay_words
+from engine.sources.words import meaning_of, weigh
 from tests.engine.sources.hospital import TIDY, mimic4, read, save, table, with_rows
 
 RESULTS = {
@@ -103,25 +102,42 @@ def test_a_code_that_mimics_own_dictionary_lists_keeps_its_version(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("macro", "answer", "texts"),
+    ("field", "meaning", "words"),
     [
-        ("means_unplanned", True, "ew emer.|non-elective|unscheduled|urgência|akut|eu observation|non programmé|ed"),
-        ("means_unplanned", False, "non-emergency|not urgent|sub-acute|geplant|programada|surgical same day admission"),
-        ("means_unplanned", True, "emergency, non-trauma|urgent (non-emergency)|admitted on emergency|ongepland"),
-        ("means_unplanned", False, "non - urgent|non\u2013urgent|not an emergency|non-urgent/emergent|no urgente"),
-        ("means_unplanned", None, "inpatient|e|3|transfer|medical icu"),
-        ("means_death", True, "dead/expired|20 - expired|décédé|óbito|exitus|in-hospital death|patient died"),
-        ("means_death", True, "expired - no autopsy|died, not referred|expired, to funeral home|muerte|死亡"),
-        ("means_death", False, "home|expired at home|not deceased|today|against advice"),
-        ("means_hospital", True, "transfer|discharged/transferred to another short term hospital|verlegung"),
-        ("means_hospital", True, "critical access hospital|anderes krankenhaus|autre hôpital"),
-        ("means_hospital", False, "hospice|rehab/distinct part hosp|chronic/long term acute care|transfer to snf"),
-        ("to_sex", "F", "f|weiblich|féminin"),
-        ("to_sex", None, "1|2|x"),
+        (
+            "admission_type",
+            "unplanned",
+            "ew emer.|non-elective|unscheduled|urgência|akut|eu observation|non programmé|ed",
+        ),
+        ("admission_type", "unplanned", "emergency, non-trauma|urgent (non-emergency)|admitted on emergency|ongepland"),
+        (
+            "admission_type",
+            "planned",
+            "non-emergency|not urgent|sub-acute|geplant|programada|surgical same day admission",
+        ),
+        ("admission_type", "planned", "non - urgent|non\u2013urgent|not an emergency|non-urgent/emergent|no urgente"),
+        ("admission_type", "unknown", "inpatient"),
+        ("admission_type", None, "3|transfer|medical icu"),
+        ("destination", "died", "dead/expired|20 - expired|décédé|óbito|exitus|in-hospital death|patient died|Expiry"),
+        ("destination", "died", "expired - no autopsy|died, not referred|expired, to funeral home|muerte|死亡"),
+        ("destination", "alive", "home|expired at home|not deceased|against advice|DAMA|Discharge"),
+        ("destination", "alive", "hospice|rehab/distinct part hosp|chronic/long term acute care|transfer to snf"),
+        ("destination", "hospital", "transfer|discharged/transferred to another short term hospital|verlegung"),
+        ("destination", "hospital", "critical access hospital|anderes krankenhaus|autre hôpital"),
+        ("destination", "leave", "Leave of absence|weekend pass|home leave"),
+        ("destination", None, "today|EXP|7|absent without leave"),
+        ("class", "inpatient", "Inpatient|Admission|Observation|Hospital admission|Emergency admission"),
+        ("class", "emergency", "Emergency room admission|ED|urgent care"),
+        ("class", "clinic", "Outpatient|Support OP Encounter|Appointment|Office Visit"),
+        ("class", None, "Hospital Encounter|1042"),
+        ("sex", "F", "f|weiblich|féminin"),
+        ("sex", None, "1|2|x"),
     ],
 )
-def test_words_for_a_stay_mean_what_they_say(macro, answer, texts):
-    query = f"{stay_words.MACROS} SELECT x, {macro}(x) FROM unnest(?) AS given(x)"
-    assert dict(duckdb.connect().execute(query, [texts.split("|")]).fetchall()) == dict.fromkeys(
-        texts.split("|"), answer
-    )
+def test_words_for_a_stay_mean_what_they_say(field, meaning, words):
+    assert {word: meaning_of(field, word) for word in words.split("|")} == dict.fromkeys(words.split("|"), meaning)
+
+
+def test_codings_that_contradict_each_other_say_nothing():
+    assert weigh("destination", "Home\x1fExpired", {}) == (None, None, "Home", True)
+    assert weigh("destination", "Home\x1fExpired", {"home": "died"}).meaning == "died"

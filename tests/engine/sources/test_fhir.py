@@ -10,8 +10,10 @@ import pytest
 from engine import api
 from engine.errors import DataError
 from engine.schema import as_in_stay
+from engine.sources import Conventions
 from tests.engine.sources.hospital import read
 
+IN_UTC = {"terminology": "standard", "conventions": Conventions(time_zone="UTC")}
 SERVER = "https://records.example/r4"
 ICD10, LOINC, UCUM = "http://hl7.org/fhir/sid/icd-10-cm", "http://loinc.org", "http://unitsofmeasure.org"
 
@@ -149,7 +151,7 @@ def bulk(tmp_path_factory):
         (folder / f"1.{kind}.ndjson.gz").write_bytes(gzip.compress(lines))
     (folder / "Binary.ndjson").write_bytes(ndjson([{"resourceType": "Binary"}]))
     (folder / "manifest.json").write_text('{"output": []}')
-    return read(folder, terminology="standard")
+    return read(folder, **IN_UTC)
 
 
 def test_only_inpatient_encounters_that_happened_are_stays(bulk):
@@ -201,7 +203,13 @@ def test_bundles_in_an_archive_read_as_bulk_files_do(bulk, tmp_path):
     with zipfile.ZipFile(tmp_path / "export.zip", "w") as archive:
         archive.writestr("1.json", bundle([*EXPORT[:25], elsewhere, potassium("k10", 7)]).encode("utf-16"))
         archive.writestr("2.json.gz", gzip.compress(bundle(EXPORT[20:], SERVER, deleted).encode("utf-8-sig")))
-    read(tmp_path / "export.zip", tmp_path, terminology="standard").assert_same(bulk)
+    read(tmp_path / "export.zip", tmp_path, **IN_UTC).assert_same(bulk)
+
+
+def test_bulk_files_in_windows_1252_are_read_as_tables_are(tmp_path):
+    lines = (json.dumps(without_nulls(item), ensure_ascii=False) for item in [*STAY, order("o", "Théophylline")])
+    (tmp_path / "x.ndjson").write_text("\n".join(lines), encoding="cp1252")
+    assert read(tmp_path).of("one", "medication")["code"].tolist() == ["théophylline"]
 
 
 STAY = [EXPORT[0], EXPORT[4]]
@@ -234,7 +242,7 @@ def test_what_cannot_be_read_is_refused_without_quoting_it(name, content, messag
 def test_the_demo_on_fhir_has_the_demos_stays_and_labels(real_data):
     fhir, tables = (api.inspect(real_data / name, population="all") for name in ("mimic4-demo-fhir", "mimic4-demo"))
     assert [fhir[key] for key in ("patients", "visits", "deaths", "heart_failure_visits")] == [100, 275, 15, 61]
-    for task in "readmission", "death-or-readmission":
+    for task in "mortality", "readmission", "death-or-readmission", "ward-round":
         split_by_id = dict.fromkeys(["test_rows", "test_positives"])  # the two forms give patients other ids
         assert fhir["tasks"][task] | split_by_id == tables["tasks"][task] | split_by_id
 

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from engine.errors import DataError
-from engine.sources import read_labels
+from engine.sources import Conventions, read_labels
 from tests.engine.sources.hospital import BIG_ID, save
 
 EXPECTED = pd.DataFrame(
@@ -23,7 +23,7 @@ def test_parquet_shards_and_a_spreadsheet_give_the_same_labels(tmp_path):
         f"Subject_ID;Prediction_Time;Boolean_Value\n{BIG_ID};04/03/2020;\n;;\n"
         "1.0;01/02/2020 10:00;0\n1;2/1/2020 10:00;TRUE"
     )
-    pd.testing.assert_frame_equal(read_labels(tmp_path / "l.csv", "dmy"), EXPECTED)
+    pd.testing.assert_frame_equal(read_labels(tmp_path / "l.csv", Conventions("dmy")), EXPECTED)
 
 
 def test_times_alone_have_no_label(tmp_path):

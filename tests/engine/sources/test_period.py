@@ -35,7 +35,7 @@ def test_deaths_are_known_only_as_far_as_a_register_that_lags_and_not_from_a_mis
     admitted, discharged = stays(0, 400)
     frame = pd.DataFrame({"subject_id": range(400), "admit_time": admitted, "discharge_time": discharged})
     deaths = pd.Series(discharged + DAY).where(discharged < START + 800 * DAY)
-    frame = frame.assign(patient_death=deaths, died=False, doubted=False)
+    frame = frame.assign(patient_death=deaths, died=False, death_undated=False)
     assert set(known_until(frame, "real", discharged.max().item(), None)) == {deaths.max()}
     frame["patient_death"] = deaths.head(1) + 3650 * DAY
     assert known_until(frame, "real", discharged.max().item(), None).isna().all()

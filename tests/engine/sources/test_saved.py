@@ -145,6 +145,7 @@ def test_encodings_and_a_database_tools_lines_give_the_clean_result(tmp_path):
     (folder / "stays.csv").unlink()
     with (folder / "medications.csv").open("a") as file:
         file.write("(40004 rows)\n")
+    clean.stays.loc[0, "codes_unclear"] = True  # its rows without a code could be of any diagnosis
     read(folder).assert_same(clean)
 
 
@@ -167,7 +168,7 @@ def test_a_refusal_names_the_shard_and_counts_every_line(tmp_path):
     save({"stays": TIDY["stays"], "labs-1": noted, "labs-2": noted.replace("2020-01-20 09:00:00", "soon")}, tmp_path)
     assert "time of labs-2.csv, on line 7, has" in refusal(tmp_path, tmp_path)
     stays = save({"stays": TIDY["stays"].assign(died=["0", "0", "maybe", "0"])}, tmp_path / "b", ".parquet")
-    assert "died of stays.parquet, in row 3, has" in refusal(stays, tmp_path)
+    assert "died of stays.parquet, in row 3, does not" in refusal(stays, tmp_path)
 
 
 def test_a_label_file_may_be_saved_in_the_same_ways(tmp_path):

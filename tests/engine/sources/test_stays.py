@@ -35,7 +35,9 @@ def got(tmp_path_factory):
         g,,2020-01-02 09:00,,inside one,1,,,
         g,,2020-01-02 11:00,,before two and three,1,,,""")
     tables = {"stays": stays, "diagnoses": TIDY["diagnoses"][:0], "labs": labs}
-    return read(save(tables, tmp_path_factory.mktemp("stays")))
+    folder = save(tables, tmp_path_factory.mktemp("stays"))
+    (folder / "mapping.toml").write_text('assume = "adults"')
+    return read(folder)
 
 
 def stay(got, name):
@@ -138,9 +140,9 @@ def test_a_death_without_a_date_has_happened_by_now(tmp_path):
 @pytest.mark.parametrize(
     ("zone", "suffix"), [("Europe/Berlin", ".parquet"), ("-03:30", ".parquet"), ("America/Chicago", ".csv")]
 )
-def test_a_zones_own_midnight_is_a_date_and_other_times_become_utc(tmp_path, zone, suffix):
+def test_a_zones_own_midnight_is_a_date_and_other_times_keep_their_clock(tmp_path, zone, suffix):
     labs = TIDY["labs"].iloc[[1]].assign(time=pd.Timestamp("2020-01-03", tz=zone))
     admitted = pd.Timestamp("2020-01-02 10:00", tz="UTC").tz_convert(zone)
     got = read(save({"stays": TIDY["stays"][:1].assign(admit_time=admitted), "labs": labs}, tmp_path, suffix))
     assert got.of("12", "lab")["known_time"].tolist() == [pd.Timestamp("2020-01-03 23:59:59")]
-    assert got.stays["admit_time"].tolist() == [pd.Timestamp("2020-01-02 10:00")]
+    assert got.stays["admit_time"].tolist() == [admitted.tz_localize(None)]

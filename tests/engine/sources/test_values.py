@@ -8,7 +8,8 @@ from engine.sources import times, values
 
 @pytest.fixture(scope="module")
 def convert():
-    connection = duckdb.connect().execute(f"SET TimeZone = 'UTC'; {values.MACROS} {times.MACROS}")
+    clock = times.clock_macro("UTC", keeps_offsets=False)
+    connection = duckdb.connect().execute(f"SET TimeZone = 'UTC'; {values.MACROS} {clock} {times.MACROS}")
 
     def run(call, text, order=None):
         query = f"SELECT {call} FROM (SELECT unnest([?::TEXT]) AS x, ?::TEXT AS given)"
