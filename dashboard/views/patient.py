@@ -17,7 +17,7 @@ from engine.clinic.focus import Focus
 from engine.clinic.heart_failure import panel
 from engine.clinic.record import between_stays, changes, lab_names, lab_results
 from engine.clinic.risks import Risk
-from engine.cohort.tasks import Task
+from engine.config.tasks import Task
 from engine.figures.patient_charts import Trend, day_by_day, lab_trends, timeline
 from engine.study.reader import Study
 

@@ -15,7 +15,7 @@ import pandas as pd
 from engine.analysis.held_out import f1_thresholds, held_out_by_output, patients_of, stacked
 from engine.analysis.stored_tables import stored
 from engine.analysis.view import EVERYONE, View, tested_in_part
-from engine.cohort.tasks import Task
+from engine.config.tasks import Task
 from engine.evaluation.comparison import Comparison, Verdict
 from engine.evaluation.estimate import Estimate, by_metric, estimate_table
 from engine.evaluation.ranking import RECALLS

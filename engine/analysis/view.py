@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from engine.cohort.tasks import Task
+from engine.config.tasks import Task
 from engine.evaluation.conformal import CONFIDENCE
 from engine.study.reader import Study
 

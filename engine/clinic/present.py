@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from engine.cohort.active_predictions import RECENT_DAYS, active_predictions
-from engine.cohort.tasks import Task
 from engine.cohort.timeline import DAY, Timeline
+from engine.config.tasks import Task
 from engine.study.reader import Study
 from engine.wording import elapsed, moment
 

@@ -10,7 +10,7 @@ from engine.clinic.calendar import calendar_of
 from engine.clinic.patient import rows_of
 from engine.cohort.follow_up import FollowUp, follow_up
 from engine.cohort.rows import membership_settled, not_yet_coded
-from engine.cohort.tasks import Task
+from engine.config.tasks import Task
 from engine.evaluation.band import Band
 from engine.evaluation.decisions import Workload, workload
 from engine.evaluation.reliability import ObservedRate

@@ -4,8 +4,8 @@ import numpy as np
 
 from engine.cohort.outcomes import window_end
 from engine.cohort.rows import Cohort, defined_cohort
-from engine.cohort.tasks import Task
 from engine.cohort.timeline import DAY, Timeline
+from engine.config.tasks import Task
 
 RECENT_DAYS = 30
 """How long a prediction about the next stay is listed. Its window never closes."""

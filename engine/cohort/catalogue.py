@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import get_args
 
 from engine.cohort.default_models import with_models
-from engine.cohort.tasks import Paper, Population, Task
 from engine.config import Section, Settings
 from engine.config.definitions import Codes, Definition, Event
+from engine.config.tasks import Paper, Population, Task
 from engine.errors import SettingsError
 
 _HAPPENINGS = {

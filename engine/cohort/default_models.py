@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from engine.cohort.tasks import Task
 from engine.config import Settings
 from engine.config.registry import declared
+from engine.config.tasks import Task
 from engine.errors import SettingsError
 
 

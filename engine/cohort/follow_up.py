@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from engine.cohort.outcomes import counted_death, counted_returns, window_end
-from engine.cohort.tasks import Task
 from engine.cohort.timeline import DAY, FOREVER, Timeline
+from engine.config.tasks import Task
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ import numpy as np
 from scipy import sparse
 
 from engine.cohort.outputs import SUBTYPES, output_matrix
-from engine.cohort.tasks import Task
 from engine.cohort.timeline import DAY, FOREVER, Timeline
 from engine.cohort.times import time_by_date
+from engine.config.tasks import Task
 
 _NO_DEATHS = "These records hold no deaths after discharge"
 _STAYS_WITH_A_DEATH = 200

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from engine.cohort.tasks import Task
 from engine.config.definitions import Codes
+from engine.config.tasks import Task
 from engine.terminology.conditions import conditions, conditions_of, heart_failure_concepts, snomed_keys
 
 _TYPES = {"2": "systolic", "3": "diastolic", "4": "combined"}

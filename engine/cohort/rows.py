@@ -9,9 +9,9 @@ from scipy import sparse
 
 from engine.cohort.outcomes import obstacle, outcomes_of, stay_outputs
 from engine.cohort.outputs import SUBTYPES, diagnosis_keys
-from engine.cohort.tasks import Task
 from engine.cohort.timeline import FOREVER, Timeline
 from engine.cohort.times import prediction_times
+from engine.config.tasks import Task
 from engine.errors import DataError
 from engine.schema import ADULT
 

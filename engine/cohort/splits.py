@@ -5,8 +5,8 @@ import hashlib
 import numpy as np
 import pandas as pd
 
-from engine.cohort.tasks import Paper
 from engine.config import Settings
+from engine.config.tasks import Paper
 from engine.errors import DataError
 
 SPLITS = ("train", "tuning", "calibration", "test")

@@ -10,8 +10,8 @@ import pyarrow.dataset as ds
 from scipy import sparse
 
 from engine.cohort.rows import Cohort, Step, usable
-from engine.cohort.tasks import Task
 from engine.cohort.timeline import DAY, Timeline
+from engine.config.tasks import Task
 from engine.errors import SettingsError
 from engine.schema import Records
 from engine.wording import day

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from engine.cohort.tasks import ROUND_HOUR, Task
 from engine.cohort.timeline import DAY, Timeline
+from engine.config.tasks import ROUND_HOUR, Task
 
 
 @dataclass(frozen=True)

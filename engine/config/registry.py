@@ -5,16 +5,14 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.metadata import entry_points
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
 from engine.config.section import Section
 from engine.config.settings import COMMAND_KEYS, Settings
+from engine.config.tasks import Task
 from engine.errors import SettingsError
-
-if TYPE_CHECKING:
-    from engine.cohort.tasks import Task
 
 GROUP = "heartgraph.models"
 registered: dict[str, "Declaration"] = {}
@@ -44,11 +42,11 @@ class Declaration:
     """Its class, or `module:Class`, which is imported only to fit or to score."""
     parts: tuple[str, ...] = ()
     """In place of a class: the models whose logits it averages."""
-    serves: Callable[["Task"], bool] = lambda task: True
+    serves: Callable[[Task], bool] = lambda task: True
     settings: type[Section] = Section
     table: str = ""
     """The table of the configuration that holds its settings. By default, its name."""
-    preset: Callable[[Settings, "Task"], dict[str, Any]] = lambda settings, task: {}
+    preset: Callable[[Settings, Task], dict[str, Any]] = lambda settings, task: {}
     """Published settings for a task. They replace the defaults, and the user's own replace them."""
     grid: Mapping[str, list[Any]] = field(default_factory=dict)
     """The values of its settings that `heartgraph search` tries, unless it is given others."""
@@ -132,7 +130,7 @@ def table_of(name: str) -> str:
     return (declared(name).table or name).replace("-", "_")
 
 
-def model_settings(name: str, settings: Settings, task: "Task") -> Section:
+def model_settings(name: str, settings: Settings, task: Task) -> Section:
     """A model's settings for one task: what the user chose, over any preset, over the defaults."""
     declaration, given = declared(name), getattr(settings, table_of(name), {})
     chosen = given.model_dump(exclude_unset=True) if isinstance(given, Section) else given

@@ -11,10 +11,10 @@ import numpy as np
 
 from engine.cohort.catalogue import chosen_tasks, label_files, offered_tasks
 from engine.cohort.rows import Cohort
-from engine.cohort.tasks import Task
 from engine.cohort.timeline import Timeline
 from engine.config import ExperimentSettings, Section, Settings, Value
 from engine.config.registry import declared, model_settings, table_of
+from engine.config.tasks import Task
 from engine.errors import DataError, SettingsError, TrainingError
 from engine.experiments.candidates import Candidate
 from engine.experiments.logbook import COHORT_SETTINGS, SPLIT_SETTINGS, Kind, Logbook, experimenting

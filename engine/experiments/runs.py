@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal, Self, get_args
 import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field
 
-from engine.cohort.tasks import Task
+from engine.config.tasks import Task
 from engine.display import Displayed
 from engine.study.migrations import FORMAT
 

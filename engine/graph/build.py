@@ -9,9 +9,9 @@ import pandas as pd
 
 from engine.cohort.outputs import in_condition, output_matrix
 from engine.cohort.rows import Cohort, history_mask, training
-from engine.cohort.tasks import Task
 from engine.cohort.timeline import Timeline
 from engine.config import Settings
+from engine.config.tasks import Task
 from engine.graph.courses import joined, scaled
 from engine.graph.edges import Edges, Scope, read_edges
 from engine.graph.parts import release_memory, slices

@@ -10,9 +10,9 @@ import pandas as pd
 
 from engine.clock import now
 from engine.cohort.active_predictions import active_predictions
-from engine.cohort.tasks import ROUND_HOUR, Task
 from engine.cohort.timeline import Timeline
 from engine.cohort.times import prediction_times
+from engine.config.tasks import ROUND_HOUR, Task
 from engine.errors import DataError, SettingsError, StudyError
 from engine.inference.census import Census
 from engine.progress import console

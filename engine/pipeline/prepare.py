@@ -10,9 +10,9 @@ import pandas as pd
 
 from engine.cohort.catalogue import chosen_tasks, label_files, label_name
 from engine.cohort.rows import Cohort
-from engine.cohort.tasks import Task
 from engine.cohort.timeline import Timeline
 from engine.config import Settings
+from engine.config.tasks import Task
 from engine.graph.text_model import model_identity
 from engine.progress import console, stage
 from engine.scratch import scratch

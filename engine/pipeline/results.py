@@ -12,8 +12,8 @@ from engine.analysis.headlines import tables_to_store, with_headlines
 from engine.clinic.drivers import opening_rows
 from engine.cohort.folds import cross_fitted
 from engine.cohort.rows import Cohort
-from engine.cohort.tasks import Task
 from engine.config.registry import declared, model_settings, providers
+from engine.config.tasks import Task
 from engine.hashing import sha256
 from engine.inference.cohort_scoring import Key, score_cohorts
 from engine.inference.ensemble import Ensemble

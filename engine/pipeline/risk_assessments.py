@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 
 from engine.clock import computer_zone, with_zone
-from engine.cohort.tasks import Task
+from engine.config.tasks import Task
 from engine.hashing import digest
 from engine.study.files import replacing
 from engine.study.reader import Study

@@ -5,7 +5,7 @@ from pathlib import PurePath
 import pandas as pd
 
 from engine.analysis.groupings import GROUPINGS
-from engine.cohort.tasks import Task
+from engine.config.tasks import Task
 from engine.evaluation.estimate import AMPLE_EVENTS, MIN_EVENTS, MIN_GROUP_PATIENTS
 from engine.evaluation.masking import is_small
 from engine.reporting.html import Chapter

@@ -6,7 +6,7 @@ import pandas as pd
 
 from engine.analysis.view import population_name
 from engine.clinic.facts import fitted_to
-from engine.cohort.tasks import Task
+from engine.config.tasks import Task
 from engine.evaluation.calibration import ByFold, Calibrator
 from engine.evaluation.estimate import AMPLE_EVENTS
 from engine.study.reader import Study

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from engine.analysis.view import has_parts
-from engine.cohort.tasks import Task
+from engine.config.tasks import Task
 from engine.research import calibration_page, cohort_page, comparison_page, many_outputs, members, uncertainty_page
 from engine.research.discrimination import discrimination, patients_apart
 from engine.research.embedding_page import embedding_map

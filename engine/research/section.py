@@ -8,7 +8,7 @@ from engine.analysis.groupings import GROUPINGS, subtype_name
 from engine.analysis.held_out import HeldOutPredictions, held_out
 from engine.analysis.publication import WITHHELD
 from engine.analysis.view import View, has_parts
-from engine.cohort.tasks import Task
+from engine.config.tasks import Task
 from engine.research.blocks import Blank, Block, Subject, Text, cautions
 from engine.study.reader import Study
 from engine.wording import counted, percentage

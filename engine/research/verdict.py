@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from engine.analysis.compared_models import simpler_than, verdict_on
 from engine.analysis.view import EVERYONE, parts_of
-from engine.cohort.tasks import Task
+from engine.config.tasks import Task
 from engine.evaluation.comparison import Verdict
 from engine.evaluation.estimate import Estimate
 from engine.study.manifest import ModelEntry, TaskEntry

@@ -10,8 +10,8 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict
 
 from engine.cohort.rows import Step
-from engine.cohort.tasks import Task
 from engine.config.registry import About
+from engine.config.tasks import Task
 from engine.evaluation.band import Band
 from engine.evaluation.calibration import Calibrator
 from engine.evaluation.comparison import Verdict

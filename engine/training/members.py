@@ -12,9 +12,9 @@ import pandas as pd
 from engine.cohort.folds import FOLDS, cross_fitted, member_rows
 from engine.cohort.rows import Cohort
 from engine.cohort.splits import fixed_splits
-from engine.cohort.tasks import Task
 from engine.config import Settings
 from engine.config.registry import model_settings, table_of
+from engine.config.tasks import Task
 from engine.graph.phkg import Examples
 from engine.models import model_class, new_model, uses_gpu
 from engine.models.contract import Epoch, MemberSplit, Model, Shape

@@ -13,10 +13,10 @@ from engine.cohort.outcomes import as_recorded
 from engine.cohort.rows import Cohort, defined_cohort, label_cohort
 from engine.cohort.sampling import sampled
 from engine.cohort.splits import assign_splits
-from engine.cohort.tasks import Task
 from engine.cohort.temporal import as_learnt, labels_before, timeline_before
 from engine.cohort.timeline import Timeline
 from engine.config import Settings
+from engine.config.tasks import Task
 from engine.hashing import digest
 from engine.sources import read_split
 

@@ -9,8 +9,8 @@ import pytest
 from dashboard.navigation import VIEWS
 from engine import api
 from engine.cohort.catalogue import offered_tasks
-from engine.cohort.tasks import Task
 from engine.config import Settings
+from engine.config.tasks import Task
 from engine.study.reader import Study
 from tests.dashboard.driving import checked, turn_to, words
 

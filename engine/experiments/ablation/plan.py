@@ -8,8 +8,8 @@ import numpy as np
 
 from engine.cohort.folds import left_out_rows
 from engine.cohort.rows import Cohort
-from engine.cohort.tasks import Task
 from engine.config import AblationSettings, Settings
+from engine.config.tasks import Task
 from engine.experiments.ablation.effects import Ablation
 from engine.experiments.ablation.variants import changes_of, run_variant, text_vectors, variants_of
 from engine.experiments.candidates import run_missing

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from engine.cohort.tasks import Task
 from engine.config import FitSettings, SearchSettings, Section, Settings, Value
 from engine.config.registry import declared
+from engine.config.tasks import Task
 from engine.errors import SettingsError
 from engine.experiments.candidates import run_candidate, run_missing
 from engine.experiments.running import Plan

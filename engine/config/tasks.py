@@ -4,8 +4,8 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from engine.config import Preset
 from engine.config.definitions import Codes, Event
+from engine.config.networks import Preset
 
 ROUND_HOUR = 6
 """When a daily task predicts."""
