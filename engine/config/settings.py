@@ -46,7 +46,7 @@ COMMAND_KEYS = {
 
 
 class Settings(Section):
-    """Any other table is a plug-in's, and `load_settings` holds it to that model's declaration."""
+    """A study's settings. Any other table is a plug-in's, which `load_settings` holds to its declaration."""
 
     model_config = ConfigDict(extra="allow")
     __pydantic_extra__: dict[str, dict[str, Any]] = Field(init=False)
@@ -110,7 +110,7 @@ class Settings(Section):
     @classmethod
     def _known_device(cls, device: str) -> str:
         if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", device):
-            raise ValueError("should be auto, cpu, cuda, or one card such as cuda:0")
+            raise ValueError("should be auto, cpu, cuda, or one GPU such as cuda:0")
         return device
 
     @model_validator(mode="before")

@@ -49,7 +49,7 @@ def settings_plan(settings: Settings) -> dict[str, Any]:
 
 
 def plan_of(data: Path, settings: Settings) -> dict[str, Any]:
-    """For work that may not need the records read at all."""
+    """The plan with the input files' hashes, for work that may not need the records read at all."""
     return settings_plan(settings) | {"files": fingerprint(data, settings.mapping)}
 
 
@@ -71,7 +71,7 @@ def read_timeline(
 
 
 def _supported(cohorts: list[Cohort]) -> list[Cohort]:
-    """Of the default tasks, which nobody asked for by name. If there are none, the first is refused."""
+    """The default tasks' cohorts that the records can support. If there are none, all stay, to be refused."""
     kept = [cohort for cohort in cohorts if not cohort.obstacle]
     for cohort in (cohort for cohort in cohorts if kept and cohort.obstacle):
         console.print(f"Leaving out the task {cohort.task.name}. {cohort.obstacle}.")
