@@ -130,8 +130,9 @@ def _show_omissions(left_out: Omissions) -> None:
 def show_outside_scores(study: Study, task: str) -> None:
     """Print the task's comparison, if it has any outside scores."""
     if any(read_all(study, task)):
-        *scores, _sizes = one_task(study, View(task))
-        _out.print(f"{task}, on the same test rows:")
+        *blocks, _sizes = one_task(study, View(task))
+        scores = [replace(block, caption="") if isinstance(block, Table) else block for block in blocks]
+        _out.print(f"{task}, on the same test rows, with 95% intervals:")
         print_blocks(*scores, without=[METRICS[name] for name in compared_metrics(study.task(task).task)[1:]])
 
 
