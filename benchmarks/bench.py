@@ -23,7 +23,7 @@ from engine.models.contract import Shape
 from engine.pipeline.prepare import prepare
 from engine.schema import KINDS
 from engine.study.prepared import Prepared
-from engine.study.results import Rankings
+from engine.study.reader import Rankings
 from engine.training.members import fit_members, member_splits, task_settings
 
 RECALLS = ["recall_10", "recall_10_new", "new_only_recall_10", "recall_20"]

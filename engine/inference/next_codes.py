@@ -13,7 +13,7 @@ from engine.evaluation.ranking import CodeTally, mean_estimate, ranking_rows, to
 from engine.evaluation.scores import Logits, Scores, left_out_logits
 from engine.graph.phkg import Examples
 from engine.inference.ensemble import RestoredEnsemble
-from engine.study.results import Rankings
+from engine.study.reader import Rankings
 
 LIKELIEST, LIKELIEST_NEW = 20, 10
 """How many codes are stored for a row: of all codes, and of those that its stay does not have."""

@@ -18,8 +18,7 @@ from engine.inference.ensemble import Ensemble
 from engine.inference.next_codes import calibrate_codes, rank_codes
 from engine.models import model_class
 from engine.study.manifest import ModelEntry
-from engine.study.reader import held_out_rows
-from engine.study.results import Rankings
+from engine.study.reader import Rankings, held_out_rows
 
 _BAND_LOGITS = 5_000_000
 

@@ -10,8 +10,7 @@ from engine.cohort.rows import Cohort
 from engine.inference.scoring import Assessment
 from engine.pipeline.prediction_files import COLUMNS, as_in_source
 from engine.pipeline.results import ScoredCohorts
-from engine.study.reader import Study
-from engine.study.results import Rankings
+from engine.study.reader import Rankings, Study
 
 
 def _risks(cohort: Cohort, scored: Assessment) -> Iterator[pd.DataFrame]:

@@ -21,8 +21,7 @@ from engine.schema import Records
 from engine.study import files
 from engine.study.manifest import Manifest
 from engine.study.members import Member, fitted_on, read_member, write_member
-from engine.study.reader import Study
-from engine.study.results import FOLD_CALIBRATORS, Rankings
+from engine.study.reader import FOLD_CALIBRATORS, Rankings, Study
 from engine.study.workspace import move_into_place, require_room, workspace
 
 _STUDY_ENTRIES = {files.MANIFEST, files.ORIGIN, "records", "vocabulary", "tasks", "aggregates"}

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.dataset as ds
+from pydantic import TypeAdapter
 from safetensors.numpy import load_file
 
 from engine.cohort.folds import calibration_rows
@@ -31,7 +32,6 @@ from engine.schema import ROSTER, Records
 from engine.study import files
 from engine.study.manifest import ModelEntry, TaskEntry
 from engine.study.members import Member, read_member
-from engine.study.results import FOLD_CALIBRATORS
 from engine.study.sealed import SealedFolder
 from engine.study.settings import restored
 
@@ -40,6 +40,19 @@ Result = TypeVar("Result")
 
 _DRIVER_TYPES = {"row": "i4", "effect": "f4", "agreeing": "i2", "stay": "i4", "code_id": "i4", "value": "f4"}
 _NO_DRIVERS = pd.DataFrame(columns=list(_DRIVER_TYPES)).astype(_DRIVER_TYPES)
+FOLD_CALIBRATORS = TypeAdapter(list[list[Calibrator]])
+"""The calibrators of one repeat, by test fold and output."""
+
+
+@dataclass(frozen=True)
+class Rankings:
+    """Next-visit diagnoses, which are too many to keep whole."""
+
+    ranked: pd.DataFrame
+    """The likeliest codes of each row: `row`, `output`, `risk`, `low`, `high`, `recurring`, `happened`. Models other
+    than the lead may list only the held-out rows, and in format 1 listed none."""
+    recalls: pd.DataFrame
+    """`row` and the recall columns, for held-out rows."""
 
 
 def cached(

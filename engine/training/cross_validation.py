@@ -19,7 +19,7 @@ from engine.inference.scoring import Assessment
 from engine.progress import console
 from engine.study.draft import Draft
 from engine.study.prepared import Prepared, with_graph
-from engine.study.results import Rankings
+from engine.study.reader import Rankings
 from engine.training.ensembles import fit_ensembles
 from engine.training.splitting import Splitter
 
