@@ -17,6 +17,7 @@ from engine.analysis.reference_risks import by_risk, observed_rate, outcomes_by_
 from engine.analysis.training_profile import training_profile
 from engine.errors import StudyError
 from engine.limits import MIN_GROUP_PATIENTS
+from engine.sources import read_records
 from engine.study.reader import Study
 from tests.engine.commands import QUICK, heartgraph
 
@@ -136,6 +137,19 @@ def test_nothing_that_ten_patients_had_goes_with_the_models(folder, name):
     assert ".csv" not in text
     for file in (folder / name).rglob("*.parquet"):
         assert not {"subject_id", "stay", "row"} & set(pq.read_schema(file).names)
+
+
+def test_a_common_code_is_never_named_by_what_was_written_for_a_few_patients(tmp_path):
+    ids = pd.DataFrame({"patient_id": range(30), "stay_id": range(30)})
+    (export := tmp_path / "export").mkdir()
+    stays = ids.assign(admit_time="2025-01-01 08:00", discharge_time="2025-01-05 08:00", died=0, age=70, sex="F")
+    stays.to_csv(export / "stays.csv", index=False)
+    agreed = ids.assign(code="I509", name=[f"A {RARE} note"] * FEW + ["Heart failure"] * (30 - FEW))
+    scattered = ids.assign(code="N179", name=[f"{RARE} {patient // FEW}" for patient in range(30)])
+    pd.concat([agreed, scattered]).assign(system=10).to_csv(export / "diagnoses.csv", index=False)
+    (mapping := tmp_path / "mapping.toml").write_text('[diagnoses]\nname = "name"\n')
+    codes = read_records(export, tmp_path / "events.parquet", mapping=mapping).codes
+    assert codes.query("kind == 'diagnosis'")["name"].tolist() == ["Heart failure", "Acute kidney failure, unspecified"]
 
 
 def test_usual_results_stop_short_of_a_few_patients_extremes(folder):
