@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-import pandas as pd
-
 from dashboard.components.listing import ListColumn
 from dashboard.components.markup import templates
 from dashboard.components.worklist_table import columns, name_column
@@ -11,11 +9,10 @@ from engine.clinic.drivers import drivers_of
 from engine.clinic.facts import study_warnings
 from engine.clinic.focus import Focus
 from engine.clinic.heart_failure import Panel
-from engine.clinic.present import export_age, present_of, suits
+from engine.clinic.present import export_age, hospital_time, present_of, suits
 from engine.clinic.record import StayChanges
 from engine.clinic.risks import Risk
 from engine.clinic.worklist import Worklist
-from engine.clock import now
 from engine.study.reader import Study
 
 
@@ -49,12 +46,7 @@ def summary_html(focus: Focus, risks: list[Risk], changes: StayChanges | None, p
 
 def list_html(worklist: Worklist, study: Study, task: str, meaning: str) -> str:
     """Return a page of every patient who passes, in the screen's order, with room to write."""
-    table, query, band, clock = (
-        worklist.table,
-        worklist.query,
-        study.model(task).band,
-        pd.Timestamp(now(study.manifest.provenance.time_zone)),
-    )
+    table, query, band, clock = worklist.table, worklist.query, study.model(task).band, hospital_time(study)
     return _printout(
         "ward_list.html",
         study,

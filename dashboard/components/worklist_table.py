@@ -11,9 +11,8 @@ from dashboard.place import place
 from engine.analysis.reference_risks import typical_risk
 from engine.clinic.calendar import has_dates
 from engine.clinic.people import ward_and_bed
-from engine.clinic.present import EVERYONE, HOME, IN_HOSPITAL, export_age, suits
+from engine.clinic.present import EVERYONE, HOME, IN_HOSPITAL, export_age, hospital_time, suits
 from engine.clinic.worklist import Worklist
-from engine.clock import now
 from engine.study.reader import Study
 from engine.wording import day, moment, per_100, span, trend
 from engine.wording.plain import person
@@ -38,7 +37,7 @@ def meaning_of(study: Study, task: str, where: str) -> str:
 
 @st.fragment(run_every=60)
 def show_age(study: Study) -> None:
-    sentence, stale = export_age(study, pd.Timestamp(now(study.manifest.provenance.time_zone)))
+    sentence, stale = export_age(study, hospital_time(study))
     with st.container(key="stale" if stale else "fresh"):
         (st.markdown if stale else st.caption)(plain(sentence))
 

@@ -5,6 +5,7 @@ from datetime import timedelta
 import numpy as np
 import pandas as pd
 
+from engine.clock import now as clock_now
 from engine.cohort.active_predictions import RECENT_DAYS, active_predictions
 from engine.cohort.timeline import DAY, Timeline
 from engine.config.tasks import Task
@@ -58,6 +59,11 @@ def day_of_stay(timeline: Timeline, stay: np.ndarray, time: np.ndarray | np.date
     """Return the day of each stay at a time. Admission is on day 1, and a hand-over does not start the count again."""
     first = np.searchsorted(timeline.last_part, timeline.last_part[stay])
     return np.asarray(days_between(timeline.admitted[first], time) + 1)
+
+
+def hospital_time(study: Study) -> pd.Timestamp:
+    """Return the time now, on the hospital's clock."""
+    return pd.Timestamp(clock_now(study.manifest.provenance.time_zone))
 
 
 def export_age(study: Study, clock: pd.Timestamp) -> tuple[str, bool]:

@@ -42,10 +42,9 @@ def stays_at(stays: pd.DataFrame, time: pd.Timestamp) -> pd.DataFrame:
     begun = stays[stays["admit_time"] <= time]
     over = begun["discharge_time"] <= time
     ending = {column: begun[column].where(over) for column in ("discharge_time", "death_time", "destination")}
+    ending |= {column: begun[column] & over for column in ("died", "discharge_missing")}
     death = begun["patient_death"].where(begun["patient_death"] <= time)
-    return begun.assign(
-        **ending, died=begun["died"] & over, discharge_missing=begun["discharge_missing"] & over, patient_death=death
-    )
+    return begun.assign(**ending, patient_death=death, death_undated=False)
 
 
 def _leaving(destination: str) -> str:

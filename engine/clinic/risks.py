@@ -30,10 +30,10 @@ _MEANINGS = {
     "Export may be out of date": "the export holds nothing from the last 24 hours, so the risk rests on older records",
     "Almost no data": "the score rests on very few records",
     "Mostly unknown codes": "the model has not met most of what this stay holds",
+    "Records unlike the study's": "this record lacks something that the model learned from, or has a value far outside "
+    "it, so the risk may be wrong",
 }
-_UNLIKE = (
-    "this record lacks something that the model learned from, or has a value far outside it, so the risk may be wrong"
-)
+_UNCLEAR = "the records leave this unclear, so check it before you rely on the risk"
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Risk:
 
 @cached
 def caution_table(study: Study, task: str, hindsight: bool) -> pd.DataFrame:
-    """Return the arguments of `caution_marks` for each row. Without hindsight, none tells how a stay will be coded."""
+    """Return the arguments of `caution_marks` for each row. Without hindsight, none tells how a stay will end."""
     timeline, definition, rows = study.timeline, study.task(task).task, study.rows(task)
     settled = timeline.finished[rows["stay"]] & hindsight  # a stay in progress has no codes to look back on
     if not settled.all():
@@ -69,7 +69,13 @@ def caution_table(study: Study, task: str, hindsight: bool) -> pd.DataFrame:
         at_discharge = rows.assign(prediction_time=timeline.discharged[stay]) if hindsight else rows
         settled &= rows["in_population"].to_numpy() | ~(not_yet_coded(timeline, at_discharge) & timeline.adult[stay])
     population = np.where(settled, np.where(rows["in_population"], "", OUTSIDE), UNSETTLED)
-    return pd.DataFrame({"split": rows["split"], "population": population, "warning": rows["warning"]})
+    warning = rows["warning"]
+    if not hindsight:  # a doubt that arises later, as about the stay's outcome, is itself later knowledge
+        doubt = study.stays["unclear"].iloc[rows["stay"]].set_axis(rows.index)
+        for phrase in doubt.dropna().unique():
+            later = (doubt == phrase) & (timeline.unclear_from[rows["stay"]] > rows["prediction_time"])
+            warning = warning.mask(later, warning[later].str.replace(phrase, ""))
+    return pd.DataFrame({"split": rows["split"], "population": population, "warning": warning})
 
 
 def caution_marks(split: str, population: str, warning: str) -> list[str]:
@@ -81,7 +87,7 @@ def caution_marks(split: str, population: str, warning: str) -> list[str]:
 def cautions(study: Study, task: str, row: int, hindsight: bool) -> dict[str, str]:
     """Return each of a row's `caution_marks` with what it means."""
     marks = caution_marks(*caution_table(study, task, hindsight).iloc[row])
-    return {mark: _MEANINGS.get(mark, _UNLIKE) for mark in marks}
+    return {mark: _MEANINGS.get(mark.partition(":")[0], _UNCLEAR) for mark in marks}
 
 
 def workload_at(study: Study, task: str, threshold: float) -> Workload:

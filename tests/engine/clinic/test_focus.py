@@ -4,6 +4,7 @@ import pytest
 from engine.clinic.focus import Focus, predictions
 from engine.clinic.patient import stays_of
 from engine.clinic.stay_graph import seen_graph
+from engine.study.reader import Study
 
 TASKS = ["mortality", "readmission"]
 
@@ -43,3 +44,17 @@ def test_with_hindsight_a_change_of_task_stays_in_the_stay_and_says_what_happene
     focus = Focus.on(past_study, at["subject_id"], "readmission", at["admit_time"] + pd.Timedelta(days=1))
     assert (focus.stay, focus.time) == (stay, at["discharge_time"])
     assert focus.risk.follow_up.text.startswith("Readmitted on day")
+
+
+def test_an_undated_death_and_a_doubt_about_the_outcome_show_only_with_hindsight(past_study, monkeypatch):
+    study, doubt = Study(past_study.folder), "outcome of the stay unknown"
+    rows, stays = study.rows("mortality"), study.stays
+    last = ~stays["subject_id"].duplicated(keep="last") & stays["patient_death"].isna()
+    stay = rows["stay"][rows["stay"].map(last)].iloc[0]
+    stays.loc[stay, ["death_undated", "unclear", "unclear_from"]] = True, doubt, stays["discharge_time"][stay]
+    warned = rows.assign(warning=rows["warning"].mask(rows["stay"] == stay, f"age unknown; {doubt}"))
+    monkeypatch.setattr(study, "rows", lambda _: warned)
+    for hindsight in True, False:
+        focus = Focus.on(study, stays["subject_id"][stay], "mortality", hindsight=hindsight)
+        assert ("Recorded as dead" in focus.introduction) == (doubt.capitalize() in focus.risk.cautions) == hindsight
+        assert "unclear" in focus.risk.cautions["Age unknown"]

@@ -33,7 +33,7 @@ def test_a_result_from_between_stays_moves_the_risk_and_is_named_as_such(hospita
     assert first["name"].endswith(" (between stays)") and first["where"].startswith("Before ")
     record = Focus.on(study, study.stays["subject_id"][stay], next(iter(study.tasks))).record
     drawn = lab_results(record, code_keys(as_in_stay(told))[first.name])
-    points = lab_trends({"": drawn}).data[-1]
+    points = lab_trends({"": drawn}, record.calendar).data[-1]
     assert [symbol.endswith("-open") for symbol in points.marker.symbol] == drawn["outside"].tolist()
     assert any(text.endswith("between stays") for text in points.text)
     without = what_if(study, TASK, row, [Edit(first["key"], remove=True, stay=int(first["stay"]))])
