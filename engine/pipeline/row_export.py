@@ -24,8 +24,8 @@ from engine.terminology.groups import groups
 
 
 def coded_outcomes(study: Study, task: str, rows: np.ndarray) -> tuple[pd.Index, sparse.csr_array]:
-    """For a task with several outputs: the codes, and [rows, codes] whether each happened. The next stay's diagnoses
-    include those that no model has an output for."""
+    """Return the codes of a task with several outputs, and [rows, codes] whether each happened. The next stay's
+    diagnoses include those that no model has an output for."""
     entry = study.task(task)
     if entry.task.has_subtypes:
         return pd.Index(entry.outputs), sparse.csr_array(study.subtype_labels(task)[rows] > 0)
@@ -34,7 +34,7 @@ def coded_outcomes(study: Study, task: str, rows: np.ndarray) -> tuple[pd.Index,
 
 
 def _exported(study: Study, times: np.ndarray, stays: np.ndarray) -> np.ndarray:
-    """Times in some stays or, where dates are only stand-ins, the spans since those stays' admissions."""
+    """Return times in some stays or, where dates are only stand-ins, the spans since those stays' admissions."""
     return times - study.timeline.admitted[stays] if study.manifest.provenance.dates == "absent" else times
 
 
@@ -49,8 +49,8 @@ def _snapshots(study: Study, planned: Snapshots, ids: pd.DataFrame) -> pd.DataFr
 def _write_events(study: Study, task: str, planned: Snapshots, file: Path) -> None:
     """Write the events a block of snapshots at a time, so that memory does not grow with the study."""
     events_of, scope, columns = study.records.reader(), study.scope(task), EVENTS.names[1:]
-    usual = max(1, study.records.scan().count_rows() // len(study.stays))
-    load = (planned.stay - planned.stay[0] + np.arange(len(planned.stay))) * usual
+    events_a_stay = max(1, study.records.scan().count_rows() // len(study.stays))
+    load = (planned.stay - planned.stay[0] + np.arange(len(planned.stay))) * events_a_stay
     timed = [name for name in columns if EVENTS.field(name).type == TIME]
     time_type = pa.from_numpy_dtype(_exported(study, planned.cut[:0], planned.stay[:0]).dtype)
     types = {name: time_type if name in timed else EVENTS.field(name).type for name in columns}
@@ -73,7 +73,7 @@ def _codes(study: Study) -> pd.DataFrame:
 
 
 def _folds(study: Study, task: str, rows: np.ndarray) -> pd.DataFrame:
-    """A patient with a stay in a test fold does not train for it, even with their stays at other sites."""
+    """Return each test fold's training and test rows. A patient with a stay in the fold never trains for it."""
     stay, patient, tables = study.rows(task)["stay"].to_numpy()[rows], study.timeline.patient, []
     for repeat, folds in enumerate(study.test_folds.T):
         for fold in np.unique(folds[stay][folds[stay] >= 0]):
@@ -85,25 +85,33 @@ def _folds(study: Study, task: str, rows: np.ndarray) -> pd.DataFrame:
 
 
 def _write_task(study: Study, task: str, folder: Path) -> None:
-    about, every = study.task(task).task, study.rows(task)
-    chosen = np.flatnonzero(usable(every))
+    definition, all_rows = study.task(task).task, study.rows(task)
+    chosen = np.flatnonzero(usable(all_rows))
     if not len(chosen):
         raise SettingsError(f"No row of {task} has a known outcome in {study.name}. Choose another --task.")
-    rows, ids = every.iloc[chosen], study.stays[["subject_id", "hadm_id"]].apply(as_in_source)
+    rows, ids = all_rows.iloc[chosen], study.stays[["subject_id", "hadm_id"]].apply(as_in_source)
     table = rows.join(ids, on="stay").assign(row=chosen, label=rows["label"].astype(np.int8))
     stays, times = rows["stay"].to_numpy(), rows["prediction_time"].to_numpy("datetime64[us]")
     table = table.assign(prediction_time=_exported(study, times, stays)).rename(columns={"fold": "part"})
-    columns = ["row", "subject_id", "hadm_id", "prediction_time", *["label"] * about.binary, "split", "part"]
+    columns = [
+        "row",
+        "subject_id",
+        "hadm_id",
+        "prediction_time",
+        *(["label"] if definition.binary else []),
+        "split",
+        "part",
+    ]
     if study.cross_validated:  # every row trains in some folds, so only those can say what it is for
         table = table.drop(columns="split")
         files.write_table(folder / "folds.parquet", _folds(study, task, chosen))
     files.write_table(folder / "rows.parquet", table[[column for column in columns if column in table]])
-    if not about.binary:
+    if not definition.binary:
         codes, happened = coded_outcomes(study, task, chosen)
         row, code = happened.nonzero()
         files.write_table(folder / "labels.parquet", pd.DataFrame({"row": chosen[row], "code": codes[code]}))
 
-    planned = plan_snapshots(study.timeline, about, stays, times, study.settings.max_visits)
+    planned = plan_snapshots(study.timeline, definition, stays, times, study.settings.max_visits)
     row, step = np.nonzero(planned.sequences >= 0)
     history = pd.DataFrame({"row": chosen[row], "step": step, "snapshot": planned.sequences[row, step]})
     files.write_table(folder / "history.parquet", history)
@@ -113,7 +121,7 @@ def _write_task(study: Study, task: str, folder: Path) -> None:
 
 
 def write_rows(study: Study, out: Path, tasks: list[str]) -> dict[str, Path]:
-    """Each task's folder. `out` appears whole or not at all."""
+    """Write the tables, and return each task's folder. `out` appears whole or not at all."""
     for task in (tasks := list(dict.fromkeys(tasks or study.tasks))):
         study.rows(task)
     if out.is_symlink() or (out.exists() and (not out.is_dir() or any(out.iterdir()))):

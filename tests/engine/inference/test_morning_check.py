@@ -106,16 +106,9 @@ def uncoded_for_months(tables):
     return changed("diagnoses", lambda rows: rows[~rows["stay_id"].isin(recent)])(tables)
 
 
-def booked_in_an_old_export(tables):
-    """The export is 14 days old, and has 20 admissions that were then booked for the days since."""
-    end, stays = TODAY - 14 * DAY, tables["stays"]
-    old = {name: rows[~(rows["time"] > end)] if "time" in rows else rows for name, rows in tables.items()}
-    ended = stays["discharge_time"] < end
-    begun = stays.assign(**{name: stays[name].where(ended) for name in ("discharge_time", "died", "destination")})
-    ids = [f"9{number:07}" for number in range(20)]
-    booked = pd.DataFrame({"patient_id": ids, "stay_id": ids, "admit_time": pd.date_range(end + DAY, TODAY, 20)})
-    billed = {name: old[name][old[name]["stay_id"].isin(stays["stay_id"][ended])] for name in ("diagnoses", "procedures")}
-    return old | billed | {"stays": pd.concat([begun[begun["admit_time"] < end], booked.assign(age="70")])}
+def without_diagnoses(damage):
+    """The reader itself refuses diagnoses whose stays are missing."""
+    return lambda tables: removed("diagnoses")(damage(tables))
 
 
 DAMAGE = {
@@ -124,12 +117,11 @@ DAMAGE = {
     "deaths cut": (cut("deaths", "death_time"), "table deaths has lost", WITH_PATIENTS),
     "procedures emptied": (emptied("procedures"), "table procedures gives no procedures", ALWAYS),
     "encounters removed": (removed("encounters"), "export gives no visits", ALWAYS),
-    "stays cut by patient": (cut("stays", "patient_id"), "table stays lacks the stays of", ALWAYS),
-    "stays thinned": (thinned("stays"), "table stays lacks the stays of", ALWAYS),
+    "stays cut by patient": (without_diagnoses(cut("stays", "patient_id")), "table stays lacks the stays of", ALWAYS),
+    "stays thinned": (without_diagnoses(thinned("stays")), "table stays lacks the stays of", ALWAYS),
     "every table cut": (every_table_cut, "table stays has lost", WITH_PATIENTS),
     "inpatients gone": (without_inpatients, "inpatients of the list of 4 Jun 2026", AFTER_A_LIST),
     "discharges stopped": (changed("stays", never_discharged), "table stays stops on about 30 May", ALWAYS),
-    "booked in an old export": (booked_in_an_old_export, "table labs stops on about 22 May", ALWAYS),
     "labs stopped": (stopped("labs", 3), "table labs stops on about 2 Jun", ALWAYS),
     "vitals stopped": (stopped("vitals", 2), "table vitals stops on about 3 Jun", ALWAYS),
     "drugs stopped": (stopped("medications", 5), "table medications stops on about 31 May", ALWAYS),

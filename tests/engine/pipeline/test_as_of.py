@@ -113,7 +113,7 @@ def test_a_refused_morning_fails_names_the_table_and_leaves_yesterdays_list(morn
     allowed = api.predict(study, data, as_of=DAYS[1], browse=ward, allow_mismatch=True, jobs=1).table
     dead = allowed["subject_id"].astype(str).isin(tables["deaths"]["patient_id"])
     assert dead.any() and allowed["warning"].str.contains("earlier recorded as dead").equals(dead)
-    with pytest.raises(DataError, match="deaths has lost"):
+    with pytest.raises(DataError, match="deaths gives no deaths"):
         api.predict(study, data, as_of=DAYS[1], browse=ward, jobs=1)
 
 
@@ -129,6 +129,32 @@ def test_a_morning_that_writes_only_a_file_is_compared_with_the_last_one(morning
     assert contents(out.parent) == yesterdays
     for time in DAYS[0], DAYS[0] - timedelta(9), DAYS[1]:  # a rerun, an earlier time, and the mended export
         assert not api.predict(study, export(DAYS[1]), out, as_of=time, task=WARD, jobs=1).mismatches
+
+
+def with_bookings(tables, first):
+    ids = [f"9{number:07}" for number in range(20)]
+    booked = {"patient_id": ids, "stay_id": ids, "admit_time": pd.date_range(first, periods=20, freq="16h")}
+    booked = pd.DataFrame(booked).assign(age="70", sex="F", admission_type="ELECTIVE")
+    return tables | {"stays": pd.concat([tables["stays"], booked])}
+
+
+def test_booked_admissions_are_no_inpatients_and_make_no_export_look_current(mornings, study, export, tmp_path):
+    data, options = save(with_bookings(tables_of(mornings, DAYS[0]), DAYS[1]), tmp_path / "export"), {"jobs": 1}
+    booked, plain = (api.predict(study, folder, as_of=DAYS[0], **options) for folder in (data, export(DAYS[0])))
+    assert booked.table["risk"].equals(plain.table["risk"]) and booked.as_of == plain.as_of
+    with pytest.raises(DataError, match="The export ends on 1 Jun 2026"):
+        api.predict(study, data, as_of=DAYS[0] + timedelta(14), **options)
+
+
+def test_a_death_whose_date_is_empty_or_mistyped_keeps_its_patient_off_the_list(mornings, study, export, tmp_path):
+    options, tables = {"as_of": DAYS[1], "browse": tmp_path / "ward", "jobs": 1}, tables_of(mornings, DAYS[1])
+    listed = api.predict(study, export(DAYS[1]), **options).table
+    deaths, dates = tables["deaths"], ["", "2062-05-20", "2016-05-20", "1900-01-01"]
+    at_home = listed["subject_id"][listed["task"] == HOME][: len(dates)].astype(str)
+    deaths = deaths.assign(death_time=deaths["death_time"].astype(str).mask(deaths.index.isin(deaths.index[::20]), ""))
+    deaths = pd.concat([deaths, pd.DataFrame({"patient_id": at_home, "death_time": dates})])
+    table = api.predict(study, save(tables | {"deaths": deaths}, tmp_path / "export"), **options).table
+    assert set(table["subject_id"].astype(str)) == set(listed["subject_id"].astype(str)) - set(at_home)
 
 
 def test_a_time_that_the_export_does_not_reach_is_marked_or_refused(study, export, real_data):
