@@ -57,7 +57,8 @@ def _plant(morning, time):
 
     results = [(None, before, "BNP", "9000", "pg/mL"), (stay["stay_id"], night, "Potassium", "11.5", "mEq/L")]
     add("labs", "stay_id time test value unit", results)
-    add("medications", "time drug", [(before, "Jardiance 10 mg tablet")])
+    drugs = [(None, before, "Jardiance 10 mg tablet"), (stay["stay_id"], night, "Farxiga 10 mg tablet")]
+    add("medications", "stay_id time drug", drugs)
     roster = morning.table("roster", time).set_index("patient_id")
     roster.loc[patient, ["name", "record_number"]] = NAME, NUMBER
     roster.to_csv(morning.export(time) / "roster.csv.gz")

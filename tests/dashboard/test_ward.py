@@ -17,7 +17,7 @@ from engine.clinic.present import HOME as AT_HOME
 from engine.clinic.present import IN_HOSPITAL, export_age
 from engine.clinic.query import Query
 from engine.clinic.worklist import worklist
-from engine.research.verdict import verdict_text
+from engine.research.verdict import as_tested
 from engine.study.reader import Study
 from engine.wording import day, per_100, trend
 from tests.dashboard.driving import by_label, checked, listed, open_list, require_inert, words
@@ -89,7 +89,7 @@ def test_the_panel_holds_what_was_known_at_the_time_from_stays_and_between_them(
     assert not before.readings["Potassium"].last.text.startswith("11.5")
     assert (now.readings["BNP"].last.text, now.readings["BNP"].last.where) == ("9000 pg/mL", "between stays")
     assert re.fullmatch(r"\d+/\d+ mmHg", now.readings["Blood pressure"].last.text)
-    assert "empagliflozin" in now.drugs["SGLT2 inhibitor"].text.lower()
+    assert "empagliflozin" in before.drugs["SGLT2 inhibitor"].text.lower()
 
 
 def test_home_leads_with_the_top_of_todays_list_or_with_what_shared_models_lack(app, morning, study, tmp_path):
@@ -99,9 +99,10 @@ def test_home_leads_with_the_top_of_todays_list_or_with_what_shared_models_lack(
     assert "Patients may have been admitted, gone home or died since" in words(home)
 
     trained = Study(morning.folder / "study")
-    shared = words(app("overview", api.share(trained, tmp_path / "shared")))
-    assert "holds models and no patients" in shared
-    assert verdict_text(trained, WARD).sentence in shared
+    shared = api.share(trained, tmp_path / "shared")
+    text = words(app("overview", shared))
+    assert "holds models and no patients" in text
+    assert as_tested(shared, WARD).sentence in text
 
 
 def test_an_old_study_has_the_panel_and_a_list_of_the_past(app, past_study):
@@ -114,7 +115,7 @@ def test_an_old_study_has_the_panel_and_a_list_of_the_past(app, past_study):
 def test_drugs_are_grouped_by_class_in_the_graph_and_on_its_page(app, morning, study):
     assert "group|medication|drug|class loop diuretic" in study.vocabulary.tokens
     table = app("graph", study, morning.patient).dataframe[0].value
-    assert table["Drug class"][table["Concept"].str.startswith("Empagliflozin")].tolist() == ["SGLT2 inhibitor"]
+    assert table["Drug class"][table["Concept"].str.startswith("Dapagliflozin")].tolist() == ["SGLT2 inhibitor"]
 
 
 def test_names_need_sign_in_and_stay_out_of_the_log(app, morning, study, monkeypatch, tmp_path):
