@@ -18,7 +18,7 @@ import duckdb
 from benchmarks.measuring import cost
 from engine.pipeline.prepare import scratch_events
 from engine.schema import EVENTS
-from engine.sources import events, read_records, records
+from engine.sources import event_file, read_records, records
 from engine.sources.database import Database
 from engine.sources.staging import Staged
 from engine.sources.values import literal
@@ -32,7 +32,7 @@ def sort_once(data: Path, way: str) -> None:
     def write(database: Database, staged: list[Staged], *rest: Any) -> None:
         file, started = rest[-2], time.perf_counter()
         if way == "buckets":
-            events.write_events(database, staged, *rest)
+            event_file.write_events(database, staged, *rest)
         else:
             sources = {"context": "context"} | {part.feed.kind: part.rows for part in staged}
             rows = " UNION ALL ".join(

@@ -13,7 +13,7 @@ from engine.analysis.publication import masked_groups
 from engine.analysis.stored_tables import stored
 from engine.analysis.view import View
 from engine.cohort.outputs import SUBTYPES
-from engine.cohort.rows import Step, usable
+from engine.cohort.rows import FlowStep, usable
 from engine.cohort.timeline import DAY
 from engine.evaluation.estimate import MIN_GROUP_PATIENTS
 from engine.evaluation.groups import correlation_matrix, outcome_rates
@@ -38,7 +38,7 @@ def _steps_to_show(counts: np.ndarray) -> list[int]:
     return shown
 
 
-def cohort_flow(steps: Sequence[Step], masked: bool) -> pd.DataFrame:
+def cohort_flow(steps: Sequence[FlowStep], masked: bool) -> pd.DataFrame:
     """What remains after each step, and the rows and events that it removed. A masked step's go to the next."""
     counts = [(step.rows, step.patients, step.events_removed) for step in steps]
     flow = pd.DataFrame(counts, columns=["Rows", "Patients", "Events"], dtype="Int64")
@@ -49,7 +49,7 @@ def cohort_flow(steps: Sequence[Step], masked: bool) -> pd.DataFrame:
     if masked:
         events = events.mask(is_small(events.astype(float)) | is_small((rows - events).astype(float)))
     flow = flow.drop(columns="Events").assign(**{"Rows removed": rows, "Events removed": events})
-    return pd.DataFrame({"Step": [step.rule for step in steps]}).join(flow)
+    return pd.DataFrame({"FlowStep": [step.rule for step in steps]}).join(flow)
 
 
 def _masked_splits(counts: pd.DataFrame) -> pd.DataFrame:

@@ -9,7 +9,7 @@ import pandas as pd
 from engine.analysis.compared_models import compared_metrics
 from engine.analysis.view import View
 from engine.clinic.facts import fitted_to
-from engine.cohort.rows import Step
+from engine.cohort.rows import FlowStep
 from engine.evaluation.estimate import Estimate
 from engine.pipeline.inspection import Omissions, omissions
 from engine.reporting.terminal import console as _out
@@ -63,9 +63,9 @@ def _show_performance(title: str, summaries: Mapping[tuple[str, str], dict[str, 
         _notes((task, summary[names[0]].reason or summary[names[0]].caution) for (task, _), summary in having.items())
 
 
-def _show_flows(flows: Mapping[str, Sequence[Step]]) -> None:
+def _show_flows(flows: Mapping[str, Sequence[FlowStep]]) -> None:
     """Print each distinct cohort flow once, under the names of the tasks that have it."""
-    tasks: dict[tuple[Step, ...], list[str]] = {}
+    tasks: dict[tuple[FlowStep, ...], list[str]] = {}
     for task, steps in flows.items():
         tasks.setdefault(tuple(steps), []).append(task)
     print_blocks(*(replace(flow_table(steps, False, ", ".join(names)), caption="") for steps, names in tasks.items()))
@@ -94,7 +94,7 @@ def show_inspection(counts: dict[str, Any]) -> None:
         tested = [(name, t["test_rows"], t["test_positives"]) for name, t in tasks.items() if t["rows"]]
         show(f"Tested, with the split {counts['split']}", ["Task", "Rows", "Positives"], tested)
     _notes((name, note) for name, task in tasks.items() for note in [task["refused"], *task["caveats"]])
-    _show_flows({name: [Step(**step) for step in task["steps"]] for name, task in tasks.items()})
+    _show_flows({name: [FlowStep(**step) for step in task["steps"]] for name, task in tasks.items()})
     print_blocks(findings_table("Untidy records", [Finding(**finding) for finding in counts["findings"]]))
     if counts["absent_tables"]:
         _out.print(f"Absent tables: {', '.join(counts['absent_tables'])}.")

@@ -1,14 +1,15 @@
-"""The tasks on offer, from definitions and label files, and those that a run chooses."""
+"""The tasks on offer, from definitions and label files, and the tasks and models that a run chooses."""
 
 import tomllib
+from collections.abc import Iterable
 from functools import cache, reduce
 from operator import or_
 from pathlib import Path
 from typing import get_args
 
-from engine.cohort.default_models import with_models
 from engine.config import Section, Settings
 from engine.config.definitions import Codes, Definition, Event
+from engine.config.registry import declared
 from engine.config.tasks import Paper, Population, Task
 from engine.errors import SettingsError
 
@@ -143,3 +144,32 @@ def chosen_tasks(settings: Settings) -> list[Task]:
     if len({task.follows_seqgnn_paper for task in tasks}) > 1:
         raise SettingsError("The papers' protocols differ. Train next-* tasks and label files in a study of their own.")
     return with_models(tasks, settings)
+
+
+def _defaults(task: Task) -> list[str]:
+    if task.ranked:
+        return [*["code-blend"] * (task.paper is None), "drr", "prevalence", "repeat"]
+    if not task.binary:
+        return ["seqgnn", "prevalence", "repeat"]
+    blend, lace = ["blend"] * (task.paper is None), ["lace"] * task.counts_return
+    return [*blend, "seqgnn", *["drr"] * task.next_stay, "lightgbm", "logistic", "prevalence", *lace, "repeat"]
+
+
+def _serving(task: Task, models: Iterable[str]) -> tuple[str, ...]:
+    """Those that can predict the task, each followed by its parts."""
+    groups = [(model, *declared(model).parts) for model in models]
+    able = [group for group in groups if all(declared(model).serves(task) for model in group)]
+    return tuple(dict.fromkeys(model for group in able for model in group))
+
+
+def with_models(tasks: list[Task], settings: Settings) -> list[Task]:
+    """Each task with the chosen models, or else its default ones. A default task that none can serve is left out."""
+    chosen = {task: _serving(task, settings.models or _defaults(task)) for task in tasks}
+    for model in settings.models:
+        if not any(model in models for models in chosen.values()):
+            names = ", ".join(task.name for task in tasks)
+            raise SettingsError(f"The model {model} cannot predict {names}. Choose another --task or --model.")
+    for task, models in chosen.items():
+        if not models and (settings.tasks or settings.labels or settings.define):
+            raise SettingsError(f"None of the chosen models can predict {task.name}. Add --model {_defaults(task)[0]}.")
+    return [task.model_copy(update={"models": models}) for task, models in chosen.items() if models]

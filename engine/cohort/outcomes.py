@@ -6,8 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from engine.cohort.outputs import SUBTYPES, output_matrix
+from engine.cohort.prediction_times import time_by_date
 from engine.cohort.timeline import DAY, FOREVER, Timeline
-from engine.cohort.times import time_by_date
 from engine.config.tasks import Task
 
 _NO_DEATHS = "These records hold no deaths after discharge"

@@ -9,8 +9,8 @@ from scipy import sparse
 
 from engine.cohort.outcomes import obstacle, outcomes_of, stay_outputs
 from engine.cohort.outputs import SUBTYPES, diagnosis_keys
+from engine.cohort.prediction_times import prediction_times
 from engine.cohort.timeline import FOREVER, Timeline
-from engine.cohort.times import prediction_times
 from engine.config.tasks import Task
 from engine.errors import DataError
 from engine.schema import ADULT
@@ -23,7 +23,7 @@ _FIXES = {
 
 
 @dataclass(frozen=True)
-class Step:
+class FlowStep:
     """What remains of a cohort after one rule."""
 
     rule: str
@@ -46,7 +46,7 @@ class Cohort:
     """[rows, outputs]."""
     coded_later: sparse.csr_array
     """[rows, codes]: for a ranked task, the diagnoses that the labels came from, even those that are no output."""
-    flow: list[Step]
+    flow: list[FlowStep]
     obstacle: str | None = None
     """Why the records give this task no label at all, and what would."""
     cut: np.datetime64 = FOREVER
@@ -147,12 +147,12 @@ def _population(timeline: Timeline, task: Task) -> dict[str, np.ndarray]:
     return rules
 
 
-def flow_of(patient: np.ndarray, positive: np.ndarray, rules: dict[str, np.ndarray]) -> list[Step]:
+def flow_of(patient: np.ndarray, positive: np.ndarray, rules: dict[str, np.ndarray]) -> list[FlowStep]:
     """Apply the rules in turn to rows with these patients and outcomes, and count what each leaves."""
     passed = np.logical_and.accumulate(list(rules.values()))
     removed = -np.diff((passed & positive).sum(axis=1), prepend=positive.sum())
     return [
-        Step(rule, int(kept.sum()), len(np.unique(patient[kept])), int(events))
+        FlowStep(rule, int(kept.sum()), len(np.unique(patient[kept])), int(events))
         for rule, kept, events in zip(rules, passed, removed, strict=True)
     ]
 

@@ -1,10 +1,13 @@
-"""Patient splits, by a seeded hash of the id, so that a patient's split depends on nobody else."""
+"""Patient splits and samples, by a seeded hash of the id, so that a patient's split depends on nobody else."""
 
 import hashlib
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
+from engine.cohort.rows import Cohort, rows_in, usable, with_steps
+from engine.cohort.timeline import Timeline
 from engine.config import Settings
 from engine.config.tasks import Paper
 from engine.errors import DataError
@@ -16,6 +19,9 @@ NEW = "new"
 _PROSPECTIVE = (85, 0, 0, 15)
 _SEQGNN_PAPER = (8000, 154, 0, 2000)
 _DRR_PAPER = {"MIMIC-III": (6000, 493, 0, 1000), "MIMIC-IV": (8000, 1000, 0, 1000)}
+_DRR_SAMPLE = 10_000
+_RECALIBRATION_SEED, _SAMPLING_SEED = -1, -2
+"""No study has these seeds, so every split divides the same sample."""
 
 
 def _draws(subjects: pd.Series, seed: int) -> np.ndarray:
@@ -27,13 +33,8 @@ def _draws(subjects: pd.Series, seed: int) -> np.ndarray:
 
 
 def recalibrating(subjects: pd.Series) -> np.ndarray:
-    """The stays of the two patients in three on whom calibration is fitted again. No study has this seed."""
-    return _draws(subjects, -1) < 2 / 3
-
-
-def sampling_draws(subjects: pd.Series) -> np.ndarray:
-    """The lowest are sampled first. No study has this seed, so every split divides the same sample."""
-    return _draws(subjects, -2)
+    """The stays of the two patients in three on whom calibration is fitted again."""
+    return _draws(subjects, _RECALIBRATION_SEED) < 2 / 3
 
 
 def fixed_splits(settings: Settings) -> bool:
@@ -56,3 +57,21 @@ def assign_splits(stays: pd.DataFrame, settings: Settings, source: str, paper: P
     if paper:
         sizes = _DRR_PAPER.get(source, _DRR_PAPER["MIMIC-IV"]) if paper.name == "drr" else _SEQGNN_PAPER
     return np.array(SPLITS)[np.searchsorted(np.cumsum(sizes) / sum(sizes), draws, side="right")]
+
+
+def sampled(cohort: Cohort, timeline: Timeline) -> Cohort:
+    """The patients who are not drawn leave the population. A larger sample holds every smaller one."""
+    paper, size = cohort.task.paper, timeline.sample
+    if size is None:
+        size = _DRR_SAMPLE if paper and paper.name == "drr" and not cohort.task.from_file else 0
+    subjects, eligible = timeline.records.stays["subject_id"].iloc[cohort.rows["stay"]], usable(cohort.rows)
+    if not 0 < size < subjects[eligible].nunique():
+        return cohort
+    ids = subjects[eligible].drop_duplicates()
+    drawn = subjects.isin(ids.iloc[np.argsort(_draws(ids, _SAMPLING_SEED), kind="stable")[:size]]).to_numpy()
+    rows = cohort.rows.assign(in_population=cohort.rows["in_population"] & drawn)
+    cohort = replace(with_steps(cohort, timeline, {f"In a random sample of {size:,} patients": drawn}), rows=rows)
+    if not cohort.task.ranked:
+        return cohort
+    learnt = np.flatnonzero(cohort.labels[rows_in(rows, "train")].sum(axis=0))
+    return replace(cohort, outputs=[cohort.outputs[output] for output in learnt], labels=cohort.labels[:, learnt])

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 import pyarrow.dataset as ds
 from scipy import sparse
 
-from engine.cohort.rows import Cohort, Step, usable
+from engine.cohort.rows import Cohort, FlowStep, usable
 from engine.cohort.timeline import DAY, Timeline
 from engine.config.tasks import Task
 from engine.errors import SettingsError
@@ -71,5 +71,5 @@ def as_learnt(cohort: Cohort, before: Cohort, then: Timeline, cut: np.datetime64
     rule = f"If admitted before {day(pd.Timestamp(cut))}, the outcome was settled by then"
     kept = usable(merged)
     removed = int((rows["label"][usable(rows) & ~kept] == 1).sum())
-    step = Step(rule, int(kept.sum()), len(np.unique(then.patient[rows["stay"][kept]])), removed)
+    step = FlowStep(rule, int(kept.sum()), len(np.unique(then.patient[rows["stay"][kept]])), removed)
     return replace(cohort, rows=merged, flow=[*cohort.flow, step], cut=cut, **matrices)

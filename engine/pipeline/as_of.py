@@ -10,14 +10,14 @@ import pandas as pd
 
 from engine.clock import now
 from engine.cohort.active_predictions import active_predictions
+from engine.cohort.prediction_times import prediction_times
 from engine.cohort.timeline import Timeline
-from engine.cohort.times import prediction_times
 from engine.config.tasks import ROUND_HOUR, Task
 from engine.errors import DataError, SettingsError, StudyError
 from engine.inference.census import Census
 from engine.progress import console
 from engine.sources import Cutoff
-from engine.sources.narrowing import narrowed
+from engine.sources.event_file import narrowed
 from engine.sources.period import is_silence
 from engine.study import files
 from engine.study.manifest import AsOf

@@ -10,7 +10,7 @@ from engine.pipeline.prepare import scratch_events
 from engine.schema import MEASURED, Records, as_in_stay
 from engine.sources import read_records
 from engine.sources.mapping import drafting
-from engine.sources.mapping.document import NAME, Mapping
+from engine.sources.mapping.document import NAME, SourceMapping
 from engine.sources.mapping.survey import samples_of
 from engine.study.files import write_bytes
 from engine.terminology.measurements import SYSTEM
@@ -38,7 +38,7 @@ def _draft_text(data: Path) -> str:
     """Write the draft. Records that can be read as they are need only names for their tests."""
     with scratch_events() as events_file:
         try:
-            records = read_records(data, events_file, mapping=Mapping({}, {}))
+            records = read_records(data, events_file, mapping=SourceMapping())
         except DataError:
             return drafting.draft_text(*samples_of(data))
         tests = unrecognised_tests(records)

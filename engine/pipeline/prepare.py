@@ -17,7 +17,7 @@ from engine.graph.text_model import model_identity
 from engine.progress import console, stage
 from engine.scratch import scratch
 from engine.sources import Conventions, Cutoff, fingerprint, read_labels, read_records
-from engine.sources.labels import label_fingerprint
+from engine.sources.side_files import label_fingerprint
 from engine.study.prepared import Prepared, with_graph
 from engine.study.reader import Study
 from engine.training.splitting import Splitter

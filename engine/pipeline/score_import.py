@@ -14,7 +14,7 @@ from engine.evaluation.ranking import RECALLS, ranking_rows
 from engine.pipeline.row_export import coded_outcomes
 from engine.scratch import scratch
 from engine.sources import Conventions, DateOrder
-from engine.sources.scores import GivenScores, Kind, read_scores
+from engine.sources.side_files import GivenScores, Kind, read_scores
 from engine.study.outside_scores import Heading, OutsideScores, file_of, rows_id, write_scores
 from engine.study.reader import Study
 from engine.study.workspace import workspace

@@ -18,7 +18,7 @@ from engine.analysis.headlines import with_headlines
 from engine.analysis.training_profile import training_inputs, training_profile
 from engine.clinic.facts import recalibration_note
 from engine.cohort.folds import member_rows
-from engine.cohort.rows import Step
+from engine.cohort.rows import FlowStep
 from engine.errors import StudyError
 from engine.evaluation.estimate import Estimate
 from engine.evaluation.masking import holds_few
@@ -98,7 +98,7 @@ def _shared_entry(origin: Study, task: str, entry: TaskEntry) -> TaskEntry:
     figures that rest on a few events. Its flow is one step, which counts the splits that are shown."""
     patients, rows = split_counts.shared(origin, task)[["Patients", "Predictions"]].sum()
     rules = "; ".join(step.rule[0].lower() + step.rule[1:] for step in entry.flow[1:])
-    flow = [Step(f"Used to train or test the models ({rules})", int(rows), int(patients), events_removed=None)]
+    flow = [FlowStep(f"Used to train or test the models ({rules})", int(rows), int(patients), events_removed=None)]
     labels, tested = labels_and_patients(origin, task, origin.tested_rows(task))
     few_events = entry.task.binary and holds_few(tested, labels)
 

@@ -8,7 +8,7 @@ from engine.analysis import cohort_tables
 from engine.analysis.cohort_tables import FIGURES, LENGTH_OF_STAY, SPLIT_COUNTS
 from engine.analysis.publication import WITHHELD
 from engine.analysis.view import View
-from engine.cohort.rows import Step
+from engine.cohort.rows import FlowStep
 from engine.evaluation.estimate import MIN_GROUP_PATIENTS, Estimate
 from engine.figures.categories import correlation_map, forest, stacked_bars
 from engine.figures.lines import axis
@@ -42,7 +42,7 @@ def split_table(study: Study, task: str) -> Table:
     return Table("Patients and events by split", counts, " ".join(notes), SPLIT_LAYOUT)
 
 
-def flow_table(steps: Sequence[Step], masked: bool, title: str = "Cohort flow") -> Table:
+def flow_table(steps: Sequence[FlowStep], masked: bool, title: str = "Cohort flow") -> Table:
     flow, has_events = cohort_tables.cohort_flow(steps, masked), all(step.events_removed is not None for step in steps)
 
     def layout(frame: pd.DataFrame) -> pd.DataFrame:

@@ -2,9 +2,8 @@
 
 from engine.sources.cutoff import Cutoff
 from engine.sources.database import Conventions
-from engine.sources.labels import read_labels
 from engine.sources.records import fingerprint, read_records
-from engine.sources.split_file import read_split
+from engine.sources.side_files import read_labels, read_split
 from engine.sources.values import DateOrder
 
 __all__ = ["Conventions", "Cutoff", "DateOrder", "fingerprint", "read_labels", "read_records", "read_split"]

@@ -16,7 +16,7 @@ from engine.address_space import require_address_space
 from engine.clock import Offset, computer_zone, zone_with
 from engine.errors import DataError
 from engine.scratch import scratch
-from engine.sources import systems, times, values
+from engine.sources import times, values
 from engine.sources.values import DateOrder, literal
 
 Result = TypeVar("Result")
@@ -120,8 +120,7 @@ def open_database(parent: Path | None = None, conventions: Conventions | None = 
                 SET threads = {threads + 1};  -- one more, as a thread often waits for its turn at a gzip stream
                 SET memory_limit = '{max(threads, 2) * _MEGABYTES_PER_THREAD}MB';
                 SET GLOBAL TimeZone = 'UTC';
-                {values.MACROS}
-                {systems.MACROS}""")
+                {values.MACROS}""")
             database = Database(sql, folder, conventions or Conventions())
             database.set_clock()
             database.run(times.MACROS)

@@ -1,14 +1,18 @@
-"""From a source's own codes to the ones that all sources share."""
+"""From a source's spelling of a code to the code that all sources share, by way of a mapping's aliases."""
 
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from engine.errors import SettingsError
 from engine.schema import MEASURED
 from engine.terminology import Terminology, icd
 from engine.terminology.drugs import INTRAVENOUS, drug_code
-from engine.terminology.measurements import SYSTEM, identify, is_specimen_note
+from engine.terminology.measurements import SYSTEM, identify, is_specimen_note, readable_name
 
 
 class Identity(NamedTuple):
@@ -61,3 +65,71 @@ def identities(spelled: pd.DataFrame, terminology: Terminology, edition: int) ->
             titles = icd.titles(str(kind), str(system), untitled["code"].tolist())
             table["title"] = table["title"].astype(object).fillna(untitled["code"].map(titles.get))
     return table.astype({"title": "str", "decimals": "int32", "other_scale": "Float64", "other_shift": "Float64"})
+
+
+_ENDING = re.compile(r"(.+?)((?: \([^()]*\))?(?: systolic| diastolic)?)")
+"""What reading adds to a test's name: its specimen, and its half of a pair of pressures."""
+
+
+@dataclass(frozen=True)
+class Alias:
+    place: str
+    name: str | None
+    unit: str | None
+    times: float
+
+
+@dataclass(frozen=True)
+class Aliases:
+    tests: dict[str, Alias] = field(default_factory=dict)
+    units: dict[str, str] = field(default_factory=dict)
+    """Both by their lower-case spelling in the records."""
+    trained: pd.DataFrame | None = None
+    """A study's codes, whose names an alias may give."""
+
+    def applied(self, spelled: pd.DataFrame, clean_unit: Callable[[str], str]) -> tuple[pd.DataFrame, list[str]]:
+        """Apply the aliases to a table of spellings, adding each row's `scale`. Also name the unused aliases."""
+        table, used = spelled.astype({"title": object}).assign(scale=1.0), set()
+        measured = table[table["kind"].isin(MEASURED)] if self.tests or self.units else table[:0]
+        for row, system, code, unit, title in measured[["system", "code", "unit", "title"]].itertuples(name=None):
+            table.loc[row, "unit"] = unit = clean_unit(self.units.get(unit.lower(), unit))
+            parts = _ENDING.fullmatch(code.lower())
+            given = [code.lower(), str(title).lower()]
+            shown = [readable_name(name, outside) for name in given for outside in (False, True)]
+            endings = dict.fromkeys([*given, *shown], "") | ({parts[1]: parts[2]} if parts else {})
+            if test := next((name for name in endings if name in self.tests), None):
+                used.add(test)
+                if (alias := self.tests[test]).name:
+                    (system, code), title = self._named(alias, f"{alias.name}{endings[test]}".lower()), None
+                _check_unit(alias, system, code, unit, title if isinstance(title, str) else "")
+                changed = [system, code, clean_unit(alias.unit or unit), title, alias.times]
+                table.loc[row, ["system", "code", "unit", "title", "scale"]] = changed
+        unused = ", ".join(test for test in self.tests if test not in used)
+        return table, [f"Tests in the mapping that the records do not have: {unused}."] if unused else []
+
+    def _named(self, alias: Alias, name: str) -> tuple[str, str]:
+        """Find the system and the code of the study's test with that name or code, or else of a new test."""
+        if self.trained is None:
+            return "test", name
+        tests = self.trained[self.trained["kind"].isin(MEASURED) & (self.trained["system"] != SYSTEM)]
+        named = tests[(tests["name"].str.lower() == name) | (tests["code"].str.lower() == name)]
+        codes = sorted(set(zip(named["system"], named["code"], strict=True)))
+        if len(codes) > 1:
+            raise SettingsError(
+                f"Bad mapping, at {alias.place}: the study has several tests of that name. "
+                f"Give one's code in its place: {', '.join(code for _, code in codes)}."
+            )
+        return codes[0] if codes else ("test", name)
+
+
+def _check_unit(alias: Alias, system: str, code: str, unit: str, title: str) -> None:
+    """Refuse a `unit` that was meant as the one to convert to, since it would relabel results, not convert them."""
+    if not (unit and alias.unit) or alias.times != 1:
+        return
+    recorded, stated = identify(system, code, unit, title), identify(system, code, alias.unit, title)
+    if recorded and stated and recorded.conversions and recorded.conversions != stated.conversions:
+        raise SettingsError(
+            f"Bad mapping, at {alias.place}: the records give this test in {unit}, and unit says that its values are "
+            f"in {alias.unit}. Drop unit, since {unit} is converted by itself. If the records' unit is wrong, give "
+            f'unit = "{unit}" and the factor that leads to it as times.'
+        )

@@ -4,9 +4,9 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 
 from engine.schema import Assumption, Finding, Kind, Lack
+from engine.sources.data_files import DataFile
 from engine.sources.database import Database
-from engine.sources.files import DataFile
-from engine.sources.table import Table
+from engine.sources.table import RawTable
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class StayColumns:
     """The encounters of a source, as SQL expressions over `rows`. Coded fields are text as the source writes it, or
     `words.evidence`: what they mean is decided in one place for all sources."""
 
-    table: Table
+    table: RawTable
     rows: str
     subject_id: str
     hadm_id: str
@@ -73,7 +73,7 @@ class StayColumns:
 class Deaths:
     """Patients' deaths, in hospital or not, as SQL expressions over a table. Midnight is a date."""
 
-    table: Table
+    table: RawTable
     subject_id: str
     time: str
     undated_are_dead: bool | None = None
@@ -86,7 +86,7 @@ class Deaths:
 class Visits:
     """Emergency and clinic visits, as SQL expressions over a table."""
 
-    table: Table
+    table: RawTable
     subject_id: str
     time: str
     dated: str
@@ -105,7 +105,7 @@ class Feed:
     """One kind of event in one table, as SQL expressions over `rows`. Codes are given as the source spells them."""
 
     kind: Kind
-    table: Table
+    table: RawTable
     subject_id: str
     hadm_id: str
     system: str
@@ -148,7 +148,7 @@ class Dictionary:
     """The names of one kind of code, as SQL expressions over a table."""
 
     kind: Kind
-    table: Table
+    table: RawTable
     system: str
     code: str
     name: str
@@ -162,7 +162,7 @@ class Dictionary:
 class RosterColumns:
     """Who the patients are and where they lie, as SQL expressions over `rows`."""
 
-    table: Table
+    table: RawTable
     subject_id: str
     name: str
     record_number: str
@@ -196,14 +196,14 @@ class Layout:
     name: str
     required: dict[str, str]
     optional: dict[str, str]
-    extract: Callable[[Database, dict[str, Table]], Extract]
+    extract: Callable[[Database, dict[str, RawTable]], Extract]
     unusual: dict[str, str] = field(default_factory=dict)
     """Tables that are read if present, but whose absence is not worth reporting."""
     files: dict[str, str] = field(default_factory=dict)
     """Each table's file, where that is not just its name."""
     only_shown: Collection[str] = ()
     """Tables that hold only the roster, and so are no part of the records."""
-    opened: Callable[[Database, dict[str, list[DataFile]]], dict[str, Table]] | None = None
+    opened: Callable[[Database, dict[str, list[DataFile]]], dict[str, RawTable]] | None = None
     """Where files are not tables, what makes the tables of them."""
 
     @property

@@ -7,7 +7,7 @@ from engine.schema import Finding, Kind
 from engine.sources.database import Database
 from engine.sources.layout import Deaths, Dictionary, Extract, Feed, Layout, Rule, StayColumns, Visits
 from engine.sources.mimic import DEATH_FOLLOW_UP_DAYS, omr_item
-from engine.sources.table import Table
+from engine.sources.table import RawTable
 
 _SYSTEMS = "ICD//(?:9|10)|(?i:ICD(?:9|10)(?:CM|PCS|Proc)?|CPT4?|HCPCS|OPS|OPCS.?4?|CCAM|SNOMED[^/]*|LOCAL)"
 """Procedures are listed, because intensive care's PROCEDURE//START//item has the same shape."""
@@ -24,7 +24,7 @@ _VISITS = "ED_REGISTRATION|TRANSFER_TO//ED|(ED|EMERGENCY|CLINIC|OUTPATIENT)_VISI
 _STAY_CODES = f"^(HOSPITAL_ADMISSION|HOSPITAL_DISCHARGE|GENDER|MEDS_BIRTH|MEDS_DEATH|{_VISITS})(//|$)"
 
 
-def _extract(database: Database, tables: dict[str, Table]) -> Extract:
+def _extract(database: Database, tables: dict[str, RawTable]) -> Extract:
     data = tables["data"]
     data.require("time", "code")
     used = "|".join([_STAY_CODES, _OMR, *_PATTERNS.values()])
@@ -50,7 +50,7 @@ def _extract(database: Database, tables: dict[str, Table]) -> Extract:
     )
 
 
-def _visits(data: Table) -> Visits:
+def _visits(data: RawTable) -> Visits:
     """One with a stay's id led to that stay."""
     rows = f"""facts ANTI JOIN stay_ids USING (subject_id, hadm_id)
                WHERE regexp_matches(array_to_string(parts, '//'), '^({_VISITS})(//|$)')"""
@@ -58,7 +58,7 @@ def _visits(data: Table) -> Visits:
     return Visits(data, "subject_id", "time", "is_midnight(time)", setting, rows=rows)
 
 
-def _stays(database: Database, data: Table, splits: Table | None) -> StayColumns:
+def _stays(database: Database, data: RawTable, splits: RawTable | None) -> StayColumns:
     dated = data.dated("time", f"{data.raw('code')} LIKE 'HOSPITAL%'")
     data.load(
         "facts",
@@ -122,11 +122,11 @@ def _stays(database: Database, data: Table, splits: Table | None) -> StayColumns
     )
 
 
-def _part(kind: Kind, table: Table, group: int) -> str:
+def _part(kind: Kind, table: RawTable, group: int) -> str:
     return f"nullif(regexp_extract({table.text('code')}, '{_PATTERNS[kind]}', {group}), '')"
 
 
-def _key(kind: Kind, table: Table) -> tuple[str, str]:
+def _key(kind: Kind, table: RawTable) -> tuple[str, str]:
     """The code system and the code, which for MIMIC are those that its own tables give."""
     first, second = _part(kind, table, 1), _part(kind, table, 2)
     if kind == "medication":
@@ -137,7 +137,7 @@ def _key(kind: Kind, table: Table) -> tuple[str, str]:
     return f"CASE WHEN {first} NOT NULL THEN {system} END", second
 
 
-def _feed(kind: Kind, data: Table) -> Feed:
+def _feed(kind: Kind, data: RawTable) -> Feed:
     system, code = _key(kind, data)
     where = _matches(data, _PATTERNS[kind]) + (f" AND NOT {_matches(data, _CHARTED)}" if kind == "lab" else "")
     feed = Feed(
@@ -166,7 +166,7 @@ def _feed(kind: Kind, data: Table) -> Feed:
     return feed
 
 
-def _vitals(data: Table) -> Feed:
+def _vitals(data: RawTable) -> Feed:
     """The numbers among the chart items, and the clinic measurements that MIMIC keeps in `omr`."""
     charted, time, text = _matches(data, _CHARTED), data.time("time"), data.text("text_value")
     test, unit = omr_item(data.text("code"))
@@ -189,7 +189,7 @@ def _vitals(data: Table) -> Feed:
     )
 
 
-def _matches(data: Table, pattern: str) -> str:
+def _matches(data: RawTable, pattern: str) -> str:
     return f"regexp_matches({data.raw('code')}, '{pattern}')"
 
 

@@ -6,7 +6,7 @@ from engine.schema import Kind
 from engine.sources.database import Database
 from engine.sources.layout import Deaths, Dictionary, Extract, Feed, Layout, Rule, StayColumns, Visits, dose
 from engine.sources.result_values import bound_opening
-from engine.sources.table import Table
+from engine.sources.table import RawTable
 
 _BILLING: dict[Kind, tuple[str, str]] = {
     "diagnosis": ("diagnoses_icd", "d_icd_diagnoses"),
@@ -16,7 +16,7 @@ DEATH_FOLLOW_UP_DAYS = {"MIMIC-III": 90, "MIMIC-IV": 365}
 """After a patient's last discharge, at the least."""
 
 
-def _extract(database: Database, tables: dict[str, Table]) -> Extract:
+def _extract(database: Database, tables: dict[str, RawTable]) -> Extract:
     feeds, dictionaries = [], []
     for kind, (events, titles) in _BILLING.items():
         if table := tables.get(events):
@@ -44,13 +44,13 @@ def _extract(database: Database, tables: dict[str, Table]) -> Extract:
     )
 
 
-def _emergency_visits(table: Table) -> Visits:
+def _emergency_visits(table: RawTable) -> Visits:
     """Those that led to no admission."""
     rows = f"{table.rows} WHERE {table.raw('eventtype')} ILIKE 'ED' AND {table.id('hadm_id')} IS NULL"
     return Visits(table, table.id("subject_id"), table.time("intime"), "false", "'emergency'", rows=rows)
 
 
-def _stays(admissions: Table, patients: Table) -> StayColumns:
+def _stays(admissions: RawTable, patients: RawTable) -> StayColumns:
     admissions.require("hadm_id", "admittime", "dischtime")
     if not admissions.has("deathtime"):
         admissions.require("hospital_expire_flag")
@@ -98,14 +98,14 @@ def _stays(admissions: Table, patients: Table) -> StayColumns:
     )
 
 
-def _icd(table: Table) -> tuple[str, str]:
+def _icd(table: RawTable) -> tuple[str, str]:
     """The code system and the code."""
     if table.has("icd9_code"):
         return "'ICD9'", table.code("icd9_code")
     return table.icd("icd_code", "icd_version")
 
 
-def _billed(kind: Kind, table: Table, dictionary: Table | None) -> Feed:
+def _billed(kind: Kind, table: RawTable, dictionary: RawTable | None) -> Feed:
     table.require("hadm_id")
     feed = Feed(kind, table, table.id("subject_id"), table.id("hadm_id"), *_icd(table))
     if not dictionary:
@@ -114,7 +114,7 @@ def _billed(kind: Kind, table: Table, dictionary: Table | None) -> Feed:
     return replace(feed, vouched=f"({feed.system} || {feed.code}) IN (FROM {kind}_entries)")
 
 
-def _prescriptions(table: Table) -> Feed:
+def _prescriptions(table: RawTable) -> Feed:
     start = table.either("starttime", "startdate")
     table.require("hadm_id", "drug", start)
     return Feed(
@@ -144,7 +144,7 @@ def _prescriptions(table: Table) -> Feed:
     )
 
 
-def _labs(table: Table) -> Feed:
+def _labs(table: RawTable) -> Feed:
     number = table.either("valuenum", "value")
     table.require("itemid", "charttime", number)
     # MIMIC-IV keeps a bound among the comments.
@@ -179,7 +179,7 @@ def omr_item(name: str) -> tuple[str, str]:
     )
 
 
-def _clinic_measurements(table: Table) -> Feed:
+def _clinic_measurements(table: RawTable) -> Feed:
     table.require("chartdate", "result_name", "result_value")
     test, unit = omr_item(table.text("result_name"))
     return Feed(
@@ -197,7 +197,7 @@ def _clinic_measurements(table: Table) -> Feed:
     )
 
 
-def _lab_names(table: Table) -> Dictionary:
+def _lab_names(table: RawTable) -> Dictionary:
     table.require("label")
     fluid = f"replace(lower(tidy({table.text('fluid')})), ' (csf)', '')"
     name = f"tidy({table.text('label')}) || coalesce(' (' || nullif({fluid}, 'blood') || ')', '')"

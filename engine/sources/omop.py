@@ -6,7 +6,7 @@ from engine.schema import Kind
 from engine.sources.database import Database
 from engine.sources.layout import Deaths, Dictionary, Doubt, Extract, Feed, Layout, Rule, dose
 from engine.sources.omop_visits import concept_id, stay_columns, time_of
-from engine.sources.table import Table
+from engine.sources.table import RawTable
 
 _INTRAVENOUS = 4171047
 _BELOW, _ABOVE = (4171756, 4171754), (4172704, 4171755)
@@ -40,7 +40,7 @@ _MACROS = r"""
 """
 
 
-def _extract(database: Database, tables: dict[str, Table]) -> Extract:
+def _extract(database: Database, tables: dict[str, RawTable]) -> Extract:
     database.run(_MACROS)
     vocabularies = [tables[name] for name in ("concept", "2b_concept") if name in tables]
     for table in vocabularies:
@@ -74,7 +74,7 @@ def _icd_codes(kind: Kind) -> str:
     return f"CASE WHEN icd_vocabulary(vocabulary) NOT NULL AND ({is_procedure}) = {kind == 'procedure'} THEN code END"
 
 
-def _feed(kind: Kind, table: Table) -> Feed:
+def _feed(kind: Kind, table: RawTable) -> Feed:
     _, prefix, start = _EVENTS[kind]
     table.require(f"{prefix}_concept_id")
     concept = "coalesce(standard.id, source.id, standard_id, source_id)::VARCHAR"

@@ -2,7 +2,7 @@
 
 from engine.sources.database import Database
 from engine.sources.layout import Rule, StayColumns
-from engine.sources.table import Table
+from engine.sources.table import RawTable
 from engine.sources.words import evidence, translated, with_meanings
 
 _INPATIENT_VISIT, _EMERGENCY_ROOM, _OBSERVATION, _STILL_PATIENT = 9201, 8870, 581385, 32220
@@ -33,22 +33,22 @@ _ENDINGS = (
 )
 
 
-def concept_id(table: Table, column: str) -> str:
+def concept_id(table: RawTable, column: str) -> str:
     """A concept id, or null for 0, which means unmapped."""
     return f"nullif(try_cast({table.number(column)} AS BIGINT), 0)"
 
 
-def name_of(table: Table, column: str) -> str:
+def name_of(table: RawTable, column: str) -> str:
     return f"(SELECT name FROM concepts WHERE concepts.id = {concept_id(table, column)})"
 
 
-def time_of(table: Table, start: str) -> str:
+def time_of(table: RawTable, start: str) -> str:
     """The optional time, or else the date."""
     table.require(table.either(f"{start}_date", f"{start}_datetime"))
     return f"coalesce({table.time(f'{start}_datetime')}, {table.time(f'{start}_date')})"
 
 
-def stay_columns(database: Database, tables: dict[str, Table]) -> StayColumns:
+def stay_columns(database: Database, tables: dict[str, RawTable]) -> StayColumns:
     """The visits of every class. Leaves `other_visits`, the ids of those that are no stays, in the database."""
     visits = tables["visit_occurrence"]
     _load_people(tables["person"])
@@ -116,7 +116,7 @@ def stay_columns(database: Database, tables: dict[str, Table]) -> StayColumns:
     )
 
 
-def _load_people(person: Table) -> None:
+def _load_people(person: RawTable) -> None:
     person.require("year_of_birth")
     year, month, day = (f"try_cast({person.number(f'{part}_of_birth')} AS INT)" for part in ("year", "month", "day"))
     born = f"try_cast(concat_ws('-', {year}, coalesce({month}, 1), coalesce({day}, 1)) AS DATE)"
@@ -130,7 +130,7 @@ def _load_people(person: Table) -> None:
     )
 
 
-def _descendants(database: Database, ancestors: Table | None) -> list[int]:
+def _descendants(database: Database, ancestors: RawTable | None) -> list[int]:
     if not ancestors:
         return []
     ancestors.require("descendant_concept_id")
@@ -141,7 +141,7 @@ def _descendants(database: Database, ancestors: Table | None) -> list[int]:
     return [id for (id,) in found if id]
 
 
-def _load_visits(visits: Table) -> None:
+def _load_visits(visits: RawTable) -> None:
     visits.require(
         "visit_occurrence_id",
         "visit_concept_id",

@@ -8,18 +8,18 @@ from pathlib import Path
 
 from engine.errors import DataError
 from engine.sources import roster
+from engine.sources.data_files import ANY_DATA, DataFile, data_files, find_tables
 from engine.sources.database import Database, open_database
 from engine.sources.fhir import FHIR, fhir_files
-from engine.sources.files import ANY_DATA, DataFile, data_files, find_tables
 from engine.sources.layout import Layout
-from engine.sources.mapping.document import Mapping, shipped
-from engine.sources.mapping.entries import nearest
+from engine.sources.mapping.document import SourceMapping, shipped
 from engine.sources.mapping.extracting import layout_of
-from engine.sources.mapping.source import table_name
+from engine.sources.mapping.mapped_table import table_name
+from engine.sources.mapping.validation import nearest
 from engine.sources.meds import MEDS
 from engine.sources.mimic import MIMIC
 from engine.sources.omop import OMOP
-from engine.sources.table import Table
+from engine.sources.table import RawTable
 
 CLINIC, EICU = map(layout_of, shipped())
 LAYOUTS = (MIMIC, OMOP, CLINIC, MEDS)
@@ -35,7 +35,7 @@ class Recognised:
     """Any layout may have one beside it."""
 
 
-def recognise(data: Path, mapping: Mapping | None = None) -> Recognised:
+def recognise(data: Path, mapping: SourceMapping | None = None) -> Recognised:
     files = data_files(data)
     own = layout_of(mapping) if mapping and mapping.stands_alone else None
     described = (mapping and roster.NAME in mapping.tables) or (own and roster.NAME in own.tables)
@@ -111,7 +111,7 @@ def _is_eicu(files: list[DataFile]) -> bool:
     """Its tables' names are common ones, so a column decides."""
     for copy in _find(files, EICU).get("patient", [])[:1]:
         with open_database() as database, suppress(DataError):
-            return Table(database, "patient", copy[:1], "patientunitstayid").has("uniquepid")
+            return RawTable(database, "patient", copy[:1], "patientunitstayid").has("uniquepid")
     return False
 
 
@@ -133,7 +133,7 @@ def _find(files: list[DataFile], layout: Layout) -> Copies:
 
 
 def refuse_lookalikes(
-    database: Database, layout: Layout, tables: dict[str, Table], unread: Collection[DataFile]
+    database: Database, layout: Layout, tables: dict[str, RawTable], unread: Collection[DataFile]
 ) -> None:
     """A file with a table's name among its words, and with that table's columns, holds rows that would be lost."""
     for number, file in enumerate(unread):
@@ -143,7 +143,7 @@ def refuse_lookalikes(
                 continue
             columns = []
             with suppress(DataError):
-                columns = Table(database, f"{name} {number}", [file], layout.tables[name] or None).columns
+                columns = RawTable(database, f"{name} {number}", [file], layout.tables[name] or None).columns
             if set(columns) == set(table.columns):
                 raise DataError(
                     f"{file.name} looks like more of the {name} table, beside {table.file}. "

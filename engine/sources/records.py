@@ -13,19 +13,19 @@ from engine.errors import DataError
 from engine.hashing import sha256
 from engine.schema import Finding, Provenance, Records, SourceTable
 from engine.sources import roster
-from engine.sources.codes import build_codes
+from engine.sources.codebook import build_codes
 from engine.sources.cutoff import Cutoff
+from engine.sources.data_files import ANY_DATA, DataFile, data_files
 from engine.sources.database import Conventions, Database, open_database
-from engine.sources.events import stage_context, write_events
-from engine.sources.files import ANY_DATA, DataFile, data_files
+from engine.sources.event_file import stage_context, write_events
 from engine.sources.layout import Layout
 from engine.sources.mapping.document import NAME as MAPPING
-from engine.sources.mapping.document import Mapping, mapping_of
+from engine.sources.mapping.document import SourceMapping, mapping_of
 from engine.sources.period import end_with_events
 from engine.sources.recognising import Recognised, recognise, refuse_lookalikes
 from engine.sources.staging import prepare_staging, stage_feeds
 from engine.sources.stays import clean_stays, stays_frame
-from engine.sources.table import Table
+from engine.sources.table import RawTable
 from engine.sources.text_files import NoHeaderError
 from engine.sources.unknowns import weigh_diagnoses
 from engine.terminology import EDITION, Terminology
@@ -37,7 +37,7 @@ def read_records(
     conventions: Conventions | None = None,
     terminology: Terminology = "standard",
     cutoff: Cutoff | None = None,
-    mapping: Path | Mapping | None = None,
+    mapping: Path | SourceMapping | None = None,
     trained: pd.DataFrame | None = None,
     hashed: dict[str, str] | None = None,
     edition: int = EDITION,
@@ -46,8 +46,8 @@ def read_records(
 
     Scratch files go beside `events_file`, which appears only when whole. `hashed` is what `fingerprint` just gave.
     """
-    mapping = mapping if isinstance(mapping, Mapping) else mapping_of(data, mapping)
-    recognised, told = recognise(data, mapping), (mapping or Mapping()).general
+    mapping = mapping if isinstance(mapping, SourceMapping) else mapping_of(data, mapping)
+    recognised, told = recognise(data, mapping), (mapping or SourceMapping()).general
     layout, conventions = recognised.layout, told.conventions(conventions or Conventions())
     with open_database(events_file.parent, conventions) as database, ThreadPoolExecutor(1) as background:
         tables = _tables(database, layout, recognised.files)
@@ -58,7 +58,7 @@ def read_records(
         extract = replace(extract, lacks=extract.lacks or told.lacks, assumed=extract.assumed + told.assume)
         cleaned = clean_stays(database, extract, cutoff and cutoff.on_clock(database.time_zone))
         hashing = background.submit(lambda: hashed or _inputs(recognised, mapping))
-        checks = background.map(Table.check, tables.values())
+        checks = background.map(RawTable.check, tables.values())
         rosters = [roster.roster_columns(database, recognised.roster)] if recognised.roster else extract.rosters
         people, findings = roster.read_roster(database, rosters[0]) if rosters else (None, [])
 
@@ -109,20 +109,20 @@ def read_records(
     )
 
 
-def _tables(database: Database, layout: Layout, files: dict[str, list[DataFile]]) -> dict[str, Table]:
+def _tables(database: Database, layout: Layout, files: dict[str, list[DataFile]]) -> dict[str, RawTable]:
     if layout.opened:
         return layout.opened(database, files)
     return {name: _opened(database, layout, name, shards) for name, shards in files.items()}
 
 
-def _opened(database: Database, layout: Layout, name: str, files: list[DataFile]) -> Table:
+def _opened(database: Database, layout: Layout, name: str, files: list[DataFile]) -> RawTable:
     """Open a table. A mapping words a missing column itself, with the nearest one that is there."""
     try:
-        return Table(database, name, files, layout.tables[name] or None)
+        return RawTable(database, name, files, layout.tables[name] or None)
     except NoHeaderError:
         with suppress(DataError):
             if layout.files and len(files) == 1:
-                return Table(database, name, files, None)
+                return RawTable(database, name, files, None)
         raise
 
 
@@ -132,7 +132,7 @@ def fingerprint(data: Path, mapping_file: Path | None = None) -> dict[str, str]:
     return _inputs(recognise(data, mapping), mapping)
 
 
-def _inputs(recognised: Recognised, mapping: Mapping | None) -> dict[str, str]:
+def _inputs(recognised: Recognised, mapping: SourceMapping | None) -> dict[str, str]:
     """The fingerprints of the inputs. The mapping is one wherever it lies, since it decides what the records say."""
     files = {name: files for name, files in recognised.files.items() if name not in recognised.layout.only_shown}
     return _fingerprints(files) | ({MAPPING: mapping.sha256} if mapping else {})

@@ -4,10 +4,10 @@ import pandas as pd
 import pyarrow as pa
 
 from engine.schema import ROSTER, Finding
+from engine.sources.data_files import DataFile
 from engine.sources.database import Database
-from engine.sources.files import DataFile
 from engine.sources.layout import RosterColumns, Rule, apply_rules
-from engine.sources.table import Table
+from engine.sources.table import RawTable
 
 NAME = "roster"
 
@@ -29,7 +29,7 @@ _CONFLICTS = (
 
 def roster_columns(database: Database, files: list[DataFile]) -> RosterColumns:
     """Of a table named `roster`, beside any layout."""
-    table = Table(database, NAME, files, "patient_id")
+    table = RawTable(database, NAME, files, "patient_id")
     table.check()
     table.require(table.either(*ROSTER.names[1:-1]))
     record_number, ward, bed = map(table.id, ("record_number", "ward", "bed"))

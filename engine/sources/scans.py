@@ -7,9 +7,9 @@ from pathlib import Path
 import pyarrow.parquet as pq
 
 from engine.errors import DataError
+from engine.sources.data_files import DataFile, contents, on_disk
 from engine.sources.database import Database, file_list
 from engine.sources.faults import VALUE_LENGTH
-from engine.sources.files import DataFile, contents, on_disk
 from engine.sources.text_files import NoHeaderError, TextFile, column_name, open_text
 from engine.sources.times import MIDNIGHT_SHARE, SAMPLE_ROWS
 from engine.sources.values import literal

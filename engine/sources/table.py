@@ -9,16 +9,16 @@ import duckdb
 
 from engine.errors import DataError
 from engine.sources import times
+from engine.sources.data_files import DataFile
 from engine.sources.database import Database
 from engine.sources.faults import VALUE_LENGTH, explained, place_mark
-from engine.sources.files import DataFile
 from engine.sources.scans import open_scans
 from engine.sources.text_files import check_gzip
 from engine.sources.times import MIDNIGHT_SHARE, SAMPLE_ROWS
 from engine.sources.values import DateOrder, literal
 
 
-class Table:
+class RawTable:
     """Text columns are all read as text and converted here, so that no type is ever guessed."""
 
     def __init__(self, database: Database, name: str, files: list[DataFile], key: str | None) -> None:

@@ -7,8 +7,8 @@ from engine.errors import DataError
 from engine.schema import Finding, Unclear
 from engine.sources.database import Database
 from engine.sources.layout import Extract, Rule, StayColumns, apply_rules
-from engine.sources.systems import NAMED
-from engine.sources.table import Table
+from engine.sources.table import RawTable
+from engine.sources.values import NAMED
 from engine.sources.words import FIELDS, OTHERS
 from engine.wording import listed
 
@@ -78,7 +78,7 @@ def mark_unclear(database: Database) -> None:
 
 
 def weigh_diagnoses(
-    database: Database, extract: Extract, table: Table, given: str, in_stays: str
+    database: Database, extract: Extract, table: RawTable, given: str, in_stays: str
 ) -> tuple[list[Finding], dict[Unclear, str]]:
     """Count what the diagnoses leave unknown: stays that the export lacks, stays with a code that cannot be read, and
     stays with none. `given` are all their staged rows, and `in_stays` those kept as a stay's own. Return

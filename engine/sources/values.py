@@ -1,4 +1,4 @@
-"""SQL macros that turn a field's text into an id, a number or a flag.
+"""SQL macros that turn a field's text into an id, a number, a flag or the name of a code system.
 
 Each looks at one value alone, so that no other row can change how it is read, and tries the clean spelling first,
 because it runs on hundreds of millions of rows. `place` tells the message which file, column and line.
@@ -7,6 +7,7 @@ A macro's argument is planned and computed anew wherever it is used, and `nullif
 IN [value]][1]` gives a costly value a name, to avoid that.
 """
 
+import re
 import string
 from typing import Literal
 
@@ -24,6 +25,25 @@ _OLDEST = r"(>|over|above) ?(89|90)|(>=|≥) ?90|(89|90) ?(\+|plus|(and|or) (ove
 _AGE = r"^<? ?(\d+) ?(h|hours?|d|days?|w|wks?|weeks?|mos?|mths?|months?|y|yo|yrs?|years?)\b"
 _NARROW = string.ascii_letters + string.digits + "-.,/()"
 _WIDE = "".join(chr(ord(letter) + 0xFEE0) for letter in _NARROW)
+
+NAMED = "name"
+"""The `system` of a diagnosis or procedure that has no code, such as a column's flag. Its code is its name."""
+
+_SYSTEMS = {
+    "ICD9": r"(icd)?[- _]?0?9([.,]0|[- _]?(cm|pcs|proc))?|.*/icd-9-cm.*",
+    "ICD10": r"(icd|ci[mde])?[- _]?10([.,]0|[- _]?[a-z]+)?|kcd[- ]?[5-9]|.*/icd-?10(-[a-z]+)?",
+    "ICD": "icd",
+    "ICD11": r"(icd|ci[mde])[- _]?11([- ]?mms)?|.*/icd/release/11.*",
+    "SNOMED": r"snomed.*|sct|.*snomed\.info/sct.*",
+    "CPT": r"cpt[- _]?4?|.*ama-assn\.org/go/cpt",
+    "HCPCS": r".*hcpcs.*",
+    "OPS": r"ops([- ]?\d+)?|.*/ops",
+    "Local code": r"local([- _]?code)?",
+    NAMED: NAMED,
+}
+_SYSTEM_CASES = " ".join(
+    f"WHEN regexp_full_match(x, '(?i)\\s*({form})\\s*') THEN '{name}'" for name, form in _SYSTEMS.items()
+)
 
 
 def literal(text: str) -> str:
@@ -89,4 +109,18 @@ MACROS = rf"""
              WHEN lower(tidy(x)) IN ('0', '0.0', '0,0', 'false', 'f', 'no', 'n') THEN false
              WHEN NOT is_blank(x) THEN refuse(
                  place, 'has a value that is neither yes nor no. Write 1 or 0, or map its values.') END;
+
+    -- Any other system keeps its own name, in capitals. A number or an unknown kind of ICD is more likely a slip.
+    CREATE MACRO try_code_system(x) AS
+        CASE WHEN x = '9' THEN 'ICD9' WHEN x = '10' THEN 'ICD10' {_SYSTEM_CASES}
+             WHEN regexp_extract(x, '\pL\pL') <> '' AND NOT regexp_matches(x, '(?i)^\s*icd') AND NOT is_blank(x)
+             THEN upper(translate(tidy(x[:100]), ':|', '  ')) END;
+    CREATE MACRO code_system(x, place) AS coalesce(try_code_system(x), refuse(
+        place, 'has a value that is empty or is not an ICD version. '
+               || 'Write 9 or 10, or the name of another code system, such as CPT.'));
 """
+
+
+def is_system(name: str) -> bool:
+    """Whether a name is that of a well-known code system."""
+    return any(re.fullmatch(form, name, re.IGNORECASE) for form in _SYSTEMS.values())

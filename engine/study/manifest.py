@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from engine.cohort.rows import Step
+from engine.cohort.rows import FlowStep
 from engine.config.registry import About
 from engine.config.tasks import Task
 from engine.evaluation.band import Band
@@ -64,7 +64,7 @@ class Recalibration(_Frozen):
 class TaskEntry(_Frozen):
     task: Task
     outputs: list[str]
-    flow: list[Step]
+    flow: list[FlowStep]
     cross_fitted: bool
     """Whether each member left out other training patients, or else all had the same fixed splits."""
     models: dict[str, ModelEntry]

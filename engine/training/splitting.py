@@ -11,8 +11,7 @@ from engine.cohort import designs
 from engine.cohort.designs import FEWEST_PATIENTS, Split
 from engine.cohort.outcomes import as_recorded
 from engine.cohort.rows import Cohort, defined_cohort, label_cohort
-from engine.cohort.sampling import sampled
-from engine.cohort.splits import assign_splits
+from engine.cohort.splits import assign_splits, sampled
 from engine.cohort.temporal import as_learnt, labels_before, timeline_before
 from engine.cohort.timeline import Timeline
 from engine.config import Settings

@@ -3,16 +3,16 @@
 from engine.sources.database import Database
 from engine.sources.fhir import encounters
 from engine.sources.fhir.events import event_feeds
-from engine.sources.fhir.lines import TYPES, fhir_files
+from engine.sources.fhir.ndjson import TYPES, fhir_files
 from engine.sources.fhir.resources import REFERRED_TO, Resources, open_resources
 from engine.sources.layout import Extract, Layout
 from engine.sources.mimic import DEATH_FOLLOW_UP_DAYS
-from engine.sources.table import Table
+from engine.sources.table import RawTable
 
 __all__ = ["FHIR", "fhir_files"]
 
 
-def _extract(database: Database, tables: dict[str, Table]) -> Extract:
+def _extract(database: Database, tables: dict[str, RawTable]) -> Extract:
     tables = {name: Resources(database, name, []) for name in REFERRED_TO if name not in tables} | tables
     deaths, findings = encounters.load_patients(database, tables["Patient"])
     findings += encounters.load_encounters(database, tables["Encounter"], tables["Organization"])

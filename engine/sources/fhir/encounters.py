@@ -4,7 +4,7 @@ from engine.errors import DataError
 from engine.schema import Finding
 from engine.sources.database import Database
 from engine.sources.layout import Deaths, Doubt, Rule, StayColumns, apply_rules
-from engine.sources.table import Table
+from engine.sources.table import RawTable
 from engine.sources.words import evidence, translated, with_meanings
 
 MODIFIED = Rule("Has a modifier extension, which may change its meaning", "Set aside.", "modified", True)
@@ -82,7 +82,7 @@ _STAY_RULES = (
 )
 
 
-def load_aliases(database: Database, table: Table, value: str = "id", rows: str = "") -> None:
+def load_aliases(database: Database, table: RawTable, value: str = "id", rows: str = "") -> None:
     """The table `<type>_aliases`, from each way of referring to a resource to its `meaning`, where there is but one."""
     with table.reading():
         database.run(f"""
@@ -98,12 +98,12 @@ def with_patient(rows: str) -> str:
                 FROM {rows} AS given LEFT JOIN Patient_aliases ON subject = alias)"""
 
 
-def refuse_other_release(database: Database, table: Table) -> None:
+def refuse_other_release(database: Database, table: RawTable) -> None:
     if database.count(f"{table.rows} WHERE other_release"):
         raise DataError(f"The {table.name} resources are not those of FHIR R4. Export them as R4 (4.0.1).")
 
 
-def load_patients(database: Database, table: Table) -> tuple[Deaths, list[Finding]]:
+def load_patients(database: Database, table: RawTable) -> tuple[Deaths, list[Finding]]:
     """Build `patients`, in which records that are linked, in either direction, have the `person` who replaced them."""
     if database.count(f"(SELECT 1 FROM {table.rows} GROUP BY id, version HAVING count(DISTINCT birth_date) > 1)"):
         raise DataError("Two Patient resources have one id and different birth dates. Give each patient their own id.")
@@ -178,7 +178,7 @@ def _class_evidence() -> str:
     )
 
 
-def load_encounters(database: Database, table: Table, sites: Table) -> list[Finding]:
+def load_encounters(database: Database, table: RawTable, sites: RawTable) -> list[Finding]:
     """Build `encounters`, each with the `stay_id` of the outermost stay that it is or is a part of, if any."""
     refuse_other_release(database, table)
     load_aliases(database, table)
@@ -229,7 +229,7 @@ def load_encounters(database: Database, table: Table, sites: Table) -> list[Find
     return findings + apply_rules(database, table.name, _PART_RULES, "encounters")
 
 
-def stay_columns(table: Table) -> StayColumns:
+def stay_columns(table: RawTable) -> StayColumns:
     """The encounters that are no parts of a stay, and the emergency visits that are, whose diagnoses are not the
     stay's."""
     # MIMIC gives its observation stays the priority "routine", and some of them the class of a clinic visit.

@@ -6,7 +6,7 @@ from engine.schema import Kind
 from engine.sources.database import Database
 from engine.sources.fhir.encounters import MODIFIED, load_aliases, refuse_other_release, with_patient
 from engine.sources.layout import Dictionary, Doubt, Feed, Rule, dose
-from engine.sources.table import Table
+from engine.sources.table import RawTable
 
 _RULES = (
     Rule("Older version of a resource", "The latest is kept.", "version < newest", True),
@@ -46,7 +46,7 @@ _OBSERVATION_RULES = (
 )
 
 
-def event_feeds(database: Database, tables: dict[str, Table]) -> tuple[list[Feed], list[Dictionary]]:
+def event_feeds(database: Database, tables: dict[str, RawTable]) -> tuple[list[Feed], list[Dictionary]]:
     database.run("""
         CREATE TABLE encounter_links AS
         SELECT alias, is_void IS true AS in_void, stay_id,
@@ -64,7 +64,7 @@ def event_feeds(database: Database, tables: dict[str, Table]) -> tuple[list[Feed
     return feeds, [_names(feed) for feed in feeds if feed.kind != "medication"]
 
 
-def _linked(database: Database, table: Table, rows: str = "") -> str:
+def _linked(database: Database, table: RawTable, rows: str = "") -> str:
     """With the patient, the stay or visit, and the `newest` version of a resource that has several."""
     refuse_other_release(database, table)
     database.run(f"""
@@ -74,7 +74,7 @@ def _linked(database: Database, table: Table, rows: str = "") -> str:
                 LEFT JOIN {table.name}_versions USING (id) LEFT JOIN encounter_links ON encounter = alias)"""
 
 
-def _codes(kind: Kind, table: Table, rows: str, time: str, rules: tuple[Rule, ...]) -> Feed:
+def _codes(kind: Kind, table: RawTable, rows: str, time: str, rules: tuple[Rule, ...]) -> Feed:
     """A system that has no name here is known by the end of its address."""
     system = f"code_system({table.raw('system')}, {table.place('system')})"
     return Feed(
@@ -91,7 +91,7 @@ def _codes(kind: Kind, table: Table, rows: str, time: str, rules: tuple[Rule, ..
     )
 
 
-def _conditions(database: Database, table: Table) -> Feed:
+def _conditions(database: Database, table: RawTable) -> Feed:
     """A condition belongs to its own encounter, and to each that lists it. An entry of the problem list has none."""
     load_aliases(database, table)
     rows = f"""(
@@ -110,7 +110,7 @@ def _conditions(database: Database, table: Table) -> Feed:
     return replace(feed, time=f"coalesce({feed.time}, {onset})", dated=dated, listed="true", absent_stay=absent)
 
 
-def _orders(database: Database, table: Table, drugs: Table) -> Feed:
+def _orders(database: Database, table: RawTable, drugs: RawTable) -> Feed:
     """A mixture without a name of its own is known by its first active ingredient."""
     newest = f"(FROM {drugs.rows} QUALIFY row_number() OVER (PARTITION BY id ORDER BY version DESC, name) = 1)"
     load_aliases(database, drugs, "name", newest)
@@ -136,7 +136,7 @@ def _orders(database: Database, table: Table, drugs: Table) -> Feed:
     )
 
 
-def _results(database: Database, table: Table) -> list[Feed]:
+def _results(database: Database, table: RawTable) -> list[Feed]:
     """A panel's components are results of their own. Long words are cut, since a whole report can be a value."""
     rows, time, dated = _linked(database, table), table.time("effective"), table.dated("effective")
     number = table.number("value")

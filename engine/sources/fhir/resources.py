@@ -9,12 +9,12 @@ import duckdb
 from engine.errors import DataError
 from engine.limits import MAX_RESOURCE_BYTES
 from engine.schema import MEASURED
+from engine.sources.data_files import DataFile
 from engine.sources.database import Database, file_list
 from engine.sources.faults import explained
 from engine.sources.fhir import elements
-from engine.sources.fhir.lines import HELD, as_lines, line_with, malformed_line
-from engine.sources.files import DataFile
-from engine.sources.table import Table
+from engine.sources.fhir.ndjson import HELD, as_lines, line_with, malformed_line
+from engine.sources.table import RawTable
 from engine.sources.text_files import check_gzip
 from engine.sources.times import zoned_values
 from engine.sources.values import literal
@@ -43,7 +43,7 @@ _LOSSES = ("incomplete", "too-costly", "timeout", "throttled")
 """The kinds of issue that mean missing resources, whatever their severity."""
 
 
-class Resources(Table):
+class Resources(RawTable):
     """The resources of one type. They lie in a scratch file, but messages name the user's."""
 
     def __init__(self, database: Database, name: str, files: list[DataFile]) -> None:
@@ -61,7 +61,7 @@ class Resources(Table):
         return f"(strlen({self.raw(column)}) <= 10)"
 
 
-def open_resources(database: Database, by_table: dict[str, list[DataFile]]) -> dict[str, Table]:
+def open_resources(database: Database, by_table: dict[str, list[DataFile]]) -> dict[str, RawTable]:
     """A table for each type that is present. `version` orders a resource's copies."""
     paths, files = as_lines([file for files in by_table.values() for file in files], database.scratch)
     for path, name in paths.items():
@@ -77,7 +77,7 @@ def open_resources(database: Database, by_table: dict[str, list[DataFile]]) -> d
     loincs = [code for test in tests for code in test.get("loinc", [])]
     database.run(f"CREATE MACRO known_loincs() AS {loincs}; {_MACROS} {_home(database)} {elements.MACROS}")
     database.together([partial(_flatten, name) for name in {*present, *REFERRED_TO}])
-    tables: dict[str, Table] = {name: Resources(database, name, files) for name in sorted(present)}
+    tables: dict[str, RawTable] = {name: Resources(database, name, files) for name in sorted(present)}
     for name, column in {"Encounter": "period_start", "Observation": "effective"}.items():
         if name in tables:
             database.set_clock(zoned_values(f"SELECT {column} AS x FROM {tables[name].rows}"))

@@ -14,10 +14,10 @@ from engine.errors import SettingsError
 from engine.limits import MAX_MAPPING_BYTES
 from engine.schema import Assumption, Lack
 from engine.sources import words
-from engine.sources.aliases import Alias, Aliases
 from engine.sources.database import Conventions
-from engine.sources.mapping.entries import SHIPPED, AnyCase, Keys, OneOrMany, Place, Text, our_keys, placed
-from engine.sources.mapping.sections import FIELDS, Section, section_keys
+from engine.sources.identities import Alias, Aliases
+from engine.sources.mapping.sections import FIELDS, TableMapping, section_keys
+from engine.sources.mapping.validation import SHIPPED, AnyCase, KeyPath, Keys, OneOrMany, Text, our_keys, placed
 from engine.sources.values import DateOrder
 
 NAME = "mapping.toml"
@@ -66,15 +66,15 @@ class General(Keys):
 
 
 @dataclass(frozen=True)
-class Mapping:
+class SourceMapping:
     general: General = field(default_factory=General)
-    tables: dict[str, list[tuple[Place, dict[str, Any]]]] = field(default_factory=dict)
+    tables: dict[str, list[tuple[KeyPath, dict[str, Any]]]] = field(default_factory=dict)
     """By name, each section's keys. They are validated once any shipped mapping has added its own."""
     sha256: str = ""
 
     @classmethod
     def read(cls, file: Path, called: str = "") -> Self:
-        place = Place(called or file.name)
+        place = KeyPath(called or file.name)
         try:
             with file.open("rb") as opened:
                 content = opened.read(MAX_MAPPING_BYTES + 1)
@@ -115,7 +115,7 @@ class Mapping:
                 "time_zone and date_order. To describe the tables yourself, name a file under [stays]."
             )
 
-    def over(self, base: "Mapping") -> "Mapping":
+    def over(self, base: "SourceMapping") -> "SourceMapping":
         """This mapping laid over another. A section that names a file replaces the base's, and any other changes only
         the keys that it has."""
         tables = dict(base.tables)
@@ -128,22 +128,22 @@ class Mapping:
             }
             tables[name] = [(place, keys if "file" in keys else below | keys) for place, keys in sections]
         stated = {name: getattr(self.general, name) for name in self.general.model_fields_set}
-        return Mapping(base.general.model_copy(update=stated), tables)
+        return SourceMapping(base.general.model_copy(update=stated), tables)
 
-    def sections(self) -> list[Section]:
-        return [Section.of(name, keys, place) for name in FIELDS for place, keys in self.tables.get(name, [])]
+    def sections(self) -> list[TableMapping]:
+        return [TableMapping.of(name, keys, place) for name in FIELDS for place, keys in self.tables.get(name, [])]
 
 
 @cache
-def shipped() -> list[Mapping]:
-    return [Mapping.read(Path(__file__).with_name("shipped") / file, called) for called, file in SHIPPED.items()]
+def shipped() -> list[SourceMapping]:
+    return [SourceMapping.read(Path(__file__).with_name("shipped") / file, called) for called, file in SHIPPED.items()]
 
 
-def mapping_of(data: Path, file: Path | None) -> Mapping | None:
+def mapping_of(data: Path, file: Path | None) -> SourceMapping | None:
     """The mapping given, or else the one in the data folder. Notepad adds .txt to the name, and Windows hides it."""
     if not file and data.is_dir():
         files = sorted(path for path in data.glob("*.*") if path.name.lower().removesuffix(".txt") == NAME)
         if len(files) > 1:
             raise SettingsError(f"{data} holds both {files[0].name} and {files[1].name}. Remove one.")
         file = files[0] if files else None
-    return Mapping.read(file) if file else None
+    return SourceMapping.read(file) if file else None

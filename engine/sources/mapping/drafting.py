@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator
 
 import pandas as pd
 
-from engine.sources.mapping.entries import UNDECIDED
 from engine.sources.mapping.sections import FIELDS, NEEDED
-from engine.sources.mapping.survey import Sample, hints, says, spaced
+from engine.sources.mapping.survey import TableSample, hints, says, spaced
+from engine.sources.mapping.validation import UNDECIDED
 from engine.terminology.conditions import condition_named
 from engine.terminology.drugs import drug_classes
 from engine.terminology.measurements import identify
@@ -55,7 +55,7 @@ def _coded(field: str, header: str, meanings: dict[str, str]) -> str:
 class SectionDraft:
     """One section of a draft, which uses up its table's columns field by field."""
 
-    def __init__(self, name: str, sample: Sample) -> None:
+    def __init__(self, name: str, sample: TableSample) -> None:
         self.name, self.sample, self.unused = name, sample, list(sample.headers)
         self.chosen: dict[str, str] = {}
         self.lines = ["", f"[{name}]" if name == "stays" else f"[[{name}]]", f"file = {quoted(sample.file)}"]
@@ -64,7 +64,7 @@ class SectionDraft:
         self.unused = [header for header in self.unused if header not in headers]
 
     def field(
-        self, field: str, needed: bool = False, among: list[str] | None = None, sample: Sample | None = None
+        self, field: str, needed: bool = False, among: list[str] | None = None, sample: TableSample | None = None
     ) -> None:
         sample = sample or self.sample
         headers = sample.candidates(field) if among is None else among
@@ -132,7 +132,7 @@ class SectionDraft:
         return [*self.lines, *comment(unread)] if self.unused else self.lines
 
 
-def _wide_entry(sample: Sample, header: str) -> tuple[str, str] | None:
+def _wide_entry(sample: TableSample, header: str) -> tuple[str, str] | None:
     """Choose a column's wide table and its line there. An unfamiliar yes and no may be an outcome, so is a comment."""
     key = as_key(header)
     if sample.holds(header, "flag"):
@@ -164,7 +164,7 @@ def tests_section(names: Iterable[str]) -> list[str]:
     return ["", "[tests]", *comment(about), *lines] if lines else []
 
 
-def _section_of(sample: Sample) -> str | None:
+def _section_of(sample: TableSample) -> str | None:
     def has(*fields: str) -> bool:
         return all(map(sample.candidates, fields))
 
@@ -183,7 +183,7 @@ def _section_of(sample: Sample) -> str | None:
     return None if says(sample.file, "outcome|follow|endpoint") or all(line[0] == "#" for line in lines) else "wide"
 
 
-def _stays(sample: Sample, people: list[Sample]) -> list[str]:
+def _stays(sample: TableSample, people: list[TableSample]) -> list[str]:
     draft = SectionDraft("stays", sample)
     for field in FIELDS["stays"]:
         draft.field(field, needed=field in (*NEEDED["stays"], "admit_time"))
@@ -206,7 +206,7 @@ def _stays(sample: Sample, people: list[Sample]) -> list[str]:
     return draft.finished() + (coded.lines if code_columns else [])
 
 
-def _other(name: str, sample: Sample, tests: set[str]) -> list[str]:
+def _other(name: str, sample: TableSample, tests: set[str]) -> list[str]:
     draft = SectionDraft(name, sample)
     draft.ids()
     if "code" in FIELDS[name]:
@@ -223,7 +223,7 @@ def _other(name: str, sample: Sample, tests: set[str]) -> list[str]:
     return draft.finished()
 
 
-def _top(samples: list[Sample]) -> Iterator[str]:
+def _top(samples: list[TableSample]) -> Iterator[str]:
     orders = {order for sample in samples for order in sample.date_orders()}
     if len(settled := orders - {"either"}) == 1:
         yield f'date_order = "{settled.pop()}"  # some dates can be read only this way'
@@ -233,13 +233,13 @@ def _top(samples: list[Sample]) -> Iterator[str]:
         yield f"missing = [{', '.join(map(quoted, missing))}]  # guessed: these stand among numbers or dates"
 
 
-def draft_text(samples: list[Sample], unread: list[str]) -> str:
+def draft_text(samples: list[TableSample], unread: list[str]) -> str:
     """Write a whole mapping. `unread` has a sentence for each file that could not be opened."""
     unread = unread + [f"{sample.file} seems to have no header row." for sample in samples if not sample.has_header]
     samples = [sample for sample in samples if sample.has_header]
     telling = ("admit_time", "discharge_time", "admission_type", "destination", "stay_id", "patient_id")
     ranked = sorted(samples, key=lambda sample: [not sample.candidates(field) for field in telling])
-    stays = ranked[0] if ranked else Sample(UNDECIDED, pd.DataFrame())
+    stays = ranked[0] if ranked else TableSample(UNDECIDED, pd.DataFrame())
     names = {sample: _section_of(sample) for sample in samples if sample is not stays}
     people, tests = [sample for sample, name in names.items() if name == "patients"], set[str]()
     lines = [*comment(_INTRODUCTION), *_top(samples), *_stays(stays, people)]

@@ -4,18 +4,18 @@ from functools import partial
 
 from engine.sources.database import Database
 from engine.sources.layout import Deaths, Dictionary, Extract, Layout, RosterColumns, Visits
-from engine.sources.mapping.document import Mapping
+from engine.sources.mapping.document import SourceMapping
 from engine.sources.mapping.feeds import feeds_of
-from engine.sources.mapping.sections import CATEGORIES, KINDS, Section
-from engine.sources.mapping.source import Source, table_name
-from engine.sources.mapping.stays import Stays
-from engine.sources.table import Table
+from engine.sources.mapping.mapped_stays import MappedStays
+from engine.sources.mapping.mapped_table import MappedTable, table_name
+from engine.sources.mapping.sections import CATEGORIES, KINDS, TableMapping
+from engine.sources.table import RawTable
 from engine.sources.text_files import column_name
 
 _NAMES = {f"{kind}_names": kind for kind in KINDS.values()}
 
 
-def layout_of(mapping: Mapping) -> Layout:
+def layout_of(mapping: SourceMapping) -> Layout:
     sections = mapping.sections()
     required: dict[str, str] = {}
     optional: dict[str, str] = {}
@@ -33,7 +33,7 @@ def layout_of(mapping: Mapping) -> Layout:
     return Layout(name, required, optional, partial(_extract, mapping, sections), files=files, only_shown=shown)
 
 
-def _key(section: Section) -> str:
+def _key(section: TableMapping) -> str:
     """A column that the section's own table must have."""
     if section.join:
         return section.join[0].pairs[0][0].names[0]
@@ -41,14 +41,16 @@ def _key(section: Section) -> str:
     return next((each.names[0] for each in certain), "")
 
 
-def _extract(mapping: Mapping, sections: list[Section], database: Database, tables: dict[str, Table]) -> Extract:
+def _extract(
+    mapping: SourceMapping, sections: list[TableMapping], database: Database, tables: dict[str, RawTable]
+) -> Extract:
     present = [
         each
         for each in sections
         if table_name(each.file) in tables and all(table_name(join.file) in tables for join in each.join)
     ]
-    sources = [Source(database, tables, section, mapping.general.missing) for section in present]
-    stays = Stays(database, sources[0], undated="dates" in mapping.general.lacks)
+    sources = [MappedTable(database, tables, section, mapping.general.missing) for section in present]
+    stays = MappedStays(database, sources[0], undated="dates" in mapping.general.lacks)
     if "deaths" not in mapping.general.lacks and not any(section.name == "deaths" for section in present):
         _require_deaths(sources[0])
     unlisted = [sources[0].unlisted(each) for name, each in present[0].fields.items() if name in CATEGORIES]
@@ -67,7 +69,7 @@ def _extract(mapping: Mapping, sections: list[Section], database: Database, tabl
     return extract
 
 
-def _require_deaths(stays: Source) -> None:
+def _require_deaths(stays: MappedTable) -> None:
     """Records in which nobody seems to die would give every patient a low risk."""
     fields = stays.section.fields
     if stays.has(fields.get("died")) or stays.has(fields.get("death_time")):
@@ -81,7 +83,7 @@ def _require_deaths(stays: Source) -> None:
         )
 
 
-def _add(extract: Extract, source: Source, stays: Stays) -> None:
+def _add(extract: Extract, source: MappedTable, stays: MappedStays) -> None:
     name, table, field = source.section.name, source.table, source.section.fields.get
     if name in _NAMES:
         code = source.code(source.section.fields["code"])

@@ -6,11 +6,10 @@ from itertools import groupby
 from engine.schema import MEASURED
 from engine.sources.billing import BILLED_KINDS
 from engine.sources.layout import Dictionary, Feed, dose
-from engine.sources.mapping.sections import Events, Known
-from engine.sources.mapping.source import Moment, Source
-from engine.sources.systems import NAMED
-from engine.sources.table import Table
-from engine.sources.values import literal
+from engine.sources.mapping.mapped_table import MappedTable, Moment
+from engine.sources.mapping.sections import EventColumns, Known
+from engine.sources.table import RawTable
+from engine.sources.values import NAMED, literal
 
 NO_FLAG = "None of the listed diagnoses"
 """For a stay whose flags all say no, which would otherwise pass for one that is not yet coded."""
@@ -22,17 +21,17 @@ _STACKED = (
 )
 
 
-def feeds_of(source: Source, patient: str, stay: str) -> tuple[list[Feed], list[Dictionary]]:
+def feeds_of(source: MappedTable, patient: str, stay: str) -> tuple[list[Feed], list[Dictionary]]:
     parts, names, flags = [], [], []
     for events in source.section.events:
         if events.given and not source.has(events.given):
             continue
         feed = _feed(source, events, patient, stay)
         if events.is_flag:
-            given = source.read(events.given, Table.flag)
+            given = source.read(events.given, RawTable.flag)
             flags += [given] * (feed.kind == "diagnosis")
         else:
-            given = f"NOT is_blank({source.read(events.given, Table.raw)})" if events.given else ""
+            given = f"NOT is_blank({source.read(events.given, RawTable.raw)})" if events.given else ""
         parts.append((feed, given))
         if source.has(name := events.fields.get("name")):
             rows, whose = ("(SELECT 1)", "NULL") if events.is_flag else (source.rows, patient)
@@ -48,7 +47,7 @@ def feeds_of(source: Source, patient: str, stay: str) -> tuple[list[Feed], list[
     return [_stacked(source, list(group)) for _, group in groups], names
 
 
-def _feed(source: Source, events: Events, patient: str, stay: str) -> Feed:
+def _feed(source: MappedTable, events: EventColumns, patient: str, stay: str) -> Feed:
     fields, kind = events.fields.get, events.kind
     feed = Feed(kind, source.table, patient, stay, "'test'", "")
     if kind in MEASURED:
@@ -61,13 +60,13 @@ def _feed(source: Source, events: Events, patient: str, stay: str) -> Feed:
             feed,
             code=test,
             unit=source.read(fields("unit")),
-            value=source.read(fields("value"), Table.result),
-            decimal_mark=source.read(fields("value"), Table.decimal_mark),
+            value=source.read(fields("value"), RawTable.result),
+            decimal_mark=source.read(fields("value"), RawTable.decimal_mark),
             text=source.read(fields("value")),
-            low=source.read(fields("low"), Table.number),
-            high=source.read(fields("high"), Table.number),
-            flag=source.read(fields("flag"), Table.raw),
-            status=source.read(fields("status"), Table.raw) if source.has(fields("status")) else None,
+            low=source.read(fields("low"), RawTable.number),
+            high=source.read(fields("high"), RawTable.number),
+            flag=source.read(fields("flag"), RawTable.raw),
+            status=source.read(fields("status"), RawTable.raw) if source.has(fields("status")) else None,
         )
     elif kind == "medication":
         amount, unit, route = (source.read(fields(name)) for name in ("dose", "unit", "route"))
@@ -79,7 +78,7 @@ def _feed(source: Source, events: Events, patient: str, stay: str) -> Feed:
     return _timed(source, events, feed)
 
 
-def _timed(source: Source, events: Events, feed: Feed) -> Feed:
+def _timed(source: MappedTable, events: EventColumns, feed: Feed) -> Feed:
     """Unless the mapping says otherwise, codes are known at discharge, and so is anything else without a time."""
     column, known = events.fields.get("time"), events.known
     coded, has_time = feed.kind in BILLED_KINDS, source.has(column)
@@ -105,7 +104,7 @@ def _timed(source: Source, events: Events, feed: Feed) -> Feed:
     return replace(feed, time=own.time, dated=own.dated, stored=stored, charted=coded)
 
 
-def _when(source: Source, known: Known) -> Moment:
+def _when(source: MappedTable, known: Known) -> Moment:
     if known.column:
         return source.moment(known.column)
     discharged = source.stay("discharged")
@@ -116,7 +115,7 @@ def _when(source: Source, known: Known) -> Moment:
     return Moment(f"CASE WHEN {discharged} BETWEEN {admitted} AND {time} THEN {discharged} ELSE {time} END")
 
 
-def _stacked(source: Source, parts: list[tuple[Feed, str]]) -> Feed:
+def _stacked(source: MappedTable, parts: list[tuple[Feed, str]]) -> Feed:
     """Many columns' feeds, each with the rows it applies to, as one that scans the table once."""
     first, given = parts[0]
     if not given:

@@ -11,9 +11,8 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import AfterValidator, Field, PlainValidator, model_validator
 
 from engine.schema import MEASURED, Kind
-from engine.sources.mapping.entries import AnyCase, Keys, OneOrMany, Place, Text, our_keys, placed
-from engine.sources.systems import NAMED
-from engine.sources.values import DateOrder
+from engine.sources.mapping.validation import AnyCase, KeyPath, Keys, OneOrMany, Text, our_keys, placed
+from engine.sources.values import NAMED, DateOrder
 
 KINDS: dict[str, Kind] = {
     "diagnoses": "diagnosis",
@@ -65,7 +64,7 @@ _KNOWN = re.compile(r"(admission|discharge)(?: ?\+ ?(\d{1,4}(?:\.\d+)?) ?(h|hour
 
 
 def _since(given: Any) -> "str | datetime | Column":
-    place: Place = given.place
+    place: KeyPath = given.place
     if isinstance(given, dict):
         return Column.checked(given, place)
     with suppress(ValueError):
@@ -122,7 +121,7 @@ class Column(Keys):
 class Known:
     """When a column's values became known: some `seconds` after an event of the stay, or at a `column`'s time."""
 
-    place: Place
+    place: KeyPath
     after: str
     """"admission", "discharge", "time" or "column"."""
     seconds: int = 0
@@ -130,7 +129,7 @@ class Known:
 
     @classmethod
     def of(cls, given: Any) -> Self:
-        place: Place = given.place
+        place: KeyPath = given.place
         if isinstance(given, dict):
             return cls(place, "column", column=Column.checked(given, place))
         if not (parts := _KNOWN.fullmatch(str(given).lower())):
@@ -178,7 +177,7 @@ class Join(Keys):
 
 
 @dataclass(frozen=True)
-class Events:
+class EventColumns:
     """One event in each row of a table, or in each row that has the column `given`."""
 
     kind: Kind
@@ -188,7 +187,7 @@ class Events:
     is_flag: bool = False
 
 
-class Section(Keys):
+class TableMapping(Keys):
     """One table."""
 
     name: str
@@ -206,7 +205,7 @@ class Section(Keys):
     if_present: OneOrMany[AnyCase[str]] = Field([])
 
     @classmethod
-    def of(cls, name: str, keys: dict[str, Any], place: Place) -> Self:
+    def of(cls, name: str, keys: dict[str, Any], place: KeyPath) -> Self:
         """The section with these `section_keys`."""
         fields = {key: keys[key] for key in FIELDS[name] if key in keys}
         codes = fields.pop("code", []) if name in KINDS else []
@@ -244,25 +243,29 @@ class Section(Keys):
         ]
 
     @cached_property
-    def events(self) -> list[Events]:
+    def events(self) -> list[EventColumns]:
         if self.name not in KINDS:
             return [
                 self._wide_events(kind, column) for kind, columns in self.wide.items() for column in columns.values()
             ]
         kind, fields = KINDS[self.name], self.fields
         if kind not in ("diagnosis", "procedure"):
-            return [Events(kind, fields, self.known)]
+            return [EventColumns(kind, fields, self.known)]
         if not self.codes and "name" in fields:
             named = {"code": fields["name"], "system": Column(place=self.place, value=NAMED)}
-            return [Events(kind, {key: column for key, column in fields.items() if key != "name"} | named, self.known)]
+            return [
+                EventColumns(kind, {key: column for key, column in fields.items() if key != "name"} | named, self.known)
+            ]
         if not self.codes or "system" not in fields:
             self.place.refuse('give code and system, such as code = "DX" and system = "ICD-10", or else name alone.')
         several = len(self.codes) > 1
         if several and "name" in fields:
             self.place.refuse(f"name cannot go with several code columns. List the names under [{kind}_names].")
-        return [Events(kind, fields | {"code": code}, self.known, code if several else None) for code in self.codes]
+        return [
+            EventColumns(kind, fields | {"code": code}, self.known, code if several else None) for code in self.codes
+        ]
 
-    def _wide_events(self, kind: Kind, column: WideColumn) -> Events:
+    def _wide_events(self, kind: Kind, column: WideColumn) -> EventColumns:
         allowed = {"unit"} if kind in MEASURED else {"route"} if kind == "medication" else {"code", "system"}
         stated = column.model_fields_set & {"unit", "route", "code", "system"}
         if stated - allowed:
@@ -280,7 +283,7 @@ class Section(Keys):
         elif not fields:
             fields = {"code": name, "system": Column(place=column.place, value=NAMED), "name": name}
         shared = {key: field for key, field in self.fields.items() if key in FIELDS["wide"]}
-        return Events(kind, shared | fields, column.known, column, is_flag=kind not in MEASURED)
+        return EventColumns(kind, shared | fields, column.known, column, is_flag=kind not in MEASURED)
 
 
 def section_keys(name: str, table: Any) -> dict[str, Any]:

@@ -11,9 +11,9 @@ from typing import Any, Self
 import pandas as pd
 
 from engine.errors import DataError
+from engine.sources.data_files import ANY_DATA, DataFile, data_files
 from engine.sources.database import Database, open_database
-from engine.sources.files import ANY_DATA, DataFile, data_files
-from engine.sources.table import Table
+from engine.sources.table import RawTable
 from engine.terminology.tables import words
 
 _ROWS = 5_000
@@ -50,13 +50,13 @@ def says(header: str, pattern: str) -> bool:
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class TableSample:
     file: str
     cells: pd.DataFrame
     """By header, as text, with blanks as nulls."""
 
     @classmethod
-    def of(cls, database: Database, file: str, table: Table) -> Self:
+    def of(cls, database: Database, file: str, table: RawTable) -> Self:
         headers = {name: " ".join(header.split()) for name, header in table.headers.items() if header}
         cells = ", ".join(f"CASE WHEN NOT is_blank({raw}) THEN tidy({raw}) END" for raw in map(table.raw, headers))
         with table.reading():
@@ -119,7 +119,7 @@ class Sample:
         return orders
 
 
-def samples_of(data: Path) -> tuple[list[Sample], list[str]]:
+def samples_of(data: Path) -> tuple[list[TableSample], list[str]]:
     """Sample each table, with a sentence for each file that cannot be read. Numbered files are one table."""
     tables: dict[tuple[PurePosixPath, str, str], list[DataFile]] = {}
     for file in data_files(data):
@@ -129,8 +129,10 @@ def samples_of(data: Path) -> tuple[list[Sample], list[str]]:
         for number, ((folder, stem, _), files) in enumerate(tables.items()):
             name = stem if len(files) > 1 and stem else files[0].sheet or files[0].file_name
             try:
-                table = Table(database, str(number), files[:1], None)
-                samples.append(Sample.of(database, name if stems[stem.lower()] == 1 else str(folder / name), table))
+                table = RawTable(database, str(number), files[:1], None)
+                samples.append(
+                    TableSample.of(database, name if stems[stem.lower()] == 1 else str(folder / name), table)
+                )
             except DataError as error:
                 unread.append(str(error))
     unread += [file.fault for file in data_files(data, ANY_DATA) if file.fault and file.fault not in unread]

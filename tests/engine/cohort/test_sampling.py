@@ -1,6 +1,5 @@
 from dataclasses import replace
 
-from engine.cohort import sampling
 from engine.cohort.catalogue import offered_tasks
 from engine.cohort.splits import assign_splits
 from engine.config import load_settings
@@ -9,7 +8,7 @@ from engine.training.splitting import cohort_of
 
 
 def test_the_drr_papers_sample_is_of_eligible_patients_and_only_for_training(simulated, tmp_path, monkeypatch):
-    monkeypatch.setattr(sampling, "_DRR_PAPER", 40)
+    monkeypatch.setattr("engine.cohort.splits._DRR_SAMPLE", 40)
     settings = load_settings(protocol="paper")
     timeline, task = read_timeline(simulated, settings, tmp_path / "events"), offered_tasks(settings)["next-diagnoses"]
 

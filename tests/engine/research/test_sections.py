@@ -10,7 +10,7 @@ from sklearn.metrics import average_precision_score, f1_score, roc_auc_score
 
 from engine.analysis.groupings import GROUPINGS, POOLED
 from engine.analysis.held_out import development, training_rate
-from engine.cohort.rows import Step
+from engine.cohort.rows import FlowStep
 from engine.evaluation.groups import subgroup_table
 from engine.reporting.html import table_html
 from engine.research import calibration_page, cohort_page, comparison_page, uncertainty_page
@@ -269,12 +269,12 @@ def test_model_facts_name_a_blends_parts_by_the_tasks_own_headline(demo_study):
 
 def test_the_flow_gives_the_events_that_each_step_removed_and_masks_a_few():
     steps = [
-        Step("All", 1000, 500, 0),
-        Step("Adults", 900, 450, 40),
-        Step("Alive at 24 hours", 897, 447, 3),
-        Step("Not transferred", 800, 400, 20),
-        Step("Followed up", 700, 350, 4),
-        Step("Coded", 650, 300, 45),
+        FlowStep("All", 1000, 500, 0),
+        FlowStep("Adults", 900, 450, 40),
+        FlowStep("Alive at 24 hours", 897, 447, 3),
+        FlowStep("Not transferred", 800, 400, 20),
+        FlowStep("Followed up", 700, 350, 4),
+        FlowStep("Coded", 650, 300, 45),
     ]
     exact, masked = (cohort_page.flow_table(steps, masked).shown["Events removed"].tolist() for masked in (False, True))
     assert exact == ["0", "40", "3", "20", "4", "45"]
@@ -283,7 +283,7 @@ def test_the_flow_gives_the_events_that_each_step_removed_and_masks_a_few():
 
 def test_the_flow_diagram_names_the_events_removed_and_an_old_study_says_that_it_has_none(blend_study, past_study):
     study = Study(blend_study.folder)
-    study.task("ward-round").flow[:] = [Step("All", 1000, 500, 0), Step("Adults", 900, 450, 40)]
+    study.task("ward-round").flow[:] = [FlowStep("All", 1000, 500, 0), FlowStep("Adults", 900, 450, 40)]
     chart = cohort_page.flow(study, View("ward-round"))[0].figure
     assert [bar.x.tolist() for bar in chart.data] == [[1000, 900], [0, 60], [0, 40]]
     assert "40 events" in chart.layout.yaxis.ticktext[1].replace("<br>", " ")

@@ -12,7 +12,7 @@ from engine.config import load_settings
 from engine.errors import HeartGraphError, SettingsError
 from engine.pipeline.prepare import prepare
 from engine.sources import fingerprint, read_records
-from engine.sources.mapping.document import Mapping
+from engine.sources.mapping.document import SourceMapping
 from engine.sources.mapping.extracting import layout_of
 from tests.engine.sources.hospital import TIDY, mimic4, read, save, table
 
@@ -264,7 +264,7 @@ def test_other_code_systems_keep_their_names_and_snomed_has_heart_failure(tmp_pa
 def test_each_mistake_in_the_file_gets_a_sentence(tmp_path, mapping, sentence):
     (tmp_path / "m.toml").write_text(mapping)
     with pytest.raises(SettingsError, match=sentence):
-        layout_of(Mapping.read(tmp_path / "m.toml"))
+        layout_of(SourceMapping.read(tmp_path / "m.toml"))
 
 
 @pytest.mark.parametrize(

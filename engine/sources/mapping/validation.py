@@ -33,7 +33,7 @@ def nearest(given: str, choices: Collection[str]) -> str:
 
 
 @dataclass(frozen=True)
-class Place:
+class KeyPath:
     """The way to one value of a mapping."""
 
     file: str
@@ -55,22 +55,22 @@ class Place:
 
 
 class _PlacedText(str):
-    place: Place
+    place: KeyPath
 
 
 class _PlacedList(list[Any]):
-    place: Place
+    place: KeyPath
 
 
 class _PlacedTable(dict[str, Any]):
-    place: Place
+    place: KeyPath
 
 
-def placed(value: Any, place: Place) -> Any:
+def placed(value: Any, place: KeyPath) -> Any:
     """TOML's value, with each scalar as tidy text, and with a `place` on every part."""
     if isinstance(value, dict):
         value = {
-            " ".join(key.split()): placed(item, Place(place.file, (*place.path, key))) for key, item in value.items()
+            " ".join(key.split()): placed(item, KeyPath(place.file, (*place.path, key))) for key, item in value.items()
         }
     elif isinstance(value, list):
         value = [placed(item, place) for item in value]
@@ -83,7 +83,7 @@ def placed(value: Any, place: Place) -> Any:
     return _at(value, place)
 
 
-def _at(value: Any, place: Place) -> Any:
+def _at(value: Any, place: KeyPath) -> Any:
     kind = _PlacedTable if isinstance(value, dict) else _PlacedList if isinstance(value, list) else _PlacedText
     copy = kind(value)
     copy.place = place
@@ -93,7 +93,7 @@ def _at(value: Any, place: Place) -> Any:
 def our_keys(table: Any, allowed: Collection[str]) -> Any:
     """A table whose keys are ours, with each key spelled as we do. Any other key is refused."""
     spelled: dict[str, Any] = {}
-    place: Place = table.place
+    place: KeyPath = table.place
     if not isinstance(table, dict):
         place.refuse(_NO_TABLE)
     for written, value in table.items():
@@ -120,7 +120,7 @@ class Keys(BaseModel):
 
     shorthand: ClassVar[str | None] = None
     """The key that a plain value in the table's place stands for."""
-    place: Place = Place("the mapping")
+    place: KeyPath = KeyPath("the mapping")
 
     @model_validator(mode="before")
     @classmethod
@@ -134,7 +134,7 @@ class Keys(BaseModel):
         }
 
     @classmethod
-    def checked(cls, table: Any, place: Place) -> Self:
+    def checked(cls, table: Any, place: KeyPath) -> Self:
         """Validate a table, and refuse its first mistake in a sentence."""
         try:
             return cls.model_validate(table)

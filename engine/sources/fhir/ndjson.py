@@ -13,7 +13,7 @@ import msgspec
 from engine.errors import DataError
 from engine.limits import MAX_BUNDLE_BYTES, MAX_RESOURCE_BYTES
 from engine.sources import archives
-from engine.sources.files import DataFile, contents, data_files, on_disk
+from engine.sources.data_files import DataFile, contents, data_files, on_disk
 from engine.sources.text_files import encoding_of, open_bytes
 
 TYPES = ("Patient", "Encounter", "Condition", "Procedure", "MedicationRequest", "Medication", "Observation")

@@ -9,7 +9,7 @@ from engine.config.tasks import ROUND_HOUR, Task
 
 
 @dataclass(frozen=True)
-class Times:
+class PredictionTimes:
     """One entry a prediction, by stay and time."""
 
     stay: np.ndarray
@@ -18,8 +18,8 @@ class Times:
     """What a stay needs to have one."""
 
 
-def _once(time: np.ndarray, reached: np.ndarray, rule: str) -> Times:
-    return Times(np.flatnonzero(reached), time[reached], rule)
+def _once(time: np.ndarray, reached: np.ndarray, rule: str) -> PredictionTimes:
+    return PredictionTimes(np.flatnonzero(reached), time[reached], rule)
 
 
 def time_by_date(task: Task) -> str:
@@ -33,24 +33,24 @@ def _in_hospital(timeline: Timeline, time: np.ndarray) -> np.ndarray:
     return np.asarray((timeline.admitted <= time) & (time < timeline.ended))
 
 
-def _mornings(timeline: Timeline, rule: str) -> Times:
+def _mornings(timeline: Timeline, rule: str) -> PredictionTimes:
     first = timeline.admitted.astype("datetime64[D]") + np.timedelta64(ROUND_HOUR, "h")
     first = np.where(first < timeline.admitted, first + DAY, first)
     last = np.minimum(timeline.ended - np.timedelta64(1, "us"), timeline.watched_until)
     count = np.maximum((last - first) // DAY + 1, 0) * timeline.end_recorded
     stay = np.repeat(np.arange(len(timeline)), count)
-    return Times(stay, first[stay] + (np.arange(len(stay)) - (count.cumsum() - count)[stay]) * DAY, rule)
+    return PredictionTimes(stay, first[stay] + (np.arange(len(stay)) - (count.cumsum() - count)[stay]) * DAY, rule)
 
 
-def _until(timeline: Timeline, mornings: Times, moment: np.datetime64) -> Times:
+def _until(timeline: Timeline, mornings: PredictionTimes, moment: np.datetime64) -> PredictionTimes:
     earlier = mornings.time < moment.astype("datetime64[D]")
     present = np.flatnonzero(_in_hospital(timeline, np.asarray(moment)) & timeline.end_recorded)
     stay = np.append(mornings.stay[earlier], present)
     time, order = np.append(mornings.time[earlier], moment.repeat(len(present))), np.argsort(stay, kind="stable")
-    return Times(stay[order], time[order], mornings.rule)
+    return PredictionTimes(stay[order], time[order], mornings.rule)
 
 
-def prediction_times(timeline: Timeline, task: Task, moment: np.datetime64 | None = None) -> Times:
+def prediction_times(timeline: Timeline, task: Task, moment: np.datetime64 | None = None) -> PredictionTimes:
     """Given a `moment`, a daily task predicts then, for everyone in hospital, and on the mornings of earlier days."""
     if task.at == "daily":
         mornings = _mornings(timeline, f"Mornings in hospital at {ROUND_HOUR:02}:00")

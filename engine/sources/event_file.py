@@ -1,7 +1,7 @@
-"""Writing the staged events of every kind into the one events file."""
+"""Writing the events file from the staged events of every kind, and narrowing it to some patients."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from engine.errors import DataError
 from engine.limits import MAX_EVENTS_PER_STAY
-from engine.schema import EVENTS, MEASURED, Finding
+from engine.schema import EVENTS, MEASURED, Finding, Records
 from engine.sources.database import Database
 from engine.sources.layout import Visits
 from engine.sources.sorting import KEY, in_buckets, sort_order
@@ -28,7 +28,7 @@ _SUSPECT_SHARE = 0.2
 
 
 @dataclass(frozen=True)
-class Written:
+class WrittenEvents:
     findings: list[Finding]
     impossible: pd.DataFrame
     """As in `Records`."""
@@ -60,7 +60,7 @@ def stage_context(database: Database, visits: list[Visits]) -> list[Finding]:
 
 def write_events(
     database: Database, staged: list[Staged], codes: pd.DataFrame, stays: int, file: Path, terminology: Terminology
-) -> Written:
+) -> WrittenEvents:
     sources = {"context": "context"} | {part.feed.kind: part.rows for part in staged}
     sizes = _stay_sizes(database, list(sources.values()), stays)
     about = database.connection.sql("""
@@ -91,7 +91,7 @@ def write_events(
         findings.append(Finding(table, "Duplicate event", "One copy is kept.", int(duplicates[own].sum()), True))
         if part.feed.kind in MEASURED:
             findings += _impossible(table, codes["name"], counts * own, written)
-    return Written(findings, impossible)
+    return WrittenEvents(findings, impossible)
 
 
 def _impossible(table: str, names: pd.Series, impossible: np.ndarray, kept: np.ndarray) -> list[Finding]:
@@ -140,3 +140,19 @@ def _coded(database: Database, sources: dict[str, str], terminology: Terminology
                     ) WHERE kind = '{kind}') USING (system, code, unit, route, outside)"""
         for batch in database.connection.sql(query).to_arrow_reader(_BATCH):
             yield batch.cast(EVENTS)
+
+
+def narrowed(records: Records, kept: np.ndarray) -> Records:
+    """`kept` marks whole patients' stays. The events file is written over, so the others' are gone from disk too."""
+    stays, number = np.flatnonzero(kept), (np.cumsum(kept) - 1).astype(np.int32)
+    events = records.scan(where=records.column("stay").isin(pa.array(stays, pa.int32()))).to_table()
+    events = events.set_column(0, "stay", pa.array(number[events["stay"].to_numpy()]))
+    pq.write_table(events, records.events_file, row_group_size=ROW_GROUP, compression="zstd", use_dictionary=["text"])
+    impossible = records.impossible
+    if impossible is not None:
+        impossible = impossible[kept[impossible["stay"]]]
+        impossible = impossible.assign(stay=number[impossible["stay"]])
+    theirs, roster = records.stays.iloc[stays].reset_index(drop=True), records.roster
+    if roster is not None:
+        roster = roster[roster["subject_id"].isin(theirs["subject_id"])]
+    return replace(records, stays=theirs, impossible=impossible, roster=roster)

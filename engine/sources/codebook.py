@@ -8,9 +8,8 @@ import pyarrow as pa
 from engine.errors import DataError
 from engine.limits import MIN_GROUP_PATIENTS
 from engine.schema import CODES, MEASURED, OUTSIDE_NAME, Finding, as_in_stay
-from engine.sources.aliases import Aliases
 from engine.sources.database import Database
-from engine.sources.identities import identities
+from engine.sources.identities import Aliases, identities
 from engine.sources.layout import Dictionary, Feed, Rule
 from engine.terminology import Terminology
 from engine.terminology.measurements import readable_name

@@ -4,7 +4,7 @@ A mapping's names only choose among a table's columns, and its values enter a qu
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache, partial
@@ -12,15 +12,13 @@ from pathlib import PurePosixPath
 
 from engine.errors import DataError
 from engine.schema import Finding
+from engine.sources.data_files import ANY_DATA
 from engine.sources.database import Database
-from engine.sources.files import ANY_DATA
-from engine.sources.mapping.entries import nearest
-from engine.sources.mapping.recoding import among, recoded, with_clock
-from engine.sources.mapping.sections import SECONDS, Column, Join, Section
-from engine.sources.systems import is_system
-from engine.sources.table import Table
+from engine.sources.mapping.sections import SECONDS, Column, Join, TableMapping
+from engine.sources.mapping.validation import nearest
+from engine.sources.table import RawTable
 from engine.sources.text_files import column_name
-from engine.sources.values import literal
+from engine.sources.values import is_system, literal
 
 DAY_ZERO = "TIMESTAMP '2200-01-01'"
 """Stands in for a start that is not known. Such dates count as shifted."""
@@ -48,8 +46,10 @@ class Moment:
         return f"CASE WHEN {self.dated} THEN day_end({self.time}) ELSE {self.time} END"
 
 
-class Source:
-    def __init__(self, database: Database, tables: dict[str, Table], section: Section, missing: list[str]) -> None:
+class MappedTable:
+    def __init__(
+        self, database: Database, tables: dict[str, RawTable], section: TableMapping, missing: list[str]
+    ) -> None:
         self.section, self.table = section, tables[table_name(section.file)]
         self.stay: Callable[[str], str] = lambda _: section.place.refuse(
             'the admission cannot be an offset from its own stay. Give it since = "patient" or a date.'
@@ -61,7 +61,7 @@ class Source:
         self.moment = cache(self._moment)  # so that wide columns which share a time read it once
         self._written = cache(_by_header)
         self._cells: dict[tuple[Column, tuple[str, ...]], str] = {}
-        self._joined: dict[Table, tuple[list[str], set[str]]] = {}
+        self._joined: dict[RawTable, tuple[list[str], set[str]]] = {}
         for join in section.join:
             self._join(join, tables[table_name(join.file)])
         for table in self._tables.values():
@@ -81,20 +81,22 @@ class Source:
     def has(self, column: Column | None) -> bool:
         return column is not None and (not column.names or self._find(column) is not None)
 
-    def read(self, column: Column | None, how: Callable[[Table, str], str] = Table.text, missing: bool = True) -> str:
+    def read(
+        self, column: Column | None, how: Callable[[RawTable, str], str] = RawTable.text, missing: bool = True
+    ) -> str:
         """Null for a field that is not mapped. Without `missing`, the words for a missing value are left alone."""
-        if column and not column.names and how in (Table.text, Table.raw):
+        if column and not column.names and how in (RawTable.text, RawTable.raw):
             return literal(str(column.value))
         return how(*self._cell(column, self._missing if missing else ()))
 
     def id(self, column: Column | None) -> str:
         """A number that stands for a missing result, such as 999, may well be someone's id."""
-        return Table.id(*self._cell(column, tuple(word for word in self._missing if not re.search(r"\d", word))))
+        return RawTable.id(*self._cell(column, tuple(word for word in self._missing if not re.search(r"\d", word))))
 
     def code(self, column: Column) -> str:
         if not column.names:
             return literal(str(column.value))
-        return f"CASE WHEN is_filled({self.read(column, Table.raw)}) THEN {self.read(column, Table.code)} END"
+        return f"CASE WHEN is_filled({self.read(column, RawTable.raw)}) THEN {self.read(column, RawTable.code)} END"
 
     def name(self, column: Column) -> str:
         """A name. An empty one is taken from the other rows that have its `named_by` code: the shortest with the word
@@ -155,7 +157,7 @@ class Source:
             month = rf"coalesce(month(try_strptime(regexp_extract({written}, '[a-z]{{3}}'), '%b')), {digits})"
             fits = f"month(reading) = {month}"
         else:
-            days = self.read(column.days_in_hospital, Table.number)
+            days = self.read(column.days_in_hospital, RawTable.number)
             fits = f"abs(date_diff('day', {self.stay('admitted')}, reading) - {days}) <= {_DAYS_OFF}"
         return f"""[coalesce([reading FOR reading IN [either, swapped(either)] IF {fits}][1],
                              CASE WHEN coalesce(swapped(either), either) = either THEN either END)
@@ -185,7 +187,7 @@ class Source:
         """A sentence on the codes that `values` lacks. A column of many values may identify people, so has a count."""
         if not column.values or column.others is not None or not (found := self._find(column)):
             return None
-        cell, listed = Table.raw(*found), [*column.values, *column.values.values(), *column.missing, *self._missing]
+        cell, listed = RawTable.raw(*found), [*column.values, *column.values.values(), *column.missing, *self._missing]
         with self.table.reading():
             rest = self._database.run(f"""
                 SELECT DISTINCT tidy(cell) FROM (SELECT DISTINCT {cell} AS cell FROM {self.rows})
@@ -194,9 +196,9 @@ class Source:
         return f"Values of {column.names[0]} that are kept as written: {named}." if rest else None
 
     def _offset(self, column: Column) -> Moment:
-        amount = self.read(column, Table.number)
+        amount = self.read(column, RawTable.number)
         if column.minus:
-            amount = f"({amount} - {self.read(column.minus, Table.number)})"
+            amount = f"({amount} - {self.read(column.minus, RawTable.number)})"
         if isinstance(column.since, Column):
             start = self.moment(column.since).end
         elif column.since in ("admission", "discharge"):
@@ -207,11 +209,11 @@ class Source:
             start = f"TIMESTAMP '{column.since}'" if isinstance(column.since, datetime) else DAY_ZERO
         cause = literal("has an offset of over 300 years. Check its unit, or list such a placeholder under missing.")
         seconds = f"round({amount} * {SECONDS[str(column.offset)]})"
-        time = f"""CASE WHEN abs({seconds}) > {_LONGEST_OFFSET} THEN refuse({self.read(column, Table.place)}, {cause})
+        time = f"""CASE WHEN abs({seconds}) > {_LONGEST_OFFSET} THEN refuse({self.read(column, RawTable.place)}, {cause})
                         ELSE {start} + to_seconds({seconds}) END::TIMESTAMP"""
         return Moment(time, f"{amount} % 1 = 0" if column.offset == "days" else "false")
 
-    def _join(self, join: Join, table: Table) -> None:
+    def _join(self, join: Join, table: RawTable) -> None:
         if table in self._tables.values():
             self.section.place.refuse(f"{join.file} is joined to itself, or twice.")
         own = [self.id(each) for each, _ in join.pairs]
@@ -224,9 +226,9 @@ class Source:
             ON {" AND ".join(f"{one} = {other}" for one, other in zip(own, keys, strict=True))}"""
 
     def _raw(self, column: Column) -> str:
-        return Table.raw(*self._cell(column, ()))
+        return RawTable.raw(*self._cell(column, ()))
 
-    def _find(self, column: Column) -> tuple[Table, str] | None:
+    def _find(self, column: Column) -> tuple[RawTable, str] | None:
         """By its header as written, or else by its letters and digits. The section's own table comes first."""
         wanted = column.file and table_name(PurePosixPath(column.file).name)
         tables = [each for file, each in self._tables.items() if wanted in (None, table_name(PurePosixPath(file).name))]
@@ -245,7 +247,7 @@ class Source:
             f"Export it with that column, or {column.place.fix}."
         )
 
-    def _cell(self, column: Column | None, missing: tuple[str, ...]) -> tuple[Table, str]:
+    def _cell(self, column: Column | None, missing: tuple[str, ...]) -> tuple[RawTable, str]:
         if column and not column.names:
             return self.table, self.table.recoded([("of one value", lambda _: literal(str(column.value)))])[0]
         if not column or not (found := self._find(column)):
@@ -262,7 +264,7 @@ class Source:
 
     def _recode(self, columns: list[Column], missing: tuple[str, ...]) -> None:
         """Many at once, since each addition to a table takes longer than the last."""
-        wanted: dict[Table, dict[Column, str]] = {}
+        wanted: dict[RawTable, dict[Column, str]] = {}
         for column in columns:
             if found := self._find(column):
                 self._cells[column, missing] = found[1]
@@ -272,7 +274,7 @@ class Source:
             names = table.recoded([(name, partial(self._recoded, table, each, missing)) for each, name in own.items()])
             self._cells |= {(each, missing): name for each, name in zip(own, names, strict=True)}
 
-    def _recoded(self, table: Table, column: Column, missing: tuple[str, ...], cell: str) -> str:
+    def _recoded(self, table: RawTable, column: Column, missing: tuple[str, ...], cell: str) -> str:
         cell = recoded(cell, _meanings(column, missing), column.others)
         if not column.clock or not (clock := self._find(column.clock)):
             return cell
@@ -285,5 +287,47 @@ def _meanings(column: Column, missing: tuple[str, ...]) -> dict[str, str]:
     return dict.fromkeys(filter(None, (*missing, *column.missing)), "") | column.values
 
 
-def _by_header(table: Table) -> dict[str, str]:
+def _by_header(table: RawTable) -> dict[str, str]:
     return {" ".join(header.lower().split()): name for name, header in table.headers.items()}
+
+
+def _forms(code: str) -> list[str]:
+    """A whole number may have been saved with decimals."""
+    whole = re.fullmatch(r"(-?\d+)([.,]0+)?", code)
+    return [whole[1] + end for end in ("", ".0", ",0", ".00", ",00")] if whole else [code.lower()]
+
+
+def _listed(texts: Iterable[str]) -> str:
+    return f"[{', '.join(map(literal, texts))}]::VARCHAR[]"
+
+
+def _position(cell: str, forms: Iterable[str]) -> str:
+    spaced = f"contains({cell}, ' ') OR strlen({cell}) > length({cell}) OR contains({cell}, '\t')"
+    tidied = f"CASE WHEN {spaced} THEN tidy({cell}) ELSE {cell} END"
+    return f"list_position({_listed(forms)}, lower(coalesce({tidied}, '')))"
+
+
+def among(cell: str, codes: Iterable[str]) -> str:
+    return f"({_position(cell, [form for code in codes for form in _forms(code)])} NOT NULL)"
+
+
+def recoded(cell: str, values: dict[str, str], others: str | None) -> str:
+    """An empty meaning is a missing value."""
+    if not values and others is None:
+        return cell
+    meanings = {form: meaning for code, meaning in values.items() for form in _forms(code)}
+    rest = cell if others is None else f"CASE WHEN NOT is_blank({cell}) THEN {literal(others)} END"
+    looked_up = f"nullif(coalesce(({_listed(meanings.values())})[{_position(cell, meanings)}], {rest}), '')"
+    if others is not None or any(form[:1].isdigit() for form in meanings):
+        return looked_up
+    return f"CASE WHEN {cell} >= '0' AND {cell} < ':' THEN {cell} ELSE {looked_up} END"  # spares numbers and times
+
+
+def with_clock(day: str, clock: str) -> str:
+    """A spreadsheet gives a date the time 00:00, and a time the date 1899-12-30. A number such as 930 is 09:30."""
+    day = rf"regexp_replace(trim({day}), '(?i)[ T]+(0?0:00(:00(\.0+)?)?|12:00(:00)? ?AM)$', '')"
+    digits = rf"try_cast(regexp_extract({clock}, '^\s*(\d{{1,4}})(\.0)?\s*$', 1) AS INT)"
+    clock = rf"""
+        CASE WHEN {digits} NOT NULL THEN printf('%02d:%02d', {digits} // 100, {digits} % 100)
+             WHEN NOT is_blank({clock}) THEN regexp_replace(trim({clock}), '^\d+[-/.]\d+[-/.]\d+[ T]', '') END"""
+    return f"CASE WHEN NOT is_blank({day}) THEN concat_ws(' ', {day}, {clock}) END"

@@ -5,17 +5,17 @@ from functools import cached_property
 from engine.errors import DataError
 from engine.sources.database import Database
 from engine.sources.layout import StayColumns
+from engine.sources.mapping.mapped_table import DAY_ZERO, MappedTable, Moment, table_name
 from engine.sources.mapping.sections import CATEGORIES, Column
-from engine.sources.mapping.source import DAY_ZERO, Moment, Source, table_name
-from engine.sources.table import Table
+from engine.sources.table import RawTable
 from engine.sources.words import with_meanings
 
 _APART = 400
 """Days between one patient's undated stays: more than the longest stay, so that none runs into the next."""
 
 
-class Stays:
-    def __init__(self, database: Database, source: Source, undated: bool) -> None:
+class MappedStays:
+    def __init__(self, database: Database, source: MappedTable, undated: bool) -> None:
         self._database, self._source, fields = database, source, source.section.fields
         if ("admit_time" in fields) == undated:
             source.section.place.refuse(
@@ -47,14 +47,14 @@ class Stays:
             discharge_time=self._times["discharged"],
             died=died,
             death_time=source.moment(fields.get("death_time")).end,
-            age=f"""coalesce({source.read(fields.get("age"), Table.age)},
+            age=f"""coalesce({source.read(fields.get("age"), RawTable.age)},
                              whole_years({source.moment(fields.get("birth_date")).time}, {admitted.time}),
-                             year({admitted.time}) - {source.read(fields.get("birth_year"), Table.number)})""",
+                             year({admitted.time}) - {source.read(fields.get("birth_year"), RawTable.number)})""",
             **{name: source.read(fields.get(name)) for name in CATEGORIES},  # type: ignore[arg-type]
             rows=source.rows,
         )
 
-    def ids(self, source: Source) -> tuple[str, str]:
+    def ids(self, source: MappedTable) -> tuple[str, str]:
         """The patient and the stay of each row. From now on the source can also ask for its stay's times."""
         if source is self._source:
             return self.columns.subject_id, self.columns.hadm_id
