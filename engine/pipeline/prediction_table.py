@@ -36,8 +36,8 @@ def prediction_table(results: ScoredCohorts, study: Study) -> pd.DataFrame:
         task = cohort.task.name
         rows = prepared.rows(cohort).join(ids, on="stay")
         if prepared.timeline.records.provenance.dates == "absent":  # the stand-in dates mean nothing
-            hours = (rows["prediction_time"] - prepared.timeline.admitted[rows["stay"]]) / pd.Timedelta(hours=1)
-            rows = rows.assign(hours_in_hospital=hours, prediction_time=pd.NaT)
+            in_hospital = rows["prediction_time"].to_numpy() - prepared.timeline.admitted[rows["stay"]]
+            rows["hours_in_hospital"], rows["prediction_time"] = in_hospital / np.timedelta64(1, "h"), pd.NaT
         if prepared.as_of:
             active = active_predictions(prepared.timeline, cohort.task)[rows["stay"]]
             rows = rows[active].drop_duplicates("stay", keep="last")
