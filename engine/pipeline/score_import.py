@@ -14,7 +14,7 @@ from engine.evaluation.ranking import RECALLS, ranking_rows
 from engine.pipeline.row_export import coded_outcomes
 from engine.scratch import scratch
 from engine.sources import Conventions, DateOrder
-from engine.sources.side_files import GivenScores, Kind, read_scores
+from engine.sources.side_files import GivenScores, ScoreKind, read_scores
 from engine.study.outside_scores import Heading, OutsideScores, file_of, rows_id, write_scores
 from engine.study.reader import Study
 from engine.study.workspace import workspace
@@ -29,7 +29,7 @@ class Added:
 
     task: str
     name: str
-    kind: Kind
+    kind: ScoreKind
     rows: int
     """The test rows, all of which have a score."""
     other_lines: int
@@ -164,7 +164,7 @@ def _values(study: Study, task: str, cells: pd.DataFrame, given: GivenScores) ->
 
 
 def _given(scores: Path | pd.DataFrame, column: str | None, kind: Any, order: Any, zone: str | None) -> GivenScores:
-    if kind not in (None, *get_args(Kind)) or order not in (None, *get_args(DateOrder)):
+    if kind not in (None, *get_args(ScoreKind)) or order not in (None, *get_args(DateOrder)):
         raise SettingsError("--kind should be risk or points, and --date-order dmy or mdy.")
     if isinstance(scores, Path):
         return read_scores(scores, column, kind, Conventions(order, zone))

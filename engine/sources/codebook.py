@@ -120,9 +120,9 @@ def build_codes(
         SELECT kind, system, code, unit, route, outside, shared,
                CASE WHEN outside THEN 'outside' ELSE shared.kind END AS kept_kind,
                CASE WHEN outside THEN shared.kind || ' ' ELSE '' END || shared.system AS kept_system,
-               (dense_rank() OVER (ORDER BY kept_kind, kept_system, shared.code, lower(shared.unit)) - 1)::INT
-               AS code_id
-        FROM identified WHERE shared.code IS NOT NULL""")
+               (dense_rank() OVER code_order - 1)::INT AS code_id
+        FROM identified WHERE shared.code IS NOT NULL
+        WINDOW code_order AS (ORDER BY kept_kind, kept_system, shared.code, lower(shared.unit))""")
     codes = database.connection.sql("""
         SELECT DISTINCT ON (code_id) kept_kind AS kind, kept_system AS system, shared.code, shared.unit,
                coalesce(shared.title, plain_name(shared.kind, shared.system, shared.code)) AS name

@@ -53,7 +53,7 @@ class Database:
         return given.time_zone or zone_with(self.offsets, (self.offsets and given.usual_zone) or computer_zone())
 
     def set_clock(self, zoned: str | None = None) -> None:
-        """Define the macro `on_clock`, having learnt from a query for times in `utc` and as `written`."""
+        """Define the macro `on_clock`, after noting the offsets in `zoned`, a query for `utc` and `written` times."""
         if zoned:
             samples = (
                 f"SELECT min(utc), written - utc AS ahead FROM ({zoned}) WHERE ahead NOT NULL GROUP BY utc::DATE, 2"
@@ -73,7 +73,7 @@ class Database:
         return self.connection.execute(sql, parameters).fetchall()
 
     def count(self, rows: str) -> int:
-        """The number of rows in `FROM rows`."""
+        """Count the rows in `FROM rows`."""
         return int(self.run(f"SELECT count(*) FROM {rows}")[0][0])
 
     def together(self, jobs: Sequence[Callable[["Database"], Result]]) -> list[Result]:
@@ -94,7 +94,7 @@ class Database:
 
 
 def file_list(files: list[Path]) -> str:
-    """Files as a reader's arguments, such that no character in a path is taken as a pattern or a column."""
+    """Return files as a reader's arguments, such that no character in a path is taken as a pattern or a column."""
     return f"[{', '.join(literal(glob.escape(str(path.absolute()))) for path in files)}], hive_partitioning = false"
 
 
@@ -111,17 +111,17 @@ def open_database(parent: Path | None = None, conventions: Conventions | None = 
             # first. Sharing subexpressions would run the slow ways of reading a value on clean values too.
             "disabled_optimizers": "join_order,build_side_probe_side,common_subexpressions",
         }
-        with duckdb.connect(config=settings) as sql:
-            threads = min(sql.execute("SELECT current_setting('threads')").fetchall()[0][0], _MAX_THREADS)
+        with duckdb.connect(config=settings) as connection:
+            threads = min(connection.execute("SELECT current_setting('threads')").fetchall()[0][0], _MAX_THREADS)
             # In a notebook without ipywidgets the bar is off already, and DuckDB refuses even to set it so.
-            if sql.execute("SELECT current_setting('enable_progress_bar')").fetchall()[0][0]:
-                sql.execute("SET enable_progress_bar = false")
-            sql.execute(f"""
+            if connection.execute("SELECT current_setting('enable_progress_bar')").fetchall()[0][0]:
+                connection.execute("SET enable_progress_bar = false")
+            connection.execute(f"""
                 SET threads = {threads + 1};  -- one more, as a thread often waits for its turn at a gzip stream
                 SET memory_limit = '{max(threads, 2) * _MEGABYTES_PER_THREAD}MB';
                 SET GLOBAL TimeZone = 'UTC';
                 {values.MACROS}""")
-            database = Database(sql, folder, conventions or Conventions())
+            database = Database(connection, folder, conventions or Conventions())
             database.set_clock()
             database.run(times.MACROS)
             try:

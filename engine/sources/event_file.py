@@ -31,11 +31,11 @@ _SUSPECT_SHARE = 0.2
 class WrittenEvents:
     findings: list[Finding]
     impossible: pd.DataFrame
-    """As in `Records`."""
+    """The results that were set aside, as `Records.impossible` holds them."""
 
 
 def stage_context(database: Database, visits: list[Visits]) -> list[Finding]:
-    """A stay's own facts, and the visits before it, as events."""
+    """Stage each stay's age, sex and other facts, and the visits before it, as events. Return the visits' findings."""
     database.run("""
         CREATE TABLE context AS
         SELECT stay, 'context' AS system, code, '' AS unit, '' AS route, known_time, value::FLOAT AS value,
@@ -61,17 +61,18 @@ def stage_context(database: Database, visits: list[Visits]) -> list[Finding]:
 def write_events(
     database: Database, staged: list[Staged], codes: pd.DataFrame, stays: int, file: Path, terminology: Terminology
 ) -> WrittenEvents:
+    """Write every staged event to `file`, in order, without duplicates or impossible results."""
     sources = {"context": "context"} | {part.feed.kind: part.rows for part in staged}
     sizes = _stay_sizes(database, list(sources.values()), stays)
-    about = database.connection.sql("""
+    by_code = database.connection.sql("""
         SELECT min(kind) AS fed_as, min(shared.least)::FLOAT AS floor, max(shared.most)::FLOAT AS ceiling
         FROM code_ids GROUP BY code_id ORDER BY code_id""").fetchnumpy()
-    floor, ceiling, set_aside = about["floor"], about["ceiling"], []
+    floor, ceiling, set_aside = by_code["floor"], by_code["ceiling"], []
     duplicates, written = np.zeros((2, len(codes)), dtype=np.int64)
     compact = {"compression": "zstd", "compression_level": 1, "use_dictionary": ["text"], "write_statistics": KEY[:2]}
 
     def tidy(batch: pa.RecordBatch) -> tuple[pa.RecordBatch, np.ndarray, pa.RecordBatch]:
-        """The rows to keep, sorted; the codes of the duplicate ones; and the impossible ones."""
+        """Return the rows to keep, sorted; the codes of the duplicate rows; and the impossible rows."""
         order, repeated = sort_order(batch)
         code, value = (batch[name].to_numpy(zero_copy_only=False) for name in ("code_id", "value"))
         wrong = ((value > ceiling[code]) | (value < floor[code]))[order] & ~repeated
@@ -87,15 +88,15 @@ def write_events(
     findings, impossible = [], pa.Table.from_batches(set_aside).to_pandas()
     counts = np.bincount(impossible["code_id"], minlength=len(codes))
     for part in staged:
-        table, own = part.feed.table.name, about["fed_as"] == part.feed.kind
-        findings.append(Finding(table, "Duplicate event", "One copy is kept.", int(duplicates[own].sum()), True))
+        table, of_kind = part.feed.table.name, by_code["fed_as"] == part.feed.kind
+        findings.append(Finding(table, "Duplicate event", "One copy is kept.", int(duplicates[of_kind].sum()), True))
         if part.feed.kind in MEASURED:
-            findings += _impossible(table, codes["name"], counts * own, written)
+            findings += _impossible(table, codes["name"], np.where(of_kind, counts, 0), written)
     return WrittenEvents(findings, impossible)
 
 
 def _impossible(table: str, names: pd.Series, impossible: np.ndarray, kept: np.ndarray) -> list[Finding]:
-    """One finding for them all, but for each measurement with so many that it should be named."""
+    """Return one finding for the impossible results, and one for each measurement whose unit is in doubt."""
     named = (impossible > 1) & (impossible > _SUSPECT_SHARE * (impossible + kept))
     return [
         Finding(
@@ -121,29 +122,34 @@ def _stay_sizes(database: Database, sources: list[str], stays: int) -> np.ndarra
 
 
 def _coded(database: Database, sources: dict[str, str], terminology: Terminology) -> Iterator[pa.RecordBatch]:
+    """Yield the staged events with their `code_id`, and with results in the code's unit."""
     database.run("""
         CREATE MACRO converted(x, scale, shift, other_scale, other_shift, decimals, least, most) AS
             CASE WHEN other_scale IS NOT NULL AND x * scale + shift NOT BETWEEN least AND most
                  THEN round(x * other_scale + other_shift, decimals)::FLOAT
                  WHEN scale = 1 AND shift = 0 THEN x
                  ELSE round(x * scale + shift, decimals)::FLOAT END""")
-    how = "scale, shift, other_scale, other_shift, decimals, least, most"
+    conversion = "scale, shift, other_scale, other_shift, decimals, least, most"
     for kind, rows in sources.items():
         converts = database.count(f"code_ids WHERE kind = '{kind}' AND (shared.scale <> 1 OR shared.other_scale <> 1)")
-        changed = {name: f"converted({name}, {how})" for name in ("value", "low", "high") if converts}
+        changed = {name: f"converted({name}, {conversion})" for name in ("value", "low", "high") if converts}
         if terminology == "source" and kind in MEASURED:  # only a plain number is compared with its range
             changed["abnormal"] = "flagged OR (text IS NULL AND (value < low OR value > high)) IS TRUE"
         columns = (f"{changed.get(name, name)} AS {name}" for name in EVENTS.names)
-        query = f"""SELECT {", ".join(columns)}
-                    FROM {rows} JOIN (SELECT system, code, unit, route, outside, code_id, {how} FROM (
-                        SELECT * EXCLUDE (shared), shared.* EXCLUDE (kind, system, code, unit) FROM code_ids
-                    ) WHERE kind = '{kind}') USING (system, code, unit, route, outside)"""
+        query = f"""
+            WITH identities AS (
+                SELECT * EXCLUDE (shared), shared.* EXCLUDE (kind, system, code, unit) FROM code_ids
+            ), conversions AS (
+                SELECT system, code, unit, route, outside, code_id, {conversion} FROM identities WHERE kind = '{kind}'
+            )
+            SELECT {", ".join(columns)} FROM {rows} JOIN conversions USING (system, code, unit, route, outside)"""
         for batch in database.connection.sql(query).to_arrow_reader(_BATCH):
             yield batch.cast(EVENTS)
 
 
 def narrowed(records: Records, kept: np.ndarray) -> Records:
-    """`kept` marks whole patients' stays. The events file is written over, so the others' are gone from disk too."""
+    """Return the records of the `kept` stays, which are whole patients'. The events file is written over, so the
+    others' events are gone from disk too."""
     stays, number = np.flatnonzero(kept), (np.cumsum(kept) - 1).astype(np.int32)
     events = records.scan(where=records.column("stay").isin(pa.array(stays, pa.int32()))).to_table()
     events = events.set_column(0, "stay", pa.array(number[events["stay"].to_numpy()]))
@@ -152,7 +158,7 @@ def narrowed(records: Records, kept: np.ndarray) -> Records:
     if impossible is not None:
         impossible = impossible[kept[impossible["stay"]]]
         impossible = impossible.assign(stay=number[impossible["stay"]])
-    theirs, roster = records.stays.iloc[stays].reset_index(drop=True), records.roster
+    kept_stays, roster = records.stays.iloc[stays].reset_index(drop=True), records.roster
     if roster is not None:
-        roster = roster[roster["subject_id"].isin(theirs["subject_id"])]
-    return replace(records, stays=theirs, impossible=impossible, roster=roster)
+        roster = roster[roster["subject_id"].isin(kept_stays["subject_id"])]
+    return replace(records, stays=kept_stays, impossible=impossible, roster=roster)

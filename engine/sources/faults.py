@@ -19,12 +19,13 @@ _OTHER_ENCODING = "is not in the encoding that it begins in. Save it again as CS
 
 
 def place_mark(number: int, value: str) -> str:
-    """SQL that stands for one of the database's `places` in a refusal, until `explained` puts it into words."""
+    """Return SQL that stands for one of the database's `places` in a refusal, until `explained` puts it into words."""
     return f"concat('<<{number}:', hex(left({value}, {VALUE_LENGTH})), '>>')"
 
 
 @contextmanager
 def explained(database: Database, file: str) -> Iterator[None]:
+    """Turn the errors of reading `file` into a `DataError` that holds none of its values."""
     try:
         yield
     except UnicodeError:

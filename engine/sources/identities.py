@@ -3,13 +3,14 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
+from pydantic import Field
 
-from engine.errors import SettingsError
 from engine.schema import MEASURED
+from engine.sources.mapping.validation import MappingPart, Text
 from engine.terminology import Terminology, icd
 from engine.terminology.drugs import INTRAVENOUS, drug_code
 from engine.terminology.measurements import SYSTEM, identify, is_specimen_note, readable_name
@@ -71,16 +72,19 @@ _ENDING = re.compile(r"(.+?)((?: \([^()]*\))?(?: systolic| diastolic)?)")
 """What reading adds to a test's name: its specimen, and its half of a pair of pressures."""
 
 
-@dataclass(frozen=True)
-class Alias:
-    place: str
-    name: str | None
-    unit: str | None
-    times: float
+class Alias(MappingPart):
+    """What a mapping says of one test: its usual name, its unit, and a factor for its results."""
+
+    shorthand: ClassVar[str | None] = "name"
+    name: Text | None = None
+    unit: Text | None = None
+    times: float = Field(default=1, gt=1e-12, lt=1e12)
 
 
 @dataclass(frozen=True)
 class Aliases:
+    """A mapping's names and units for tests. They apply to any layout, once for each spelling."""
+
     tests: dict[str, Alias] = field(default_factory=dict)
     units: dict[str, str] = field(default_factory=dict)
     """Both by their lower-case spelling in the records."""
@@ -115,8 +119,8 @@ class Aliases:
         named = tests[(tests["name"].str.lower() == name) | (tests["code"].str.lower() == name)]
         codes = sorted(set(zip(named["system"], named["code"], strict=True)))
         if len(codes) > 1:
-            raise SettingsError(
-                f"Bad mapping, at {alias.place}: the study has several tests of that name. "
+            alias.place.refuse(
+                "the study has several tests of that name. "
                 f"Give one's code in its place: {', '.join(code for _, code in codes)}."
             )
         return codes[0] if codes else ("test", name)
@@ -128,8 +132,8 @@ def _check_unit(alias: Alias, system: str, code: str, unit: str, title: str) -> 
         return
     recorded, stated = identify(system, code, unit, title), identify(system, code, alias.unit, title)
     if recorded and stated and recorded.conversions and recorded.conversions != stated.conversions:
-        raise SettingsError(
-            f"Bad mapping, at {alias.place}: the records give this test in {unit}, and unit says that its values are "
+        alias.place.refuse(
+            f"the records give this test in {unit}, and unit says that its values are "
             f"in {alias.unit}. Drop unit, since {unit} is converted by itself. If the records' unit is wrong, give "
             f'unit = "{unit}" and the factor that leads to it as times.'
         )

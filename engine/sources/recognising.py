@@ -36,15 +36,16 @@ class Recognised:
 
 
 def recognise(data: Path, mapping: SourceMapping | None = None) -> Recognised:
+    """Return the layout of a folder or a file, with the files of each of its tables."""
     files = data_files(data)
-    own = layout_of(mapping) if mapping and mapping.stands_alone else None
-    described = (mapping and roster.NAME in mapping.tables) or (own and roster.NAME in own.tables)
+    mapped = layout_of(mapping) if mapping and mapping.stands_alone else None
+    described = (mapping and roster.NAME in mapping.tables) or (mapped and roster.NAME in mapped.tables)
     rosters = {} if described else find_tables(files, [roster.NAME])
     files = sorted(set(files).difference(*rosters.get(roster.NAME, [])))
-    resources = [] if own or any(_is_whole(files, each) for each in LAYOUTS) else fhir_files(data)
-    layout = own or (FHIR if resources else _built_in(data, files))
-    if mapping and not own:
-        if base := next((each for each in shipped() if each.general.name.lower() == layout.name.lower()), None):
+    resources = [] if mapped or any(_is_whole(files, layout) for layout in LAYOUTS) else fhir_files(data)
+    layout = mapped or (FHIR if resources else _built_in(data, files))
+    if mapping and not mapped:
+        if base := next((base for base in shipped() if base.name.lower() == layout.name.lower()), None):
             layout = layout_of(mapping.over(base))
         else:
             mapping.require_no_tables(layout.name)
@@ -71,14 +72,15 @@ def _is_whole(files: list[DataFile], layout: Layout) -> bool:
 
 
 def _built_in(data: Path, files: list[DataFile]) -> Layout:
-    found = {layout.name: _find(files, layout) for layout in LAYOUTS}
-    layout = max(LAYOUTS, key=lambda layout: len(layout.required.keys() & found[layout.name].keys()))
-    missing = [name for name in layout.required if name not in found[layout.name]]
+    """Return the built-in layout whose tables the files hold, or say what is missing."""
+    tables_of = {layout.name: _find(files, layout) for layout in LAYOUTS}
+    layout = max(LAYOUTS, key=lambda layout: len(layout.required.keys() & tables_of[layout.name].keys()))
+    missing = [name for name in layout.required if name not in tables_of[layout.name]]
     if (missing or layout is MEDS) and _is_eicu(files):
         return EICU
     if missing:
         _refuse_faults(data)
-    if data.is_file() and len(files) == 1 and not any(found.values()):
+    if data.is_file() and len(files) == 1 and not any(tables_of.values()):
         return CLINIC
     other_names = (
         "For tables with other names, `heartgraph map DATA` drafts a mapping, which names a file under [stays]."
@@ -95,20 +97,20 @@ def _built_in(data: Path, files: list[DataFile]) -> Layout:
             f"Add it as CSV, Parquet or Excel. {other_names}"
         )
     for other in LAYOUTS:  # one file called "stays", or a folder called "data", does not make a second data set
-        held = found[other.name].keys()
-        if other not in (layout, MEDS) and other.required.keys() <= held and len(held) > 1:
+        tables = tables_of[other.name].keys()
+        if other not in (layout, MEDS) and other.required.keys() <= tables and len(tables) > 1:
             raise DataError(f"{data} holds both {layout.name} and {other.name} tables. Give the folder of just one.")
     return layout
 
 
 def _refuse_faults(data: Path) -> None:
-    """A file that cannot be read may be the table that seems to be missing."""
+    """Refuse any file that cannot be read, since it may be the table that seems to be missing."""
     if fault := next((file.fault for file in data_files(data, ANY_DATA) if file.fault), None):
         raise DataError(fault)
 
 
 def _is_eicu(files: list[DataFile]) -> bool:
-    """Its tables' names are common ones, so a column decides."""
+    """Say whether the files are eICU's. Its tables' names are common ones, so a column decides."""
     for copy in _find(files, EICU).get("patient", [])[:1]:
         with open_database() as database, suppress(DataError):
             return RawTable(database, "patient", copy[:1], "patientunitstayid").has("uniquepid")
@@ -116,26 +118,26 @@ def _is_eicu(files: list[DataFile]) -> bool:
 
 
 def _find(files: list[DataFile], layout: Layout) -> Copies:
-    """A mapping may give the folder, archive or workbook that a file is in, and its ending, to tell two apart."""
+    """Return each table's copies. A mapping may give a file's folder, archive or workbook, and its ending."""
     names = {name: layout.files.get(name, name) for name in layout.tables}
-    found = find_tables(files, list(names.values()))
-    for path in (path for path in names.values() if "/" in path and path not in found):
+    by_path = find_tables(files, list(names.values()))
+    for path in (path for path in names.values() if "/" in path and path not in by_path):
         *folders, last = path.rstrip("/").split("/")
-        inside = [each for each in files if {*map(table_name, folders)} <= {*map(table_name, each.within.parts[:-1])}]
+        inside = [file for file in files if {*map(table_name, folders)} <= {*map(table_name, file.within.parts[:-1])}]
         if copies := find_tables(inside, [last]).get(last):
-            found[path] = copies
+            by_path[path] = copies
     return {
-        name: [copy for copy in found[path] if copy[0].file_name.lower() == path.lower().rpartition("/")[2]]
-        or found[path]
+        name: [copy for copy in by_path[path] if copy[0].file_name.lower() == path.lower().rpartition("/")[2]]
+        or by_path[path]
         for name, path in names.items()
-        if path in found
+        if path in by_path
     }
 
 
 def refuse_lookalikes(
     database: Database, layout: Layout, tables: dict[str, RawTable], unread: Collection[DataFile]
 ) -> None:
-    """A file with a table's name among its words, and with that table's columns, holds rows that would be lost."""
+    """Refuse an unread file that has a table's name among its words and that table's columns: rows would be lost."""
     for number, file in enumerate(unread):
         words = f" {re.sub(r'[^a-z]+', ' ', file.stem.lower())} "
         for name, table in tables.items():

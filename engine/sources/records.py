@@ -47,7 +47,7 @@ def read_records(
     Scratch files go beside `events_file`, which appears only when whole. `hashed` is what `fingerprint` just gave.
     """
     mapping = mapping if isinstance(mapping, SourceMapping) else mapping_of(data, mapping)
-    recognised, told = recognise(data, mapping), (mapping or SourceMapping()).general
+    recognised, told = recognise(data, mapping), mapping or SourceMapping()
     layout, conventions = recognised.layout, told.conventions(conventions or Conventions())
     with open_database(events_file.parent, conventions) as database, ThreadPoolExecutor(1) as background:
         tables = _tables(database, layout, recognised.files)

@@ -28,7 +28,7 @@ _CONFLICTS = (
 
 
 def roster_columns(database: Database, files: list[DataFile]) -> RosterColumns:
-    """Of a table named `roster`, beside any layout."""
+    """Return the columns of a table named `roster`, which may lie beside any layout."""
     table = RawTable(database, NAME, files, "patient_id")
     table.check()
     table.require(table.either(*ROSTER.names[1:-1]))
@@ -37,7 +37,7 @@ def roster_columns(database: Database, files: list[DataFile]) -> RosterColumns:
 
 
 def read_roster(database: Database, given: RosterColumns) -> tuple[pd.DataFrame, list[Finding]]:
-    """One row a patient. A risk under the wrong name is worse than one under none, so no conflict is settled."""
+    """Return one row a patient. A risk under the wrong name is worse than one under none, so no conflict is settled."""
     labels = ", ".join(f"tidy({getattr(given, name)}) AS {name}" for name in ROSTER.names[1:-1])
     with given.table.reading():
         database.run(

@@ -29,7 +29,7 @@ class Scan:
     """By column of a sheet, the first row with a number that, as a code, may have lost zeros."""
 
     def line_of(self, database: Database, column: str, value: str) -> str | None:
-        """Such as "on line 5", for the first cell that is `value`, of which a long one's start is enough."""
+        """Say where the first cell that is `value` stands, such as "on line 5". A long value's start is enough."""
         if column not in self.headers:
             return None
         if self.text:
@@ -49,13 +49,13 @@ class Scan:
 
 
 def open_scans(database: Database, files: list[DataFile], key: str | None, vocabulary: bool) -> list[Scan]:
-    """A workbook may hold notes or empty sheets beside the table. One as wide as the table is its rows, run on."""
-    scans, others = [], []
+    """Return a scan of each file. A sheet without a header is skipped as notes, unless it is as wide as the table."""
+    scans, headerless = [], []
     for file, content in contents(files):
         path = on_disk(file, content, database.scratch)
         if path.suffix.lower() == ".parquet":
             columns = database.run(f"DESCRIBE FROM {_parquet(path)}")
-            headers, types = _named(file, [row[0] for row in columns]), [row[1] for row in columns]
+            headers, types = _column_names(file, [row[0] for row in columns]), [row[1] for row in columns]
             scans.append(Scan(file, path, _parquet_query(database, path, list(headers), types), headers))
             continue
         rows, short = write_sheet(path, file.sheet, file.name, database.scratch) if file.sheet else (path, {})
@@ -64,15 +64,15 @@ def open_scans(database: Database, files: list[DataFile], key: str | None, vocab
         except NoHeaderError as error:
             if not file.sheet:
                 raise
-            others.append((error, rows))
+            headerless.append((error, rows))
             continue
-        headers = _named(file, text.headers)
+        headers = _column_names(file, text.headers)
         names = list(headers)
         # OMOP's vocabulary is published with tabs and no quoting, and has quotation marks in its names.
         published = vocabulary and text.delimiter == "\t" and not text.quoted_header
         numbers = {names[at]: row for at, row in short.items() if row > text.title_lines + 1 and at < len(names)}
         scans.append(Scan(file, path, text.scan(names, quoted=not published), headers, text, numbers))
-    for refusal, rows in others:
+    for refusal, rows in headerless:
         with rows.open(encoding="utf-8") as lines:
             if not scans or lines.readline().count(",") + 1 == len(scans[0].headers):
                 raise refusal
@@ -80,8 +80,8 @@ def open_scans(database: Database, files: list[DataFile], key: str | None, vocab
 
 
 def _parquet_query(database: Database, path: Path, names: list[str], types: list[str]) -> str:
-    """The file's rows, with every time on the hospital's clock. A column of dates keeps its own calendar. Only Arrow's
-    schema says in which zone a column was saved."""
+    """Return a query for the file's rows, with every time on the hospital's clock. A column of dates keeps its own
+    calendar. Only Arrow's schema says in which zone a column was saved."""
     rows, converted = _parquet(path, names), []
     for at, name in enumerate(names):
         if types[at] != "TIMESTAMP WITH TIME ZONE":
@@ -95,7 +95,7 @@ def _parquet_query(database: Database, path: Path, names: list[str], types: list
         database.set_clock(sample)
         is_date = f"{of_dates} AND is_midnight({written})"
         converted.append(f'CASE WHEN {is_date} THEN {written} ELSE on_clock({utc}, {written}) END AS "{name}"')
-    return f"SELECT * {'REPLACE ({})'.format(', '.join(converted)) if converted else ''} FROM {rows}"
+    return f"SELECT * REPLACE ({', '.join(converted)}) FROM {rows}" if converted else f"SELECT * FROM {rows}"
 
 
 def _parquet(path: Path, names: list[str] | None = None, numbered: bool = False) -> str:
@@ -103,8 +103,8 @@ def _parquet(path: Path, names: list[str] | None = None, numbered: bool = False)
     return f"read_parquet({file_list([path])}, file_row_number = {numbered}) AS file{aliases}"
 
 
-def _named(file: DataFile, headers: list[str]) -> dict[str, str]:
-    """Headers that differ only in their signs, as "Neut %" and "Neut #" do, are told apart by those signs."""
+def _column_names(file: DataFile, headers: list[str]) -> dict[str, str]:
+    """Return the headers by column name. Those that differ only in signs, as "Neut %" and "Neut #" do, keep them."""
     names = [column_name(header) or f"unnamed_{position}" for position, header in enumerate(headers)]
     signs = [re.sub(r"[\w\s]", "", header).encode().hex() for header in headers]
     names = [

@@ -10,7 +10,7 @@ import pyarrow as pa
 from engine.errors import DataError
 from engine.hashing import sha256
 from engine.schema import TIME
-from engine.sources.data_files import DataFile, data_files
+from engine.sources.data_files import DataFile, data_files, unreadable
 from engine.sources.database import Conventions, open_database
 from engine.sources.table import RawTable
 from engine.sources.text_files import column_name
@@ -18,8 +18,8 @@ from engine.sources.text_files import column_name
 _LABELS = pa.schema([("subject_id", pa.string()), ("prediction_time", TIME), ("label", pa.float32())])
 
 
-def shards(path: Path, what: str = "label file") -> list[DataFile]:
-    """A file that is named outright is read as text, whatever its suffix."""
+def _shards(path: Path, what: str = "label file") -> list[DataFile]:
+    """List the files at a path. A file that is named outright is read as text, whatever its suffix."""
     files = data_files(path) if path.exists() else []
     if not files and not path.is_file():
         raise DataError(f"There is no {what} at {path}. Give a .parquet, .csv or .xlsx file, or a folder of them.")
@@ -28,16 +28,15 @@ def shards(path: Path, what: str = "label file") -> list[DataFile]:
 
 def label_fingerprint(path: Path) -> list[str]:
     try:
-        return [sha256(file) for file in dict.fromkeys(shard.path for shard in shards(path))]
+        return [sha256(file) for file in dict.fromkeys(shard.path for shard in _shards(path))]
     except OSError as error:
-        raise DataError(f"{error.filename} cannot be read ({error.strerror}). Check its permissions.") from None
+        raise DataError(unreadable(error.filename, error)) from None
 
 
 def read_labels(path: Path, conventions: Conventions | None = None) -> pd.DataFrame:
-    """The rows of a label file or folder of shards, by patient and time. `label` is 0, 1, or NaN where not given."""
-    files = shards(path)
+    """Return the rows of a MEDS label file or folder, by patient and time. `label` is 0, 1, or NaN if not given."""
     with open_database(None, conventions) as database:
-        table = RawTable(database, "labels", files, "subject_id")
+        table = RawTable(database, "labels", _shards(path), "subject_id")
         table.check()
         table.require("prediction_time")
         table.load(
@@ -69,14 +68,14 @@ _SPLITS = {
 
 
 def read_split(path: Path) -> pd.Series:
-    """Each `subject_id`'s split, which is "train" or "test"."""
+    """Return each `subject_id`'s split, which is "train" or "test"."""
     if not path.exists():
         raise DataError(
             f"There is no split file at {path}. Give --split random, time:DATE, site:NAME, or a file of subject_id "
             "and split."
         )
     with open_database() as database:
-        table = RawTable(database, "split", shards(path, "split file"), "subject_id")
+        table = RawTable(database, "split", _shards(path, "split file"), "subject_id")
         table.check()
         table.require("split")
         table.load("given", f"{table.id('subject_id')} AS subject_id, {table.text('split')} AS word")
@@ -87,10 +86,10 @@ def read_split(path: Path) -> pd.Series:
                 f"{table.file} lacks a subject_id or a split in {incomplete:,} of its rows. Fill in or remove them."
             )
         given["split"] = given["word"].str.strip().str.lower().map(_SPLITS)
-        if len(odd := given.loc[given["split"].isna(), "word"]):
+        if len(unread := given.loc[given["split"].isna(), "word"]):
             raise DataError(
-                f"{table.locate('split', odd.iloc[0])} is neither train nor test. Give every patient one of the two: "
-                "tuning and calibration patients are drawn from those who train."
+                f"{table.locate('split', unread.iloc[0])} is neither train nor test. Give every patient one of the "
+                "two: tuning and calibration patients are drawn from those who train."
             )
     given = given.drop_duplicates(["subject_id", "split"])
     if clashes := given["subject_id"].duplicated().sum():
@@ -103,10 +102,10 @@ def read_split(path: Path) -> pd.Series:
     return splits
 
 
-Kind = Literal["risk", "points"]
+ScoreKind = Literal["risk", "points"]
 """Probabilities, or any other numbers that rise with the risk."""
 
-_KEYS = {
+_SCORE_KEYS = {
     "row": ("row", "row_id"),
     "subject_id": ("subject_id", "patient_id"),
     "hadm_id": ("hadm_id", "stay_id", "visit_id"),
@@ -124,8 +123,8 @@ _NO_SCORES = ("label", "y_true", "boolean_value", "split", "part", "fold", "inde
 class GivenScores:
     file: str
     lines: pd.DataFrame
-    """`score`, and whichever of `_KEYS` the file has. `row` and `repeat` are numbers, and ids are text."""
-    kind: Kind
+    """`score`, and whichever of `_SCORE_KEYS` the file has. `row` and `repeat` are numbers, and ids are text."""
+    kind: ScoreKind
 
 
 def _score_column(table: RawTable, chosen: str | None, keys: list[str]) -> str:
@@ -133,19 +132,20 @@ def _score_column(table: RawTable, chosen: str | None, keys: list[str]) -> str:
         table.require(column_name(chosen))
         return column_name(chosen)
     others = [name for name in table.ignored if name not in (*keys, *_NO_SCORES)]
-    found = [name for name in others if name in _RISKS] or [name for name in others if name in _POINTS] or others
-    if len(found) != 1:
-        choices = f" It could be {' or '.join(table.headers[name] for name in found)}." * bool(found)
+    candidates = [name for name in others if name in _RISKS] or [name for name in others if name in _POINTS] or others
+    if len(candidates) != 1:
+        choices = f" It could be {' or '.join(table.headers[name] for name in candidates)}." if candidates else ""
         raise DataError(f"{table.file} has no one column of scores.{choices} Call it risk or score, or give --column.")
-    return found[0]
+    return candidates[0]
 
 
-def read_scores(path: Path, column: str | None, kind: Kind | None, conventions: Conventions) -> GivenScores:
-    """Only the column's name, or `kind`, makes numbers risks. Points that lie between 0 and 1 are still points."""
+def read_scores(path: Path, column: str | None, kind: ScoreKind | None, conventions: Conventions) -> GivenScores:
+    """Return a file's scores, each with what it is about. Only the column's name, or `kind`, makes them risks: points
+    that lie between 0 and 1 are still points."""
     with open_database(None, conventions) as database:
-        table = RawTable(database, "scores", shards(path, "file of scores"), None)
+        table = RawTable(database, "scores", _shards(path, "file of scores"), None)
         table.check()
-        keys = {key: found for key, names in _KEYS.items() if table.has(found := table.either(*names))}
+        keys = {key: header for key, names in _SCORE_KEYS.items() if table.has(header := table.either(*names))}
         if not keys.keys() & {"row", "subject_id", "hadm_id"}:
             raise DataError(
                 f"{table.file} does not say whose scores it holds. Give it the column row, as `heartgraph rows` "
@@ -156,7 +156,8 @@ def read_scores(path: Path, column: str | None, kind: Kind | None, conventions: 
             keys.pop("prediction_time", None)  # it adds nothing, and a spreadsheet may have respelt it
         readers = {"row": table.number, "repeat": table.number, "prediction_time": table.time}
         columns = [f'{readers.get(key, table.id)(name)} AS "{key}"' for key, name in keys.items() if key != "code"]
-        columns += [f"tidy({table.raw('code')}) AS code"] * ("code" in keys)
+        if "code" in keys:
+            columns.append(f"tidy({table.raw('code')}) AS code")
         (number,) = table.recoded([(score, lambda text: rf"regexp_replace({text}, '[\s\pZ]*%\s*$', '')")])
         columns += [f"{table.number(number)} / if(contains({table.raw(score)}, '%'), 100, 1) AS score"]
         table.load("given", ", ".join(columns))

@@ -1,4 +1,4 @@
-"""Sort more events than fit in memory: deal them into ranges of stays on disk, then sort one range at a time.
+"""Sort more events than fit in memory: partition them into ranges of stays on disk, then sort one range at a time.
 
 Each row is written and read once, in whatever order the rows come. DuckDB's own sort needs memory for all of them.
 """
@@ -17,26 +17,26 @@ BUCKET_ROWS = 250_000
 
 
 def in_buckets(batches: Iterable[pa.RecordBatch], sizes: np.ndarray, scratch: Path) -> Iterator[pa.RecordBatch]:
-    """The same rows as batches of whole stays, in stay order. `sizes` holds each stay's number of rows."""
+    """Yield the same rows as batches of whole stays, in stay order. `sizes` holds each stay's number of rows."""
     bucket_of, file = ((np.cumsum(sizes) - sizes) // BUCKET_ROWS).astype(np.int32), scratch / "buckets.arrow"
     pieces: list[int] = []
     with pa.ipc.new_file(file, EVENTS) as out:
         for batch in batches:
             bucket = bucket_of[batch["stay"].to_numpy()]
             counts = np.bincount(bucket)
-            dealt = batch if (bucket[1:] >= bucket[:-1]).all() else batch.take(np.argsort(bucket, kind="stable"))
+            ordered = batch if (bucket[1:] >= bucket[:-1]).all() else batch.take(np.argsort(bucket, kind="stable"))
             for number in np.flatnonzero(counts):
-                out.write_batch(dealt[: counts[number]])
-                dealt = dealt[counts[number] :]
+                out.write_batch(ordered[: counts[number]])
+                ordered = ordered[counts[number] :]
                 pieces.append(int(number))
     with pa.OSFile(str(file)) as stored:
-        reader, owners = pa.ipc.open_file(stored), np.array(pieces)
-        for number in np.unique(owners):
-            yield pa.concat_batches([reader.get_batch(piece) for piece in np.flatnonzero(owners == number)])
+        reader, bucket_of_piece = pa.ipc.open_file(stored), np.array(pieces)
+        for number in np.unique(bucket_of_piece):
+            yield pa.concat_batches([reader.get_batch(piece) for piece in np.flatnonzero(bucket_of_piece == number)])
 
 
 def sort_order(batch: pa.RecordBatch) -> tuple[np.ndarray, np.ndarray]:
-    """The order that sorts rows by every column, and which rows, in that order, equal the one before."""
+    """Return the order that sorts rows by every column, and which rows, in that order, equal the one before."""
     stay, code, time = (batch[name].to_numpy() for name in KEY)
     # One sort of packed integers is several times quicker than a sort by three columns.
     by_time = np.argsort(time.view(np.int64))

@@ -1,7 +1,7 @@
 """One source table, in files of any format, with its columns as typed SQL expressions."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, suppress
 from functools import partial
 
@@ -19,11 +19,10 @@ from engine.sources.values import DateOrder, literal
 
 
 class RawTable:
-    """Text columns are all read as text and converted here, so that no type is ever guessed."""
+    """A table as the user saved it. Its methods return SQL that converts a column's text, so no type is guessed."""
 
     def __init__(self, database: Database, name: str, files: list[DataFile], key: str | None) -> None:
-        """`key` is a column that the table must have, by which its header is found. Without one, the header is the
-        first of the fullest lines."""
+        """Open the files. The header is the line that names the column `key`, or without one the first fullest line."""
         self.name = name
         self.file = files[0].name if len(files) == 1 else f"{files[0].name} (or another file of the {name} table)"
         self._database = database
@@ -32,10 +31,10 @@ class RawTable:
         self.either_order: set[str] = set()
         """The columns in which each date's order is settled later, by another column."""
         self._used = {key}
-        self._made: dict[str, tuple[str, str]] = {}
+        self._recodings: dict[str, tuple[str, str]] = {}
         self._places: dict[str, int] = {}
         self._spellings: dict[str, tuple[str, DateOrder | None] | None] = {}
-        self._of_dates: dict[tuple[str, str], bool] = {}
+        self._holds_only_dates: dict[tuple[str, str], bool] = {}
         self.rows = '"source {}"'.format(name.replace('"', '""'))
         """The table in a FROM clause."""
         with self.reading():
@@ -48,8 +47,9 @@ class RawTable:
         self.headers = {name: header for part in self._parts for name, header in part.headers.items()}
         """Each column's header, as the file writes it."""
         self.decimal_comma = any(part.text and part.text.delimiter == ";" for part in self._parts)
-        self._shared = set.intersection(*(set(part.headers) for part in self._parts))
-        self.require(*[key] if key else [])
+        self._in_every_file = set.intersection(*(set(part.headers) for part in self._parts))
+        if key:
+            self.require(key)
 
     @property
     def columns(self) -> list[str]:
@@ -63,28 +63,28 @@ class RawTable:
     def has(self, column: str) -> bool:
         return column in self._types
 
-    def recoded(self, recodings: list[tuple[str, Callable[[str], str]]]) -> list[str]:
-        """Add columns of text that expressions make of others, once for each row. Messages name those others."""
+    def recoded(self, recodings: Sequence[tuple[str, Callable[[str], str]]]) -> list[str]:
+        """Add columns of text that SQL makes of others, and return their names. Messages name the original columns."""
         names = []
         for column, recode in recodings:
-            names.append(name := f"{column} {len(self._made)}")
-            self._made[name], self._types[name] = (column, recode(self.raw(column))), "VARCHAR"
-            self._shared.add(name)
-        made = "".join(f', {sql} AS "{name}"' for name, (_, sql) in self._made.items())
+            names.append(name := f"{column} {len(self._recodings)}")
+            self._recodings[name], self._types[name] = (column, recode(self.raw(column))), "VARCHAR"
+            self._in_every_file.add(name)
+        made = "".join(f', {sql} AS "{name}"' for name, (_, sql) in self._recodings.items())
         self._database.run(f"CREATE OR REPLACE VIEW {self.rows} AS SELECT *{made} FROM ({self._scans}) AS {self.rows}")
         return names
 
     def require(self, *columns: str) -> None:
-        if missing := [column for column in columns if column not in self._shared]:
+        if missing := [column for column in columns if column not in self._in_every_file]:
             raise DataError(f"{self.file} has no column named {' or '.join(missing)}. Export it with that column.")
 
     def either(self, *columns: str) -> str:
-        """The first of a column's possible names that this table uses."""
+        """Return the first of a column's possible names that this table uses."""
         return next(filter(self.has, columns), columns[0])
 
     def place(self, column: str) -> str:
-        """For `refuse`, whose message then names the column, the file and the line."""
-        column = self._source(column)
+        """Return the `place` for the macro `refuse`, whose message then names the column, the file and the line."""
+        column = self._original(column)
         if column not in self._places:
             self._places[column] = len(self._database.places)
             self._database.places.append(partial(self.locate, column))
@@ -92,19 +92,19 @@ class RawTable:
         return place_mark(self._places[column], value)
 
     def locate(self, column: str, value: str) -> str:
-        """Where a value first stands, in words that do not give it away."""
+        """Say where a value first stands, in words that do not give it away."""
         for part in self._parts:
             if value and (line := part.line_of(self._database, column, value[:VALUE_LENGTH])):
                 return f"Column {column} of {part.file.name}, {line},"
         return f"Column {column} of {self.file}"
 
     def origin(self, expression: str, value: str) -> str:
-        """The same, for a value that is known only by the expression that gave it."""
+        """Say where a value first stands, given only the SQL that read it."""
         column = next((name for name in self._types if f'{self.rows}."{name}"' in expression), None)
-        return self.locate(self._source(column), value) if column else self.file
+        return self.locate(self._original(column), value) if column else self.file
 
     def raw(self, column: str) -> str:
-        """Like every expression below, null if the table lacks the column."""
+        """Read a column as it is written. Here and below, a column that the table lacks is null."""
         return f"{self._column(column)}::VARCHAR" if self.has(column) else "NULL::VARCHAR"
 
     def text(self, column: str) -> str:
@@ -113,14 +113,15 @@ class RawTable:
         return f"bounded({self.raw(column)}, {self.place(column)})"
 
     def code(self, column: str) -> str:
-        """Text whose leading zeros matter."""
+        """Read text whose leading zeros matter."""
         if self._is_number(column):
             cause = literal("is stored as numbers, which lose a code's leading zeros. Export it again as text.")
             return f"CASE WHEN {self.raw(column)} IS NOT NULL THEN refuse({self.place(column)}, {cause}) END::VARCHAR"
+        original = self._original(column)
         for part in self._parts:
-            if row := part.short_numbers.get(self._source(column)):
+            if row := part.short_numbers.get(original):
                 raise DataError(
-                    f"Column {self._source(column)} of {part.file.name}, in row {row}, has a code stored as a number, "
+                    f"Column {original} of {part.file.name}, in row {row}, has a code stored as a number, "
                     "which loses its leading zeros and last ones. Format the column as text, and fill it in again."
                 )
         return self.text(column)
@@ -145,28 +146,28 @@ class RawTable:
             self._spellings[column] = self._spelling(column)
         if not (spelling := self._spellings[column]):
             return f"clean_time({self.raw(column)})"
-        text, own_order = spelling
-        order = "either" if column in self.either_order else self.date_order or own_order or ""
+        text, column_order = spelling
+        order = "either" if column in self.either_order else self.date_order or column_order or ""
         return f"to_time({text}, {self.place(column)}, '{order}')"
 
     def dated(self, column: str, where: str = "true") -> str:
-        """Whether a time is only a date: it has no time of day, or is midnight in a column of dates."""
-        if (column, where) not in self._of_dates:
-            self._of_dates[column, where] = self._holds_dates(column, where)
-        if self._of_dates[column, where]:
+        """Read whether a time is only a date: it has no time of day, or is midnight in a column of dates."""
+        if (column, where) not in self._holds_only_dates:
+            self._holds_only_dates[column, where] = self._holds_dates(column, where)
+        if self._holds_only_dates[column, where]:
             return f"is_midnight({self.time(column)})"
         if self._types.get(column, "").startswith("TIMESTAMP"):
             return "false"
         return f"lacks_clock({self.raw(column)})"
 
     def end(self, column: str) -> str:
-        """A time, or the end of the day if it is only a date."""
+        """Read a time, or the end of the day if it is only a date."""
         if not self.has(column):
             return "NULL::TIMESTAMP"
         return f"CASE WHEN {self.dated(column)} THEN day_end({self.time(column)}) ELSE {self.time(column)} END"
 
     def result(self, column: str) -> str:
-        """A number, or null for text such as "<0.01"."""
+        """Read a number, or null for text such as "<0.01"."""
         if self._is_number(column):
             return f"nullif({self._column(column)}::DOUBLE, 'nan'::DOUBLE)"
         if not self.has(column):
@@ -174,7 +175,7 @@ class RawTable:
         return f"to_number({self.raw(column)}, {self.decimal_comma}, {self.place(column)})"
 
     def number(self, column: str) -> str:
-        """A number, in a column that may hold nothing else."""
+        """Read a number, and refuse anything else."""
         if not self.has(column):
             return "NULL::DOUBLE"
         cause = literal("has a value that is not a number. Correct it or leave it empty.")
@@ -182,14 +183,14 @@ class RawTable:
         return f"coalesce({self.result(column)}, {refusal})"
 
     def age(self, column: str) -> str:
-        """A number of years, with 90 for "> 89" and a fraction for "20 days"."""
+        """Read a number of years, with 90 for "> 89" and a fraction for "20 days"."""
         if self._is_number(column) or not self.has(column):
             return self.number(column)
         spelled = f"[spelled_age(words) FOR words IN [lower(tidy({self.raw(column)}))]][1]"
         return f"coalesce({self.result(column)}, {spelled}, {self.number(column)})"
 
     def decimal_mark(self, column: str) -> str:
-        """Which decimal mark a number seems to have, where the file could use either."""
+        """Read which decimal mark a number seems to have, where the file could use either."""
         if not self.decimal_comma:
             return "NULL::VARCHAR"
         return rf"nullif(regexp_extract({self.raw(column)}, '^\s*[-+]?\d+([.,])\d+\s*$', 1), '')"
@@ -198,7 +199,7 @@ class RawTable:
         return f"to_flag({self.raw(column)}, {self.place(column)})"
 
     def icd(self, code: str, version: str) -> tuple[str, str]:
-        """The code system and the code."""
+        """Read the code system and the code."""
         self.require(code, version)
         system = f"code_system({self.raw(version)}, {self.place(version)})"
         filled = f"CASE WHEN is_filled({self.raw(code)}) THEN"
@@ -210,20 +211,21 @@ class RawTable:
             self._database.run(f"CREATE TABLE {name} AS SELECT {columns} FROM {self.rows} {clauses}")
 
     def reading(self) -> AbstractContextManager[None]:
-        """For any query that reads the table."""
+        """Return the context in which to run any query that reads the table, so that its errors are reworded."""
         return explained(self._database, self.file)
 
     def check(self) -> None:
-        """What DuckDB does not check. It takes a pass of its own over a gzip file."""
+        """Verify gzip checksums, which DuckDB does not. It takes a pass of its own over each such file."""
         for part in self._parts:
             check_gzip(part.path, part.file.name)
 
-    def _source(self, column: str) -> str:
-        return self._made[column][0] if column in self._made else column
+    def _original(self, column: str) -> str:
+        return self._recodings[column][0] if column in self._recodings else column
 
     def _spelling(self, column: str) -> tuple[str, DateOrder | None] | None:
-        """The text of its times, and their own order. Only a column that has days and months as numbers in its
-        first rows is read through for that. None for a short, clean one: planning `to_time` takes longer than it."""
+        """Return SQL for the text of a column's times, and the date order that they show. Only a column whose first
+        rows have days and months as numbers is read through for that. A short, clean column gives None, since planning
+        `to_time` would take longer than reading it."""
         values = f"SELECT {self.raw(column)} AS x FROM {self.rows}"
         with self.reading():
             spelled = zoned = clean = None
@@ -240,10 +242,10 @@ class RawTable:
             if not spelled or column in self.either_order:
                 return text, None
             signs = times.OrderSigns(*self._database.run(times.OrderSigns.query(values))[0])
-        return text, signs.settled(self.date_order, partial(self.locate, self._source(column)))
+        return text, signs.settled(self.date_order, partial(self.locate, self._original(column)))
 
     def _holds_dates(self, column: str, where: str) -> bool:
-        """Judged on the first rows, to spare a large table a second pass. Old placeholder dates have no say."""
+        """Say whether a column holds dates without times, by its first rows. Old placeholder dates have no say."""
         if not self.has(column):
             return False
         share = None

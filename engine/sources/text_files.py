@@ -3,6 +3,7 @@ the few ways in which DuckDB loses rows without an error."""
 
 import csv
 import gzip
+import io
 import re
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -39,6 +40,8 @@ class NoHeaderError(DataError):
 
 @dataclass(frozen=True)
 class TextFile:
+    """A delimited file, made ready for DuckDB."""
+
     path: Path
     """In UTF-8, with the lines numbered as in the user's file."""
     headers: list[str]
@@ -47,7 +50,7 @@ class TextFile:
     quoted_header: bool
 
     def scan(self, names: list[str], quoted: bool) -> str:
-        """One scan for each file: given a list, DuckDB can lose the rows after an unclosed quotation mark."""
+        """Return a query for this file alone: given several, DuckDB can lose rows after an unclosed quotation mark."""
         quote = '"' if quoted else ""
         return f"""
             SELECT * FROM read_csv(
@@ -57,7 +60,7 @@ class TextFile:
                 compression = '{"gzip" if is_zipped(self.path) else "none"}')"""
 
     def cells(self, position: int) -> Iterator[tuple[int, str]]:
-        """A column, with the line on which each row ends. It is slow, and only for finding the line of a refusal."""
+        """Yield a column's cells, each with the line on which its row ends. This is slow, and is only for refusals."""
         with _open(self.path, "utf-8", newline="") as file, suppress(csv.Error, UnicodeDecodeError):
             rows = csv.reader(file, delimiter=self.delimiter, skipinitialspace=True)
             for row in islice(rows, self.title_lines + 1, None):
@@ -70,7 +73,8 @@ def column_name(header: str) -> str:
 
 
 def open_text(path: Path, name: str, key: str | None, scratch: Path) -> TextFile:
-    """The header is the first line that names the column `key`, or without one the first with most cells filled."""
+    """Find a file's encoding and header, and copy it to `scratch` if DuckDB could not read it as it is. The header is
+    the first line that names the column `key`, or without one the first with most cells filled."""
     with open_bytes(path) as content:
         last_lines, encoding = _last_lines(path, name), encoding_of(content)
     with _open(path, encoding, newline="") as file:
@@ -93,13 +97,13 @@ def open_text(path: Path, name: str, key: str | None, scratch: Path) -> TextFile
             _open(path, encoding) as file,
             tempfile.NamedTemporaryFile("w", encoding="utf-8", newline="", dir=scratch, delete=False) as copy,
         ):
-            copy.writelines(_regular(file, name, number, delimiter))
+            copy.writelines(_regular_lines(file, name, number, delimiter))
         path = Path(copy.name)
     return TextFile(path, cells, delimiter, number, '"' in lines[number])
 
 
 def encoding_of(content: IO[bytes] | gzip.GzipFile) -> str:
-    """The encoding of a table or a FHIR file, as its first block that is not plain ASCII shows it."""
+    """Return the encoding of a table or a FHIR file, as its first block that is not plain ASCII shows it."""
     blocks = iter(lambda: content.read(MAX_LINE_BYTES) + content.readline(MAX_LINE_BYTES), b"")
     searched = islice(blocks, _ENCODING_SEARCH_BLOCKS[isinstance(content, gzip.GzipFile)])
     if (block := next((block for block in searched if not block.isascii()), None)) is None:
@@ -110,20 +114,20 @@ def encoding_of(content: IO[bytes] | gzip.GzipFile) -> str:
     return UnicodeDammit(whole, user_encodings=["utf-8", "windows-1252"]).original_encoding or "utf-8"
 
 
-def _filled(cells: list[str]) -> int:
-    """pandas and R leave the header of their column of row names empty."""
+def _filled_cells(cells: list[str]) -> int:
+    """Count a line's filled cells. pandas and R leave the header of their column of row names empty."""
     return len(cells) if len(cells) > 2 and all(cells[1:]) else sum(map(bool, cells))
 
 
 def _header(lines: list[str], name: str, key: str | None) -> tuple[list[str], str, int]:
-    """Its cells, its delimiter and its line."""
+    """Return the header's cells, its delimiter and its line."""
     splits: Iterable[tuple[list[str], str, int]] = (
         (next(csv.reader([line[: csv.field_size_limit()]], delimiter=mark, skipinitialspace=True), []), mark, number)
         for number, line in enumerate(lines[:_HEADER_SEARCH_LINES])
         for mark in ",;\t|"
     )
     if key is None:
-        splits = sorted(splits, key=lambda split: -_filled(split[0]))
+        splits = sorted(splits, key=lambda split: -_filled_cells(split[0]))
     for split in splits:
         if len(split[0]) > 1 and (key is None or key in map(column_name, split[0])):
             return split
@@ -143,11 +147,10 @@ def _is_footer(line: str, delimiter: str) -> bool:
     return delimiter not in line and bool(_FOOTER.fullmatch(line))
 
 
-def _regular(file: IO[str], name: str, title_lines: int, delimiter: str) -> Iterator[str]:
-    """The lines with one kind of end, and emptied unless they are rows or the header, so that their numbers hold.
+def _regular_lines(file: IO[str], name: str, title_lines: int, delimiter: str) -> Iterator[str]:
+    """Yield the lines with one kind of end. All but rows and the header are emptied, so that line numbers hold.
 
-    DuckDB skips too many rows if a title has a quotation mark or a line end of its own.
-    """
+    DuckDB skips too many rows if a title has a quotation mark or a line end of its own."""
     header, padded = "", False
     padding = re.compile(rf" *{re.escape(delimiter)} *")
     held: list[str] = []  # lines that are a footer unless a row follows
@@ -200,13 +203,11 @@ def open_bytes(path: Path) -> IO[bytes] | gzip.GzipFile:
 
 
 def _open(path: Path, encoding: str, newline: str | None = None) -> IO[str]:
-    if is_zipped(path):
-        return gzip.open(path, "rt", encoding=encoding, newline=newline)
-    return path.open(encoding=encoding, newline=newline)
+    return io.TextIOWrapper(open_bytes(path), encoding, newline=newline)
 
 
 def _last_lines(path: Path, name: str) -> list[str]:
-    """Of a plain file. DuckDB drops a very long last line, and an unfinished copy can end in one, of zeros."""
+    """Return an unzipped file's last line, if any. DuckDB drops a very long one, as an unfinished copy can have."""
     if is_zipped(path):
         return []
     with path.open("rb") as file:

@@ -72,8 +72,8 @@ MACROS = rf"""
         clean_time(x),
         CASE WHEN x IS NULL OR is_blank(x) THEN NULL ELSE coalesce(
             CASE WHEN regexp_full_match(x, '\s*\d{{4}}-\d+-\d+[:.\dT ]*') THEN plausible_time(try_cast(x AS TIMESTAMP))
-                 WHEN regexp_full_match(x, '{_ZONED}') THEN [plausible_time(moment)
-                     FOR moment IN [zoned_time(x)]][1] END,
+                 WHEN regexp_full_match(x, '{_ZONED}')
+                 THEN [plausible_time(moment) FOR moment IN [zoned_time(x)]][1] END,
             plausible_time(spelled_time(x, place, date_order)),
             CASE WHEN NOT regexp_matches(x, '{_NO_DATE}') THEN refuse(
                 place, 'has a value that is not a date with a four-digit year'
@@ -101,7 +101,7 @@ MACROS = rf"""
 
 
 def clock_macro(zone: str, keeps_offsets: bool) -> str:
-    """The macro `on_clock`, which does what `engine.clock.on_clock` does, to a time in UTC and as it was written."""
+    """Return the macro `on_clock`, which is `engine.clock.on_clock` for a time given in UTC and as written."""
     local = f"timezone({literal(zone)}, instant.utc::TIMESTAMPTZ)"
     return f"""
         CREATE OR REPLACE MACRO on_clock(in_utc, as_given) AS [
@@ -116,7 +116,7 @@ def clock_macro(zone: str, keeps_offsets: bool) -> str:
 
 
 def zoned_values(values: str) -> str:
-    """From a query for the text `x`, those of its times that have a zone, in `utc` and as `written`."""
+    """Return a query for the times that have a zone, in `utc` and as `written`, from one for the text `x`."""
     return rf"""
         SELECT coalesce(try_cast(x AS TIMESTAMPTZ), try_strptime(x, '%Y%m%d%H%M%S%z'))::TIMESTAMP AS utc,
                coalesce(try_cast(x AS TIMESTAMP), try_strptime(x[:14], '%Y%m%d%H%M%S')) AS written
@@ -124,7 +124,7 @@ def zoned_values(values: str) -> str:
 
 
 class OrderSigns(NamedTuple):
-    """A value of a column for each sign of its order, or None."""
+    """For each sign of a column's date order, one value that shows it, or None."""
 
     day_first: str | None
     month_first: str | None
@@ -135,7 +135,7 @@ class OrderSigns(NamedTuple):
 
     @staticmethod
     def query(values: str) -> str:
-        """Over a query for the column `x`."""
+        """Return a query for the signs, from one for the text `x`."""
         return rf"""
             SELECT min(x) FILTER (a BETWEEN 13 AND 31 AND b <= 12), min(x) FILTER (b BETWEEN 13 AND 31 AND a <= 12),
                    min(x) FILTER (a <= 12 AND b <= 12), min(x) FILTER (day <= 12), min(x) FILTER (day > 12)
@@ -145,6 +145,7 @@ class OrderSigns(NamedTuple):
                   FROM ({values}) WHERE NOT regexp_matches(x, '{_NO_DATE}'))"""
 
     def settled(self, given: DateOrder | None, locate: Callable[[str], str]) -> DateOrder | None:
+        """Return the order that the values show, if any. Values that show both orders are refused."""
         late = self.day_first or self.month_first
         if late and self.early_iso and not self.late_iso and not self.either:
             raise DataError(

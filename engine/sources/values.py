@@ -47,7 +47,7 @@ _SYSTEM_CASES = " ".join(
 
 
 def literal(text: str) -> str:
-    """Text as an SQL constant, for views and macros, which cannot take parameters."""
+    """Return text as an SQL constant, for views and macros, which cannot take parameters."""
     return "'" + text.replace("'", "''") + "'"
 
 
@@ -122,5 +122,5 @@ MACROS = rf"""
 
 
 def is_system(name: str) -> bool:
-    """Whether a name is that of a well-known code system."""
+    """Say whether a name is that of a well-known code system."""
     return any(re.fullmatch(form, name, re.IGNORECASE) for form in _SYSTEMS.values())

@@ -51,7 +51,7 @@ def sheet_names(file: IO[bytes], name: str) -> list[str]:
 
 
 def write_sheet(workbook: Path, sheet: str, name: str, scratch: Path) -> tuple[Path, dict[int, int]]:
-    """A CSV file with a line for each row. Also, by column, the first row with a number that may have lost zeros."""
+    """Write a sheet as CSV. Return the file and, by column, the first row with a number that may have lost zeros."""
     short_numbers: dict[int, int] = {}
     width = 0
     with tempfile.TemporaryFile("w+", encoding="utf-8", newline="", dir=scratch) as ragged:
@@ -81,7 +81,7 @@ def write_sheet(workbook: Path, sheet: str, name: str, scratch: Path) -> tuple[P
 
 
 def _text(cell: Any) -> str:
-    """What the cell holds. Its format counts only where it gives the meaning: a date, a percentage, leading zeros."""
+    """Return a cell as text. Its format counts only where it gives the meaning: a date, a percentage, leading zeros."""
     value = cell.value
     if value is None:
         return ""

@@ -28,7 +28,7 @@ class _Request(msgspec.Struct):
     url: str = ""
 
 
-class _Entry(msgspec.Struct, rename="camel"):
+class _BundleEntry(msgspec.Struct, rename="camel"):
     full_url: str | None = None
     resource: msgspec.Raw = msgspec.Raw()
     request: _Request | None = None
@@ -36,25 +36,25 @@ class _Entry(msgspec.Struct, rename="camel"):
 
 class _Resource(msgspec.Struct, rename="camel"):
     resource_type: str = ""
-    entry: list[_Entry] = msgspec.field(default_factory=list)
+    entry: list[_BundleEntry] = msgspec.field(default_factory=list)
 
 
 _RESOURCE, _VALUES = msgspec.json.Decoder(_Resource), msgspec.json.Decoder(msgspec.Raw)
 
 
 def fhir_files(data: Path) -> list[DataFile]:
-    """Less JSON of other kinds, such as a bulk export's manifest."""
-    found = []
+    """List the files of FHIR resources, without JSON of other kinds, such as a bulk export's manifest."""
+    files = []
     for file, content in contents([file for file in data_files(data, _JSON) if not file.fault]):
         with archives.unpacking(file.name):
             start = _unzipped(file, content).read(1 << 16).replace(b"\0", b"")
         if b'"resourceType"' in start or (start and file.form.startswith(".ndjson")):
-            found.append(file)
-    return found
+            files.append(file)
+    return files
 
 
 def as_lines(files: list[DataFile], scratch: Path) -> tuple[dict[Path, str], list[DataFile]]:
-    """NDJSON files, each with its name for messages, and the files that were read. Bulk files are left as they are."""
+    """Return NDJSON files, each with its name for messages, and the files that were read. Bulk files stay as is."""
     paths: dict[Path, str] = {}
     read = []
     with ExitStack() as stack:
@@ -77,7 +77,7 @@ def as_lines(files: list[DataFile], scratch: Path) -> tuple[dict[Path, str], lis
 
 
 def line_with(files: list[DataFile], value: str) -> str | None:
-    """Where a JSON string that begins with `value` first stands."""
+    """Say where a JSON string that begins with `value` first stands."""
     wanted = json.dumps(value, ensure_ascii=False).removesuffix('"').encode()
     for file, content in contents(files):
         if line := next((n for n, line in enumerate(_unzipped(file, content), 1) if wanted in line), None):
@@ -96,13 +96,13 @@ def malformed_line(path: Path) -> int | None:
 
 
 def _unzipped(file: DataFile, content: IO[bytes]) -> IO[bytes] | gzip.GzipFile:
-    """The file's bytes from their start."""
+    """Return the file's bytes from their start."""
     content.seek(0)
     return gzip.GzipFile(fileobj=content) if file.form.endswith(".gz") else content
 
 
 def _first_type(content: IO[bytes] | gzip.GzipFile) -> str:
-    """Of the resource that is the whole first line, if there is one."""
+    """Return the type of the resource that is the whole first line, if there is one."""
     with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
         return _RESOURCE.decode(content.readline(MAX_RESOURCE_BYTES)).resource_type
     return ""
@@ -130,7 +130,7 @@ def _split(file: DataFile, content: IO[bytes] | gzip.GzipFile, encoding: str, sp
 
 
 def _resources(value: bytes, url: str | None) -> Iterator[tuple[str, bytes]]:
-    """Each with its type, as a line that also holds its address in the bundle. One that is deleted is marked so."""
+    """Yield each resource's type and its line, which also holds its address in the bundle and any deletion."""
     if value.startswith(b"["):
         for item in msgspec.json.decode(value, type=list[msgspec.Raw]):
             yield from _resources(bytes(item), None)
@@ -141,8 +141,8 @@ def _resources(value: bytes, url: str | None) -> Iterator[tuple[str, bytes]]:
         yield resource.resource_type, line
     for entry in resource.entry if resource.resource_type == "Bundle" else []:
         if entry.request and entry.request.method == "DELETE":
-            name, _, own_id = "/".join(entry.request.url.partition("/_history")[0].split("/")[-2:]).partition("/")
-            deleted = {"resourceType": name, "id": own_id, "status": "entered-in-error", "deleted": True}
+            name, _, resource_id = "/".join(entry.request.url.partition("/_history")[0].split("/")[-2:]).partition("/")
+            deleted = {"resourceType": name, "id": resource_id, "status": "entered-in-error", "deleted": True}
             yield from _resources(msgspec.json.encode(deleted), None)
         elif entry.resource:
             yield from _resources(bytes(entry.resource), entry.full_url)

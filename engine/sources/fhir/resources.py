@@ -29,7 +29,7 @@ _MACROS = r"""
     -- A year or a month alone stands for its last day.
     CREATE MACRO fhir_time(x, place) AS coalesce(
         CASE WHEN strlen(x) >= 20 AND x >= '17' AND x < '25' AND (suffix(x, 'Z') OR x[-6] IN ('+', '-'))
-            THEN zoned_time(x)
+             THEN zoned_time(x)
              WHEN strlen(x) = 4 THEN try_cast(x || '-12-31' AS TIMESTAMP)
              WHEN strlen(x) = 7 THEN last_day(try_cast(x || '-01' AS DATE))::TIMESTAMP END,
         to_time(x, place, ''));
@@ -62,7 +62,7 @@ class Resources(RawTable):
 
 
 def open_resources(database: Database, by_table: dict[str, list[DataFile]]) -> dict[str, RawTable]:
-    """A table for each type that is present. `version` orders a resource's copies."""
+    """Return a table for each type that is present. Its column `version` orders a resource's copies."""
     paths, files = as_lines([file for files in by_table.values() for file in files], database.scratch)
     for path, name in paths.items():
         check_gzip(path, name, long_lines=True)
@@ -75,7 +75,7 @@ def open_resources(database: Database, by_table: dict[str, list[DataFile]]) -> d
         _refuse_losses(database)
     tests = (test for kind in MEASURED for test in read_table("measurements")[kind].values())
     loincs = [code for test in tests for code in test.get("loinc", [])]
-    database.run(f"CREATE MACRO known_loincs() AS {loincs}; {_MACROS} {_home(database)} {elements.MACROS}")
+    database.run(f"CREATE MACRO known_loincs() AS {loincs}; {_MACROS} {_home_macro(database)} {elements.MACROS}")
     database.together([partial(_flatten, name) for name in {*present, *REFERRED_TO}])
     tables: dict[str, RawTable] = {name: Resources(database, name, files) for name in sorted(present)}
     for name, column in {"Encounter": "period_start", "Observation": "effective"}.items():
@@ -102,6 +102,7 @@ def _refuse_losses(database: Database) -> None:
 def _gather(database: Database, paths: dict[Path, str]) -> None:
     """Make the view `resources`: each with its `id`, its `url` in a bundle, and the `scope` of its references."""
     whole, inner = (database.scratch / f"{name}.parquet" for name in ("resources", "contained"))
+    objects = f"read_ndjson_objects({file_list(list(paths))}, maximum_object_size = {MAX_RESOURCE_BYTES})"
     with explained(database, "A FHIR file"):
         try:
             database.run(f"""
@@ -110,8 +111,7 @@ def _gather(database: Database, paths: dict[Path, str]) -> None:
                            coalesce(head[2], regexp_replace(head[3], '^urn:\\w+:|.*/', ''), md5(json)) AS id,
                            contains(json, '"contained"') AS holds
                     FROM (SELECT json, json_extract_string(json, ['resourceType', 'id', 'fullUrl']) AS head
-                          FROM read_ndjson_objects({file_list(list(paths))},
-                                                   maximum_object_size = {MAX_RESOURCE_BYTES}))
+                          FROM {objects})
                     WHERE head[1] IN {(*HELD, "Bundle")}
                 ) TO {literal(str(whole))} {_SCRATCH}""")
         except duckdb.InvalidInputException as error:
@@ -128,8 +128,8 @@ def _gather(database: Database, paths: dict[Path, str]) -> None:
         raise DataError("An NDJSON file holds bundles among other resources. Put the bundles in a file of their own.")
 
 
-def _home(database: Database) -> str:
-    """The macro `at_home`, which makes an address relative unless it is that of a server with no resource here."""
+def _home_macro(database: Database) -> str:
+    """Return the macro `at_home`, which makes an address relative unless its server has no resource here."""
     database.run(f"CREATE MACRO server_of(url) AS nullif(regexp_extract(url, '{_ADDRESS}', 1), '')")
     named = "resources WHERE prefix(url, 'http')"
     servers = [literal(name) for (name,) in database.run(f"SELECT DISTINCT server_of(url) FROM {named}") if name]
@@ -145,7 +145,7 @@ def _home(database: Database) -> str:
 
 
 def _malformed(message: str, paths: dict[Path, str]) -> str:
-    """DuckDB's own line number can be one too high."""
+    """Reword DuckDB's error about a line. Its own line number can be one too high."""
     path = next((path for path in paths if str(path.absolute()) in message), None)
     name = paths[path] if path else "a FHIR file"
     if "maximum_object_size" in message:

@@ -2,10 +2,10 @@
 
 import hashlib
 import tomllib
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
@@ -16,39 +16,106 @@ from engine.schema import Assumption, Lack
 from engine.sources import words
 from engine.sources.database import Conventions
 from engine.sources.identities import Alias, Aliases
-from engine.sources.mapping.sections import FIELDS, TableMapping, section_keys
-from engine.sources.mapping.validation import SHIPPED, AnyCase, KeyPath, Keys, OneOrMany, Text, our_keys, placed
+from engine.sources.mapping.sections import FIELDS, TableMapping
+from engine.sources.mapping.validation import (
+    SHIPPED,
+    AnyCase,
+    KeyPath,
+    MappingPart,
+    OneOrMany,
+    Text,
+    as_list,
+    as_text,
+    respelled,
+)
 from engine.sources.values import DateOrder
 
 NAME = "mapping.toml"
-Positive = Annotated[float, Field(gt=1e-12, lt=1e12)]
+_ABOUT_TABLES = (*FIELDS, "missing", "death_follow_up_days")
+CodeMeanings = Annotated[dict[str, dict[str, Text]], BeforeValidator(lambda table: respelled(table, words.FIELDS))]
 
 
-class TestAlias(Keys):
-    shorthand: ClassVar[str | None] = "name"
-    name: Text | None = None
-    unit: Text | None = None
-    times: Positive = 1
-
-
-class General(Keys):
-    """What a mapping says apart from its tables."""
+class SourceMapping(MappingPart, extra="allow"):
+    """A mapping file. Its extra keys are the headings of `FIELDS`, which `read` validates into `tables`."""
 
     name: Text = "Mapped export"
     date_order: AnyCase[DateOrder] | None = None
     time_zone: Annotated[str, AfterValidator(named_zone)] | None = None
-    tests: dict[str, TestAlias] = Field({})
-    units: dict[str, str] = Field({})
-    codes: Annotated[dict[str, dict[str, Text]], BeforeValidator(lambda table: our_keys(table, words.FIELDS))] = Field(
-        {}
-    )
-    lacks: OneOrMany[AnyCase[Lack]] = Field([])
-    assume: OneOrMany[AnyCase[Assumption]] = Field([])
-    missing: OneOrMany[str] = Field([])
-    death_follow_up_days: Annotated[float, Field(gt=0, le=36_500)] | None = None
+    tests: dict[str, Alias] = Field(default={})
+    units: dict[str, str] = Field(default={})
+    codes: CodeMeanings = Field(default={})
+    lacks: OneOrMany[AnyCase[Lack]] = Field(default=[])
+    assume: OneOrMany[AnyCase[Assumption]] = Field(default=[])
+    missing: OneOrMany[str] = Field(default=[])
+    death_follow_up_days: float | None = Field(default=None, gt=0, lt=1e12)
+    tables: dict[str, list[TableMapping]] = Field(default={}, exclude=True)
+    """The sections under each heading. They may be incomplete, until a shipped mapping has added its keys."""
+    sha256: str = Field(default="", exclude=True)
+
+    @classmethod
+    def allowed_keys(cls, place: KeyPath) -> list[str]:
+        return [*super().allowed_keys(place), *FIELDS]
+
+    @classmethod
+    def read(cls, file: Path, called: str = "") -> Self:
+        """Read and validate a file. `called` is its name in messages."""
+        place = KeyPath(called or file.name)
+        try:
+            with file.open("rb") as opened:
+                content = opened.read(MAX_MAPPING_BYTES + 1)
+            if len(content) > MAX_MAPPING_BYTES:
+                raise SettingsError(f"The mapping {file} is larger than the limit of {MAX_MAPPING_BYTES:,} bytes.")
+            document = as_text(tomllib.loads(content.decode("utf-8-sig")), place)
+        except OSError as error:
+            raise SettingsError(f"Cannot read the mapping {file} ({error.strerror}). Check the path.") from None
+        except UnicodeDecodeError:
+            raise SettingsError(f"The mapping {file} is not UTF-8 text. Save it again as UTF-8.") from None
+        except (ValueError, RecursionError) as error:
+            raise SettingsError(
+                f"The mapping {file} is not valid TOML: {error}. Put text, and any key with a space or a sign, in "
+                'straight quotes ("), write / in paths, and give each key once.'
+            ) from None
+        mapping = cls.checked(document, place)
+        mapping.sha256 = hashlib.sha256(content).hexdigest()
+        for heading, tables in (mapping.model_extra or {}).items():
+            mapping.tables[heading] = [TableMapping.checked(table, place.at(heading)) for table in as_list(tables)]
+            if heading in ("stays", "roster") and len(mapping.tables[heading]) != 1:
+                place.at(heading).refuse(
+                    f"there can be only one [{heading}]. Put its files in a folder, and name that as the file."
+                )
+        return mapping
+
+    @property
+    def stands_alone(self) -> bool:
+        """Whether it describes the whole export. Otherwise it only adds to the layout that the folder has."""
+        return any(section.file for section in self.tables.get("stays", []))
+
+    def require_no_tables(self, layout: str) -> None:
+        """Refuse the keys that describe tables, for a layout that is read by code."""
+        for key in self.stated():
+            if key in _ABOUT_TABLES or (key == "lacks" and "dates" in self.lacks):
+                self.place.at(key).refuse(
+                    f"these are {layout} records, to which a mapping can add only tests, units, codes, lacks, assume, "
+                    "time_zone and date_order. To describe the tables yourself, name a file under [stays]."
+                )
+
+    def over(self, base: Self) -> Self:
+        """Return this mapping laid over another. A section that names a file replaces the base's, and any other changes
+        only the keys that it has."""
+        tables = base.tables | self.tables
+        for heading in self.tables.keys() & base.tables.keys():
+            below = base.tables[heading][0].model_copy(update={"optional": False})
+            tables[heading] = [
+                section if section.file else below.model_copy(update=section.stated()) for section in tables[heading]
+            ]
+        return base.model_copy(update=self.stated() | {"tables": tables})
+
+    def sections(self) -> list[TableMapping]:
+        """List the complete sections, with the stays first."""
+        return [section.completed() for heading in FIELDS for section in self.tables.get(heading, [])]
 
     def conventions(self, given: Conventions) -> Conventions:
-        """What the user gave elsewhere, and otherwise what this says."""
+        """Return the conventions that the user gave elsewhere, filled in with this mapping's."""
         codes = {
             name: {words.normalised(code): word for code, word in table.items()} for name, table in self.codes.items()
         }
@@ -61,86 +128,18 @@ class General(Keys):
         for test, alias in self.tests.items():
             if test.lower() in tests:
                 alias.place.refuse("this test is listed twice. Letter case does not count.")
-            tests[test.lower()] = Alias(str(alias.place), alias.name, alias.unit, alias.times)
+            tests[test.lower()] = alias
         return Aliases(tests, {unit.lower(): usual for unit, usual in self.units.items()})
-
-
-@dataclass(frozen=True)
-class SourceMapping:
-    general: General = field(default_factory=General)
-    tables: dict[str, list[tuple[KeyPath, dict[str, Any]]]] = field(default_factory=dict)
-    """By name, each section's keys. They are validated once any shipped mapping has added its own."""
-    sha256: str = ""
-
-    @classmethod
-    def read(cls, file: Path, called: str = "") -> Self:
-        place = KeyPath(called or file.name)
-        try:
-            with file.open("rb") as opened:
-                content = opened.read(MAX_MAPPING_BYTES + 1)
-            if len(content) > MAX_MAPPING_BYTES:
-                raise SettingsError(f"The mapping {file} is larger than the limit of {MAX_MAPPING_BYTES:,} bytes.")
-            document = placed(tomllib.loads(content.decode("utf-8-sig")), place)
-        except OSError as error:
-            raise SettingsError(f"Cannot read the mapping {file} ({error.strerror}). Check the path.") from None
-        except UnicodeDecodeError:
-            raise SettingsError(f"The mapping {file} is not UTF-8 text. Save it again as UTF-8.") from None
-        except (ValueError, RecursionError) as error:
-            raise SettingsError(
-                f"The mapping {file} is not valid TOML: {error}. Put text, and any key with a space or a sign, in "
-                'straight quotes ("), write / in paths, and give each key once.'
-            ) from None
-        keys, tables = our_keys(document, [*list(General.model_fields)[1:], *FIELDS]), {}
-        for name in [name for name in FIELDS if name in keys]:
-            given = keys.pop(name)
-            tables[name] = [
-                (table.place, section_keys(name, table)) for table in (given if isinstance(given, list) else [given])
-            ]
-            if name in ("stays", "roster") and len(tables[name]) != 1:
-                given.place.refuse(
-                    f"there can be only one [{name}]. Put its files in a folder, and name that as the file."
-                )
-        return cls(General.checked(keys, place), tables, hashlib.sha256(content).hexdigest())
-
-    @property
-    def stands_alone(self) -> bool:
-        """Whether it describes the whole export. Otherwise it only adds to the layout that the folder has."""
-        return any("file" in keys for _, keys in self.tables.get("stays", []))
-
-    def require_no_tables(self, layout: str) -> None:
-        general = self.general
-        if self.tables or general.missing or general.death_follow_up_days or "dates" in general.lacks:
-            general.place.refuse(
-                f"these are {layout} records, to which a mapping can add only tests, units, codes, lacks, assume, "
-                "time_zone and date_order. To describe the tables yourself, name a file under [stays]."
-            )
-
-    def over(self, base: "SourceMapping") -> "SourceMapping":
-        """This mapping laid over another. A section that names a file replaces the base's, and any other changes only
-        the keys that it has."""
-        tables = dict(base.tables)
-        for name, sections in self.tables.items():
-            below = {
-                key: value
-                for _, keys in base.tables.get(name, [])[:1]
-                for key, value in keys.items()
-                if key != "optional"
-            }
-            tables[name] = [(place, keys if "file" in keys else below | keys) for place, keys in sections]
-        stated = {name: getattr(self.general, name) for name in self.general.model_fields_set}
-        return SourceMapping(base.general.model_copy(update=stated), tables)
-
-    def sections(self) -> list[TableMapping]:
-        return [TableMapping.of(name, keys, place) for name in FIELDS for place, keys in self.tables.get(name, [])]
 
 
 @cache
 def shipped() -> list[SourceMapping]:
+    """Return the clinic layout's mapping and eICU's."""
     return [SourceMapping.read(Path(__file__).with_name("shipped") / file, called) for called, file in SHIPPED.items()]
 
 
 def mapping_of(data: Path, file: Path | None) -> SourceMapping | None:
-    """The mapping given, or else the one in the data folder. Notepad adds .txt to the name, and Windows hides it."""
+    """Read the mapping given, or else the one in the data folder. Notepad adds .txt to a name, and Windows hides it."""
     if not file and data.is_dir():
         files = sorted(path for path in data.glob("*.*") if path.name.lower().removesuffix(".txt") == NAME)
         if len(files) > 1:

@@ -66,6 +66,7 @@ class SectionDraft:
     def field(
         self, field: str, needed: bool = False, among: list[str] | None = None, sample: TableSample | None = None
     ) -> None:
+        """Write a field's line, or a question if no one column suits it."""
         sample = sample or self.sample
         headers = sample.candidates(field) if among is None else among
         headers = [header for header in headers if header in self.unused or sample is not self.sample]
@@ -165,6 +166,8 @@ def tests_section(names: Iterable[str]) -> list[str]:
 
 
 def _section_of(sample: TableSample) -> str | None:
+    """Guess the heading under which a table belongs. "patients" is a table to join to the stays."""
+
     def has(*fields: str) -> bool:
         return all(map(sample.candidates, fields))
 
@@ -183,16 +186,16 @@ def _section_of(sample: TableSample) -> str | None:
     return None if says(sample.file, "outcome|follow|endpoint") or all(line[0] == "#" for line in lines) else "wide"
 
 
-def _stays(sample: TableSample, people: list[TableSample]) -> list[str]:
+def _stays_section(sample: TableSample, patient_tables: list[TableSample]) -> list[str]:
     draft = SectionDraft("stays", sample)
     for field in FIELDS["stays"]:
         draft.field(field, needed=field in (*NEEDED["stays"], "admit_time"))
-    if people and "patient_id" in draft.chosen:
-        other = people.pop(0)
-        on = f"{{ {as_key(draft.chosen['patient_id'])} = {quoted(other.candidates('patient_id')[0])} }}"
-        draft.lines.append(f"join = {{ file = {quoted(other.file)}, on = {on} }}  # guessed")
+    if patient_tables and "patient_id" in draft.chosen:
+        patients = patient_tables.pop(0)
+        on = f"{{ {as_key(draft.chosen['patient_id'])} = {quoted(patients.candidates('patient_id')[0])} }}"
+        draft.lines.append(f"join = {{ file = {quoted(patients.file)}, on = {on} }}  # guessed")
         for field in (field for field in _OF_A_PATIENT if not sample.candidates(field)):
-            draft.field(field, sample=other)
+            draft.field(field, sample=patients)
     if "stay_id" not in draft.chosen:
         draft.lines += comment("Without a stay_id, each stay is known by its patient and admission time.")
     if not draft.chosen.keys() & {"died", "death_time", "destination"}:
@@ -206,7 +209,7 @@ def _stays(sample: TableSample, people: list[TableSample]) -> list[str]:
     return draft.finished() + (coded.lines if code_columns else [])
 
 
-def _other(name: str, sample: TableSample, tests: set[str]) -> list[str]:
+def _other_section(name: str, sample: TableSample, tests: set[str]) -> list[str]:
     draft = SectionDraft(name, sample)
     draft.ids()
     if "code" in FIELDS[name]:
@@ -223,7 +226,7 @@ def _other(name: str, sample: TableSample, tests: set[str]) -> list[str]:
     return draft.finished()
 
 
-def _top(samples: list[TableSample]) -> Iterator[str]:
+def _top_lines(samples: list[TableSample]) -> Iterator[str]:
     orders = {order for sample in samples for order in sample.date_orders()}
     if len(settled := orders - {"either"}) == 1:
         yield f'date_order = "{settled.pop()}"  # some dates can be read only this way'
@@ -237,16 +240,16 @@ def draft_text(samples: list[TableSample], unread: list[str]) -> str:
     """Write a whole mapping. `unread` has a sentence for each file that could not be opened."""
     unread = unread + [f"{sample.file} seems to have no header row." for sample in samples if not sample.has_header]
     samples = [sample for sample in samples if sample.has_header]
-    telling = ("admit_time", "discharge_time", "admission_type", "destination", "stay_id", "patient_id")
-    ranked = sorted(samples, key=lambda sample: [not sample.candidates(field) for field in telling])
+    signs_of_stays = ("admit_time", "discharge_time", "admission_type", "destination", "stay_id", "patient_id")
+    ranked = sorted(samples, key=lambda sample: [not sample.candidates(field) for field in signs_of_stays])
     stays = ranked[0] if ranked else TableSample(UNDECIDED, pd.DataFrame())
     names = {sample: _section_of(sample) for sample in samples if sample is not stays}
-    people, tests = [sample for sample, name in names.items() if name == "patients"], set[str]()
-    lines = [*comment(_INTRODUCTION), *_top(samples), *_stays(stays, people)]
+    patient_tables, tests = [sample for sample, name in names.items() if name == "patients"], set[str]()
+    lines = [*comment(_INTRODUCTION), *_top_lines(samples), *_stays_section(stays, patient_tables)]
     for sample, name in names.items():
         if name in FIELDS:
-            lines += _other(name, sample, tests)
-        elif name is None or sample in people:
+            lines += _other_section(name, sample, tests)
+        elif name is None or sample in patient_tables:
             columns = ", ".join(map(quoted, sample.headers))
             unread.append(f"What {sample.file} holds is not clear. Its columns: {columns}.")
     lines += tests_section(sorted(tests))

@@ -1,4 +1,4 @@
-"""From a mapping to a layout."""
+"""From a mapping to a `Layout`, which is then read as the built-in ones are."""
 
 from functools import partial
 
@@ -13,54 +13,57 @@ from engine.sources.table import RawTable
 from engine.sources.text_files import column_name
 
 _NAMES = {f"{kind}_names": kind for kind in KINDS.values()}
+_MAX_FOLLOW_UP_DAYS = 36_500
 
 
 def layout_of(mapping: SourceMapping) -> Layout:
+    """Return the layout that reads the tables which a mapping describes."""
     sections = mapping.sections()
     required: dict[str, str] = {}
     optional: dict[str, str] = {}
     files, shown = {}, set()
     for section in sections:
-        keys = {section.file: _key(section)} | {join.file: join.pairs[0][1].names[0] for join in section.join}
+        keys = {section.file: _key(section)} | {join.file: next(iter(join.on.values())) for join in section.join}
         for file, key in keys.items():
             name = table_name(file)
             (optional if section.optional else required).setdefault(name, key and column_name(key))
-            if section.name == "roster" and name not in files:
+            if section.heading == "roster" and name not in files:
                 shown.add(name)
             files[name] = file
     optional = {name: key for name, key in optional.items() if name not in required}
-    name = mapping.general.name[0].lower() + mapping.general.name[1:]
+    name = mapping.name[0].lower() + mapping.name[1:]
     return Layout(name, required, optional, partial(_extract, mapping, sections), files=files, only_shown=shown)
 
 
 def _key(section: TableMapping) -> str:
-    """A column that the section's own table must have."""
+    """Return a header that the section's own table must have, by which its header row is found."""
     if section.join:
-        return section.join[0].pairs[0][0].names[0]
-    certain = (each for each in section.fields.values() if len(each.names) == 1 and not each.optional)
-    return next((each.names[0] for each in certain), "")
+        return next(iter(section.join[0].on))
+    certain = (column for column in section.fields.values() if len(column.names) == 1 and not column.optional)
+    return next((column.names[0] for column in certain), "")
 
 
 def _extract(
     mapping: SourceMapping, sections: list[TableMapping], database: Database, tables: dict[str, RawTable]
 ) -> Extract:
+    """Return the SQL of every section whose files are there. The first section is the stays."""
     present = [
-        each
-        for each in sections
-        if table_name(each.file) in tables and all(table_name(join.file) in tables for join in each.join)
+        section
+        for section in sections
+        if table_name(section.file) in tables and all(table_name(join.file) in tables for join in section.join)
     ]
-    sources = [MappedTable(database, tables, section, mapping.general.missing) for section in present]
-    stays = MappedStays(database, sources[0], undated="dates" in mapping.general.lacks)
-    if "deaths" not in mapping.general.lacks and not any(section.name == "deaths" for section in present):
+    sources = [MappedTable(database, tables, section, mapping.missing) for section in present]
+    stays = MappedStays(database, sources[0], undated="dates" in mapping.lacks)
+    if "deaths" not in mapping.lacks and not any(section.heading == "deaths" for section in present):
         _require_deaths(sources[0])
-    unlisted = [sources[0].unlisted(each) for name, each in present[0].fields.items() if name in CATEGORIES]
+    unlisted = [sources[0].unlisted(column) for name, column in present[0].fields.items() if name in CATEGORIES]
     extract = Extract(
-        mapping.general.name,
+        mapping.name,
         stays.columns,
         [],
-        death_follow_up_days=round(days) if (days := mapping.general.death_follow_up_days) else None,
-        lacks=mapping.general.lacks,
-        assumed=["visits"] if present[0].filters else [],
+        death_follow_up_days=min(round(days), _MAX_FOLLOW_UP_DAYS) if (days := mapping.death_follow_up_days) else None,
+        lacks=mapping.lacks,
+        assumed=["visits"] if present[0].only or present[0].skip else [],
         unmapped=list(filter(None, unlisted)),
     )
     for source in sources:
@@ -70,7 +73,7 @@ def _extract(
 
 
 def _require_deaths(stays: MappedTable) -> None:
-    """Records in which nobody seems to die would give every patient a low risk."""
+    """Refuse stays that do not say who died, since such records would give every patient a low risk."""
     fields = stays.section.fields
     if stays.has(fields.get("died")) or stays.has(fields.get("death_time")):
         return
@@ -84,7 +87,8 @@ def _require_deaths(stays: MappedTable) -> None:
 
 
 def _add(extract: Extract, source: MappedTable, stays: MappedStays) -> None:
-    name, table, field = source.section.name, source.table, source.section.fields.get
+    """Add one section's rows to the part of `extract` that its heading names."""
+    name, table, field = source.section.heading, source.table, source.section.fields.get
     if name in _NAMES:
         code = source.code(source.section.fields["code"])
         system, title = source.system(source.section.fields["system"], code), source.read(field("name"))
@@ -97,7 +101,7 @@ def _add(extract: Extract, source: MappedTable, stays: MappedStays) -> None:
         when, setting = source.moment(field("time")), source.read(field("setting"))
         extract.visits.append(Visits(table, patient, when.time, when.dated, setting, rows=source.rows))
     elif name == "roster":
-        number, ward, bed = (source.id(field(each)) for each in ("record_number", "ward", "bed"))
+        number, ward, bed = (source.id(field(key)) for key in ("record_number", "ward", "bed"))
         extract.rosters.append(
             RosterColumns(table, patient, source.read(field("name")), number, ward, bed, source.rows)
         )

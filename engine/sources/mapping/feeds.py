@@ -7,7 +7,7 @@ from engine.schema import MEASURED
 from engine.sources.billing import BILLED_KINDS
 from engine.sources.layout import Dictionary, Feed, dose
 from engine.sources.mapping.mapped_table import MappedTable, Moment
-from engine.sources.mapping.sections import EventColumns, Known
+from engine.sources.mapping.sections import Column, Delay, EventColumns
 from engine.sources.table import RawTable
 from engine.sources.values import NAMED, literal
 
@@ -22,21 +22,23 @@ _STACKED = (
 
 
 def feeds_of(source: MappedTable, patient: str, stay: str) -> tuple[list[Feed], list[Dictionary]]:
+    """Return a section's feeds, and the names of any codes in it. `patient` and `stay` are SQL for each row's ids."""
     parts, names, flags = [], [], []
-    for events in source.section.events:
+    for events in source.section.events():
         if events.given and not source.has(events.given):
             continue
         feed = _feed(source, events, patient, stay)
         if events.is_flag:
             given = source.read(events.given, RawTable.flag)
-            flags += [given] * (feed.kind == "diagnosis")
+            if feed.kind == "diagnosis":
+                flags.append(given)
         else:
             given = f"NOT is_blank({source.read(events.given, RawTable.raw)})" if events.given else ""
         parts.append((feed, given))
         if source.has(name := events.fields.get("name")):
             rows, whose = ("(SELECT 1)", "NULL") if events.is_flag else (source.rows, patient)
             names.append(Dictionary(feed.kind, source.table, feed.system, feed.code, source.read(name), rows, whose))
-    if flags and source.section.name == "stays":
+    if flags and source.section.heading == "stays":
         none = Feed("diagnosis", source.table, patient, stay, literal(NAMED), literal(NO_FLAG))
         parts.append((none, f"NOT list_bool_or([{', '.join(flags)}])"))
         # In a column that says no where it means no, an empty cell is a diagnosis that cannot be read.
@@ -48,6 +50,7 @@ def feeds_of(source: MappedTable, patient: str, stay: str) -> tuple[list[Feed], 
 
 
 def _feed(source: MappedTable, events: EventColumns, patient: str, stay: str) -> Feed:
+    """Return the feed of one set of event columns."""
     fields, kind = events.fields.get, events.kind
     feed = Feed(kind, source.table, patient, stay, "'test'", "")
     if kind in MEASURED:
@@ -79,34 +82,36 @@ def _feed(source: MappedTable, events: EventColumns, patient: str, stay: str) ->
 
 
 def _timed(source: MappedTable, events: EventColumns, feed: Feed) -> Feed:
-    """Unless the mapping says otherwise, codes are known at discharge, and so is anything else without a time."""
-    column, known = events.fields.get("time"), events.known
+    """Return the feed with its times. By default codes are known at discharge, as is anything else without a time."""
+    column = events.fields.get("time")
     coded, has_time = feed.kind in BILLED_KINDS, source.has(column)
-    known = known or Known(source.section.place, "time" if has_time and not coded else "discharge")
-    if coded and known.after == "discharge" and not known.seconds:
+    known = events.known or Delay(after="time" if has_time and not coded else "discharge")
+    after = known.after if isinstance(known, Delay) else "column"
+    if coded and isinstance(known, Delay) and after == "discharge" and not known.seconds:
         has_stay = feed.hadm_id != source.id(None)
         if not has_stay and not has_time:
             source.section.place.refuse("give stay_id too, or a time by which each row finds its stay.")
         no_stay = f"{feed.hadm_id} IS NULL"  # among rows that name their stay, those that do not are a problem list
-        own = source.moment(column, no_stay)
-        time, dated = (f"CASE WHEN {no_stay} THEN {each} END" if has_time else each for each in (own.time, own.dated))
+        taken = source.moment(column, no_stay)
+        time, dated = (f"CASE WHEN {no_stay} THEN {sql} END" if has_time else sql for sql in (taken.time, taken.dated))
         return replace(feed, time=time, dated=dated, listed=str(has_stay))
-    if known.after == "time" and not has_time:
+    if after == "time" and not has_time:
         known.place.refuse('this table has no time. Give time = "COLUMN", or another known.')
-    own, stored = source.moment(column), source.moment(events.fields.get("result_time")).end
-    if known.after != "time":
-        when = _when(source, known)
+    taken, stored = source.moment(column), source.moment(events.fields.get("result_time")).end
+    if after != "time":
+        when = _known_at(source, known)
         if has_time:
-            own = replace(own, time=f"CASE WHEN {when.time} NOT NULL THEN {own.time} END")
+            taken = replace(taken, time=f"CASE WHEN {when.time} NOT NULL THEN {taken.time} END")
             stored = f"greatest({stored}, {when.end})"
         else:
-            own = when
-    return replace(feed, time=own.time, dated=own.dated, stored=stored, charted=coded)
+            taken = when
+    return replace(feed, time=taken.time, dated=taken.dated, stored=stored, charted=coded)
 
 
-def _when(source: MappedTable, known: Known) -> Moment:
-    if known.column:
-        return source.moment(known.column)
+def _known_at(source: MappedTable, known: Column | Delay) -> Moment:
+    """Return when each row became known. A delay after the admission ends at the discharge, if that is sooner."""
+    if isinstance(known, Column):
+        return source.moment(known)
     discharged = source.stay("discharged")
     if known.after == "discharge":
         return Moment(f"{discharged} + to_seconds({known.seconds})")
@@ -116,22 +121,22 @@ def _when(source: MappedTable, known: Known) -> Moment:
 
 
 def _stacked(source: MappedTable, parts: list[tuple[Feed, str]]) -> Feed:
-    """Many columns' feeds, each with the rows it applies to, as one that scans the table once."""
+    """Stack many columns' feeds, each with the condition on its rows, into one feed that scans the table once."""
     first, given = parts[0]
     if not given:
         return replace(first, rows=source.rows)
-    names = [name for name in _STACKED if len({getattr(feed, name) for feed, _ in parts}) > 1]
-    shared = [name for name in _STACKED if name not in names and getattr(first, name) != getattr(Feed, name, None)]
-    cells = [{name: getattr(feed, name) for name in names} | {"given": given} for feed, given in parts]
-    once = dict.fromkeys(
+    varying = [name for name in _STACKED if len({getattr(feed, name) for feed, _ in parts}) > 1]
+    shared = [name for name in _STACKED if name not in varying and getattr(first, name) != getattr(Feed, name, None)]
+    cells = [{name: getattr(feed, name) for name in varying} | {"given": given} for feed, given in parts]
+    expressions = dict.fromkeys(
         [*(getattr(first, name) for name in shared), *(sql for cell in cells for sql in cell.values())]
     )
-    alias = {sql: f"cell_{number}" for number, sql in enumerate(once)}
+    alias = {sql: f"cell_{number}" for number, sql in enumerate(expressions)}
     structs = ("{" + ", ".join(f"'{name}': {alias[sql]}" for name, sql in cell.items()) + "}" for cell in cells)
     rows = f"""(
-        SELECT unnest([{", ".join(structs)}]) AS own
+        SELECT unnest([{", ".join(structs)}]) AS event
                {"".join(f", {alias[getattr(first, name)]} AS all_{name}" for name in shared)}
         FROM (SELECT {", ".join(f"{sql} AS {name}" for sql, name in alias.items())} FROM {source.rows})
-    ) WHERE own.given"""
-    moved = {name: f"own.{name}" for name in names} | {name: f"all_{name}" for name in shared}
+    ) WHERE event.given"""
+    moved = {name: f"event.{name}" for name in varying} | {name: f"all_{name}" for name in shared}
     return replace(first, rows=rows, **moved)  # type: ignore[arg-type]

@@ -14,8 +14,8 @@ from engine.errors import DataError
 from engine.schema import Finding
 from engine.sources.data_files import ANY_DATA
 from engine.sources.database import Database
-from engine.sources.mapping.sections import SECONDS, Column, Join, TableMapping
-from engine.sources.mapping.validation import nearest
+from engine.sources.mapping.sections import SECONDS, Column, Join, TableMapping, implied_column
+from engine.sources.mapping.validation import SHIPPED, nearest
 from engine.sources.table import RawTable
 from engine.sources.text_files import column_name
 from engine.sources.values import is_system, literal
@@ -29,12 +29,14 @@ _DAYS_OFF = 7
 
 
 def table_name(file: str) -> str:
-    """What a file is called in queries and in findings."""
+    """Return what a file is called in queries and in findings."""
     return column_name(ANY_DATA.sub("", file)) or "table"
 
 
 @dataclass(frozen=True)
 class Moment:
+    """A time, as SQL."""
+
     time: str = "NULL::TIMESTAMP"
     dated: str = "false"
     """Whether it is only a date."""
@@ -47,6 +49,8 @@ class Moment:
 
 
 class MappedTable:
+    """A section's table with its joins, whose methods return SQL for the section's columns."""
+
     def __init__(
         self, database: Database, tables: dict[str, RawTable], section: TableMapping, missing: list[str]
     ) -> None:
@@ -66,31 +70,39 @@ class MappedTable:
             self._join(join, tables[table_name(join.file)])
         for table in self._tables.values():
             table.date_order = section.date_order or table.date_order
-        self._recode([each.given for each in section.events if each.given], self._missing)
-        kept = [f"{'' if keep else 'NOT'} ({among(self._raw(each), codes)})" for each, codes, keep in section.filters]
-        self._where = " AND ".join(kept)
+        self._recode([events.given for events in section.events() if events.given], self._missing)
+        self._where = " AND ".join(
+            f"{sign} {_among(self._raw(implied_column(section.place.at(key, header), column=header)), values)}"
+            for key, sign, filters in [("only", "", section.only), ("skip", "NOT", section.skip)]
+            for header, values in filters.items()
+        )
 
     @property
     def rows(self) -> str:
         """The FROM clause. Ask for it last, since a field may add a join."""
-        return f"{self.table.rows} {self._joins}" + f" WHERE {self._where}" * bool(self._where)
+        rows = f"{self.table.rows} {self._joins}"
+        return f"{rows} WHERE {self._where}" if self._where else rows
 
     def attach(self, join: str) -> None:
-        self._joins += join * (join not in self._joins)
+        """Add a JOIN clause to `rows`, once."""
+        if join not in self._joins:
+            self._joins += join
 
     def has(self, column: Column | None) -> bool:
+        """Say whether a field is mapped, and its column is there."""
         return column is not None and (not column.names or self._find(column) is not None)
 
     def read(
         self, column: Column | None, how: Callable[[RawTable, str], str] = RawTable.text, missing: bool = True
     ) -> str:
-        """Null for a field that is not mapped. Without `missing`, the words for a missing value are left alone."""
+        """Return SQL for a column as `how` reads it, or null for a field that is not mapped. With `missing=False`, the
+        words for a missing value are left alone."""
         if column and not column.names and how in (RawTable.text, RawTable.raw):
             return literal(str(column.value))
         return how(*self._cell(column, self._missing if missing else ()))
 
     def id(self, column: Column | None) -> str:
-        """A number that stands for a missing result, such as 999, may well be someone's id."""
+        """Return SQL for an id. A number that stands for a missing result, such as 999, may well be someone's id."""
         return RawTable.id(*self._cell(column, tuple(word for word in self._missing if not re.search(r"\d", word))))
 
     def code(self, column: Column) -> str:
@@ -99,8 +111,9 @@ class MappedTable:
         return f"CASE WHEN is_filled({self.read(column, RawTable.raw)}) THEN {self.read(column, RawTable.code)} END"
 
     def name(self, column: Column) -> str:
-        """A name. An empty one is taken from the other rows that have its `named_by` code: the shortest with the word
-        that most of them share. A code whose names have no such word stands for several things, and names none."""
+        """Return SQL for a name. An empty one is taken from the other rows that have its `named_by` code: the shortest
+        name with the word that most of them share. A code whose names have no such word stands for several things, and
+        names none."""
         if not self.has(column.named_by):
             return self.read(column)
         name, code = self.read(column), self.id(column.named_by)
@@ -110,21 +123,22 @@ class MappedTable:
                     SELECT {code} AS code, {name} AS spelling, count(*) AS rows,
                            sum(count(*)) OVER (PARTITION BY code) AS total
                     FROM {self.table.rows} WHERE NOT is_blank(spelling) GROUP BY 1, 2
+                ), occurrences AS (
+                    SELECT *, unnest(list_distinct(regexp_extract_all(lower(spelling), '\\pL{{4,}}'))) AS word
+                    FROM spellings
                 ), words AS (
-                    SELECT code, word, sum(rows) AS rows, min((length(spelling), spelling))[2] AS shortest,
-                           min(total) AS total
-                    FROM (SELECT *, unnest(list_distinct(regexp_extract_all(lower(spelling), '\\pL{{4,}}'))) AS word
-                        FROM spellings)
-                    GROUP BY code, word
+                    SELECT code, word, min((length(spelling), spelling))[2] AS shortest,
+                           sum(rows) AS rows, min(total) AS total
+                    FROM occurrences GROUP BY code, word
                 )
-                SELECT code, max((rows, length(word), shortest))[3] AS shortest FROM words WHERE 3 * rows > total
-                    GROUP BY code""")
+                SELECT code, max((rows, length(word), shortest))[3] AS shortest
+                FROM words WHERE 3 * rows > total GROUP BY code""")
             lookup = self._database.store(names.to_arrow_table())
         self.attach(f" LEFT JOIN {lookup} ON {lookup}.code = {code}")
         return f"CASE WHEN NOT is_blank({name}) THEN {name} ELSE {lookup}.shortest END"
 
     def system(self, column: Column, code: str) -> str:
-        """A well-known system may stand where a column's name would."""
+        """Return SQL for a code's system. A well-known system may stand where a column's name would."""
         named = column.value or column.names[0]
         if not column.value and (self.has(column.model_copy(update={"optional": True})) or not is_system(named)):
             table, name = self._cell(column, self._missing)
@@ -133,7 +147,7 @@ class MappedTable:
         return literal(system or column.place.refuse(f"“{named}” is not a code system. Write ICD-9, ICD-10 or a name."))
 
     def _moment(self, column: Column | None, where: str = "true") -> Moment:
-        """`where` picks the rows by which a column is judged to hold only dates."""
+        """Return a column's times. `where` picks the rows by which a column is judged to hold only dates."""
         if not column or not self.has(column):
             return Moment()
         if column.offset:
@@ -149,8 +163,8 @@ class MappedTable:
         )
 
     def _in_order(self, column: Column, time: str) -> str:
-        """A time with its day and month in the order that fits the row's month or length of stay. If both orders give
-        a date and neither fits, it is empty."""
+        """Return SQL for a time with its day and month in the order that fits the row's month or length of stay. If
+        both orders give a date and neither fits, it is null."""
         if column.month:
             written = f"lower(trim({self.read(column.month)}))"
             digits = rf"try_cast(regexp_extract({written}, '^(?:\d{{4}}\D)?(\d\d?)\b', 1) AS INT)"
@@ -164,17 +178,17 @@ class MappedTable:
                     FOR either IN [{time}]][1]"""
 
     def check(self) -> list[Finding]:
-        """Once every field has been read: refuse joins that could mean two things, and count the rows left out."""
+        """Refuse ambiguous joins, and count the rows left out. Call it once every field has been read."""
         for table, (keys, cells) in self._joined.items():
-            own = ", ".join(f"{cell} AS cell_{number}" for number, cell in enumerate(sorted(cells)))
+            columns = ", ".join(f"{cell} AS cell_{number}" for number, cell in enumerate(sorted(cells)))
             differ = " OR ".join(f"min(cell_{number}) < max(cell_{number})" for number in range(len(cells)))
             with table.reading():
-                found = self._database.count(f"""(
-                    SELECT 1 FROM (SELECT [{", ".join(keys)}] AS key, {own} FROM {table.rows})
+                ambiguous = self._database.count(f"""(
+                    SELECT 1 FROM (SELECT [{", ".join(keys)}] AS key, {columns} FROM {table.rows})
                     WHERE list_count(key) = len(key) GROUP BY key HAVING {differ or "false"})""")
-            if found:
+            if ambiguous:
                 raise DataError(
-                    f"{table.file} has rows that share a key but differ ({found:,} such keys), so the join at "
+                    f"{table.file} has rows that share a key but differ ({ambiguous:,} such keys), so the join at "
                     f"{self.section.place} could mean either. Join on more columns, or keep one row for each."
                 )
         if not self._where:
@@ -184,18 +198,22 @@ class MappedTable:
         return [Finding(self.table.name, "Left out by the mapping's only or skip", "Set aside.", rows, True)]
 
     def unlisted(self, column: Column) -> str | None:
-        """A sentence on the codes that `values` lacks. A column of many values may identify people, so has a count."""
-        if not column.values or column.others is not None or not (found := self._find(column)):
+        """Return a sentence on the codes that `values` lacks. Many could identify people, so are only counted."""
+        if not column.values or column.others is not None or not (located := self._find(column)):
             return None
-        cell, listed = RawTable.raw(*found), [*column.values, *column.values.values(), *column.missing, *self._missing]
+        cell, listed = (
+            RawTable.raw(*located),
+            [*column.values, *column.values.values(), *column.missing, *self._missing],
+        )
         with self.table.reading():
             rest = self._database.run(f"""
                 SELECT DISTINCT tidy(cell) FROM (SELECT DISTINCT {cell} AS cell FROM {self.rows})
-                WHERE NOT ({among("cell", listed)} OR is_blank(cell)) ORDER BY 1""")
+                WHERE NOT ({_among("cell", listed)} OR is_blank(cell)) ORDER BY 1""")
         named = ", ".join(value for (value,) in rest) if len(rest) <= _LISTED else f"{len(rest):,} of them"
         return f"Values of {column.names[0]} that are kept as written: {named}." if rest else None
 
     def _offset(self, column: Column) -> Moment:
+        """Return the times of a column that counts from some start."""
         amount = self.read(column, RawTable.number)
         if column.minus:
             amount = f"({amount} - {self.read(column.minus, RawTable.number)})"
@@ -209,29 +227,33 @@ class MappedTable:
             start = f"TIMESTAMP '{column.since}'" if isinstance(column.since, datetime) else DAY_ZERO
         cause = literal("has an offset of over 300 years. Check its unit, or list such a placeholder under missing.")
         seconds = f"round({amount} * {SECONDS[str(column.offset)]})"
-        time = f"""CASE WHEN abs({seconds}) > {_LONGEST_OFFSET} THEN refuse({self.read(column, RawTable.place)}, {cause})
+        place = self.read(column, RawTable.place)
+        time = f"""CASE WHEN abs({seconds}) > {_LONGEST_OFFSET} THEN refuse({place}, {cause})
                         ELSE {start} + to_seconds({seconds}) END::TIMESTAMP"""
         return Moment(time, f"{amount} % 1 = 0" if column.offset == "days" else "false")
 
     def _join(self, join: Join, table: RawTable) -> None:
         if table in self._tables.values():
             self.section.place.refuse(f"{join.file} is joined to itself, or twice.")
-        own = [self.id(each) for each, _ in join.pairs]
+        left_keys = [self.id(implied_column(join.place.at("on"), column=header)) for header in join.on]
         self._tables[join.file] = table
-        keys = [self.id(each) for _, each in join.pairs]
+        keys = [self.id(implied_column(join.place.at("on"), column=name, file=join.file)) for name in join.on.values()]
         self._joined[table] = keys, set()
         self._joins += f"""
             LEFT JOIN (FROM (SELECT *, [{", ".join(keys)}] AS "its key" FROM {table.rows})
                        QUALIFY row_number() OVER (PARTITION BY "its key") = 1) AS {table.rows}
-            ON {" AND ".join(f"{one} = {other}" for one, other in zip(own, keys, strict=True))}"""
+            ON {" AND ".join(f"{left} = {right}" for left, right in zip(left_keys, keys, strict=True))}"""
 
     def _raw(self, column: Column) -> str:
         return RawTable.raw(*self._cell(column, ()))
 
     def _find(self, column: Column) -> tuple[RawTable, str] | None:
-        """By its header as written, or else by its letters and digits. The section's own table comes first."""
+        """Return a column's table and its name there, by its header as written or else by its letters and digits. The
+        section's own table is searched first."""
         wanted = column.file and table_name(PurePosixPath(column.file).name)
-        tables = [each for file, each in self._tables.items() if wanted in (None, table_name(PurePosixPath(file).name))]
+        tables = [
+            table for file, table in self._tables.items() if wanted in (None, table_name(PurePosixPath(file).name))
+        ]
         if not tables:
             column.place.refuse(f"{column.file} is not joined to this table. Add it under join.")
         for header in column.names:
@@ -242,17 +264,20 @@ class MappedTable:
         if column.optional:
             return None
         hint = nearest(column.names[0], [header for table in tables for header in table.headers.values()])
+        is_shipped = column.place.file in SHIPPED
+        fix = "map it: `heartgraph map DATA` drafts a mapping" if is_shipped else f"correct {column.place}"
         raise DataError(
             f"{' with '.join(table.file for table in tables)} has no column named {column.names[0]}.{hint} "
-            f"Export it with that column, or {column.place.fix}."
+            f"Export it with that column, or {fix}."
         )
 
     def _cell(self, column: Column | None, missing: tuple[str, ...]) -> tuple[RawTable, str]:
+        """Return the table and the name under which a column's recoded text can be read."""
         if column and not column.names:
             return self.table, self.table.recoded([("of one value", lambda _: literal(str(column.value)))])[0]
-        if not column or not (found := self._find(column)):
+        if not column or not (located := self._find(column)):
             return self.table, ""
-        table, name = found
+        table, name = located
         if not column.optional:
             table.require(name)
         if (column, missing) not in self._cells:
@@ -263,24 +288,25 @@ class MappedTable:
         return table, name
 
     def _recode(self, columns: list[Column], missing: tuple[str, ...]) -> None:
-        """Many at once, since each addition to a table takes longer than the last."""
+        """Add recoded copies of columns to their tables, many at once: each addition is slower than the last."""
         wanted: dict[RawTable, dict[Column, str]] = {}
         for column in columns:
-            if found := self._find(column):
-                self._cells[column, missing] = found[1]
+            if located := self._find(column):
+                self._cells[column, missing] = located[1]
                 if _meanings(column, missing) or column.others is not None or column.clock:
-                    wanted.setdefault(found[0], {})[column] = found[1]
-        for table, own in wanted.items():
-            names = table.recoded([(name, partial(self._recoded, table, each, missing)) for each, name in own.items()])
-            self._cells |= {(each, missing): name for each, name in zip(own, names, strict=True)}
+                    wanted.setdefault(located[0], {})[column] = located[1]
+        for table, names in wanted.items():
+            recodings = [(name, partial(self._recoded, table, column, missing)) for column, name in names.items()]
+            for column, name in zip(names, table.recoded(recodings), strict=True):
+                self._cells[column, missing] = name
 
     def _recoded(self, table: RawTable, column: Column, missing: tuple[str, ...], cell: str) -> str:
-        cell = recoded(cell, _meanings(column, missing), column.others)
+        cell = _looked_up(cell, _meanings(column, missing), column.others)
         if not column.clock or not (clock := self._find(column.clock)):
             return cell
         if clock[0] is not table:
             column.place.refuse("a date and its clock must be in one file.")
-        return with_clock(cell, self._recoded(table, column.clock, missing, table.raw(clock[1])))
+        return _with_clock(cell, self._recoded(table, column.clock, missing, table.raw(clock[1])))
 
 
 def _meanings(column: Column, missing: tuple[str, ...]) -> dict[str, str]:
@@ -292,7 +318,7 @@ def _by_header(table: RawTable) -> dict[str, str]:
 
 
 def _forms(code: str) -> list[str]:
-    """A whole number may have been saved with decimals."""
+    """List the ways in which a code may be written. A whole number may have been saved with decimals."""
     whole = re.fullmatch(r"(-?\d+)([.,]0+)?", code)
     return [whole[1] + end for end in ("", ".0", ",0", ".00", ",00")] if whole else [code.lower()]
 
@@ -307,12 +333,12 @@ def _position(cell: str, forms: Iterable[str]) -> str:
     return f"list_position({_listed(forms)}, lower(coalesce({tidied}, '')))"
 
 
-def among(cell: str, codes: Iterable[str]) -> str:
+def _among(cell: str, codes: Iterable[str]) -> str:
     return f"({_position(cell, [form for code in codes for form in _forms(code)])} NOT NULL)"
 
 
-def recoded(cell: str, values: dict[str, str], others: str | None) -> str:
-    """An empty meaning is a missing value."""
+def _looked_up(cell: str, values: dict[str, str], others: str | None) -> str:
+    """Return SQL for a cell's meaning under `values`. An empty meaning is a missing value."""
     if not values and others is None:
         return cell
     meanings = {form: meaning for code, meaning in values.items() for form in _forms(code)}
@@ -323,8 +349,9 @@ def recoded(cell: str, values: dict[str, str], others: str | None) -> str:
     return f"CASE WHEN {cell} >= '0' AND {cell} < ':' THEN {cell} ELSE {looked_up} END"  # spares numbers and times
 
 
-def with_clock(day: str, clock: str) -> str:
-    """A spreadsheet gives a date the time 00:00, and a time the date 1899-12-30. A number such as 930 is 09:30."""
+def _with_clock(day: str, clock: str) -> str:
+    """Return SQL that joins a date and a time of day. A spreadsheet gives a date the time 00:00, and a time the date
+    1899-12-30. A number such as 930 is 09:30."""
     day = rf"regexp_replace(trim({day}), '(?i)[ T]+(0?0:00(:00(\.0+)?)?|12:00(:00)? ?AM)$', '')"
     digits = rf"try_cast(regexp_extract({clock}, '^\s*(\d{{1,4}})(\.0)?\s*$', 1) AS INT)"
     clock = rf"""

@@ -1,4 +1,4 @@
-"""What a table's headers and first rows suggest, for a draft. Only `Sample.codes` gives out any of its values."""
+"""What a table's headers and first rows suggest, for a draft. Only `TableSample.codes` gives out any of its values."""
 
 import re
 import tomllib
@@ -42,6 +42,7 @@ def hints() -> dict[str, Any]:
 
 
 def spaced(header: str) -> str:
+    """Return a header as lower-case words, with camel case taken apart."""
     return " ".join(words(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header)))
 
 
@@ -51,6 +52,8 @@ def says(header: str, pattern: str) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class TableSample:
+    """A table's headers and first rows."""
+
     file: str
     cells: pd.DataFrame
     """By header, as text, with blanks as nulls."""
@@ -79,6 +82,7 @@ class TableSample:
         return cells[~cells.str.lower().isin(hints()["missing"])]
 
     def holds(self, header: str, shape: str, share: float = _MOSTLY) -> bool:
+        """Say whether at least `share` of a column's filled cells have one of the `_SHAPES`."""
         cells = self.filled(header)
         return bool(len(cells) and cells.map(lambda cell: bool(re.match(_SHAPES[shape], cell))).mean() >= share)
 
@@ -130,9 +134,8 @@ def samples_of(data: Path) -> tuple[list[TableSample], list[str]]:
             name = stem if len(files) > 1 and stem else files[0].sheet or files[0].file_name
             try:
                 table = RawTable(database, str(number), files[:1], None)
-                samples.append(
-                    TableSample.of(database, name if stems[stem.lower()] == 1 else str(folder / name), table)
-                )
+                file_name = name if stems[stem.lower()] == 1 else str(folder / name)
+                samples.append(TableSample.of(database, file_name, table))
             except DataError as error:
                 unread.append(str(error))
     unread += [file.fault for file in data_files(data, ANY_DATA) if file.fault and file.fault not in unread]

@@ -1,4 +1,4 @@
-"""A TOML table that a person typed: each value with its place, and a sentence for each mistake that pydantic finds."""
+"""Validating the TOML that a person typed with pydantic, and saying where each mistake is in a sentence."""
 
 import difflib
 import re
@@ -6,7 +6,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, NoReturn, Self, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, Field, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, Field, TypeAdapter, ValidationError, ValidationInfo, model_validator
 
 from engine.errors import SettingsError
 from engine.limits import MAX_FIELD_BYTES
@@ -16,17 +16,18 @@ SHIPPED = {"the clinic layout": "clinic.toml", "the eICU layout": "eicu.toml"}
 UNDECIDED = "?"
 """What a draft leaves for its reader to fill in."""
 
-_NO_TABLE = 'this should be a table, written under a [heading] or as { key = "value" }.'
 _CAUSES = {
-    "dict_type": _NO_TABLE,
-    "model_type": _NO_TABLE,
+    "dict_type": 'this should be a table, written under a [heading] or as { key = "value" }.',
     "string_type": 'this should be one piece of text. If a name has a dot in it, put it in quotes, as in "S.No".',
     "string_too_short": "this should not be empty.",
+    **dict.fromkeys(["bool_type", "bool_parsing"], "this should be true or false."),
+    **dict.fromkeys(["float_type", "float_parsing", "greater_than"], "this should be a number above zero."),
 }
+"""Our words for pydantic's types of error, where its own would not help."""
 
 
 def nearest(given: str, choices: Collection[str]) -> str:
-    """A question that offers the closest choice, if any is close."""
+    """Return a question that offers the closest choice, or nothing if none is close."""
     lower = {choice.lower(): choice for choice in choices}
     close = difflib.get_close_matches(given.lower(), lower, 1, 0.7)
     return f" Did you mean {lower[close[0]]}?" if close else ""
@@ -34,114 +35,107 @@ def nearest(given: str, choices: Collection[str]) -> str:
 
 @dataclass(frozen=True)
 class KeyPath:
-    """The way to one value of a mapping."""
+    """Where a value stands in a mapping: its file, and the keys that lead to it."""
 
     file: str
-    path: tuple[str, ...] = ()
+    keys: tuple[str, ...] = ()
 
     def __str__(self) -> str:
-        if not self.path:
+        if not self.keys:
             return self.file
-        section, *keys = self.path
-        return f"{'.'.join(keys)} under [{section}] in {self.file}" if keys else f"{section} in {self.file}"
+        heading, *keys = self.keys
+        return f"{'.'.join(keys)} under [{heading}] in {self.file}" if keys else f"{heading} in {self.file}"
 
-    @property
-    def fix(self) -> str:
-        """What to do about a column that the table lacks, besides exporting it."""
-        return "map it: `heartgraph map DATA` drafts a mapping" if self.file in SHIPPED else f"correct {self}"
+    def at(self, *keys: str) -> "KeyPath":
+        return KeyPath(self.file, (*self.keys, *keys))
 
     def refuse(self, cause: str) -> NoReturn:
-        raise SettingsError(f"Bad mapping, at {self}: {cause}")
+        raise SettingsError(f"Bad mapping, at {self}: {cause}") from None
 
 
-class _PlacedText(str):
-    place: KeyPath
-
-
-class _PlacedList(list[Any]):
-    place: KeyPath
-
-
-class _PlacedTable(dict[str, Any]):
-    place: KeyPath
-
-
-def placed(value: Any, place: KeyPath) -> Any:
-    """TOML's value, with each scalar as tidy text, and with a `place` on every part."""
+def as_text(value: Any, place: KeyPath) -> Any:
+    """Return a TOML value with every key and scalar in it as tidy text. Whatever a draft left undecided is refused."""
     if isinstance(value, dict):
-        value = {
-            " ".join(key.split()): placed(item, KeyPath(place.file, (*place.path, key))) for key, item in value.items()
-        }
-    elif isinstance(value, list):
-        value = [placed(item, place) for item in value]
-    else:
-        value = str(value).lower() if isinstance(value, bool) else " ".join(str(value).split())
-        if value == UNDECIDED and place.path[-1] != UNDECIDED and "missing" not in place.path:
-            place.refuse(f'this is still undecided. Replace the "{UNDECIDED}", or remove it.')
-        if "\0" in value + "".join(place.path) or len(value) > MAX_FIELD_BYTES:
-            place.refuse(f"this should be text of up to {MAX_FIELD_BYTES:,} characters.")
-    return _at(value, place)
+        return {as_text(key, place.at(key)): as_text(item, place.at(key)) for key, item in value.items()}
+    if isinstance(value, list):
+        return [as_text(item, place) for item in value]
+    text = str(value).lower() if isinstance(value, bool) else " ".join(str(value).split())
+    if text == UNDECIDED and place.keys[-1] != UNDECIDED and "missing" not in place.keys:
+        place.refuse(f'this is still undecided. Replace the "{UNDECIDED}", or remove it.')
+    if "\0" in text or len(text) > MAX_FIELD_BYTES:
+        place.refuse(f"this should be text of up to {MAX_FIELD_BYTES:,} characters.")
+    return text
 
 
-def _at(value: Any, place: KeyPath) -> Any:
-    kind = _PlacedTable if isinstance(value, dict) else _PlacedList if isinstance(value, list) else _PlacedText
-    copy = kind(value)
-    copy.place = place
-    return copy
-
-
-def our_keys(table: Any, allowed: Collection[str]) -> Any:
-    """A table whose keys are ours, with each key spelled as we do. Any other key is refused."""
-    spelled: dict[str, Any] = {}
-    place: KeyPath = table.place
+def respelled(table: Any, allowed: Collection[str]) -> dict[str, Any]:
+    """Return a table with each key spelled as in `allowed`. Raises ValueError for any other key."""
     if not isinstance(table, dict):
-        place.refuse(_NO_TABLE)
+        raise ValueError(_CAUSES["dict_type"])
+    spelled = {}
     for written, value in table.items():
         key = re.sub(r"[- ]+", "_", written.lower())
         if key not in allowed:
             hint = nearest(key, allowed) or f" The choices are {', '.join(allowed)}."
-            place.refuse(f"there is no key “{written}” here.{hint}")
+            raise ValueError(f"there is no key “{written}” here.{hint}")
         if key in spelled:
-            place.refuse(f"{key} is given twice.")
+            raise ValueError(f"{key} is given twice.")
         spelled[key] = value
-    return _at(spelled, place)
+    return spelled
+
+
+def as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
 
 
 Item = TypeVar("Item")
 Text = Annotated[str, Field(min_length=1)]
-OneOrMany = Annotated[list[Item], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
-AnyCase = Annotated[
-    Item, BeforeValidator(lambda word: _at(word.lower(), word.place) if isinstance(word, str) else word)
-]
+OneOrMany = Annotated[list[Item], BeforeValidator(as_list)]
+AnyCase = Annotated[Item, BeforeValidator(lambda word: word.lower() if isinstance(word, str) else word)]
+_TEXT: TypeAdapter[str] = TypeAdapter(Text)
 
 
-class Keys(BaseModel):
-    """A table of a mapping whose keys are ours."""
+class MappingPart(BaseModel):
+    """A TOML table whose keys are this model's fields. Fields with `exclude` are filled in by us, and never typed."""
 
     shorthand: ClassVar[str | None] = None
     """The key that a plain value in the table's place stands for."""
-    place: KeyPath = KeyPath("the mapping")
+    place: KeyPath = Field(default=KeyPath("the mapping"), exclude=True)
+
+    @classmethod
+    def allowed_keys(cls, place: KeyPath) -> list[str]:
+        return [field.alias or name for name, field in cls.model_fields.items() if not field.exclude]
 
     @model_validator(mode="before")
     @classmethod
-    def _as_typed(cls, table: Any) -> Any:
-        if not hasattr(table, "place"):  # made by code
-            return table
+    def _respelled(cls, table: Any, info: ValidationInfo) -> dict[str, Any]:
         if cls.shorthand and not isinstance(table, dict):
-            return {cls.shorthand: table, "place": table.place}
-        return our_keys(table, [field.alias or name for name, field in cls.model_fields.items()][1:]) | {
-            "place": table.place
-        }
+            return {cls.shorthand: _TEXT.validate_python(table)}
+        return respelled(table, cls.allowed_keys(info.context or KeyPath("the mapping")))
 
     @classmethod
     def checked(cls, table: Any, place: KeyPath) -> Self:
-        """Validate a table, and refuse its first mistake in a sentence."""
+        """Return the validated table, in which every part knows its `place`, or refuse its first mistake."""
         try:
-            return cls.model_validate(table)
+            part = cls.model_validate(table, context=place)
         except ValidationError as failure:
             error = failure.errors()[0]
-        given = error["input"]
-        if error["type"] == "missing":
-            given.get("place", place).refuse(f"give {error['loc'][-1]} too.")
-        cause = _CAUSES.get(error["type"]) or f"“{given}” {re.sub('^(Input|Value error,) ', '', error['msg'])}."
-        raise SettingsError(f"Bad mapping, at {getattr(given, 'place', place)}: {cause}")
+            cause = _CAUSES.get(error["type"]) or re.sub("^(Input|Value error,) ", "", error["msg"])
+            sentence = f"“{error['input']}” {cause}." if cause.startswith("should") else cause
+            place.at(*(key for key in error["loc"] if isinstance(key, str))).refuse(sentence)
+        _set_places(part, place)
+        return part
+
+    def stated(self) -> dict[str, Any]:
+        """Return the values that the file gives, without the defaults."""
+        return {key: value for key, value in self if key in self.model_fields_set}
+
+
+def _set_places(value: Any, place: KeyPath) -> None:
+    if isinstance(value, MappingPart):
+        value.place = place
+    if isinstance(value, MappingPart | dict):
+        for key, item in dict(value).items():
+            _set_places(item, place.at(key))
+    elif isinstance(value, list):
+        for item in value:
+            _set_places(item, place)
