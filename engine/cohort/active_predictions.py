@@ -1,4 +1,4 @@
-"""The predictions that stand when a timeline's follow-up ends: those of the living whose outcome is still open."""
+"""The predictions that are active when a timeline's follow-up ends: those of the living whose outcome is still open."""
 
 import numpy as np
 
@@ -12,8 +12,7 @@ RECENT_DAYS = 30
 
 
 def active_predictions(timeline: Timeline, task: Task) -> np.ndarray:
-    """[stays]: whether the stay's latest prediction stands. A later stay replaces it, and a ward round's is for the
-    ward alone."""
+    """Mark the stays whose latest prediction is active: no later stay has replaced it, and its window is open."""
     current = (timeline.remaining == 0) & ~timeline.dead & timeline.end_recorded
     if task.at == "daily":
         return np.asarray(current & ~timeline.finished)
@@ -22,9 +21,8 @@ def active_predictions(timeline: Timeline, task: Task) -> np.ndarray:
 
 
 def active_cohort(timeline: Timeline, task: Task, splits: np.ndarray, outputs: list[str]) -> Cohort:
-    """The rows that stand. A daily task also keeps the mornings that led up to them, through any hand-overs."""
+    """Return the active rows. A daily task also keeps the mornings that led up to them, through any hand-overs."""
     cohort = defined_cohort(timeline, task, splits, outputs, timeline.follow_up_end)
     stay = cohort.rows["stay"].to_numpy()
-    return cohort.take(
-        np.flatnonzero(active_predictions(timeline, task)[timeline.last_part[stay] if task.at == "daily" else stay])
-    )
+    deciding_stay = timeline.last_part[stay] if task.at == "daily" else stay
+    return cohort.take(np.flatnonzero(active_predictions(timeline, task)[deciding_stay]))

@@ -13,7 +13,7 @@ from engine.config.registry import declared
 from engine.config.tasks import Paper, Population, Task
 from engine.errors import SettingsError
 
-_HAPPENINGS = {
+_EVENT_WORDS = {
     "death": "die",
     "death-in-hospital": "die in hospital",
     "readmission": "are readmitted",
@@ -37,15 +37,16 @@ def _condition(codes: Codes) -> str:
     return f"a diagnosis in {codes}".replace("; ", " or ")
 
 
-def _event(definition: Definition) -> str:
-    happenings = [_HAPPENINGS[one] for one in definition.outcome if one in _HAPPENINGS]
-    coded = [one for one in definition.outcome if one not in _HAPPENINGS]
-    conditions = " or ".join(_condition(one) if isinstance(one, Codes) else _CONDITIONS[one] for one in coded)
+def _outcome_words(definition: Definition) -> str:
+    """Word an outcome to follow "patients who", such as "die or are readmitted within 30 days"."""
+    events = [_EVENT_WORDS[part] for part in definition.outcome if part in _EVENT_WORDS]
+    coded = [part for part in definition.outcome if part not in _EVENT_WORDS]
+    conditions = " or ".join(_condition(part) if isinstance(part, Codes) else _CONDITIONS[part] for part in coded)
     if definition.next_stay:
         return f"have {conditions} coded if admitted again"
     if not definition.days:
         return "die during this stay"
-    what = " or ".join(happenings + [f"are admitted with {conditions}"] * bool(coded))
+    what = " or ".join([*events, f"are admitted with {conditions}"] if coded else events)
     span = {1: "a day", 365: "a year"}.get(definition.days, f"{definition.days:,} days")
     return f"{what} within {span}" if definition.at == "discharge" else f"{what} by {span} after discharge"
 
@@ -58,26 +59,24 @@ def _population(definition: Definition, settings: Settings) -> Population | None
 
 
 def defined_task(name: str, definition: Definition, settings: Settings) -> Task:
-    """The task with all that it takes from the settings filled in."""
+    """Return a definition's task, with all that it takes from the settings filled in."""
     outcome = definition.outcome
-    heart_failure = [one for one in outcome if one in ("heart-failure", "each-subtype")]
-    conditions = [one for one in outcome if isinstance(one, Codes)] + [settings.heart_failure] * len(heart_failure)
+    heart_failure = [part for part in outcome if part in ("heart-failure", "each-subtype")]
+    conditions = [part for part in outcome if isinstance(part, Codes)]
+    conditions += [settings.heart_failure for _ in heart_failure]
+    outputs = "codes" if "each-diagnosis" in outcome else "subtypes" if "each-subtype" in outcome else "binary"
     return Task.model_validate(
         {
             "name": name,
             "title": definition.title or name,
-            "event": definition.event or _event(definition),
+            "event": definition.event or _outcome_words(definition),
             "at": definition.at if definition.hours is None else "admission",
             "hours": definition.hours or 0,
-            "events": [one for one in outcome if one in get_args(Event)],
+            "events": [part for part in outcome if part in get_args(Event)],
             "codes": reduce(or_, conditions) if conditions else None,
             "days": definition.days,
             "next_stay": definition.next_stay,
-            "outputs": "codes"
-            if "each-diagnosis" in outcome
-            else "subtypes"
-            if "each-subtype" in outcome
-            else "binary",
+            "outputs": outputs,
             "about_heart_failure": len(heart_failure) == len(outcome),
             "population": _population(definition, settings),
         }
@@ -89,12 +88,12 @@ def label_task(name: str) -> Task:
 
 
 def label_name(file: Path) -> str:
-    """The name of a label file's task."""
+    """Return the name of a label file's task."""
     return file.name.removesuffix(".gz").rsplit(".", 1)[0]
 
 
 def label_files(files: list[Path], tasks: list[Task]) -> dict[str, Path]:
-    """Each label task's file, found by name. A lone file serves a lone task, whatever it is called."""
+    """Return each label task's file, found by name. A lone file serves a lone task, whatever it is called."""
     wanted = [task.name for task in tasks if task.from_file]
     if len(files) == len(wanted) == 1:
         return {wanted[0]: files[0]}
@@ -102,7 +101,7 @@ def label_files(files: list[Path], tasks: list[Task]) -> dict[str, Path]:
 
 
 def _under_paper(task: Task) -> Task | None:
-    """A label file takes the DRR paper's splits, and no other rule of it."""
+    """Return the task as its paper has it, if one does. A label file takes only the DRR paper's splits."""
     paper = Paper(name="drr") if task.from_file else _built_in().paper.get(task.name)
     if paper is None:
         return None
@@ -110,11 +109,13 @@ def _under_paper(task: Task) -> Task | None:
 
 
 def _catalogue(settings: Settings) -> dict[str, Task | None]:
-    """None for a task that the protocol does not have."""
+    """Return every task by name, with None for one that the protocol does not have."""
     definitions = _built_in().define
     if taken := [name for name in settings.define if name in definitions]:
         raise SettingsError(f"The task {taken[0]} is built in. Give [define.{taken[0]}] another name.")
-    tasks = {name: defined_task(name, one, settings) for name, one in (definitions | settings.define).items()}
+    tasks = {
+        name: defined_task(name, definition, settings) for name, definition in (definitions | settings.define).items()
+    }
     for name in map(label_name, settings.labels):
         if name in tasks:
             other = "built in" if name in definitions else "already the name of another task"
@@ -124,12 +125,12 @@ def _catalogue(settings: Settings) -> dict[str, Task | None]:
 
 
 def offered_tasks(settings: Settings) -> dict[str, Task]:
-    """The built-in tasks, the defined ones and those of label files."""
+    """Return the built-in tasks, the defined ones and those of label files, by name."""
     return {name: task for name, task in _catalogue(settings).items() if task}
 
 
 def chosen_tasks(settings: Settings) -> list[Task]:
-    """The tasks that the settings name. If they name none, the user's own, or else the default ones."""
+    """List the tasks that the settings name. If they name none, list the user's own, or else the default ones."""
     catalogue, labelled = _catalogue(settings), [label_name(file) for file in settings.labels]
     tasks = []
     for name in dict.fromkeys([*(settings.tasks or settings.define), *labelled] or _built_in().default):
@@ -146,30 +147,36 @@ def chosen_tasks(settings: Settings) -> list[Task]:
     return with_models(tasks, settings)
 
 
-def _defaults(task: Task) -> list[str]:
+def _default_models(task: Task) -> list[str]:
+    """List the models that a task gets unless others are chosen. The first is the main one."""
+    blends = task.paper is None
     if task.ranked:
-        return [*["code-blend"] * (task.paper is None), "drr", "prevalence", "repeat"]
-    if not task.binary:
-        return ["seqgnn", "prevalence", "repeat"]
-    blend, lace = ["blend"] * (task.paper is None), ["lace"] * task.counts_return
-    return [*blend, "seqgnn", *["drr"] * task.next_stay, "lightgbm", "logistic", "prevalence", *lace, "repeat"]
+        wanted = {"code-blend": blends, "drr": True, "prevalence": True}
+    elif task.binary:
+        wanted = {"blend": blends, "seqgnn": True, "drr": task.next_stay, "lightgbm": True, "logistic": True}
+        wanted |= {"prevalence": True, "lace": task.counts_return}
+    else:
+        wanted = {"seqgnn": True, "prevalence": True}
+    return [*(model for model in wanted if wanted[model]), "repeat"]
 
 
-def _serving(task: Task, models: Iterable[str]) -> tuple[str, ...]:
-    """Those that can predict the task, each followed by its parts."""
+def _able_models(task: Task, models: Iterable[str]) -> tuple[str, ...]:
+    """Return the models that can predict the task, each followed by its parts."""
     groups = [(model, *declared(model).parts) for model in models]
     able = [group for group in groups if all(declared(model).serves(task) for model in group)]
     return tuple(dict.fromkeys(model for group in able for model in group))
 
 
 def with_models(tasks: list[Task], settings: Settings) -> list[Task]:
-    """Each task with the chosen models, or else its default ones. A default task that none can serve is left out."""
-    chosen = {task: _serving(task, settings.models or _defaults(task)) for task in tasks}
+    """Return each task with the chosen models, or else its default ones. A default task that none serves is dropped."""
+    chosen = {task: _able_models(task, settings.models or _default_models(task)) for task in tasks}
     for model in settings.models:
         if not any(model in models for models in chosen.values()):
             names = ", ".join(task.name for task in tasks)
             raise SettingsError(f"The model {model} cannot predict {names}. Choose another --task or --model.")
     for task, models in chosen.items():
         if not models and (settings.tasks or settings.labels or settings.define):
-            raise SettingsError(f"None of the chosen models can predict {task.name}. Add --model {_defaults(task)[0]}.")
+            raise SettingsError(
+                f"None of the chosen models can predict {task.name}. Add --model {_default_models(task)[0]}."
+            )
     return [task.model_copy(update={"models": models}) for task, models in chosen.items() if models]

@@ -33,13 +33,13 @@ class Split:
 
 
 def _patients_with(timeline: Timeline, stays: np.ndarray) -> np.ndarray:
-    """[stays]: whether any of the patient's is marked."""
+    """Mark every stay of the patients who have a marked stay."""
     return np.asarray(np.bincount(timeline.patient, stays)[timeline.patient] > 0)
 
 
 def by_time(timeline: Timeline, cut: np.datetime64) -> Split:
-    """Whoever came before the cut may train. To test such a patient too would let a model recognise them, and to keep
-    them from training because they came back would let the future choose the training patients."""
+    """Split at a date: patients who came before it train. Testing them too would let a model recognise them, and
+    keeping them from training because they came back would let the future choose the training patients."""
     dates, earlier, when = timeline.records.provenance.dates, timeline.admitted < cut, day(pd.Timestamp(cut))
     if dates != "real":
         raise DataError(
@@ -62,7 +62,7 @@ def _plain(names: pd.Series) -> pd.Series:
 
 
 def _sites(timeline: Timeline) -> pd.Series:
-    """One site is one, however it is spaced or capitalised."""
+    """Return each stay's site, with one spelling however it is spaced or capitalised."""
     if timeline.records.stays["site"].isna().all():
         raise DataError(
             "These records do not say at which site each stay was. Add a site column to the stays, as docs/data.md "
@@ -72,14 +72,15 @@ def _sites(timeline: Timeline) -> pd.Series:
 
 
 def testing(timeline: Timeline, stays: np.ndarray) -> Split:
-    """Test on some stays. Their patients never train, and those patients' other stays are not judged."""
+    """Return a split that tests on some stays. Their patients never train, and their other stays are not judged."""
     tested = _patients_with(timeline, stays)
     return Split(np.where(tested, "test", "train"), {"Not a test patient's stay at another site": stays | ~tested})
 
 
 def by_site(timeline: Timeline, name: str) -> Split:
+    """Return a split that tests on one site."""
     sites, wanted = _sites(timeline), _plain(pd.Series([name])).iloc[0]
-    if not (there := (sites == wanted).to_numpy()).any():
+    if not (at_site := (sites == wanted).to_numpy()).any():
         spelt, commonest = timeline.records.stays["site"].groupby(sites).first(), sites.value_counts().index.tolist()
         near = [site for site in commonest if wanted in site] + difflib.get_close_matches(wanted, commonest, 5, 0.5)
         names = listed([f"“{spelt[site]}”" for site in list(dict.fromkeys(near or commonest))[:5]])
@@ -87,11 +88,11 @@ def by_site(timeline: Timeline, name: str) -> Split:
             f"No stay is at a site named “{name}”. The records have {counted(len(spelt), 'site')}. "
             f"The {'nearest in name' if near else 'largest'}: {names}."
         )
-    return testing(timeline, there)
+    return testing(timeline, at_site)
 
 
 def by_file(timeline: Timeline, given: pd.Series, file: str) -> Split:
-    """Patients whom the file leaves out neither train nor test."""
+    """Return the split that a file gives. Patients whom it leaves out neither train nor test."""
     subjects = timeline.records.stays["subject_id"]
     if unknown := (~given.index.isin(subjects)).sum():
         raise DataError(
@@ -114,12 +115,12 @@ def excluding(cohort: Cohort, timeline: Timeline, rules: dict[str, np.ndarray]) 
 
 def require_enough(cohort: Cohort, timeline: Timeline, fewest_tested: int, design: str, fix: str) -> None:
     train, test = (cohort.rows.iloc[cohort.rows_in(split)] for split in ("train", "test"))
-    learners, tested = (len(np.unique(timeline.patient[rows["stay"]])) for rows in (train, test))
-    if learners < FEWEST_PATIENTS or tested < fewest_tested:
-        fewest = FEWEST_PATIENTS if learners < FEWEST_PATIENTS else fewest_tested
+    trained, tested = (len(np.unique(timeline.patient[rows["stay"]])) for rows in (train, test))
+    if trained < FEWEST_PATIENTS or tested < fewest_tested:
+        fewest = FEWEST_PATIENTS if trained < FEWEST_PATIENTS else fewest_tested
         raise DataError(
-            f"{design} leaves too little for {cohort.task.name}: {counted(learners, 'patient')} to train on and "
-            f"{tested:,} to test on, where at least {fewest} must {'train' if learners < FEWEST_PATIENTS else 'test'}. "
+            f"{design} leaves too little for {cohort.task.name}: {counted(trained, 'patient')} to train on and "
+            f"{tested:,} to test on, where at least {fewest} must {'train' if trained < FEWEST_PATIENTS else 'test'}. "
             f"{fix}"
         )
     if cohort.task.binary and train["label"].nunique() < 2:
@@ -134,24 +135,24 @@ def _too_many(count: int, have: int, what: str, fix: str) -> DataError:
 def _patient_folds(
     timeline: Timeline, cohorts: Sequence[Cohort], count: int, generator: np.random.Generator
 ) -> np.ndarray:
-    """Those with each task's outcome are dealt evenly. Folds with unlike rates would lower every pooled score."""
-    standing = np.zeros((len(cohorts), timeline.patient.max() + 1), int)
-    for own, cohort in zip(standing, cohorts, strict=True):
+    """Return each stay's test fold, stratified by each task's outcome: unlike rates would lower every pooled score."""
+    strata = np.zeros((len(cohorts), timeline.patient.max() + 1), int)
+    for task_strata, cohort in zip(strata, cohorts, strict=True):
         rows = cohort.rows[usable(cohort.rows)]
-        np.maximum.at(own, timeline.patient[rows["stay"]], 1 + rows["label"].to_numpy(int))
-    if count > (patients := int(standing.any(axis=0).sum())):
+        np.maximum.at(task_strata, timeline.patient[rows["stay"]], 1 + rows["label"].to_numpy(int))
+    if count > (patients := int(strata.any(axis=0).sum())):
         raise _too_many(count, patients, "patient", "Give fewer --folds.")
-    order = np.lexsort((generator.random(standing.shape[1]), *standing[::-1]))
+    order = np.lexsort((generator.random(strata.shape[1]), *strata[::-1]))
     return np.asarray(np.argsort(order)[timeline.patient] % count)
 
 
 def _site_folds(
     timeline: Timeline, cohorts: Sequence[Cohort], count: int | None, generator: np.random.Generator
 ) -> np.ndarray:
-    """In a random order, each site joins the fold that has the fewest rows so far."""
+    """Return each stay's test fold. In a random order, each site joins the fold with the fewest rows so far."""
     site, names = pd.factorize(_sites(timeline), sort=True)
-    at = site[np.concatenate([cohort.rows["stay"][usable(cohort.rows)] for cohort in cohorts])]
-    sizes = np.bincount(at[at >= 0], minlength=len(names))
+    site_of_row = site[np.concatenate([cohort.rows["stay"][usable(cohort.rows)] for cohort in cohorts])]
+    sizes = np.bincount(site_of_row[site_of_row >= 0], minlength=len(names))
     used, fold = np.flatnonzero(sizes), np.full(len(names) + 1, NEVER_TESTED)  # the last is for stays without a site
     if (count or 2) > len(used):
         raise _too_many(count or 2, len(used), "site", "Use --folds sites, or with one site a number.")
@@ -163,20 +164,19 @@ def _site_folds(
         fold[used] = np.arange(len(used))
         return np.asarray(fold[site])
     loads = np.zeros(count, int)
-    for one in generator.permutation(used):
-        fold[one] = loads.argmin()
-        loads[fold[one]] += sizes[one]
+    for next_site in generator.permutation(used):
+        fold[next_site] = loads.argmin()
+        loads[fold[next_site]] += sizes[next_site]
     return np.asarray(fold[site])
 
 
 def assign_folds(
     timeline: Timeline, cohorts: Sequence[Cohort], choice: FoldChoice, seed: int, repeats: int
 ) -> np.ndarray:
-    """[stays, repeats]: each stay's test fold."""
-
-    def deal(generator: np.random.Generator) -> np.ndarray:
-        if choice.count and not choice.of_sites:
-            return _patient_folds(timeline, cohorts, choice.count, generator)
-        return _site_folds(timeline, cohorts, choice.count, generator)
-
-    return np.column_stack([deal(np.random.default_rng([seed, repeat])) for repeat in range(repeats)]).astype(np.int16)
+    """Return each stay's test fold in each repeat, as [stays, repeats]."""
+    generators = [np.random.default_rng([seed, repeat]) for repeat in range(repeats)]
+    if choice.count and not choice.of_sites:
+        folds = [_patient_folds(timeline, cohorts, choice.count, generator) for generator in generators]
+    else:
+        folds = [_site_folds(timeline, cohorts, choice.count, generator) for generator in generators]
+    return np.column_stack(folds).astype(np.int16)

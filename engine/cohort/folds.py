@@ -1,6 +1,6 @@
 """Which of a task's rows each member learns from, stops on, and never sees.
 
-Training patients are dealt into ten folds. Member m never sees fold m, stops on the next, and learns from the other
+Training patients are divided into ten folds. Member m never sees fold m, stops on the next, and learns from the other
 eight. Rows without a `fold` column have fixed splits, which are the same for every member. All this lies within one
 fit: the test folds of `--folds` are in `designs.py`.
 """
@@ -20,7 +20,7 @@ _ROWS_A_STAY = 2
 
 
 def with_folds(cohort: Cohort, patient_of_stay: np.ndarray, settings: Settings) -> Cohort:
-    """Whole patients are dealt, and those with an event evenly, so that small folds still have both outcomes."""
+    """Add the column `fold`, by patient and stratified by outcome, so that small folds still have both outcomes."""
     if fixed_splits(settings):
         return cohort
     rows = cohort.rows_in("train")
@@ -37,32 +37,31 @@ def cross_fitted(rows: pd.DataFrame) -> bool:
 
 
 def learnt_folds(member: int) -> np.ndarray:
-    """[folds]: whether the member learns from each."""
+    """Mark the folds that a member learns from."""
     return (np.arange(FOLDS) - member) % FOLDS > 1
 
 
-def _share_of(rows: pd.DataFrame, chosen: np.ndarray, member: int) -> np.ndarray:
-    """The mornings of one stay are much alike and have one outcome, so the members divide them: about two a stay each.
+def _subsampled(rows: pd.DataFrame, chosen: np.ndarray, member: int) -> np.ndarray:
+    """Return a member's share of the chosen rows, about two a stay, since a stay's mornings are much alike.
 
-    Every row has the same chance. Two from each stay would favour short stays, whose length is not known in time.
-    """
+    Every row has the same chance. Two from each stay would favour short stays, whose length is not known in time."""
     stay, stays = pd.factorize(rows["stay"].to_numpy()[chosen])
     outcomes = pd.Series(rows["label"].to_numpy()[chosen]).groupby(stay).nunique()
     if len(chosen) <= _ROWS_A_STAY * len(stays) or outcomes.max() > 1:
         return chosen
     stride = math.ceil(len(chosen) / (_ROWS_A_STAY * len(stays)))
-    place = np.arange(len(chosen)) + np.random.default_rng(0).integers(stride, size=len(stays))[stay]
-    own: np.ndarray = chosen[place % stride == member % stride]
-    return own
+    position = np.arange(len(chosen)) + np.random.default_rng(0).integers(stride, size=len(stays))[stay]
+    kept: np.ndarray = chosen[position % stride == member % stride]
+    return kept
 
 
 def member_rows(rows: pd.DataFrame, member: int) -> tuple[np.ndarray, np.ndarray]:
-    """The rows that a member learns from, and those that it stops on."""
-    train, tuning = (_share_of(rows, chosen, member) for chosen in _patients_rows(rows, member))
+    """Return the rows that a member learns from, and those that it stops on."""
+    train, tuning = (_subsampled(rows, chosen, member) for chosen in _fold_rows(rows, member))
     return train, tuning
 
 
-def _patients_rows(rows: pd.DataFrame, member: int) -> tuple[np.ndarray, np.ndarray]:
+def _fold_rows(rows: pd.DataFrame, member: int) -> tuple[np.ndarray, np.ndarray]:
     if not cross_fitted(rows):
         return rows_in(rows, "train"), rows_in(rows, "tuning")
     train = np.flatnonzero(rows["fold"].isin(np.flatnonzero(learnt_folds(member))))
@@ -72,13 +71,13 @@ def _patients_rows(rows: pd.DataFrame, member: int) -> tuple[np.ndarray, np.ndar
 
 
 def left_out_rows(rows: pd.DataFrame, member: int) -> np.ndarray:
-    """The rows that a member's calibration rests on. The papers set none aside, so their tuning rows serve twice."""
+    """Return the rows that calibrate a member. The papers set none aside, so their tuning rows serve twice."""
     if cross_fitted(rows):
         return np.flatnonzero(rows["fold"] == member % FOLDS)
     return rows_in(rows, "calibration" if (rows["split"] == "calibration").any() else "tuning")
 
 
 def calibration_rows(rows: pd.DataFrame, members: int) -> tuple[np.ndarray, np.ndarray | None]:
-    """The rows that some member left out and, if they are cross-fitted, that member for each."""
+    """Return the rows that some member left out and, if they are cross-fitted, that member for each."""
     left_out = np.unique(np.concatenate([left_out_rows(rows, member) for member in range(min(members, FOLDS))]))
     return left_out, rows["fold"].to_numpy(int)[left_out] if cross_fitted(rows) else None

@@ -1,4 +1,4 @@
-"""What followed a prediction, as far as the records go. A row can have a follow_up and yet no label."""
+"""What followed a prediction, as far as the records go. A row can have a follow-up and yet no label."""
 
 import math
 from dataclasses import dataclass
@@ -22,8 +22,8 @@ def _day(time: np.datetime64, discharge: np.datetime64) -> str:
     return f"on day {max(math.ceil((time - discharge) / DAY), 1):,} after discharge"
 
 
-def _return(timeline: Timeline, task: Task, later: np.ndarray, discharge: np.datetime64) -> tuple[bool, list[str]]:
-    """Whether a later stay makes the outcome, and the words for that stay or else for the first."""
+def _readmission(timeline: Timeline, task: Task, later: np.ndarray, discharge: np.datetime64) -> tuple[bool, list[str]]:
+    """Return whether a later stay makes the outcome, and a sentence on that stay or else on the first."""
     if not len(later):
         return False, []
     counted = later[counted_returns(timeline, task)[later]]
@@ -41,35 +41,36 @@ def _return(timeline: Timeline, task: Task, later: np.ndarray, discharge: np.dat
 
 
 def follow_up(timeline: Timeline, task: Task, stay: int, label: float) -> FollowUp:
-    """For a row's `stay` and `label`. Where there is a label, `happened` agrees with it."""
+    """Say what followed the row with this `stay` and `label`. Where there is a label, `happened` agrees with it."""
     last, now = int(timeline.last_part[stay]), timeline.follow_up_end
     discharge, end = timeline.ended[last], window_end(timeline, task)[stay]
-    told = ["Handed over to another stay, which continued this one."] * (last != stay)
+    sentences = ["Handed over to another stay, which continued this one."] if last != stay else []
     happened = bool(counted_death(timeline, task)[stay] <= min(end, now))
     if not timeline.end_recorded[last]:
         return FollowUp(None if math.isnan(label) else bool(label), "The end of this stay is not recorded.")
     if timeline.unclear_from[stay] <= max(end, discharge) and math.isnan(label) and discharge <= now:
         return FollowUp(None, f"The records are unclear: {timeline.records.stays['unclear'].iloc[stay]}.")
     if discharge > now:
-        told.append("Still in hospital when the records end.")
+        sentences.append("Still in hospital when the records end.")
     elif timeline.died[last]:
-        told.append("Died during this stay.")
+        sentences.append("Died during this stay.")
     elif task.within_stay:
-        told.append("Left hospital alive.")
+        sentences.append("Left hospital alive.")
     else:
         until = min(end if task.days else FOREVER, now)
         later = np.arange(last + 1, stay + timeline.remaining[stay] + 1)
         later = later[timeline.admitted[np.searchsorted(timeline.last_part, timeline.last_part[later])] <= until]
         if not task.days:
             later = later[timeline.last_part[later] == timeline.last_part[later[:1]]]
-        returned, words = _return(timeline, task, later, discharge)
+        returned, words = _readmission(timeline, task, later, discharge)
         happened |= returned
-        told += words
+        sentences += words
         if (death := timeline.death[stay]) <= until:
-            told.append(f"Died {_day(death, discharge)}.")
+            sentences.append(f"Died {_day(death, discharge)}.")
         elif task.days and end > now and not happened:
-            told.append(f"Still open: the records end {_day(now, discharge)}, of {task.days:,}.")
+            sentences.append(f"Still open: the records end {_day(now, discharge)}, of {task.days:,}.")
         elif not words:
             within = f" within {task.days:,} days" if task.days else ""
-            told.append(f"No {'death or ' * task.counts_death}readmission is recorded{within}.")
-    return FollowUp((happened or None) if math.isnan(label) else bool(label), " ".join(told))
+            events = "death or readmission" if task.counts_death else "readmission"
+            sentences.append(f"No {events} is recorded{within}.")
+    return FollowUp((happened or None) if math.isnan(label) else bool(label), " ".join(sentences))

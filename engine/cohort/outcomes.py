@@ -9,6 +9,7 @@ from engine.cohort.outputs import SUBTYPES, output_matrix
 from engine.cohort.prediction_times import time_by_date
 from engine.cohort.timeline import DAY, FOREVER, Timeline
 from engine.config.tasks import Task
+from engine.wording import counted
 
 _NO_DEATHS = "These records hold no deaths after discharge"
 _STAYS_WITH_A_DEATH = 200
@@ -17,7 +18,7 @@ _STAYS_WITH_A_DEATH = 200
 
 @dataclass(frozen=True)
 class Outcomes:
-    """One entry a stay."""
+    """A task's outcomes, with one entry a stay."""
 
     positive: np.ndarray
     known: dict[str, np.ndarray]
@@ -27,7 +28,7 @@ class Outcomes:
 
 
 def as_recorded(timeline: Timeline, task: Task) -> Task:
-    """The task with the nearest outcomes that these records have, and words that say so."""
+    """Return the task with the nearest outcomes that these records have, and words that say so."""
     if "death" in task.events and not timeline.has_deaths_after_discharge and (task.counts_return or task.codes):
         caveat = f"{_NO_DEATHS}, so only deaths in hospital count."
         task = _replaced(task, "death", "death-in-hospital", "deaths outside hospital are not recorded", caveat)
@@ -38,8 +39,7 @@ def as_recorded(timeline: Timeline, task: Task) -> Task:
         when = time_by_date(task)
         caveat = (
             f"These records give admissions as dates without times, so the prediction at {task.predicted_at} is made "
-            f"at "
-            f"{when}. Patients who have left or died by then have no prediction."
+            f"at {when}. Patients who have left or died by then have no prediction."
         )
         task = _with_caveat(task, f"of those still in hospital at {when}", caveat)
     return task
@@ -56,13 +56,13 @@ def _with_caveat(task: Task, aside: str, caveat: str) -> Task:
 
 
 def _too_unclear(timeline: Timeline, task: Task) -> str | None:
-    """The reader's refusal for what the task rests on, if it has one."""
+    """Return the reader's refusal for what the task rests on, if it has one."""
     rests_on = {"plans": "unplanned-readmission" in task.events, "diagnoses": task.reads_diagnoses}
     return next((refusal for part, refusal in timeline.records.provenance.unclear.items() if rests_on[part]), None)
 
 
 def obstacle(timeline: Timeline, task: Task) -> str | None:
-    """Why these records can give the task no label at all, and what would."""
+    """Say why these records can give the task no label at all, and what would. None if they can."""
     provenance = timeline.records.provenance
     if (task.days or task.next_stay) and provenance.dates == "absent":
         return "These records have no dates, so the time from one stay to what follows is unknown. Add the dates"
@@ -94,13 +94,13 @@ def obstacle(timeline: Timeline, task: Task) -> str | None:
 
 
 def window_end(timeline: Timeline, task: Task) -> np.ndarray:
-    """When each stay's outcome stops counting. The window opens when the last part of a handed-over stay ends."""
+    """Return when each stay's outcome stops counting. The window opens when a handed-over stay's last part ends."""
     end: np.ndarray = timeline.ended[timeline.last_part] + (task.days or 0) * DAY
     return end
 
 
 def stay_outputs(timeline: Timeline, task: Task, outputs: list[str]) -> sparse.csr_array:
-    """[stays, outputs]: what each stay is coded with."""
+    """Return what each stay is coded with, as [stays, outputs]."""
     coded = timeline.diagnoses @ output_matrix(task, outputs, timeline.records.codes)
     if not task.has_subtypes:
         return coded
@@ -114,28 +114,29 @@ def stay_outputs(timeline: Timeline, task: Task, outputs: list[str]) -> sparse.c
 
 
 def coded_with(timeline: Timeline, task: Task) -> np.ndarray:
-    """The stays that have a diagnosis which the task looks for."""
+    """Mark the stays that have a diagnosis which the task looks for."""
     if task.codes is None:
         return timeline.has_diagnoses if task.ranked else np.zeros(len(timeline), bool)
     return timeline.coded_with(task.codes)
 
 
 def counted_returns(timeline: Timeline, task: Task) -> np.ndarray:
-    """The stays that make a positive if they lie in its window."""
+    """Mark the stays that make a positive if they lie in its window."""
     returns = {"readmission": ~timeline.continues, "unplanned-readmission": ~timeline.continues & timeline.unplanned}
-    counted: np.ndarray = np.any([coded_with(timeline, task), *(returns[e] for e in returns if e in task.events)], 0)
-    return counted
+    counting = [stays for event, stays in returns.items() if event in task.events]
+    return np.asarray(np.any([coded_with(timeline, task), *counting], axis=0))
 
 
 def counted_death(timeline: Timeline, task: Task) -> np.ndarray:
-    """The time of each patient's death, if it is of a kind that the task counts."""
+    """Return the time of each stay's patient's death, if it is of a kind that the task counts."""
     if "death" in task.events:
         return timeline.death
     return timeline.death_in_hospital if task.counts_death else np.full(len(timeline), "NaT", "datetime64[us]")
 
 
 def outcomes_of(timeline: Timeline, task: Task) -> Outcomes:
-    end, days = window_end(timeline, task), f"{task.days or 0:,} day{'s' * (task.days != 1)}"
+    """Return each stay's outcome, and the rules that decide whether it is known."""
+    end, days = window_end(timeline, task), counted(task.days or 0, "day")
     nothing = sparse.csr_array((len(timeline), len(timeline)), dtype=np.float32)
     following = nothing if task.within_stay else timeline.following(task.days)
     returns, death = counted_returns(timeline, task), counted_death(timeline, task) <= end
@@ -174,7 +175,6 @@ def outcomes_of(timeline: Timeline, task: Task) -> Outcomes:
         else:
             happened = death | (returned & (timeline.first_later(returns)[last] < doubt))
             clear = (end < doubt) | (happened & task.binary)
-        known["Nothing unclear could change the outcome"] = (doubt == FOREVER) | (
-            clear & (timeline.ended[last] < doubt)
-        )
+        clear &= timeline.ended[last] < doubt
+        known["Nothing unclear could change the outcome"] = clear | (doubt == FOREVER)
     return Outcomes(positive, known, following)

@@ -28,12 +28,12 @@ _TWINS = {
 
 
 def diagnosis_keys(codes: pd.DataFrame) -> pd.Series:
-    """Each diagnosis as "ICD9:4280", and an empty string for every other kind of code."""
+    """Return each diagnosis as "ICD9:4280", and an empty string for every other kind of code."""
     return (codes["system"] + ":" + codes["code"]).where(codes["kind"] == "diagnosis", "")
 
 
 def _common_conditions(codes: pd.DataFrame) -> pd.Series:
-    """The common condition of each diagnosis outside ICD. A graph's concepts have theirs from the study's edition."""
+    """Return the common condition of each diagnosis outside ICD. A graph's concepts already have theirs."""
     return codes["condition"] if "condition" in codes else conditions_of(codes)
 
 
@@ -57,7 +57,7 @@ def in_condition(codes: pd.DataFrame, condition: Codes) -> np.ndarray:
 
 
 def subtype_keys(codes: pd.DataFrame) -> pd.Series:
-    """Each code's ICD-9 form among `SUBTYPES`, or an empty string."""
+    """Return each code's ICD-9 form among `SUBTYPES`, or an empty string."""
     keys, subtypes = diagnosis_keys(codes), heart_failure_concepts()
     keys = keys.replace({key: subtypes[concept] for key, concept in snomed_keys(subtypes).items()})
     named = _common_conditions(codes).where((keys != "") & ~keys.isin(SUBTYPES), "")
@@ -68,12 +68,12 @@ def subtype_keys(codes: pd.DataFrame) -> pd.Series:
 
 
 def subtype_matrix(codes: pd.DataFrame, condition: Codes) -> sparse.csr_array:
-    """[codes, subtypes], for the codes that are in the condition."""
+    """Return [codes, subtypes], with 1 at the subtype of each code that is in the condition."""
     return _matrix(subtype_keys(codes).where(in_condition(codes, condition), ""), list(SUBTYPES))
 
 
 def output_matrix(task: Task, outputs: list[str], codes: pd.DataFrame) -> sparse.csr_array:
-    """[codes, outputs]: 1 where the code is an instance of the output. `codes` may also be a table of concepts."""
+    """Return [codes, outputs], with 1 where the code is an instance of the output. `codes` may also be concepts."""
     if task.ranked:
         return _matrix(diagnosis_keys(codes), outputs)
     if task.has_subtypes:

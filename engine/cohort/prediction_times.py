@@ -10,7 +10,7 @@ from engine.config.tasks import ROUND_HOUR, Task
 
 @dataclass(frozen=True)
 class PredictionTimes:
-    """One entry a prediction, by stay and time."""
+    """A task's predictions, with one entry each, by stay and time."""
 
     stay: np.ndarray
     time: np.ndarray
@@ -23,7 +23,7 @@ def _once(time: np.ndarray, reached: np.ndarray, rule: str) -> PredictionTimes:
 
 
 def time_by_date(task: Task) -> str:
-    """When a task predicts after an admission that is only a date, and so stands at the end of its day."""
+    """Word when a task predicts after an admission that is only a date, and so stands at the end of its day."""
     days, hours = divmod(task.hours, 24)
     day = {0: "the day of admission", 1: "the day after admission"}.get(int(days), f"day {days:g} after admission")
     return f"{hours:g} hours past the end of {day}" if hours else f"the end of {day}"
@@ -37,7 +37,7 @@ def _mornings(timeline: Timeline, rule: str) -> PredictionTimes:
     first = timeline.admitted.astype("datetime64[D]") + np.timedelta64(ROUND_HOUR, "h")
     first = np.where(first < timeline.admitted, first + DAY, first)
     last = np.minimum(timeline.ended - np.timedelta64(1, "us"), timeline.watched_until)
-    count = np.maximum((last - first) // DAY + 1, 0) * timeline.end_recorded
+    count = np.where(timeline.end_recorded, np.maximum((last - first) // DAY + 1, 0), 0)
     stay = np.repeat(np.arange(len(timeline)), count)
     return PredictionTimes(stay, first[stay] + (np.arange(len(stay)) - (count.cumsum() - count)[stay]) * DAY, rule)
 
@@ -51,7 +51,7 @@ def _until(timeline: Timeline, mornings: PredictionTimes, moment: np.datetime64)
 
 
 def prediction_times(timeline: Timeline, task: Task, moment: np.datetime64 | None = None) -> PredictionTimes:
-    """Given a `moment`, a daily task predicts then, for everyone in hospital, and on the mornings of earlier days."""
+    """Return when a task predicts. Given a `moment`, a daily task predicts then, and on earlier days' mornings."""
     if task.at == "daily":
         mornings = _mornings(timeline, f"Mornings in hospital at {ROUND_HOUR:02}:00")
         return mornings if moment is None else _until(timeline, mornings, moment)

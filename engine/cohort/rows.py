@@ -73,26 +73,27 @@ class Cohort:
 
 
 def usable(rows: pd.DataFrame) -> np.ndarray:
+    """Mark the rows that can train or test: labelled, in the population, and not excluded."""
     return (rows["in_population"] & rows["label"].notna() & ~excluded(rows)).to_numpy(bool)
 
 
 def excluded(rows: pd.DataFrame) -> np.ndarray:
-    """The rows that are scored, but that the split keeps from both training and testing."""
+    """Mark the rows that are scored, but that the split keeps from both training and testing."""
     return rows["excluded"].to_numpy(bool) if "excluded" in rows else np.zeros(len(rows), bool)
 
 
 def training(rows: pd.DataFrame) -> np.ndarray:
-    """The rows whose records anything may be learnt from, even without a label."""
+    """Mark the rows whose records anything may be learnt from, even without a label."""
     return np.asarray((rows["split"] == "train") & ~excluded(rows), bool)
 
 
 def rows_in(rows: pd.DataFrame, split: str) -> np.ndarray:
-    """The numbers of a split's usable rows."""
+    """Return the positions of a split's usable rows."""
     return np.flatnonzero(usable(rows) & (rows["split"] == split))
 
 
 def history_mask(timeline: Timeline, task: Task) -> np.ndarray:
-    """The stays that later predictions may look back on. Without dates, none is known to be the earlier."""
+    """Mark the stays that later predictions may look back on. Without dates, none is known to be the earlier."""
     if timeline.records.provenance.dates == "absent":
         return np.zeros(len(timeline), bool)
     if task.follows_seqgnn_paper:
@@ -101,14 +102,14 @@ def history_mask(timeline: Timeline, task: Task) -> np.ndarray:
 
 
 def not_yet_coded(timeline: Timeline, rows: pd.DataFrame) -> np.ndarray:
-    """The rows that come after their stay's discharge and yet lack its diagnoses, in records that have some."""
+    """Mark the rows that come after their stay's discharge and yet lack its diagnoses, in records that have some."""
     stay = rows["stay"].to_numpy()
     due = rows["prediction_time"].to_numpy("datetime64[us]") >= timeline.discharged[stay]
     return np.asarray(due & ~timeline.has_diagnoses[stay] & timeline.has_diagnoses.any())
 
 
 def record_warnings(timeline: Timeline, rows: pd.DataFrame) -> list[np.ndarray]:
-    """For each thing that the records can leave unknown, every row's warning or an empty string."""
+    """Return, for each thing that the records can leave unknown, every row's warning or an empty string."""
     stays, latest = timeline.records.stays.iloc[rows["stay"]], timeline.remaining[rows["stay"]] == 0
     return [
         np.where(not_yet_coded(timeline, rows), "not yet coded", ""),
@@ -118,7 +119,7 @@ def record_warnings(timeline: Timeline, rows: pd.DataFrame) -> list[np.ndarray]:
 
 
 def membership_settled(timeline: Timeline, task: Task, rows: pd.DataFrame) -> np.ndarray:
-    """The rows whose `in_population` was known at their time. The rest hang on their own stay's discharge codes."""
+    """Mark the rows whose `in_population` was known at their time. The rest hang on their stay's discharge codes."""
     stay = rows["stay"].to_numpy()
     if task.population is None:
         return np.full(len(rows), task.paper is None)
@@ -158,7 +159,7 @@ def flow_of(patient: np.ndarray, positive: np.ndarray, rules: dict[str, np.ndarr
 
 
 def with_steps(cohort: Cohort, timeline: Timeline, rules: dict[str, np.ndarray]) -> Cohort:
-    """The cohort with further steps in its flow. Each rule says which of its rows pass."""
+    """Return the cohort with further steps in its flow. Each rule marks the rows that pass it."""
     counted, rows = usable(cohort.rows), cohort.rows
     patient, positive = timeline.patient[rows["stay"]], (rows["label"] == 1).to_numpy()
     steps = flow_of(patient[counted], positive[counted], {rule: passed[counted] for rule, passed in rules.items()})
@@ -181,8 +182,8 @@ def defined_cohort(
     outputs: list[str] | None = None,
     moment: np.datetime64 | None = None,
 ) -> Cohort:
-    """The rows of a built-in or defined task. `outputs` are a trained study's; without them they come from training
-    patients. Given a `moment`, a daily task has a row then, in place of that day's morning."""
+    """Return the cohort of a built-in or defined task. `outputs` are a trained study's; without them they come from
+    training patients. Given a `moment`, a daily task has a row then, in place of that day's morning."""
     times, outcomes = prediction_times(timeline, task, moment), outcomes_of(timeline, task)
     stay, population = times.stay, _population(timeline, task)
     inside, known = (np.all(list(rules.values()), axis=0)[stay] for rules in (population, outcomes.known))
@@ -211,7 +212,7 @@ def defined_cohort(
 
 
 def label_cohort(timeline: Timeline, task: Task, splits: np.ndarray, labels: pd.DataFrame) -> Cohort:
-    """The rows of a label file, each tied to the patient's latest stay begun by its prediction time."""
+    """Return the cohort of a label file, with each row tied to the patient's latest stay begun by its time."""
     if timeline.records.provenance.dates == "absent":
         raise DataError("These records have no dates, so a label file's times cannot be placed. Drop --labels.")
     stays = timeline.records.stays[["subject_id", "admit_time"]].assign(stay=np.arange(len(timeline)))

@@ -25,7 +25,7 @@ _RECALIBRATION_SEED, _SAMPLING_SEED = -1, -2
 
 
 def _draws(subjects: pd.Series, seed: int) -> np.ndarray:
-    """One number in [0, 1) for each stay, the same for all of a patient's."""
+    """Return one number in [0, 1) for each stay, the same for all of a patient's."""
     patient, ids = pd.factorize(subjects)
     digests = b"".join(hashlib.sha256(f"{seed}:{subject}".encode()).digest()[:4] for subject in ids.tolist())
     draws: np.ndarray = np.frombuffer(digests, ">u4")[patient] / 2**32
@@ -33,17 +33,17 @@ def _draws(subjects: pd.Series, seed: int) -> np.ndarray:
 
 
 def recalibrating(subjects: pd.Series) -> np.ndarray:
-    """The stays of the two patients in three on whom calibration is fitted again."""
+    """Mark the stays of the two patients in three on whom calibration is fitted again."""
     return _draws(subjects, _RECALIBRATION_SEED) < 2 / 3
 
 
 def fixed_splits(settings: Settings) -> bool:
-    """Whether a paper or the source says who trains and who tunes. Otherwise members are cross-fitted (`folds.py`)."""
+    """Say whether a paper or the source decides who trains and who tunes. Otherwise members are cross-fitted."""
     return settings.protocol == "paper" or settings.source_splits
 
 
 def assign_splits(stays: pd.DataFrame, settings: Settings, source: str, paper: Paper | None) -> np.ndarray:
-    """Each stay's split. The papers have no calibration patients, so there the tuning patients serve twice."""
+    """Return each stay's split. The papers have no calibration patients, so there the tuning patients serve twice."""
     draws = _draws(stays["subject_id"], settings.splitting_seed)
     if settings.source_splits:
         given = stays["source_split"]
@@ -60,7 +60,8 @@ def assign_splits(stays: pd.DataFrame, settings: Settings, source: str, paper: P
 
 
 def sampled(cohort: Cohort, timeline: Timeline) -> Cohort:
-    """The patients who are not drawn leave the population. A larger sample holds every smaller one."""
+    """Return the cohort with only a random sample of its patients in the population, such as the DRR paper's 10,000. A
+    larger sample holds every smaller one."""
     paper, size = cohort.task.paper, timeline.sample
     if size is None:
         size = _DRR_SAMPLE if paper and paper.name == "drr" and not cohort.task.from_file else 0

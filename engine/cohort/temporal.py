@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 import pyarrow.dataset as ds
 from scipy import sparse
 
-from engine.cohort.rows import Cohort, FlowStep, usable
+from engine.cohort.rows import Cohort, flow_of, usable
 from engine.cohort.timeline import DAY, Timeline
 from engine.config.tasks import Task
 from engine.errors import SettingsError
@@ -37,14 +37,15 @@ class _TimelineThen(Timeline):
 
 
 def timeline_before(timeline: Timeline, cut: np.datetime64) -> Timeline:
-    """The same stays, with follow-up ending at the cut and no event that became known after it."""
+    """Return the same stays, with follow-up ending at the cut and no event that became known after it."""
     end = pd.Timestamp(min(timeline.follow_up_end, cut - np.timedelta64(1, "us"))).to_pydatetime()
     then = replace(timeline, records=_RecordsThen(**vars(timeline.records), cut=cut), data_end=end)
     return _TimelineThen(**vars(then))
 
 
 def labels_before(labels: pd.DataFrame, task: Task, cut: np.datetime64, days: int | None) -> pd.DataFrame:
-    """A label counts once its whole window has passed. Its event may have come sooner, but only positives do."""
+    """Return a file's labels without those whose window had not passed by the cut. An event may have come sooner, but
+    to keep those would keep only positives."""
     if days is None:
         raise SettingsError(
             f"The label file {task.name} does not say when each outcome was settled, so training could learn from "
@@ -54,7 +55,7 @@ def labels_before(labels: pd.DataFrame, task: Task, cut: np.datetime64, days: in
 
 
 def as_learnt(cohort: Cohort, before: Cohort, then: Timeline, cut: np.datetime64) -> Cohort:
-    """The cohort with each training row as it is in `before`, or excluded if its outcome was not settled `then`."""
+    """Return the cohort with each training row as in `before`, or excluded if its outcome was not settled `then`."""
     rows, moment = cohort.rows, ["stay", "prediction_time"]
     settled = before.rows["label"].notna().to_numpy() & (before.rows["split"] == "train").to_numpy()
     if not cohort.task.from_file:
@@ -69,7 +70,6 @@ def as_learnt(cohort: Cohort, before: Cohort, then: Timeline, cut: np.datetime64
         name: sparse.vstack([getattr(cohort, name), getattr(before, name)], "csr")[source] for name in _MATRICES
     }
     rule = f"If admitted before {day(pd.Timestamp(cut))}, the outcome was settled by then"
-    kept = usable(merged)
-    removed = int((rows["label"][usable(rows) & ~kept] == 1).sum())
-    step = FlowStep(rule, int(kept.sum()), len(np.unique(then.patient[rows["stay"][kept]])), removed)
-    return replace(cohort, rows=merged, flow=[*cohort.flow, step], cut=cut, **matrices)
+    positive = usable(rows) & (rows["label"] == 1).to_numpy()
+    steps = flow_of(then.patient[rows["stay"]], positive, {rule: usable(merged)})
+    return replace(cohort, rows=merged, flow=[*cohort.flow, *steps], cut=cut, **matrices)

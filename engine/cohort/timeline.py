@@ -158,14 +158,16 @@ class Timeline:
         """How far the records follow each stay. With no end of follow-up, one in progress ends at its last event."""
         until, open_ = np.full(len(self), self.follow_up_end), np.flatnonzero(self.ended == FOREVER)
         if self.follow_up_end == ENDLESS and len(open_):
-            own = pc.field("code_id").isin(np.flatnonzero(self.records.codes["kind"] != "outside"))
-            events = self.records.scan(["stay", "known_time"], self.records.column("stay").isin(open_) & own).to_table()
+            in_stay = pc.field("code_id").isin(np.flatnonzero(self.records.codes["kind"] != "outside"))
+            events = self.records.scan(
+                ["stay", "known_time"], self.records.column("stay").isin(open_) & in_stay
+            ).to_table()
             until[open_] = self.admitted[open_]
             np.maximum.at(until, events["stay"].to_numpy(), events["known_time"].to_numpy())
         return until
 
     def holding(self, kind: Kind, abnormal_only: bool = False) -> sparse.csr_array:
-        """[stays, codes]: positive where the stay has that code, for codes of one kind."""
+        """Return [stays, codes], positive where the stay has that code, for codes of one kind."""
         ids = np.flatnonzero(self.records.codes["kind"] == kind)
         wanted = (pc.field("code_id") >= ids.min(initial=2**30)) & (pc.field("code_id") <= ids.max(initial=-1))
         if abnormal_only:
@@ -188,7 +190,7 @@ class Timeline:
         return np.asarray(self.has_diagnoses & ~self.records.stays["codes_unclear"].to_numpy(bool))
 
     def first_later(self, stays: np.ndarray) -> np.ndarray:
-        """When the first of the patient's later marked stays began, or FOREVER."""
+        """Return when the first of the patient's later marked stays began, or FOREVER."""
         backwards = pd.Series(np.where(stays, self.admitted, FOREVER)[::-1]).groupby(self.patient[::-1])
         first = backwards.cummin().groupby(self.patient[::-1]).shift(fill_value=pd.Timestamp(FOREVER))
         return first.to_numpy("datetime64[us]")[::-1]
@@ -197,11 +199,11 @@ class Timeline:
         return np.asarray(self.diagnoses @ in_condition(self.records.codes, condition) > 0)
 
     def before(self, stays: np.ndarray) -> np.ndarray:
-        """Whether an earlier stay of the patient's is marked."""
+        """Mark the stays that come after a marked stay of the same patient."""
         return np.asarray(pd.Series(stays).groupby(self.patient).cumsum().to_numpy() > stays)
 
     def noted(self, condition: Codes) -> np.ndarray:
-        """When the patient's problem list, or a visit, first had the condition. FOREVER if never."""
+        """Return when the patient's problem list, or a visit, first had the condition. FOREVER if never."""
         codes, first = self.records.codes, np.full(self.patient.max() + 1, FOREVER)
         ids = np.flatnonzero((codes["kind"] == "outside") & in_condition(as_in_stay(codes), condition))
         if self.reads_outside and len(ids):
@@ -210,11 +212,11 @@ class Timeline:
         return np.asarray(first[self.patient])
 
     def known_at(self, condition: Codes, stays: np.ndarray, times: np.ndarray) -> np.ndarray:
-        """Whether the condition was known at some times in or after some stays: from an earlier stay, from that one's
-        codes once it has ended, or from outside."""
+        """Mark the times, each in or after one of `stays`, at which the condition was known: from an earlier stay, from
+        that one's codes once it has ended, or from outside."""
         coded, noted = self.coded_with(condition), self.noted(condition)[stays]
-        own = coded[stays] & (times >= self.discharged[stays])
-        return np.asarray(self.before(coded)[stays] | own | ((noted <= times) & (noted < FOREVER)))
+        coded_now = coded[stays] & (times >= self.discharged[stays])
+        return np.asarray(self.before(coded)[stays] | coded_now | ((noted <= times) & (noted < FOREVER)))
 
     def known_by_end(self, condition: Codes) -> np.ndarray:
         return self.known_at(condition, np.arange(len(self)), self.discharged)
@@ -261,8 +263,8 @@ class Timeline:
         return np.asarray(self.returns & (np.roll(self.admitted, -1)[self.last_part] < time))
 
     def following(self, days: int | None) -> sparse.csr_array:
-        """[stays, stays]: the patient's later stays that begin within `days` of a discharge, or else the next one.
-        The parts of a handed-over stay count as one, on both sides."""
+        """Return [stays, stays]: the patient's later stays that begin within `days` of a discharge, or else the next
+        one. The parts of a handed-over stay count as one, on both sides."""
         last, whole = np.unique(self.last_part, return_inverse=True)
         remaining, begun = self.remaining[last], self.admitted[~self.continues]
         earlier, later, step = [], [], 1
