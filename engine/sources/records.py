@@ -103,7 +103,8 @@ def read_records(
         people["fictional"] = bool(recognised.roster) and _is_synthetic(data, roster_file)
     parts = {"stay": [extract.stays], "death": extract.deaths, "visit": extract.visits}
     read_from = {sort: SourceTable(sources[-1].table.name) for sort, sources in parts.items() if sources}
-    read_from |= {part.feed.kind: part.table for part in staged}
+    for part in staged:
+        read_from[part.feed.kind] = replace(part.table, unlinked=0) if "visits" in extract.assumed else part.table
     return Records(
         stays, codes, events_file, provenance, impossible=written.impossible, roster=people, tables=read_from
     )

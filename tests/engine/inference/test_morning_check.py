@@ -203,6 +203,13 @@ def test_a_register_of_deaths_that_lags_is_a_warning_and_then_a_mismatch(check, 
         assert bool(doubt.mismatch) == refused and (doubt.affects == morning.listed.finished).all()
 
 
+def test_events_without_a_stay_pass_where_the_mapping_says_that_they_are_visits(study, today, tmp_path):
+    data = save(cut("stays", "patient_id")(today), tmp_path / "export")
+    (data / "mapping.toml").write_text('assume = ["visits"]')
+    records = read_timeline(data, study.settings, tmp_path / "events.parquet", cutoff_of(TODAY)).records
+    assert records.tables["lab"].rows and not any(table.unlinked for table in records.tables.values())
+
+
 def test_only_what_may_always_be_so_stays_allowed(check, today):
     allowed = check(stopped("labs", 3)(removed("procedures")(today)))
     again = replace(allowed, previous=allowed.census()).doubts()
