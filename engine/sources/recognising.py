@@ -42,7 +42,8 @@ def recognise(data: Path, mapping: SourceMapping | None = None) -> Recognised:
     described = (mapping and roster.NAME in mapping.tables) or (mapped and roster.NAME in mapped.tables)
     rosters = {} if described else find_tables(files, [roster.NAME])
     files = sorted(set(files).difference(*rosters.get(roster.NAME, [])))
-    resources = [] if mapped or any(_is_whole(files, layout) for layout in LAYOUTS) else fhir_files(data)
+    has_tables = mapped or any(layout.required.keys() <= _find(files, layout).keys() for layout in LAYOUTS)
+    resources = [] if has_tables else fhir_files(data)
     layout = mapped or (FHIR if resources else _built_in(data, files))
     if mapping and not mapped:
         if base := next((base for base in shipped() if base.name.lower() == layout.name.lower()), None):
@@ -65,10 +66,6 @@ def recognise(data: Path, mapping: SourceMapping | None = None) -> Recognised:
                 f"Move one away, or, if they are parts of one table, name them {name}-1 and {name}-2."
             )
     return Recognised(layout, {name: copies[0] for name, copies in tables.items()}, rosters.get(roster.NAME, [[]])[0])
-
-
-def _is_whole(files: list[DataFile], layout: Layout) -> bool:
-    return layout.required.keys() <= _find(files, layout).keys()
 
 
 def _built_in(data: Path, files: list[DataFile]) -> Layout:

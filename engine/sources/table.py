@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, suppress
-from functools import partial
+from functools import cache, partial
 
 import duckdb
 
@@ -33,8 +33,7 @@ class RawTable:
         self._used = {key}
         self._recodings: dict[str, tuple[str, str]] = {}
         self._places: dict[str, int] = {}
-        self._spellings: dict[str, tuple[str, DateOrder | None] | None] = {}
-        self._holds_only_dates: dict[tuple[str, str], bool] = {}
+        self._spelling, self._holds_dates = cache(self._sample_spelling), cache(self._sample_dates)
         self.rows = '"source {}"'.format(name.replace('"', '""'))
         """The table in a FROM clause."""
         with self.reading():
@@ -46,6 +45,7 @@ class RawTable:
         """Less the sheets that hold no rows of it."""
         self.headers = {name: header for part in self._parts for name, header in part.headers.items()}
         """Each column's header, as the file writes it."""
+        self.by_header = {" ".join(header.lower().split()): name for name, header in self.headers.items()}
         self.decimal_comma = any(part.text and part.text.delimiter == ";" for part in self._parts)
         self._in_every_file = set.intersection(*(set(part.headers) for part in self._parts))
         if key:
@@ -142,9 +142,7 @@ class RawTable:
             return f"coalesce(plausible_time({time}), to_time({time}::VARCHAR, {self.place(column)}, ''))"
         if not self.has(column):
             return "NULL::TIMESTAMP"
-        if column not in self._spellings:
-            self._spellings[column] = self._spelling(column)
-        if not (spelling := self._spellings[column]):
+        if not (spelling := self._spelling(column)):
             return f"clean_time({self.raw(column)})"
         text, column_order = spelling
         order = "either" if column in self.either_order else self.date_order or column_order or ""
@@ -152,9 +150,7 @@ class RawTable:
 
     def dated(self, column: str, where: str = "true") -> str:
         """Read whether a time is only a date: it has no time of day, or is midnight in a column of dates."""
-        if (column, where) not in self._holds_only_dates:
-            self._holds_only_dates[column, where] = self._holds_dates(column, where)
-        if self._holds_only_dates[column, where]:
+        if self._holds_dates(column, where):
             return f"is_midnight({self.time(column)})"
         if self._types.get(column, "").startswith("TIMESTAMP"):
             return "false"
@@ -222,7 +218,7 @@ class RawTable:
     def _original(self, column: str) -> str:
         return self._recodings[column][0] if column in self._recodings else column
 
-    def _spelling(self, column: str) -> tuple[str, DateOrder | None] | None:
+    def _sample_spelling(self, column: str) -> tuple[str, DateOrder | None] | None:
         """Return SQL for the text of a column's times, and the date order that they show. Only a column whose first
         rows have days and months as numbers is read through for that. A short, clean column gives None, since planning
         `to_time` would take longer than reading it."""
@@ -244,7 +240,7 @@ class RawTable:
             signs = times.OrderSigns(*self._database.run(times.OrderSigns.query(values))[0])
         return text, signs.settled(self.date_order, partial(self.locate, self._original(column)))
 
-    def _holds_dates(self, column: str, where: str) -> bool:
+    def _sample_dates(self, column: str, where: str) -> bool:
         """Say whether a column holds dates without times, by its first rows. Old placeholder dates have no say."""
         if not self.has(column):
             return False

@@ -63,7 +63,6 @@ class MappedTable:
         self._database, self._missing = database, (*missing, *section.missing)
         self._tables, self._joins = {section.file: self.table}, ""
         self.moment = cache(self._moment)  # so that wide columns which share a time read it once
-        self._written = cache(_by_header)
         self._cells: dict[tuple[Column, tuple[str, ...]], str] = {}
         self._joined: dict[RawTable, tuple[list[str], set[str]]] = {}
         for join in section.join:
@@ -258,7 +257,7 @@ class MappedTable:
             column.place.refuse(f"{column.file} is not joined to this table. Add it under join.")
         for header in column.names:
             for table in tables:
-                name = self._written(table).get(" ".join(header.lower().split()), column_name(header))
+                name = table.by_header.get(" ".join(header.lower().split()), column_name(header))
                 if name in table.headers:
                     return table, name
         if column.optional:
@@ -311,10 +310,6 @@ class MappedTable:
 
 def _meanings(column: Column, missing: tuple[str, ...]) -> dict[str, str]:
     return dict.fromkeys(filter(None, (*missing, *column.missing)), "") | column.values
-
-
-def _by_header(table: RawTable) -> dict[str, str]:
-    return {" ".join(header.lower().split()): name for name, header in table.headers.items()}
 
 
 def _forms(code: str) -> list[str]:
