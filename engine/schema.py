@@ -218,8 +218,8 @@ class Records:
         firsts = [about.row_group(number).column(0).statistics.min for number in groups]
 
         def read(start: int, stop: int) -> pa.Table:
-            own = groups[max(bisect_left(firsts, start) - 1, 0) : bisect_left(firsts, stop)]
-            return self._scanner(whole.subset(row_group_ids=own), None, self._within(start, stop)).to_table()
+            wanted = groups[max(bisect_left(firsts, start) - 1, 0) : bisect_left(firsts, stop)]
+            return self._scanner(whole.subset(row_group_ids=wanted), None, self._within(start, stop)).to_table()
 
         return read
 

@@ -17,7 +17,7 @@ from engine.sources.period import OVERLONG
 @dataclass(frozen=True)
 class Cutoff:
     time: datetime
-    """With a zone, or else on the hospital's clock."""
+    """A time without a zone is on the hospital's clock."""
     present: bool = False
     """Whether it is the clock's time, so that nothing in the export can have happened after it."""
 
@@ -26,7 +26,7 @@ class Cutoff:
 
 
 def known(time: str, billed: bool) -> str:
-    """A condition on events. One that is `billed` may have no time, and then comes with its stay's discharge."""
+    """SQL for whether an event was known by the cut-off. A `billed` one without a time comes with its discharge."""
     return f"coalesce(was_known({time}), {'had_ended(subject_id, hadm_id)' if billed else 'true'})"
 
 

@@ -113,11 +113,17 @@ def date_deaths(database: Database) -> list[Finding]:
 
 
 def end_stays(database: Database, extract: Extract) -> None:
-    """From `merged_stays` to `ended_stays`, with what the mark, the destination and the death's date say together.
-
-    A stay was survived only if something says so: its own mark or destination, a later stay or death, or a list of
-    deaths that is seen to hold those in hospital."""
-    in_order, lacks_deaths = "dates" not in extract.lacks, "deaths" in extract.lacks
+    """Build `ended_stays` from `merged_stays`, weighing three signs of a death: `marked` (the source's own column),
+    `named` (the destination) and `stated` (a date of death). A stay was survived only if something says so."""
+    lists_all_deaths = f"lists_deaths() AND coalesce(share_listed >= {_LEAST_SHARE_LISTED}, NOT outcomes_given)"
+    survived = (
+        str("deaths" in extract.lacks),  # the tasks that need deaths are refused
+        f"ending <> '{UNKNOWN}'",
+        "NOT marked AND NOT mark_is_filler",
+        "in_stay NOT NULL" if "dates" in extract.lacks else "next_admission NOT NULL",
+        "death >= discharge_time + INTERVAL 1 DAY",
+        f"{lists_all_deaths} AND is_dead IS NULL",
+    )
     database.run(f"""
         CREATE TABLE ended_stays AS
         WITH placed AS (
@@ -165,10 +171,9 @@ def end_stays(database: Database, extract: Extract) -> None:
         ), followed AS (
             SELECT *, max(coalesce(discharge_time, admit_time)) OVER patient AS last_seen,
                    max(coalesce(death_time, discharge_time)) FILTER (died AND NOT after_death) OVER patient AS in_stay,
-                   lists_deaths() AND coalesce(avg((is_dead IS true)::INT)
-                       FILTER (died) OVER () >= {_LEAST_SHARE_LISTED},
-                                               NOT bool_or(marked NOT NULL OR destination NOT NULL) OVER ())
-                                                   AS all_listed,
+                   avg((is_dead IS true)::INT) FILTER (died) OVER () AS share_listed,
+                   bool_or(marked NOT NULL OR destination NOT NULL) OVER () AS outcomes_given,
+                   -- A column of zeros beside destinations that tell of deaths was never filled in.
                    marks_used IS NOT true AND bool_or(named) OVER () AND destination NOT NULL AS mark_is_filler
             FROM closed WINDOW patient AS (PARTITION BY subject_id)
         )
@@ -176,11 +181,8 @@ def end_stays(database: Database, extract: Extract) -> None:
                coalesce(in_stay, CASE WHEN death::DATE >= last_seen::DATE THEN greatest(death, last_seen) END)
                    AS patient_death,
                is_dead IS true AND patient_death IS NULL AS death_undated,
-               discharge_time NOT NULL AND NOT discharge_missing AND NOT died AND (
-                   {lacks_deaths} OR ending <> '{UNKNOWN}' OR NOT marked AND NOT mark_is_filler
-                   OR CASE WHEN {in_order} THEN next_admission NOT NULL ELSE in_stay NOT NULL END
-                   OR death >= discharge_time + INTERVAL 1 DAY OR all_listed AND is_dead IS NULL) IS NOT true
-                       AS outcome_unknown
+               discharge_time NOT NULL AND NOT discharge_missing AND NOT died AND ({" OR ".join(survived)}) IS NOT true
+                   AS outcome_unknown
         FROM followed""")
 
 

@@ -191,7 +191,7 @@ class Extract:
 
 @dataclass(frozen=True)
 class Layout:
-    """Tables are given by name, each with a column that it must have."""
+    """The tables that make up one kind of source: each one's name, with a column that it must have."""
 
     name: str
     required: dict[str, str]
@@ -228,15 +228,15 @@ def apply_rules(database: Database, table: str, rules: Sequence[Rule], rows: str
 
 
 def own_columns(rules: tuple[Rule, ...]) -> str:
-    """A source's own rules as extra columns, which carry them past the point where its table is left behind."""
+    """SQL for a source's own rules as extra columns, which outlive the source's table."""
     return "".join(f", {rule.condition} AS own_{number}" for number, rule in enumerate(rules))
 
 
 def own_rules(rules: tuple[Rule, ...]) -> list[Rule]:
-    """The same rules, over those columns."""
+    """Restate a source's own rules over the columns of `own_columns`."""
     return [replace(rule, condition=f"own_{number}") for number, rule in enumerate(rules)]
 
 
 def dose(amount: str, unit: str, route: str) -> str:
-    """A drug's text, such as "40 mg IV"."""
+    """SQL for a drug's text, such as "40 mg IV"."""
     return f"concat_ws(' ', {amount}, {unit}, {route})"

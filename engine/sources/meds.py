@@ -51,7 +51,7 @@ def _extract(database: Database, tables: dict[str, RawTable]) -> Extract:
 
 
 def _visits(data: RawTable) -> Visits:
-    """One with a stay's id led to that stay."""
+    """Declare the visits that led to no stay. One that has a stay's id led to it."""
     rows = f"""facts ANTI JOIN stay_ids USING (subject_id, hadm_id)
                WHERE regexp_matches(array_to_string(parts, '//'), '^({_VISITS})(//|$)')"""
     setting = "CASE WHEN parts[1] IN ('CLINIC_VISIT', 'OUTPATIENT_VISIT') THEN 'clinic' ELSE 'emergency' END"
@@ -127,7 +127,7 @@ def _part(kind: Kind, table: RawTable, group: int) -> str:
 
 
 def _key(kind: Kind, table: RawTable) -> tuple[str, str]:
-    """The code system and the code, which for MIMIC are those that its own tables give."""
+    """SQL for the code system and the code, which for MIMIC are those that its own tables give."""
     first, second = _part(kind, table, 1), _part(kind, table, 2)
     if kind == "medication":
         return "'drug'", f"nullif(coalesce({first}, {second}), 'UNK')"
@@ -167,7 +167,7 @@ def _feed(kind: Kind, data: RawTable) -> Feed:
 
 
 def _vitals(data: RawTable) -> Feed:
-    """The numbers among the chart items, and the clinic measurements that MIMIC keeps in `omr`."""
+    """Declare the numbers among the chart items, and the clinic measurements that MIMIC keeps in `omr`."""
     charted, time, text = _matches(data, _CHARTED), data.time("time"), data.text("text_value")
     test, unit = omr_item(data.text("code"))
     value = f"coalesce({data.result('numeric_value')}, CASE WHEN NOT {charted} THEN {data.result('text_value')} END)"

@@ -13,7 +13,7 @@ _BILLING: dict[Kind, tuple[str, str]] = {
     "procedure": ("procedures_icd", "d_icd_procedures"),
 }
 DEATH_FOLLOW_UP_DAYS = {"MIMIC-III": 90, "MIMIC-IV": 365}
-"""After a patient's last discharge, at the least."""
+"""The least time after a patient's last discharge for which each release records deaths."""
 
 
 def _extract(database: Database, tables: dict[str, RawTable]) -> Extract:
@@ -45,7 +45,7 @@ def _extract(database: Database, tables: dict[str, RawTable]) -> Extract:
 
 
 def _emergency_visits(table: RawTable) -> Visits:
-    """Those that led to no admission."""
+    """Declare the emergency visits that led to no admission."""
     rows = f"{table.rows} WHERE {table.raw('eventtype')} ILIKE 'ED' AND {table.id('hadm_id')} IS NULL"
     return Visits(table, table.id("subject_id"), table.time("intime"), "false", "'emergency'", rows=rows)
 
@@ -99,7 +99,7 @@ def _stays(admissions: RawTable, patients: RawTable) -> StayColumns:
 
 
 def _icd(table: RawTable) -> tuple[str, str]:
-    """The code system and the code."""
+    """SQL for the code system and the code."""
     if table.has("icd9_code"):
         return "'ICD9'", table.code("icd9_code")
     return table.icd("icd_code", "icd_version")

@@ -27,14 +27,15 @@ _CLINICS = (9202, 5083, 8756, 8940, 581476, 581477, 581478, 722455, 42898160, *_
 _SETTINGS = dict.fromkeys(_CLINICS, "clinic") | _EMERGENCY | dict.fromkeys((581458, 32036), "ancillary") | _INPATIENT
 _ENDINGS = (
     dict.fromkeys((8536, 581476), "home")
-    | dict.fromkeys((8546, 8615, 8676, 8863, 40482021, 42898160, *_OTHER_WARDS), "alive")
-    | dict.fromkeys((_INPATIENT_VISIT, 32211, *_HOSPITALS), "hospital")
+    | dict.fromkeys((8615, 8676, 8863, 42898160, *_OTHER_WARDS), "care facility")
+    | dict.fromkeys((_INPATIENT_VISIT, 32211, *_HOSPITALS), "another hospital")
     | dict.fromkeys((4216643, 32218), "died")
+    | {8546: "hospice", 40482021: "left against advice"}
 )
 
 
 def concept_id(table: RawTable, column: str) -> str:
-    """A concept id, or null for 0, which means unmapped."""
+    """SQL for a concept id, or null for 0, which means unmapped."""
     return f"nullif(try_cast({table.number(column)} AS BIGINT), 0)"
 
 
@@ -43,17 +44,18 @@ def name_of(table: RawTable, column: str) -> str:
 
 
 def time_of(table: RawTable, start: str) -> str:
-    """The optional time, or else the date."""
+    """SQL for a column pair's optional time, or else its date."""
     table.require(table.either(f"{start}_date", f"{start}_datetime"))
     return f"coalesce({table.time(f'{start}_datetime')}, {table.time(f'{start}_date')})"
 
 
 def stay_columns(database: Database, tables: dict[str, RawTable]) -> StayColumns:
-    """The visits of every class. Leaves `other_visits`, the ids of those that are no stays, in the database."""
+    """Declare the visits of every class, and build `other_visits`: the ids of those that are no stays."""
     visits = tables["visit_occurrence"]
     _load_people(tables["person"])
     _load_visits(visits)
     settings = dict.fromkeys(_descendants(database, tables.get("concept_ancestor")), "inpatient") | _SETTINGS
+    said = evidence(f"[{translated('place', settings)}]", "[place_name, place::VARCHAR]", "[class]")
     database.run(f"""
         CREATE TABLE omop_visits AS
         SELECT * REPLACE (start_dated OR start_time IS NULL AS start_dated, end_dated OR end_time IS NULL AS end_dated),
@@ -64,8 +66,7 @@ def stay_columns(database: Database, tables: dict[str, RawTable]) -> StayColumns
                CASE WHEN place IN {tuple(_IF_ADMITTED)} AND admitted AND (
                              place = {_OBSERVATION} OR ending = 'died' OR ended >= began + INTERVAL 12 HOURS
                              OR ended IS NULL AND (ongoing OR place = {_EMERGENCY_ROOM})) THEN 'inpatient'
-                    ELSE {evidence(f"[{translated('place', settings)}]", "[place_name, place::VARCHAR]", "[class]")} END
-                        AS setting
+                    ELSE {said} END AS setting
         FROM given_omop_visits""")
     database.run(f"""
         CREATE TABLE other_visits AS
@@ -100,7 +101,7 @@ def stay_columns(database: Database, tables: dict[str, RawTable]) -> StayColumns
         admission_type=f"coalesce(source_type, {translated('place', kinds)})",
         admission_source=evidence(f"[origin, {translated('origin_id', _EMERGENCY)}]"),
         destination=evidence(
-            "[destination, CASE destination WHEN '02' THEN 'hospital' END, ending]", "[destination_id::VARCHAR]"
+            "[destination, CASE destination WHEN '02' THEN 'another hospital' END, ending]", "[destination_id::VARCHAR]"
         ),
         race="race",
         site="site",
@@ -135,10 +136,10 @@ def _descendants(database: Database, ancestors: RawTable | None) -> list[int]:
         return []
     ancestors.require("descendant_concept_id")
     with ancestors.reading():
-        found = database.run(f"""
+        rows = database.run(f"""
             SELECT {concept_id(ancestors, "descendant_concept_id")} FROM {ancestors.rows}
             WHERE {concept_id(ancestors, "ancestor_concept_id")} = {_INPATIENT_VISIT}""")
-    return [id for (id,) in found if id]
+    return [id for (id,) in rows if id]
 
 
 def _load_visits(visits: RawTable) -> None:

@@ -12,7 +12,7 @@ from engine.sources.layout import Extract, Rule, apply_rules
 _EARLIEST = datetime(1905, 1, 1)
 """Spreadsheets and databases count days from 1904, 1900, 1899, 1858, 1840 and so on, and save "none" as day 0."""
 _LATER_ORIGINS = ("1960-01-01", "1969-12-31", "1970-01-01")
-"""Those of SAS and of Unix, which is a day earlier west of Greenwich."""
+"""Day 0 of SAS and of Unix, which is a day earlier west of Greenwich."""
 _FAR_FUTURE = datetime(2045, 1, 1)
 
 _WEEK, _MONTHS = np.timedelta64(7, "D"), np.timedelta64(300, "D")
@@ -21,12 +21,12 @@ _SMALL = 30
 _RECENT = 50
 _CHANCE = 1e-4
 _CHANCE_OF_A_LULL = 0.05
-"""Suffices to say that admissions have stopped, since a mistake costs only a few labels."""
+"""The looser level at which admissions count as stopped, since a mistake costs only a few labels."""
 
 OVERLONG = "(discharge_time >= admit_time + longest_stay())"
-"""As every stay is whose discharge has too late a year, or whose admission has too early a one."""
+"""SQL for a stay of a year or more, which is what a mistyped year in either of its dates gives."""
 _HAPPENED = "(discharge_time NOT NULL OR unplanned OR died OR origin = 'emergency' OR status NOT NULL) IS true"
-"""Any other admission may only be booked."""
+"""SQL for an admission that surely took place. Any other may only be booked."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Period:
 
 
 def settle_dates(database: Database, admissions: str) -> Dates:
-    """Whether dates are real or shifted. Defines the macro `meant`, which empties placeholders such as 1900-01-01, or
+    """Return whether dates are real or shifted. Define the macro `meant`, which empties placeholders: 1900-01-01, or
     2099-12-31 among real dates."""
     usual = database.run(f"SELECT quantile_disc(admit_time, 0.5) FROM {admissions} WHERE admit_time > ?", [_EARLIEST])
     typical = usual[0][0] or _EARLIEST
@@ -143,7 +143,7 @@ def is_silence(arrivals: np.ndarray, since: np.ndarray, until: np.ndarray, chanc
 
 
 def end_with_events(database: Database, end: datetime, events: list[str]) -> datetime:
-    """Stays in progress carry the end on, for as long as each of their events follows within a week of the last."""
+    """Return the records' end, moved on by each event of a stay in progress that comes within a week of the last."""
     if not events or not database.count("stays WHERE discharge_time IS NULL"):
         return end
     later = " UNION ALL ".join(f"SELECT stay, known_time FROM {rows} WHERE known_time > $end" for rows in events)

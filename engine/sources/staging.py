@@ -60,8 +60,7 @@ _CHARTED = (
     ),
 )
 _REVISIONS = {-1: "p|prelim.*|partial", 1: "c|corr.*|amend.*|modif.*|edit.*", 2: "w|d|wrong.*|delet.*|.*in.error"}
-"""By a result's status, as HL7 version 2 and FHIR write it, what it does to one taken at the same time. A final one is
-0."""
+"""The statuses of HL7 version 2 and FHIR for a preliminary (-1), corrected (1) and withdrawn (2) result. Final is 0."""
 _WITHDRAWN = Rule(
     "Result cancelled or withdrawn", "Set aside.", "revision = 2 OR regexp_full_match(stage, 'x|cancel.*')", True
 )
@@ -85,7 +84,7 @@ class Staged:
 
 
 def prepare_staging(database: Database) -> None:
-    """Build `spans`, which deals all of a patient's time among their stays, and `places`, which gives a row's stay by
+    """Build `spans`, which divides all of a patient's time among their stays, and `places`, which gives a row's stay by
     its stay id or, under the id '', by its span. From `begins` to `ends` a row is the stay's own, and else outside."""
     database.run(f"""
         {result_values.MACROS}
@@ -112,7 +111,8 @@ def prepare_staging(database: Database) -> None:
 
 
 def stage_feeds(database: Database, feeds: list[Feed], terminology: Terminology) -> list[Staged]:
-    """One for each kind. Where several tables feed a kind, later findings name the first."""
+    """Stage every feed, and return one `Staged` for each kind. Where several tables feed a kind, later findings
+    name the first."""
     staged = database.together([partial(_stage, feed, f"feed_{at}", terminology) for at, feed in enumerate(feeds)])
     kinds = {feed.kind: [part for part in staged if part.feed.kind == feed.kind] for feed in feeds}
     return [
@@ -152,27 +152,27 @@ def _stage(feed: Feed, name: str, terminology: Terminology, database: Database) 
             "and points in the results, 1.234 could mean two things. Use one mark and no thousands separator."
         )
     tally = database.run(f"SELECT marks, sum(rows) FROM {counts} GROUP BY ALL")
-    found = {rule: sum(count for marks, count in tally if marks >> bit & 1) for bit, rule in enumerate(rules)}
+    matches = {rule: sum(count for marks, count in tally if marks >> bit & 1) for bit, rule in enumerate(rules)}
     kept = f"marks < {1 << sum(not rule.set_aside for rule in rules)}"
-    rows, counts = (f"(SELECT *, {marked[_OUTSIDE]} AS outside FROM {each} WHERE {kept})" for each in (rows, counts))
-    findings = [rule.finding(feed.table.name, count) for rule, count in found.items()]
+    rows, counts = (f"(SELECT *, {marked[_OUTSIDE]} AS outside FROM {part} WHERE {kept})" for part in (rows, counts))
+    findings = [rule.finding(feed.table.name, count) for rule, count in matches.items()]
     if feed.status:
         rows, replaced = _latest_revisions(database, given, rows, f"{name}_revisions")
         findings.append(Finding(feed.table.name, "Result that a later one replaces", "Set aside.", replaced, True))
-    if found.get(billing.OTHER_VERSION):
+    if matches.get(billing.OTHER_VERSION):
         billing.check_versions(database, feed.table.file, counts, marked[billing.OTHER_VERSION])
-    if found.get(result_values.PAIR) and (feed.kind, terminology) != ("lab", "source"):
+    if matches.get(result_values.PAIR) and (feed.kind, terminology) != ("lab", "source"):
         rows = result_values.split_pairs(rows, marked[result_values.PAIR], with_values=True)
         counts = result_values.split_pairs(counts, marked[result_values.PAIR], with_values=False)
     database.run(f"""
         INSERT INTO spellings
         SELECT '{feed.kind}', system, code, unit, route, outside, sum(rows) FROM {counts} GROUP BY ALL""")
-    table = SourceTable(feed.table.name, sum(count for _, count in tally), found[_UNLINKED])
+    table = SourceTable(feed.table.name, sum(count for _, count in tally), matches[_UNLINKED])
     return Staged(feed, rows, findings, table, given)
 
 
 def _latest_revisions(database: Database, given: str, rows: str, name: str) -> tuple[str, int]:
-    """`rows` without the results that were corrected, withdrawn or made final since, and the number of those."""
+    """Return `rows` without the results that were corrected, withdrawn or made final since, and the number of those."""
     key, order = "stay, code, taken_time", "(greatest(revision, 0) > 0, revision >= 0, known_time, revision)"
     database.run(f"""
         CREATE TABLE {name} AS
@@ -181,9 +181,8 @@ def _latest_revisions(database: Database, given: str, rows: str, name: str) -> t
     if not database.count(name):
         return rows, 0
     joined = f"{rows} LEFT JOIN {name} USING ({key})"
-    return f"(SELECT * EXCLUDE (latest) FROM {joined} WHERE latest IS NULL OR {order} = latest)", database.count(
-        f"{joined} WHERE latest NOT NULL AND {order} <> latest"
-    )
+    replaced = database.count(f"{joined} WHERE latest NOT NULL AND {order} <> latest")
+    return f"(SELECT * EXCLUDE (latest) FROM {joined} WHERE latest IS NULL OR {order} = latest)", replaced
 
 
 def _is_billed(feed: Feed) -> bool:
@@ -191,7 +190,7 @@ def _is_billed(feed: Feed) -> bool:
 
 
 def _marks(rules: list[Rule]) -> str:
-    """A bit for each rule that applies. A row that is set aside is marked only with the first reason."""
+    """SQL for a bit mask of the rules that apply. A row that is set aside has only its first reason."""
     bits = [(rule, f"WHEN {rule.condition} THEN {1 << bit}") for bit, rule in enumerate(rules)]
     reasons = " ".join(case for rule, case in bits if rule.set_aside)
     notes = " | ".join(f"CASE {case} ELSE 0 END" for rule, case in bits if not rule.set_aside)
@@ -199,7 +198,7 @@ def _marks(rules: list[Rule]) -> str:
 
 
 def _events(feed: Feed) -> str:
-    """The feed's rows, each with its stay, its times and what its text holds."""
+    """SQL for the feed's rows, each with its stay, its times and what its text holds."""
     given = ", ".join(f"{getattr(feed, name)} AS {name}" for name in _GIVEN)
     if feed.status:
         stage = f"lower(trim({feed.status}))"

@@ -195,8 +195,8 @@ def _merge(database: Database) -> None:
                own_death, last.ending, last.said, ordered_stays.said.admission_type AS type_said, origin,
                CASE WHEN isfinite(last.discharge) OR last.fatal THEN last.destination END AS destination,
                CASE WHEN age >= 0 THEN least(age, 90)
-                    WHEN regexp_matches(concat(admission_type, admission_source), 'newborn|born in|neonat') THEN 0 END
-                        AS age,
+                    WHEN regexp_matches(concat(admission_type, admission_source), 'newborn|born in|neonat') THEN 0
+               END AS age,
                coalesce(unplanned, CASE WHEN origin = 'emergency' THEN true END) AS unplanned,
                sex, admission_type, admission_source, race, insurance, language, site, source_split
         FROM ordered_stays JOIN endings USING (subject_id, episode)
@@ -204,35 +204,40 @@ def _merge(database: Database) -> None:
 
 
 def _number(database: Database, extract: Extract) -> None:
-    """Number the stays, and say of each what takes the patient's other stays to tell. A stay without an age is an
-    adult's only by the ages of those, unless no stay has an age or the mapping says so."""
+    """Build `stays`: number them, and add what depends on a patient's other stays.
+
+    A stay `continues` the one before if it begins by that one's `handed_over_by`. After an unknown destination, a
+    stay as soon as the export's slowest hand-over might do so. A stay without an age is an adult's only by the ages of
+    the others, unless no stay has an age or the mapping says so."""
     dated = "dates" not in extract.lacks
     adults_only = "adults" in extract.assumed or not database.count("ended_stays WHERE age > 0")
     database.run(f"""
         CREATE TABLE stays AS
         WITH handed_over AS (
-            SELECT *, CASE WHEN NOT discharge_missing THEN greatest(discharge_time + INTERVAL 2 HOURS, CASE
-                          WHEN ending = 'leave' OR lead(origin) OVER in_order = 'leave'
-                              THEN discharge_time + INTERVAL 30 DAYS
-                          WHEN ending = 'hospital' THEN day_end(discharge_time + INTERVAL 1 DAY) END) END
-                              AS handed_over_by,
+            SELECT *, CASE WHEN discharge_missing THEN NULL
+                           WHEN ending = 'leave' OR lead(origin) OVER in_order = 'leave'
+                               THEN discharge_time + INTERVAL 30 DAYS
+                           WHEN ending = 'hospital' THEN day_end(discharge_time + INTERVAL 1 DAY)
+                           ELSE discharge_time + INTERVAL 2 HOURS END AS handed_over_by,
                    CASE WHEN {dated} THEN year(admit_time) ELSE 0 END AS admit_year
             FROM ended_stays WINDOW in_order AS (PARTITION BY subject_id ORDER BY episode)
+        ), slowest AS (
+            SELECT greatest(1, max(next_admission::DATE - discharge_time::DATE))::INT AS hand_over_days
+            FROM handed_over WHERE next_admission <= handed_over_by
         )
         SELECT (row_number() OVER (ORDER BY subject_id, admit_time) - 1)::INT AS stay, *,
                (admit_time <= lag(handed_over_by) OVER in_order) IS true AS continues,
                coalesce(ending, 'unknown') = 'unknown' AND bool_or(destination NOT NULL) OVER ()
-                   AND next_admission > handed_over_by AND next_admission <= day_end(discharge_time + to_days(greatest(
-                       1, max(next_admission::DATE - discharge_time::DATE)
-                           FILTER (next_admission <= handed_over_by) OVER ()
-                   )::INT)) AS may_be_continued,
+                   AND next_admission > handed_over_by
+                   AND next_admission <= day_end(discharge_time + to_days(hand_over_days)) AS may_be_continued,
                coalesce(coalesce(age, admit_year - max(admit_year - age) OVER patient) >= {ADULT},
                         nullif({adults_only}, false)) AS adult,
                min(sex) OVER patient < max(sex) OVER patient AS two_sexes,
                {dated} AND age < lag(age) OVER in_order AS younger,
                false AS codes_unclear, NULL::TIMESTAMP AS unclear_from, NULL::TEXT AS unclear,
                NULL AS deaths_known_until
-        FROM handed_over WINDOW patient AS (PARTITION BY subject_id), in_order AS (patient ORDER BY episode);
+        FROM handed_over, slowest
+        WINDOW patient AS (PARTITION BY subject_id), in_order AS (patient ORDER BY episode);
 
         CREATE TABLE stay_ids AS
         SELECT DISTINCT subject_id, ordered_stays.hadm_id, stay

@@ -32,8 +32,8 @@ def stage_visits(database: Database, sources: list[Visits]) -> list[Finding]:
     """Add the visits to `context`, each with the number of its kind in the year up to it, and their ids to `places`."""
     database.run("""
         CREATE TABLE given_visits (
-            source TEXT, subject_id TEXT, hadm_id TEXT, dated BOOLEAN, time TIMESTAMP, ended TIMESTAMP,
-            setting TEXT)""")
+            source TEXT, subject_id TEXT, hadm_id TEXT, dated BOOLEAN, time TIMESTAMP, ended TIMESTAMP, setting TEXT
+        )""")
     for visits in sources:
         with visits.table.reading():
             database.run(f"""

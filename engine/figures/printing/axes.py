@@ -25,8 +25,8 @@ class Scale:
 
     @property
     def domain(self) -> Sequence[float]:
-        found: Sequence[float] = self._get("domain", (0, 1))
-        return found
+        domain: Sequence[float] = self._get("domain", (0, 1))
+        return domain
 
     def places(self, values: Any) -> np.ndarray:
         """As numbers, with NaN for a gap."""

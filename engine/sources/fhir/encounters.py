@@ -13,6 +13,7 @@ _HL7 = r"^$|hl7\.org|113883\.5\."
 _BILLING = r"(?i)nubc|0112|6\.301\.5"
 _PATIENT_CLASSES = r"\.10110$|/codeSet/71$|v2[-/]0004$"
 """Where Epic, Oracle Health and HL7 version 2 say, among an encounter's types, what kind of patient it had."""
+_ADMITTED = "(?i)admission|in.?patient|hospitali|observation"
 _INPATIENT = ["imp", "acute", "nonac", "obsenc", "ss"]
 _CLASSES = (
     dict.fromkeys(_INPATIENT, "inpatient")
@@ -83,7 +84,7 @@ _STAY_RULES = (
 
 
 def load_aliases(database: Database, table: RawTable, value: str = "id", rows: str = "") -> None:
-    """The table `<type>_aliases`, from each way of referring to a resource to its `meaning`, where there is but one."""
+    """Build `<type>_aliases`, which maps each unambiguous way of referring to a resource to its `meaning`."""
     with table.reading():
         database.run(f"""
             CREATE OR REPLACE TABLE {table.name}_aliases AS
@@ -92,7 +93,7 @@ def load_aliases(database: Database, table: RawTable, value: str = "id", rows: s
 
 
 def with_patient(rows: str) -> str:
-    """With `patient_id`. A patient whose own resource is absent is still known by their id."""
+    """SQL for `rows` with a `patient_id`. A patient whose own resource is absent is still known by their id."""
     return f"""(SELECT given.*, coalesce(meaning, CASE WHEN prefix(subject, 'Patient/') THEN subject[9:] END)
                                 AS patient_id
                 FROM {rows} AS given LEFT JOIN Patient_aliases ON subject = alias)"""
@@ -131,11 +132,13 @@ def load_patients(database: Database, table: RawTable) -> tuple[Deaths, list[Fin
         )
         SELECT id, arg_min(other, (old NOT NULL, other)) AS survivor
         FROM same LEFT JOIN (SELECT DISTINCT old FROM links) ON other = old GROUP BY id;
-        INSERT INTO Patient_aliases SELECT 'Patient/' || id,
-        id FROM survivors WHERE id NOT IN (SELECT id FROM patients);
+        INSERT INTO Patient_aliases
+        SELECT 'Patient/' || id, id FROM survivors WHERE id NOT IN (SELECT id FROM patients);
         UPDATE patients SET person = survivor FROM survivors WHERE patients.id = survivors.id;
         UPDATE Patient_aliases SET meaning = survivor FROM survivors WHERE meaning = survivors.id""")
-    identifiers = "(SELECT unnest(aliases) AS alias, person FROM patients) WHERE contains(alias, '|')"
+    sharing_a_number = """
+        SELECT unnest(list(person)) FROM (SELECT unnest(aliases) AS alias, person FROM patients)
+        WHERE contains(alias, '|') GROUP BY alias HAVING min(person) < max(person)"""
     rules = [
         Rule("Record of a patient who has another", "Merged with it.", "id <> person"),
         Rule(
@@ -146,17 +149,16 @@ def load_patients(database: Database, table: RawTable) -> tuple[Deaths, list[Fin
         Rule(
             "One record number under two ids",
             "Kept as two patients, so a return of one is no readmission of the other. Link them.",
-            f"person IN (SELECT unnest(list(person)) FROM {identifiers} GROUP BY alias HAVING min(person) < "
-            f"max(person))",
+            f"person IN ({sharing_a_number})",
         ),
     ]
     deaths = Deaths(table, "person", "died_at", undated_are_dead=True, rows="(FROM patients WHERE deceased)")
     return deaths, apply_rules(database, table.name, rules, "patients")
 
 
-def _standard(concept: str, systems: str, words: dict[str, str], code: str = "lower(one.code)") -> str:
+def _standard(concept: str, systems: str, words: dict[str, str], code: str = "lower(coding.code)") -> str:
     """SQL for the words that a concept's codings in some systems stand for."""
-    return f"[{translated(code, words)} FOR one IN codings_in({concept}, '{systems}')]"
+    return f"[{translated(code, words)} FOR coding IN codings_in({concept}, '{systems}')]"
 
 
 def _type_words(condition: str) -> str:
@@ -164,17 +166,14 @@ def _type_words(condition: str) -> str:
 
 
 def _class_evidence() -> str:
-    """SQL for all that says whether an encounter is a stay. A type such as "follow-up" cannot say that a long one is
-    not."""
+    """SQL for the evidence on whether an encounter is a stay. A type like "follow-up" counts only for a brief one."""
     other_types, patient_classes = _type_words("true"), _type_words(f"coding_in(kind, '{_PATIENT_CLASSES}') NOT NULL")
     return evidence(
         f"[CASE WHEN mimic_stay OR list_has_any(earlier_classes, {_INPATIENT}) THEN 'inpatient' END]",
         f"""list_concat({_standard("class", _HL7, _CLASSES)}, {patient_classes},
                         flatten([{_standard("kind", "snomed", _SNOMED_ADMISSIONS)} FOR kind IN types]))""",
         "all_words(class)",
-        f"""[word FOR word IN {other_types} IF ended < began + INTERVAL 12 HOURS
-                                              OR regexp_matches(word,
-                                              '(?i)admission|in.?patient|hospitali|observation')]""",
+        f"[word FOR word IN {other_types} IF ended < began + INTERVAL 12 HOURS OR regexp_matches(word, '{_ADMITTED}')]",
     )
 
 
@@ -230,14 +229,13 @@ def load_encounters(database: Database, table: RawTable, sites: RawTable) -> lis
 
 
 def stay_columns(table: RawTable) -> StayColumns:
-    """The encounters that are no parts of a stay, and the emergency visits that are, whose diagnoses are not the
-    stay's."""
+    """Declare every encounter but the parts of a stay. An emergency visit stays apart, to keep its own diagnoses."""
     # MIMIC gives its observation stays the priority "routine", and some of them the class of a clinic visit.
     observed = """(codes_of(class)[1] = 'obsenc' OR mimic_stay AND codes_of(class)[1] = 'amb')
                   AND coalesce(codes_of(priority)[1], 'r') = 'r'"""
     priority = f"list_concat({_standard('priority', _HL7, _PRIORITIES)}, all_words(priority))"
     billed = _standard(
-        "disposition", _BILLING, _BILLED_DISPOSITIONS, "lpad(one.code, greatest(2, length(one.code))::INT, '0')"
+        "disposition", _BILLING, _BILLED_DISPOSITIONS, "lpad(coding.code, greatest(2, length(coding.code))::INT, '0')"
     )
     return StayColumns(
         table,

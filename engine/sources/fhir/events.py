@@ -65,7 +65,7 @@ def event_feeds(database: Database, tables: dict[str, RawTable]) -> tuple[list[F
 
 
 def _linked(database: Database, table: RawTable, rows: str = "") -> str:
-    """With the patient, the stay or visit, and the `newest` version of a resource that has several."""
+    """SQL for a table's rows with their patient, their stay or visit, and each resource's `newest` version."""
     refuse_other_release(database, table)
     database.run(f"""
         CREATE TABLE {table.name}_versions AS
@@ -75,7 +75,7 @@ def _linked(database: Database, table: RawTable, rows: str = "") -> str:
 
 
 def _codes(kind: Kind, table: RawTable, rows: str, time: str, rules: tuple[Rule, ...]) -> Feed:
-    """A system that has no name here is known by the end of its address."""
+    """Declare a feed of coded events. A code system that has no name here is known by the end of its URL."""
     system = f"code_system({table.raw('system')}, {table.place('system')})"
     return Feed(
         kind,
@@ -92,7 +92,7 @@ def _codes(kind: Kind, table: RawTable, rows: str, time: str, rules: tuple[Rule,
 
 
 def _conditions(database: Database, table: RawTable) -> Feed:
-    """A condition belongs to its own encounter, and to each that lists it. An entry of the problem list has none."""
+    """Declare the diagnoses. Each belongs to its own encounter and to any that lists it; a problem list's has none."""
     load_aliases(database, table)
     rows = f"""(
         SELECT * REPLACE (CASE WHEN is_problem IS NOT true OR recorded_date IS NULL THEN encounter END AS encounter)
@@ -111,7 +111,7 @@ def _conditions(database: Database, table: RawTable) -> Feed:
 
 
 def _orders(database: Database, table: RawTable, drugs: RawTable) -> Feed:
-    """A mixture without a name of its own is known by its first active ingredient."""
+    """Declare the drug orders. A mixture without a name of its own is known by its first active ingredient."""
     newest = f"(FROM {drugs.rows} QUALIFY row_number() OVER (PARTITION BY id ORDER BY version DESC, name) = 1)"
     load_aliases(database, drugs, "name", newest)
     named = f"{newest} LEFT JOIN Medication_aliases AS ingredients ON main_ingredient = ingredients.alias"
@@ -137,7 +137,7 @@ def _orders(database: Database, table: RawTable, drugs: RawTable) -> Feed:
 
 
 def _results(database: Database, table: RawTable) -> list[Feed]:
-    """A panel's components are results of their own. Long words are cut, since a whole report can be a value."""
+    """Declare labs and vital signs, with a panel's components as results. Text is cut: it can be a whole report."""
     rows, time, dated = _linked(database, table), table.time("effective"), table.dated("effective")
     number = table.number("value")
     kinds: dict[Kind, str] = {"lab": "category = 'lab'", "vital": "category <> 'lab'"}
@@ -160,10 +160,10 @@ def _results(database: Database, table: RawTable) -> list[Feed]:
             low=table.number("low"),
             high=table.number("high"),
             flag="CASE WHEN abnormal THEN 'abnormal' END",
-            rows=f"(FROM {rows} WHERE {own} AND NOT (is_panel AND coalesce(value, text) IS NULL)) AS {table.rows}",
+            rows=f"(FROM {rows} WHERE {of_kind} AND NOT (is_panel AND coalesce(value, text) IS NULL)) AS {table.rows}",
             rules=(*_RULES, *_OBSERVATION_RULES),
         )
-        for kind, own in kinds.items()
+        for kind, of_kind in kinds.items()
     ]
 
 
