@@ -49,7 +49,7 @@ def cohort_flow(steps: Sequence[FlowStep], masked: bool) -> pd.DataFrame:
     if masked:
         events = events.mask(is_small(events.astype(float)) | is_small((rows - events).astype(float)))
     flow = flow.drop(columns="Events").assign(**{"Rows removed": rows, "Events removed": events})
-    return pd.DataFrame({"FlowStep": [step.rule for step in steps]}).join(flow)
+    return pd.DataFrame({"Step": [step.rule for step in steps]}).join(flow)
 
 
 def _masked_splits(counts: pd.DataFrame) -> pd.DataFrame:
