@@ -15,6 +15,8 @@ from engine.inference.ensemble import RestoredEnsemble
 from engine.inference.stored import RowRecord, restored_lead
 from engine.inference.whatif import what_if
 from engine.sources.identities import identities
+from engine.study.reader import Study
+from tests.engine.commands import QUICK
 
 TASKS = ["mortality", "readmission", "heart-failure"]
 
@@ -162,6 +164,17 @@ def test_without_its_plug_in_an_old_study_gives_what_it_stored_and_says_so(past_
     monkeypatch.setattr("engine.inference.stored.installed", list)
     with pytest.warns(UserWarning, match="not installed.*Only some entries were tried"):
         assert study.drivers("readmission", 0).equals(study.stored_drivers("readmission", 0))
+
+
+def test_every_study_that_the_api_gives_has_drivers(few, tmp_path):
+    trained = api.train(few, tmp_path / "study", **QUICK | {"models": ["logistic"]})
+    api.predict(trained, few, browse=tmp_path / "scored", jobs=1)
+    expected = trained.drivers("readmission", 0)["effect"].to_numpy()
+    assert len(expected)
+    for study in trained.folder, Study(trained.folder), tmp_path / "scored":
+        assert api.open_study(study).drivers("readmission", 0)["effect"].to_numpy() == pytest.approx(expected, abs=1e-6)
+    with pytest.raises(StudyError, match="holds models and no patients"):
+        api.share(trained, tmp_path / "models").drivers("readmission", 0)
 
 
 def test_a_row_or_a_task_that_has_no_drivers_is_refused(past_study):
