@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 
+from engine.cohort.timeline import Timeline
 from engine.errors import SettingsError
 from engine.pipeline.risk_assessments import holds_own_assessments, write_risk_assessments
 from engine.spreadsheet import spreadsheet_csv
@@ -49,6 +50,16 @@ def as_in_source(ids: pd.Series) -> pd.Series:
         numbers = pd.to_numeric(ids)
         return numbers if numbers.dtype == np.int64 else ids
     return ids
+
+
+def with_source_keys(rows: pd.DataFrame, timeline: Timeline) -> pd.DataFrame:
+    """Return a task's rows with the columns that name them outside a study: the ids, and the time. The dates of records
+    that have none are stand-ins, so their `prediction_time` is empty and `hours_in_hospital` takes its place."""
+    rows = rows.join(timeline.records.stays[["subject_id", "hadm_id"]].apply(as_in_source), on="stay")
+    if timeline.records.provenance.dates != "absent":
+        return rows
+    in_hospital = rows["prediction_time"] - timeline.admitted[rows["stay"]]
+    return rows.assign(hours_in_hospital=in_hospital / pd.Timedelta(hours=1), prediction_time=pd.NaT)
 
 
 def check_destination(out: Path, overwrite: bool, meds: bool = False) -> None:

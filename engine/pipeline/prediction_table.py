@@ -8,7 +8,7 @@ import pandas as pd
 from engine.cohort.active_predictions import active_predictions
 from engine.cohort.rows import Cohort
 from engine.inference.scoring import Assessment
-from engine.pipeline.prediction_files import COLUMNS, as_in_source
+from engine.pipeline.prediction_files import COLUMNS, with_source_keys
 from engine.pipeline.results import ScoredCohorts
 from engine.study.reader import Rankings, Study
 
@@ -31,13 +31,8 @@ def _risks(cohort: Cohort, scored: Assessment) -> Iterator[pd.DataFrame]:
 def prediction_table(results: ScoredCohorts, study: Study) -> pd.DataFrame:
     """Return a row for each stay, task and model and, where a task has several outputs, for each `code`."""
     prepared, tables = results.prepared, []
-    ids = prepared.timeline.records.stays[["subject_id", "hadm_id"]].apply(as_in_source)
     for cohort in prepared.cohorts:
-        task = cohort.task.name
-        rows = prepared.rows(cohort).join(ids, on="stay")
-        if prepared.timeline.records.provenance.dates == "absent":  # the stand-in dates mean nothing
-            in_hospital = rows["prediction_time"].to_numpy() - prepared.timeline.admitted[rows["stay"]]
-            rows["hours_in_hospital"], rows["prediction_time"] = in_hospital / np.timedelta64(1, "h"), pd.NaT
+        task, rows = cohort.task.name, with_source_keys(prepared.rows(cohort), prepared.timeline)
         if prepared.as_of:
             active = active_predictions(prepared.timeline, cohort.task)[rows["stay"]]
             rows = rows[active].drop_duplicates("stay", keep="last")
@@ -48,4 +43,4 @@ def prediction_table(results: ScoredCohorts, study: Study) -> pd.DataFrame:
     table = pd.concat(tables, ignore_index=True).assign(
         retrospective=study.retrospective, study=study.models_id, scored_at=pd.Timestamp.now("UTC").floor("s")
     )
-    return table[[column for column in COLUMNS if column in table]]
+    return table.filter(COLUMNS)

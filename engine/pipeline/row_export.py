@@ -14,13 +14,15 @@ from engine.cohort.rows import usable
 from engine.errors import SettingsError
 from engine.graph.build import Snapshots, plan_snapshots
 from engine.graph.edges import blocks, known_by
-from engine.pipeline.prediction_files import as_in_source
+from engine.pipeline.prediction_files import as_in_source, with_source_keys
 from engine.progress import stage
 from engine.schema import EVENTS, TIME, as_in_stay
 from engine.scratch import scratch
 from engine.study import files
 from engine.study.reader import Study
 from engine.terminology.groups import groups
+
+_ROW_COLUMNS = ["row", "subject_id", "hadm_id", "prediction_time", "hours_in_hospital", "label", "split", "part"]
 
 
 def coded_outcomes(study: Study, task: str, rows: np.ndarray) -> tuple[pd.Index, sparse.csr_array]:
@@ -38,10 +40,11 @@ def _exported(study: Study, times: np.ndarray, stays: np.ndarray) -> np.ndarray:
     return times - study.timeline.admitted[stays] if study.manifest.provenance.dates == "absent" else times
 
 
-def _snapshots(study: Study, planned: Snapshots, ids: pd.DataFrame) -> pd.DataFrame:
-    times = {"admit_time": study.timeline.admitted[planned.stay], "known_by": planned.cut}
+def _snapshots(study: Study, planned: Snapshots) -> pd.DataFrame:
+    ids = study.stays[["subject_id", "hadm_id"]].apply(as_in_source)
     snapshots = ids.iloc[planned.stay].assign(
-        **{name: _exported(study, at, planned.stay) for name, at in times.items()}
+        admit_time=_exported(study, study.timeline.admitted[planned.stay], planned.stay),
+        known_by=_exported(study, planned.cut, planned.stay),
     )
     return snapshots.reset_index(drop=True).rename_axis("snapshot").reset_index()
 
@@ -89,33 +92,25 @@ def _write_task(study: Study, task: str, folder: Path) -> None:
     chosen = np.flatnonzero(usable(all_rows))
     if not len(chosen):
         raise SettingsError(f"No row of {task} has a known outcome in {study.name}. Choose another --task.")
-    rows, ids = all_rows.iloc[chosen], study.stays[["subject_id", "hadm_id"]].apply(as_in_source)
-    table = rows.join(ids, on="stay").assign(row=chosen, label=rows["label"].astype(np.int8))
-    stays, times = rows["stay"].to_numpy(), rows["prediction_time"].to_numpy("datetime64[us]")
-    table = table.assign(prediction_time=_exported(study, times, stays)).rename(columns={"fold": "part"})
-    columns = [
-        "row",
-        "subject_id",
-        "hadm_id",
-        "prediction_time",
-        *(["label"] if definition.binary else []),
-        "split",
-        "part",
-    ]
+    rows = all_rows.iloc[chosen]
+    table = with_source_keys(rows, study.timeline).rename(columns={"fold": "part"})
+    table = table.assign(row=chosen, label=rows["label"].astype(np.int8))
     if study.cross_validated:  # every row trains in some folds, so only those can say what it is for
         table = table.drop(columns="split")
         files.write_table(folder / "folds.parquet", _folds(study, task, chosen))
-    files.write_table(folder / "rows.parquet", table[[column for column in columns if column in table]])
     if not definition.binary:
+        table = table.drop(columns="label")
         codes, happened = coded_outcomes(study, task, chosen)
         row, code = happened.nonzero()
         files.write_table(folder / "labels.parquet", pd.DataFrame({"row": chosen[row], "code": codes[code]}))
+    files.write_table(folder / "rows.parquet", table.filter(_ROW_COLUMNS))
 
+    stays, times = rows["stay"].to_numpy(), rows["prediction_time"].to_numpy("datetime64[us]")
     planned = plan_snapshots(study.timeline, definition, stays, times, study.settings.max_visits)
     row, step = np.nonzero(planned.sequences >= 0)
     history = pd.DataFrame({"row": chosen[row], "step": step, "snapshot": planned.sequences[row, step]})
     files.write_table(folder / "history.parquet", history)
-    files.write_table(folder / "snapshots.parquet", _snapshots(study, planned, ids))
+    files.write_table(folder / "snapshots.parquet", _snapshots(study, planned))
     files.write_table(folder / "codes.parquet", _codes(study))
     _write_events(study, task, planned, folder / "events.parquet")
 

@@ -11,6 +11,7 @@ from scipy import sparse
 from engine.cohort.outputs import diagnosis_keys
 from engine.errors import DataError, SettingsError, StudyError
 from engine.evaluation.ranking import RECALLS, ranking_rows
+from engine.pipeline.prediction_files import with_source_keys
 from engine.pipeline.row_export import coded_outcomes
 from engine.scratch import scratch
 from engine.sources import Conventions, DateOrder
@@ -57,11 +58,14 @@ def _task_of(study: Study, task: str | None, given: GivenScores) -> str:
 
 def _matched(study: Study, task: str, given: GivenScores) -> pd.DataFrame:
     """Return the lines that are about a row, with its number as `study_row`. Every key that the file has must agree."""
-    lines, rows = given.lines, study.rows(task)
-    rows = rows[["stay", "prediction_time"]].join(study.stays[["subject_id", "hadm_id"]], on="stay")
+    rows = with_source_keys(study.rows(task)[["stay", "prediction_time"]], study.timeline)
     rows = rows.assign(row=np.arange(len(rows), dtype=float), study_row=np.arange(len(rows)))
-    keys = [key for key in ("row", "subject_id", "hadm_id", "prediction_time") if key in lines]
-    lines = lines.dropna(subset=keys).astype({key: str for key in keys if key.endswith("_id")})
+    time = "hours_in_hospital" if "hours_in_hospital" in rows else "prediction_time"
+    keys = [key for key in ("row", "subject_id", "hadm_id", time) if key in given.lines]
+    rows, lines = (
+        table.astype({key: str for key in keys if key.endswith("_id")}).round({"hours_in_hospital": 4})
+        for table in (rows, given.lines.dropna(subset=keys))
+    )
     if "prediction_time" in keys:  # a spreadsheet drops seconds, and a vendor may give only the day
         times = lines["prediction_time"]
         unit = next(unit for unit in ("D", "min", "s", "us") if (times.dt.floor(unit) == times).all())
@@ -69,9 +73,10 @@ def _matched(study: Study, task: str, given: GivenScores) -> pd.DataFrame:
     tested = rows["study_row"].isin(study.tested_rows(task))
     alike = rows.duplicated(keys, keep=False)
     if vague := len(rows.loc[alike & tested, keys].merge(lines[keys].drop_duplicates())):
+        finer = "a prediction_time with the time of day" if time == "prediction_time" else time
         raise DataError(
             f"{given.file} names its rows by {' and '.join(keys)}, which cannot tell {counted(vague, 'test row')} "
-            "from others of the same patient. Add the column row, or a prediction_time with the time of day."
+            f"from others of the same patient. Add the column row, or {finer}."
         )
     matched = lines.merge(rows[[*keys, "study_row"]].drop_duplicates(keys), on=keys)
     if "row" in keys and (strays := len(lines) - len(matched)):

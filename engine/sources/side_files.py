@@ -110,6 +110,7 @@ _SCORE_KEYS = {
     "subject_id": ("subject_id", "patient_id"),
     "hadm_id": ("hadm_id", "stay_id", "visit_id"),
     "prediction_time": ("prediction_time",),
+    "hours_in_hospital": ("hours_in_hospital",),
     "task": ("task",),
     "code": ("code",),
     "repeat": ("repeat",),
@@ -154,7 +155,7 @@ def read_scores(path: Path, column: str | None, kind: ScoreKind | None, conventi
         score = _score_column(table, column, list(keys.values()))
         if "row" in keys:
             keys.pop("prediction_time", None)  # it adds nothing, and a spreadsheet may have respelt it
-        readers = {"row": table.number, "repeat": table.number, "prediction_time": table.time}
+        readers = dict.fromkeys(["row", "repeat", "hours_in_hospital"], table.number) | {"prediction_time": table.time}
         columns = [f'{readers.get(key, table.id)(name)} AS "{key}"' for key, name in keys.items() if key != "code"]
         if "code" in keys:
             columns.append(f"tidy({table.raw('code')}) AS code")
