@@ -24,14 +24,16 @@ _VESSELS = {"arterial", "art", "abg", "vbg", "capillary"}
 """Nor do these change a lab test, unless it is one of the gases."""
 _CIRCUMSTANCES = re.compile(
     r"(?i)\(\d+ mins?\)|\b(lying|sitting|standing|supine|orthostatic|calculated|calc|measured|manual|automated|direct"
-    r"|fasting|fingerstick|finger stick|i-?stat|bedside|venous|arterial|capillary|mixed|central|corrected|gas)\b"
+    r"|fasting|fingerstick|finger stick|i-?stat|bedside|venous|arterial|capillary|mixed|central|corrected|gas"
+    r"|abg|vbg|ise|bmp|cmp|panel|repeat|stat|simpson'?s?|biplane|estimated)\b"
 )
 """These may make another test of a measurement, but leave its limits as they are."""
 _SPECIMENS = {"urine", "stool", "ascites", "pleural", "joint", "csf", "fluid", "bone", "peritoneal", "dialysate"}
 _USUAL_UNITS = ("mg/dL", "g/dL", "g/L", "mg/L", "mmol/L", "umol/L", "ng/L", "pmol/L", "/uL", "kPa", "lb", "in", "m")
-_ANY_PH, _BLOOD_PH = (1.0, 10.0), (7.1, 7.7)
-"""What the pH of any body fluid can be, and where a test's typical pH shows that it is of blood."""
+_BLOOD_PH = (7.1, 7.7)
+"""Where the typical result of a pH that names no specimen shows that it is of blood."""
 _UNLIMITED = (-math.inf, math.inf)
+_table = cache(read_table)
 
 
 @dataclass(frozen=True)
@@ -136,6 +138,16 @@ def identify(system: str, code: str, unit: str, title: str = "", edition: int = 
     return next((option for option in options if option.conversions), next(iter(options), None))
 
 
+def _listed_limits(name: str, unit: str, typical: float | None) -> tuple[float, float]:
+    """Look up the limits of a test that is no measurement of the table's, such as a urine's specific gravity."""
+    for test in _table("limits")["tests"]:
+        least, most = test["possible"]
+        in_unit = spelled(unit) in map(spelled, test.get("units", [unit]))
+        if in_unit and re.search(test["name"], " ".join(words(name))) and (typical is None or least <= typical <= most):
+            return least, most
+    return _UNLIMITED
+
+
 def possible_range(
     system: str, code: str, unit: str, name: str = "", typical: float | None = None
 ) -> tuple[float, float]:
@@ -146,11 +158,12 @@ def possible_range(
     if system == "context":
         return _CONTEXT.get(code, _UNLIMITED)
     plain_name = _CIRCUMSTANCES.sub(" ", name or code).strip(" ,")
-    if words(plain_name) == ["ph"] and typical is not None and _BLOOD_PH[0] <= typical <= _BLOOD_PH[1]:
+    is_ph = "ph" in words(plain_name) and _SPECIMENS.isdisjoint(words(plain_name))
+    if is_ph and typical is not None and _BLOOD_PH[0] <= typical <= _BLOOD_PH[1]:
         plain_name, unit = "blood pH", ""
     identified = identify(system, code, unit, name) or identify("test", plain_name, unit)
     if not identified:
-        return _ANY_PH if "ph" in words(plain_name) else _UNLIMITED
+        return _listed_limits(name or code, unit, typical)
     measurement, (lowest, highest) = identified.measurement, identified.measurement.possible
     usual_units = (measurement.unit, *measurement.units, *_USUAL_UNITS) if typical is not None or not unit else ()
     for conversions in identified.conversions, [way for usual in usual_units for way in measurement.conversions(usual)]:
@@ -161,14 +174,9 @@ def possible_range(
 
 
 @cache
-def _notes_table() -> dict[str, Any]:
-    return read_table("specimen_notes")
-
-
-@cache
 def is_specimen_note(system: str, code: str, unit: str, name: str = "") -> bool:
     """Whether a test is about the specimen and not the patient, as a held tube or a haemolysis index is."""
-    table = _notes_table()
+    table = _table("specimen_notes")
     if code in table["loinc"] or code in table["numbers"].get(system, ()):
         return True
     names = [" ".join(words(text)) for text in (name, code)]

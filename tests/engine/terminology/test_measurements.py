@@ -103,6 +103,14 @@ def test_the_possible_range_is_in_the_codes_own_unit():
         ("test", "Blood pressure standing (1 min) systolic", "mmHg", 120, [1, 1200]),
         ("item", "Calculated Total CO2", "mEq/L", 25, [0, 250]),
         ("item", "Temperature", "", 37, [3.7, 98.6]),
+        ("test", "VBG pH", "", 7.35, [4, 9.9]),
+        ("test", "pH (temp corrected)", "", 7.4, [4, 9.9]),
+        ("test", "Sodium (ISE)", "mmol/L", 138, [14, 1400]),
+        ("test", "CMP Potassium", "mmol/L", 4, [0, 42]),
+        ("test", "VBG pCO2", "mmHg", 45, [0, 4500]),
+        ("item", "Sodium, Urine", "mEq/L", 40, [4000]),
+        ("item", "Bands", "%", 5, [150]),
+        ("item", "PEEP", "", 8, [80]),
     ],
 )
 def test_a_common_test_has_a_living_patients_limits_under_any_name(system, name, unit, typical, impossible):
@@ -111,10 +119,20 @@ def test_a_common_test_has_a_living_patients_limits_under_any_name(system, name,
     assert not any(least <= value <= most for value in impossible)
 
 
+def test_a_listed_limit_holds_only_for_the_unit_and_size_that_it_was_written_for():
+    assert possible_range("item", "1", "", "Specific Gravity (urine)", 1.017) == (1, 1.1)
+    assert possible_range("item", "1", "", "Specific Gravity (urine)", 1017) == (-math.inf, math.inf)
+    assert possible_range("item", "1", "umol/L", "Vancomycin", 10) == (-math.inf, math.inf)
+    assert possible_range("item", "1", "", "pH (urine)", 7.2) == (1, 10)
+
+
 def test_held_tubes_and_quality_indices_are_told_from_results():
     notes = ["Light Green Top Hold", "Extra lavender tube", "Hold for blood bank", "Haemolysis index", "Lipemia", "I"]
     results = ["Troponin I", "CK-MB Index", "Breath hold time", "Hemolytic complement", "Threshold", "Chest tube"]
-    assert [is_specimen_note("test", name.lower(), "") for name in notes + results] == [True] * 6 + [False] * 6
+    notes += ["Blue top tube", "Citrate hold", "Hold - Lavender", "Hemolyzed specimen", "Hemolysis, Serum", "QNS"]
+    notes += ["Degree of hemolysis", "Serum Index H", "Índice de hemólisis", "Indice ictérique", "Hämolyse"]
+    results += ["Potassium, green top", "Neural Tube Defect Risk", "Inspiratory hold", "Heparin level"]
+    assert [name for name in notes + results if is_specimen_note("test", name.lower(), "")] == notes
     assert is_specimen_note("item", "50947", "") and is_specimen_note("LOINC", "46424-8", "")
     assert not is_specimen_note("test", "h", "cm")
 
