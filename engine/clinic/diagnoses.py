@@ -1,5 +1,6 @@
-"""What a patient is likely to be admitted with next, and the conditions that often come with their coded."""
+"""What a patient is likely to be admitted with next, and the conditions that often come with those coded now."""
 
+from itertools import chain
 from os.path import commonprefix
 from statistics import mode
 
@@ -40,10 +41,12 @@ def _coded(study: Study, stays: list[int]) -> dict[Diagnosis, str]:
     return {(system, code): name for system, code, name in codes[["system", "code", "name"]].to_numpy()}
 
 
-def _version_in_use(focus: Focus) -> str:
-    """Find the ICD version of the patient's latest stay so far that has ICD codes. It is "" if none has."""
-    for stay in range(focus.stay, focus.stays.start - 1, -1):
-        if versions := [system for system, _ in _coded(focus.study, [stay]) if system in _OTHER_VERSION]:
+def _version_in_use(focus: Focus, listed: list[Diagnosis]) -> str:
+    """Find the ICD version of the patient's latest stay so far that has ICD codes, or else that of most of the `listed`
+    diagnoses. It is "" if they are not ICD codes either."""
+    stays = (_coded(focus.study, [stay]) for stay in range(focus.stay, focus.stays.start - 1, -1))
+    for diagnoses in chain(stays, [listed]):
+        if versions := [system for system, _ in diagnoses if system in _OTHER_VERSION]:
             return max(_OTHER_VERSION, key=versions.count)
     return ""
 
@@ -70,7 +73,7 @@ def likely_diagnoses(focus: Focus) -> pd.DataFrame:
     listed: list[Diagnosis] = [outputs[output].partition(":")[::2] for output in ranked["output"]]
     now = _coded(study, [focus.stay])
     later = _coded(study, _following(study, task)[[focus.stay]].indices.tolist()) if _outcome_shown(focus) else {}
-    version = _version_in_use(focus)
+    version = _version_in_use(focus, listed)
     shown = [_recoded(diagnosis, version, [*now, *listed]) for diagnosis in listed]
     names = {key.partition(":")[::2]: name for key, name in output_names(study, task)[["key", "name"]].to_numpy()} | now
     table = ranked.assign(

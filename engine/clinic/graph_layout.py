@@ -71,6 +71,9 @@ def caption(name: str, ending: str = "") -> str:
     """Return a name cut to fit beside its node, followed by an `ending` such as its value. Of a name that is a
     path from the general to the particular, as in eICU, only the last step is kept."""
     if "|" in name:
-        name = name.rpartition("|")[2].capitalize()
+        step = name.rpartition("|")[2]
+        name = step[:1].upper() + step[1:]
     ending = _shortened(ending, _NAME_LENGTH * 3 // 5)
-    return f"{_shortened(name, _NAME_LENGTH - len(ending))} {ending}".strip()
+    length = _NAME_LENGTH - len(ending)
+    name = _shortened(name, length) or _shortened(re.sub(r"[()\[\]]", "", name), length)  # it began with a bracket
+    return f"{name} {ending}".strip()

@@ -3,7 +3,9 @@
 import re
 import unicodedata
 from dataclasses import dataclass
+from enum import IntEnum
 from functools import cache
+from itertools import combinations
 
 import pandas as pd
 
@@ -12,6 +14,16 @@ from engine.study.reader import Study, cached
 
 _APOSTROPHES = "'’‘ʼʻ`´′"
 _SPELLED_OUT = {"æ": "ae", "œ": "oe", "þ": "th", "ð": "d", "ı": "i", "ŋ": "n", "ə": "e"}
+
+
+class Match(IntEnum):
+    """How well typed text fits a patient, from worst to best."""
+
+    NONE = 0
+    PART = 1
+    WHOLE_WORDS = 2
+    """Two or more of the name's words, as "Ann Lee" is of Ann B. Lee."""
+    EXACT = 3
 
 
 @dataclass(frozen=True)
@@ -69,25 +81,34 @@ def _as_typed(character: str) -> str:
     return " " if unicodedata.category(character).startswith("P") else _SPELLED_OUT.get(character, character)
 
 
-def _name_words(name: str) -> list[str]:
-    """Return a name's words in alphabetical order, without case, accents or punctuation."""
-    return sorted("".join(map(_as_typed, name)).split())
+def plain_words(name: str) -> list[str]:
+    """Return a name's words, without case, accents or punctuation."""
+    return "".join(map(_as_typed, name)).split()
 
 
-def match_patients(people: pd.DataFrame, text: str) -> tuple[pd.Series, pd.Series]:
-    """Return which rows `text` names exactly, by `subject_id`, `record_number` or whole `name`, and which have a name
-    that holds each of its words."""
-    text, words = text.strip(), _name_words(text)
-    names = people["name"].map({name: " ".join(_name_words(name)) for name in people["name"].unique()}).astype(str)
-    partial = pd.Series(bool(words), people.index)
-    for word in words:
-        partial &= names.str.contains(word, regex=False)
+def _match_name(name: str, typed: list[str]) -> Match:
+    """Compare a name with typed words, in any order. Neighbouring words may be typed as one, as in "delacruz"."""
+    words = plain_words(name)
+    if not typed or any(word not in "".join(words) for word in typed):
+        return Match.NONE
+    if sorted(words) == sorted(typed):
+        return Match.EXACT
+    joined = {"".join(words[start:end]) for start, end in combinations(range(len(words) + 1), 2)}
+    if len(typed) > 1 and joined.issuperset(typed):
+        return Match.WHOLE_WORDS
+    return Match.PART if all(word in joined or word in " ".join(words) for word in typed) else Match.NONE
+
+
+def match_patients(people: pd.DataFrame, text: str) -> pd.Series:
+    """Return how well `text` matches each row's `name`. A `subject_id` or `record_number` is an exact match."""
+    text, typed = text.strip(), plain_words(text)
+    matches = people["name"].map({name: _match_name(name, typed) for name in people["name"].unique()}).astype(int)
     numbered = (people["subject_id"] == text) | (people["record_number"].str.lower() == text.lower())
-    return (numbered & bool(text)) | (partial & (names == " ".join(words))), partial
+    return matches.mask(numbered & bool(text), int(Match.EXACT))
 
 
 def patients_called(study: Study, text: str) -> list[str]:
-    """Return the ids of the patients whom `text` names exactly or, if there are none, in part."""
+    """Return the ids of the patients whom `text` matches best."""
     people = with_roster(study, pd.DataFrame({"subject_id": patient_ids(study)}))
-    exact, partial = match_patients(people, text)
-    return sorted(people["subject_id"][exact if exact.any() else partial])
+    matches = match_patients(people, text)
+    return sorted(people["subject_id"][(matches == matches.max()) & (matches > Match.NONE)])

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from engine.clinic.people import match_patients
+from engine.clinic.people import Match, match_patients, plain_words
 from engine.clinic.present import EVERYONE
 
 ABOVE, REVIEW = "Above threshold", "Review"
@@ -43,6 +43,8 @@ class Sort:
             key = key.str.rjust(max(key.str.len(), default=0))  # 9 comes before 10
         elif self.column == "bed":
             key = natural_order(table["ward"] + "\t" + key).where(table["ward"] + key != "")
+        elif self.column == "name":  # Łukasz comes among the Ls
+            key = key.map(lambda name: " ".join(plain_words(name))).where(key != "")
         elif self.column in _TEXT_COLUMNS:
             key = key.str.lower().where(key != "")
         return table.loc[key.sort_values(ascending=not self.descending, kind="stable").index]
@@ -94,18 +96,17 @@ class Query:
         if self.actions:
             hidden[f"not marked {' or '.join(self.actions).lower()}"] = ~table["action"].isin(self.actions)
         if search := self.search.strip():
-            matches = match_patients(table, search)[1]
+            matches = match_patients(table, search) > Match.NONE
             for column in "subject_id", "record_number", "reason":
                 matches |= table[column].str.contains(search, case=False, regex=False)
             hidden["by the search"] = ~matches
         return hidden
 
     def ordered(self, table: pd.DataFrame) -> pd.DataFrame:
-        """Sort a table. Until the reader sorts it otherwise, a patient whom the search names exactly comes first."""
+        """Sort a table. Until the reader sorts it otherwise, those whom the search matches best come first."""
         table = self.sort.apply(table)
         if self.search.strip() and self.sort == Sort():
-            exact, _ = match_patients(table, self.search)
-            return pd.concat([table[exact], table[~exact]])
+            return table.loc[match_patients(table, self.search).sort_values(ascending=False, kind="stable").index]
         return table
 
     @property

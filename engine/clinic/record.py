@@ -111,7 +111,8 @@ def _interval(pair: pd.DataFrame) -> str:
         return "This stay was handed over from the last, and is no readmission."
     if before["discharge_missing"] or pd.isna(before["discharge_time"]):
         return "The last stay's discharge is not recorded."
-    return f"{counted((now['admit_time'] - before['discharge_time']).days, 'day')} between the stays."
+    days = (now["admit_time"] - before["discharge_time"]).days
+    return f"{counted(days, 'day') if days > 0 else 'Under a day'} between the stays."
 
 
 def _only_in(stay: pd.DataFrame, other: pd.DataFrame) -> pd.DataFrame:

@@ -23,6 +23,13 @@ def test_twins_share_one_row_in_the_patients_own_icd_version(older_study):
     assert (table["name"] != "").all() and table["risk"].is_monotonic_decreasing
 
 
+def test_a_patient_who_has_no_codes_yet_is_shown_one_icd_version_too(older_study, monkeypatch):
+    focus = Focus.on(older_study, "10002428", "next-diagnoses")
+    monkeypatch.setattr("engine.clinic.diagnoses._coded", lambda study, stays: {})
+    codes = set(likely_diagnoses(focus)["code"])
+    assert len(codes & {"ICD-9 401.9", "ICD-10 I10"}) == 1
+
+
 def test_an_older_studys_specimen_notes_are_no_reasons_and_cannot_be_edited(older_study):
     focus, notes = Focus.on(older_study, "10037928", "readmission"), {"I", "H", "L", "Light Green Top Hold"}
     stays = focus.stays

@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from engine.clinic.people import match_patients, patients_called
+from engine.clinic.people import Match, match_patients, patients_called
 from engine.clinic.query import Query, Sort
 from engine.study.reader import Study
 
@@ -32,13 +32,30 @@ PEOPLE = pd.DataFrame({"name": NAMES, "subject_id": list("abcdefgh"), "record_nu
     ],
 )
 def test_a_name_is_found_however_its_letters_and_punctuation_are_typed(typed, name):
-    assert PEOPLE["name"][match_patients(PEOPLE, typed)[0]].tolist() == [name]
-    assert name in PEOPLE["name"][match_patients(PEOPLE, typed.split()[0][:5])[1]].tolist()
+    assert PEOPLE["name"][match_patients(PEOPLE, typed) == Match.EXACT].tolist() == [name]
+    assert name in PEOPLE["name"][match_patients(PEOPLE, typed.split()[0][:5]) > Match.NONE].tolist()
 
 
 @pytest.mark.parametrize("typed", ["", " ", "'", "-"])
 def test_text_without_a_letter_names_nobody(typed):
-    assert not any(matches.any() for matches in match_patients(PEOPLE, typed))
+    assert not match_patients(PEOPLE, typed).any()
+
+
+def test_a_name_without_its_initial_wins_over_one_that_only_contains_it():
+    table = PEOPLE.head(2).assign(name=["Joanna Leeson", "Ann B. Lee"], risk=[0.9, 0.1])
+    assert Query(search="Ann Lee").ordered(table)["name"].tolist() == ["Ann B. Lee", "Joanna Leeson"]
+    assert match_patients(table, "Lee").tolist() == [Match.PART] * 2
+    assert Query(search="Ann Lee").ordered(table.head(0)).empty
+
+
+def test_a_double_name_is_found_when_typed_as_one_word_but_letters_do_not_run_across_words():
+    assert PEOPLE["name"][match_patients(PEOPLE, "annemarie") > Match.NONE].tolist() == ["Anne-Marie Weiß"]
+    assert not match_patients(PEOPLE, "nalee").any()
+
+
+def test_names_sort_as_they_are_typed():
+    names = Sort("name", descending=False).apply(PEOPLE)["name"].tolist()
+    assert names[2:5] == ["İpek Işık", "Joanna Leeson", "ŁUKASZ Đurić"]
 
 
 def test_an_exact_name_is_listed_first_until_the_reader_sorts():

@@ -62,6 +62,11 @@ def test_changes_list_what_came_and_went_and_rank_labs_by_their_range(record):
     assert changes(record, 7) is None
 
 
+def test_a_return_on_the_same_day_is_not_after_0_days(record):
+    stays = record.stays.assign(admit_time=[at(0), at(3.5)])
+    assert changes(PatientRecord(stays, record.events), 8).interval == "Under a day between the stays."
+
+
 def test_a_diagnosis_is_no_change_from_its_twin_nor_gone_from_a_stay_that_is_not_yet_coded(record):
     events = record.events.copy()
     events.loc[events["kind"] == "diagnosis", ["system", "code"]] = [["ICD9", "5849"], ["ICD10", "N179"]]

@@ -71,3 +71,9 @@ def test_a_graph_label_is_never_cut_inside_a_bracket(name, ending):
 
 def test_a_graph_label_keeps_the_end_of_a_path():
     assert caption("Pulmonary|medications|bronchodilator|ipratropium") == "Ipratropium"
+    assert caption("pulmonary|disorders of the airways|acute COPD exacerbation") == "Acute COPD exacerbation"
+
+
+def test_a_long_name_that_begins_with_a_bracket_still_has_a_label():
+    assert caption("(Induced) termination of pregnancy").startswith("(Induced) termination")
+    assert caption("[Patient's own supply, kept in the ward's fridge] insulin").startswith("Patient's own supply")
