@@ -16,7 +16,7 @@ from typing import Any
 import pandas as pd
 import streamlit as st
 
-from engine.clinic.patient import Landmark
+from engine.clinic.patient import IdentifyingStay
 from engine.study.reader import Study
 
 MOST_PLACES = 40_000
@@ -45,7 +45,7 @@ class Place:
     """The study's edition when it was last shown."""
     patient: str | None = None
     """None until a page opens the first on the worklist. Empty when nobody is to be shown."""
-    landmark: Landmark | None = None
+    identifying_stay: IdentifyingStay | None = None
     """How to tell whether the id still means this patient in a later edition."""
     time: pd.Timestamp | None = None
     """The earlier time that the reader chose. None means the latest, whenever that is."""
@@ -95,7 +95,7 @@ class Place:
     def open(self, patient: str | None, page: str | None = None, offer_way_back: bool = False) -> None:
         """Move to a patient's latest prediction, on this page or another."""
         left = self.leave_for(page or self.page)
-        self.patient, self.landmark = patient and patient.strip(), None
+        self.patient, self.identifying_stay = patient and patient.strip(), None
         self.came_from = left if offer_way_back else None
         self.set_time(None)
 
@@ -110,11 +110,11 @@ class Place:
         """Keep the patient through a new export only if the id plainly means the same person."""
         if self.edition not in (None, edition):
             self.notice, self.reached = REPLACED, None
-            if self.patient and self.landmark and self.landmark.is_of(study, self.patient):
+            if self.patient and self.identifying_stay and self.identifying_stay.is_of(study, self.patient):
                 when = "still at the time that you chose" if self.time else "with the new risks"
                 self.notice = f"{REPLACED} {SAME_PATIENT.format(when)}"
             elif self.patient:
-                self.patient, self.landmark, self.notice = "", None, f"{REPLACED} {OTHER_PATIENT}"
+                self.patient, self.identifying_stay, self.notice = "", None, f"{REPLACED} {OTHER_PATIENT}"
         self.edition = edition
 
 

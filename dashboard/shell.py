@@ -7,7 +7,7 @@ from pathlib import Path
 import streamlit as st
 
 from dashboard import access, navigation
-from dashboard.access.round_trip import come_back
+from dashboard.access.round_trip import resume_after_sign_in
 from dashboard.components.browser import scroll_to_top_for
 from dashboard.components.markup import plain
 from dashboard.components.models import load_in_background
@@ -29,7 +29,7 @@ def run() -> None:
     view = navigation.current_view()
     st.set_page_config(page_title=f"{view.title} · HeartGraph")
     st.html(HERE / "style.css")
-    come_back(view)
+    resume_after_sign_in(view)
     here = arrive(view.module)
     scroll_to_top_for(f"{view.module} {here.patient or ''}")
     try:

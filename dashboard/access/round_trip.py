@@ -62,7 +62,7 @@ def _provider_fault(provider: Provider, try_credentials: bool) -> str:
     return ""
 
 
-def _set_out(provider: Provider, token: str, query: dict[str, str]) -> None:
+def _start_sign_in(provider: Provider, token: str, query: dict[str, str]) -> None:
     """Go to the provider, unless it is out of reach, which Streamlit would answer with "Authentication error" alone."""
     if fault := _provider_fault(provider, try_credentials=False):
         st.session_state["sign-in failure"] = fault
@@ -87,12 +87,12 @@ def offer_sign_in(provider: Provider) -> None:
         st.error(f"Signing in failed. {failure}")
     token = st.session_state.setdefault("trip", secrets.token_urlsafe(16))
     st.button(
-        "Sign in", "sign-in", type="primary", on_click=_set_out, args=(provider, token, st.query_params.to_dict())
+        "Sign in", "sign-in", type="primary", on_click=_start_sign_in, args=(provider, token, st.query_params.to_dict())
     )
     st.html(_REMEMBER.format(token=token, cookie=_COOKIE, seconds=_SECONDS), unsafe_allow_javascript=True)
 
 
-def come_back(view: MenuItem) -> None:
+def resume_after_sign_in(view: MenuItem) -> None:
     """At the end of a trip, turn to the page that was asked for. Call it before anything reads the address."""
     arriving = "view" not in st.session_state and view is HOME and not st.query_params
     st.session_state["view"] = view

@@ -19,7 +19,7 @@ REFRESH_SECONDS = 4
 
 
 def _readable(study: Study | Untrained, kind: type[Kind]) -> dict[str, tuple[Logbook[Kind], Kind]]:
-    """By name, the newest first."""
+    """Return the experiments by name, the newest first, with a warning for each that cannot be read."""
     readable = []
     for logbook in logbooks(study.folder, kind):
         try:
@@ -30,7 +30,7 @@ def _readable(study: Study | Untrained, kind: type[Kind]) -> dict[str, tuple[Log
 
 
 def _pick(experiments: dict[str, Kind]) -> str:
-    """The page opens on the task that the reader was looking at, or else on one that is still running."""
+    """Draw the pickers and return the experiment chosen: at first one of the reader's task, or else a running one."""
     titles = {experiment.setup.task.name: experiment.setup.task.title for experiment in reversed(experiments.values())}
     running = [experiment.setup.task.name for experiment in experiments.values() if not experiment.finished]
     with st.container(horizontal=True, gap="medium"):

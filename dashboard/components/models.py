@@ -6,6 +6,7 @@ from threading import Thread
 import streamlit as st
 
 from engine.clinic.focus import Focus
+from engine.clinic.present import binary_tasks
 from engine.errors import HeartGraphError
 from engine.inference.stored import restored_lead
 from engine.study.reader import Study, cached
@@ -16,7 +17,7 @@ def load_in_background(study: Study) -> None:
     """Restore each binary task's lead ensemble, once for each study that is opened."""
 
     def load() -> None:
-        for task in (name for name, entry in study.tasks.items() if entry.task.binary):
+        for task in binary_tasks(study):
             with suppress(HeartGraphError), restored_lead(study, task):  # the page that needs it says what is wrong
                 pass
 

@@ -7,14 +7,14 @@ import streamlit as st
 
 from dashboard import access, navigation
 from dashboard.components.markup import plain, show_piece
-from dashboard.components.tasks import binary_tasks, current_task, pick_task
+from dashboard.components.tasks import current_task, pick_task
 from dashboard.components.worklist_controls import FollowedList, followed_list
 from dashboard.place import HINDSIGHT, Place, kept, place
 from engine.clinic.calendar import calendar_of
 from engine.clinic.focus import Focus
-from engine.clinic.patient import Landmark, rows_of, stays_of
+from engine.clinic.patient import IdentifyingStay, rows_of, stays_of
 from engine.clinic.people import patients_called, person_of
-from engine.clinic.present import present_of
+from engine.clinic.present import binary_tasks, present_of
 from engine.clinic.risks import Risk
 from engine.clinic.worklist import first_with_risk
 from engine.errors import StudyError
@@ -145,7 +145,7 @@ def pick_focus(study: Study, title: str, tasks: Sequence[str] | None = None) -> 
         _show_switcher(study, here, followed)
     if not here.patient:
         raise StudyError("No patient is open. Type an id, or choose one from the worklist.")
-    here.landmark = Landmark.at(study, (stays := stays_of(study, here.patient))[-1])
+    here.identifying_stay = IdentifyingStay.at(study, (stays := stays_of(study, here.patient))[-1])
     access.record(study, here.patient)
     name = person_of(study, here.patient).display_name
     heading.title(plain(f"{title} · {name}"), anchor="patient")  # an anchor of its own would put the name in a link

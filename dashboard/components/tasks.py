@@ -6,15 +6,11 @@ import streamlit as st
 
 from dashboard.components.markup import plain
 from dashboard.place import place
-from engine.clinic.present import present_of
+from engine.clinic.present import binary_tasks, present_of
 from engine.errors import StudyError
 from engine.study.reader import Study
 
 MOST_BUTTONS = 4
-
-
-def binary_tasks(study: Study) -> list[str]:
-    return [name for name, entry in study.tasks.items() if entry.task.binary]
 
 
 def current_task(study: Study, among: Sequence[str]) -> str:

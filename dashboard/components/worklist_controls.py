@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import pandas as pd
 import streamlit as st
 
-from dashboard.components.tasks import binary_tasks, current_task
+from dashboard.components.tasks import current_task
 from dashboard.place import kept, place
-from engine.clinic.present import EVERYONE, lists_of
+from engine.clinic.present import EVERYONE, binary_tasks, lists_of
 from engine.clinic.query import ABOVE, GROUPS, REVIEW, Query
 from engine.clinic.worklist import opening_list, opening_order, opening_query, tasks_for, wards_of, worklist
 from engine.study.reader import Study
@@ -28,6 +28,11 @@ def current_list(study: Study) -> str:
 def listable_tasks(study: Study, where: str) -> list[str]:
     """Return the tasks that a list can be shown by. One that no task suits still names its patients."""
     return tasks_for(study, where) or binary_tasks(study)
+
+
+def list_task(study: Study, where: str) -> str:
+    """Return the task that a list is now shown by."""
+    return current_task(study, listable_tasks(study, where))
 
 
 @dataclass(frozen=True)
@@ -124,7 +129,7 @@ def followed_list(study: Study, page_task: str) -> FollowedList:
         return FollowedList(opening_order(study, page_task), "Unseen patients", False)
     task, query = place().choices.get(f"followed {study.name}", (None, None))
     if task not in study.tasks or query.where not in lists_of(study):
-        task = current_task(study, listable_tasks(study, where := current_list(study)))
+        task = list_task(study, where := current_list(study))
         query = Controls(study, task, where).query
     query = replace(query, hindsight=place().hindsight)
     key = place().scoped(task, query)

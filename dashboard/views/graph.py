@@ -7,7 +7,6 @@ from dashboard.components.markup import plain
 from dashboard.components.models import redraw_when_loaded
 from dashboard.components.network import LegendKey, show_network
 from dashboard.components.patient_header import pick_focus, show_risk
-from dashboard.components.tables import show_table
 from dashboard.place import kept
 from engine.clinic.stay_graph import draw, seen_graph
 from engine.inference.explain import awaits_models, drivers_caveat
@@ -76,9 +75,11 @@ def show(study: Study) -> None:
             if focus.calendar.dated
             else st.column_config.NumberColumn("Known from, in days from admission", format="%.2f")
         )
-        show_table(
+        st.dataframe(
             table[[*COLUMNS, "Seen"]].rename(columns=COLUMNS),
             column_config={"Seen": "Known in time", "Known from": time_column},
+            hide_index=True,
+            placeholder="",
         )
     if provisional and not caveat:
         redraw_when_loaded(focus)

@@ -17,8 +17,8 @@ from engine.study.reader import Study
 
 def _show_config(search: Search, trial: int) -> None:
     config = search.config(trial)
-    standing = "is the choice" if search.finished else "leads so far"
-    st.markdown(f"Trial {trial} {standing}. To train it, save this file and run:")
+    status = "is the choice" if search.finished else "leads so far"
+    st.markdown(f"Trial {trial} {status}. To train it, save this file and run:")
     st.code("heartgraph train DATA --out NEW_STUDY --config chosen-trial.toml", "bash", wrap_lines=True)
     st.caption("It trains this task alone. A new folder keeps the study that you have, with its other tasks.")
     offer_file("Download chosen-trial.toml", "chosen-trial.toml", "text/plain", lambda: config, ":material/download:")

@@ -6,12 +6,12 @@ import streamlit as st
 
 from dashboard import access, navigation
 from dashboard.components.markup import plain
-from dashboard.components.tasks import binary_tasks, current_task
-from dashboard.components.worklist_controls import Controls, listable_tasks
+from dashboard.components.tasks import current_task
+from dashboard.components.worklist_controls import Controls, list_task, listable_tasks
 from dashboard.components.worklist_table import meaning_of, show_age, show_patients
 from dashboard.place import place
 from engine.clinic.listed import census
-from engine.clinic.present import EVERYONE, HOME, IN_HOSPITAL
+from engine.clinic.present import EVERYONE, HOME, IN_HOSPITAL, binary_tasks
 from engine.clinic.query import Sort
 from engine.clinic.worklist import opening_list, worklist
 from engine.research.design import design_of
@@ -50,9 +50,7 @@ def _show_heading(study: Study, where: str) -> None:
         st.title("Past stays")
         st.markdown(f"This study holds **{counted(patients, 'patient')}** with {counted(stays, 'stay')}.")
         return
-    inside, home = (
-        len(census(study, current_task(study, listable_tasks(study, name)), name)) for name in (IN_HOSPITAL, HOME)
-    )
+    inside, home = (len(census(study, list_task(study, name), name)) for name in (IN_HOSPITAL, HOME))
     st.title("Today's patients")
     st.markdown(f"**{counted(inside, 'patient')} in hospital**, and **{home:,} recently home**.")
     show_age(study)

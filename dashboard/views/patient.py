@@ -9,12 +9,12 @@ from dashboard.components.downloads import DETAILS, offer_file
 from dashboard.components.markup import plain, show_piece
 from dashboard.components.patient_header import pick_focus
 from dashboard.components.printouts import summary_html
-from dashboard.components.tasks import binary_tasks
 from dashboard.place import kept
 from engine.analysis.reference_risks import typical_risk
 from engine.clinic.courses import courses
 from engine.clinic.focus import Focus
 from engine.clinic.heart_failure import panel
+from engine.clinic.present import binary_tasks
 from engine.clinic.record import between_stays, changes, lab_names, lab_results
 from engine.clinic.risks import Risk
 from engine.config.tasks import Task

@@ -10,13 +10,14 @@ from dashboard.components.patient_header import hindsight_toggle
 from dashboard.components.printouts import list_html
 from dashboard.components.tables import offer_csv
 from dashboard.components.tasks import current_task, pick_task
-from dashboard.components.worklist_controls import Controls, current_list, list_choice, listable_tasks
+from dashboard.components.worklist_controls import Controls, current_list, list_choice, list_task, listable_tasks
 from dashboard.components.worklist_table import meaning_of, show_age, show_patients
 from dashboard.place import kept, place
+from engine.analysis.reference_risks import held_out
 from engine.clinic.present import EVERYONE, HOME, IN_HOSPITAL, lists_of, suits
 from engine.clinic.query import Query
-from engine.clinic.risks import workload_at
 from engine.clinic.worklist import Worklist, export_table, worklist
+from engine.evaluation.decisions import workload
 from engine.study.reader import Study
 from engine.wording import count, counted
 
@@ -65,7 +66,7 @@ def _elsewhere(study: Study, query: Query) -> str:
         return ""
     other = HOME if query.where == IN_HOSPITAL else IN_HOSPITAL
     asked = Query(where=other, search=query.search)
-    matches = len(worklist(study, current_task(study, listable_tasks(study, other)), asked).table)
+    matches = len(worklist(study, list_task(study, other), asked).table)
     return f"The search finds {counted(matches, 'patient')} under “{other}”." if matches else ""
 
 
@@ -107,7 +108,7 @@ def _show_trust(study: Study, task: str, query: Query) -> None:
 
 
 def _workload(study: Study, task: str, query: Query) -> str:
-    work = workload_at(study, task, query.cut)
+    work = workload(*held_out(study, task), query.cut)
     whom = "the new patients whose outcome is known" if study.external else "held-out patients"
     if work.flagged.reason:
         return f"There are too few outcomes among {whom} to say what this threshold would catch and miss."

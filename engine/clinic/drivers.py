@@ -23,8 +23,9 @@ RISKIEST = 200
 
 @dataclass(frozen=True)
 class Drivers:
-    """Both tables have the largest effect first, with `name`, `result`, `course` (or None), `where` (in the record),
-    `effect` (the risk minus the risk without it) and `agreeing` (how many members move that way)."""
+    """What moves one risk. Both tables have the largest effect first, with `name`, `result`, `course` (or None),
+    `where` (in the record), `effect` (the risk minus the risk without it) and `agreeing` (how many members move that
+    way)."""
 
     concepts: pd.DataFrame
     stays: pd.DataFrame
@@ -49,7 +50,7 @@ class Drivers:
 
 
 def _entries(study: Study, task: str, row: int, drivers: pd.DataFrame, stays: pd.DataFrame) -> pd.DataFrame:
-    """The drivers that are entries, each with its event's columns and its `result`, `course` and `where`."""
+    """Return the drivers that are entries, each with its event's columns and its `result`, `course` and `where`."""
     events = seen_by(study, task, row)
     entries = drivers.merge(events[events["linked"]], on=["stay", "code_id"]).join(stays["number"], on="stay")
     is_current = entries["stay"] == study.rows(task)["stay"].iloc[row]
@@ -69,12 +70,12 @@ def _entries(study: Study, task: str, row: int, drivers: pd.DataFrame, stays: pd
     return entries.assign(result=result, course=pd.Series(entry_courses, entries.index, object), where=where)
 
 
-def drivers_of(study: Study, task: str, row: int, own: range) -> Drivers:
-    """Everything that moves one risk. `own` is the patient's stays, as `stays_of` gives them."""
+def drivers_of(study: Study, task: str, row: int, patient_stays: range) -> Drivers:
+    """Return everything that moves one risk. `stays_of` gives the `patient_stays`."""
     caveat = drivers_caveat(study, task, row)
     drivers = study.stored_drivers(task, row) if caveat else measured_drivers(study, task, row)
     drivers = drivers.query("effect != 0 or code_id < 0")[["stay", "code_id", "effect", "agreeing"]]
-    stays = numbered_stays(study, own)
+    stays = numbered_stays(study, patient_stays)
     earlier = drivers[drivers["code_id"] < 0].join(stays, on="stay")
     stories = [stay_story(stay) for _, stay in earlier.iterrows()]
     earlier = earlier.assign(name="Stay " + earlier["number"].astype(str), result="", course=None, where=stories)
@@ -86,7 +87,7 @@ def drivers_of(study: Study, task: str, row: int, own: range) -> Drivers:
 
 
 def opening_rows(study: Study, task: str) -> np.ndarray:
-    """The rows that a binary task's lists open on: every inpatient's, and the `RISKIEST` of each other list."""
+    """Return the rows that a binary task's lists open on: every inpatient's, and the `RISKIEST` of each other list."""
     patients: list[str] = []
     for where in (where for where in lists_of(study) if suits(study.task(task).task, where)):
         table = worklist(study, task, opening_query(study, task, where)).table.dropna(subset="risk")

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from engine.clinic.calendar import Calendar, calendar_of
 from engine.clinic.focus import Focus
 from engine.clinic.measured import effects_at_hand
 from engine.clinic.patient import for_display, reads_courses, seen_by
@@ -46,16 +45,15 @@ class Choices:
     addable: dict[str, str]
     """By key, as is `measurable`."""
     measurable: dict[str, str]
-    _study: Study
+    _focus: Focus
     _results: pd.DataFrame
-    _calendar: Calendar
 
     def measure(self, key: str) -> Measure:
-        code = as_in_stay(_vocabulary(self._study).loc[[key]]).iloc[0]
+        code = as_in_stay(_vocabulary(self._focus.study).loc[[key]]).iloc[0]
         taken = self._results[self._results["key"] == key]
         taken = taken.sort_values("taken_time", kind="stable").drop_duplicates("taken_time", keep="last")[::-1]
         recorded = {
-            time: f"{result} ({self._calendar.moment(time)})"
+            time: f"{result} ({self._focus.calendar.moment(time)})"
             for time, result in zip(taken["taken_time"], results(taken), strict=True)
         }
         least, greatest = possible_range(code["system"], code["code"], code["unit"], code["name"], code["median"])
@@ -103,6 +101,10 @@ def _removable(focus: Focus, linked: pd.DataFrame) -> dict[Removal, str]:
     return {(stay, key or None): title for stay, key, title in table[["stay", "key", "title"]].itertuples(index=False)}
 
 
+def _by_key(codes: pd.DataFrame) -> dict[str, str]:
+    return dict(zip(codes.index, codes["title"], strict=True))
+
+
 def choices(focus: Focus) -> Choices:
     """List what can be removed from, added to and changed in the record behind one prediction."""
     study, events, known = focus.study, seen_by(focus.study, focus.task, focus.row), _vocabulary(focus.study)
@@ -113,9 +115,8 @@ def choices(focus: Focus) -> Choices:
     kinds = ["medication", "procedure", "diagnosis"] if discharged else ["medication", "procedure"]
     addable = known[~present & ~measured & known["kind"].isin(kinds)]
     measurable = pd.concat([known[measured & present], known[measured & ~present & known["kind"].isin(MEASURED)]])
-    titles = (dict(zip(table.index, table["title"], strict=True)) for table in (addable, measurable))
-    calendar = calendar_of(study, focus.stay)
-    return Choices(_removable(focus, events[events["linked"]]), next(titles), next(titles), study, now, calendar)
+    removable = _removable(focus, events[events["linked"]])
+    return Choices(removable, _by_key(addable), _by_key(measurable), focus, now)
 
 
 def typed_value(text: str, possible: tuple[float, float]) -> float:

@@ -12,7 +12,7 @@ import pandas as pd
 from engine.clinic.calendar import Calendar, calendar_of
 from engine.clinic.patient import events_of, rows_of, stays_of
 from engine.clinic.people import Person, person_of, ward_and_bed
-from engine.clinic.present import day_of_stay, in_hospital_now, present_of
+from engine.clinic.present import binary_tasks, day_of_stay, in_hospital_now, present_of
 from engine.clinic.record import PatientRecord, introduction, numbered_stays, stays_at
 from engine.clinic.risks import Risk, follow_up_of, risk_history, risk_of
 from engine.cohort.active_predictions import active_predictions
@@ -125,8 +125,8 @@ class Focus:
         """Return a task whose prediction for this patient stands now: this one if it can be, or else a binary one."""
         if present_of(self.study) is None:
             return None
-        binary = [name for name, entry in self.study.tasks.items() if entry.task.binary]
-        latest = (Focus.on(self.study, self.patient, task) for task in dict.fromkeys([self.task, *binary]))
+        tasks = dict.fromkeys([self.task, *binary_tasks(self.study)])
+        latest = (Focus.on(self.study, self.patient, task) for task in tasks)
         return next((focus.task for focus in latest if focus.chosen is not None and not focus.is_past), None)
 
     @property
@@ -161,7 +161,7 @@ class Focus:
 
     @property
     def record(self) -> PatientRecord:
-        """As much of the record as the reader may see."""
+        """The record that the reader may see: all of it with hindsight, and otherwise what was `known`."""
         return self._whole_record if self.hindsight else self.known
 
     @property

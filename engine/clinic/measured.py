@@ -9,11 +9,11 @@ from engine.study.reader import Study, cached
 
 @cached
 def measured_drivers(study: Study, task: str, row: int) -> pd.DataFrame:
-    """The table of `OpenStudy.drivers`."""
+    """Return the table of `OpenStudy.drivers`, loading the models if the study did not store it."""
     return row_drivers(study, task, row)
 
 
 def effects_at_hand(study: Study, task: str, row: int) -> pd.DataFrame:
-    """The `stay`, `code_id` and `effect` of the row's drivers. Until the models are loaded, only of the stored ones."""
+    """Return the `stay`, `code_id` and `effect` of the row's drivers: only the stored ones until the models load."""
     drivers = measured_drivers(study, task, row) if lead_is_restored(study, task) else study.stored_drivers(task, row)
     return drivers[["stay", "code_id", "effect"]]

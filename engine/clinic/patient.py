@@ -30,7 +30,7 @@ def stays_of(study: Study, subject_id: str) -> range:
 
 
 @dataclass(frozen=True)
-class Landmark:
+class IdentifyingStay:
     """A stay by which a patient is known again in a later export, where their id alone may be somebody else's."""
 
     hadm_id: str
@@ -39,7 +39,7 @@ class Landmark:
     age: str
 
     @classmethod
-    def at(cls, study: Study, stay: int) -> "Landmark":
+    def at(cls, study: Study, stay: int) -> "IdentifyingStay":
         fields = study.stays.iloc[stay]
         return cls(fields["hadm_id"], fields["admit_time"], str(fields["sex"]), str(fields["age"]))
 

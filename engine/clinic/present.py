@@ -34,6 +34,10 @@ def lists_of(study: Study) -> list[str]:
     return [IN_HOSPITAL, HOME] if study.manifest.as_of else [IN_HOSPITAL, HOME, EVERYONE]
 
 
+def binary_tasks(study: Study) -> list[str]:
+    return [name for name, entry in study.tasks.items() if entry.task.binary]
+
+
 def suits(task: Task, where: str) -> bool:
     """Return whether the task can have a risk that stands for the patients of this list."""
     at_home = not (task.within_stay or task.from_file or task.at == "daily")

@@ -5,14 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from engine.analysis.reference_risks import held_out, observed_rate, typical_risk
+from engine.analysis.reference_risks import observed_rate, typical_risk
 from engine.clinic.calendar import calendar_of
 from engine.clinic.patient import rows_of
 from engine.cohort.follow_up import FollowUp, follow_up
 from engine.cohort.rows import membership_settled, not_yet_coded
 from engine.config.tasks import Task
 from engine.evaluation.band import Band
-from engine.evaluation.decisions import Workload, workload
 from engine.evaluation.reliability import ObservedRate
 from engine.evaluation.scores import Scores
 from engine.study.reader import Study, cached
@@ -88,10 +87,6 @@ def cautions(study: Study, task: str, row: int, hindsight: bool) -> dict[str, st
     """Return each of a row's `caution_marks` with what it means."""
     marks = caution_marks(*caution_table(study, task, hindsight).iloc[row])
     return {mark: _MEANINGS.get(mark.partition(":")[0], _UNCLEAR) for mark in marks}
-
-
-def workload_at(study: Study, task: str, threshold: float) -> Workload:
-    return workload(*held_out(study, task), threshold)
 
 
 def scores_at(study: Study, task: str, rows: range, output: int = 0) -> Scores:

@@ -34,7 +34,8 @@ class GraphInput:
     stays: pd.DataFrame
     """The stays as known at the prediction time. The last is the current one."""
     links: pd.DataFrame
-    """One row a concept and stay, with its `result`, `drug_class`, the stay's `number`, and any measured `effect`."""
+    """One row a concept and stay, with its `result`, `drug_class`, the stay's `number`, and any measured `effect`.
+    `usual_kind`, `usual_system` and `usual_name` are what a concept from between stays would have inside one."""
     late: pd.DataFrame
     """The current stay's concepts that were first recorded after the prediction time; none without hindsight."""
     notes: list[str]
@@ -46,12 +47,10 @@ def seen_graph(focus: Focus, all_stays: bool) -> GraphInput:
     study, task, row, stays, current = focus.study, focus.task, focus.row, focus.stays_then, focus.stay
     events = seen_by(study, task, row)
     usual = as_in_stay(events)
-    events = events.assign(usual_kind=usual["kind"], usual_system=usual["system"])
-    events, classes = (
-        events.assign(usual_name=usual["name"], name=events["name"].map(merged_brackets)),
-        classes_of(usual),
+    events = events.join(usual[["kind", "system", "name"]].add_prefix("usual_")).assign(
+        name=events["name"].map(merged_brackets),
+        drug_class=classes_of(usual).map(", ".join).reindex(events.index, fill_value="").astype(str),
     )
-    events = events.assign(drug_class=classes.map(", ".join).reindex(events.index, fill_value="").astype(str))
     events = events if all_stays else events[events["stay"] == current]
     stays = stays[stays.index.isin([current, *events["stay"].unique()])]
     links = events[events["linked"]].merge(effects_at_hand(study, task, row), how="left", on=["stay", "code_id"])

@@ -23,7 +23,7 @@ _ODDS = {"readmission": "month_return", "mortality": "death_risk"}
 
 
 @dataclass(frozen=True)
-class Calendar:
+class HospitalCalendar:
     """A hospital's dates, in minutes since 1970. Only `exported` can change without making it another hospital."""
 
     opens: int
@@ -40,7 +40,7 @@ class Calendar:
         years: float = YEARS,
         drift: Drift = (),
         drift_from: Moment | None = None,
-    ) -> "Calendar":
+    ) -> "HospitalCalendar":
         now = _minutes("today", today or datetime.now(), MORNING)
         if not 0.1 <= years <= MOST_YEARS:
             raise SettingsError(f"Cannot simulate {years:g} years. Ask for between 0.1 and {MOST_YEARS}.")

@@ -32,16 +32,16 @@ class Events(Generic[Item]):
 
 
 @dataclass(frozen=True)
-class Chart:
+class StayCharts:
     diagnoses: Events[Code]
     procedures: Events[Code]
     drugs: Events[Drug]
     labs: Events[Lab]
 
 
-def draw_chart(stays: State, rng: np.random.Generator) -> Chart:
+def draw_chart(stays: State, rng: np.random.Generator) -> StayCharts:
     """Draw what is recorded during some stays."""
-    return Chart(_diagnoses(stays, rng), _procedures(stays, rng), _drugs(stays, rng), _labs(stays, rng))
+    return StayCharts(_diagnoses(stays, rng), _procedures(stays, rng), _drugs(stays, rng), _labs(stays, rng))
 
 
 def step_down(stays: State) -> Array:
@@ -130,13 +130,13 @@ def redraw(stays: Sampler, variables: Sequence[Variable], illness: Array, carry_
         stays.state[variable.name] = stays.number(variable, noise, illness)
 
 
-def pad(chart: Chart, stays: State, rng: np.random.Generator) -> Chart:
+def pad(chart: StayCharts, stays: State, rng: np.random.Generator) -> StayCharts:
     """Return a chart with meaningless, plainly labelled concepts added, to time a vocabulary of the paper's size."""
     diagnoses = [Code(f"Z{n:04}", f"Filler diagnosis {n}") for n in range(2900)]
     procedures = [Code(f"Z{n:03}", f"Filler procedure {n}") for n in range(900)]
     drugs = [Drug(f"Filler drug {n}", "1", "mg", "PO") for n in range(1200)]
     labs = [Lab(90000 + n, f"Filler lab {n}", "Chemistry", "units", 30, 70) for n in range(70)]
-    return Chart(
+    return StayCharts(
         _extend(chart.diagnoses, diagnoses, 16, stays, rng),
         _extend(chart.procedures, procedures, 3, stays, rng),
         _extend(chart.drugs, drugs, 22, stays, rng),

@@ -9,17 +9,15 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from engine.simulator.charts import Chart, Events, Item
+from engine.simulator.charts import Events, Item, StayCharts
 from engine.simulator.columns import ICD_VERSION, TURNAROUND, labels, numbers, texts, times, titles
 from engine.simulator.hospital import Visits
 from engine.simulator.sampler import Array, State
 from engine.simulator.variables import Code, Drug, Lab
 
 WARD_BEDS = 30
-_GIVEN = {
-    "F": "Ada Bea Cleo Dora Edie Flora Greta Hana Ines June Kira Lena Mina Nora Opal Pia Rosa Suki Tess Vera",
-    "M": "Abe Bert Cyril Dev Emil Felix Gus Hugo Ivan Joel Kofi Leon Milo Ned Omar Piet Rafi Sami Theo Vic",
-}
+_WOMEN = "Ada Bea Cleo Dora Edie Flora Greta Hana Ines June Kira Lena Mina Nora Opal Pia Rosa Suki Tess Vera"
+_MEN = "Abe Bert Cyril Dev Emil Felix Gus Hugo Ivan Joel Kofi Leon Milo Ned Omar Piet Rafi Sami Theo Vic"
 _FAMILY = (
     "Example Sample Placeholder Fictional Madeup Notreal Testcase Specimen Imaginary Pretend Invented Simulated "
     "Synthetic Mockup Standin Makebelieve Hypothetical Figment Unreal Demo Prototype Notional Fabled"
@@ -27,7 +25,7 @@ _FAMILY = (
 """Names that nobody could take for real."""
 
 
-def code_names(chart: Chart) -> dict[str, pa.Table]:
+def code_names(chart: StayCharts) -> dict[str, pa.Table]:
     named = {"diagnosis_names": chart.diagnoses.catalogue, "procedure_names": chart.procedures.catalogue}
     return {name: titles(codes, "name") for name, codes in named.items()}
 
@@ -39,7 +37,7 @@ class ClinicExport:
     stays: State
     taken: int
 
-    def records(self, chart: Chart, vitals: Events[Lab], visits: Visits) -> dict[str, pa.Table]:
+    def records(self, chart: StayCharts, vitals: Events[Lab], visits: Visits) -> dict[str, pa.Table]:
         stays, seen = self.stays, visits.time <= self.taken
         dead = stays["death"] <= self.taken
         return {
@@ -148,7 +146,7 @@ def roster(stays: pd.DataFrame) -> pa.Table:
     # The lists' lengths share no factor, so a name comes again only after 20 x 23 x 21 patients.
     women, men, family, initials = (
         pd.Series(np.array(words)[number % len(words)], dtype=object)
-        for words in (*(names.split() for names in (*_GIVEN.values(), _FAMILY)), list("ABCDEFGHJKLMNOPRSTVWZ"))
+        for words in (_WOMEN.split(), _MEN.split(), _FAMILY.split(), list("ABCDEFGHJKLMNOPRSTVWZ"))
     )
     return pa.table(
         {

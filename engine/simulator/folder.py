@@ -15,7 +15,7 @@ import pyarrow.parquet
 from engine.errors import SettingsError
 from engine.hashing import sha256
 from engine.scratch import scratch, sweep
-from engine.simulator.calendar import Calendar
+from engine.simulator.calendar import HospitalCalendar
 from engine.simulator.charts import draw_chart, pad
 from engine.simulator.clinic_export import ClinicExport, code_names, roster
 from engine.simulator.hospital import admit, visits, vitals
@@ -35,7 +35,7 @@ def simulate(out: Path, patients: int, seed: int = 0, shape: Shape = "clinic", *
     """Write the records, `true_risks.parquet` and `simulation.json` into `out`, a new or empty folder.
 
     The same arguments give the same bytes. The "paper" shape pads records with filler and serves only for timing.
-    The "hospital" shape takes `today`, `as_of`, `years`, `drift` and `drift_from`, as `Calendar.of` does.
+    The "hospital" shape takes `today`, `as_of`, `years`, `drift` and `drift_from`, as `HospitalCalendar.of` does.
     """
     if not 1 <= patients <= MAX_PATIENTS:
         raise SettingsError(f"Cannot simulate {patients:,} patients. Ask for between 1 and {MAX_PATIENTS:,}.")
@@ -45,7 +45,7 @@ def simulate(out: Path, patients: int, seed: int = 0, shape: Shape = "clinic", *
         raise SettingsError(f"There is no shape '{shape}'. Choose {' or '.join(get_args(Shape))}.")
     if dates and shape != "hospital":
         raise SettingsError(f"--{next(iter(dates)).replace('_', '-')} needs real dates. Add --shape hospital.")
-    calendar = Calendar.of(**dates) if shape == "hospital" else None
+    calendar = HospitalCalendar.of(**dates) if shape == "hospital" else None
     records = "export" if calendar else "hosp"
     try:
         sweep(out)
@@ -61,7 +61,7 @@ def simulate(out: Path, patients: int, seed: int = 0, shape: Shape = "clinic", *
         raise SettingsError(f"Cannot write to {out}: {error.strerror}. Choose another folder.") from error
 
 
-def _write(records: Path, patients: int, seed: int, shape: Shape, calendar: Calendar | None) -> None:
+def _write(records: Path, patients: int, seed: int, shape: Shape, calendar: HospitalCalendar | None) -> None:
     records.mkdir()
     rng, risks = np.random.default_rng(seed), []
     for tables, batch_risks in _hospital(patients, calendar, rng) if calendar else _mimic(patients, shape, rng):
@@ -93,7 +93,7 @@ def _mimic(patients: int, shape: Shape, rng: np.random.Generator) -> Batches:
         yield dictionaries | mimic_records(stays, chart, rng), true_risks(stays)
 
 
-def _hospital(patients: int, calendar: Calendar, rng: np.random.Generator) -> Batches:
+def _hospital(patients: int, calendar: HospitalCalendar, rng: np.random.Generator) -> Batches:
     """Yield a hospital's export in batches. Nothing that is drawn depends on when the export is taken."""
     done, stay, admissions = 0, FIRST_STAY, list[pd.DataFrame]()
     while done < patients:

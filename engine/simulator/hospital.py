@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from engine.simulator.calendar import Calendar
+from engine.simulator.calendar import HospitalCalendar
 from engine.simulator.charts import Events, illness_at, present, redraw, step_down
 from engine.simulator.sampler import Array, Sampler, State, select
 from engine.simulator.trajectories import BATCH, DAY, HOUR, YEAR, first_stays, follow, heart_failure_risk, returned_by
@@ -40,7 +40,7 @@ class Visits:
     drugs: Events[Drug]
 
 
-def admit(first: int, most: int, calendar: Calendar, rng: np.random.Generator) -> State:
+def admit(first: int, most: int, calendar: HospitalCalendar, rng: np.random.Generator) -> State:
     """Return the stays, in the hospital's years, of up to `most` patients, numbered from `first`. There may be none."""
     share = (calendar.closes - calendar.opens) / (calendar.closes - calendar.opens + RUN_IN)
     size = min(int(most / share) + 20, 4 * BATCH)
@@ -86,7 +86,7 @@ def vitals(stays: State, rng: np.random.Generator) -> Events[Lab]:
     return _measure(stays, stay, time, illness_at(stays["died"][stay], progress), signs, rng)
 
 
-def visits(stays: State, calendar: Calendar, rng: np.random.Generator) -> Visits:
+def visits(stays: State, calendar: HospitalCalendar, rng: np.random.Generator) -> Visits:
     """Draw visits as a Poisson process from each discharge. An admission or a death stops it, without warning."""
     left = stays["discharged"]
     until = np.minimum(np.minimum(stays["home_until"], left + int(CLINIC_YEARS * YEAR)), calendar.closes)

@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from engine.simulator.charts import Chart, Events, step_down
+from engine.simulator.charts import Events, StayCharts, step_down
 from engine.simulator.columns import ICD_VERSION, TURNAROUND, labels, numbers, texts, times, titles
 from engine.simulator.sampler import Array, State
 from engine.simulator.trajectories import DAY, HOUR
@@ -13,7 +13,7 @@ from engine.simulator.variables import Code, Drug, Lab
 OLDEST, MASKED_AGE = 89, 91
 
 
-def mimic_records(stays: State, chart: Chart, rng: np.random.Generator) -> dict[str, pa.Table]:
+def mimic_records(stays: State, chart: StayCharts, rng: np.random.Generator) -> dict[str, pa.Table]:
     return {
         "patients": _patients(stays, rng),
         "admissions": _admissions(stays),
@@ -24,7 +24,7 @@ def mimic_records(stays: State, chart: Chart, rng: np.random.Generator) -> dict[
     }
 
 
-def mimic_dictionaries(chart: Chart) -> dict[str, pa.Table]:
+def mimic_dictionaries(chart: StayCharts) -> dict[str, pa.Table]:
     labs = [
         {"itemid": lab.item, "label": lab.label, "fluid": "Blood", "category": lab.category}
         for lab in chart.labs.catalogue
