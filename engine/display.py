@@ -8,7 +8,7 @@ class Displayed:
     """The base of studies, predictions, experiments, tables and figures, none of which knows how it is drawn."""
 
     renderer: ClassVar[Callable[[object], str]]
-    """From an object to its HTML. The package's `__init__` sets it."""
+    """The function that gives an object's HTML. The package's `__init__` sets it."""
 
     def _repr_html_(self) -> str:
         return Displayed.renderer(self)
@@ -18,7 +18,7 @@ class Displayed:
         return f"<{type(self).__name__}{f': {name}' if name else ''}>"
 
     def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, str]:
-        """A notebook stores the plain text too, unseen. A dataclass's own would list its rows."""
+        """The HTML, and a bare label as plain text: a notebook stores that too, and a `repr` could list patients."""
         return {"text/html": self._repr_html_(), "text/plain": self._label()}
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:

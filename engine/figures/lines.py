@@ -33,11 +33,16 @@ class Line:
     band: tuple[ArrayLike, ArrayLike] | None = None
     marks: Literal["lines", "lines+markers", "markers"] = "lines"
     """Markers alone show their band as whiskers."""
-    shape: Literal["linear", "vh", "hvh"] = "linear"
+    shape: Literal["linear", "vh"] = "linear"
 
 
 def guide(name: str, x: ArrayLike, y: ArrayLike) -> Line:
     return Line(name, x, y, GREY, "guide")
+
+
+def banded(name: str, points: pd.DataFrame, x: str, y: str, **look: Any) -> Line:
+    """A line through the columns `x` and `y`, whose band is the columns `low` and `high`."""
+    return Line(name, points[x], points[y], band=(points["low"], points["high"]), **look)
 
 
 def axis(title: str, form: str | None = None, limits: Sequence[float] | None = None) -> dict[str, Any]:

@@ -66,7 +66,6 @@ def _stacked(panels: Sequence[_Panel], calendar: Calendar, **layout: Any) -> go.
     legend = {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "itemclick": False, "itemdoubleclick": False}
     axes["xaxis"] = _AXIS | time | {"fixedrange": True} | layout.pop("xaxis", {})
     layout = LAYOUT | axes | layout | {"annotations": titles, "legend": legend, "margin": _MARGIN}
-    layout["dragmode"] = False  # a chart that zooms would swallow a swipe, and a phone could not scroll past it
     layout["height"] = height + _MARGIN["t"] + _MARGIN["b"]
     # Plotly's checks would be a third of the page's time, so the tests make them instead.
     return go.Figure(traces, layout, _validate=False)
@@ -119,9 +118,8 @@ def _risk_panel(trend: Trend, limits: list[pd.Timestamp | float], listed: set[st
         figure = f"<b>{per_100(risk)} in 100</b>" + (f" ({span(low, high)})" if trend.band else "")
         return "<br>".join([figure, calendar.moment(time), "" if outcome == "Risk" else outcome])
 
-    text = np.array(
-        list(map(tooltip, *(history[name] for name in ("risk", "low", "high", "prediction_time")), outcome))
-    )
+    columns = (history[name] for name in ("risk", "low", "high", "prediction_time"))
+    text = np.array(list(map(tooltip, *columns, outcome)))
     for name in np.unique(outcome).tolist():
         marked = outcome == name
         marks = {"mode": "markers", "marker": _MARKS[name], "text": text[marked].tolist(), "cliponaxis": False}
@@ -153,17 +151,9 @@ def day_by_day(trend: Trend, now: pd.Timestamp, calendar: Calendar) -> go.Figure
     limits = [calendar.position(times.min() - _DAY_MARGIN), calendar.position(times.max() + _DAY_MARGIN)]
     named = slice((len(times) - 1) % (step := -(-len(times) // _MOST_DAYS)), None, step)  # the last is always named
     dates = [f"<br>{time.day} {time:%b}" if calendar.dated else "" for time in times]
-    ticks, positions = (
-        [f"Day {day}{date}" for day, date in zip(days, dates, strict=True)],
-        map(calendar.position, times),
-    )
-    axis = {
-        "range": limits,
-        "tickvals": list(positions)[named],
-        "ticktext": ticks[named],
-        "tickangle": 0,
-        "title": None,
-    }
+    ticks = [f"Day {day}{date}" for day, date in zip(days, dates, strict=True)]
+    positions = [calendar.position(time) for time in times]
+    axis = {"range": limits, "tickvals": positions[named], "ticktext": ticks[named], "tickangle": 0, "title": None}
     panel = replace(_risk_panel(trend, limits, set(), calendar), title="Day by day in this stay, in 100", height=170)
     return _stacked([panel], calendar, xaxis=axis, shapes=[_line_at(calendar.position(now))])
 

@@ -54,7 +54,7 @@ def _limits(study: Study) -> list[Block]:
     return [*map(Text, limits), for_authors("Other limits, and their effect on bias and on generalisability.")]
 
 
-def _appraisal() -> Table:
+def _probast_domains() -> Table:
     evidence = {
         "Participants and data": "Items 5, 6, 7 and 20",
         "Predictors": "Items 9 and 11",
@@ -96,22 +96,18 @@ def chapters(study: Study) -> list[Chapter]:
         "HeartGraph is research software, not a medical device. It needs coded hospital records, and marks a score "
         "that rests on almost no data or on mostly unknown codes."
     )
+    background = for_authors("The clinical context, intended use and users, and known inequalities.")
     introduction = [
-        Chapter(
-            "Background", [for_authors("The clinical context, intended use and users, and known inequalities.")], item=3
-        ),
+        Chapter("Background", [background], item=3),
         Chapter("Objectives", [Text(f"{work} of the models, and their comparison on identical patients.")], item=4),
     ]
     openness: list[Block] = [
         Text(f"Trained with {packages}."),
         for_authors("Funding, conflicts of interest, protocol, registration, and how to obtain the data and the code."),
     ]
+    interpretation = for_authors("What the results mean, with fairness and earlier studies in view.")
     discussion = [
-        Chapter(
-            "Interpretation",
-            [for_authors("What the results mean, with fairness and earlier studies in view.")],
-            item=25,
-        ),
+        Chapter("Interpretation", [interpretation], item=25),
         Chapter("Limitations", _limits(study), item=26),
         Chapter("Usability", [Text(use), for_authors("Who would act on a risk, how, and the next steps.")], item=27),
     ]
@@ -127,5 +123,5 @@ def chapters(study: Study) -> list[Chapter]:
         Chapter("Patient and public involvement", [for_authors("How they took part, or that they did not.")], item=19),
         results(study),
         Chapter("Discussion", parts=discussion),
-        Chapter("Risk of bias", [_appraisal()]),
+        Chapter("Risk of bias", [_probast_domains()]),
     ]

@@ -19,7 +19,7 @@ from engine.research.estimates import masking_note
 from engine.spreadsheet import spreadsheet_csv
 
 _FIGURES_A_JOB = 15
-"""Fewer would not repay starting a process."""
+"""Drawing fewer figures than this would not repay starting a process."""
 
 
 def _index_html(title: str, note: str, folders: list[tuple[str, list[NamedBlock]]]) -> str:
@@ -46,7 +46,7 @@ def _index_tex(title: str, note: str, folders: list[tuple[str, list[NamedBlock]]
 
 def export(study: TablesAndFigures, out: Path, only: Sequence[str], jobs: int | None, overwrite: bool) -> pd.DataFrame:
     """Write all that lies under the names in `only`, or else everything, and return its `listing`."""
-    check_room(out, study.place, ["index.html", "index.csv", "index.tex"], overwrite)
+    check_room(out, study.study_folder, ["index.html", "index.csv", "index.tex"], overwrite)
     wanted = {named.name for name in only for named in study.under(name)}
     needed = [folder for folder in study.folders if not only or any(folder in study.folders_of(name) for name in only)]
     folders = [
@@ -55,10 +55,11 @@ def export(study: TablesAndFigures, out: Path, only: Sequence[str], jobs: int | 
         if (blocks := [named for named in folder.contents if not only or named.name in wanted])
     ]
     everything = [named for _, blocks in folders for named in blocks]
-    title, note, charts = f"Tables and figures of {study.name}", masking_note(study.masked), {}
+    title, note, index = f"Tables and figures of {study.name}", masking_note(study.masked), listing(everything)
+    charts = {name: block for name, block, _ in everything if isinstance(block, Chart)}
     contents = {
         "index.html": _index_html(title, note, folders).encode(),
-        "index.csv": spreadsheet_csv(listing(everything)),
+        "index.csv": spreadsheet_csv(index),
         "index.tex": _index_tex(title, note, folders).encode(),
     }
     for name, block, subject in everything:
@@ -66,7 +67,6 @@ def export(study: TablesAndFigures, out: Path, only: Sequence[str], jobs: int | 
             contents[f"{name}.csv"] = spreadsheet_csv(block.download(subject))
             contents[f"{name}.tex"] = table_tex(block, name).encode()
         elif isinstance(block, Chart):
-            charts[name] = block
             contents[f"{name}.tex"] = figure_tex(block, name).encode()
     parallel = Parallel(jobs or max(1, min(cpu_count(), len(charts) // _FIGURES_A_JOB)), return_as="generator")
     drawn = parallel(
@@ -74,5 +74,5 @@ def export(study: TablesAndFigures, out: Path, only: Sequence[str], jobs: int | 
     )
     for files, name in zip(with_progress(drawn, "Drawing", len(charts)), charts, strict=True):
         contents |= {f"{name}.{form}": content for form, content in files.items()}
-    put(out, study.place, contents, overwrite)
-    return listing(everything)
+    put(out, study.study_folder, contents, overwrite)
+    return index

@@ -12,7 +12,7 @@ from engine.research.blocks import Blank, Block, Cards, Chart, Subject, Table, T
 
 _LONG_CELL = 60
 _MOST_ROWS = 40
-"""A longer table scrolls."""
+"""A table with more rows than this scrolls."""
 
 
 def resource(name: str) -> str:
@@ -28,10 +28,10 @@ class Chapter:
     blocks: list[Block] = field(default_factory=list)
     parts: list["Chapter"] = field(default_factory=list)
     item: int | None = None
-    """Its number in the TRIPOD+AI checklist."""
+    """The chapter's number in the TRIPOD+AI checklist."""
     folded: bool = False
     subject: Subject = field(default_factory=dict)
-    """What its blocks are about, for their downloads."""
+    """What the blocks are about, for their downloads."""
 
 
 def _cell(value: Any) -> str:
@@ -87,9 +87,8 @@ def block_html(block: Block, picture: Callable[[Chart], str], links: str = "") -
 
 
 def _heading(chapter: Chapter) -> str:
-    return (
-        f'<span class="item">{chapter.item}</span> {escape(chapter.title)}' if chapter.item else escape(chapter.title)
-    )
+    number = f'<span class="item">{chapter.item}</span> ' if chapter.item else ""
+    return number + escape(chapter.title)
 
 
 def _chapters(chapters: list[Chapter], draw: Callable[[Block, Subject], str], anchor: str, level: int) -> Iterator[str]:

@@ -24,9 +24,9 @@ _SIGNS = {
 _ACCENTS = dict(
     zip("\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327", "`'^~=u.\"rHvc", strict=True)
 )
-_PROSE, _ROOM, _MOST_LINES = 38, 105, 42
-"""In characters: the widest column, and the widest table whose intervals stay beside their values. Then the lines that
-surely fit on a page."""
+_WIDEST_COLUMN = 38  # in characters
+_WIDEST_TABLE = 105  # in characters, with its intervals beside their values
+_MOST_LINES = 42  # that surely fit on a page
 _FITTED = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}"
 
 
@@ -46,11 +46,9 @@ def escaped(text: str) -> str:
 
 
 def _caption(block: Table | Chart, label: str) -> str:
-    title = escaped(block.title)
+    title, stop = escaped(block.title), "" if block.title.endswith("?") else "."
     label = label.encode("ascii", "backslashreplace").decode().replace("\\", "").replace("/", ":")
-    return (
-        rf"\caption[{title}]{{{title}{'' if title.endswith('?') else '.'} {escaped(block.caption)}}}\label{{{label}}}"
-    )
+    return rf"\caption[{title}]{{{title}{stop} {escaped(block.caption)}}}\label{{{label}}}"
 
 
 def figure_tex(chart: Chart, name: str) -> str:
@@ -64,26 +62,18 @@ def figure_tex(chart: Chart, name: str) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _widths(columns: list[list[str]]) -> list[int]:
-    """Each column's width in characters. A column begins with its heading, which may wrap."""
-
-    def widths(stacked: bool) -> list[int]:
-        needed = []
-        for heading, *cells in columns:
-            pieces = [
-                piece for cell in cells for piece in (re.split(r"(?<=[\d%]) (?=\()", cell) if stacked else [cell])
-            ]
-            needed.append(min(_PROSE, max(len(heading) // 3 + 1, *map(len, [*heading.split(), *pieces, "  "]))))
-        return needed
-
-    return widths(stacked=sum(widths(False)) + 2 * len(columns) > _ROOM)
+def _width(heading: str, *cells: str, stacked: bool) -> int:
+    """A column's width in characters. Its heading may wrap, and if `stacked`, intervals go below their values."""
+    pieces = [piece for cell in cells for piece in re.split(r"(?<=[\d%]) (?=\()", cell)] if stacked else cells
+    return min(_WIDEST_COLUMN, max(2, len(heading) // 3 + 1, *map(len, [*heading.split(), *pieces])))
 
 
 def table_tex(table: Table, name: str) -> str:
     columns = [
         [str(head), *("" if pd.isna(cell) else str(cell) for cell in cells)] for head, cells in table.shown.items()
     ]
-    widths, rows = _widths(columns), list(zip(*columns, strict=True))
+    stacked = sum(_width(*column, stacked=False) + 2 for column in columns) > _WIDEST_TABLE
+    widths, rows = [_width(*column, stacked=stacked) for column in columns], list(zip(*columns, strict=True))
     head, *body = (
         " & ".join(re.sub(r"\([^()]* to [^()a-z]*\)$", r"\\mbox{\g<0>}", escaped(cell)) for cell in row) + r" \\"
         for row in rows
@@ -99,7 +89,7 @@ def table_tex(table: Table, name: str) -> str:
     form = "".join(rf">{{\raggedright\arraybackslash}}p{{{size}}}" for size in sizes)
     caption, top = _caption(table, f"tab:{name}"), rf"\toprule {head} \midrule"
     if long:
-        size = r"\scriptsize" if total > 0.75 * _ROOM else r"\small"
+        size = r"\scriptsize" if total > 0.75 * _WIDEST_TABLE else r"\small"
         opening = [rf"{{{size}\setlength{{\tabcolsep}}{{3pt}}\setlength{{\LTcapwidth}}{{\linewidth}}"]
         opening += [rf"\begin{{longtable}}{{{form}}}", rf"{caption}\\", rf"{top}\endfirsthead", rf"{top}\endhead"]
         closing = [r"\bottomrule", r"\end{longtable}}"]

@@ -32,12 +32,10 @@ def source(study: Study) -> str:
 
 
 def _data(study: Study) -> list[Block]:
-    years = study.stays["admit_time"].dt.year
+    years, kind = study.stays["admit_time"].dt.year, study.manifest.provenance.dates
     dates = f"Admissions run from {years.min()} to {years.max()}."
-    if study.manifest.provenance.dates != "real":
-        dates = (
-            f"The dates are {study.manifest.provenance.dates}, so the period of collection cannot be read from them."
-        )
+    if kind != "real":
+        dates = f"The dates are {kind}, so the period of collection cannot be read from them."
     trained = [Text(f"The models were trained elsewhere. {source(study.origin)}")] if study.external else []
     return [Text(f"{source(study)} {dates}"), *trained, for_authors("Why this source, and how representative it is.")]
 

@@ -17,7 +17,7 @@ from engine.reporting.tables_and_figures import TablesAndFigures, experiment_sec
 from engine.research.blocks import Block, Chart, Table, Text, cautions, formatted
 from engine.research.comparison_page import every_task
 from engine.research.design import judged_on
-from engine.research.estimates import INTERVALS, METRICS, hidden_count
+from engine.research.estimates import INTERVALS, METRICS, count_or_suppressed
 from engine.study.reader import Study
 from engine.wording import NOTHING, written
 
@@ -44,7 +44,7 @@ def _predictions(rows: pd.DataFrame, validation: dict[tuple[str, str], dict[str,
         lines.append((task, model, None if is_small(patients.nunique()) else patients.nunique(), score))
     table = pd.DataFrame(lines, columns=["Task", "Model", "Patients", "On new patients with outcomes"])
     caption = f"{INTERVALS} The rows are in .table, which is patient data."
-    return Table("Predictions", table, caption, formatted({"Patients": hidden_count}))
+    return Table("Predictions", table, caption, formatted({"Patients": count_or_suppressed}))
 
 
 def _blocks_of(shown: Any) -> list[Block]:
@@ -54,11 +54,8 @@ def _blocks_of(shown: Any) -> list[Block]:
         return _study(shown)
     if isinstance(shown, Experiment):
         (section,) = experiment_sections(shown, masked=True)
-        return [
-            Text(f"{section.title}: {shown.setup.task.title}", "heading"),
-            Text(section.about, "note"),
-            *section.blocks,
-        ]
+        heading = Text(f"{section.title}: {shown.setup.task.title}", "heading")
+        return [heading, Text(section.about, "note"), *section.blocks]
     if isinstance(shown, TablesAndFigures):
         index = listing([named for folder in shown.folders for named in folder.contents])
         contents = index.loc[index["name"].isin(list(shown)), ["name", "kind", "title"]].rename(columns=str.capitalize)

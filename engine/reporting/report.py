@@ -32,16 +32,14 @@ def _interactive(chart: Chart) -> str:
 def _with_download(block: Block, subject: Subject) -> str:
     if not isinstance(block, Table):
         return block_html(block, _interactive)
-    name, content = (
-        escape(file_stem(block.title, subject)),
-        b64encode(spreadsheet_csv(block.download(subject))).decode(),
-    )
+    name = escape(file_stem(block.title, subject))
+    content = b64encode(spreadsheet_csv(block.download(subject))).decode()
     link = f'<a download="{name}.csv" href="data:text/csv;base64,{content}">Download CSV</a>'
     return block_html(block, _interactive, link)
 
 
 def _report_html(study: Study) -> str:
-    """The page's own policy lets it run its two scripts and fetch nothing."""
+    """The whole report, whose content security policy lets it run its two scripts and fetch nothing."""
     scripts = [get_plotlyjs(), resource("report.js")]
     hashes = " ".join(f"'sha256-{b64encode(hashlib.sha256(script.encode()).digest()).decode()}'" for script in scripts)
     policy = (

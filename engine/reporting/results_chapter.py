@@ -21,8 +21,7 @@ _GENERAL_SETTINGS |= {"repeats", "terminology", "measurements", "min_patients", 
 
 def _sections(study: Study, task: str, page: Page) -> list[Section]:
     """The page's sections about a task. Those about one subtype at a time are left to the dashboard."""
-    about_task = [section for section in page.sections if section.controls and section.suits(study, task)]
-    return [section for section in about_task if not section.offers("output", study.task(task).task)]
+    return [section for section in page.sections_on(study, task) if not section.offers("output", study.task(task).task)]
 
 
 def _participants(study: Study, task: str) -> Chapter:
@@ -47,7 +46,12 @@ def _performance(study: Study, task: str) -> Chapter:
     return Chapter(study.task(task).task.title, [about], sorted(parts, key=lambda part: part.folded))
 
 
+def _setting_cells(columns: dict[str, dict[str, Any]]) -> pd.DataFrame:
+    return pd.DataFrame(columns, dtype=object).fillna("automatic").astype(str).reset_index(names="Setting")
+
+
 def specification(study: Study) -> list[Block]:
+    """A table of settings for each model, with a column for each task where they differ, and one for the study."""
     settings = study.settings
     tables: dict[str, dict[str, dict[str, Any]]] = {}
     for entry in study.tasks.values():
@@ -56,15 +60,9 @@ def specification(study: Study) -> list[Block]:
     for title, columns in tables.items():
         if len({str(column) for column in columns.values()}) == 1:
             tables[title] = {"Value": next(iter(columns.values()))}
-    general = _GENERAL_SETTINGS | {
-        name for name in ("split_seed", "label_days", "folds") if getattr(settings, name) is not None
-    }
-    tables["Study settings"] = {"Value": settings.model_dump(include=general)}
-    blocks: list[Block] = []
-    for title, values in tables.items():
-        table = pd.DataFrame(values, dtype=object).fillna("automatic").astype(str)
-        blocks.append(Table(title, table.rename_axis("Setting").reset_index()))
-    return blocks
+    given = {name for name in ("split_seed", "label_days", "folds") if getattr(settings, name) is not None}
+    tables["Study settings"] = {"Value": settings.model_dump(include=_GENERAL_SETTINGS | given)}
+    return [Table(title, _setting_cells(columns)) for title, columns in tables.items()]
 
 
 def results(study: Study) -> Chapter:
@@ -99,7 +97,6 @@ def _event_cells(counts: pd.DataFrame) -> pd.DataFrame:
 
 def events(study: Study) -> Table:
     by_task = {entry.task.title: counts_by_split(study, task) for task, entry in study.tasks.items()}
+    counts = pd.concat(by_task, names=["Task"]).reset_index(0)
     caption = "Where a task has many codes, the outcome here is having any of them."
-    return Table(
-        "Patients and events in each analysis", pd.concat(by_task, names=["Task"]).reset_index(0), caption, _event_cells
-    )
+    return Table("Patients and events in each analysis", counts, caption, _event_cells)

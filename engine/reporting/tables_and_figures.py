@@ -43,7 +43,7 @@ class UnknownNameError(SettingsError, KeyError):
 
 class NamedBlock(NamedTuple):
     name: str
-    """Its path in an export, without a suffix."""
+    """The block's path in an export, without a suffix."""
     block: Table | Chart | Blank
     subject: Subject
 
@@ -58,14 +58,14 @@ def listing(blocks: list[NamedBlock]) -> pd.DataFrame:
 
 @dataclass(frozen=True)
 class SectionBlocks:
-    """A section as it has been computed."""
+    """A section's blocks, with what their captions need in order to stand alone."""
 
     title: str
-    """It names the table of the cards, and tells a block from another section's of the same title."""
+    """The title names the table of the cards, and tells apart two sections' blocks of one title."""
     blocks: list[Block]
     subject: Subject = field(default_factory=dict)
     about: str = ""
-    """What each of its captions must say."""
+    """Sentences that every caption ends with."""
 
     def caption(self, block: Table | Chart, with_prose: bool) -> str:
         tones = ("finding", "plain", "note", "caution") if with_prose else ("caution",)
@@ -106,7 +106,8 @@ class Folder:
 
     @cached_property
     def contents(self) -> list[NamedBlock]:
-        """Its tables, figures and blanks. A section's prose joins its first table's caption, and its cautions all."""
+        """The folder's tables, figures and blanks. A section's cautions join every caption, and its other prose
+        joins the caption of its first table."""
         contents, taken = [], set[str]()
         for section in self.sections():
             blocks = [block for block in section.blocks if isinstance(block, Table | Chart | Blank)]
@@ -144,8 +145,7 @@ def _task_sections(study: Study, page: Page, task: str, model: str | None) -> li
     entry = study.task(task)
     output = commonest_output(study, task) if entry.task.has_subtypes else 0
     view = View(task, model if model in entry.models else None, output)
-    sections = (section for section in page.sections if section.controls and section.suits(study, task))
-    return [_computed(study, page, section, view) for section in sections]
+    return [_computed(study, page, section, view) for section in page.sections_on(study, task)]
 
 
 def _study_sections(study: Study) -> list[SectionBlocks]:
@@ -164,18 +164,15 @@ def experiment_sections(experiment: Experiment, masked: bool, warning: str | Non
         tabs = search_page.every_trial, search_page.settings, search_page.training
         trials = search_page.trials_table(experiment, search_page.BEST_FIRST)
         blocks = [*(block for tab in tabs for block in tab(experiment)), trials, *blocks]
-    unfinished = (
-        "" if experiment.finished else f"Not finished: {len(experiment.runs):,} of {experiment.planned:,} runs."
-    )
-    warnings = cautions([unfinished, warning, "Synthetic data." if experiment.setup.synthetic else ""])
-    about = conditions(experiment.setup, getattr(experiment, "grid", ()), masked)
-    return [
-        SectionBlocks(experiment.kind.capitalize(), [*warnings, *blocks], {"task": experiment.setup.task.title}, about)
-    ]
+    progress = f"Not finished: {len(experiment.runs):,} of {experiment.planned:,} runs."
+    setup, synthetic = experiment.setup, "Synthetic data." if experiment.setup.synthetic else None
+    warnings = cautions([None if experiment.finished else progress, warning, synthetic])
+    about = conditions(setup, getattr(experiment, "grid", ()), masked)
+    return [SectionBlocks(experiment.kind.capitalize(), [*warnings, *blocks], {"task": setup.task.title}, about)]
 
 
 def _folders(place: Path, study: Study | None, model: str | None, masked: bool) -> Iterator[Folder]:
-    """`study` is None where the place has only experiments. A task without the `model` shows its lead."""
+    """The export's folders. `study` is None if `place` has only experiments. A task without `model` shows its lead."""
     taken = {"study"}
     if study:
         yield Folder("study", "The whole study", partial(_study_sections, study))
@@ -190,23 +187,22 @@ def _folders(place: Path, study: Study | None, model: str | None, masked: bool) 
         for experiment in sorted(experiments, key=lambda done: done.setup.started):  # so that a later one renames none
             setup, warning = experiment.setup, mismatch(experiment.setup, study.manifest) if study else None
             name = _unique(f"{slug(setup.task.name) or 'task'}/{kind.kind}", taken)
-            yield Folder(
-                name, f"{setup.task.title}: {kind.kind}", partial(experiment_sections, experiment, masked, warning)
-            )
+            sections = partial(experiment_sections, experiment, masked, warning)
+            yield Folder(name, f"{setup.task.title}: {kind.kind}", sections)
 
 
 class TablesAndFigures(Displayed, Mapping[str, Table | Chart]):
     """Tables and figures by name, such as "readmission/performance/roc-curve". Each page is computed on first use."""
 
     def __init__(self, study: Study | Path, model: str | None = None, masked: bool = True) -> None:
-        self.place, self.masked = study.folder if isinstance(study, Study) else study, masked
-        self.name = self.place.resolve().name
+        self.study_folder, self.masked = study.folder if isinstance(study, Study) else study, masked
+        self.name = self.study_folder.resolve().name
         opened = study if isinstance(study, Study) else None if Untrained.at(study) else Study(study)
         if opened and model:
             opened.about(model)  # refuses a model that no task has
-        self.folders = list(
-            _folders(self.place, for_publication(opened) if opened and masked else opened, model, masked)
-        )
+        if opened and masked:
+            opened = for_publication(opened)
+        self.folders = list(_folders(self.study_folder, opened, model, masked))
 
     def folders_of(self, name: str) -> list[Folder]:
         """The folder that holds the name, or those that lie under it."""
@@ -217,24 +213,22 @@ class TablesAndFigures(Displayed, Mapping[str, Table | Chart]):
             if f"{folder.name}/".startswith(path) or path.startswith(f"{folder.name}/")
         ]
 
+    def _near(self, name: str) -> list[NamedBlock]:
+        return [named for folder in self.folders_of(name) for named in folder.contents]
+
     def under(self, name: str) -> list[NamedBlock]:
         """The block so named, or all in the folder so named, with the blanks of what cannot be computed."""
-        near = [named for folder in self.folders_of(name) for named in folder.contents]
-        if within := [named for named in near if f"{named.name}/".startswith(_as_folder(name))]:
+        if within := [named for named in self._near(name) if f"{named.name}/".startswith(_as_folder(name))]:
             return within
         raise self._unknown(name)
 
     def _unknown(self, name: str) -> UnknownNameError:
-        near = [named for folder in self.folders_of(name) for named in folder.contents]
-        blanks = [named.block for named in near if isinstance(named.block, Blank)]
-        names = [named.name for named in near if not isinstance(named.block, Blank)] or [
-            folder.name for folder in self.folders
-        ]
-        closest = ", ".join(get_close_matches(name, names, 3, 0))
-        reasons = dict.fromkeys(f"{blank.title}: {blank.reason}" for blank in blanks)
-        return UnknownNameError(
-            sentences(f"{self.name} has no table or figure {name}. The nearest: {closest}.", *reasons)
-        )
+        near = self._near(name)
+        names = [named.name for named in near if not isinstance(named.block, Blank)]
+        closest = ", ".join(get_close_matches(name, names or [folder.name for folder in self.folders], 3, 0))
+        reasons = dict.fromkeys(f"{block.title}: {block.reason}" for _, block, _ in near if isinstance(block, Blank))
+        message = f"{self.name} has no table or figure {name}. The nearest: {closest}."
+        return UnknownNameError(sentences(message, *reasons))
 
     def __getitem__(self, name: str) -> Table | Chart:
         for named in self.under(name):

@@ -28,7 +28,7 @@ _NOTES = {
 
 
 def _score_figure(effects: list[Effect], metric: str, noise: float | None) -> go.Figure:
-    """Each variant's seeds around their mean, against the full model's mean and its standard error over patients."""
+    """A forest plot of each variant's mean and its seeds. The band is the full model's mean plus or minus `noise`."""
     means = np.array([effect.mean for effect in effects])
     points = pd.DataFrame({"value": means, "low": means, "high": means})
     titles, axis = [effect.variant.title for effect in effects], {"title": metric, "hoverformat": ".3f"}
@@ -52,11 +52,10 @@ def _effect_figure(effects: list[Effect]) -> go.Figure:
 
 
 def _finding(effects: list[Effect]) -> Text:
-    sized = [(effect.variant.title, effect.gap) for effect in effects[1:]]
-    if not (
-        bounds := [(title, gap.low, gap.high) for title, gap in sized if gap.low is not None and gap.high is not None]
-    ):
-        return Text(next((gap.reason for _, gap in sized if gap.reason), "No variant has a score yet."), "caution")
+    gaps = [(effect.variant.title, effect.gap) for effect in effects[1:]]
+    bounds = [(title, gap.low, gap.high) for title, gap in gaps if gap.low is not None and gap.high is not None]
+    if not bounds:
+        return Text(next((gap.reason for _, gap in gaps if gap.reason), "No variant has a score yet."), "caution")
     sides = {
         "Worse": [title for title, _, high in bounds if high < 0],
         "Better": [title for title, low, _ in bounds if low > 0],
@@ -64,11 +63,8 @@ def _finding(effects: list[Effect]) -> Text:
     findings = [f"{side} than the full model: {'; '.join(titles)}." for side, titles in sides.items() if titles]
     if not findings:
         return Text("No variant differs from the full model by more than the seeds differ from each other.", "finding")
-    return Text(
-        f"{' '.join(findings)} That allows for the luck of the seed, but not for the choice of patients or for making "
-        f"{len(bounds)} comparisons.",
-        "finding",
-    )
+    ignored = f"the choice of patients or for making {len(bounds)} comparisons"
+    return Text(sentences(*findings, f"That allows for the luck of the seed, but not for {ignored}."), "finding")
 
 
 def _mean_and_sd(mean: float, sd: float) -> str:

@@ -18,13 +18,13 @@ if TYPE_CHECKING:
 Subject = Mapping[str, str]
 """What some blocks are about, such as {"task": "30-day readmission", "model": "SeqGNN"}."""
 Writer = Callable[[Any], str]
-"""From one value to its cell."""
+"""A function that writes one value as a cell."""
 Layout = Callable[[pd.DataFrame], pd.DataFrame]
-"""From a table's numbers to the cells that a reader sees."""
+"""A function that turns a table's numbers into the cells that a reader sees."""
 
 
 def slug(words: str, longest: int = 40) -> str:
-    """Words as a part of a file's name."""
+    """The words in lower case, joined by hyphens, for a file's name."""
     return re.sub(r"[\W_]+", "-", words.lower())[:longest].strip("-")
 
 
@@ -46,7 +46,7 @@ class Text(Displayed):
 
 @dataclass(frozen=True)
 class Card:
-    """One headline figure."""
+    """A headline number with its label, and its interval or a note below."""
 
     label: str
     figure: Estimate | float | str
@@ -90,7 +90,7 @@ class Table(Displayed):
     """A table holds numbers. They become text only when it is drawn."""
 
     title: str
-    """It must be unique on a page, since it also names the download."""
+    """The title must be unique on a page, since it also names the download."""
     numbers: pd.DataFrame
     caption: str = ""
     layout: Layout = pd.DataFrame.copy
@@ -145,7 +145,7 @@ def cautions(sentences: Iterable[str | None]) -> list[Block]:
 
 
 def lines(blocks: list[Block]) -> list[list[Block]]:
-    """The blocks a line at a time, with neighbouring halves in pairs."""
+    """Group the blocks into the lines of a page: two neighbouring half-width blocks share one."""
     laid_out: list[list[Block]] = []
     has_room = False
     for block in blocks:

@@ -1,7 +1,5 @@
 """Whether risks come true as often as they say."""
 
-from dataclasses import replace
-
 import pandas as pd
 
 from engine.analysis.held_out import HeldOutPredictions, development
@@ -12,10 +10,10 @@ from engine.analysis.view import View
 from engine.evaluation.calibration import Method
 from engine.evaluation.estimate import Curve, Estimate
 from engine.evaluation.reliability import binned_reliability, smooth_reliability
-from engine.figures.lines import Line, reliability_diagram, with_histogram
+from engine.figures.lines import banded, reliability_diagram, with_histogram
 from engine.research.blocks import Blank, Block, Cards, Chart, Table, Text
 from engine.research.design import how_calibrated, without_development
-from engine.research.estimates import INTERVALS, estimates_table, metric_cards, pooling, with_intervals
+from engine.research.estimates import INTERVALS, estimates_table, metric_cards, with_intervals, with_pooling_note
 from engine.research.section import estimable, sample_size
 from engine.study.reader import Study, cached
 from engine.wording import count, listed, percentage
@@ -31,12 +29,8 @@ def _diagrams(curves: dict[str, tuple[Curve, str]], height: int, risks: pd.DataF
     def diagram(title: str, curve: Curve, caption: str) -> Block:
         if curve.reason:
             return Blank(title, curve.reason, half=True)
-        line = Line(
-            "Observed", curve.points["risk"], curve.points["observed"], band=(curve.points["low"], curve.points["high"])
-        )
-        figure = reliability_diagram(
-            [line if title == _SMOOTH else replace(line, marks="markers")], max(highest), height
-        )
+        line = banded("Observed", curve.points, "risk", "observed", marks="lines" if title == _SMOOTH else "markers")
+        figure = reliability_diagram([line], max(highest), height)
         return Chart(title, figure if risks is None else with_histogram(figure, risks), caption, half=True)
 
     return [diagram(title, curve, caption) for title, (curve, caption) in curves.items()]
@@ -89,15 +83,15 @@ def _bin_cells(bins: pd.DataFrame) -> pd.DataFrame:
 def reliability(study: Study, view: View, predictions: HeldOutPredictions) -> list[Block]:
     scores, smooth = summary(study, view), smooth_reliability(*predictions.arrays)
     binned = binned_reliability(*predictions.arrays, masked=study.masked)
-    in_bins = pooling(study, "Bins of about equal counts, with 95% intervals. The bars show where the risks lie.")
+    in_bins = "Bins of about equal counts, with 95% intervals. The bars show where the risks lie."
     spline = f"A spline with a pointwise 95% band. {smooth.caution or ''}"
-    curves = {"Reliability in bins": (binned, in_bins), _SMOOTH: (smooth, spline)}
+    curves = {"Reliability in bins": (binned, with_pooling_note(study, in_bins)), _SMOOTH: (smooth, spline)}
     return [
         Text(_finding(scores["observed_expected"], scores["slope"]), "finding"),
         Cards(metric_cards(scores, ["ece", "slope", "intercept", "observed_expected"])),
         _calibration_note(study, view.task, predictions),
         *_diagrams(curves, 440, histogram(study, *predictions.arrays, 40)),
-        *([] if binned.reason else [Table("Reliability bins", binned.points, pooling(study), _bin_cells)]),
+        *([] if binned.reason else [Table("Reliability bins", binned.points, with_pooling_note(study), _bin_cells)]),
     ]
 
 
@@ -111,9 +105,8 @@ def methods(study: Study, view: View, predictions: HeldOutPredictions) -> list[B
     fitted_on = len(development(study, view, "calibration").labels)
     caption = f"Each is fitted on {fitted_on:,} predictions for other patients. {INTERVALS}"
     metrics = ["ece", "slope", "intercept", "brier", "log_loss", "auprc"]
-    table = estimates_table(
-        "Calibration methods", scores.assign(method=scores["method"].map(names)), "method", metrics, caption
-    )
-    about = pooling(study, "Reliability under this calibration, with 95% intervals.")
+    named = scores.assign(method=scores["method"].map(names))
+    table = estimates_table("Calibration methods", named, "method", metrics, caption)
+    about = with_pooling_note(study, "Reliability under this calibration, with 95% intervals.")
     curves = {f"Calibration: {name}": (reliability_under(study, view, method), about) for method, name in names.items()}
     return [table, *_diagrams(curves, 320)]

@@ -13,11 +13,11 @@ from engine.evaluation.estimate import MIN_GROUP_PATIENTS, Estimate
 from engine.figures.categories import correlation_map, forest, stacked_bars
 from engine.figures.lines import axis
 from engine.research.blocks import Blank, Block, Chart, Table, Text, formatted
-from engine.research.estimates import CODE_NOTE, HIDDEN, INTERVALS, estimates_table, hidden_count
+from engine.research.estimates import CODE_NOTE, INTERVALS, SUPPRESSED, count_or_suppressed, estimates_table
 from engine.study.reader import Study, cached
 from engine.wording import NOTHING, count, counted, percentage, rounded, written
 
-SPLIT_LAYOUT = formatted({**dict.fromkeys(SPLIT_COUNTS, hidden_count), "Rate": percentage})
+SPLIT_LAYOUT = formatted({**dict.fromkeys(SPLIT_COUNTS, count_or_suppressed), "Rate": percentage})
 _JOINED = f"{WITHHELD} What such a step removes is counted with the next."
 
 
@@ -46,9 +46,9 @@ def flow_table(steps: Sequence[FlowStep], masked: bool, title: str = "Cohort flo
     flow, has_events = cohort_tables.cohort_flow(steps, masked), all(step.events_removed is not None for step in steps)
 
     def layout(frame: pd.DataFrame) -> pd.DataFrame:
-        formats = dict.fromkeys(frame.columns[1:], count) | {"Events removed": hidden_count if has_events else count}
-        cells = formatted(formats)(frame)
-        cells.loc[frame["Rows"].isna(), frame.columns[1:]] = HIDDEN
+        events = count_or_suppressed if has_events else count
+        cells = formatted(dict.fromkeys(frame.columns[1:], count) | {"Events removed": events})(frame)
+        cells.loc[frame["Rows"].isna(), frame.columns[1:]] = SUPPRESSED
         return cells
 
     notes = ["Each line counts what passes that rule and all above it."]
@@ -77,7 +77,7 @@ def flow(study: Study, view: View) -> list[Block]:
 
 def _characteristic(line: pd.Series) -> str:
     if pd.isna(line["value"]):
-        return HIDDEN if line["suppressed"] else NOTHING
+        return SUPPRESSED if line["suppressed"] else NOTHING
     if pd.notna(line["share"]):
         return f"{count(line['value'])} ({percentage(line['share'])})"
     quartiles = Estimate.model_validate(line[["value", "low", "high"]].dropna().to_dict())
@@ -98,7 +98,7 @@ def baseline(study: Study, view: View) -> list[Block]:
         return table.reindex(pd.Index(names, name="Characteristic"))[splits].rename_axis(columns=None)
 
     def layout(_: pd.DataFrame) -> pd.DataFrame:
-        """The cells come from `lines`, which also say whether an empty number was suppressed."""
+        """Write the cells from `lines`, since only those say whether an empty number was suppressed."""
         return by_split(lines.apply(_characteristic, axis=1)).fillna(NOTHING).reset_index()
 
     figures = {figure: by_split(lines[figure]) for figure in FIGURES}
@@ -135,7 +135,7 @@ def _statistic_cells(statistics: pd.DataFrame) -> pd.DataFrame:
     cells, means = statistics[["Statistic"]].copy(), statistics["Statistic"].str.startswith("Mean")
     for stays, values in statistics.iloc[:, 1:].items():
         text = values.map(count).mask(means, values.map(lambda mean: rounded(mean, ".1f")))
-        cells[stays] = text if values[0] == 0 else text.mask(values.isna(), HIDDEN)  # nobody has no mean
+        cells[stays] = text if values[0] == 0 else text.mask(values.isna(), SUPPRESSED)  # nobody has no mean
     return cells
 
 
@@ -145,12 +145,7 @@ def data_set(study: Study, view: View) -> list[Block]:
     caption = "A code counts once a stay, however often it was recorded."
     if statistics[statistics["Statistic"] == "Deaths in hospital"].isna().any(axis=None):
         caption += f" {WITHHELD}"
-    return [
-        Table("Data set", statistics, caption, _statistic_cells),
-        Table(
-            "Heart-failure codes",
-            cohort_tables.heart_failure_code_counts(study),
-            f"{CODE_NOTE} Counts for fewer than {MIN_GROUP_PATIENTS} patients are suppressed.",
-            formatted({"Stays": hidden_count, "Patients": hidden_count}),
-        ),
-    ]
+    codes = cohort_tables.heart_failure_code_counts(study)
+    note = f"{CODE_NOTE} Counts for fewer than {MIN_GROUP_PATIENTS} patients are suppressed."
+    counts = formatted({"Stays": count_or_suppressed, "Patients": count_or_suppressed})
+    return [Table("Data set", statistics, caption, _statistic_cells), Table("Heart-failure codes", codes, note, counts)]

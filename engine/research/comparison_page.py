@@ -152,15 +152,13 @@ def every_model(study: Study) -> Table:
         for task, lines in frame.groupby("task", sort=False):
             heading = f"{study.task(str(task)).task.title}: {lines['metric'].iloc[0]}"
             cells[heading] = pd.Series(with_intervals(lines), lines["model"])
-        cells["Training time, all tasks"] = (
-            frame.dropna(subset="seconds").groupby("model")["seconds"].sum().map(duration)
-        )
+        seconds = frame.dropna(subset="seconds").groupby("model")["seconds"].sum()
+        cells["Training time, all tasks"] = seconds.map(duration)
         return cells.fillna("").reset_index(drop=True)
 
     empty = "A dash is not estimable, and an empty cell was not trained."
-    return Table(
-        "Every model on every task", scores, sentences(INTERVALS, empty, UNKNOWN_TRAINING if outside else ""), layout
-    )
+    caption = sentences(INTERVALS, empty, UNKNOWN_TRAINING if outside else "")
+    return Table("Every model on every task", scores, caption, layout)
 
 
 @until_scores_change

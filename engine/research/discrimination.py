@@ -20,11 +20,11 @@ from engine.research.estimates import (
     F1_NOTE,
     INTERVALS,
     METRICS,
+    count_or_suppressed,
     estimates_table,
-    hidden_count,
     mean_and_sd,
     metric_cards,
-    pooling,
+    with_pooling_note,
 )
 from engine.research.section import estimable, sample_size
 from engine.study.reader import Study, cached
@@ -57,7 +57,7 @@ def _curves(study: Study, named: Mapping[str, HeldOutPredictions], with_members:
         "ROC curve": line_chart(roc, axis("False positive rate", ".0%", _UNIT), recall),
         "Precision-recall curve": line_chart(precision, recall, axis("Precision", ".0%", _UNIT)),
     }
-    return [Chart(title, figure, pooling(study), half=True) for title, figure in figures.items()]
+    return [Chart(title, figure, with_pooling_note(study), half=True) for title, figure in figures.items()]
 
 
 def _member_cells(scores: pd.DataFrame) -> pd.DataFrame:
@@ -83,11 +83,8 @@ def _members(study: Study, view: View) -> Table:
 @cached
 @estimable("Discrimination")
 def discrimination(study: Study, view: View, predictions: HeldOutPredictions) -> list[Block]:
-    task, summary, f1_table = (
-        study.task(view.task).task,
-        performance.summary(study, view),
-        performance.f1_scores(study, view),
-    )
+    task = study.task(view.task).task
+    summary, f1_table = performance.summary(study, view), performance.f1_scores(study, view)
     (threshold, f1), *tuned = zip(f1_table["threshold"].map("{:.0%}".format), estimates_in(f1_table), strict=True)
     notes = [sample_size(predictions), "An AUPRC equal to the prevalence is chance.", F1_NOTE]
     notes += [
@@ -100,13 +97,9 @@ def discrimination(study: Study, view: View, predictions: HeldOutPredictions) ->
         notes.append(why_apart(task))
     is_ensemble = predictions.members > 1
     name = "Ensemble" if is_ensemble else study.model(view.task, view.model).about.title
+    cards = metric_cards(summary, ["auroc", "auprc", "prevalence", "brier", "log_loss"])
     return [
-        Cards(
-            [
-                *metric_cards(summary, ["auroc", "auprc", "prevalence", "brier", "log_loss"]),
-                Card(f"F1 at {threshold}", f1),
-            ]
-        ),
+        Cards([*cards, Card(f"F1 at {threshold}", f1)]),
         Text(" ".join(notes), "note"),
         *_curves(study, {name: predictions}, with_members=is_ensemble),
         *([_members(study, view)] if is_ensemble else []),
@@ -119,7 +112,7 @@ def patients_apart(study: Study, view: View) -> list[Block]:
     counted_parts = [part for part in scores.dropna(subset="rows")["patients"].unique() if part != EVERYONE]
     parts = {part: held_out(study, replace(view, part=part)) for part in counted_parts}
     drawn = {part: predictions for part, predictions in parts.items() if not predictions.sample.reason}
-    counts = {"Predictions": ("rows", hidden_count), "Events": ("events", hidden_count)}
+    counts = {"Predictions": ("rows", count_or_suppressed), "Events": ("events", count_or_suppressed)}
     metrics = ["prevalence", "auroc", "auprc", "brier", "observed_expected"]
     return [
         Text(why_apart(study.task(view.task).task)),

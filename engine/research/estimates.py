@@ -10,8 +10,8 @@ from engine.research.blocks import Card, Table, Writer
 from engine.study.reader import Study
 from engine.wording import NOTHING, count, rounded, sentences, written
 
-Beside = Mapping[str, tuple[str, Writer]]
-"""Headings, each with the column that it shows and a function to write that."""
+ExtraColumns = Mapping[str, tuple[str, Writer]]
+"""Further columns of a table, by heading: the column of numbers, and the function that writes them."""
 
 METRICS = {
     "auroc": "AUROC",
@@ -35,7 +35,7 @@ FORMATS = (
     | dict.fromkeys(["prevalence", "rate"], ".1%")
     | dict.fromkeys(["slope", "intercept", "observed_expected", "correlation"], ".2f")
 )
-HIDDEN = "Suppressed"
+SUPPRESSED = "Suppressed"
 INTERVALS = "Brackets hold 95% intervals, which allow for one patient having many predictions."
 F1_NOTE = "F1 flags the risks that reach the outcome's rate among training patients."
 CODE_NOTE = (
@@ -54,14 +54,14 @@ def masking_note(masked: bool) -> str:
     return "Small counts are not masked, so this is not for publication as it stands."
 
 
-def pooling(study: Study, caption: str = "") -> str:
-    """The caption of something whose steps or bins are pooled when the study is masked."""
+def with_pooling_note(study: Study, caption: str = "") -> str:
+    """The caption, with a note on how steps or bins are pooled if the study is masked."""
     return sentences(caption, _POOLING) if study.masked else caption
 
 
-def hidden_count(value: float) -> str:
-    """A count, where an empty one has been suppressed."""
-    return HIDDEN if pd.isna(value) else count(value)
+def count_or_suppressed(value: float) -> str:
+    """Write a count, or "Suppressed" if it is empty."""
+    return SUPPRESSED if pd.isna(value) else count(value)
 
 
 def mean_and_sd(values: pd.Series) -> str:
@@ -85,7 +85,7 @@ def estimates_table(
     by: str,
     metrics: Sequence[str],
     caption: str = "",
-    beside: Beside | None = None,
+    beside: ExtraColumns | None = None,
     form: str | None = None,
 ) -> Table:
     """An estimate table that is drawn with a line for each value of `by` and a column for each metric.

@@ -9,11 +9,11 @@ from engine.evaluation.estimate import MIN_GROUP_PATIENTS, estimate_table, estim
 from engine.evaluation.multilabel import NO_CODE
 from engine.evaluation.ranking import CUTOFFS
 from engine.figures.categories import forest, stacked_bars
-from engine.figures.lines import Line, axis, reliability_diagram
+from engine.figures.lines import axis, banded, reliability_diagram
 from engine.figures.theme import BLUE, ORANGE
 from engine.research.blocks import Blank, Block, Card, Cards, Chart, Table, Text, cautions
 from engine.research.design import how_calibrated
-from engine.research.estimates import F1_NOTE, INTERVALS, Beside, estimates_table, metric_cards, with_intervals
+from engine.research.estimates import F1_NOTE, INTERVALS, ExtraColumns, estimates_table, metric_cards, with_intervals
 from engine.study.reader import Study, cached
 from engine.wording import count, counted, percentage, written
 from engine.wording.plain import diagnosis_code
@@ -34,14 +34,13 @@ def subtypes(study: Study, view: View) -> list[Block]:
         f"Macro scores: the plain mean over the {len(aurocs)} of {scores['code'].nunique()} codes that are estimable. "
         "There is no pooled score, because always answering the commonest code would do well on it."
     )
+    events = {"Events": ("events", count)}
     return [
         *cautions([macro["auroc"].caution]),
         Cards(metric_cards(macro, _SCORES)),
         Text(note, "note"),
         Chart("AUROC by subtype", forest(aurocs["code"].tolist(), aurocs, axis("AUROC"), 0.5), "0.5 is chance."),
-        estimates_table(
-            "Scores by subtype", scores, "code", _SCORES, f"{F1_NOTE} {INTERVALS}", {"Events": ("events", count)}
-        ),
+        estimates_table("Scores by subtype", scores, "code", _SCORES, f"{F1_NOTE} {INTERVALS}", events),
     ]
 
 
@@ -80,14 +79,11 @@ def next_diagnoses(study: Study, view: View) -> list[Block]:
     threshold = f"At a risk of {model.threshold or 0:.0%}, chosen without the test patients"
     if study.pooled:
         threshold = "Mean of the fits, each at a risk chosen without its test patients"
+    hindsight = "Uses hindsight; for comparison with the papers"
     cards = [
         *metric_cards(summary, ["recall_10", "new_only_recall_10"]),
         Card("Weighted F1", summary["weighted_f1"], note=threshold),
-        Card(
-            "w-F1 (oracle count)",
-            summary["weighted_f1_oracle_count"],
-            note="Uses hindsight; for comparison with the papers",
-        ),
+        Card("w-F1 (oracle count)", summary["weighted_f1_oracle_count"], note=hindsight),
     ]
     note = (
         "Scored only on patients who were admitted again. Recall is the share of the next stay's diagnoses that are "
@@ -105,7 +101,7 @@ def next_diagnoses(study: Study, view: View) -> list[Block]:
 
 
 def _listed_table(title: str, rates: pd.DataFrame, by: str, caption: str) -> Table:
-    beside: Beside = {"Times listed": ("listed", count), "Mean predicted risk": ("predicted", percentage)}
+    beside: ExtraColumns = {"Times listed": ("listed", count), "Mean predicted risk": ("predicted", percentage)}
     return estimates_table(title, rates, by, ["rate"], f"{caption} {INTERVALS}", beside)
 
 
@@ -122,14 +118,7 @@ def _listed_finding(rates: pd.DataFrame) -> Text:
 def _listed_by_risk(listed: pd.DataFrame) -> list[Block]:
     rates = observed_rates.listed_rates_by_risk(listed)
     lines = [
-        Line(
-            f"{kind} codes",
-            bins["predicted"],
-            bins["value"],
-            _COLOURS[str(kind)],
-            band=(bins["low"], bins["high"]),
-            marks="markers",
-        )
+        banded(f"{kind} codes", bins, "predicted", "value", colour=_COLOURS[str(kind)], marks="markers")
         for kind, bins in rates.groupby("kind")
     ]
     figure = reliability_diagram(lines, rates[["predicted", "high"]].to_numpy().max(), 440)

@@ -28,10 +28,9 @@ def ensemble_size(study: Study, view: View, predictions: HeldOutPredictions) -> 
         return [Blank("Gain with ensemble size", "This model has only one member.")]
     gains, scores = by_metric(ensemble_gain(study, view)), predictions.scores
     points = gain_with_size(predictions.labels, scores.logits, predictions.patients, scores.calibrator).points
+    cards = [Card(f"{METRICS[name]}, change", gains[name], "+.4f") for name in ("auroc", "auprc", "brier", "log_loss")]
     blocks: list[Block] = [
-        Cards(
-            [Card(f"{METRICS[name]}, change", gains[name], "+.4f") for name in ("auroc", "auprc", "brier", "log_loss")]
-        ),
+        Cards(cards),
         Text(
             f"The ensemble of {predictions.members} minus its average member, with paired 95% intervals. Lower is "
             "better for the Brier score and log loss. The bands below are the range across choices of members.",
@@ -40,9 +39,8 @@ def ensemble_size(study: Study, view: View, predictions: HeldOutPredictions) -> 
     ]
     for metric in "auroc", "log_loss":
         sizes, name = points[points["metric"] == metric], METRICS[metric]
-        line = Line(
-            "Mean", sizes["size"], sizes["mean"], band=(sizes["lowest"], sizes["highest"]), marks="lines+markers"
-        )
+        spread = sizes["lowest"], sizes["highest"]
+        line = Line("Mean", sizes["size"], sizes["mean"], band=spread, marks="lines+markers")
         figure = line_chart([line], _whole_numbers("Members", predictions.members), axis(name), 320)
         blocks.append(Chart(f"{name} by ensemble size", figure.update_layout(showlegend=False), half=True))
     return blocks
@@ -51,9 +49,8 @@ def ensemble_size(study: Study, view: View, predictions: HeldOutPredictions) -> 
 @cached
 def learning_curves(study: Study, view: View) -> list[Block]:
     about = study.model(view.task, view.model).about
-    fitted = {
-        model: study.members(view.task, model) for model in about.parts or [view.model or study.task(view.task).lead]
-    }
+    parts = about.parts or [view.model or study.task(view.task).lead]
+    fitted = {model: study.members(view.task, model) for model in parts}
     if not (model := next((model for model, members in fitted.items() if len(members[0].curve)), None)):
         return [Blank("Learning curves", f"{about.title} is not trained in epochs.")]
     members, part = fitted[model], study.origin.model(view.task, model).about.title

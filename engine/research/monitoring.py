@@ -6,14 +6,14 @@ from engine.analysis.over_time import ONLY_CURRENT, Monitored, masked, monitor
 from engine.analysis.publication import WITHHELD
 from engine.analysis.view import View
 from engine.clinic.facts import fitted_to
-from engine.evaluation.drift import FALSE_ALARMS, Run
+from engine.evaluation.drift import FALSE_ALARMS, Change, Run
 from engine.evaluation.estimate import MIN_EVENTS, MIN_GROUP_PATIENTS
 from engine.evaluation.sample import Sample
-from engine.figures.lines import axis
+from engine.figures.lines import Line, axis
 from engine.figures.months import count_chart, month_chart, month_line
 from engine.figures.theme import GREY, ORANGE
 from engine.research.blocks import Blank, Block, Chart, Table, Text, cautions
-from engine.research.estimates import HIDDEN, INTERVALS, with_intervals
+from engine.research.estimates import INTERVALS, SUPPRESSED, with_intervals
 from engine.study.reader import Study, cached
 from engine.wording import count, counted, listed, number, percentage, rounded, sentences, written
 from engine.wording.plain import KIND_NAMES
@@ -42,6 +42,7 @@ def _limits(study: Study, task: str, monitored: Monitored) -> list[Block]:
 
 
 def _level(monitored: Monitored) -> str:
+    """A sentence on the clearest change in observed / expected."""
     periods, change = monitored.periods, monitored.level[0]
     rows, more = periods.settled & change.run.rows(periods.period), change.size > 1
     if Sample(periods.labels[rows], periods.patients[rows]).suppression:
@@ -49,10 +50,9 @@ def _level(monitored: Monitored) -> str:
     else:
         events = f"{rounded(100 * change.size, '.0f')} events for every 100 expected"
     sentence = f"The risks were too {'low' if more else 'high'} {periods.when(change.run)}: there were {events}."
-    lasting = change.run.last == periods.period[periods.settled].max()
-    return (
-        f"{sentence} If the export is sound, the command “heartgraph recalibrate” mends that." if lasting else sentence
-    )
+    if change.run.last == periods.period[periods.settled].max():
+        sentence += " If the export is sound, the command “heartgraph recalibrate” mends that."
+    return sentence
 
 
 def _findings(monitored: Monitored) -> list[Block]:
@@ -78,35 +78,33 @@ def _findings(monitored: Monitored) -> list[Block]:
     return [Text(sentence, "finding")]
 
 
+def _outcome_charts(monitored: Monitored) -> list[Block]:
+    """Calibration and discrimination up to the last closed period, each with its clearest change shaded."""
+    table, start = monitored.table, monitored.periods.start
+    if not (closed := table["status"] == "closed").any():
+        return []
+    table = table[table["start"] <= table["start"][closed].max()].assign(tested=monitored.tested.value)
+    gaps = "Gaps are suppressed, mostly for having few events." if (table["status"] == "suppressed").any() else ""
+
+    def chart(title: str, lines: list[Line], y: dict[str, object], changes: list[Change]) -> Chart:
+        shaded = [(start(change.run.first), start(change.run.last)) for change in changes[:1]]
+        caption = sentences("With 95% intervals.", gaps, "The shading marks the change." if shaded else "")
+        return Chart(title, month_chart(table, lines, y, shaded), caption, half=True)
+
+    expected = month_line(table, "Expected", "expected", colour=ORANGE, style="dashed")
+    rates, aurocs = [month_line(table, "Observed", "observed"), expected], [month_line(table, "AUROC", "auroc")]
+    if monitored.tested.value is not None:
+        aurocs.append(month_line(table, "When tested", "tested", colour=GREY, style="guide"))
+    return [
+        chart("Observed against expected", rates, axis("Rate", ".0%"), monitored.level),
+        chart("Discrimination", aurocs, axis("AUROC", ".2f"), monitored.ranking),
+    ]
+
+
 def _charts(monitored: Monitored) -> list[Block]:
-    table, length = monitored.table, monitored.periods.length
-    blocks: list[Block] = []
-    if not length:
-        return blocks
-    if (table["status"] == "closed").any():
-        table = table[table["start"] <= table["start"][table["status"] == "closed"].max()]
-        table = table.assign(tested=monitored.tested.value)
-        expected = month_line(table, "Expected", "expected", colour=ORANGE, style="dashed")
-        rates, ranking = [month_line(table, "Observed", "observed"), expected], [month_line(table, "AUROC", "auroc")]
-        if monitored.tested.value is not None:
-            ranking.append(month_line(table, "When tested", "tested", colour=GREY, style="guide"))
-        spans = [
-            [
-                (monitored.periods.start(change.run.first), monitored.periods.start(change.run.last))
-                for change in changes[:1]
-            ]
-            for changes in (monitored.level, monitored.ranking)
-        ]
-        gaps = "Gaps are suppressed, mostly for having few events." if (table["status"] == "suppressed").any() else ""
-        notes = [
-            sentences("With 95% intervals.", gaps, "The shading marks the change." if span else "") for span in spans
-        ]
-        blocks += [
-            Chart(
-                "Observed against expected", month_chart(table, rates, axis("Rate", ".0%"), spans[0]), notes[0], True
-            ),
-            Chart("Discrimination", month_chart(table, ranking, axis("AUROC", ".2f"), spans[1]), notes[1], True),
-        ]
+    if not (length := monitored.periods.length):
+        return []
+    blocks = _outcome_charts(monitored)
     if monitored.table["predictions"].notna().any():
         blocks.append(Chart(f"Predictions each {length}", count_chart(monitored.table)))
     return blocks
@@ -119,14 +117,11 @@ def _by_period(monitored: Monitored, is_masked: bool) -> Table:
         def figure(name: str, form: str) -> pd.Series:
             return pd.Series(with_intervals(table, form, [name, f"{name}_low", f"{name}_high"]))
 
+        predictions, unshown = table["predictions"], {"open": "Still open", "suppressed": SUPPRESSED}
         cells = {
             (length or "period").capitalize(): table["period"],
-            "Predictions": table["predictions"]
-            .map(count)
-            .mask(table["predictions"].isna(), HIDDEN if is_masked else _FEW),
-            "Observed": table["status"]
-            .map({"open": "Still open", "suppressed": HIDDEN})
-            .fillna(figure("observed", ".1%")),
+            "Predictions": predictions.map(count).mask(predictions.isna(), SUPPRESSED if is_masked else _FEW),
+            "Observed": table["status"].map(unshown).fillna(figure("observed", ".1%")),
             "Expected": table["expected"].map(percentage),
             "Observed / expected": figure("ratio", ".2f"),
             "AUROC": figure("auroc", ".3f"),
@@ -156,16 +151,15 @@ def _inputs(monitored: Monitored) -> list[Block]:
 
     def layout(table: pd.DataFrame) -> pd.DataFrame:
         def levels(column: str, if_empty: str) -> pd.Series:
-            return pd.Series(map(level, table[column], table["measure"], table["unit"])).mask(
-                table[column].isna(), if_empty
-            )
+            cells = pd.Series(map(level, table[column], table["measure"], table["unit"]))
+            return cells.mask(table[column].isna(), if_empty)
 
         cells = {
             "Input": table["name"],
             "Kind": table["kind"].map(KIND_NAMES),
             "Change": [_DIRECTIONS[change] for change in zip(shifts["measure"], shifts["size"] > 0, strict=True)],
             "In training": levels("training", _FEW),
-            "Here": levels("now", HIDDEN),
+            "Here": levels("now", SUPPRESSED),
             "Clearest": table["when"].str.replace(" ", "\N{NO-BREAK SPACE}"),
         }
         return pd.DataFrame(cells)

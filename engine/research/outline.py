@@ -1,6 +1,7 @@
 """The one list of research pages and their sections. The dashboard, the report, the export and notebooks follow it."""
 
 from dataclasses import dataclass
+from operator import attrgetter
 
 from engine.analysis.view import has_parts
 from engine.config.tasks import Task
@@ -12,12 +13,13 @@ from engine.research.section import Section
 from engine.research.spread import across_fits
 from engine.research.subgroups import by_day_of_stay, subgroups
 from engine.research.threshold import at_threshold
+from engine.study.reader import Study
 
 
 @dataclass(frozen=True)
 class Page:
     name: str
-    """It names the page's address, and its folder in an export."""
+    """The page's address, and its folder in an export."""
     title: str
     icon: str
     """A name from Material Symbols."""
@@ -26,22 +28,16 @@ class Page:
     """The line under the title. By default that says whom the figures were measured on."""
     published: bool = True
 
+    def sections_on(self, study: Study, task: str) -> list[Section]:
+        """The sections that suit the task, without those about the whole study."""
+        return [section for section in self.sections if section.controls and section.suits(study, task)]
+
 
 def _any(task: Task) -> bool:
     return True
 
 
-def _binary(task: Task) -> bool:
-    return task.binary
-
-
-def _subtypes(task: Task) -> bool:
-    return task.has_subtypes
-
-
-def _ranked(task: Task) -> bool:
-    return task.ranked
-
+_binary, _subtypes, _ranked = attrgetter("binary"), attrgetter("has_subtypes"), attrgetter("ranked")
 
 _COHORT = [
     Section("Flow", cohort_page.flow, ("task",), _any),

@@ -8,8 +8,8 @@ import pandas as pd
 from engine.analysis.publication import WITHHELD
 from engine.evaluation.masking import is_small
 from engine.graph.evidence import MOSTLY_KNOWN
-from engine.research.blocks import Blank, Block, Table, Text, cautions, formatted
-from engine.research.estimates import hidden_count
+from engine.research.blocks import Blank, Block, Table, cautions, formatted
+from engine.research.estimates import count_or_suppressed
 from engine.schema import Finding
 from engine.study.manifest import Coverage
 from engine.study.reader import Study
@@ -21,10 +21,8 @@ def _share(share: float) -> str:
 
 
 def _finding_cells(findings: pd.DataFrame) -> pd.DataFrame:
-    cells = findings.assign(
-        Found=findings["Found"] + " · " + findings["Table"], Rows=findings["Rows"].map(hidden_count)
-    )
-    return cells.drop(columns="Table")
+    issues = findings["Found"] + " · " + findings["Table"]
+    return findings.assign(Found=issues, Rows=findings["Rows"].map(count_or_suppressed)).drop(columns="Table")
 
 
 def findings_table(title: str, findings: Sequence[Finding], masked: bool = False) -> Block:
@@ -45,7 +43,7 @@ def coverage_table(coverage: Sequence[Coverage], caption: str = "", masked: bool
         columns=["Kind", "Concept known", "Code group known", "Links"],
     )
     table["Links"] = table["Links"].astype("Int64").mask(is_small(table["Links"]) & masked)
-    layout = formatted({"Concept known": _share, "Code group known": _share, "Links": hidden_count})
+    layout = formatted({"Concept known": _share, "Code group known": _share, "Links": count_or_suppressed})
     return Table("How much of the records the model knows", table, caption, layout)
 
 
@@ -63,10 +61,10 @@ def findings(study: Study) -> list[Block]:
     provenance = study.manifest.provenance
     applied = [finding for finding in provenance.findings if finding.rows]
     absent = f"These tables were absent, so nothing from them is used: {', '.join(provenance.absent_tables)}."
+    set_aside = [finding for finding in applied if finding.set_aside]
+    kept = [finding for finding in applied if not finding.set_aside]
     return [
-        *([Text(absent, "caution")] if provenance.absent_tables else []),
-        findings_table("Rows set aside", [finding for finding in applied if finding.set_aside], study.masked),
-        findings_table(
-            "Rows kept under a rule", [finding for finding in applied if not finding.set_aside], study.masked
-        ),
+        *cautions([absent] if provenance.absent_tables else []),
+        findings_table("Rows set aside", set_aside, study.masked),
+        findings_table("Rows kept under a rule", kept, study.masked),
     ]

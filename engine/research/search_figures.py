@@ -17,69 +17,57 @@ _SYMBOLS = ["circle", "square", "diamond", "triangle-up", "cross", "x", "pentago
 _CURVES = 6
 
 
-def words(setting: str) -> str:
+def setting_name(setting: str) -> str:
     return setting.replace("_", " ")
 
 
-def _best(trial: int) -> str:
+def noise_of(search: Search) -> float | None:
+    """The standard error of the best trial's score, if it has been estimated."""
+    return search.best.noise if search.best else None
+
+
+def _best_name(trial: int) -> str:
     return f"Best: trial {trial}"
 
 
-def _about(trials: pd.DataFrame, search: Search) -> list[str]:
+def _hover_texts(trials: pd.DataFrame, search: Search) -> list[str]:
     return [
         "<br>".join(
             [
                 f"Trial {trial['candidate']}, round {trial['step'] + 1}",
                 f"{search.score_name} {rounded(trial['score'])}",
-                *(label(f"{words(name)} {trial[name]}") for name in search.grid),
+                *(label(f"{setting_name(name)} {trial[name]}") for name in search.grid),
             ]
         )
         for trial in trials.to_dict("records")
     ]
 
 
-def scatter(
-    trials: pd.DataFrame, search: Search, x: pd.Series, x_axis: dict[str, str], noise: float | None
-) -> go.Figure:
-    """A point a trial, larger the more rounds it lasted, over the band within `noise` of the best."""
+def scatter(trials: pd.DataFrame, search: Search, x: pd.Series, x_axis: dict[str, str]) -> go.Figure:
+    """A point a trial, larger the more rounds it lasted, over the band within one standard error of the best."""
     grid = search.grid
     few = [name for name, values in grid.items() if 1 < len(values) <= len(PALETTE)]
     by = "encoder" if "encoder" in few else next(iter(few), None)
-    groups = {f"{words(by)} {value}".removeprefix("encoder "): trials[by] == value for value in grid[by]} if by else {}
-    figure, first = go.Figure(), trials["step"].max() == 0
-    for (name, in_group), colour, symbol in zip(
-        (groups or {"Trials": x.notna()}).items(), PALETTE, _SYMBOLS, strict=False
-    ):
-        sizes = np.full(in_group.sum(), 7) if first else 5 + 2 * trials.loc[in_group, "step"].clip(upper=4).to_numpy()
-        marker = {"color": colour, "symbol": symbol, "size": sizes, "opacity": 0.75, "line": {"width": 0}}
-        figure.add_scatter(
-            x=x[in_group],
-            y=trials.loc[in_group, "score"],
-            name=label(name),
-            text=_about(trials[in_group], search),
-            marker=marker,
-        )
-    best = trials["score"].iloc[0]
+    groups = {"Trials": x.notna()}
+    if by:
+        groups = {f"{setting_name(by)} {value}".removeprefix("encoder "): trials[by] == value for value in grid[by]}
+    figure, one_round = go.Figure(), trials["step"].max() == 0
+    sizes = np.full(len(trials), 7) if one_round else 5 + 2 * trials["step"].clip(upper=4).to_numpy()
+
+    def add(name: str, rows: pd.Series | slice, marker: dict[str, object]) -> None:
+        points = {"x": x[rows], "y": trials["score"][rows], "text": _hover_texts(trials[rows], search)}
+        figure.add_scatter(**points, name=name, marker=marker, mode="markers", hoverinfo="text")
+
+    for (name, rows), colour, symbol in zip(groups.items(), PALETTE, _SYMBOLS, strict=False):
+        marker = {"color": colour, "symbol": symbol, "size": sizes[rows], "opacity": 0.75, "line": {"width": 0}}
+        add(label(name), rows, marker)
     ring = {"symbol": "circle-open", "size": 22, "color": VERMILION, "line": {"width": 2}}
-    figure.add_scatter(
-        x=x.iloc[:1],
-        y=[best],
-        name=_best(trials["candidate"].iloc[0]),
-        text=_about(trials.head(1), search),
-        marker=ring,
-    )
-    figure.update_traces(mode="markers", hoverinfo="text")
-    if noise:
+    add(_best_name(trials["candidate"].iloc[0]), slice(1), ring)
+    if noise := noise_of(search):
+        best = trials["score"].iloc[0]
         figure.add_hrect(best - noise, best, fillcolor=tint(GREY), line_width=0, layer="below")
-    axis = {**x_axis, "zeroline": False}
-    return styled(
-        figure,
-        400,
-        xaxis=axis,
-        yaxis={"title": search.score_name, "zeroline": False},
-        legend_itemsizing="constant",
-        uirevision="kept",
-    )
+    axes = {"xaxis": {**x_axis, "zeroline": False}, "yaxis": {"title": search.score_name, "zeroline": False}}
+    return styled(figure, 400, **axes, legend_itemsizing="constant", uirevision="kept")
 
 
 def parallel_coordinates(trials: pd.DataFrame, search: Search, best: int) -> go.Figure:
@@ -97,7 +85,7 @@ def parallel_coordinates(trials: pd.DataFrame, search: Search, best: int) -> go.
     for name, lines, line in [
         ("Others", heights[tenth:], {"color": tint(GREY, 0.2), "width": 0.7}),
         ("Top tenth in this round", heights[:tenth], {"color": tint(BLUE, 0.6), "width": 1}),
-        (_best(best), heights[trials["candidate"] == best], {"color": VERMILION, "width": 3}),
+        (_best_name(best), heights[trials["candidate"] == best], {"color": VERMILION, "width": 3}),
     ]:
         across = np.tile(np.arange(len(names) + 2), len(lines))
         figure.add_scatter(x=across, y=lines.ravel(), name=name, mode="lines", line=line, hoverinfo="skip")
@@ -106,7 +94,7 @@ def parallel_coordinates(trials: pd.DataFrame, search: Search, best: int) -> go.
         for height, text in zip(np.linspace(0, 1, len(texts)), texts, strict=True):
             tag = {"bgcolor": "#4b5059", "font": {"color": "white", "size": 11}, "showarrow": False}
             figure.add_annotation(x=axis, y=height, text=label(text), **tag)
-    titles = [*(label(words(name), 10) for name in names), search.score_name]
+    titles = [*(label(setting_name(name), 10) for name in names), search.score_name]
     x = {"tickvals": list(range(len(titles))), "ticktext": titles, "range": [-0.3, len(names) + 0.3], "showgrid": True}
     return styled(figure, 420, xaxis=x | {"zeroline": False}, yaxis={"visible": False})
 
@@ -127,13 +115,13 @@ def heat_map(trials: pd.DataFrame, grid: Grid, down: str, across: str) -> go.Fig
         xgap=2,
         ygap=2,
     )
-    x, y = ({"title": label(words(name)), "type": "category", "showgrid": False} for name in (across, down))
+    x, y = ({"title": label(setting_name(name)), "type": "category", "showgrid": False} for name in (across, down))
     return styled(go.Figure(heat), 300, xaxis=x, yaxis=y | {"autorange": "reversed"}, margin_t=8)
 
 
 def importance(table: pd.DataFrame) -> go.Figure:
     """A bar for each line of `setting_importance`."""
-    names = [label(words(name)) for name in table["setting"]]
+    names = [label(setting_name(name)) for name in table["setting"]]
     figure = go.Figure(go.Bar(x=table["share"], y=names, orientation="h", name="Explained", marker_color=BLUE))
     tick = {"symbol": "line-ns-open", "size": 22, "color": VERMILION, "line": {"width": 2}}
     figure.add_scatter(x=table["chance_share"], y=names, mode="markers", name="Expected by chance", marker=tick)
@@ -149,7 +137,7 @@ def importance(table: pd.DataFrame) -> go.Figure:
 
 def learning_curves(trials: pd.DataFrame, search: Search) -> go.Figure:
     figure, shown = go.Figure(), trials.head(_CURVES)
-    for trial, about, symbol in zip(shown.to_dict("records"), _about(shown, search), _SYMBOLS, strict=False):
+    for trial, about, symbol in zip(shown.to_dict("records"), _hover_texts(shown, search), _SYMBOLS, strict=False):
         figure.add_scatter(
             x=np.arange(trial["epochs"]) + 1,
             y=trial["curve"],

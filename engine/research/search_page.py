@@ -6,6 +6,7 @@ from engine.experiments.search.trials import Search
 from engine.experiments.statistics import setting_importance
 from engine.research import search_figures as figures
 from engine.research.blocks import Blank, Block, Card, Cards, Chart, Table, Text, Writer, formatted
+from engine.research.search_figures import noise_of, setting_name
 from engine.wording import NOTHING, count, counted, duration, rounded
 
 _PAIRS = {"Encoder by decoder": ("encoder", "decoder"), "Depth by depth": ("encoder_layers", "decoder_layers")}
@@ -13,16 +14,13 @@ _CHANCE = 0.05
 BEST_FIRST = "Best first"
 
 
-def _noise(search: Search) -> float | None:
-    return search.best.noise if search.best else None
-
-
 def _scored(search: Search, round: int | None = None) -> pd.DataFrame:
     return search.trials(round).dropna(subset="score")
 
 
 def _near(search: Search, trials: pd.DataFrame) -> tuple[int | str, Text]:
-    if noise := _noise(search):
+    """How many trials are within one standard error of the best, and a sentence on what that means."""
+    if noise := noise_of(search):
         near = int(trials["near"].sum())
         verdict = "The tuning patients cannot tell them apart." if near > 1 else "That is the best trial alone."
         return near, Text(
@@ -36,7 +34,7 @@ def _near(search: Search, trials: pd.DataFrame) -> tuple[int | str, Text]:
 
 
 def _columns(search: Search) -> dict[str, str]:
-    varied = {name: figures.words(name).capitalize() for name in search.grid}
+    varied = {name: setting_name(name).capitalize() for name in search.grid}
     sized = {"parameters": "Parameters"} if any(run.parameters for run in search.runs) else {}
     return {
         "candidate": "Trial",
@@ -56,7 +54,7 @@ def orders(search: Search) -> list[str]:
 
 def trials_table(search: Search, order: str) -> Table:
     trials, columns = search.trials(), _columns(search)
-    columns |= {"near": "Within noise"} if _noise(search) else {}
+    columns |= {"near": "Within noise"} if noise_of(search) else {}
     columns |= {"failure": "Failure"} if trials["failure"].notna().any() else {}
     trials = trials.assign(step=trials["step"] + 1, near=trials["near"].map({True: "Yes", False: "No"}))
     table, scores = trials[list(columns)].rename(columns=columns), list(search.figures.values())
@@ -71,27 +69,20 @@ def trials_table(search: Search, order: str) -> Table:
 def every_trial(search: Search) -> list[Block]:
     trials, scored = search.trials(), _scored(search)
     best, (near, finding), halving = scored.iloc[0], _near(search, trials), len(search.rounds) > 1
+    best_name = f"{search.score_name}, {'best' if search.finished else 'best so far'}"
     cards = [
         Card("Trials", search.rounds[0].trials, ",.0f", "by successive halving" if halving else "each trained in full"),
-        Card(
-            f"{search.score_name}, best{'' if search.finished else ' so far'}",
-            best["score"],
-            note=f"trial {best['candidate']}",
-        ),
+        Card(best_name, best["score"], note=f"trial {best['candidate']}"),
         Card("Within noise of the best", near, ",.0f"),
         Card("Training time", duration(sum(run.seconds for run in search.runs)), note="summed over all runs"),
     ]
     notes = [] if search.setup.task.ranked else ["MMA is the best epoch's mean of AUROC and AUPRC."]
-    if _noise(search):
+    if noise_of(search):
         notes.append("The band is within one standard error of the best.")
     if halving:
         notes.append("Larger points lasted more rounds. Small ones were trained briefly, and might have caught up.")
-    figure = figures.scatter(scored, search, scored["candidate"], {"title": "Trial"}, _noise(search))
-    return [
-        Cards(cards),
-        finding,
-        Chart("Every trial", figure, " ".join(notes)),
-    ]
+    figure = figures.scatter(scored, search, scored["candidate"], {"title": "Trial"})
+    return [Cards(cards), finding, Chart("Every trial", figure, " ".join(notes))]
 
 
 def settings(search: Search) -> list[Block]:
@@ -104,7 +95,7 @@ def settings(search: Search) -> list[Block]:
         blocks.append(Blank("Which settings matter", "Too few trials have a score to compare settings."))
     else:
         significant = table[table["p_value"] < _CHANCE / len(table)].to_dict("records")
-        named = [f"{figures.words(row['setting'])} ({row['share']:.0%}, best at {row['best']})" for row in significant]
+        named = [f"{setting_name(row['setting'])} ({row['share']:.0%}, best at {row['best']})" for row in significant]
         finding = f"These explain more of the scores' variance than chance would: {'; '.join(named)}."
         blocks.append(Text(finding if named else "No setting moves the score more than chance would.", "finding"))
         caption = "One-way analysis of variance, which does not see settings that matter only together."
@@ -113,9 +104,8 @@ def settings(search: Search) -> list[Block]:
         if all(len(grid.get(name, [])) > 1 for name in pair):
             caption = "The mean score over the other settings."
             blocks.append(Chart(title, figures.heat_map(trials, grid, *pair), caption, half=True))
-    blocks.append(
-        Chart("Parallel coordinates", figures.parallel_coordinates(trials, search, best), "One line a trial.")
-    )
+    figure = figures.parallel_coordinates(trials, search, best)
+    blocks.append(Chart("Parallel coordinates", figure, "One line a trial."))
     if len(search.rounds) > 1:
         brief = f"{counted(first.epochs, 'epoch')} on {first.share:.0%} of the training patients"
         note = f"These figures use the first round, in which every trial had {brief}. That favours quick learners."
@@ -135,15 +125,13 @@ def training(search: Search) -> list[Block]:
         rounds.append((step + 1, trials_run, planned.epochs, planned.share, done["score"].max(), time))
     columns = ["Round", "Trials run", "Most epochs", "Training patients", "Highest score", "Time"]
     layout = formatted({"Training patients": "{:.0%}".format, "Highest score": rounded})
+    curves: Block = Blank("Learning curves", "These trials were scored once, when they had been fitted.", half=True)
+    if trials["curve"].iloc[0]:
+        curves = Chart("Learning curves", figures.learning_curves(trials, search), "The leading trials.", half=True)
+    figure = figures.scatter(trials, search, pace, axis)
+    caption = "Time is scaled to an epoch on all the training patients, and includes setting the network up."
     return [
-        Chart(
-            "Score against training time",
-            figures.scatter(trials, search, pace, axis, _noise(search)),
-            "Time is scaled to an epoch on all the training patients, and includes setting the network up.",
-            half=True,
-        ),
-        Chart("Learning curves", figures.learning_curves(trials, search), "The leading trials.", half=True)
-        if trials["curve"].iloc[0]
-        else Blank("Learning curves", "These trials were scored once, when they had been fitted.", half=True),
+        Chart("Score against training time", figure, caption, half=True),
+        curves,
         Table("Rounds", pd.DataFrame(rounds, columns=columns), "Each round trains its trials from the start.", layout),
     ]

@@ -25,10 +25,11 @@ class Section:
     blocks: Blocks
     controls: tuple[Control, ...] = ("task", "model", "output")
     fits: Callable[[Task], bool] = lambda task: not task.ranked
-    """By default, the tasks that store every row's risks, and not only its likeliest codes."""
+    """Whether the section suits a task. By default it needs every row's risks, which a ranking task does not store."""
     essential: bool = False
     """Whether a report shows it unfolded."""
     needs: Callable[[Study], bool] = lambda _: True
+    """Whether a study has what the section shows, such as repeats."""
 
     def suits(self, study: Study, task: str) -> bool:
         return self.needs(study) and self.fits(study.task(task).task)
@@ -46,7 +47,7 @@ class Section:
         ]
 
     def subject(self, study: Study, view: View) -> Subject:
-        """The choices that its figures depend on, in words."""
+        """The reader's choices that the section depends on, in words."""
         if "task" not in self.controls:
             return {}
         entry = study.task(view.task)
@@ -69,7 +70,7 @@ def sample_size(predictions: HeldOutPredictions) -> str:
 
 
 def estimable(title: str) -> Callable[[Callable[[Study, View, HeldOutPredictions], list[Block]]], Blocks]:
-    """Hand a section its held-out rows and put any caution first, or leave it blank if they can support no figure."""
+    """Decorate a section so that it gets the held-out predictions, and is a `Blank` if they are too few to score."""
 
     def guard(blocks: Callable[[Study, View, HeldOutPredictions], list[Block]]) -> Blocks:
         def guarded(study: Study, view: View) -> list[Block]:

@@ -8,7 +8,7 @@ from engine.figures.categories import forest
 from engine.figures.lines import axis
 from engine.research.blocks import Blank, Block, Chart, Text
 from engine.research.design import design_of
-from engine.research.estimates import INTERVALS, METRICS, estimates_table, hidden_count
+from engine.research.estimates import INTERVALS, METRICS, count_or_suppressed, estimates_table
 from engine.research.verdict import headline_name, verdict_text
 from engine.study.reader import Study, cached
 from engine.wording import counted, rounded, sentences, written
@@ -60,7 +60,7 @@ def across_fits(study: Study, view: View) -> list[Block]:
         notes.append(f"The first {_MOST_DRAWN} are drawn.")
     drawn, scores = judged.head(_MOST_DRAWN), scores[scores["fit"].isin(judged["fit"])]
     figure = forest(drawn["fit"].tolist(), drawn, axis(METRICS[metric]), pooled.value)
-    beside = {column.capitalize(): (column, hidden_count) for column in ("patients", "events") if column in scores}
+    beside = {name.capitalize(): (name, count_or_suppressed) for name in ("patients", "events") if name in scores}
     metrics = [name for name in _SHOWN if (scores["metric"] == name).any()]
     caption = f"{INTERVALS} Fits share most of their training patients, so their spread is no confidence interval."
     return [

@@ -10,18 +10,15 @@ from engine.analysis.view import View
 from engine.figures.categories import forest
 from engine.figures.lines import axis
 from engine.research.blocks import Blank, Block, Chart, Text, cautions
-from engine.research.estimates import CODE_NOTE, INTERVALS, Beside, estimates_table
+from engine.research.estimates import CODE_NOTE, INTERVALS, ExtraColumns, estimates_table
 from engine.study.reader import Study, cached
 from engine.wording import count, percentage, sentences, written
 
 
 @cached
 def subgroups(study: Study, view: View) -> list[Block]:
-    by, scores, sample = (
-        f"by {view.grouping.lower()}",
-        performance.scores_by_group(study, view),
-        held_out(study, view).sample,
-    )
+    by, sample = f"by {view.grouping.lower()}", held_out(study, view).sample
+    scores = performance.scores_by_group(study, view)
     if scores.empty:
         return [Blank(f"Performance {by}", "No held-out prediction falls in any of these groups.")]
     blocks = [] if sample.reason else cautions([sample.caution])
@@ -36,7 +33,7 @@ def subgroups(study: Study, view: View) -> list[Block]:
             Chart(f"Observed and predicted {by}", observed, whiskers, half=True),
             Chart(f"AUROC {by}", ranked, f"The dotted line is everybody's: {written(overall)}.", half=True),
         ]
-    beside: Beside = {
+    beside: ExtraColumns = {
         "Patients": ("patients", count),
         "Predictions": ("rows", count),
         "Events": ("events", count),

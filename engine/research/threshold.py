@@ -12,10 +12,10 @@ from engine.analysis.publication import WITHHELD
 from engine.analysis.view import View
 from engine.evaluation.decisions import workload
 from engine.evaluation.masking import holds_few
-from engine.figures.lines import Line, axis, guide, line_chart
+from engine.figures.lines import Line, axis, banded, guide, line_chart
 from engine.figures.theme import GREY, PALETTE
 from engine.research.blocks import Blank, Block, Card, Cards, Chart, Table, Text
-from engine.research.estimates import pooling
+from engine.research.estimates import with_pooling_note
 from engine.research.section import estimable
 from engine.study.reader import Study
 from engine.wording import percentage, rounded
@@ -41,23 +41,22 @@ def _decisions(study: Study, view: View, threshold: float) -> list[Block]:
             Line(name, curve["threshold"], curve["net_benefit"], colour, "dashed")
             for (name, curve), colour in zip(others.items(), cycle(PALETTE[1:-1]))
         ),
-        Line(model, drawn["threshold"], drawn["net_benefit"], band=(drawn["low"], drawn["high"])),
+        banded(model, drawn, "threshold", "net_benefit"),
     ]
     x = axis("Risk threshold", ".0%", (0, cuts.max()))
     figure = line_chart(lines, x, axis("Net benefit", limits=(-0.15 * top, 1.05 * top)), 400)
     figure.add_vline(threshold, line={"color": GREY, "width": 1})
     models = {name: curve["net_benefit"] for name, curve in curves.items()}
-    benefits = pd.DataFrame({"Threshold": cuts, "Treat everybody": chosen["treat_all"], **models}).join(
-        chosen[["low", "high"]]
-    )
+    benefits = pd.DataFrame({"Threshold": cuts, "Treat everybody": chosen["treat_all"], **models})
+    benefits[["low", "high"]] = chosen[["low", "high"]]
     caption = (
         "Events caught for each prediction, less false alarms weighted by the threshold's odds. A model is worth using "
         "where it lies above the alternatives. The band is a pointwise 95% interval."
     )
     more = "The CSV file has every threshold, and the chosen model's interval."
     return [
-        Chart("Decision curve", figure, pooling(study, caption)),
-        Table("Net benefit", benefits, pooling(study, more), _benefit_cells),
+        Chart("Decision curve", figure, with_pooling_note(study, caption)),
+        Table("Net benefit", benefits, with_pooling_note(study, more), _benefit_cells),
     ]
 
 

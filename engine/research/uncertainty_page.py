@@ -11,11 +11,11 @@ from engine.analysis.publication import WITHHELD, histogram
 from engine.analysis.view import View
 from engine.evaluation.estimate import estimates_in
 from engine.figures.categories import stacked_bars
-from engine.figures.lines import Line, axis, line_chart, outcome_histogram
+from engine.figures.lines import Line, axis, banded, line_chart, outcome_histogram
 from engine.figures.theme import BLUE, ORANGE
 from engine.research.blocks import Blank, Block, Card, Cards, Chart, Table, Text, cautions
 from engine.research.design import without_development
-from engine.research.estimates import INTERVALS, estimates_table, hidden_count, pooling, with_intervals
+from engine.research.estimates import INTERVALS, count_or_suppressed, estimates_table, with_intervals, with_pooling_note
 from engine.research.section import estimable
 from engine.study.reader import Study, cached
 from engine.wording import sentences, written
@@ -41,7 +41,7 @@ _SETS = {
 def _distribution(study: Study, predictions: HeldOutPredictions, measure: str, values: np.ndarray) -> Chart:
     name, ticks, _ = _MEASURES[measure]
     bins = histogram(study, predictions.labels, np.minimum(values, np.quantile(values, 0.99)), predictions.patients, 30)
-    caption = pooling(study, "The last bin also holds the highest 1%.")
+    caption = with_pooling_note(study, "The last bin also holds the highest 1%.")
     return Chart(f"{name.split()[0]} by outcome", outcome_histogram(bins, axis(name, ticks)), caption, half=True)
 
 
@@ -60,10 +60,8 @@ def distributions(study: Study, view: View, predictions: HeldOutPredictions) -> 
     blocks: list[Block] = [_distribution(study, predictions, name, values) for name, values in measures.items()]
     if predictions.members < 2:
         blocks.append(Blank("Variance by outcome", ONE_MEMBER, half=True))
-    return [
-        *blocks,
-        Table("Means by outcome", disagreement.means_by_outcome(study, view, measures), INTERVALS, _mean_cells),
-    ]
+    means = disagreement.means_by_outcome(study, view, measures)
+    return [*blocks, Table("Means by outcome", means, INTERVALS, _mean_cells)]
 
 
 @cached
@@ -90,15 +88,15 @@ def entropy(study: Study, view: View, predictions: HeldOutPredictions) -> list[B
 @cached
 @estimable("Deferring uncertain cases")
 def deferral(study: Study, view: View, predictions: HeldOutPredictions) -> list[Block]:
-    metrics, scores, lost, tables = ["rate", "auroc", "auprc", "brier"], [], [], []
+    metrics, caption = ["rate", "auroc", "auprc", "brier"], with_pooling_note(study)
+    scores, lost, tables = [], [], []
     beside = {"Deferred": ("deferred", "{:.1%}".format), "Events deferred": ("events_deferred", "{:.0%}".format)}
     for rule, table in disagreement.deferrals(study, view).items():
         name, colour = _RULES[rule]
         kept = table[(table["metric"] == "auroc") & table["value"].notna()]
-        line = Line(f"By {name}", table["deferred"], table["events_deferred"], colour, marks="lines+markers")
-        lost.append(line)
-        scores.append(replace(line, x=kept["deferred"], y=kept["value"], band=(kept["low"], kept["high"])))
-        tables.append(estimates_table(f"Deferring by {name}", table, "deferred", metrics, pooling(study), beside))
+        lost.append(Line(f"By {name}", table["deferred"], table["events_deferred"], colour, marks="lines+markers"))
+        scores.append(banded(f"By {name}", kept, "deferred", "value", colour=colour, marks="lines+markers"))
+        tables.append(estimates_table(f"Deferring by {name}", table, "deferred", metrics, caption, beside))
     x = axis("Predictions deferred", ".0%")
     return [
         Text(
@@ -144,7 +142,7 @@ def band(study: Study, view: View, predictions: HeldOutPredictions) -> list[Bloc
 
 def _set_cells(shares: pd.DataFrame) -> pd.DataFrame:
     cells = {"The set": shares["measure"].map(_SETS), "Share": with_intervals(shares, ".1%")}
-    return pd.DataFrame(cells | {"Of patients": shares["patients"].map(hidden_count)})
+    return pd.DataFrame(cells | {"Of patients": shares["patients"].map(count_or_suppressed)})
 
 
 @cached

@@ -36,7 +36,7 @@ class VerdictText:
     verdict: Verdict
 
     @property
-    def _judged(self) -> ModelEntry:
+    def _model_entry(self) -> ModelEntry:
         return self.entry.models[self.model]
 
     @property
@@ -62,7 +62,7 @@ class VerdictText:
 
     def _phrase(self, model: str) -> str:
         phrase = self.entry.models[model].about.phrase
-        return f"{phrase} alone" if model in self._judged.about.parts else phrase
+        return f"{phrase} alone" if model in self._model_entry.about.parts else phrase
 
     def _comparison(self) -> tuple[str, list[str]]:
         """The sentence on the other models, and the models that it is about."""
@@ -76,7 +76,7 @@ class VerdictText:
             names = listed([self._phrase(name) for name in rivals])
             return f"{who} {'better' if winners else 'about as well'}: {names}.", rivals
         if beaten := [name for name in simpler if name in compared]:
-            return f"{self._judged.about.title} beats every simpler model.", beaten
+            return f"{self._model_entry.about.title} beats every simpler model.", beaten
         if simpler:
             return "The patients are too few to compare it with simpler models.", []
         return "There is no simpler model here to compare it with.", []
@@ -96,13 +96,14 @@ class VerdictText:
         """`rival`, with the paired difference that it rests on."""
         if not (nearest := self.nearest):
             return self.rival
-        titles = f"{self.entry.models[nearest].about.title} minus {self._judged.about.title}"
+        titles = f"{self.entry.models[nearest].about.title} minus {self._model_entry.about.title}"
         gap = written(self.verdict.gaps[nearest], "+.3f")
         return f"{self.rival} In {headline_name(self.entry.task)}, {titles} is {gap}."
 
     @property
     def calibration(self) -> str:
-        calibrators, ratio = self._judged.calibrators, self._judged.summary.get("observed_expected", Estimate())
+        calibrators = self._model_entry.calibrators
+        ratio = self._model_entry.summary.get("observed_expected", Estimate())
         unfitted = [calibrator for calibrator in calibrators if calibrator.method == "none"]
         sentences = []
         if len(unfitted) == len(calibrators):

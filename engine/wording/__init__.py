@@ -137,7 +137,7 @@ def duration(seconds: float) -> str:
 
 
 def sentences(*parts: str | None) -> str:
-    """One paragraph of the parts that are not empty."""
+    """Join the parts that are not empty into one paragraph."""
     return " ".join(filter(None, parts))
 
 

@@ -18,7 +18,7 @@ KIND_NAMES: dict[Kind, str] = {
 
 
 def bounded(value: float, bound: int) -> str:
-    """Such as ">35000", for a result beyond what its assay can measure."""
+    """A result with its bound, such as ">35000" for one beyond what its assay can measure."""
     return ["", ">", "<"][bound] + number(value)
 
 
@@ -61,6 +61,6 @@ def diagnosis_code(system: str, code: str) -> str:
 
 
 def person(age: float, sex: object) -> str:
-    """Such as "Female, 73"."""
+    """A patient's sex and age, such as "Female, 73"."""
     years = "" if np.isnan(age) else "90+" if age >= 90 else f"{age:.0f}"
     return ", ".join(filter(None, [{"F": "Female", "M": "Male"}.get(str(sex)), years]))

@@ -28,8 +28,8 @@ class Scale:
         domain: Sequence[float] = self._get("domain", (0, 1))
         return domain
 
-    def places(self, values: Any) -> np.ndarray:
-        """As numbers, with NaN for a gap."""
+    def positions(self, values: Any) -> np.ndarray:
+        """The values' positions on the axis. A missing value's is NaN."""
         if self.kind == "date":
             return np.asarray(dates.date2num(pd.to_datetime(list(values)).to_numpy()))  # type: ignore[no-untyped-call]
         if self.kind == "category" or (len(values) and isinstance(values[0], str)):
@@ -41,7 +41,7 @@ class Scale:
         form, step, most = self._get("tickformat", ""), self._get("dtick"), self._get("nticks", 6)
         places, names = self._get("tickvals"), self._get("ticktext")
         if places is not None:
-            axis.set_ticks(self.places(places), names and [text(name) for name in names])
+            axis.set_ticks(self.positions(places), names and [text(name) for name in names])
         elif self.categories:
             axis.set_ticks(range(len(self.categories)), [text(name) for name in self.categories])
         elif self.kind == "date":
@@ -62,14 +62,14 @@ class Scale:
                 axis.set_major_formatter("{x:,.0f}")
 
     def apply(self, panel: Axes, side: Literal["x", "y"], lowest: bool = True) -> None:
-        """After the traces are drawn. Only the `lowest` of several panels names the horizontal axis."""
+        """Set the ticks, limits and title of a panel whose traces are drawn. Only the `lowest` labels its x axis."""
         self._ticks(panel, side)
         visible, limits = self._get("visible", True), self._get("range")
-        low, high = self.places(limits) if limits else panel.get_xlim() if side == "x" else panel.get_ylim()
+        low, high = self.positions(limits) if limits else panel.get_xlim() if side == "x" else panel.get_ylim()
         low = self.layout.choose(f"{self.name}.rangemode", {None: low, "tozero": min(low, 0)})
         order = self.layout.choose(f"{self.name}.autorange", {None: 1, "reversed": -1})
         title = text(self._get("title.text", ""))
-        panel.set(**{f"{side}lim": (low, high)[::order], f"{side}label": title * lowest})
+        panel.set(**{f"{side}lim": (low, high)[::order], f"{side}label": title if lowest else ""})
         panel.grid(visible and self._get("showgrid", side == "y"), axis=side)
         panel.spines["bottom" if side == "x" else "left"].set_visible(visible and lowest)
         if not (visible and lowest):
@@ -80,12 +80,12 @@ class Scale:
 
 
 def draw_shape(shape: Properties, panels: list[Axes], x: Scale, y: Scale) -> None:
-    """A line or a band, right across the chart."""
+    """Draw a line or a band right across the chart."""
     upright = shape.choose("yref", {"y": False, "y domain": True, "paper": True}, "y")
     if upright == shape.choose("xref", {"x": False, "x domain": True}, "x"):
         raise UndrawableError("a shape that does not span the chart")
     side, scale = ("x", x) if upright else ("y", y)
-    start, end = scale.places([shape.get(f"{side}0"), shape.get(f"{side}1")])
+    start, end = scale.positions([shape.get(f"{side}0"), shape.get(f"{side}1")])
     line, fill = stroke(shape, GREY), colour(shape.get("fillcolor", GREY))
     band = shape.choose("type", {"line": False, "rect": True})
     for panel in panels:
@@ -98,7 +98,7 @@ def draw_shape(shape: Properties, panels: list[Axes], x: Scale, y: Scale) -> Non
 
 
 def draw_note(note: Properties, panels: dict[Scale, Axes]) -> None:
-    """A tag at a point, or the title above a panel."""
+    """Draw an annotation: a tag at a point, or the title above a panel."""
     words, size = text(note.get("text")), POINTS * note.get("font.size", 13)
     note.choose("showarrow", {False: None}, True)
     if note.choose("yref", {"y": False, "paper": True}, "y"):

@@ -13,7 +13,7 @@ Choice = TypeVar("Choice")
 Colour = tuple[float, float, float, float]
 
 POINTS = 0.62
-"""To a pixel on the screen, so that the screen's 13-pixel text is 8 points."""
+"""Points on paper for each pixel on the screen, so that 13-pixel text is 8 points."""
 
 # These are about hovering, dragging, or the look of a page, for which paper has a style of its own.
 _ONLY_ON_SCREEN = re.compile(
@@ -36,7 +36,7 @@ def _flat(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, An
 
 
 class Properties:
-    """By dotted names. It notes which are read, so that nothing is left out of a drawing unnoticed."""
+    """A trace's or a layout's properties by dotted name. `finish` refuses any that the drawing has not read."""
 
     def __init__(self, values: Mapping[str, Any]) -> None:
         self.values = dict(_flat(values))
@@ -67,7 +67,7 @@ def colour(css: str, opacity: float = 1) -> Colour:
 
 
 def text(markup: object) -> str:
-    """The reverse of `theme.label`."""
+    """The plain text of some Plotly markup, which undoes `theme.label`."""
     lines = str(markup).replace("<br>", "\n")
     return re.sub(r"[\x00-\x09\x0b-\x1f]", " ", html.unescape(re.sub("<[^>]*>", "", lines)))
 

@@ -18,7 +18,7 @@ _SYMBOLS = {
     **{"cross": "P", "x": "X", "pentagon": "p", "line-ns": "|"},
 }
 _MODES = {"lines": (True, False), "markers": (False, True), "lines+markers": (True, True), "none": (False, False)}
-_STEPS = {"linear": "default", "vh": "steps-pre", "hv": "steps-post", "hvh": "steps-mid"}
+_STEPS = {"linear": "default", "vh": "steps-pre"}
 
 
 @dataclass
@@ -27,7 +27,7 @@ class Panel:
     x: Scale
     y: Scale
     bars: list[np.ndarray] = field(default_factory=list)
-    """The lengths of those drawn so far."""
+    """The lengths of the bars drawn so far, which further bars stack on."""
 
 
 def _markers(trace: Properties, axes: Axes, x: np.ndarray, y: np.ndarray, hue: str) -> list[Artist]:
@@ -48,7 +48,7 @@ def _markers(trace: Properties, axes: Axes, x: np.ndarray, y: np.ndarray, hue: s
             markersize=POINTS * size * (0.85 if shape == "D" else 1),
             markerfacecolor="none" if hollow else colour(shade, opacity),
             markeredgecolor=colour(edge or shade, opacity),
-            markeredgewidth=POINTS * (width or 1) * hollow,
+            markeredgewidth=POINTS * (width or 1) if hollow else 0,
             clip_on=clipped,
             in_layout=False,
             zorder=3,
@@ -66,7 +66,7 @@ def _whiskers(trace: Properties, axes: Axes, x: np.ndarray, y: np.ndarray, hue: 
 
 
 def scatter(trace: Properties, panel: Panel, hue: str) -> list[Artist]:
-    x, y = panel.x.places(trace.get("x", [])), panel.y.places(trace.get("y", []))
+    x, y = panel.x.positions(trace.get("x", [])), panel.y.positions(trace.get("y", []))
     lines, markers = trace.choose("mode", _MODES, "lines+markers" if len(x) < 20 else "lines")
     marker_colour = trace.values.get("marker.color")
     hue = trace.get("line.color", marker_colour if isinstance(marker_colour, str) else hue)
@@ -84,7 +84,7 @@ def scatter(trace: Properties, panel: Panel, hue: str) -> list[Artist]:
 
 
 def bar(trace: Properties, panel: Panel, hue: str) -> list[Artist]:
-    x, y, layout = panel.x.places(trace.get("x")), panel.y.places(trace.get("y")), panel.x.layout
+    x, y, layout = panel.x.positions(trace.get("x")), panel.y.positions(trace.get("y")), panel.x.layout
     ways: dict[str, tuple[Any, ...]] = {"v": (panel.axes.bar, x, y), "h": (panel.axes.barh, y, x)}
     draw, at, lengths = trace.choose("orientation", ways, "v")
     modes = {"stack": sum(panel.bars), "overlay": 0} | ({} if panel.bars else {"group": 0})
@@ -97,7 +97,8 @@ def bar(trace: Properties, panel: Panel, hue: str) -> list[Artist]:
 
 def heatmap(trace: Properties, panel: Panel, hue: str) -> list[Artist]:
     values = np.asarray(trace.get("z"), dtype=float)
-    x, y = panel.x.places(trace.get("x", range(values.shape[1]))), panel.y.places(trace.get("y", range(len(values))))
+    x = panel.x.positions(trace.get("x", range(values.shape[1])))
+    y = panel.y.positions(trace.get("y", range(values.shape[0])))
     stops = [(at, colour(shade)) for at, shade in trace.get("colorscale")]
     on_white = [(at, tuple(1 - alpha * (1 - part) for part in rgb)) for at, (*rgb, alpha) in stops]
     middle = trace.get("zmid")
