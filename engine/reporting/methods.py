@@ -67,7 +67,7 @@ def _analysis(study: Study) -> list[Block]:
     design = design_of(study)
     task, resampled = next(iter(study.tasks)), " and resampled patients" if settings.bootstrap else ""
     members = (
-        "Training patients were dealt into ten parts. Each member of an ensemble left out one part, was tuned on the "
+        "Training patients were split into ten folds. Each member of an ensemble left out one fold, was tuned on the "
         f"next and learnt from the other eight{resampled}."
         if study.task(task).cross_fitted
         else f"An ensemble's members differ in their seeds{resampled}."

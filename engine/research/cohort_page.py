@@ -18,6 +18,7 @@ from engine.study.reader import Study, cached
 from engine.wording import NOTHING, count, counted, percentage, rounded, written
 
 SPLIT_LAYOUT = formatted({**dict.fromkeys(SPLIT_COUNTS, count_or_suppressed), "Rate": percentage})
+_NO_EVENTS = "Shared models and older studies hold no count of events."
 _JOINED = f"{WITHHELD} What such a step removes is counted with the next."
 
 
@@ -52,7 +53,7 @@ def flow_table(steps: Sequence[FlowStep], masked: bool, title: str = "Cohort flo
         return cells
 
     notes = ["Each line counts what passes that rule and all above it."]
-    notes.append("An event is a row with the outcome." if has_events else "This older study did not count events.")
+    notes.append("An event is a row with the outcome." if has_events else _NO_EVENTS)
     if flow["Rows"].hasnans:
         notes.append(_JOINED)
     elif has_events and flow["Events removed"].hasnans:

@@ -44,11 +44,11 @@ def _cross_validation(study: Study, patients: str) -> Design:
         return Design(
             f"{count}-fold cross-validation",
             f"all {patients}, each scored by models that never saw them",
-            f"Patients were dealt at random into {count} test folds, and those with an outcome evenly. {refitted}",
+            f"Patients were assigned at random to {count} test folds, stratified by outcome. {refitted}",
         )
-    folds = (
-        f"Whole sites were dealt into {count} test folds" if choice.count else f"Each of {count} sites was a test fold"
-    )
+    folds = f"Each of {count} sites was a test fold"
+    if choice.count:
+        folds = f"Whole sites were assigned to {count} test folds"
     return Design(
         f"leave-sites-out cross-validation in {count} folds",
         f"all {patients}, each scored by models that saw neither them nor their site",

@@ -124,6 +124,7 @@ def test_shared_models_give_what_needs_no_patients_and_a_wrong_name_is_explained
     shared = api.share(blend_study, tmp_path / "shared")
     exhibits = api.exhibits(shared)
     assert {"study/every-model-on-every-task", "ward-round/cohort/baseline-characteristics"} <= set(exhibits)
+    assert "Shared models and older studies hold no count" in exhibits["ward-round/cohort/cohort-flow"].caption
     with pytest.raises(SettingsError, match="no patients"):
         exhibits["ward-round/performance/roc-curve"]
     with pytest.raises(SettingsError, match="ward-round/cohort/cohort-flow"):

@@ -289,7 +289,7 @@ def test_the_flow_diagram_names_the_events_removed_and_an_old_study_says_that_it
     assert "40 events" in chart.layout.yaxis.ticktext[1].replace("<br>", " ")
     old = table(cohort_page.flow(past_study, READMISSION), "Cohort flow")
     assert set(old.shown["Events removed"]) == {"–"}
-    assert "did not count events" in old.caption
+    assert "no count of events" in old.caption
 
 
 def test_the_baseline_table_holds_the_numbers_that_it_shows(past_study):
