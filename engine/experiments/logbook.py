@@ -118,12 +118,12 @@ def logbooks(study: Path, kind: type[Kind]) -> list[Logbook[Kind]]:
 def mismatch(setup: Setup, manifest: Manifest) -> str | None:
     """A warning, if an experiment was not run on the study's own patients."""
     settings = manifest.settings
+    used = {"time_zone": settings["time_zone"]} | setup.settings  # formats 1 and 2 recorded no time zone
     split, cohort = (
-        [key for key in keys if setup.settings.get(key) != settings[key]] for keys in (SPLIT_SETTINGS, COHORT_SETTINGS)
+        [key for key in keys if used.get(key) != settings[key]] for keys in (SPLIT_SETTINGS, COHORT_SETTINGS)
     )
     seeds = {
-        chosen["seed"] if chosen.get("split_seed") is None else chosen["split_seed"]
-        for chosen in (setup.settings, settings)
+        chosen["seed"] if chosen.get("split_seed") is None else chosen["split_seed"] for chosen in (used, settings)
     }
     if len(seeds) > 1 and settings["split"] == "random":
         split.append("seed")

@@ -68,6 +68,17 @@ def test_a_format_1_study_keeps_its_search_and_its_ablation(format1):
         assert "another split" in mismatch(logbook.read().setup, Study(format1 / "paper").manifest)
 
 
+def test_an_old_experiment_matches_its_study_in_whatever_time_zone_that_was_read(format2):
+    manifest, (search,) = Study(format2 / "trained").manifest, logbooks(format2 / "trained", Search)
+    from_fhir, setup = (
+        manifest.model_copy(update={"settings": manifest.settings | {"time_zone": "UTC"}}),
+        search.read().setup,
+    )
+    assert mismatch(setup, from_fhir) is None
+    elsewhere = setup.model_copy(update={"settings": setup.settings | {"time_zone": "Asia/Tokyo"}})
+    assert "time_zone differs" in mismatch(elsewhere, from_fhir)
+
+
 def test_a_format_1_study_gives_its_rows_and_takes_outside_scores_unharmed(past_study, tmp_path):
     study = Study(shutil.copytree(past_study.folder, tmp_path / "study"))
     rows = pd.read_parquet(api.rows(study, tmp_path / "rows", task="readmission")["readmission"] / "rows.parquet")

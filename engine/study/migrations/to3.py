@@ -12,7 +12,7 @@ from engine.study.migrations.step import Json, Step
 
 def _settings(old: Json) -> Json:
     """Give each new setting the value that does what format 2 did."""
-    return old | {"terminology_edition": 1, "time_zone": None}
+    return old | {"terminology_edition": 1}
 
 
 def _task(old: Json) -> Json:
@@ -28,6 +28,7 @@ def _manifest(old: Json, folder: Path) -> Json:
 
 
 def _experiment(old: Json) -> Json:
+    """An experiment does not say which source it read, so its time zone stays unrecorded."""
     return old | {"setup": old["setup"] | {"settings": _settings(old["setup"]["settings"])}}
 
 
