@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 
 from engine.config import Settings
 from engine.errors import HeartGraphError
@@ -79,7 +80,7 @@ def run_candidate(
             measure = _recall if candidate.ranked else _areas
             metrics, noise = measure(ensemble.on(device), tuning if scored is None else scored, candidate.noise)
     except Exception as error:  # one configuration's failure is a result, and the others go on
-        if isinstance(error, CaptureError) or is_out_of_gpu_memory(error):
+        if isinstance(error, CaptureError | torch.AcceleratorError) or is_out_of_gpu_memory(error):
             raise  # the GPU's failure, which says nothing of the configuration
         # Only our own messages are known to hold no patient's values and no paths.
         failure = str(error) if isinstance(error, HeartGraphError) else f"Training ended in {type(error).__name__}."

@@ -104,11 +104,16 @@ def on_device(settings: Settings, slot: int = 0) -> Iterator[str]:
             with nullcontext() if device == "cpu" else _deterministic_on(device):
                 yield device
         except RuntimeError as error:
-            if not is_out_of_gpu_memory(error):
-                raise
-            raise TrainingError(
-                "The GPU ran out of memory. Run again with --jobs 1, which fits one member at a time, or with "
-                "--device cpu; both keep the finished work. If one member is too large, lower batch_size."
-            ) from None
+            if is_out_of_gpu_memory(error):
+                raise TrainingError(
+                    "The GPU ran out of memory. Run again with --jobs 1, which fits one member at a time, or with "
+                    "--device cpu; both keep the finished work. If one member is too large, lower batch_size."
+                ) from None
+            if isinstance(error, torch.AcceleratorError):
+                cause = str(error).partition("\n")[0]
+                raise TrainingError(
+                    f"The GPU failed ({cause}). Run again, or with --device cpu; both keep the finished work."
+                ) from None
+            raise
         finally:
             torch.set_num_threads(threads)

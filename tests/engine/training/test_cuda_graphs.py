@@ -164,9 +164,16 @@ def test_after_a_failed_capture_a_search_goes_on_to_the_same_results(
     assert capsys.readouterr().err.count("CUDA graphs failed") == 1
 
 
-def test_a_full_gpu_stops_a_search_and_is_not_stored_as_a_trials_result(few, tmp_path, monkeypatch):
-    with monkeypatch.context() as patch, pytest.raises(TrainingError, match="GPU ran out of memory"):
-        breach(patch, Mock(side_effect=torch.OutOfMemoryError))
+@pytest.mark.parametrize(
+    ("error", "message"),
+    [
+        (torch.OutOfMemoryError(), "GPU ran out of memory"),
+        (torch.AcceleratorError("CUDA error: unspecified launch failure\nFor debugging"), r"GPU failed \(.*failure\)"),
+    ],
+)
+def test_a_gpus_fault_stops_a_search_and_is_not_stored_as_a_trials_result(few, tmp_path, monkeypatch, error, message):
+    with monkeypatch.context() as patch, pytest.raises(TrainingError, match=message):
+        breach(patch, Mock(side_effect=error))
         search(few, tmp_path / "study", grid={"dropout": [0.1]}, epochs=1)
     assert search(few, tmp_path / "study", grid={"dropout": [0.1]}, epochs=1).best
 
