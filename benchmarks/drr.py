@@ -20,7 +20,7 @@ from engine.graph.courses import NO_COURSES
 from engine.graph.phkg import Concepts, Examples, Graph, offsets, spans
 from engine.models.contract import Shape
 from engine.models.drr import DRR, Chet
-from engine.models.drr.codes import Codes
+from engine.models.drr.codes import CodeGraph
 from engine.schema import KINDS
 
 CODES, CODES_A_STAY, PATIENTS, BATCH, DENSE_PATIENTS = 4880, 13, 6000, 32, 4
@@ -74,7 +74,7 @@ def _a_stay(model: Chet, patients: Examples) -> tuple[float, float]:
     """CPU seconds a stay, dense and sparse, once it is known that the two agree."""
     model.structure = model.learn_structure(patients)
     network, rows = model.build().eval(), patients.take(slice(BATCH))
-    batch, graph = model.prepare(rows), torch.tensor(Codes.restored(model.structure).graph.toarray())
+    batch, graph = model.prepare(rows), torch.tensor(CodeGraph.restored(model.structure).graph.toarray())
     few = [patients.graph.matrix()[row[row >= 0]].toarray() for row in rows.sequences[:DENSE_PATIENTS]]
     histories = [torch.tensor(np.pad(stays, ((0, 0), (1, 0)))) for stays in few]
 

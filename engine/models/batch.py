@@ -28,7 +28,7 @@ class Nodes:
 
 
 def shared_sequences(sequences: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The rows whose sequence does not begin the next row's, and for every row the one of those that holds it."""
+    """Return the rows whose sequence is no prefix of the next row's, and for each row which of them contains it."""
     continued = np.append(((sequences[:-1] == sequences[1:]) | (sequences[:-1] < 0)).all(axis=1), False)
     tracks = np.flatnonzero(~continued)
     return tracks, np.searchsorted(tracks, np.arange(len(sequences)))
@@ -110,11 +110,8 @@ class Batch:
         present[graph.concept] = True
         used, renumbered = np.flatnonzero(present), np.cumsum(present, dtype=np.int32) - 1
 
-        def links(source: np.ndarray, starts: np.ndarray, sources: int) -> Links:
-            return Links(tensor(source, device, torch.int32), tensor(starts, device, torch.int32), sources)
-
         def known(tokens: np.ndarray) -> Links:
-            return links(tokens[tokens > 0], offsets((tokens > 0).sum(axis=1)), graph.concepts.token_count)
+            return Links.of(tokens[tokens > 0], offsets((tokens > 0).sum(axis=1)), graph.concepts.token_count, device)
 
         return cls(
             nodes=nodes,
@@ -123,7 +120,7 @@ class Batch:
             measured=tensor(np.flatnonzero(~np.isnan(graph.concepts.value[used])), device),
             token_links=known(graph.concepts.tokens[used]),
             identity_links=known(graph.concepts.tokens[used, :1]),
-            links=links(renumbered[graph.concept], graph.indptr, len(used)),
+            links=Links.of(renumbered[graph.concept], graph.indptr, len(used), device),
             gap=tensor(np.log1p(graph.gap_days), device, torch.float32),
             steps=Steps.of(examples.sequences, device),
             graph=graph,

@@ -49,18 +49,14 @@ class CourseBatch:
         moves[:, first] = state[:, first]
         window = snapshot.repeat(sizes) * WINDOWS + graph.courses.window[steps]
         order, starts = np.argsort(window, kind="stable"), offsets(np.bincount(window, minlength=len(graph) * WINDOWS))
-
-        def places(array: np.ndarray) -> Tensor:
-            return tensor(array, device, torch.int32)
-
         return cls(
             items=tensor(items, device),
-            item=places(item[example]),
+            item=tensor(item[example], device, torch.int32),
             summaries=tensor(graph.courses.summaries[distinct], device, torch.float16),
-            links=Links(places(source), places(np.searchsorted(edge, graph.indptr)), len(distinct)),
-            edge=places(edge),
-            steps=Links(places(item.repeat(sizes)[order]), places(starts), len(items)),
-            step_edge=places(edge.repeat(sizes)[order]),
+            links=Links.of(source, np.searchsorted(edge, graph.indptr), len(distinct), device),
+            edge=tensor(edge, device, torch.int32),
+            steps=Links.of(item.repeat(sizes)[order], starts, len(items), device),
+            step_edge=tensor(edge.repeat(sizes)[order], device, torch.int32),
             moves=tensor(moves[:, order], device, torch.float32),
         )
 

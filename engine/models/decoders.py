@@ -35,6 +35,16 @@ class Recurrent(nn.Module):
         return stays
 
 
+def _softmax_sum(scores: Tensor, values: Tensor, steps: Steps) -> Tensor:
+    """[steps, …, width]: for each step, the sum of the `values` [steps, …, width] at or before it, weighted by the
+    softmax of the `scores` [pairs, …] of `steps.pairs`."""
+    later, earlier, starts = steps.pairs
+    peak = torch.segment_reduce(scores.detach(), "max", offsets=starts, unsafe=True)
+    shares = (scores - peak.index_select(0, later)).exp()[..., None]
+    summed = torch.zeros_like(values).index_add(0, later, shares * values.index_select(0, earlier))
+    return summed / torch.segment_reduce(shares, "sum", offsets=starts, unsafe=True)
+
+
 class Block(nn.Module):
     """`nn.TransformerEncoderLayer` with `norm_first` and a causal mask, attending over pairs of real steps."""
 
@@ -51,15 +61,10 @@ class Block(nn.Module):
         )
 
     def forward(self, states: Tensor, steps: Steps) -> Tensor:
-        later, earlier, starts = steps.pairs
+        later, earlier, _ = steps.pairs
         query, key, value = self.project(states).float().view(len(states), 3, HEADS, -1).unbind(1)
         scores = (query.index_select(0, later) * key.index_select(0, earlier)).sum(-1) * query.shape[-1] ** -0.5
-        peak = torch.segment_reduce(scores.detach(), "max", offsets=starts, unsafe=True)
-        shares = (scores - peak.index_select(0, later)).exp()[..., None]
-        mixed = torch.zeros_like(value).index_add(0, later, shares * value.index_select(0, earlier))
-        states = states + self.merge(
-            (mixed / torch.segment_reduce(shares, "sum", offsets=starts, unsafe=True)).flatten(1)
-        )
+        states = states + self.merge(_softmax_sum(scores, value, steps).flatten(1))
         updated: Tensor = states + self.feed(states)
         return updated
 
@@ -86,10 +91,7 @@ def attend(scores: Tensor, values: Tensor, steps: Steps) -> Tensor:
 
     `scores` is [steps, k].
     """
-    later, earlier, starts = steps.pairs
+    _, earlier, _ = steps.pairs
     total = scores.logsumexp(dim=1).index_select(0, earlier)
     within = (scores.softmax(dim=1)[..., None] * values).sum(dim=1)
-    peak = torch.segment_reduce(total.detach(), "max", offsets=starts, unsafe=True)
-    shares = (total - peak.index_select(0, later)).exp()[:, None]
-    summed = torch.zeros_like(within).index_add(0, later, shares * within.index_select(0, earlier))
-    return (summed / torch.segment_reduce(shares, "sum", offsets=starts, unsafe=True)).index_select(0, steps.readout)
+    return _softmax_sum(total, within, steps).index_select(0, steps.readout)

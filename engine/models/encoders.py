@@ -46,9 +46,8 @@ class GIN(Layer):
         return updated
 
     def stays(self, concepts: Tensor, stays: Tensor, batch: Batch, weights: Tensor | None) -> Tensor:
-        updated: Tensor = self.second(
-            self.first((1 + self.eps) * stays + batch.links.gather(concepts, weights)).relu_()
-        )
+        summed = (1 + self.eps) * stays + batch.links.gather(concepts, weights)
+        updated: Tensor = self.second(self.first(summed).relu_())
         return updated
 
 
@@ -107,20 +106,16 @@ class GAT(Layer):
         as_source, as_target = (torch.einsum("ho,hoi->ih", side, heads) for side in (self.source, self.target))
         target_scores = (stays @ as_target).float()
         self_loop = F.leaky_relu(target_scores + stays @ as_source, 0.2)
-        scores = (concepts @ as_source).float().index_select(0, links.source) + target_scores.index_select(
-            0, links.target
-        )
-        scores = F.leaky_relu(scores, 0.2)
-        peak = torch.maximum(
-            torch.segment_reduce(scores.detach(), "max", offsets=links.offsets, unsafe=True), self_loop.detach()
-        )
+        source_scores = (concepts @ as_source).float().index_select(0, links.source)
+        scores = F.leaky_relu(source_scores + target_scores.index_select(0, links.target), 0.2)
+        peak = torch.segment_reduce(scores.detach(), "max", offsets=links.offsets, unsafe=True)
+        peak = torch.maximum(peak, self_loop.detach())
         shares, self_loop = (scores - peak.index_select(0, links.target)).exp(), (self_loop - peak).exp()
         if weights is not None:
             shares = shares * weights[:, None]
         mixed = torch.stack([links.gather(concepts, share) for share in shares.unbind(1)], dim=1)
-        mixed = (mixed + self_loop[..., None] * stays[:, None]) / (links.total(shares) + self_loop).clamp(min=1e-16)[
-            ..., None
-        ]
+        total = (links.total(shares) + self_loop).clamp(min=1e-16)
+        mixed = (mixed + self_loop[..., None] * stays[:, None]) / total[..., None]
         return torch.einsum("vhi,hoi->vho", mixed, heads).flatten(1) + self.bias
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -23,6 +23,10 @@ class Links:
     offsets: Tensor
     """[snapshots + 1]."""
     sources: int
+
+    @classmethod
+    def of(cls, source: np.ndarray, offsets: np.ndarray, sources: int, device: str) -> Self:
+        return cls(tensor(source, device, torch.int32), tensor(offsets, device, torch.int32), sources)
 
     @cached_property
     def target(self) -> Tensor:

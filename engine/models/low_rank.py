@@ -35,7 +35,7 @@ class Counts:
         examples = examples.compact()
         held = token_counts(examples.graph).log1p() / np.float32(np.log(2))
         x = sparse.hstack([held[examples.current], earlier_stays(examples, decay=0.5) @ held / 2], format="csr")
-        links = Links(tensor(x.indices, device, torch.int32), tensor(x.indptr, device, torch.int32), x.shape[1])
+        links = Links.of(x.indices, x.indptr, x.shape[1], device)
         return cls(links, tensor(x.data, device, torch.float32), Repeats.of(examples, device))
 
 

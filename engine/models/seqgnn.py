@@ -64,10 +64,8 @@ class Interactions(nn.Module):
 
     def __init__(self, settings: SeqGNNSettings) -> None:
         super().__init__()
-        self.dim, self.project = (
-            settings.dim,
-            nn.Sequential(Norm(settings.dim), nn.Linear(settings.dim, settings.output)),
-        )
+        self.dim = settings.dim
+        self.project = nn.Sequential(Norm(settings.dim), nn.Linear(settings.dim, settings.output))
 
     def forward(self, concepts: Tensor, batch: Batch, weights: Tensor | None) -> Tensor:
         identity = concepts[:, : self.dim]
@@ -96,9 +94,8 @@ class SeqGNNNetwork(Network):
         has_courses = seqgnn.course and len(structure["course_items"])
         course = CourseReader(seqgnn, shape.tokens, structure["course_items"]) if has_courses else None
         step_width = seqgnn.output + (seqgnn.value_dim if seqgnn.time_gap else 0) + (course.width if course else 0)
-        super().__init__(
-            seqgnn.decoder_width + (step_width if seqgnn.direct_path else 0), shape.outputs, seqgnn.dropout
-        )
+        head_width = seqgnn.decoder_width + (step_width if seqgnn.direct_path else 0)
+        super().__init__(head_width, shape.outputs, seqgnn.dropout)
         self.settings, self.course = seqgnn, course
         self.inputs = ConceptInput(seqgnn, shape, structure["items"])
         self.encoder = GraphEncoder(self.inputs.width, seqgnn)

@@ -96,11 +96,11 @@ def _without_nameless_weights(state: State, nameless: np.ndarray) -> State:
 
 def _without_rare_pairs(state: State, train: Examples) -> State:
     """Return a member of DRR or Chet without the pairs of diagnoses that only a few patients had."""
-    from engine.models.drr.codes import Codes, numbering
+    from engine.models.drr.codes import CodeGraph, numbering
 
-    codes, coded = Codes.restored(state), train.graph.matrix() @ numbering(train.graph.concepts, state["tokens"])
+    codes, coded = CodeGraph.restored(state), train.graph.matrix() @ numbering(train.graph.concepts, state["tokens"])
     graph = codes.graph.multiply(pair_patients(coded, train.snapshot_patients()) >= MIN_GROUP_PATIENTS).tocsr()
-    return state | Codes(codes.tokens, graph).state()
+    return state | CodeGraph(codes.tokens, graph).state()
 
 
 def _results_by_token(train: Examples) -> dict[int, Distribution]:

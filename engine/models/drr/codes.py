@@ -27,7 +27,7 @@ def numbering(concepts: Concepts, tokens: np.ndarray) -> sparse.csr_array:
 
 
 @dataclass(frozen=True)
-class Codes:
+class CodeGraph:
     tokens: np.ndarray
     """[codes], rising. A rare diagnosis goes by its group's token, or its family's. Token 0 stands for all others."""
     graph: sparse.csr_array

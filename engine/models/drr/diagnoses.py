@@ -15,25 +15,21 @@ from torch.nn.functional import pad
 
 from engine.graph.phkg import Examples, offsets
 from engine.models.batch import Steps
-from engine.models.drr.codes import Codes, numbering
+from engine.models.drr.codes import CodeGraph, numbering
 from engine.models.drr.repeats import Repeats
 from engine.models.links import Links, tensor
 
 
-def _owners(matrix: sparse.csr_array) -> np.ndarray:
+def _entry_rows(matrix: sparse.csr_array) -> np.ndarray:
     """The row of each stored value."""
     return np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
 
 
 def _places(matrix: sparse.csr_array, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """Where a sorted matrix stores some cells. A cell that it lacks gets the place just past the end."""
-    stored, wanted = _owners(matrix) * matrix.shape[1] + matrix.indices, rows * matrix.shape[1] + columns
+    stored, wanted = _entry_rows(matrix) * matrix.shape[1] + matrix.indices, rows * matrix.shape[1] + columns
     place = np.searchsorted(stored, wanted)
     return np.where(np.append(stored, -1)[place] == wanted, place, len(stored))
-
-
-def _links(source: np.ndarray, starts: np.ndarray, sources: int, device: str) -> Links:
-    return Links(tensor(source, device, torch.int32), tensor(starts, device, torch.int32), sources)
 
 
 def at(values: Tensor, places: Tensor) -> Tensor:
@@ -65,12 +61,12 @@ class Surroundings:
 
     @classmethod
     def of(cls, rows: sparse.csr_array, step: np.ndarray, slots: sparse.csr_array, device: str) -> Self:
-        entry = _owners(rows)
+        entry = _entry_rows(rows)
         slot = _places(slots, step[entry], rows.indices)
         within = slot < slots.nnz
         starts = offsets(np.bincount(entry[within], minlength=len(step)))
         return cls(
-            _links(rows.indices[within], starts, rows.shape[1], device),
+            Links.of(rows.indices[within], starts, rows.shape[1], device),
             tensor(rows.data[within], device, torch.float32),
             tensor(slot[within], device, torch.int32),
         )
@@ -115,10 +111,10 @@ class Diagnoses:
 class Batcher:
     """Makes batches from any rows over one graph."""
 
-    def __init__(self, codes: Codes, examples: Examples, device: str) -> None:
+    def __init__(self, codes: CodeGraph, examples: Examples, device: str) -> None:
         self.device, self.numbering = device, numbering(examples.graph.concepts, codes.tokens)
         self.looped = looped = codes.graph + sparse.eye_array(len(codes.tokens), dtype=np.float32, format="csr")
-        links = _links(looped.indices, looped.indptr, looped.shape[1], device)
+        links = Links.of(looped.indices, looped.indptr, looped.shape[1], device)
         self.graph = Product(links, tensor(looped.data, device, torch.float32))
 
     def __call__(self, examples: Examples) -> Diagnoses:
@@ -128,14 +124,14 @@ class Batcher:
         entries = (examples.graph.matrix() @ self.numbering)[steps.snapshot.cpu().numpy()].sorted_indices()
         slots = (entries @ self.looped).sorted_indices()
 
-        step, code, rows = _owners(entries), entries.indices, self.looped[entries.indices]
+        step, code, rows = _entry_rows(entries), entries.indices, self.looped[entries.indices]
         back = np.repeat(np.append(0, sizes[:-1]), sizes)
         previous = np.where(back[step] > 0, step - back[step], -1)
         width = max(np.diff(entries.indptr).max(), 1)
         cell = step * width + np.arange(len(step)) - entries.indptr[step]
         grid = np.full(len(back) * width, len(step))
         grid[cell] = np.arange(len(step))
-        pointer = _owners(rows)
+        pointer = _entry_rows(rows)
         reached = _places(slots, step[pointer], rows.indices)
         reach = pointer[np.argsort(reached, kind="stable")], offsets(np.bincount(reached, minlength=slots.nnz))
         return Diagnoses(
@@ -148,9 +144,9 @@ class Batcher:
             cell=tensor(cell, device),
             previous_entry=tensor(_places(entries, previous, code), device),
             previous_slot=tensor(_places(slots, previous, code), device),
-            slots=_links(slots.indices, slots.indptr, slots.shape[1], device),
-            slot_entry=tensor(_places(entries, _owners(slots), slots.indices), device, torch.int32),
-            reach=_links(*reach, len(step), device),
+            slots=Links.of(slots.indices, slots.indptr, slots.shape[1], device),
+            slot_entry=tensor(_places(entries, _entry_rows(slots), slots.indices), device, torch.int32),
+            reach=Links.of(*reach, len(step), device),
             now=Surroundings.of(rows, step, slots, device),
             before=Surroundings.of(rows, previous, slots, device),
             repeats=Repeats.of(examples, device),

@@ -10,7 +10,7 @@ from engine.graph.phkg import Examples
 from engine.limits import MIN_GROUP_PATIENTS
 from engine.models.contract import State
 from engine.models.decoders import attend
-from engine.models.drr.codes import Codes
+from engine.models.drr.codes import CodeGraph
 from engine.models.drr.diagnoses import Batcher, Diagnoses, Sets, draw_kept
 from engine.models.drr.layers import Fusion, GraphLayer, Transition
 from engine.models.drr.repeats import RepeatPath
@@ -65,13 +65,13 @@ class Chet(NeuralModel):
 
     def learn_structure(self, train: Examples) -> State:
         min_patients = MIN_GROUP_PATIENTS if self.settings.min_patients >= MIN_GROUP_PATIENTS else 1
-        return Codes.fit(train, self.own.threshold, min_patients).state()
+        return CodeGraph.fit(train, self.own.threshold, min_patients).state()
 
     def build(self) -> DiagnosisNetwork:
         return DiagnosisNetwork(len(self.structure["tokens"]), self.shape.outputs, self.own, self.reasoning)
 
     def batcher(self, examples: Examples) -> Batcher:
-        return Batcher(Codes.restored(self.structure), examples, self.device)
+        return Batcher(CodeGraph.restored(self.structure), examples, self.device)
 
 
 class DRR(Chet):

@@ -36,15 +36,13 @@ class StageNetNetwork(SequenceNetwork):
         cell, outputs = state.unflatten(1, (self.levels, -1)), []
         order = inputs.new_ones(self.levels, self.levels).triu()  # a product, since CUDA's cumsum is not repeatable
         for from_stay in self.from_stay(inputs).unbind(dim=1):
-            keeping, writing, gates = (from_stay + self.from_state(state)).tensor_split(
-                [self.levels, 2 * self.levels], dim=1
-            )
+            summed = from_stay + self.from_state(state)
+            keeping, writing, gates = summed.tensor_split([self.levels, 2 * self.levels], dim=1)
             keep, write = (keeping.softmax(dim=1) @ order)[..., None], (writing.softmax(dim=1) @ order.T)[..., None]
             forget, admit, show, fresh = gates.unflatten(1, (4, self.levels, -1)).unbind(dim=1)
             both = keep * write
-            cell = (keep - both + both * forget.sigmoid()) * cell + (
-                write - both + both * admit.sigmoid()
-            ) * fresh.tanh()
+            kept = (keep - both + both * forget.sigmoid()) * cell
+            cell = kept + (write - both + both * admit.sigmoid()) * fresh.tanh()
             state = (show.sigmoid() * cell.tanh()).flatten(1)
             outputs.append(torch.cat([state, 1 - keep.mean(dim=1)], dim=1))
         return torch.stack(outputs, dim=1)

@@ -11,7 +11,7 @@ from engine.config import DRRSettings, Settings, load_settings
 from engine.config.networks import drr_preset
 from engine.models.contract import Shape
 from engine.models.drr import DRR, Chet, layers
-from engine.models.drr.codes import Codes, numbering
+from engine.models.drr.codes import CodeGraph, numbering
 from engine.models.drr.diagnoses import draw_kept
 from engine.models.drr.model import DiagnosisNetwork
 from engine.training.members import trainable_model
@@ -48,7 +48,7 @@ def untrained(kind, examples, **changes):
 
 
 def assert_matches_dense(model, logits, histories):
-    network, graph = model.network, torch.tensor(Codes.restored(model.structure).graph.toarray())
+    network, graph = model.network, torch.tensor(CodeGraph.restored(model.structure).graph.toarray())
     expected = torch.stack([dense_logits(network, graph, stays) for stays in histories])
     torch.testing.assert_close(logits, expected, atol=1e-4, rtol=1e-4)
     weights, direction = dict(network.named_parameters()), torch.randn_like(logits)
@@ -140,7 +140,7 @@ def test_shrinkage_pulls_the_codes_vectors_towards_zero(patients):
 
 def test_the_graph_comes_from_the_stays_that_training_rows_read():
     stays = diagnosis_examples(sparse.csr_array([[1, 1, 0], [1, 0, 1]]), np.array([1, 1]))
-    codes = Codes.fit(stays.take(slice(1)), 0.01)
+    codes = CodeGraph.fit(stays.take(slice(1)), 0.01)
     assert codes.tokens.tolist() == [0, 1, 2]
     assert codes.graph.toarray().tolist() == [[0, 0, 0], [0, 0, 1], [0, 1, 0]]
 
