@@ -16,7 +16,7 @@ from benchmarks.additions import additions_table
 from benchmarks.bench import Bench, benches, shown, table
 from benchmarks.diagnoses import by_density, by_frequency, parts
 from engine import api
-from engine.evaluation.ranking import mean_estimate
+from engine.evaluation.sample import mean_estimate
 from engine.inference.scoring import Assessment
 from engine.simulator import read_true_risks
 

@@ -10,8 +10,7 @@ from engine.analysis.view import View
 from engine.evaluation.conformal import conformal_coverage
 from engine.evaluation.estimate import MIN_GROUP_PATIENTS, Estimate, estimate_table
 from engine.evaluation.masking import holds_few, is_small, safe_cuts
-from engine.evaluation.ranking import mean_estimate
-from engine.evaluation.sample import rate
+from engine.evaluation.sample import mean_estimate, rate
 from engine.evaluation.summary import risk_bins
 from engine.evaluation.uncertainty import (
     DEFERRED_SHARES,

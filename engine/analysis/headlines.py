@@ -24,7 +24,7 @@ from engine.analysis.stored_tables import StoredTable
 from engine.analysis.view import View, parts_of
 from engine.evaluation.estimate import Estimate
 from engine.evaluation.multilabel import code_scores
-from engine.evaluation.ranking import mean_estimate
+from engine.evaluation.sample import mean_estimate
 from engine.study import files
 from engine.study.manifest import Manifest
 from engine.study.reader import Study

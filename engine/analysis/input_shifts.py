@@ -5,7 +5,7 @@ import pandas as pd
 
 from engine.analysis.periods import Periods
 from engine.analysis.training_profile import DISTRIBUTION_COLUMNS, first_predictions, in_stay_inputs, training_inputs
-from engine.evaluation.drift import LEAST_SHIFT, Run, runs_of, share_gap, threshold
+from engine.evaluation.drift import LEAST_SHIFT, PeriodRun, runs_of, share_gap, threshold
 from engine.evaluation.estimate import MIN_GROUP_PATIENTS
 from engine.graph.vocabulary import code_keys
 from engine.study.reader import Study
@@ -63,7 +63,7 @@ def input_shifts(study: Study, task: str, periods: Periods) -> pd.DataFrame:
     shifts = pd.DataFrame(lines, columns=["at", "measure", "first", "last", "training", "size", "z"])
     shifts = shifts.sort_values("z", key=abs, ascending=False, ignore_index=True).assign(now=np.nan)
     for line, at, measure, first, last in shifts.drop_duplicates(["at", "measure"]).iloc[:, :4].itertuples():
-        during = Run(first, last).rows(period)
+        during = PeriodRun(first, last).rows(period)
         entries = (column == at) & during[row] & (scored | (measure == "share"))
         has = np.isin(np.arange(len(rows)), row[entries])
         counts = [len(np.unique(patient[some])) for some in (has, during & ~has)[: 1 + (measure == "share")]]

@@ -9,7 +9,7 @@ import pandas as pd
 from engine.analysis.held_out import patients_of
 from engine.cohort.outcomes import window_end
 from engine.cohort.timeline import DAY
-from engine.evaluation.drift import Run
+from engine.evaluation.drift import PeriodRun
 from engine.evaluation.sample import Sample
 from engine.study.reader import Study, cached
 
@@ -42,7 +42,7 @@ class Periods:
         names = {"month": f"{start:%b %Y}", "quarter": f"Q{start.quarter} {start.year}", "year": str(start.year)}
         return names[self.length] if self.length else "All"
 
-    def when(self, run: Run) -> str:
+    def when(self, run: PeriodRun) -> str:
         """A run of periods in words, such as "in Mar 2026"."""
         if not self.length:
             return "in these records"

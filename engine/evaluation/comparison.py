@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from pydantic import BaseModel, ConfigDict
 
-from engine.evaluation.estimate import AMPLE_EVENTS, MIN_GROUP_PATIENTS, TOO_FEW_PATIENTS, Estimate, Flags, Floats
+from engine.evaluation.estimate import Estimate, Flags, Floats
 from engine.evaluation.multilabel import NO_CODE, SCARCE_CODES
 from engine.evaluation.sample import Patients, Sample, interval, weighted_ratio
 from engine.evaluation.summary import PAIRED_METRICS, score_statistic
@@ -50,14 +50,13 @@ class Comparison:
 
     @classmethod
     def of_means(cls, values: Mapping[str, pd.DataFrame], patients: ArrayLike, metrics: Sequence[str]) -> Self:
-        """Each model has a row of `metrics` for each prediction, such as its recalls. NaN is left out."""
-        owners = Patients(patients)
-        if owners.count < MIN_GROUP_PATIENTS:
-            return cls(metrics, reason=TOO_FEW_PATIENTS)
+        """Compare means over predictions. Each model's table has a column for each of `metrics`; NaN is left out."""
+        sampled = Patients(patients)
+        if sampled.reason:
+            return cls(metrics, reason=sampled.reason)
         tables = (table[list(metrics)] for table in values.values())
-        draws = owners.resample(*(weighted_ratio(table.fillna(0), table.notna()) for table in tables))
-        caution = f"Imprecise: only {owners.count} patients." if owners.count < AMPLE_EVENTS else None
-        return cls(metrics, dict(zip(values, draws, strict=True)), caution=caution)
+        draws = sampled.resample(*(weighted_ratio(table.fillna(0), table.notna()) for table in tables))
+        return cls(metrics, dict(zip(values, draws, strict=True)), caution=sampled.caution)
 
     def scores(self, model: str, minus: str = "") -> dict[str, Estimate]:
         """A model's metrics, or their differences from another's."""

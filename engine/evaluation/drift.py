@@ -23,7 +23,7 @@ LEAST_SHIFT = 0.2
 
 
 @dataclass(frozen=True)
-class Run:
+class PeriodRun:
     """Periods from `first` to `last`, inclusive."""
 
     first: int
@@ -35,14 +35,17 @@ class Run:
 
 @dataclass(frozen=True)
 class Change:
-    run: Run
+    run: PeriodRun
     size: float
     z: float
 
 
-def runs_of(periods: Iterable[int]) -> list[Run]:
+def runs_of(periods: Iterable[int]) -> list[PeriodRun]:
     present = sorted({int(period) for period in periods})
-    return [*(Run(number, number) for number in present), *(Run(first, present[-1]) for first in present[:-1])]
+    return [
+        *(PeriodRun(number, number) for number in present),
+        *(PeriodRun(first, present[-1]) for first in present[:-1]),
+    ]
 
 
 def threshold(tests: int) -> float:
@@ -50,8 +53,9 @@ def threshold(tests: int) -> float:
     return float(-ndtri(FALSE_ALARMS / 2 / max(tests, 1)))
 
 
-def _clustered(values: Floats, owners: Indices) -> float:
-    return float(np.square(np.bincount(np.unique(owners, return_inverse=True)[1], values)).sum())
+def _clustered(values: Floats, clusters: Indices) -> float:
+    """The sum of the squares of each cluster's total, as in a cluster-robust variance."""
+    return float(np.square(np.bincount(np.unique(clusters, return_inverse=True)[1], values)).sum())
 
 
 def _changes(period: Indices, test: Callable[[Flags], tuple[float, float] | None]) -> list[Change]:
@@ -91,8 +95,8 @@ def ranking_changes(labels: Flags, risks: Floats, patients: Indices, period: Ind
     reference, reference_error = tested.value, (tested.high - tested.low) / 2 / ndtri((1 + LEVEL) / 2)
 
     def test(rows: Flags) -> tuple[float, float] | None:
-        event, risk, owners = labels[rows], risks[rows], patients[rows]
-        if min(np.unique(owners[event]).size, np.unique(owners[~event]).size) < MIN_EVENTS:
+        event, risk, ids = labels[rows], risks[rows], patients[rows]
+        if min(np.unique(ids[event]).size, np.unique(ids[~event]).size) < MIN_EVENTS:
             return None
         ranked, influence = pd.Series(risk), np.zeros(len(risk))
         others_below = (ranked.rank() - ranked.groupby(event).rank()).to_numpy()
@@ -101,7 +105,7 @@ def ranking_changes(labels: Flags, risks: Floats, patients: Indices, period: Ind
         influence[event], influence[~event] = (outranks - auroc) / event.sum(), (outranked - auroc) / (~event).sum()
         if auroc > reference - LEAST_FALL:
             return None
-        return auroc, (auroc - reference) / np.sqrt(_clustered(influence, owners) + reference_error**2)
+        return auroc, (auroc - reference) / np.sqrt(_clustered(influence, ids) + reference_error**2)
 
     return _changes(period, test)
 

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from engine.evaluation.calibration import ByFold, Calibrator
 from engine.evaluation.estimate import Curve, Estimate
 from engine.evaluation.sample import Sample
-from engine.evaluation.summary import PAIRED_METRICS, score_intervals, score_statistic
+from engine.evaluation.summary import PAIRED_METRICS, point_scores, score_intervals, score_statistic
 
 _MOST_CHOICES = 20
 
@@ -28,13 +28,12 @@ def gain_with_size(
     if sample.reason:
         return Curve(reason=sample.reason)
     members = np.ascontiguousarray(np.transpose(member_logits), dtype=float)
-    count, unweighted = len(members), np.ones((1, sample.patients.rows))
-    points = []
+    count, points = len(members), []
     spread = np.unique(np.linspace(0, count - 1, _MOST_CHOICES).round().astype(int))
     for size in spread + 1:
         choices = ((first + np.arange(size)) % count for first in (spread if size < count else [0]))
         ensembles = (sample.risks(calibrator.risks(members[choice].mean(axis=0))) for choice in choices)
-        scores = np.vstack([score_statistic(sample.labels, risks)(unweighted) for risks in ensembles])
+        scores = np.vstack([point_scores(sample.labels, risks) for risks in ensembles])
         points += [(size, name, s.mean(), s.min(), s.max()) for name, s in zip(PAIRED_METRICS, scores.T, strict=True)]
     return Curve(pd.DataFrame(points, columns=["size", "metric", "mean", "lowest", "highest"]), caution=sample.caution)
 

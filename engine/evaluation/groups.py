@@ -24,39 +24,35 @@ def groups_of(values: ArrayLike) -> dict[str, Flags]:
 
 
 def subgroup_table(
-    labels: ArrayLike,
-    risks: ArrayLike,
-    patients: ArrayLike,
-    groups: Mapping[str, ArrayLike],
-    threshold: float | None = None,
+    labels: ArrayLike, risks: ArrayLike, patients: ArrayLike, groups: Mapping[str, ArrayLike]
 ) -> pd.DataFrame:
     """An estimate table of `summarise`, by group and metric, with each group's patients, rows and events.
 
     A suppressed group keeps its name and reason, and loses its counts too.
     """
-    outcomes, values, owners = np.asarray(labels), np.asarray(risks), np.asarray(patients)
+    outcomes, values, ids = np.asarray(labels), np.asarray(risks), np.asarray(patients)
     rows = []
     for name, mask in groups.items():
         inside = np.asarray(mask, dtype=bool)
-        group = Sample(outcomes[inside], owners[inside])
+        group = Sample(outcomes[inside], ids[inside])
         if group.suppression:
             estimates = dict.fromkeys(METRICS, Estimate(reason=group.suppression))
         else:
-            estimates = summarise(group.labels, values[inside], owners[inside], threshold)
+            estimates = summarise(group.labels, values[inside], ids[inside])
         rows.append((name, group, estimates))
     return _by_group(rows)
 
 
 def outcome_rates(labels: ArrayLike, patients: ArrayLike, groups: Mapping[str, ArrayLike]) -> pd.DataFrame:
     """A table like `subgroup_table`'s, of the outcome's `rate` and its `correlation` (phi) with being in the group."""
-    everyone, owners = Sample(labels, patients), np.asarray(patients)
+    everyone, ids = Sample(labels, patients), np.asarray(patients)
     masks = {name: np.asarray(mask, dtype=bool) for name, mask in groups.items()}
     ample = {name: _phi(mask, everyone.labels) for name, mask in masks.items() if _ample(mask, everyone.patients)}
     draws = dict(zip(ample, everyone.patients.resample(*ample.values()), strict=True)) if ample else {}
     few_outside = Estimate(reason=f"Not estimable: fewer than {MIN_GROUP_PATIENTS} patients are outside the group.")
     rows = []
     for name, inside in masks.items():
-        group = Sample(everyone.labels[inside], owners[inside])
+        group = Sample(everyone.labels[inside], ids[inside])
         estimates = dict.fromkeys(["rate", "correlation"], Estimate(reason=group.suppression))
         if not group.suppression:
             estimates["rate"] = rate(group.labels, group.patients.index).model_copy(update={"caution": group.caution})
@@ -67,9 +63,9 @@ def outcome_rates(labels: ArrayLike, patients: ArrayLike, groups: Mapping[str, A
 
 def correlation_matrix(patients: ArrayLike, groups: Mapping[str, ArrayLike]) -> pd.DataFrame:
     """Phi between each pair of groups. NaN for a group with too few patients inside it, or outside."""
-    owners = Patients(patients)
+    sampled = Patients(patients)
     masks = {name: np.asarray(mask, dtype=bool) for name, mask in groups.items()}
-    ample = pd.DataFrame({name: mask for name, mask in masks.items() if _ample(mask, owners)})
+    ample = pd.DataFrame({name: mask for name, mask in masks.items() if _ample(mask, sampled)})
     return ample.corr().reindex(index=list(groups), columns=list(groups))
 
 

@@ -18,11 +18,10 @@ SCARCE_CODES = f"Imprecise: some codes have fewer than {AMPLE_EVENTS} events or 
 
 @dataclass(frozen=True)
 class CodeScores:
-    """An estimate table by code and metric, and each metric's plain mean over the `scored` codes."""
+    """An estimate table by code and metric, and each metric's plain mean over the estimable codes."""
 
     per_code: pd.DataFrame
     macro: dict[str, Estimate]
-    scored: tuple[str, ...]
 
 
 def code_scores(
@@ -52,4 +51,4 @@ def code_scores(
         macro = score_intervals(np.mean(scores, axis=0), caution)
         macro["prevalence"] = interval(shares.mean(axis=1), caution)
     rows = [({"code": code, "metric": name}, estimate) for code in codes for name, estimate in estimates[code].items()]
-    return CodeScores(estimate_table(rows, ["code", "metric"]), macro, scored)
+    return CodeScores(estimate_table(rows, ["code", "metric"]), macro)

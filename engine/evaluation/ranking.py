@@ -4,8 +4,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from engine.evaluation.estimate import AMPLE_EVENTS, MIN_GROUP_PATIENTS, TOO_FEW_PATIENTS, Estimate, Floats, Indices
-from engine.evaluation.sample import Patients, interval, weighted_mean
+from engine.evaluation.estimate import Floats, Indices
 
 CUTOFFS = (10, 20, 30, 40)
 NEW_ONLY_CUTOFF = 10
@@ -95,14 +94,3 @@ class CodeTally:
     def _f1(self, hits: Floats, flagged: Floats) -> Floats:
         support = self._true.sum(axis=0)
         return np.asarray(2 * hits / np.maximum(support + flagged, 1) @ support / (self._true_total or np.nan))
-
-
-def mean_estimate(values: ArrayLike, patients: ArrayLike) -> Estimate:
-    """The mean over rows, with an interval from resampling patients. Rows that are NaN are left out."""
-    numbers = np.asarray(values, dtype=float)
-    known = ~np.isnan(numbers)
-    owners = Patients(np.asarray(patients)[known])
-    if owners.count < MIN_GROUP_PATIENTS:
-        return Estimate(reason=TOO_FEW_PATIENTS)
-    caution = f"Imprecise: only {owners.count} patients." if owners.count < AMPLE_EVENTS else None
-    return interval(owners.resample(weighted_mean(numbers[known]))[0], caution)

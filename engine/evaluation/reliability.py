@@ -18,13 +18,11 @@ from engine.evaluation.summary import BINS, risk_bins, summarise
 
 SMOOTH_EVENTS = 200
 SIMILAR_LOGITS = 0.5
-_ROWS_A_BIN = 25
+_ROWS_A_BIN, _SMOOTH_POINTS = 25, 60
 _FEWEST_SIMILAR, _MOST_SIMILAR = 100, 1000
 
 
-def binned_reliability(
-    labels: ArrayLike, risks: ArrayLike, patients: ArrayLike, bins: int = BINS, masked: bool = False
-) -> Curve:
+def binned_reliability(labels: ArrayLike, risks: ArrayLike, patients: ArrayLike, masked: bool = False) -> Curve:
     """Columns risk (the bin's mean), observed, low, high, rows and events, for bins of about equal counts.
 
     Small samples get fewer bins. A bin of too few patients is left out. If `masked`, bins are `pooled`.
@@ -33,7 +31,7 @@ def binned_reliability(
     if sample.reason:
         return Curve(reason=sample.reason)
     values = sample.risks(risks)
-    places = risk_bins(values, max(1, min(bins, len(values) // _ROWS_A_BIN)))
+    places = risk_bins(values, max(1, min(BINS, len(values) // _ROWS_A_BIN)))
     if masked:
         places = pooled(places, sample.labels, sample.patients.index)[places]
     points = []
@@ -42,16 +40,15 @@ def binned_reliability(
         outcomes = sample.labels[rows]
         observed = rate(outcomes, sample.patients.index[rows])
         if observed.value is not None:
-            points.append(
-                (values[rows].mean(), observed.value, observed.low, observed.high, len(outcomes), outcomes.sum())
-            )
+            risk = values[rows].mean()
+            points.append((risk, observed.value, observed.low, observed.high, len(outcomes), outcomes.sum()))
     if not points:
         return Curve(reason=f"Not estimable: every bin has fewer than {MIN_GROUP_PATIENTS} patients.")
     table = pd.DataFrame(points, columns=["risk", "observed", "low", "high", "rows", "events"])
     return Curve(table, caution=sample.caution)
 
 
-def smooth_reliability(labels: ArrayLike, risks: ArrayLike, patients: ArrayLike, points: int = 60) -> Curve:
+def smooth_reliability(labels: ArrayLike, risks: ArrayLike, patients: ArrayLike) -> Curve:
     """Columns risk, observed, low and high: a restricted cubic spline in the logit, over the middle 98% of risks."""
     sample = Sample(labels, patients)
     if sample.reason:
@@ -64,7 +61,7 @@ def smooth_reliability(labels: ArrayLike, risks: ArrayLike, patients: ArrayLike,
     if fit is None:
         return Curve(reason="Not estimable: the risks are all alike, or separate the outcomes completely.")
     first, last = expit(np.quantile(logits, [0.01, 0.99]))
-    grid = np.linspace(first, last, points)
+    grid = np.linspace(first, last, _SMOOTH_POINTS)
     coefficients = sample.patients.resample(fit.resampled())[0]
     observed, low, high = band(expit(coefficients @ _spline(logits_of(grid), knots).T))
     caution = f"Imprecise: a smooth curve needs about {SMOOTH_EVENTS} events and as many non-events."
@@ -73,7 +70,7 @@ def smooth_reliability(labels: ArrayLike, risks: ArrayLike, patients: ArrayLike,
 
 
 def _spline(logits: Floats, knots: Floats) -> Floats:
-    # The natural spline setup of Hastie, Tibshirani and Friedman: straight beyond the outer knots.
+    # The natural spline basis of Hastie, Tibshirani and Friedman: straight beyond the outer knots.
     cubes = np.maximum(logits[:, None] - knots, 0) ** 3
     bends = (cubes[:, :-1] - cubes[:, -1:]) / (knots[-1] - knots[:-1])
     return np.column_stack([np.ones_like(logits), logits, bends[:, :-1] - bends[:, -1:]])
@@ -120,7 +117,7 @@ class SimilarScores:
         values = sample.risks(risks)
         order = np.argsort(values)
         self._reason = sample.reason
-        self._risks, self._labels, self._owners = values[order], sample.labels[order], sample.patients.index[order]
+        self._risks, self._labels, self._patients = values[order], sample.labels[order], sample.patients.index[order]
         self._logits = logits_of(self._risks)
         self._wanted = int(np.clip(len(order) // 10, _FEWEST_SIMILAR, _MOST_SIMILAR))
 
@@ -132,15 +129,15 @@ class SimilarScores:
         place = int(np.searchsorted(self._risks, risk))
         nearest = np.sort(distances[max(place - self._wanted, 0) : place + self._wanted])[: self._wanted]
         near = distances <= min(nearest[-1], SIMILAR_LOGITS)
-        outcomes, owners, risks = self._labels[near], self._owners[near], self._risks[near]
-        observed = rate(outcomes, owners)
+        outcomes, patients, risks = self._labels[near], self._patients[near], self._risks[near]
+        observed = rate(outcomes, patients)
         if observed.value is None:
             reason = f"Not estimable: fewer than {MIN_GROUP_PATIENTS} held-out patients had a similar score."
             return ObservedRate(rate=Estimate(reason=reason))
         return ObservedRate(
             rate=observed,
             rows=len(outcomes),
-            patients=len(np.unique(owners)),
+            patients=len(np.unique(patients)),
             events=int(outcomes.sum()),
             lowest=risks[0],
             highest=risks[-1],

@@ -42,6 +42,15 @@ class Patients:
         self.count = len(distinct)
         self.rows = len(self.index)
 
+    @property
+    def reason(self) -> str | None:
+        """Why no mean over these patients can be given."""
+        return TOO_FEW_PATIENTS if self.count < MIN_GROUP_PATIENTS else None
+
+    @property
+    def caution(self) -> str | None:
+        return f"Imprecise: only {self.count} patients." if self.count < AMPLE_EVENTS else None
+
     def among(self, chosen: Flags) -> int:
         """How many patients have a chosen row."""
         return int(np.count_nonzero(np.bincount(self.index[chosen])))
@@ -137,19 +146,19 @@ def binned_weights(bins: Indices, count: int) -> Callable[[Floats], Floats]:
     return lambda weights: np.asarray(membership @ weights.T)
 
 
-def rate(hits: Flags, owners: Indices) -> Estimate:
-    """The share of rows that are hits; `owners` is their `Patients.index`.
+def rate(hits: Flags, patient_index: Indices) -> Estimate:
+    """The share of rows that are hits; `patient_index` is their `Patients.index`.
 
     It has Wilson's interval, at the effective number of independent rows. It needs no resampling, and unlike a
     resampled interval it does not collapse when there are no hits.
     """
-    patients = np.count_nonzero(np.bincount(owners))
+    patients = np.count_nonzero(np.bincount(patient_index))
     if patients < MIN_GROUP_PATIENTS:
         return Estimate(reason=TOO_FEW_PATIENTS)
     share, effective_rows = float(hits.mean()), float(patients)
     if 0 < share < 1:
         independent = len(hits) * share * (1 - share)
-        clustered = np.square(np.bincount(owners, weights=hits - share)).sum()
+        clustered = np.square(np.bincount(patient_index, weights=hits - share)).sum()
         effective_rows = len(hits) / max(1, clustered / independent)
     low, high = wilson(share * effective_rows, effective_rows)
     return Estimate(value=share, low=min(float(low), share), high=max(float(high), share))
@@ -162,6 +171,16 @@ def interval(values: Floats, caution: str | None = None) -> Estimate:
         return Estimate(reason="Not estimable: too few rows bear on this figure.")
     low, high = np.quantile(resampled, [(1 - LEVEL) / 2, (1 + LEVEL) / 2])
     return Estimate(value=value, low=min(low, value), high=max(high, value), caution=caution)
+
+
+def mean_estimate(values: ArrayLike, patients: ArrayLike) -> Estimate:
+    """The mean over rows, with an interval from resampling patients. Rows that are NaN are left out."""
+    numbers = np.asarray(values, dtype=float)
+    known = ~np.isnan(numbers)
+    sampled = Patients(np.asarray(patients)[known])
+    if sampled.reason:
+        return Estimate(reason=sampled.reason)
+    return interval(sampled.resample(weighted_mean(numbers[known]))[0], sampled.caution)
 
 
 def band(values: Floats) -> Floats:

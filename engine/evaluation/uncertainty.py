@@ -8,8 +8,7 @@ from numpy.typing import ArrayLike
 from scipy.special import entr
 
 from engine.evaluation.estimate import Estimate, Flags, Floats, estimate_table
-from engine.evaluation.ranking import mean_estimate
-from engine.evaluation.sample import Patients, Sample, as_labels, rate
+from engine.evaluation.sample import Patients, Sample, as_labels, mean_estimate, rate
 from engine.evaluation.summary import PAIRED_METRICS, score_intervals, score_statistic
 
 DEFERRED_SHARES = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5)
@@ -59,13 +58,13 @@ def deferral_table(
     together, so `deferred` can fall short of the share asked for. Read them beside the metric `rate`: deferring the
     sickest lowers the Brier score without making any prediction better.
     """
-    outcomes, values, owners = as_labels(labels), np.asarray(risks), np.asarray(patients)
+    outcomes, values, ids = as_labels(labels), np.asarray(risks), np.asarray(patients)
     doubt = np.asarray(uncertainty, dtype=float)
     rows = []
     for cut in np.unique(np.quantile(doubt, 1 - np.asarray(shares), method="lower"))[::-1] if len(doubt) else ():
         kept = doubt <= cut
         lost = {"deferred": np.mean(~kept), "events_deferred": outcomes[~kept].sum() / (outcomes.sum() or np.nan)}
-        left = Sample(outcomes[kept], owners[kept])
+        left = Sample(outcomes[kept], ids[kept])
         estimates = dict.fromkeys([*PAIRED_METRICS, "rate"], Estimate(reason=left.reason))
         if not left.reason:
             (draws,) = left.patients.resample(score_statistic(left.labels, left.risks(values[kept])))
@@ -78,8 +77,8 @@ def band_coverage(low: ArrayLike, high: ArrayLike, true_risks: ArrayLike, patien
     """On simulated patients: the share of bands that hold the true risk (`coverage`), and their mean `width`."""
     bottom, top, truth = (np.asarray(values, dtype=float) for values in (low, high, true_risks))
     known = ~np.isnan(truth)
-    owners = np.asarray(patients)[known]
+    ids = np.asarray(patients)[known]
     return {
-        "coverage": rate(((bottom <= truth) & (truth <= top))[known], Patients(owners).index),
-        "width": mean_estimate((top - bottom)[known], owners),
+        "coverage": rate(((bottom <= truth) & (truth <= top))[known], Patients(ids).index),
+        "width": mean_estimate((top - bottom)[known], ids),
     }

@@ -5,7 +5,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import fdtrc
 
-from engine.evaluation.estimate import MIN_GROUP_PATIENTS, Flags
+from engine.evaluation.estimate import Flags
 from engine.evaluation.metrics import Ordering
 from engine.evaluation.sample import Patients, Sample, weighted_mean
 
@@ -24,10 +24,8 @@ def score_noise(labels: ArrayLike, scores: ArrayLike, patients: ArrayLike) -> fl
 
 def mean_noise(values: ArrayLike, patients: ArrayLike) -> float | None:
     """The standard error of a mean over rows, such as recall. None with too few patients."""
-    owners = Patients(patients)
-    if owners.count < MIN_GROUP_PATIENTS:
-        return None
-    return float(np.std(owners.resample(weighted_mean(values))[0][1:], ddof=1))
+    sampled = Patients(patients)
+    return None if sampled.reason else float(np.std(sampled.resample(weighted_mean(values))[0][1:], ddof=1))
 
 
 def within_noise(scores: ArrayLike, noise: float | None, best: float | None = None) -> Flags:

@@ -9,7 +9,8 @@ from engine.cohort.rows import Cohort
 from engine.evaluation.band import Band
 from engine.evaluation.calibration import Calibrator, Method, fit_calibrator
 from engine.evaluation.estimate import Estimate
-from engine.evaluation.ranking import CodeTally, mean_estimate, ranking_rows, top_codes
+from engine.evaluation.ranking import CodeTally, ranking_rows, top_codes
+from engine.evaluation.sample import mean_estimate
 from engine.evaluation.scores import Logits, Scores, left_out_logits
 from engine.graph.phkg import Examples
 from engine.inference.ensemble import RestoredEnsemble

@@ -6,7 +6,7 @@ from engine.analysis.over_time import ONLY_CURRENT, Monitored, masked, monitor
 from engine.analysis.publication import WITHHELD
 from engine.analysis.view import View
 from engine.clinic.facts import fitted_to
-from engine.evaluation.drift import FALSE_ALARMS, Change, Run
+from engine.evaluation.drift import FALSE_ALARMS, Change, PeriodRun
 from engine.evaluation.estimate import MIN_EVENTS, MIN_GROUP_PATIENTS
 from engine.evaluation.sample import Sample
 from engine.figures.lines import Line, axis
@@ -164,7 +164,7 @@ def _inputs(monitored: Monitored) -> list[Block]:
         }
         return pd.DataFrame(cells)
 
-    when = [monitored.periods.when(Run(*run)) for run in shifts[["first", "last"]].to_numpy()]
+    when = [monitored.periods.when(PeriodRun(*run)) for run in shifts[["first", "last"]].to_numpy()]
     table = shifts[["name", "kind", "unit", "measure", "training", "now"]].assign(when=when)
     caption = "Medians, or shares of stays. Inputs need no outcome, so open months count too, but not uncoded stays."
     return [Table("Inputs that have shifted", table, caption, layout)]

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from engine.evaluation.drift import Run, level_changes, ranking_changes
+from engine.evaluation.drift import PeriodRun, level_changes, ranking_changes
 from engine.evaluation.estimate import Estimate
 from engine.evaluation.metrics import auroc
 
@@ -39,7 +39,7 @@ def test_steady_years_seldom_raise_an_alarm_however_many_rows_a_stay_has(tested,
 def test_a_lasting_change_in_the_odds_is_dated(shift, more):
     labels, risks, stay, month = year(0, shift=shift)
     change = level_changes(labels, risks, stay, stay, month, 300)[0]
-    assert change.run == Run(8, 11)
+    assert change.run == PeriodRun(8, 11)
     assert (change.size > 1) == more
 
 
@@ -52,5 +52,5 @@ def test_a_calibration_that_saw_few_events_is_given_more_room():
 def test_scores_that_stop_ranking_are_noticed(tested):
     labels, risks, stay, month = year(0, signal=0)
     change = ranking_changes(labels, risks, stay, month, tested)[0]
-    assert change.run == Run(8, 11)
+    assert change.run == PeriodRun(8, 11)
     assert change.size == pytest.approx(auroc(labels[month >= 8], risks[month >= 8]))

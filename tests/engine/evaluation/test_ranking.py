@@ -5,7 +5,8 @@ from scipy import stats
 from sklearn.metrics import f1_score
 
 from engine.evaluation.comparison import Comparison
-from engine.evaluation.ranking import THRESHOLDS, CodeTally, mean_estimate, ranking_rows
+from engine.evaluation.ranking import THRESHOLDS, CodeTally, ranking_rows
+from engine.evaluation.sample import mean_estimate
 
 
 def stays(codes):
