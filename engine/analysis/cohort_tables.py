@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from engine.analysis.development import own_counts, own_splits, split_counts
+from engine.analysis.development import SPLIT_COUNTS, count_splits, labels_and_patients, rows_by_split, split_counts
 from engine.analysis.groupings import BY_CODE, GROUPINGS, Groups, subtype_name, subtypes_coded
 from engine.analysis.held_out import patients_of
 from engine.analysis.publication import masked_groups
@@ -23,7 +23,6 @@ from engine.study.aggregates import aggregate
 from engine.study.reader import Study
 
 ALL_SPLITS = "All splits"
-SPLIT_COUNTS = ["Patients", "Predictions", "With the outcome"]
 LENGTH_OF_STAY = "Length of stay, days"
 FIGURES = ["value", "low", "high", "share"]
 """The numeric columns of `characteristics`."""
@@ -66,7 +65,7 @@ def _masked_splits(counts: pd.DataFrame) -> pd.DataFrame:
 
 def counts_by_split(study: Study, task: str) -> pd.DataFrame:
     """`SPLIT_COUNTS` and the outcome's `Rate` in each of the trained study's splits, then among any new patients."""
-    tables = [split_counts(study, task), *([own_counts(study, task)] if study.external else [])]
+    tables = [split_counts(study, task), *([count_splits(study, task)] if study.external else [])]
     counts = pd.concat(map(_masked_splits, tables) if study.masked else tables, ignore_index=True)
     return counts.assign(Rate=(counts["With the outcome"] / counts["Predictions"]).astype(float))
 
@@ -111,14 +110,13 @@ def _describe(study: Study, task: str, split: str, rows: np.ndarray, to_share: b
             withheld = withheld_groups(np.zeros(len(rows), bool), patients, groups)
             lines |= {f"{grouping}: {name}": hidden if name in withheld else count(groups[name]) for name in groups}
     records = [{"split": split, "name": name, "suppressed": False, **line} for name, line in lines.items()]
-    return pd.DataFrame(records, columns=["split", "name", *FIGURES, "suppressed"]).astype(
-        dict.fromkeys(FIGURES, float)
-    )
+    described = pd.DataFrame(records, columns=["split", "name", *FIGURES, "suppressed"])
+    return described.astype(dict.fromkeys(FIGURES, float))
 
 
 def _characteristics(study: Study, task: str, to_share: bool = False) -> pd.DataFrame:
     """A line for each `split` and `name`: a count and its `share`, or a median with quartiles as `low` and `high`."""
-    splits = own_splits(study, task) or {ALL_SPLITS: np.zeros(0, int)}
+    splits = rows_by_split(study, task) or {ALL_SPLITS: np.zeros(0, int)}
     return pd.concat(
         [_describe(study, task, split, rows, to_share) for split, rows in splits.items()], ignore_index=True
     )
@@ -138,20 +136,15 @@ def baseline_characteristics(study: Study, task: str) -> pd.DataFrame | None:
         return pd.concat(tables, ignore_index=True)
     if not study.has_patients:
         return None
-    return _describe(
-        study, task, ALL_SPLITS, np.sort(np.concatenate([[], *own_splits(study, task).values()])).astype(int)
-    )
+    rows = np.sort(np.concatenate([[], *rows_by_split(study, task).values()])).astype(int)
+    return _describe(study, task, ALL_SPLITS, rows)
 
 
 def cohort_by_code(study: Study, task: str) -> tuple[np.ndarray, np.ndarray, Groups]:
     """The labels and patients of the whole cohort's rows, and which of them have each heart-failure code."""
     rows = np.flatnonzero(usable(study.rows(task)))
-    table = study.rows(task).iloc[rows]
-    return (
-        table["label"].to_numpy() > 0,
-        patients_of(study, task, rows),
-        GROUPINGS[BY_CODE](study, table["stay"].to_numpy()),
-    )
+    groups = GROUPINGS[BY_CODE](study, study.rows(task)["stay"].to_numpy()[rows])
+    return *labels_and_patients(study, task, rows), groups
 
 
 @stored()

@@ -10,10 +10,10 @@ from engine.limits import MIN_GROUP_PATIENTS
 from engine.study.aggregates import aggregate
 from engine.study.reader import Study
 
-_COUNTS = ("Patients", "Predictions", "With the outcome")
+SPLIT_COUNTS = ["Patients", "Predictions", "With the outcome"]
 
 
-def own_splits(study: Study, task: str) -> dict[str, np.ndarray]:
+def rows_by_split(study: Study, task: str) -> dict[str, np.ndarray]:
     """Return the rows of each split that has any. An external study has only its new patients."""
     splits = {split.capitalize(): rows_in(study.rows(task), split) for split in ([NEW] if study.external else SPLITS)}
     return {name: rows for name, rows in splits.items() if len(rows)}
@@ -25,19 +25,19 @@ def labels_and_patients(study: Study, task: str, rows: np.ndarray) -> tuple[np.n
     return chosen["label"].to_numpy() > 0, study.timeline.patient[chosen["stay"].to_numpy()]
 
 
-def own_counts(study: Study, task: str, masked: bool = False) -> pd.DataFrame:
+def count_splits(study: Study, task: str, masked: bool = False) -> pd.DataFrame:
     """Return each split's counts. If `masked`, those that rest on only a few patients are empty."""
     lines = []
-    for split, rows in own_splits(study, task).items():
+    for split, rows in rows_by_split(study, task).items():
         labels, patients = labels_and_patients(study, task, rows)
         counts: list[int | None] = [len(np.unique(patients)), len(rows), int(labels.sum())]
         if masked and holds_few(patients, labels):
             counts = [None] * 3 if holds_few(patients) else [*counts[:2], None]
         lines.append((split, *counts))
-    return pd.DataFrame(lines, columns=["Split", *_COUNTS]).astype(dict.fromkeys(_COUNTS, "Int64"))
+    return pd.DataFrame(lines, columns=["Split", *SPLIT_COUNTS]).astype(dict.fromkeys(SPLIT_COUNTS, "Int64"))
 
 
-split_counts = aggregate("splits", lambda origin, task: own_counts(origin, task, masked=True))(own_counts)
+split_counts = aggregate("splits", lambda origin, task: count_splits(origin, task, masked=True))(count_splits)
 
 
 def masked_shares(has: pd.DataFrame, patients: np.ndarray) -> pd.Series:

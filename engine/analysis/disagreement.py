@@ -49,9 +49,8 @@ def mean_entropies(study: Study, view: View) -> dict[str, Estimate]:
 def entropy_by_risk(study: Study, view: View) -> pd.DataFrame:
     """The mean `row_uncertainty` in up to ten groups of about equal counts, from the lowest risks up."""
     uncertainty, patients = row_uncertainty(study, view), held_out(study, view).sample.patients.count
-    return uncertainty.groupby(
-        risk_bins(uncertainty["risk"].to_numpy(), min(10, patients // MIN_GROUP_PATIENTS))
-    ).mean()
+    bins = risk_bins(uncertainty["risk"].to_numpy(), min(10, patients // MIN_GROUP_PATIENTS))
+    return uncertainty.groupby(bins).mean()
 
 
 @stored("model", "output")

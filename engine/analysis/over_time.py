@@ -1,4 +1,4 @@
-"""How a task's lead model has fared over time, as numbers."""
+"""A model's calibration, ranking and inputs over time, period by period."""
 
 from dataclasses import dataclass, replace
 from typing import get_args

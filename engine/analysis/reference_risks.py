@@ -7,6 +7,8 @@ import pandas as pd
 from scipy.special import expit
 
 from engine.analysis.development import labels_and_patients
+from engine.analysis.held_out import held_out
+from engine.analysis.view import View
 from engine.cohort.outputs import diagnosis_keys
 from engine.evaluation.estimate import Estimate
 from engine.evaluation.masking import holds_few, withheld_groups
@@ -17,14 +19,6 @@ from engine.study.aggregates import aggregate
 from engine.study.reader import Study, cached
 
 _BAND_COLUMNS = {"band": int, "patients": int, "value": float, "low": float, "high": float}
-
-
-@cached
-def held_out(study: Study, task: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the labels, risks and patients of a study's own held-out rows."""
-    rows, chosen = study.rows(task), study.tested_rows(task)
-    patients = study.timeline.patient[rows["stay"].to_numpy()[chosen]]
-    return rows["label"].to_numpy()[chosen], study.tested_scores(task).risk[chosen], patients
 
 
 def typical_of(labels: np.ndarray, patients: np.ndarray, masked: bool = True) -> pd.DataFrame:
@@ -65,12 +59,12 @@ def by_risk(labels: np.ndarray, risks: np.ndarray, patients: np.ndarray) -> pd.D
 
 @aggregate("outcomes-by-risk")
 def outcomes_by_risk(origin: Study, task: str) -> pd.DataFrame:
-    return by_risk(*held_out(origin, task) if origin.task(task).task.binary else np.zeros((3, 0), int))
+    return by_risk(*held_out(origin, View(task)).arrays if origin.task(task).task.binary else np.zeros((3, 0), int))
 
 
 @cached
 def _similar_scores(study: Study, task: str) -> SimilarScores:
-    return SimilarScores(*held_out(study, task))
+    return SimilarScores(*held_out(study, View(task)).arrays)
 
 
 def observed_rate(study: Study, task: str, risk: float) -> ObservedRate:

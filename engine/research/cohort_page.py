@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import pandas as pd
 
 from engine.analysis import cohort_tables
-from engine.analysis.cohort_tables import FIGURES, LENGTH_OF_STAY, SPLIT_COUNTS
+from engine.analysis.cohort_tables import FIGURES, LENGTH_OF_STAY
+from engine.analysis.development import SPLIT_COUNTS
 from engine.analysis.publication import WITHHELD
 from engine.analysis.view import View
 from engine.cohort.rows import FlowStep
