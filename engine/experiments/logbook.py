@@ -5,8 +5,7 @@ Each is one JSON file, named after its plan. Until it is finished, its runs are 
 
 import json
 import shutil
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, Self, TypeVar
@@ -21,7 +20,6 @@ from engine.study import files
 from engine.study.manifest import Manifest
 from engine.study.migrations import FORMAT, Upgrade
 from engine.study.reader import find_studies
-from engine.study.workspace import require_room, workspace
 
 FOLDER = "experiments"
 SPLIT_SETTINGS = ("split", "source_splits", "protocol")
@@ -31,14 +29,6 @@ COHORT_SETTINGS = (
 )
 
 Kind = TypeVar("Kind", bound=Experiment)
-
-
-@contextmanager
-def experimenting(out: Path) -> Iterator[None]:
-    """Hold the study at `out`, or the place for one, against other runs."""
-    with workspace(out):
-        require_room(out, overwrite=True)
-        yield
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from engine.config.registry import declared, model_settings, table_of
 from engine.config.tasks import Task
 from engine.errors import DataError, SettingsError, TrainingError
 from engine.experiments.candidates import Candidate
-from engine.experiments.logbook import COHORT_SETTINGS, SPLIT_SETTINGS, Kind, Logbook, experimenting
+from engine.experiments.logbook import COHORT_SETTINGS, SPLIT_SETTINGS, Kind, Logbook
 from engine.experiments.runs import Run, Setup, VariedModel
 from engine.graph.phkg import Examples
 from engine.hashing import digest
@@ -29,6 +29,7 @@ from engine.study.files import MANIFEST
 from engine.study.prepared import with_graph
 from engine.study.reader import Study
 from engine.study.settings import changed, stored
+from engine.study.workspace import require_room, workspace
 from engine.training.members import member_examples
 from engine.training.splitting import Splitter
 
@@ -74,7 +75,7 @@ class Plan(ABC, Generic[Kind]):
         """Fit the runs that `experiment` lacks."""
 
     def identity(self) -> dict[str, Any]:
-        """All that the results depend on besides the input files. A study's members and models are no part of it."""
+        """Return all that the results depend on besides the input files. A study's ensembles are no part of it."""
         return {
             "settings": self.settings.model_dump(mode="json", include={*_CARRIED, "precision", "threads"}),
             "model": [self.model, stored(self.base), code_version(self.model)],
@@ -97,10 +98,8 @@ class Plan(ABC, Generic[Kind]):
 
     def prepare(self, timeline: Timeline) -> Kind:
         """Build the examples, and give the experiment without its runs."""
-        settings, splitter = (
-            self.settings,
-            Splitter.of(self.settings, given_labels(self.settings, [self.task], timeline)),
-        )
+        settings = self.settings
+        splitter = Splitter.of(settings, given_labels(settings, [self.task], timeline))
         split = splitter.split(timeline, self.task)
         cohort = splitter.cohort(timeline, self.task, split)
         splitter.require_enough(timeline, cohort)
@@ -172,7 +171,8 @@ def run_experiment(
     require_workers(settings)
     inputs = plan_of(data, settings) | {"settings": None}
     experiments, refusals = [], []
-    with experimenting(out), scratch_events() as events_file:
+    with workspace(out), scratch_events() as events_file:
+        require_room(out, overwrite=True)
         timeline = cache(partial(read_timeline, data, settings, events_file, hashed=inputs["files"]))
         for plan in plans:
             logbook = Logbook.of(out, plan.kind, plan.task.name, inputs | plan.identity())

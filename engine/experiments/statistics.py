@@ -28,15 +28,12 @@ def mean_noise(values: ArrayLike, patients: ArrayLike) -> float | None:
     return None if sampled.reason else float(np.std(sampled.resample(weighted_mean(values))[0][1:], ddof=1))
 
 
-def within_noise(scores: ArrayLike, noise: float | None, best: float | None = None) -> Flags:
-    """The one-standard-error rule: the trials within `noise`, the best trial's `score_noise`, of the best score.
+def within_noise(scores: ArrayLike, noise: float | None, best: float) -> Flags:
+    """The one-standard-error rule: the trials within `noise`, the best trial's `score_noise`, of its score.
 
-    Give `best` if it is not simply the highest of `scores`.
     A failed trial (NaN) never is. If the noise is unknown, no finished trial can be told from the best.
     """
-    values = np.asarray(scores, dtype=float)
-    top = np.nanmax(values, initial=-np.inf) if best is None else best
-    return np.asarray(values >= top - (np.inf if noise is None else noise))
+    return np.asarray(scores, dtype=float) >= best - (np.inf if noise is None else noise)
 
 
 def setting_importance(settings: pd.DataFrame, scores: ArrayLike) -> pd.DataFrame:

@@ -51,9 +51,9 @@ def member_seeds(settings: Settings, model: str) -> list[int]:
     return _seeds(settings)[: 1 if fixed_splits(settings) and not model_class(model).ensemble else None]
 
 
-def member_examples(cohort: Cohort, examples: Examples, member: int = 0) -> tuple[Examples, Examples]:
-    """One member's training and tuning examples. No other label reaches it."""
-    train, tuning = map(examples.take, member_rows(cohort.rows, member))
+def member_examples(cohort: Cohort, examples: Examples) -> tuple[Examples, Examples]:
+    """The first member's training and tuning examples. No other label reaches it."""
+    train, tuning = map(examples.take, member_rows(cohort.rows, 0))
     return train, tuning
 
 

@@ -49,7 +49,7 @@ class Splitter:
     labels: dict[str, pd.DataFrame]
     """The label files, by task."""
     given: pd.Series | None
-    """What a split file says."""
+    """The splits that a split file assigns, if there is one."""
 
     @classmethod
     def of(cls, settings: Settings, labels: dict[str, pd.DataFrame]) -> Self:

@@ -67,7 +67,7 @@ class Search(Experiment):
         runs, best = self.table(), self.best
         runs = runs.drop_duplicates("candidate", keep="last") if round is None else runs[runs["step"] == round]
         trials = runs.join(pd.DataFrame(configurations(self.grid)), on="candidate")
-        near = within_noise(trials["score"], best.noise, best.score) if best else False
+        near = within_noise(trials["score"], best.noise, best.score) if best and best.score is not None else False
         return trials.assign(near=near).sort_values(
             ["step", "score", "candidate"], ascending=[False, False, True], ignore_index=True
         )

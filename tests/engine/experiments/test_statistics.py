@@ -19,10 +19,10 @@ def test_score_noise_is_the_spread_over_fresh_sets_of_patients():
 
 def test_trials_near_the_best_are_within_noise_and_failed_ones_never_are():
     scores = [0.70, np.nan, 0.685, 0.60]
-    assert within_noise(scores, 0.02).tolist() == [True, False, True, False]
-    assert within_noise(scores, None).tolist() == [True, False, True, True]
+    assert within_noise(scores, 0.02, best=0.70).tolist() == [True, False, True, False]
+    assert within_noise(scores, None, best=0.70).tolist() == [True, False, True, True]
     assert within_noise(scores, 0.02, best=0.61).tolist() == [True, False, True, True]
-    assert within_noise([], 0.02).tolist() == []
+    assert within_noise([], 0.02, best=0.70).tolist() == []
 
 
 def test_the_setting_that_moves_the_score_comes_first_and_matches_scipys_anova():
