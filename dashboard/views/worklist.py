@@ -13,7 +13,8 @@ from dashboard.components.tasks import current_task, pick_task
 from dashboard.components.worklist_controls import Controls, current_list, list_choice, list_task, listable_tasks
 from dashboard.components.worklist_table import meaning_of, show_age, show_patients
 from dashboard.place import kept, place
-from engine.analysis.reference_risks import held_out
+from engine.analysis.held_out import held_out
+from engine.analysis.view import View
 from engine.clinic.present import EVERYONE, HOME, IN_HOSPITAL, lists_of, suits
 from engine.clinic.query import Query
 from engine.clinic.worklist import Worklist, export_table, worklist
@@ -108,7 +109,7 @@ def _show_trust(study: Study, task: str, query: Query) -> None:
 
 
 def _workload(study: Study, task: str, query: Query) -> str:
-    work = workload(*held_out(study, task), query.cut)
+    work = workload(*held_out(study, View(task)).arrays, query.cut)
     whom = "the new patients whose outcome is known" if study.external else "held-out patients"
     if work.flagged.reason:
         return f"There are too few outcomes among {whom} to say what this threshold would catch and miss."
