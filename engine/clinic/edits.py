@@ -70,6 +70,7 @@ def _titles(codes: pd.DataFrame, detail: pd.Series, ending: pd.Series | str = ""
         codes["system"].str.replace("ICD", "ICD-") + " " + written.where(codes["kind"] == "diagnosis", codes["code"])
     )
     detail = written.where(codes["system"].str.startswith("ICD"), detail)
+    detail = detail.mask(detail == codes["name"], "")  # a code without a title is named by its number
     titles = (codes["name"] + (" (" + detail + ")").where(detail != "", "")).map(merged_brackets) + ending
     return titles.mask(titles.duplicated(keep=False), titles + " [" + written + " " + codes["unit"] + "]")
 

@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 
+from engine.clinic.patient import PATH_STEP
 from engine.schema import Kind
 
 ROW = 27
@@ -60,7 +61,7 @@ def _shortened(text: str, length: int) -> str:
     if len(text) <= length:
         return text
     kept = text[: length - 1]
-    if (space := text.rfind(" ", 0, length)) >= 0.6 * length:
+    if (space := text.rfind(" ", 0, length)) >= length / 2:
         kept = kept[:space]
     while sum(map(kept.count, "([")) > sum(map(kept.count, ")]")):
         kept = re.sub(r"[(\[][^(\[]*$", "", kept)
@@ -70,8 +71,8 @@ def _shortened(text: str, length: int) -> str:
 def caption(name: str, ending: str = "") -> str:
     """Return a name cut to fit beside its node, followed by an `ending` such as its value. Of a name that is a
     path from the general to the particular, as in eICU, only the last step is kept."""
-    if "|" in name:
-        step = name.rpartition("|")[2]
+    if PATH_STEP in name:
+        step = name.rpartition(PATH_STEP)[2]
         name = step[:1].upper() + step[1:]
     ending = _shortened(ending, _NAME_LENGTH * 3 // 5)
     length = _NAME_LENGTH - len(ending)

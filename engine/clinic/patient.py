@@ -14,6 +14,9 @@ from engine.schema import MEASURED, OUTSIDE_NAME, as_in_stay
 from engine.study.reader import Study, cached
 from engine.terminology.measurements import is_specimen_note, readable_name
 
+PATH_STEP = " › "
+"""What parts the steps of a name that is a path from the general to the particular, as eICU's are."""
+
 
 @cached
 def patient_ids(study: Study) -> pd.Index:
@@ -67,7 +70,8 @@ def for_display(table: pd.DataFrame) -> pd.DataFrame:
     }
     kept = table.drop(tests.index.difference(list(names)))
     untagged = kept["name"].str.replace(r" \((disorder|finding|situation|procedure)\)", "", regex=True)
-    return kept.assign(name=pd.Series(names, dtype=str).reindex(kept.index).fillna(untagged))
+    tidied = pd.Series(names, dtype=str).reindex(kept.index).fillna(untagged)
+    return kept.assign(name=tidied.str.replace("|", PATH_STEP))
 
 
 def events_of(study: Study, stays: range) -> pd.DataFrame:

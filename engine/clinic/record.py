@@ -51,7 +51,7 @@ def _leaving(destination: str) -> str:
     """Return a destination as a phrase. Some sources give a place, and some a whole phrase already."""
     if destination.startswith(("discharged", "left", "admitted", "transferred")):
         return destination
-    if destination == "other":
+    if destination in ("other", "other external", "other internal"):
         return "discharged elsewhere"
     return f"discharged {'' if destination.startswith('against') else 'to '}{destination}"
 

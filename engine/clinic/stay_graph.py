@@ -95,9 +95,10 @@ def _tooltip(links: list[LinkRow], seen: GraphInput) -> str:
 
 
 def _beside(link: LinkRow) -> str:
-    """Return what follows a concept's name: a drug's class, or a result."""
+    """Return what follows a concept's name: a result, or a drug's class unless that is its name, as with insulin."""
     if link["usual_kind"] == "medication":
-        return f"({link['drug_class']})" if link["drug_class"] else ""
+        is_telling = link["drug_class"] and not link["usual_name"].lower().startswith(link["drug_class"])
+        return f"({link['drug_class']})" if is_telling else ""
     return str(link["result"])
 
 

@@ -5,8 +5,10 @@ import pandas as pd
 import pytest
 
 from engine.clinic.calendar import Calendar
+from engine.clinic.edits import _titles
 from engine.clinic.graph_layout import caption
 from engine.clinic.heart_failure import panel
+from engine.clinic.patient import for_display
 from engine.clinic.record import PatientRecord
 from engine.wording import span
 
@@ -70,8 +72,25 @@ def test_a_graph_label_is_never_cut_inside_a_bracket(name, ending):
 
 
 def test_a_graph_label_keeps_the_end_of_a_path():
-    assert caption("Pulmonary|medications|bronchodilator|ipratropium") == "Ipratropium"
-    assert caption("pulmonary|disorders of the airways|acute COPD exacerbation") == "Acute COPD exacerbation"
+    assert caption("Pulmonary › medications › bronchodilator › ipratropium") == "Ipratropium"
+    assert caption("pulmonary › disorders of the airways › acute COPD exacerbation") == "Acute COPD exacerbation"
+
+
+def test_a_graph_label_is_cut_between_words():
+    assert caption("Metronidazole, intravenous", "(other antibiotic)") == "Metronidazole… (other antibiotic)"
+
+
+def test_a_path_is_shown_without_its_sources_bars_and_an_untitled_code_is_not_named_twice():
+    codes = pd.DataFrame(
+        {
+            "kind": ["procedure", "diagnosis"],
+            "system": ["treatment", "ICD10"],
+            "code": ["weaning", "R652"],
+            "name": ["Pulmonary|ventilator weaning", "ICD-10 R65.2"],
+            "unit": "",
+        }
+    )
+    assert _titles(for_display(codes), codes["unit"]).tolist() == ["Pulmonary › ventilator weaning", "ICD-10 R65.2"]
 
 
 def test_a_long_name_that_begins_with_a_bracket_still_has_a_label():
