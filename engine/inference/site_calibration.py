@@ -94,8 +94,8 @@ class Site:
                 )
             )
 
-    def recalibrated(self, cohort: Cohort, entry: TaskEntry) -> tuple[TaskEntry, list[tuple[str, pd.DataFrame]]]:
-        """Return the task's recalibrated entry, and the aggregates that depend on its calibration."""
+    def recalibrated(self, cohort: Cohort, entry: TaskEntry) -> tuple[TaskEntry, dict[str, pd.DataFrame]]:
+        """Return the task's recalibrated entry, and by file the aggregates that depend on its calibration."""
         name, (fit, check) = cohort.task.name, self.parts(cohort)
         records = self.prepared.timeline.records
         models, before, after, risks = {}, {}, {}, {}
@@ -121,7 +121,7 @@ class Site:
             reference_risks.typical: reference_risks.typical_of(check.labels, check.patients),
             reference_risks.outcomes_by_risk: reference_risks.by_risk(check.labels, risks[entry.lead], check.patients),
         }
-        aggregates = [(files.of_aggregate(about.name, name), table) for about, table in tables.items()]
+        aggregates = {files.of_aggregate(aggregate.name, name): table for aggregate, table in tables.items()}
         return entry.model_copy(update={"models": models, "recalibration": record}), aggregates
 
 

@@ -1,7 +1,7 @@
 """What reading some records found, without training anything: counts, label rates, and what was left out."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +13,8 @@ from engine.cohort.rows import Cohort, usable
 from engine.cohort.timeline import ENDLESS, Timeline
 from engine.config import Settings
 from engine.pipeline.mapping import unrecognised_tests
-from engine.pipeline.prepare import given_labels, read_timeline, scratch_events
+from engine.pipeline.prepare import read_for_tasks, scratch_events
 from engine.schema import Finding
-from engine.training.splitting import Splitter
 
 
 @dataclass(frozen=True)
@@ -62,10 +61,8 @@ def inspect(data: Path, settings: Settings) -> dict[str, Any]:
     """Return what `heartgraph inspect --json` prints. It covers every built-in and defined task unless the settings
     name some, or give label files."""
     tasks = chosen_tasks(settings) if settings.tasks or settings.labels else list(offered_tasks(settings).values())
-    splitter = Splitter.of(settings, given_labels(settings, tasks))
     with scratch_events() as events_file:
-        timeline = read_timeline(data, settings, events_file)
-        splitter = replace(splitter, labels=given_labels(settings, tasks, timeline))
+        timeline, splitter = read_for_tasks(data, settings, tasks, events_file)
         provenance, split = timeline.records.provenance, splitter.split(timeline, tasks[0])
         return {
             "source": provenance.source,

@@ -38,12 +38,10 @@ def given_labels(settings: Settings, tasks: list[Task], timeline: Timeline | Non
 
 def settings_plan(settings: Settings) -> dict[str, Any]:
     """All that a run's results depend on but the records. Work is reused only under an equal plan."""
-    labels = {label_name(file): label_fingerprint(file) for file in settings.labels}
-    text = model_identity(settings.text_model)
     return {
         "settings": settings.identity(),
-        "labels": labels,
-        "text": text,
+        "labels": {label_name(file): label_fingerprint(file) for file in settings.labels},
+        "text": model_identity(settings.text_model),
         "split": Splitter.of(settings, {}).recorded,
     }
 
@@ -70,6 +68,13 @@ def read_timeline(
         return Timeline.of(records, settings)
 
 
+def read_for_tasks(data: Path, settings: Settings, tasks: list[Task], events_file: Path) -> tuple[Timeline, Splitter]:
+    """Return the records' timeline, and what divides it into cohorts. A bad label or split file is refused first."""
+    splitter = Splitter.of(settings, given_labels(settings, tasks))
+    timeline = read_timeline(data, settings, events_file)
+    return timeline, replace(splitter, labels=given_labels(settings, tasks, timeline))
+
+
 def _supported(cohorts: list[Cohort]) -> list[Cohort]:
     """The default tasks' cohorts that the records can support. If there are none, all stay, to be refused."""
     kept = [cohort for cohort in cohorts if not cohort.obstacle]
@@ -81,9 +86,7 @@ def _supported(cohorts: list[Cohort]) -> list[Cohort]:
 def prepare(data: Path, settings: Settings, events_file: Path) -> Prepared:
     """Read records, choose each task's rows and build the graph."""
     tasks = chosen_tasks(settings)
-    splitter = Splitter.of(settings, given_labels(settings, tasks))
-    timeline = read_timeline(data, settings, events_file)
-    splitter = replace(splitter, labels=given_labels(settings, tasks, timeline))
+    timeline, splitter = read_for_tasks(data, settings, tasks, events_file)
     split = splitter.split(timeline, tasks[0])
     cohorts = [splitter.cohort(timeline, task, split) for task in tasks]
     if not (settings.tasks or settings.define or settings.labels):

@@ -7,7 +7,7 @@ from engine.config import Settings
 from engine.errors import DataError, SettingsError, StudyError
 from engine.hashing import digest
 from engine.inference.site_calibration import Site
-from engine.pipeline.prediction import score_records
+from engine.pipeline.prediction import score_records, tasks_to_score
 from engine.pipeline.prepare import scratch_events
 from engine.pipeline.redaction import redacted
 from engine.pipeline.sharing import add_models, require_own_folder, same_files, with_shared_recalibration
@@ -52,8 +52,8 @@ def recalibrate(
     study = redacted(study.origin, options.text_model if "text_model" in options.model_fields_set else None)
     tasks = _tasks(study, options)
     with drafting(out, {}, overwrite) as draft, scratch_events() as events_file:
-        every_model = options.model_copy(update={"tasks": tasks, "models": []})
-        results, _ = score_records(study, data, every_model, events_file, allow_mismatch=True)
+        chosen = tasks_to_score(study, options.model_copy(update={"tasks": tasks, "models": []}))
+        results, _ = score_records(study, chosen, data, options, allow_mismatch=True, events_file=events_file)
         _require_suitable(study, results.prepared, since)
         site = Site(study, results.prepared, results.scored, since, other_site)
         site.require_enough_events(tasks)

@@ -8,7 +8,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from engine.analysis import development, reference_risks
 from engine.analysis.cohort_tables import characteristics
@@ -22,9 +21,6 @@ from engine.cohort.rows import FlowStep
 from engine.errors import StudyError
 from engine.evaluation.estimate import Estimate
 from engine.evaluation.masking import holds_few
-from engine.graph.phkg import Graph
-from engine.graph.text import TextVectors
-from engine.graph.vocabulary import Vocabulary
 from engine.hashing import digest
 from engine.limits import MIN_GROUP_PATIENTS
 from engine.pipeline.redaction import has_rare_entries, redacted
@@ -155,24 +151,13 @@ def add_models(draft: Draft, origin: Study) -> Manifest:
                 draft.add_member(task, model, number, _shared_member(origin, task, number, member))
     for table in _AGGREGATES:
         tasks = origin.tasks if table.per_task else [WHOLE_STUDY]
-        draft.add_aggregates((files.of_aggregate(table.name, task), table.shared(origin, task)) for task in tasks)
+        draft.add_aggregates({files.of_aggregate(table.name, task): table.shared(origin, task) for task in tasks})
     if has_rare_entries(origin):
         console.print(
             f"The copy of the models keeps their entries on fewer than {MIN_GROUP_PATIENTS} training patients, so do "
             "not pass it on. For another site, use `heartgraph share` on the trained study."
         )
     return _shared_manifest(origin)
-
-
-def add_origin(draft: Draft, origin: Study) -> None:
-    """Keep the models beside newly scored patients. They must give those patients' stored risks, so nothing is dropped
-    from them."""
-    draft.origin.seal(add_models(draft.origin, origin))
-
-
-def without_others(text: TextVectors, vocabulary: Vocabulary, graph: Graph) -> TextVectors:
-    """Return the vectors that a study of new patients keeps: the vocabulary's, and those of its own graph."""
-    return text.only(pd.concat([vocabulary.descriptions, graph.concepts.table["description"]]))
 
 
 def may_validate(shared: Study, given: Provenance) -> bool:

@@ -2,7 +2,7 @@
 meets half a study and an interrupted run resumes."""
 
 import shutil
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -67,8 +67,8 @@ class Draft:
     def add_member(self, task: str, model: str, number: int, member: Member, inputs: str = "") -> None:
         write_member(self.folder / files.of_member(task, model, number), member, inputs)
 
-    def add_aggregates(self, tables: Iterable[tuple[str, pd.DataFrame]]) -> None:
-        for name, table in tables:
+    def add_aggregates(self, tables: Mapping[str, pd.DataFrame]) -> None:
+        for name, table in tables.items():
             files.write_table(self.folder / name, table)
 
     def refuse_real_in_git(self, synthetic: bool) -> None:
@@ -135,14 +135,9 @@ class Draft:
         sums = {name: sha256(self.folder / name) for name in sealed if name != files.MANIFEST}
         files.write_bytes(self.folder / files.MANIFEST, manifest.model_copy(update={"files": sums}).sealed())
 
-    def publish(self, manifest: Manifest, complete: Callable[[Study], Manifest] | None = None) -> Study:
-        """Seal the draft and move it into place. Whatever else the user keeps in that folder stays.
-
-        `complete` gives the manifest again, with what has to be computed from the study itself.
-        """
+    def publish(self, manifest: Manifest) -> Study:
+        """Seal the draft and move it into place. Whatever else the user keeps in that folder stays."""
         self.seal(manifest)
-        if complete:
-            files.write_bytes(self.folder / files.MANIFEST, complete(Study(self.folder)).sealed())
         with suppress(OSError):
             self.events_file.parent.rmdir()  # if no records came
         for path in [self.folder, *self.folder.rglob("*")]:
