@@ -8,7 +8,7 @@ import sys
 import typer
 
 from engine.address_space import require_address_space
-from engine.cli import experiment_commands, record_commands, report, study_commands
+from engine.cli import experiment_commands, record_commands, study_commands
 from engine.errors import HeartGraphError
 from engine.scratch import scratch
 
@@ -27,8 +27,8 @@ for command in (
     study_commands.share,
     study_commands.recalibrate,
     study_commands.serve,
-    report.report,
-    report.export,
+    study_commands.report,
+    study_commands.export,
     study_commands.rows,
     study_commands.add_scores,
     study_commands.remove_scores,

@@ -1,4 +1,4 @@
-"""Commands that train a study, use it, share it, and compare it with other tools."""
+"""Commands that train a study, use it, share it, publish it, and compare it with other tools."""
 
 from pathlib import Path
 from typing import Annotated
@@ -9,6 +9,7 @@ from engine.cli import options as o
 
 ScoresName = Annotated[str, Option(help="What the comparisons call these scores.")]
 MovedTextModel = Annotated[str | None, Option(help="Where the study's text model is now, if it has moved.")]
+Unmasked = Annotated[bool, Option("--unmasked", help="Show counts of under 11 patients, and every step of a curve.")]
 
 
 @o.also_takes(o.READING | o.COHORT | o.FITTING | o.HARDWARE)
@@ -123,6 +124,41 @@ def serve(
     from engine import api
 
     api.serve(study, port=port, address=address)
+
+
+def report(
+    study: o.StudyFolder,
+    out: Annotated[Path, Option(help="An .html file.")],
+    unmasked: Unmasked = False,
+    overwrite: o.Overwrite = False,
+    config: o.Config = None,
+) -> None:
+    """Write one offline model report in TRIPOD+AI's order, without patient rows."""
+    from engine import api
+
+    api.report(study, out, unmasked=unmasked, overwrite=overwrite)
+    print(f"Wrote {out}. Its dashed boxes are for you to complete.")
+
+
+def export(
+    study: o.StudyFolder,
+    out: Annotated[Path, Option(help="A folder. Your own files in it are left alone.")],
+    only: Annotated[
+        list[str] | None, Option(help="A task, a folder or one name, such as readmission/calibration. Repeatable.")
+    ] = None,
+    model: Annotated[str | None, Option(help="The model to show in place of each task's lead.")] = None,
+    unmasked: Unmasked = False,
+    jobs: Annotated[int | None, Option(help="Processes that draw. Default: up to one a core.", min=1)] = None,
+    overwrite: o.Overwrite = False,
+    config: o.Config = None,
+) -> None:
+    """Write every figure as SVG and PDF and every table as CSV and LaTeX, with captions, for a manuscript."""
+    from engine import api
+    from engine.wording import counted
+
+    index = api.export(study, out, only=only or (), model=model, unmasked=unmasked, jobs=jobs, overwrite=overwrite)
+    figures, tables = (counted((index["kind"] == kind).sum(), kind) for kind in ("figure", "table"))
+    print(f"Wrote {figures} and {tables}. Open {out / 'index.html'}, which also says what could not be given.")
 
 
 def rows(

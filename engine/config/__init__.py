@@ -2,7 +2,7 @@
 
 from engine.config.experiments import PAPER_GRID, AblationSettings, ExperimentSettings, SearchSettings, Value
 from engine.config.loading import Config, load_settings, read_config
-from engine.config.networks import HEADS, PRESETS, Decoder, DRRSettings, Encoder, FitSettings, Preset, SeqGNNSettings
+from engine.config.networks import HEADS, PRESETS, Decoder, DRRSettings, Encoder, FitSettings, SeqGNNSettings
 from engine.config.section import Section
 from engine.config.settings import COMMAND_KEYS, Settings
 
@@ -18,7 +18,6 @@ __all__ = [
     "Encoder",
     "ExperimentSettings",
     "FitSettings",
-    "Preset",
     "SearchSettings",
     "Section",
     "SeqGNNSettings",

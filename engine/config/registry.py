@@ -7,7 +7,7 @@ from functools import cache
 from importlib.metadata import entry_points
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
 from engine.config.section import Section
 from engine.config.settings import COMMAND_KEYS, Settings
@@ -19,10 +19,8 @@ registered: dict[str, "Declaration"] = {}
 """The models that this process has declared itself, as a notebook does. Each job takes them to its worker."""
 
 
-class About(BaseModel):
+class About(BaseModel, frozen=True):
     """What a study keeps of a declaration, so that its pages need no plug-in."""
-
-    model_config = ConfigDict(frozen=True)
 
     title: str
     phrase: str

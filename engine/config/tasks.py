@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
 from engine.config.definitions import Codes, Event
 from engine.config.networks import Preset
@@ -11,10 +11,8 @@ ROUND_HOUR = 6
 """When a daily task predicts."""
 
 
-class Paper(BaseModel):
+class Paper(BaseModel, frozen=True):
     """How a paper's protocol treats one task."""
-
-    model_config = ConfigDict(frozen=True)
 
     name: Literal["seqgnn", "drr"]
     preset: Preset | None = None
@@ -24,18 +22,14 @@ class Paper(BaseModel):
     """Whether it predicts when the stay has ended, even in death."""
 
 
-class Population(BaseModel):
+class Population(BaseModel, frozen=True):
     """Stays from the patient's first with a condition on."""
-
-    model_config = ConfigDict(frozen=True)
 
     condition: str
     codes: Codes
 
 
-class Task(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
+class Task(BaseModel, frozen=True):
     name: str
     title: str
     event: str

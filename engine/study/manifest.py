@@ -7,7 +7,7 @@ import json
 from datetime import datetime, timedelta
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
 from engine.cohort.rows import FlowStep
 from engine.config.registry import About
@@ -21,11 +21,7 @@ from engine.schema import Provenance
 from engine.study.migrations import FORMAT
 
 
-class _Frozen(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
-
-class ModelEntry(_Frozen):
+class ModelEntry(BaseModel, frozen=True):
     about: About
     settings: dict[str, Any]
     """The model's own, as this task used them, with any preset applied."""
@@ -46,7 +42,7 @@ class ModelEntry(_Frozen):
     """Against the task's other models, on the same rows. Format 1 stored none."""
 
 
-class Recalibration(_Frozen):
+class Recalibration(BaseModel, frozen=True):
     """How a task's calibration was fitted again, on other records."""
 
     created: datetime
@@ -61,7 +57,7 @@ class Recalibration(_Frozen):
     after: dict[str, dict[str, Estimate]]
 
 
-class TaskEntry(_Frozen):
+class TaskEntry(BaseModel, frozen=True):
     task: Task
     outputs: list[str]
     flow: list[FlowStep]
@@ -77,7 +73,7 @@ class TaskEntry(_Frozen):
         return self.task.models[0]
 
 
-class Coverage(_Frozen):
+class Coverage(BaseModel, frozen=True):
     """How much of one kind of record the model knows."""
 
     kind: str
@@ -88,7 +84,7 @@ class Coverage(_Frozen):
     """The share of links to concepts whose code group, at least, is known."""
 
 
-class AsOf(_Frozen):
+class AsOf(BaseModel, frozen=True):
     """The time that a list of current patients was made for. Both times are on the records' own clock."""
 
     time: datetime
@@ -100,7 +96,7 @@ class AsOf(_Frozen):
         return self.time - self.exported > timedelta(days=1)
 
 
-class Manifest(_Frozen):
+class Manifest(BaseModel, frozen=True):
     format: int = FORMAT
     created: datetime
     settings: dict[str, Any]
@@ -115,7 +111,7 @@ class Manifest(_Frozen):
     """Where it holds only models: the `models_id` of the study that trained them, or a new one if they
     have been recalibrated or redacted."""
     as_of: AsOf | None = None
-    """Where it holds only the patients who had a risk standing at one time."""
+    """Where it holds only the patients who had an active prediction at one time."""
     test_folds: int = 0
     """The number of test folds in each repeat, if its models were cross-validated."""
     exact_drivers: bool = True
