@@ -26,7 +26,7 @@ STAGES = {
     "graph": (prepared, "build"),
     "training": (training, "fit_ensembles"),
     "scoring": (results.ScoredCohorts, "of"),
-    "explaining": (results, "add_insight"),
+    "explaining": (results, "add_drivers_and_embeddings"),
     "train": (training, "train"),
 }
 

@@ -22,21 +22,21 @@ if TYPE_CHECKING:
     from engine.experiments.search.trials import Search
     from engine.pipeline.mapping import MappingDraft
     from engine.pipeline.prediction import Predictions
-    from engine.pipeline.score_import import Added
+    from engine.pipeline.score_import import AddedScores
     from engine.reporting.tables_and_figures import TablesAndFigures
 
 PathLike = str | Path
 
 
 def open_study(study: PathLike | Study) -> OpenStudy:
-    """The study in a folder. An open one is given back as it is."""
+    """Return the study in a folder. One that is open already comes back as it is."""
     if isinstance(study, OpenStudy):
         return study
     return OpenStudy(study.folder if isinstance(study, Study) else study)
 
 
 def inspect(data: PathLike, config: Config = None, **options: Any) -> dict[str, Any]:
-    """Counts of the patients, stays and labels, and of every row that is set aside, as `--json` prints them."""
+    """Count the patients, stays and labels, and every row that is set aside, as `--json` prints them."""
     from engine.pipeline import inspection
 
     return inspection.inspect(Path(data), load_settings(config, **options))
@@ -139,7 +139,7 @@ def add_scores(
     kind: str | None = None,
     date_order: str | None = None,
     overwrite: bool = False,
-) -> "Added":
+) -> "AddedScores":
     """Add another tool's scores, from a file or a table, to the study's comparisons. `kind` is "risk" or "points"."""
     from engine.pipeline import score_import
 
@@ -155,7 +155,7 @@ def remove_scores(study: PathLike | Study, name: str, *, task: str | None = None
 
 
 def monitor(study: PathLike | Study, task: str, model: str | None = None, by: "Length | None" = None) -> "Monitored":
-    """The numbers behind the Monitoring page. `by` is "month", "quarter" or "year"."""
+    """Return the numbers behind the Monitoring page. `by` is "month", "quarter" or "year"."""
     from engine.analysis.over_time import monitor
 
     return monitor(open_study(study), task, model, by)
@@ -241,10 +241,10 @@ def download(name: str, out: PathLike) -> None:
 
 
 def hetero_data(study: PathLike | Study, subject_id: str | int | None = None) -> Any:
-    """One patient's graph, or the whole study's, as PyG `HeteroData`."""
+    """Return one patient's graph, or the whole study's, as PyG `HeteroData`."""
     from engine.clinic.patient import graph_of, stays_of
-    from engine.graph import export
+    from engine.graph import pyg
 
     opened = open_study(study)
     stays = range(len(opened.stays)) if subject_id is None else stays_of(opened, str(subject_id))
-    return export.hetero_data(graph_of(opened, stays))
+    return pyg.hetero_data(graph_of(opened, stays))

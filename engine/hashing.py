@@ -19,7 +19,7 @@ def digest(content: object) -> str:
 
 
 def code_fingerprint() -> str:
-    """Changes with the engine's source and data tables, and with the libraries that fit models. A version number
-    would miss every edit between releases."""
+    """Return a digest of the engine's source and data tables, and of the fitting libraries' versions. The engine's
+    own version would miss every edit between releases."""
     sources = sorted(path for path in Path(__file__).parent.rglob("*.*") if "__pycache__" not in path.parts)
     return digest([[sha256(path) for path in sources if path.is_file()], [*map(version, _FITTING_LIBRARIES)]])

@@ -39,7 +39,7 @@ def show(title: str, columns: Sequence[str], rows: Iterable[Sequence[object]]) -
     print_blocks(Table(title, pd.DataFrame(list(rows), columns=list(columns), dtype=object)))
 
 
-def _notes(notes: Iterable[tuple[str, str | None]]) -> None:
+def _show_notes(notes: Iterable[tuple[str, str | None]]) -> None:
     about: dict[str, dict[str, None]] = {}
     for subject, note in notes:
         if note:
@@ -60,7 +60,9 @@ def _show_performance(title: str, summaries: Mapping[tuple[str, str], dict[str, 
             for key, summary in having.items()
         ]
         show(title, ["Task", "Model", *(METRICS[name] for name in names)], rows)
-        _notes((task, summary[names[0]].reason or summary[names[0]].caution) for (task, _), summary in having.items())
+        _show_notes(
+            (task, summary[names[0]].reason or summary[names[0]].caution) for (task, _), summary in having.items()
+        )
 
 
 def _show_flows(flows: Mapping[str, Sequence[FlowStep]]) -> None:
@@ -93,7 +95,7 @@ def show_inspection(counts: dict[str, Any]) -> None:
     if not counts["folds"]:
         tested = [(name, t["test_rows"], t["test_positives"]) for name, t in tasks.items() if t["rows"]]
         show(f"Tested, with the split {counts['split']}", ["Task", "Rows", "Positives"], tested)
-    _notes((name, note) for name, task in tasks.items() for note in [task["refused"], *task["caveats"]])
+    _show_notes((name, note) for name, task in tasks.items() for note in [task["refused"], *task["caveats"]])
     _show_flows({name: [FlowStep(**step) for step in task["steps"]] for name, task in tasks.items()})
     print_blocks(findings_table("Untidy records", [Finding(**finding) for finding in counts["findings"]]))
     if counts["absent_tables"]:
@@ -151,7 +153,7 @@ def show_study(study: Study) -> None:
             _out.print(f"{task}, {study.task(task).lead}. {spread}")
         show_outside_scores(study, task)
     leads = {task: study.model(task).calibrators for task in study.tasks}
-    _notes(
+    _show_notes(
         (f"{task} (some codes)" if len(fits) > 1 else task, fit.reason) for task, fits in leads.items() for fit in fits
     )
     if study.retrospective:
@@ -160,7 +162,7 @@ def show_study(study: Study) -> None:
         _out.print(advice)
 
 
-def _show_standing(as_of: AsOf, table: pd.DataFrame) -> None:
+def _show_active_predictions(as_of: AsOf, table: pd.DataFrame) -> None:
     then, last = (moment(pd.Timestamp(time)) for time in (as_of.time, as_of.exported))
     patients = table.groupby("task", sort=False)["subject_id"].nunique()
     show(f"Risks on {then}", ["Task", "Patients"], [(task, int(count)) for task, count in patients.items()])
@@ -174,7 +176,7 @@ def show_predictions(predictions: "Predictions") -> None:
     _show_performance("On stays that are new to the study", predictions.validation)
     table = predictions.table
     if predictions.as_of:
-        _show_standing(predictions.as_of, table)
+        _show_active_predictions(predictions.as_of, table)
     for mismatch in predictions.mismatches:
         _out.print(f"Scored despite a mismatch. {mismatch}")
     warned = table.loc[table["warning"] != "", ["hadm_id", "warning"]].drop_duplicates()
@@ -201,4 +203,4 @@ def show_recalibration(models: Study) -> None:
             _out.print(f"Fitted on {fitted_to(record)}. AUROC stays at {_figure('auroc', after['auroc'])}.")
             if (after["brier"].value or 0) > (before["brier"].value or 0):
                 _out.print(f"The Brier score of {entry.lead} got no better here, so it may not need recalibrating.")
-            _notes([(task, after["auroc"].caution)])
+            _show_notes([(task, after["auroc"].caution)])

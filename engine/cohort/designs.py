@@ -14,7 +14,7 @@ from engine.cohort.folds import FOLDS
 from engine.cohort.rows import Cohort, usable, with_steps
 from engine.cohort.splits import NEW
 from engine.cohort.timeline import Timeline
-from engine.config.design import MOST_FOLDS, FoldChoice
+from engine.config.split_choices import MOST_FOLDS, FoldChoice
 from engine.errors import DataError
 from engine.wording import counted, day, listed
 

@@ -69,7 +69,7 @@ def _code_lists(given: dict[str, Any]) -> Codes:
 
 
 def _choice(given: object, names: tuple[str, ...]) -> object:
-    """One of the names, or code lists."""
+    """Return the name among `names` that was given, or the `Codes` of a table of code lists."""
     if isinstance(given, Codes):
         return given
     if isinstance(given, dict):
@@ -92,7 +92,7 @@ class Definition(Section):
 
     @property
     def hours(self) -> float | None:
-        """After admission, where that is how the time is given."""
+        """The hours from admission to the prediction, or None unless `at` is counted from the admission."""
         span = _SPAN.fullmatch(self.at)
         return None if span is None else float(span[1] or 0) * (24 if (span[2] or "").startswith("d") else 1)
 
@@ -156,5 +156,5 @@ class Definition(Section):
 
     @model_serializer(mode="wrap")
     def _as_written(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        """TOML has no null."""
+        """Dump the definition without its empty settings, since TOML has no null."""
         return {key: value for key, value in dump(self).items() if value is not None}

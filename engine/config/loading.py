@@ -5,9 +5,9 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from engine.config.design import SplitChoice
 from engine.config.registry import checked_tables
 from engine.config.settings import COMMAND_KEYS, Settings
+from engine.config.split_choices import SplitChoice
 from engine.errors import SettingsError
 
 Config = str | Path | dict[str, Any] | None

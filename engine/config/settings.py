@@ -9,9 +9,9 @@ from pydantic import AfterValidator, AliasChoices, ConfigDict, Field, field_vali
 
 from engine.clock import named_zone
 from engine.config.definitions import Codes, CodeStarts, Definition, WholeCodes
-from engine.config.design import FoldChoice, SplitChoice
 from engine.config.networks import DRRSettings, Preset, SeqGNNSettings
 from engine.config.section import OneOrMany, Section
+from engine.config.split_choices import FoldChoice, SplitChoice
 from engine.limits import MIN_GROUP_PATIENTS
 from engine.terminology import EDITION, Terminology
 from engine.terminology.conditions import heart_failure_concepts

@@ -31,7 +31,7 @@ class Distribution:
     """The results of one test, and quantiles of them that may leave the hospital."""
 
     def __init__(self, values: np.ndarray, patients: np.ndarray) -> None:
-        """Each patient's `values` must be adjacent."""
+        """Take a test's results and the patient of each. A patient's results must be adjacent."""
         values, first = values.astype(np.float32, copy=False), run_starts(patients)
         drawn = first + np.random.default_rng(0).integers(np.diff(first, append=len(values)))
         self.sample = np.sort(values[drawn])

@@ -171,8 +171,8 @@ def build(
     )
     records, codes = timeline.records, timeline.records.codes
     scope, folder = event_scope(codes, task, settings, vocabulary), records.events_file.parent
-    with TemporaryFile(dir=folder if os.access(folder, os.W_OK) else None) as aside:
-        edges = read_edges(records, snapshots.stay, snapshots.cut, scope, aside)
+    with TemporaryFile(dir=folder if os.access(folder, os.W_OK) else None) as spill_file:
+        edges = read_edges(records, snapshots.stay, snapshots.cut, scope, spill_file)
         release_memory()
         if vocabulary is None or refit:
             seen = snapshots.sequences[np.concatenate([training(cohort.rows) for cohort in cohorts])]

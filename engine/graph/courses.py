@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from engine.errors import DataError
-from engine.graph.parts import Columns
+from engine.graph.parts import GrowingColumns
 from engine.graph.phkg import Courses, offsets, run_starts
 
 WINDOW_HOURS = np.array([3, 6, 9, 12, 18, 24, 30, 36, 48, 72, 144])
@@ -58,7 +58,7 @@ NO_COURSES = summarise(*np.empty((3, 0)))
 
 def joined(parts: Iterable[Courses]) -> Courses:
     """Return the courses of all the parts, in order."""
-    columns, steps = Columns(), 0
+    columns, steps = GrowingColumns(), 0
     columns.append(indptr=np.zeros(1, np.int32))
     for part in parts:
         columns.append(summaries=part.summaries, indptr=steps + part.indptr[1:], window=part.window, level=part.level)

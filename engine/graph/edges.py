@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from engine.graph.bins import past_bound
 from engine.graph.courses import NO_COURSES, summarise
-from engine.graph.parts import Columns, Shelf
+from engine.graph.parts import GrowingColumns, SpilledList
 from engine.graph.phkg import Courses, spans
 from engine.schema import Records
 from engine.threads import ahead
@@ -119,7 +119,7 @@ def blocks(load: np.ndarray) -> list[np.ndarray]:
 
 
 def read_edges(
-    records: Records, stays: np.ndarray, cuts: np.ndarray, scope: Scope, aside: IO[bytes] | None = None
+    records: Records, stays: np.ndarray, cuts: np.ndarray, scope: Scope, spill_file: IO[bytes] | None = None
 ) -> Edges:
     """Return the edges of snapshots given in stay order, read a block at a time so that memory follows the edges.
 
@@ -137,8 +137,8 @@ def read_edges(
         ]
 
     events_a_stay = records.scan().count_rows() / len(records.stays)
-    columns, texts = Columns(), []
-    courses: Shelf[tuple[Courses, np.ndarray]] | list[tuple[Courses, np.ndarray]] = Shelf(aside) if aside else []
+    columns, texts = GrowingColumns(), []
+    courses = SpilledList[tuple[Courses, np.ndarray]](spill_file) if spill_file else list[tuple[Courses, np.ndarray]]()
     for part in chain.from_iterable(ahead(read, blocks((stays - stays[0]) * events_a_stay))):
         texts.append(part.table.pop("text"))
         columns.append(degrees=part.degrees, **{name: part.table[name].to_numpy() for name in part.table.columns})

@@ -27,7 +27,7 @@ def release_memory() -> None:
         library.malloc_trim(0)
 
 
-class Columns:
+class GrowingColumns:
     """Arrays that grow at their ends. Joining a list of parts would hold everything twice."""
 
     def __init__(self) -> None:
@@ -48,7 +48,7 @@ class Columns:
         return {name: np.frombuffer(buffer, self._types[name]) for name, buffer in self._bytes.items()}
 
 
-class Shelf(Generic[Part]):
+class SpilledList(Generic[Part]):
     """A list that waits in a private temporary file, to be read through once it is whole."""
 
     def __init__(self, file: IO[bytes]) -> None:

@@ -53,7 +53,7 @@ def _predict_in_spans(
 
 
 def score_cohorts(prepared: Prepared, ensembles: dict[Key, Ensemble], origin: Study | None) -> dict[Key, Assessment]:
-    """Each ensemble's logits, calibration and figures. `origin` is the trained study, when the patients are new."""
+    """Return each ensemble's assessment. `origin` is the trained study, when the patients are new."""
     cohorts, examples = {cohort.task.name: cohort for cohort in prepared.cohorts}, prepared.built.examples
     # Logits are passed on between jobs, except those of the next stay's codes, which are too many to keep.
     kept = {key: ensemble for key, ensemble in ensembles.items() if not cohorts[key[0]].task.ranked}

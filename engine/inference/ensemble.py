@@ -60,7 +60,7 @@ def chunks(rows: int, size: int) -> list[slice]:
 
 
 def _logits(members: list[Model], examples: Examples) -> np.ndarray:
-    """[rows, members, outputs], checked, since a member may be a plug-in's."""
+    """Return logits [rows, members, outputs]. They are checked, since a member may be a plug-in's."""
     by_member = []
     for number, member in enumerate(members):
         if not number or not member.prepares_alike:
@@ -90,7 +90,7 @@ class RestoredEnsemble:
         return self.parts[0][0].shape.outputs
 
     def chunked(self, examples: Examples) -> Iterator[tuple[slice, Logits]]:
-        """Each chunk's rows and their logits. With many outputs, a chunk has fewer rows."""
+        """Yield each chunk's rows and their logits. With many outputs, a chunk has fewer rows."""
         size = int(np.clip(_LOGITS_A_CHUNK // (sum(map(len, self.parts)) * self.outputs), 1, ROWS_A_CHUNK))
         for rows in chunks(len(examples), size):
             yield rows, Logits.blended([_logits(members, examples.take(rows)) for members in self.parts])
@@ -105,5 +105,5 @@ class RestoredEnsemble:
         return Logits(members, between)
 
     def logits(self, examples: Examples) -> np.ndarray:
-        """[rows, members, outputs]."""
+        """Return the members' logits, as [rows, members, outputs]."""
         return self.run(examples).members

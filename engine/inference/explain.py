@@ -20,7 +20,7 @@ from engine.study.reader import Study
 
 
 def _every_removal(ensemble: RestoredEnsemble, examples: Examples) -> Removals:
-    """For each row in turn, every entry of a kind that the ensemble reads, and then every earlier stay."""
+    """List each row's removals: every entry of a kind that the ensemble reads, and then every earlier stay."""
     graph, (row, step) = examples.graph, np.nonzero(examples.sequences >= 0)
     snapshots = examples.sequences[row, step]
     degrees = graph.degrees(snapshots)

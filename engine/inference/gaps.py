@@ -20,7 +20,7 @@ _SHORTEST_TAIL = 0.05
 
 @dataclass(frozen=True)
 class Arrivals:
-    """When the rows of one table came. Each arises in a period: a stay, or the time at home after one."""
+    """The times at which one table's rows came. Each arises in a period: a stay, or the time at home after one."""
 
     timeline: Timeline
     began: np.ndarray

@@ -56,13 +56,13 @@ _MOST_NAMED = 8
 
 
 @dataclass(frozen=True)
-class Doubt:
+class Anomaly:
     """One way in which new records are unlike what the models need."""
 
     about: str
     """A few words for a row's warning, such as "no labs"."""
     affects: np.ndarray
-    """[rows] of a task or, for a doubt about a morning's export, [stays]."""
+    """[rows] of a task or, for an anomaly in a morning's export, [stays]."""
     mismatch: str | None = None
     """If it is true of the export as a whole: what is wrong, and the fix."""
     lasting: bool = False
@@ -116,9 +116,9 @@ class _TaskCheck:
     current_patients: bool
     """Whether the rows are those of a morning's list, whose stays may all still await their coding."""
 
-    def doubts(self) -> list[Doubt]:
+    def anomalies(self) -> list[Anomaly]:
         kinds = list(self.missing_kinds())
-        no_labs = any(doubt.mismatch and doubt.about == "no labs" for doubt in kinds)
+        no_labs = any(anomaly.mismatch and anomaly.about == "no labs" for anomaly in kinds)
         return [*kinds, *self.unknown_codes(), *([] if no_labs else self.missing_results()), *self.far_results()]
 
     @cached_property
@@ -165,7 +165,7 @@ class _TaskCheck:
         share, stays = has[self.comparable].mean(), self.count_stays(self.comparable)
         return bool(share < part * study_share and bdtr(round(share * stays), stays, 0.8 * study_share) < _CHANCE)
 
-    def missing_kinds(self) -> Iterator[Doubt]:
+    def missing_kinds(self) -> Iterator[Anomaly]:
         shares = self.profile[self.profile["key"] == ""].set_index("kind")["share"]
         column = _CHECKED_KINDS.get_indexer(pd.Index(self.records.codes["kind"]))
         by_kind = self.snapshots_with(np.ones(len(self.code_of_edge), bool), column, len(_CHECKED_KINDS)).toarray()
@@ -178,19 +178,19 @@ class _TaskCheck:
             needed = 0.5 if share >= 0.9 and kind != "diagnosis" else 0.1  # recent stays may not be coded yet
             if share >= _COMMON and self.too_few(has, share, needed):
                 cause = f"{has[self.comparable].mean():.0%} of these stays have {noun}, and {share:.0%} of the study's"
-                yield Doubt(f"no {noun}", ~has, f"{cause} had. {self.fix_for(noun)}")
+                yield Anomaly(f"no {noun}", ~has, f"{cause} had. {self.fix_for(noun)}")
             elif kind == "diagnosis" and len(set(earlier_stays)) >= _FEWEST_STAYS and not snapshots.any():
                 cause = f"None of the patients' earlier stays has {noun}."
-                yield Doubt(f"no {noun}", self.examples.lengths > 1, f"{cause} {self.fix_for(noun)}")
+                yield Anomaly(f"no {noun}", self.examples.lengths > 1, f"{cause} {self.fix_for(noun)}")
             elif share >= _NEARLY_ALL and kind != "diagnosis":  # a stay without diagnoses is "not yet coded"
-                yield Doubt(f"no {noun}", ~has)
+                yield Anomaly(f"no {noun}", ~has)
 
     def fix_for(self, noun: str) -> str:
         unlinked = [f"{table.name} ({table.unlinked:,})" for table in self.records.tables.values() if table.unlinked]
         hint = f" Rows whose stay id matches no stay: {', '.join(unlinked)}." if unlinked else ""
         return f"Export the {noun} too, with their times and the same patient and stay ids as the stays.{hint}"
 
-    def unknown_codes(self) -> Iterator[Doubt]:
+    def unknown_codes(self) -> Iterator[Anomaly]:
         trained = {entry.kind: entry.group_share for entry in self.study.manifest.coverage}
         graph, kinds = self.examples.graph, set(_needed_kinds(self.study)) - {*MEASURED, "outside"}
         for known in coverage(graph):
@@ -198,7 +198,7 @@ class _TaskCheck:
                 noun, column = NOUNS[known.kind], np.where(self.records.codes["kind"] == known.kind, 0, -1)
                 unknown = self.snapshots_with(graph.concepts.tokens[graph.concept, 1] == 0, column, 1).toarray()[:, 0]
                 form = "by name" if known.kind == "medication" else "as the ICD codes that the study's records had"
-                yield Doubt(
+                yield Anomaly(
                     f"unknown {noun}",
                     (unknown[self.examples.sequences] & (self.examples.sequences >= 0)).any(axis=1),
                     f"The study knows only {known.group_share:.0%} of these {noun}. Export them {form}.",
@@ -227,7 +227,7 @@ class _TaskCheck:
         none_counted = (value == 0) & (low < 1)  # as of cells in a sample, where the study saw a few
         return np.asarray(self.rows_with((value < low) & ~none_counted | (value > high)) | self.impossible)
 
-    def far_results(self) -> Iterator[Doubt]:
+    def far_results(self) -> Iterator[Anomaly]:
         far, very_far = self.far_out(_EXPORT_MARGIN), self.far_out(_ROW_MARGIN)
         for column, result in enumerate(self.results.to_dict("records")):
             about, measured = f"unusual {result['name']}", self.measured[:, column]
@@ -236,11 +236,11 @@ class _TaskCheck:
                 span = " to ".join(number(float(f"{result[end]:.3g}")) for end in ("least", "most"))
                 span = f"{span} {result['unit']}".strip()
                 cause = f"{share:.0%} of the results for {result['name']} lie far outside the study's {span}."
-                yield Doubt(about, measured, f"{cause} Check the values and their unit.")
+                yield Anomaly(about, measured, f"{cause} Check the values and their unit.")
             else:
-                yield Doubt(about, very_far[:, column])
+                yield Anomaly(about, very_far[:, column])
 
-    def missing_results(self) -> Iterator[Doubt]:
+    def missing_results(self) -> Iterator[Anomaly]:
         common = self.results[self.results["kind"].isin(MEASURED) & (self.results["share"] >= _COMMON)]
         common = common.sort_values(["signal", "share"], ascending=False)
         strongest = common[common["signal"] > 0].head(_STRONGEST)
@@ -250,10 +250,10 @@ class _TaskCheck:
             cause = f"The study leans on results that these records lack: {_named(lost)}."
             about = f"no {lost['name'].iloc[0]}" if len(lost) == 1 else "important results missing"
             lacking = np.asarray(~self.measured[:, lost.index].all(axis=1))
-            yield Doubt(about, lacking, f"{cause} {self.fix_for_results()}")
+            yield Anomaly(about, lacking, f"{cause} {self.fix_for_results()}")
         else:
             for column in strongest.index[strongest["share"] >= _NEARLY_ALL]:
-                yield Doubt(f"no {strongest['name'][column]}", ~self.measured[:, column])
+                yield Anomaly(f"no {strongest['name'][column]}", ~self.measured[:, column])
 
     def fix_for_results(self) -> str:
         codes = self.records.codes
@@ -269,31 +269,31 @@ class _TaskCheck:
         )
 
 
-def _warnings(doubts: list[Doubt], rows: int) -> np.ndarray:
-    """Return [rows]: each row's warning, which names every doubt about it once."""
+def _warnings(anomalies: list[Anomaly], rows: int) -> np.ndarray:
+    """Return [rows]: each row's warning, which names each of its anomalies once."""
     affected: dict[str, np.ndarray] = {}
-    for doubt in doubts:
-        affected[doubt.about] = affected.get(doubt.about, False) | doubt.affects
+    for anomaly in anomalies:
+        affected[anomaly.about] = affected.get(anomaly.about, False) | anomaly.affects
     named = np.full(rows, "", object)
     for about, marked in affected.items():
         named[marked] += f", {about}"
     return np.array([f"{_WARNING}: {names[2:]}" if names else "" for names in named], object)
 
 
-def check(study: Study, prepared: Prepared, allow: bool, about_export: Sequence[Doubt] = ()) -> Prepared:
+def check(study: Study, prepared: Prepared, allow: bool, about_export: Sequence[Anomaly] = ()) -> Prepared:
     """Return `prepared` with each row's warning and the mismatches, which are refused unless they are allowed.
     `about_export` holds what `MorningCheck` found."""
     warnings, mismatches, is_morning = {}, dict[str, str](), prepared.as_of is not None
     for cohort in prepared.cohorts:
         task = cohort.task.name
-        doubts = [replace(doubt, affects=doubt.affects[cohort.rows["stay"]]) for doubt in about_export]
-        doubts += _TaskCheck(
+        anomalies = [replace(anomaly, affects=anomaly.affects[cohort.rows["stay"]]) for anomaly in about_export]
+        anomalies += _TaskCheck(
             study, prepared.timeline.records, cohort, prepared.built.examples[task], is_morning
-        ).doubts()
-        warnings[task] = _warnings(doubts, len(cohort.rows))
-        for doubt in doubts:
-            if doubt.mismatch:
-                mismatches.setdefault(doubt.about, doubt.mismatch)
+        ).anomalies()
+        warnings[task] = _warnings(anomalies, len(cohort.rows))
+        for anomaly in anomalies:
+            if anomaly.mismatch:
+                mismatches.setdefault(anomaly.about, anomaly.mismatch)
     if mismatches and not allow:
         verdict = (
             "The list would be wrong, so nothing was written, and any earlier list stays."

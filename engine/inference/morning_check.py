@@ -15,7 +15,7 @@ from engine.cohort.active_predictions import RECENT_DAYS
 from engine.cohort.timeline import DAY, FOREVER, Timeline
 from engine.inference.census import EVENT_SORTS, Census, events_of, patient_keys, patients_at, rows_at, sorts_of
 from engine.inference.gaps import BEYOND_CHANCE, UNLIKELY, Arrivals, missing_tail, silence
-from engine.inference.mismatch import NOUNS, Doubt
+from engine.inference.mismatch import NOUNS, Anomaly
 from engine.progress import console
 from engine.sources.billing import BILLED_KINDS
 from engine.study.manifest import AsOf
@@ -37,23 +37,23 @@ _DEATHS_AT_HOME, _FEWEST_DEATHS = 0.05, 7
 
 @dataclass(frozen=True)
 class MorningCheck:
-    """Finds the doubts about one morning's export, and takes its census."""
+    """Finds the anomalies in one morning's export, and takes its census."""
 
     study: Study
     export: Timeline
     """Every patient's stays. Its events cannot be read, since their file now holds only the listed patients'."""
     listed: Timeline
-    """The patients on the list, with their events. Each doubt marks these stays."""
+    """The patients on the list, with their events. Each anomaly marks these stays."""
     as_of: AsOf
     previous: Census | None
     """That of the list which this one would replace."""
 
-    def doubts(self) -> list[Doubt]:
-        """Return every doubt about the export. A lasting one that the previous list was allowed is no mismatch."""
+    def anomalies(self) -> list[Anomaly]:
+        """Return every anomaly in the export. A lasting one that the previous list was allowed is no mismatch."""
         accepted = self.previous.accepted if self.previous else []
         return [
-            replace(doubt, mismatch=None) if doubt.lasting and doubt.about in accepted else doubt
-            for doubt in self.all_doubts
+            replace(anomaly, mismatch=None) if anomaly.lasting and anomaly.about in accepted else anomaly
+            for anomaly in self.all_anomalies
         ]
 
     def census(self) -> Census:
@@ -62,20 +62,20 @@ class MorningCheck:
         rows = rows_at(self.listed, self.events, self.now)
         listed = self.patients.index.isin(rows.index)
         patients = self.patients.assign(dead=self.patients["dead"] | (self.no_longer_dead & listed))
-        accepted = [doubt.about for doubt in self.all_doubts if doubt.mismatch]
+        accepted = [anomaly.about for anomaly in self.all_anomalies if anomaly.mismatch]
         return Census(self.now, patients[patients["dead"] | listed].join(rows), accepted)
 
     @cached_property
-    def all_doubts(self) -> list[Doubt]:
-        doubts = [*self.missing_tables(), *self.missing_deaths(), *self.unlinked_events()]
+    def all_anomalies(self) -> list[Anomaly]:
+        anomalies = [*self.missing_tables(), *self.missing_deaths(), *self.unlinked_events()]
         if self.earlier:
-            doubts += [*self.vanished(self.earlier), *self.revived(), *self.lost_rows(self.earlier)]
+            anomalies += [*self.vanished(self.earlier), *self.revived(), *self.lost_rows(self.earlier)]
         for sort in self.sorts:
             arrivals = self.arrivals(sort)
-            doubts += self.stopped(sort, arrivals)
+            anomalies += self.stopped(sort, arrivals)
             if sort != "stay":
-                doubts += self.cut_short(sort, arrivals)
-        return doubts
+                anomalies += self.cut_short(sort, arrivals)
+        return anomalies
 
     @property
     def now(self) -> np.datetime64:
@@ -130,14 +130,14 @@ class MorningCheck:
     def everyone(self) -> np.ndarray:
         return np.ones(len(self.listed), bool)
 
-    def missing_tables(self) -> Iterator[Doubt]:
+    def missing_tables(self) -> Iterator[Anomaly]:
         exported = sorts_of(self.export.records.codes)
         for sort in EVENT_SORTS:
             if sort in self.sorts and sort not in exported and self.export.finished.sum() >= _STAYS_FOR_EVERY_SORT:
                 cause = f"{self.table(sort)} gives no {NOUNS[sort]}, which the study's models read. Export them too."
-                yield Doubt(f"no {NOUNS[sort]}", self.everyone, cause, lasting=True)
+                yield Anomaly(f"no {NOUNS[sort]}", self.everyone, cause, lasting=True)
 
-    def missing_deaths(self) -> Iterator[Doubt]:
+    def missing_deaths(self) -> Iterator[Anomaly]:
         """Find an export in which nobody has died after discharge, though such deaths should be in it."""
         export, table = self.export, self.export.records.tables.get("death")
         left_alive = (export.remaining == 0) & export.finished & ~export.died
@@ -155,9 +155,9 @@ class MorningCheck:
         )
         if expected > 1:
             mismatch = cause if expected >= _FEWEST_DEATHS else None
-            yield Doubt("no deaths after discharge", self.listed.finished, mismatch, lasting=not has_own_table)
+            yield Anomaly("no deaths after discharge", self.listed.finished, mismatch, lasting=not has_own_table)
 
-    def unlinked_events(self) -> Iterator[Doubt]:
+    def unlinked_events(self) -> Iterator[Anomaly]:
         """Find events of stays that the export lacks, beyond all that the study set aside of the same table."""
         growth = len(self.export) / len(self.study.stays) if self.study.has_patients else 0
         findings = [finding for finding in self.study.manifest.provenance.findings if finding.set_aside]
@@ -168,9 +168,9 @@ class MorningCheck:
                     f"{self.table('stay')} lacks the stays of {table.unlinked / table.rows:.0%} of the rows of "
                     f"{table.name}. Check that it is not cut short, and that both have the same ids."
                 )
-                yield Doubt("rows without a stay", self.everyone, cause, lasting=True)
+                yield Anomaly("rows without a stay", self.everyone, cause, lasting=True)
 
-    def vanished(self, earlier: Census) -> Iterator[Doubt]:
+    def vanished(self, earlier: Census) -> Iterator[Anomaly]:
         """Find patients whose latest stay has gone, though it lies in the time that the export covers."""
         then, today = earlier.patients, self.patients.reindex(earlier.patients.index)
         gone = ~(today["last_seen"] >= then["last_admitted"] - DAY)
@@ -190,7 +190,7 @@ class MorningCheck:
                 f"{self.table('stay')} has lost {count(lost)} of the {count(group.sum())} {who} of {self.earlier_name}"
             )
             if lost > max(few, share * group.sum()):
-                yield Doubt("stays missing", self.everyone, f"{cause}. Check that it is not cut short.")
+                yield Anomaly("stays missing", self.everyone, f"{cause}. Check that it is not cut short.")
             elif lost and self.previous:
                 console.print(f"{cause}. That is few enough to be a correction.")
 
@@ -202,7 +202,7 @@ class MorningCheck:
         then = self.earlier.patients.query("dead").reindex(self.patients.index)
         return ~self.patients["dead"] & (self.patients["last_admitted"] <= then["last_seen"])
 
-    def revived(self) -> Iterator[Doubt]:
+    def revived(self) -> Iterator[Anomaly]:
         """Find deaths that have gone. One may be a correction, and matters only if its patient would be listed."""
         revived = self.patients.index[self.no_longer_dead]
         stays, many = self.marking(revived), len(revived) > max(1, _LOST_PATIENTS * self.patients["dead"].sum())
@@ -211,9 +211,9 @@ class MorningCheck:
                 f"{self.table('death')} has lost {counted(len(revived), 'death')} that {self.earlier_name} knew of, so "
                 "the dead would be listed. Export every death."
             )
-            yield Doubt("earlier recorded as dead", stays, cause, lasting=not many)
+            yield Anomaly("earlier recorded as dead", stays, cause, lasting=not many)
 
-    def lost_rows(self, earlier: Census) -> Iterator[Doubt]:
+    def lost_rows(self, earlier: Census) -> Iterator[Anomaly]:
         """Find rows that the listed patients have lost, among those whose whole history the export still covers."""
         today = rows_at(self.listed, self.events, earlier.time)
         then = earlier.patients.reindex(today.index)
@@ -228,9 +228,9 @@ class MorningCheck:
                     f"{self.table(sort)} has lost {count(lost.sum())} of the {count(had.sum())} {NOUNS[sort]} that "
                     f"{self.earlier_name} had for the listed patients. Check that it is not cut short."
                 )
-                yield Doubt(about, self.everyone, cause)
+                yield Anomaly(about, self.everyone, cause)
             else:
-                yield Doubt(about, self.marking(had.index[lost > np.maximum(_FEWEST_ROWS, had / 2)]))
+                yield Anomaly(about, self.marking(had.index[lost > np.maximum(_FEWEST_ROWS, had / 2)]))
 
     def arrivals(self, sort: str) -> Arrivals:
         """Return when one sort of record came. The rows of the stays table are its discharges."""
@@ -255,7 +255,7 @@ class MorningCheck:
             began, ended = np.where(timeline.end_recorded, timeline.admitted, FOREVER), timeline.ended
         return Arrivals(timeline, began, ended, stay, time)
 
-    def stopped(self, sort: str, arrivals: Arrivals) -> Iterator[Doubt]:
+    def stopped(self, sort: str, arrivals: Arrivals) -> Iterator[Anomaly]:
         """Find a table that ends before the rest of the export. How old the export is as a whole, `AsOf` says."""
         provenance = self.export.records.provenance
         if provenance.dates != "real" or (
@@ -272,11 +272,11 @@ class MorningCheck:
                 f"{self.table(sort)} stops on about {day(pd.Timestamp(since))}. In the {counted(gap.days, 'day')} "
                 f"since, it has {gap.share:.0%} of its usual {noun}. Export it again."
             )
-            yield Doubt(about, stays, cause, lasting=sort in _ARRIVES_WITHIN)
+            yield Anomaly(about, stays, cause, lasting=sort in _ARRIVES_WITHIN)
         elif gap.evidence > UNLIKELY and sort not in BILLED_KINDS:  # their rows already say "not yet coded"
-            yield Doubt(about, stays)
+            yield Anomaly(about, stays)
 
-    def cut_short(self, sort: str, arrivals: Arrivals) -> Iterator[Doubt]:
+    def cut_short(self, sort: str, arrivals: Arrivals) -> Iterator[Anomaly]:
         """Find a table that has no row for the last patients in the order of ids, though they are due some."""
         patient = arrivals.timeline.patient
         due = np.flatnonzero(arrivals.began < self.now - (_ARRIVES_WITHIN.get(sort, 0) + 1) * DAY)
@@ -287,4 +287,4 @@ class MorningCheck:
                 f"{self.table(sort)} has no {NOUNS[sort]} for the last {lost.mean():.0%} of the patients in the order "
                 "of their ids. Check that it is not cut short."
             )
-            yield Doubt(f"{NOUNS[sort]} cut short", self.marking(patient_keys(ids[lost])), cause, lasting=True)
+            yield Anomaly(f"{NOUNS[sort]} cut short", self.marking(patient_keys(ids[lost])), cause, lasting=True)

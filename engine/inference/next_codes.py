@@ -43,7 +43,7 @@ def _threshold(ensemble: RestoredEnsemble, cohort: Cohort, examples: Examples, c
 def calibrate_codes(
     ensemble: RestoredEnsemble, cohort: Cohort, examples: Examples, method: Method
 ) -> tuple[Calibrator, float]:
-    """One calibrator for all codes, from a sample of the rows that members left out, and the threshold for F1."""
+    """Fit one calibrator for all codes on a sample of the rows that members left out, and choose F1's threshold."""
     rows, folds = calibration_rows(cohort.rows, ensemble.size)
     sample = np.sort(np.random.default_rng(0).permutation(len(rows))[: _CALIBRATION_PAIRS // len(cohort.outputs)])
     rows, folds = rows[sample], None if folds is None else folds[sample]
@@ -55,7 +55,7 @@ def calibrate_codes(
 def _likeliest(
     rows: np.ndarray, logits: Logits, recurring: np.ndarray, happened: np.ndarray, calibrator: Calibrator, band: Band
 ) -> pd.DataFrame:
-    """These rows' lines of `Rankings.ranked`. `recurring` and `happened` are [rows, outputs]."""
+    """Return these rows' lines of `Rankings.ranked`. `recurring` and `happened` are [rows, outputs]."""
     mean, chosen = logits.members.mean(axis=1), np.zeros(recurring.shape, bool)
     for top in top_codes(mean, LIKELIEST), top_codes(np.where(recurring, -np.inf, mean), LIKELIEST_NEW):
         np.put_along_axis(chosen, top, True, axis=1)

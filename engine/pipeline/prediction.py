@@ -121,14 +121,14 @@ def score_records(
     }
     given_labels(settings, tasks)  # refuses a bad file before the records are read
     timeline = export = read_timeline(data, settings, events_file, cutoff, study)
-    as_of, doubts, census = None, [], None
+    as_of, anomalies, census = None, [], None
     with stage("Building the graph"):
         if cutoff:
             timeline, as_of = current_patients(export, tasks, cutoff.on_clock(export.records.provenance.time_zone))
             previous = previous if previous and previous.time <= np.datetime64(as_of.time) else None
             settings = settings.model_copy(update={"data_end": as_of.time})
             morning = MorningCheck(study, replace(export, data_end=as_of.time), timeline, as_of, previous)
-            doubts, census = morning.doubts(), morning.census()
+            anomalies, census = morning.anomalies(), morning.census()
         splits = splits_of(timeline.records.stays, study)
         outputs = {name: entry.outputs for name, entry in study.tasks.items()}
         if cutoff:
@@ -140,7 +140,9 @@ def score_records(
         text = replace(study.text, model=settings.text_model)
         built = build(timeline, cohorts, text, settings, study.vocabulary)
     keys = [(cohort.task.name, model) for cohort in cohorts for model in cohort.task.models]
-    prepared = check(study, Prepared(settings, timeline, splits, cohorts, built, as_of=as_of), allow_mismatch, doubts)
+    prepared = check(
+        study, Prepared(settings, timeline, splits, cohorts, built, as_of=as_of), allow_mismatch, anomalies
+    )
     return ScoredCohorts.of(prepared, {key: ensembles[key] for key in keys}, study), census
 
 

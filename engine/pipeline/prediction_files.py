@@ -26,7 +26,7 @@ _MEDS = ["subject_id", "prediction_time", "boolean_value", "predicted_boolean_va
 
 @dataclass(frozen=True)
 class Destination:
-    """Where `predict` writes."""
+    """The places that `predict` writes to, and the options for its file."""
 
     file: Path | None
     browse: Path | None

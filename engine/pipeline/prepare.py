@@ -25,19 +25,19 @@ from engine.training.splitting import Splitter
 
 @contextmanager
 def scratch_events() -> Iterator[Path]:
-    """A private, short-lived place for events that no study will keep."""
+    """Yield a private, short-lived file for events that no study will keep."""
     with scratch() as folder:
         yield folder / "events.parquet"
 
 
 def given_labels(settings: Settings, tasks: list[Task], timeline: Timeline | None = None) -> dict[str, pd.DataFrame]:
-    """Each task's label file, on the timeline's clock. Call it without one first, to refuse a bad file at once."""
+    """Read each task's label file, on the timeline's clock. Without a timeline, the call only checks the files."""
     conventions = Conventions(settings.date_order, timeline.records.provenance.time_zone if timeline else None)
     return {name: read_labels(file, conventions) for name, file in label_files(settings.labels, tasks).items()}
 
 
 def settings_plan(settings: Settings) -> dict[str, Any]:
-    """All that a run's results depend on but the records. Work is reused only under an equal plan."""
+    """Return a run's plan: all that its results depend on but the records. Only an equal plan reuses its work."""
     return {
         "settings": settings.identity(),
         "labels": {label_name(file): label_fingerprint(file) for file in settings.labels},
@@ -47,7 +47,7 @@ def settings_plan(settings: Settings) -> dict[str, Any]:
 
 
 def plan_of(data: Path, settings: Settings) -> dict[str, Any]:
-    """The plan with the input files' hashes, for work that may not need the records read at all."""
+    """Return the plan with the input files' hashes, for work that may not need the records read at all."""
     return settings_plan(settings) | {"files": fingerprint(data, settings.mapping)}
 
 
@@ -76,7 +76,7 @@ def read_for_tasks(data: Path, settings: Settings, tasks: list[Task], events_fil
 
 
 def _supported(cohorts: list[Cohort]) -> list[Cohort]:
-    """The default tasks' cohorts that the records can support. If there are none, all stay, to be refused."""
+    """Return the cohorts that the records can support. If there are none, all come back, to be refused."""
     kept = [cohort for cohort in cohorts if not cohort.obstacle]
     for cohort in (cohort for cohort in cohorts if kept and cohort.obstacle):
         console.print(f"Leaving out the task {cohort.task.name}. {cohort.obstacle}.")

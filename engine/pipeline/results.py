@@ -15,8 +15,8 @@ from engine.config.registry import declared, model_settings, providers
 from engine.config.tasks import Task
 from engine.inference.cohort_scoring import Key, score_cohorts
 from engine.inference.ensemble import Ensemble
-from engine.inference.insight import add_insight
 from engine.inference.mismatch import coverage
+from engine.inference.precompute import add_drivers_and_embeddings
 from engine.inference.scoring import Assessment
 from engine.pipeline.sharing import add_models
 from engine.simulator import read_true_risks
@@ -105,6 +105,6 @@ class ScoredCohorts:
         draft.seal(manifest)  # the rows to explain and the headline figures come from the study itself
         study = Study(draft.folder)
         explained = {name: opening_rows(study, name) for name, entry in tasks.items() if entry.task.binary}
-        add_insight(draft, study, self.prepared, self.ensembles, explained)
+        add_drivers_and_embeddings(draft, study, self.prepared, self.ensembles, explained)
         draft.add_aggregates(tables_to_store(study))
         return draft.publish(with_headlines(study))

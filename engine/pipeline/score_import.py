@@ -16,7 +16,7 @@ from engine.pipeline.row_export import coded_outcomes
 from engine.scratch import scratch
 from engine.sources import Conventions, DateOrder
 from engine.sources.side_files import GivenScores, ScoreKind, read_scores
-from engine.study.outside_scores import Heading, OutsideScores, file_of, rows_id, write_scores
+from engine.study.outside_scores import OutsideScores, ScoresHeading, file_of, rows_id, write_scores
 from engine.study.reader import Study
 from engine.study.workspace import workspace
 from engine.wording import count, counted
@@ -25,7 +25,7 @@ _LONGEST_NAME, _CELLS = 60, 4_000_000
 
 
 @dataclass(frozen=True)
-class Added:
+class AddedScores:
     """What `add_scores` stored, and the lines that it passed over."""
 
     task: str
@@ -87,7 +87,7 @@ def _matched(study: Study, task: str, given: GivenScores) -> pd.DataFrame:
     return matched
 
 
-def _spelt(codes: pd.Series | pd.Index) -> pd.Index:
+def _normalised_codes(codes: pd.Series | pd.Index) -> pd.Index:
     return pd.Index(pd.Series(codes, dtype=str).str.upper().str.replace(".", "", regex=False))
 
 
@@ -97,9 +97,9 @@ def _cells(study: Study, task: str, lines: pd.DataFrame, file: str) -> pd.DataFr
     if not entry.task.binary:
         if "code" not in lines:
             raise DataError(f"{task} predicts many codes, so {file} needs a column code, and a line for each code.")
-        known = _spelt(diagnosis_keys(study.codes) if entry.task.ranked else pd.Index(entry.outputs))
+        known = _normalised_codes(diagnosis_keys(study.codes) if entry.task.ranked else pd.Index(entry.outputs))
         numbers = pd.Series(np.arange(len(known)), known)[~known.duplicated()]
-        output = numbers.reindex(_spelt(lines["code"].fillna("?"))).fillna(-1).to_numpy(int)
+        output = numbers.reindex(_normalised_codes(lines["code"].fillna("?"))).fillna(-1).to_numpy(int)
         if unknown := int((output < 0).sum()):
             raise DataError(
                 f"{file} has a code that {task} does not have in {counted(unknown, 'line')}. Write codes as "
@@ -168,7 +168,9 @@ def _values(study: Study, task: str, cells: pd.DataFrame, given: GivenScores) ->
     return values
 
 
-def _given(scores: Path | pd.DataFrame, column: str | None, kind: Any, order: Any, zone: str | None) -> GivenScores:
+def _read_given(
+    scores: Path | pd.DataFrame, column: str | None, kind: Any, order: Any, zone: str | None
+) -> GivenScores:
     if kind not in (None, *get_args(ScoreKind)) or order not in (None, *get_args(DateOrder)):
         raise SettingsError("--kind should be risk or points, and --date-order dmy or mdy.")
     if isinstance(scores, Path):
@@ -187,10 +189,10 @@ def add_scores(
     kind: str | None,
     date_order: str | None,
     overwrite: bool,
-) -> Added:
+) -> AddedScores:
     name = _checked_name(name)
     study.rows(task or next(iter(study.tasks)))  # refuses an unknown task, and models without patients
-    given = _given(scores, column, kind, date_order, study.manifest.provenance.time_zone)
+    given = _read_given(scores, column, kind, date_order, study.manifest.provenance.time_zone)
     task = _task_of(study, task, given)
     if "task" in given.lines:
         given = replace(given, lines=given.lines[given.lines["task"] == task])
@@ -203,9 +205,10 @@ def add_scores(
         if file_of(study, task, name).exists() and not overwrite:
             raise StudyError(f"{task} already has scores called {name}. Choose another --name, or add --overwrite.")
         write_scores(
-            study, OutsideScores(Heading(task=task, name=name, kind=given.kind, rows=rows_id(study, task)), values)
+            study,
+            OutsideScores(ScoresHeading(task=task, name=name, kind=given.kind, rows=rows_id(study, task)), values),
         )
-    return Added(task, name, given.kind, len(tested), len(matched) - len(lines), len(given.lines) - len(matched))
+    return AddedScores(task, name, given.kind, len(tested), len(matched) - len(lines), len(given.lines) - len(matched))
 
 
 def remove_scores(study: Study, name: str, task: str | None) -> list[str]:

@@ -21,7 +21,7 @@ from engine.study.reader import Study, cached
 FOLDER = "scores"
 
 
-class Heading(BaseModel):
+class ScoresHeading(BaseModel):
     format: int = FORMAT
     task: str
     name: str
@@ -32,7 +32,7 @@ class Heading(BaseModel):
 
 @dataclass(frozen=True)
 class OutsideScores:
-    heading: Heading
+    heading: ScoresHeading
     values: np.ndarray
     """[tested rows, outputs, repeats]. For `next-diagnoses`, each row's `RECALLS` stand in place of the outputs."""
 
@@ -81,7 +81,7 @@ def _read(study: Study, task: str, name: str) -> OutsideScores:
         arrays = load(files.inside(study.folder, name).read_bytes())
         if arrays["checksum"].tobytes().decode() != _checksum(arrays["heading"], arrays["values"]):
             raise ValueError(name)
-        heading = Heading.model_validate_json(arrays["heading"].tobytes())
+        heading = ScoresHeading.model_validate_json(arrays["heading"].tobytes())
     except (OSError, SafetensorError, ValueError, KeyError):
         raise StudyError(f"The outside scores in {name} are damaged. Delete that file, and add them again.") from None
     if heading.format > FORMAT:

@@ -15,13 +15,13 @@ Json = dict[str, Any]
 @dataclass(frozen=True)
 class Step:
     manifest: Callable[[Json, Path], Json]
-    """Given also the study's folder."""
+    """Upgrades a manifest, given also the study's folder."""
     experiment: Callable[[Json], Json]
     stored_as: dict[str, str]
     """The earlier name of each file that has a new one."""
     table: Callable[[str, pd.DataFrame], pd.DataFrame]
-    """Given a table's file name, and its rows."""
+    """Upgrades a table, given its file's name and its rows."""
     state: Callable[[str, dict[str, np.ndarray]], dict[str, np.ndarray]]
-    """Given a model's name, and one member's arrays."""
+    """Upgrades one member's arrays, given also its model's name."""
     events: dict[str, pc.Expression]
     """Each new column of the events, from the stored ones. They are too many to be rewritten."""

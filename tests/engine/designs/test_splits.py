@@ -9,7 +9,7 @@ from engine.cohort.designs import assign_folds
 from engine.cohort.designs import testing as leaving_out
 from engine.cohort.rows import usable
 from engine.config import load_settings
-from engine.config.design import FoldChoice
+from engine.config.split_choices import FoldChoice
 from engine.errors import DataError, SettingsError
 from engine.training.splitting import Splitter
 

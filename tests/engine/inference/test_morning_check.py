@@ -49,7 +49,7 @@ def refusals(mornings, check, study, tmp_path_factory):
         alone = replace(morning, study=shared)
         checks = {"study": morning, "shared": alone, "list": replace(alone, previous=census)}
         return {
-            name: " ".join(doubt.mismatch for doubt in compared.doubts() if doubt.mismatch)
+            name: " ".join(anomaly.mismatch for anomaly in compared.anomalies() if anomaly.mismatch)
             for name, compared in checks.items()
         }
 
@@ -183,14 +183,16 @@ def test_a_sound_export_is_no_mismatch(check, refusals, today, change, passes_wi
     assert {name for name in said if not said[name]} >= passes_with, said
 
 
-def test_a_whole_export_raises_no_doubt_at_any_time(check, today):
+def test_a_whole_export_raises_no_anomaly_at_any_time(check, today):
     for time in TODAY, TODAY - 3.5 * DAY, TODAY - 60 * DAY, TODAY + 2 * DAY:
-        assert not any(doubt.mismatch or doubt.affects.any() for doubt in check(today, time).doubts()), time
+        assert not any(anomaly.mismatch or anomaly.affects.any() for anomaly in check(today, time).anomalies()), time
 
 
 def test_a_list_of_inpatients_alone_is_checked_too(check, today):
-    (doubt,) = (doubt for doubt in check(stopped("labs", 3)(today), tasks=[WARD]).doubts() if doubt.affects.any())
-    assert doubt.about == "labs out of date" and doubt.mismatch
+    (anomaly,) = (
+        anomaly for anomaly in check(stopped("labs", 3)(today), tasks=[WARD]).anomalies() if anomaly.affects.any()
+    )
+    assert anomaly.about == "labs out of date" and anomaly.mismatch
 
 
 def test_a_register_of_deaths_that_lags_is_a_warning_and_then_a_mismatch(check, today):
@@ -199,8 +201,8 @@ def test_a_register_of_deaths_that_lags_is_a_warning_and_then_a_mismatch(check, 
     deaths = pd.concat([today["deaths"], died[["patient_id"]].assign(death_time=died["discharge_time"] + 5 * DAY)])
     for lag, refused in (10, False), (25, True):
         morning = check(today | {"deaths": deaths[deaths["death_time"] < TODAY - lag * DAY]})
-        (doubt,) = (doubt for doubt in morning.doubts() if doubt.about == "deaths out of date")
-        assert bool(doubt.mismatch) == refused and (doubt.affects == morning.listed.finished).all()
+        (anomaly,) = (anomaly for anomaly in morning.anomalies() if anomaly.about == "deaths out of date")
+        assert bool(anomaly.mismatch) == refused and (anomaly.affects == morning.listed.finished).all()
 
 
 def test_events_without_a_stay_pass_where_the_mapping_says_that_they_are_visits(study, today, tmp_path):
@@ -212,8 +214,8 @@ def test_events_without_a_stay_pass_where_the_mapping_says_that_they_are_visits(
 
 def test_only_what_may_always_be_so_stays_allowed(check, today):
     allowed = check(stopped("labs", 3)(removed("procedures")(today)))
-    again = replace(allowed, previous=allowed.census()).doubts()
-    assert {doubt.about: bool(doubt.mismatch) for doubt in again if doubt.affects.any()} == {
+    again = replace(allowed, previous=allowed.census()).anomalies()
+    assert {anomaly.about: bool(anomaly.mismatch) for anomaly in again if anomaly.affects.any()} == {
         "no procedures": False,
         "labs out of date": True,
     }

@@ -43,7 +43,7 @@ def _embeddings(network: EnsemblePart, examples: Examples, held_out: np.ndarray,
     return {"trained": trained, "sample": sample, "untrained": _quantised(untrained.astype(np.float32))}
 
 
-def add_insight(
+def add_drivers_and_embeddings(
     draft: Draft,
     study: Study,
     prepared: Prepared,
