@@ -58,8 +58,8 @@ def with_source_keys(rows: pd.DataFrame, timeline: Timeline) -> pd.DataFrame:
     rows = rows.join(timeline.records.stays[["subject_id", "hadm_id"]].apply(as_in_source), on="stay")
     if timeline.records.provenance.dates != "absent":
         return rows
-    in_hospital = rows["prediction_time"] - timeline.admitted[rows["stay"]]
-    return rows.assign(hours_in_hospital=in_hospital / pd.Timedelta(hours=1), prediction_time=pd.NaT)
+    hours = (rows["prediction_time"].to_numpy() - timeline.admitted[rows["stay"]]) / np.timedelta64(1, "h")
+    return rows.assign(hours_in_hospital=hours, prediction_time=np.datetime64("NaT", "us"))
 
 
 def check_destination(out: Path, overwrite: bool, meds: bool = False) -> None:
