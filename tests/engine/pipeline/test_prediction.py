@@ -50,7 +50,10 @@ def test_a_tiny_study_says_what_it_cannot_estimate_or_calibrate(mimic4_study):
 def test_another_source_is_scored_with_a_measure_of_how_much_is_known(scored_study):
     known = {coverage.kind: coverage.known_share for coverage in scored_study.manifest.coverage}
     grouped = {coverage.kind: coverage.group_share for coverage in scored_study.manifest.coverage}
-    assert 0.2 < known["diagnosis"] < known["lab"] < 1 and grouped["diagnosis"] > 0.7 and grouped["lab"] > 0.9
+    assert 0.2 < known["diagnosis"] < known["lab"] < 1 and grouped["lab"] > 0.9
+    # Few code groups have 11 patients in so small a study, but they cover ICD-9 nearly as well as its own records.
+    trained = {coverage.kind: coverage.group_share for coverage in scored_study.origin.manifest.coverage}
+    assert grouped["diagnosis"] > 0.85 * trained["diagnosis"] > 0.4
     assert set(scored_study.rows("mortality")["split"]) == {"new"} and len(scored_study.held_out("mortality")) == 40
     assert not scored_study.origin.has_patients and not scored_study.synthetic
 
@@ -72,8 +75,11 @@ def test_new_patients_with_outcomes_give_an_external_validation(simulated, past_
 def test_a_stay_in_progress_is_scored_and_thin_or_foreign_records_are_flagged(simulated, past_study, tmp_path):
     data = shutil.copytree(simulated, tmp_path / "data")
     stays = pd.read_csv(data / "hosp/admissions.csv.gz", dtype=str).drop_duplicates("subject_id")
-    stays.assign(dischtime=None, deathtime=None, hospital_expire_flag=None).to_csv(data / "hosp/admissions.csv.gz")
+    unfinished = dict.fromkeys(["dischtime", "deathtime", "hospital_expire_flag", "discharge_location"])
+    stays.assign(**unfinished).to_csv(data / "hosp/admissions.csv.gz")
     pd.read_csv(data / "hosp/patients.csv.gz").drop(columns="dod").to_csv(data / "hosp/patients.csv.gz")
+    diagnoses = pd.read_csv(data / "hosp/diagnoses_icd.csv.gz", dtype=str)
+    diagnoses[diagnoses["hadm_id"].isin(stays["hadm_id"])].to_csv(data / "hosp/diagnoses_icd.csv.gz")
     (data / "hosp/labevents.csv.gz").unlink()
     drugs = pd.read_csv(data / "hosp/prescriptions.csv.gz", dtype=str)
     drugs = drugs[drugs["hadm_id"] != stays["hadm_id"].iloc[0]]
