@@ -62,14 +62,16 @@ def seen_graph(focus: Focus, all_stays: bool) -> GraphInput:
     return GraphInput(stays, links, late, notes, focus.calendar)
 
 
-def _ranked(links: pd.DataFrame) -> pd.DataFrame:
-    """Return one row a concept: the largest effects first, then each kind in turn, the shared and abnormal first."""
+def _chosen(links: pd.DataFrame, most: int) -> pd.DataFrame:
+    """Return one row for each of `most` concepts. Two thirds have the largest effects. The rest are of each kind in
+    turn, so that labs cannot crowd out every drug: the strongest first, and then the shared and abnormal."""
     grouped = links.assign(size=links["effect"].abs()).groupby("key")
     table = links.drop_duplicates("key", keep="last").set_index("key")
     table = table.assign(influence=grouped["size"].max(), stays=grouped.size(), centre=grouped["number"].mean())
-    table = table.sort_values(["stays", "abnormal", "known_time"], ascending=False, kind="stable")
+    table = table.sort_values(["influence", "stays", "abnormal", "known_time"], ascending=False, kind="stable")
     table["turn"] = table.groupby("kind").cumcount().mask(table["kind"] == "context", len(table))
-    return table.sort_values(["influence", "turn"], ascending=[False, True], kind="stable")
+    is_strongest = (np.arange(len(table)) < 2 * most // 3) & (table["influence"] > 0)
+    return table.assign(turn=table["turn"].mask(is_strongest, -1)).sort_values("turn", kind="stable").head(most)
 
 
 def _size(link: LinkRow) -> float:
@@ -142,7 +144,7 @@ def _late_nodes(late: pd.DataFrame, top: float, calendar: Calendar) -> list[Node
 def draw(seen: GraphInput, kinds: Collection[str], most: int) -> GraphLayout:
     """Lay out at most `most` concepts of these kinds and, set apart below, a few of any that came too late."""
     links = seen.links[seen.links["kind"].isin(kinds)]
-    chosen = _ranked(links).head(most)
+    chosen = _chosen(links, most)
     links = links[links["key"].isin(chosen.index)]
     nodes = _concept_nodes(chosen, links, seen)
     step = max(_STAY_ROW, min(90, ROW * len(chosen) / 2 / len(seen.stays)))
@@ -167,7 +169,7 @@ def draw(seen: GraphInput, kinds: Collection[str], most: int) -> GraphLayout:
         notes.append(f"Left out: {counts}.")
     late, headings = seen.late[seen.late["kind"].isin(kinds)], []
     if len(late):
-        shown = _ranked(late.assign(effect=np.nan)).head(MOST_LATE)
+        shown = _chosen(late.assign(effect=np.nan), MOST_LATE)
         top = max(node.y for node in nodes) + 2 * ROW
         nodes += _late_nodes(shown, top, seen.calendar)
         headings = [(f"Not yet known at the prediction time ({len(shown)} of {len(late)})", top)]

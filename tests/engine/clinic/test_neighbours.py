@@ -37,7 +37,7 @@ def test_a_real_record_is_cut_to_size_keeps_its_drivers_and_says_what_is_left_ou
     assert " ".join(layout.notes).startswith(f"Showing 30 of {total} concepts. Left out: ")
 
     drivers = drivers[drivers["stay"].isin(seen.stays.index)]
-    assert set("concept " + drivers["key"].unique()[:30]) <= {node.id for node in layout.nodes}
+    assert set("concept " + drivers["key"].unique()[:20]) <= {node.id for node in layout.nodes}
     assert max(layout.nodes, key=lambda node: node.weight).id == f"concept {drivers['key'].iloc[0]}"
     assert all(abs(a.y - b.y) >= ROW - 1e-9 for a, b in combinations(layout.nodes, 2) if a.side == b.side)
     heights = {node.id: node.y for node in layout.nodes}
@@ -121,3 +121,10 @@ def test_the_neighbourhood_leads_from_the_stays_diagnoses_to_others(past_study):
     links = neighbourhood(past_study, stay).links
     assert {link.source for link in links} <= {f"own {code}" for code in coded.index}
     assert not {link.target for link in links} & set("other " + coded["system"] + ":" + coded["code"])
+
+
+def test_labs_with_larger_effects_do_not_crowd_every_drug_out_of_the_graph(mimic4_study):
+    seen = seen_graph(Focus.on(mimic4_study, "10037928", "readmission"), True)
+    links = seen.links.assign(effect=(seen.links["kind"] == "lab").map({True: 0.1, False: 0.001}))
+    kinds = [node.kind for node in draw(replace(seen, links=links), KINDS, 16).nodes]
+    assert {"diagnosis", "medication"} <= set(kinds) and kinds.count("lab") >= 8
