@@ -16,6 +16,7 @@ from engine.inference.stored import RowRecord, restored_lead
 from engine.inference.whatif import what_if
 from engine.sources.identities import identities
 from engine.study.reader import Study
+from engine.terminology import EDITION
 from tests.engine.commands import QUICK
 
 TASKS = ["mortality", "readmission", "heart-failure"]
@@ -65,7 +66,8 @@ def test_removing_the_top_drivers_moves_the_risk_more_than_removing_random_conce
 def test_on_simulated_patients_the_true_causes_come_out_on_top(rescored, simulated):
     task = "readmission"
     causes = {(c["kind"], c["code"]) for c in json.loads((simulated / "simulation.json").read_text())["causes"][task]}
-    shared = identities(rescored.codes.rename(columns={"name": "title"}).assign(route="", scale=1.0), "standard")
+    spellings = rescored.codes.rename(columns={"name": "title"}).assign(route="", scale=1.0)
+    shared = identities(spellings, "standard", EDITION)
     causal = np.array([code in causes for code in zip(shared["kind"], shared["code"], strict=True)])
     seen = [seen_by(rescored, task, row).query("linked")["code_id"] for row in some_rows(rescored, task, 20)]
     by_chance = causal[np.concatenate(seen)].mean()
