@@ -10,8 +10,6 @@ from datetime import UTC, datetime, timedelta
 
 import tzlocal
 
-from engine.errors import SettingsError
-
 MICROSECONDS_A_SECOND = 100
 """How much of the hour's last second each second of its second pass takes."""
 _WELL_KNOWN = (
@@ -32,11 +30,15 @@ def named_zone(name: str) -> str:
 
 
 def computer_zone() -> str:
+    """This computer's zone or, if that has no IANA name, one with the same offsets over the past year."""
     try:
         tzlocal.reload_localzone()
         return tzlocal.get_localzone_name() or "UTC"
     except (zoneinfo.ZoneInfoNotFoundError, ValueError):
-        raise SettingsError("This computer's time zone has no IANA name. Give one with --time-zone.") from None
+        days = (datetime.now(UTC) - timedelta(days=ago) for ago in range(0, 365, 7))
+        return zone_with(
+            [(day.replace(tzinfo=None), day.astimezone().utcoffset() or timedelta()) for day in days], "UTC"
+        )
 
 
 def now(zone: str | None) -> datetime:

@@ -61,7 +61,9 @@ def read_timeline(
 ) -> Timeline:
     """Read records. A `trained` study lends its zone, and its tests' names to a mapping. `hashed` is a plan's files."""
     usual_zone, codes = (trained.manifest.provenance.time_zone, trained.vocabulary.codes) if trained else (None, None)
-    conventions = Conventions(settings.date_order, settings.time_zone, usual_zone)
+    conventions = Conventions(
+        settings.date_order, settings.time_zone, usual_zone, bool(trained and not trained.has_patients)
+    )
     with stage("Reading records"):
         reading = conventions, settings.terminology, cutoff, settings.mapping, codes, hashed
         records = read_records(data, events_file, *reading, edition=settings.terminology_edition)

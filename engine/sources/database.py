@@ -32,7 +32,9 @@ class Conventions:
     date_order: DateOrder | None = None
     time_zone: str | None = None
     usual_zone: str | None = None
-    """The zone to expect of times that have one, in place of this computer's."""
+    """The zone to expect in place of this computer's: that of the study which will score the records."""
+    other_hospital: bool = False
+    """Whether the records may come from elsewhere, so that `usual_zone` serves only for times that have a zone."""
     codes: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     """By coded field, the meaning of each lower-case code."""
 
@@ -50,7 +52,8 @@ class Database:
     @property
     def time_zone(self) -> str:
         given = self.conventions
-        return given.time_zone or zone_with(self.offsets, (self.offsets and given.usual_zone) or computer_zone())
+        usual = given.usual_zone if self.offsets or not given.other_hospital else None
+        return given.time_zone or zone_with(self.offsets, usual or computer_zone())
 
     def set_clock(self, zoned: str | None = None) -> None:
         """Define the macro `on_clock`, after noting the offsets in `zoned`, a query for `utc` and `written` times."""

@@ -12,7 +12,7 @@ from engine.sources.database import Database
 from engine.sources.layout import Doubt, Extract, Rule, apply_rules
 from engine.sources.period import OVERLONG, is_silence
 from engine.sources.unknowns import too_many, unknown_codes
-from engine.sources.words import UNKNOWN
+from engine.sources.words import DIED_ELSEWHERE, UNSETTLED
 
 _LEAST_SHARE_OUTSIDE = 0.1
 """A source that follows deaths up has about as many after discharge as in hospital. A few alone are slips."""
@@ -57,8 +57,11 @@ def load_deaths(database: Database, extract: Extract, dates: Dates, cutoff: Cuto
         """
         CREATE TABLE deaths AS
         SELECT $table AS source, subject_id, coalesce(death_time, greatest(admit_time, discharge_time)) AS time
-        FROM stay_rows WHERE death_time NOT NULL OR setting <> 'inpatient' AND ending = 'died'""",
-        {"table": extract.stays.table.name},
+        FROM stay_rows WHERE death_time NOT NULL OR setting <> 'inpatient' AND ending = 'died'
+        UNION ALL
+        SELECT $table, subject_id, NULL FROM stay_rows
+        WHERE death_time IS NULL AND died IS NOT true AND $elsewhere IN (ending, said.died.meaning)""",
+        {"table": extract.stays.table.name, "elsewhere": DIED_ELSEWHERE},
     )
     for source in extract.deaths:
         list_of_patients = """(SELECT count(DISTINCT subject_id) FROM given SEMI JOIN stay_rows USING (subject_id)
@@ -118,7 +121,7 @@ def end_stays(database: Database, extract: Extract) -> None:
     lists_all_deaths = f"lists_deaths() AND coalesce(share_listed >= {_LEAST_SHARE_LISTED}, NOT outcomes_given)"
     survived = (
         str("deaths" in extract.lacks),  # the tasks that need deaths are refused
-        f"ending <> '{UNKNOWN}'",
+        f"ending NOT IN {UNSETTLED}",
         "NOT marked AND NOT mark_is_filler",
         "in_stay NOT NULL" if "dates" in extract.lacks else "next_admission NOT NULL",
         "death >= discharge_time + INTERVAL 1 DAY",
@@ -195,7 +198,8 @@ def require_outcomes(database: Database, extract: Extract) -> None:
     unsettled = f"""
         SELECT CASE WHEN said.destination.written IS NULL THEN 'died' ELSE 'destination' END AS field,
                said.destination.written
-        FROM ended_stays WHERE outcome_unknown AND '{UNKNOWN}' IN (said.died.meaning, ending) IS NOT true"""
+        FROM ended_stays
+        WHERE outcome_unknown AND NOT list_has_any([said.died.meaning, ending], {list(UNSETTLED)})"""
     unknown, written = (database.count(f"({unsettled}) {where}") for where in ("", "WHERE written NOT NULL"))
     stays, deaths = (
         database.count("ended_stays WHERE discharge_time NOT NULL"),

@@ -12,7 +12,7 @@ from engine.sources.table import RawTable
 _SYSTEMS = "ICD//(?:9|10)|(?i:ICD(?:9|10)(?:CM|PCS|Proc)?|CPT4?|HCPCS|OPS|OPCS.?4?|CCAM|SNOMED[^/]*|LOCAL)"
 """Procedures are listed, because intensive care's PROCEDURE//START//item has the same shape."""
 _PATTERNS: dict[Kind, str] = {
-    "diagnosis": f"^DIAGNOSIS//({_SYSTEMS}|[A-HJ-Za-z][A-Za-z][^/]*)//(.+)",
+    "diagnosis": f"^DIAGNOSIS//({_SYSTEMS}|[A-HJ-Za-z][A-Za-z][^/]*)//(.*)",
     "procedure": f"^PROCEDURE//({_SYSTEMS})//(.+)",
     "medication": "^MEDICATION//(?:START//(.+)|((?:[^/]|/[^/])+)$)",
     "lab": "^LAB//(?:RESULT//)?(.+?)(?://(.*))?$",

@@ -63,9 +63,13 @@ def stay_columns(database: Database, tables: dict[str, RawTable]) -> StayColumns
                coalesce(start_time, start_date) AS began,
                CASE WHEN NOT ongoing THEN coalesce(end_time, end_date) END AS ended,
                {translated("destination_id", _ENDINGS)} AS ending,
-               CASE WHEN place IN {tuple(_IF_ADMITTED)} AND admitted AND (
-                             place = {_OBSERVATION} OR ending = 'died' OR ended >= began + INTERVAL 12 HOURS
-                             OR ended IS NULL AND (ongoing OR place = {_EMERGENCY_ROOM})) THEN 'inpatient'
+               place IN {tuple(_IF_ADMITTED)} AND (
+                   place = {_OBSERVATION} OR ending = 'died' OR ended >= began + INTERVAL 12 HOURS
+                   OR ended IS NULL AND (ongoing OR place = {_EMERGENCY_ROOM})) AS like_a_stay,
+               CASE WHEN like_a_stay AND admitted THEN 'inpatient'
+                    -- Where other such visits have an admission source, one that lacks it is of unknown class.
+                    WHEN like_a_stay AND avg(admitted::INT) FILTER (like_a_stay) OVER (PARTITION BY place) > 0.1
+                        THEN place::VARCHAR
                     ELSE {said} END AS setting
         FROM given_omop_visits""")
     database.run(f"""

@@ -25,8 +25,8 @@ _CHANCE_OF_A_LULL = 0.05
 
 OVERLONG = "(discharge_time >= admit_time + longest_stay())"
 """SQL for a stay of a year or more, which is what a mistyped year in either of its dates gives."""
-_HAPPENED = "(discharge_time NOT NULL OR unplanned OR died OR origin = 'emergency' OR status NOT NULL) IS true"
-"""SQL for an admission that surely took place. Any other may only be booked."""
+_HAPPENED = "(unplanned OR died OR origin = 'emergency' OR status NOT NULL) IS true"
+"""SQL for an admission that surely took place. Any other may only be booked, unless it has a real discharge."""
 
 
 @dataclass(frozen=True)
@@ -65,32 +65,42 @@ def set_aside_bookings(database: Database, extract: Extract, wanted_until: datet
     """Remove the admissions that lie ahead of all that is known to have happened: the planned ones, and those of no
     known type if discharges have long stopped. Those up to `wanted_until` are worth a pass over the results, which
     show how far the records really go."""
-    happened = f"stay_rows WHERE admit_time NOT NULL AND {_HAPPENED}"
+    unsure = f"NOT {_HAPPENED}" + ("" if _ends_are_expected(database) else " AND discharge_time IS NULL")
+    happened = f"stay_rows WHERE admit_time NOT NULL AND NOT ({unsure})"
     if not database.count(happened):
         return []
-    end, unsure = period_of(database, happened).end, f"NOT {_HAPPENED}"
+    end = period_of(database, happened).end
     ((last,),) = database.run(f"SELECT max(admit_time) FROM stay_rows WHERE {unsure} AND admit_time > ?", [end + _DAY])
     if last is None:
         return []
-    if not _stopped(database, "discharge_time", "true", end, last, _CHANCE):
+    if not _stopped(database, "discharge_time", "true", end, last):
         unsure += " AND NOT unplanned"
     if database.count(f"stay_rows WHERE {unsure} AND admit_time BETWEEN '{end}' AND '{wanted_until}'"):
-        end = max(end, _last_result(database, extract) or end)
+        end = max(end, _last_result(database, extract, unsure) or end)
     if not database.count(f"stay_rows WHERE {unsure} AND admit_time > '{end + _DAY}'"):
         return []
     booked = Rule("Admission that is only booked", "Set aside.", f"{unsure} AND admit_time > '{end}'", True)
     return apply_rules(database, extract.stays.table.name, [booked], "stay_rows")
 
 
-def _last_result(database: Database, extract: Extract) -> datetime | None:
-    """The time of the latest result of a stay in progress."""
-    latest = []
+def _ends_are_expected(database: Database) -> bool:
+    """Whether the last stays' discharges are only expected: none has a destination, and all else stopped before."""
+    ((arrived, last),) = database.run(
+        f"""SELECT max(admit_time) FILTER ({_HAPPENED} OR destination NOT NULL OR unplanned IS NULL),
+                   max(admit_time) FILTER (discharge_time NOT NULL) FROM stay_rows"""
+    )
+    return bool(arrived and last and last > arrived) and _stopped(database, "admit_time", "unplanned", arrived, last)
+
+
+def _last_result(database: Database, extract: Extract, unsure: str) -> datetime | None:
+    """The time of the latest result of a stay that is in progress or `unsure`."""
+    latest: list[datetime | None] = []
     for feed in (feed for feed in extract.feeds if feed.kind in MEASURED):
         with feed.table.reading():
             latest += database.run(f"""
                 SELECT max(time) FROM (SELECT {feed.subject_id} AS subject_id, {feed.time} AS time
                                        FROM {feed.rows or feed.table.rows})
-                JOIN (FROM stay_rows WHERE discharge_time IS NULL) USING (subject_id)
+                JOIN (FROM stay_rows WHERE discharge_time IS NULL OR {unsure}) USING (subject_id)
                 WHERE time BETWEEN admit_time AND admit_time + INTERVAL 30 DAYS""")[0]
     return max(filter(None, latest), default=None)
 
@@ -103,7 +113,9 @@ def last_admission(database: Database, end: datetime) -> datetime | None:
     return last if last and _stopped(database, "admit_time", arrivals, last, end, _CHANCE_OF_A_LULL) else None
 
 
-def _stopped(database: Database, column: str, where: str, since: datetime, until: datetime, chance: float) -> bool:
+def _stopped(
+    database: Database, column: str, where: str, since: datetime, until: datetime, chance: float = _CHANCE
+) -> bool:
     """Whether a column's times would hardly have paused from `since` to `until`."""
     query = f"SELECT {column} FROM stay_rows WHERE {where} AND {column} NOT NULL ORDER BY 1"
     times = database.connection.sql(query).fetchnumpy()[column]

@@ -15,7 +15,7 @@ from engine.schema import Finding, Provenance, Records, SourceTable
 from engine.sources import roster
 from engine.sources.codebook import build_codes
 from engine.sources.cutoff import Cutoff
-from engine.sources.data_files import ANY_DATA, DataFile, data_files
+from engine.sources.data_files import ANY_DATA, DataFile, data_files, unreadable
 from engine.sources.database import Conventions, Database, open_database
 from engine.sources.event_file import stage_context, write_events
 from engine.sources.layout import Layout
@@ -96,13 +96,16 @@ def read_records(
         unmapped=extract.unmapped + notes,
         unclear=unclear,
         admissions_end=cleaned.last_admission.isoformat() if cleaned.last_admission else None,
-        time_zone=database.time_zone if database.offsets or conventions.time_zone else None,
+        time_zone=database.time_zone if database.offsets or conventions.time_zone or conventions.usual_zone else None,
     )
     if people is not None:
         roster_file = _fingerprints({roster.NAME: recognised.roster})
         people["fictional"] = bool(recognised.roster) and _is_synthetic(data, roster_file)
-    parts = {"stay": [extract.stays], "death": extract.deaths, "visit": extract.visits}
-    read_from = {sort: SourceTable(sources[-1].table.name) for sort, sources in parts.items() if sources}
+    read_from = {"stay": SourceTable(extract.stays.table.name)}
+    if extract.deaths:
+        read_from["death"] = SourceTable(extract.deaths[-1].table.name)
+    if extract.visits:
+        read_from["visit"] = SourceTable(extract.visits[-1].table.name)
     for part in staged:
         read_from[part.feed.kind] = replace(part.table, unlinked=0) if "visits" in extract.assumed else part.table
     return Records(
@@ -144,7 +147,7 @@ def _fingerprints(files: dict[str, list[DataFile]]) -> dict[str, str]:
     try:
         return {name: sha256(path) for name, path in paths.items()}
     except OSError as error:
-        raise DataError(f"{error.filename} cannot be read ({error.strerror}). Check its permissions.") from None
+        raise DataError(unreadable(error.filename, error)) from None
 
 
 def _combined(findings: list[Finding], tables: list[str]) -> list[Finding]:

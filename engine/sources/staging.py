@@ -59,8 +59,12 @@ _CHARTED = (
         "known_time > discharge_time AND NOT outside",
     ),
 )
-_REVISIONS = {-1: "p|prelim.*|partial", 1: "c|corr.*|amend.*|modif.*|edit.*", 2: "w|d|wrong.*|delet.*|.*in.error"}
-"""The statuses of HL7 version 2 and FHIR for a preliminary (-1), corrected (1) and withdrawn (2) result. Final is 0."""
+_REVISIONS = {
+    -1: "p|prelim.*|partial",
+    0: "f?|final( result)?|(auth.*)?verified.?|complete.?|resulted|x|cancel.*",
+    2: "w|d|wrong.*|delet.*|.*in.error",
+}
+"""The statuses of a preliminary (-1), final (0) and withdrawn (2) result. Any other may be a correction (1)."""
 _WITHDRAWN = Rule(
     "Result cancelled or withdrawn", "Set aside.", "revision = 2 OR regexp_full_match(stage, 'x|cancel.*')", True
 )
@@ -201,9 +205,9 @@ def _events(feed: Feed) -> str:
     """SQL for the feed's rows, each with its stay, its times and what its text holds."""
     given = ", ".join(f"{getattr(feed, name)} AS {name}" for name in _GIVEN)
     if feed.status:
-        stage = f"lower(trim({feed.status}))"
+        stage = f"coalesce(lower(trim({feed.status})), '')"
         revisions = " ".join(f"WHEN regexp_full_match({stage}, '{words}') THEN {n}" for n, words in _REVISIONS.items())
-        given += f", {stage} AS stage, CASE {revisions} ELSE 0 END::TINYINT AS revision"
+        given += f", {stage} AS stage, CASE {revisions} ELSE 1 END::TINYINT AS revision"
     rows = f"""(SELECT * REPLACE (meant(time) AS time, meant(stored) AS stored)
                 FROM (SELECT {given} {own_columns(feed.rules)} FROM {feed.rows or feed.table.rows}))"""
     taken = "known_at(time, dated, discharge_time)"

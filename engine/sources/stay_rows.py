@@ -6,7 +6,7 @@ from engine.sources.database import Database
 from engine.sources.layout import Doubt, Rule, StayColumns, Visits, apply_rules, own_columns
 from engine.sources.period import OVERLONG, Period, settle_dates
 from engine.sources.unknowns import DOUBTS, too_many, unknown_codes
-from engine.sources.words import FIELDS, UNKNOWN, with_meanings
+from engine.sources.words import FIELDS, UNKNOWN, UNSETTLED, with_meanings
 
 _CODED = {"setting" if field == "class" else field: field for field in FIELDS}
 _TEXTS = ("race", "insurance", "language")
@@ -19,7 +19,12 @@ UNREADABLE = Doubt(
 )
 VOID_RULES = (
     Rule("Encounter entered in error or cancelled", "Set aside, with its events.", "status = 'cancelled'", True),
-    Rule("Encounter that is only planned", "Set aside.", "status = 'planned'", True),
+    Rule(
+        "Encounter that is only planned",
+        "Set aside.",
+        "status = 'planned' AND (ending IS NULL OR lasted IS NULL)",
+        True,
+    ),
     Rule("Codings of one field that contradict each other", "That field is unknown.", "disputed"),
 )
 _ENCLOSED = """EXISTS (
@@ -27,6 +32,13 @@ _ENCLOSED = """EXISTS (
     WHERE stay.subject_id = stay_rows.subject_id AND stay.setting = 'inpatient'
       AND stay.admit_time <= stay_rows.admit_time
       AND greatest(stay_rows.admit_time, stay_rows.discharge_time) <= coalesce(stay.discharge_time, 'infinity'))"""
+_TOO_LONG_FOR_A_VISIT = """
+    (setting = 'emergency' OR setting = 'clinic' AND destination NOT NULL) AND lasted >= INTERVAL 3 DAYS
+    AND NOT said.setting.mapped AND NOT EXISTS (
+        FROM stay_rows AS stay
+        WHERE stay.subject_id = stay_rows.subject_id AND stay.setting = 'inpatient'
+          AND stay.admit_time <= stay_rows.discharge_time + INTERVAL 6 HOURS
+          AND coalesce(stay.discharge_time, 'infinity') >= stay_rows.admit_time)"""
 _VISIT = Rule(
     "Outpatient or emergency visit",
     "Not a stay. It is read as a visit.",
@@ -104,13 +116,14 @@ def load_rows(database: Database, columns: StayColumns) -> Dates:
             SELECT * EXCLUDE (admit_dated) REPLACE (known_at(admit_time, admit_dated, discharge_time) AS admit_time),
                    said.status.meaning AS status, said.destination.meaning AS ending,
                    said.admission_source.meaning AS origin, nullif(said.sex.meaning, '{UNKNOWN}') AS sex,
-                   CASE said.died.meaning WHEN '{UNKNOWN}' THEN NULL ELSE said.died.meaning = 'died' END AS died,
+                   CASE WHEN said.died.meaning NOT IN {UNSETTLED} THEN said.died.meaning = 'died' END AS died,
                    CASE said.admission_type.meaning WHEN 'unplanned' THEN true WHEN 'planned' THEN false END
                        AS unplanned,
                    said.admission_type.word AS admission_type, said.admission_source.word AS admission_source,
                    said.destination.word AS destination, said.sex.word NOT NULL AND sex IS NULL AS odd_sex,
                    {" OR ".join(f"said.{name}.disputed" for name in _CODED)} AS disputed,
-                   (discharge_time < admit_time + INTERVAL 12 HOURS AND died IS NOT true) IS true AS brief,
+                   discharge_time - known_at(admit_time, admit_dated, discharge_time) AS lasted,
+                   (lasted < INTERVAL 12 HOURS AND died IS NOT true) IS true AS brief,
                    regexp_matches(said.admission_type.word, 'outpatient|ambula[tn]')
                        AND NOT contains(said.admission_type.word, 'observ') AS outpatient
             FROM read
@@ -131,7 +144,8 @@ def _setting(columns: StayColumns) -> str:
         return f"""CASE WHEN brief AND outpatient THEN 'clinic'
                         WHEN brief AND said.admission_type.meaning IS NULL AND bool_or(brief AND outpatient) OVER ()
                         THEN '{UNKNOWN}' ELSE 'inpatient' END"""
-    may_be_void = f"{columns.status is not None} AND status IS NULL AND ending IS NULL AND discharge_time NOT NULL"
+    unexplained = f"{columns.status is not None} AND status IS NULL AND ending IS NULL AND discharge_time NOT NULL"
+    may_be_void = f"(status = 'planned' OR {unexplained})"
     return f"""CASE WHEN said.setting.meaning = 'inpatient' AND brief AND outpatient THEN 'clinic'
                     WHEN said.setting.meaning = 'inpatient' AND {may_be_void} THEN '{UNKNOWN}'
                     WHEN said.setting.meaning NOT NULL THEN said.setting.meaning
@@ -141,10 +155,11 @@ def _setting(columns: StayColumns) -> str:
 
 def keep_stays(database: Database, columns: StayColumns) -> tuple[Visits, list[Finding]]:
     """Leave only the stays in `stay_rows`, and return the visits. A stay that an emergency visit led to is marked so.
-    An encounter that lies within a stay is no stay of its own, whatever its class."""
+    An encounter that lies within a stay is no stay of its own, and one that lasts for days may be one."""
     name = columns.table.name
     database.run(f"""
         UPDATE stay_rows SET setting = 'clinic' WHERE setting = '{UNKNOWN}' AND {_ENCLOSED};
+        UPDATE stay_rows SET setting = '{UNKNOWN}' WHERE {_TOO_LONG_FOR_A_VISIT};
         CREATE TABLE visit_encounters AS FROM stay_rows WHERE {_VISIT.condition};
         UPDATE stay_rows SET origin = 'emergency' FROM visit_encounters AS visit
         WHERE stay_rows.origin IS NULL AND visit.subject_id = stay_rows.subject_id AND visit.setting = 'emergency'
@@ -157,10 +172,12 @@ def keep_stays(database: Database, columns: StayColumns) -> tuple[Visits, list[F
                CASE field WHEN 'admission_type' THEN said.admission_type
                           WHEN 'status' THEN said.status ELSE said.setting END AS reading
         FROM stay_rows WHERE {_DOUBTFUL.condition}"""
-    unsettled = f"SELECT field, reading.written FROM ({unsettled}) WHERE reading.meaning IS NULL"
+    contradicted = "field = 'class' AND reading.meaning IN ('emergency', 'clinic')"
+    aside = ", since a visit does not last for days" if database.count(f"({unsettled}) WHERE {contradicted}") else ""
+    unsettled = f"SELECT field, reading.written FROM ({unsettled}) WHERE reading.meaning IS NULL OR {contradicted}"
     unknown, stays = database.count(f"({unsettled})"), database.count(f"stay_rows WHERE NOT {_DOUBTFUL.condition}")
     if too_many(unknown, stays) or (unknown and not stays):
-        raise DataError(unknown_codes(database, columns, unsettled, f"whether {unknown:,} encounters are stays"))
+        raise DataError(unknown_codes(database, columns, unsettled, f"whether {unknown:,} encounters are stays{aside}"))
     findings += apply_rules(
         database, name, [_DOUBTFUL, *([_MAY_NOT_HAVE_BEGUN] if columns.status else [])], "stay_rows"
     )

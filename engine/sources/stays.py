@@ -207,8 +207,9 @@ def _number(database: Database, extract: Extract) -> None:
     """Build `stays`: number them, and add what depends on a patient's other stays.
 
     A stay `continues` the one before if it begins by that one's `handed_over_by`. After an unknown destination, a
-    stay as soon as the export's slowest hand-over might do so. A stay without an age is an adult's only by the ages of
-    the others, unless no stay has an age or the mapping says so."""
+    stay might do so if it is as soon as the export's slowest hand-over, or if most patients with that destination are
+    soon back. A stay without an age is an adult's only by the ages of the others, unless no stay has an age or the
+    mapping says so."""
     dated = "dates" not in extract.lacks
     adults_only = "adults" in extract.assumed or not database.count("ended_stays WHERE age > 0")
     database.run(f"""
@@ -219,8 +220,11 @@ def _number(database: Database, extract: Extract) -> None:
                                THEN discharge_time + INTERVAL 30 DAYS
                            WHEN ending = 'hospital' THEN day_end(discharge_time + INTERVAL 1 DAY)
                            ELSE discharge_time + INTERVAL 2 HOURS END AS handed_over_by,
+                   next_admission <= discharge_time + INTERVAL 7 DAYS AS soon_back,
+                   count_if(soon_back) OVER alike >= greatest(5, 0.8 * count(*) OVER alike) AS like_leave,
                    CASE WHEN {dated} THEN year(admit_time) ELSE 0 END AS admit_year
-            FROM ended_stays WINDOW in_order AS (PARTITION BY subject_id ORDER BY episode)
+            FROM ended_stays
+            WINDOW in_order AS (PARTITION BY subject_id ORDER BY episode), alike AS (PARTITION BY destination)
         ), slowest AS (
             SELECT greatest(1, max(next_admission::DATE - discharge_time::DATE))::INT AS hand_over_days
             FROM handed_over WHERE next_admission <= handed_over_by
@@ -229,7 +233,8 @@ def _number(database: Database, extract: Extract) -> None:
                (admit_time <= lag(handed_over_by) OVER in_order) IS true AS continues,
                coalesce(ending, 'unknown') = 'unknown' AND bool_or(destination NOT NULL) OVER ()
                    AND next_admission > handed_over_by
-                   AND next_admission <= day_end(discharge_time + to_days(hand_over_days)) AS may_be_continued,
+                   AND (next_admission <= day_end(discharge_time + to_days(hand_over_days))
+                        OR soon_back AND like_leave AND destination NOT NULL) AS may_be_continued,
                coalesce(coalesce(age, admit_year - max(admit_year - age) OVER patient) >= {ADULT},
                         nullif({adults_only}, false)) AS adult,
                min(sex) OVER patient < max(sex) OVER patient AS two_sexes,

@@ -17,6 +17,7 @@ _QUOTED_FROM_ROWS = 3
 """A rarer value may be a patient's own, so no message holds it."""
 _MOST_QUOTED = 12
 _READ_SYSTEMS = ("ICD9", "ICD10", "ICD", "SNOMED", "OMOP", "Local code", NAMED)
+_ICD_SHAPE = r"([A-Z]\d\d|\d{3})\.?\w{0,4}"
 
 DOUBTS = "CREATE TABLE doubts (subject_id TEXT, since TIMESTAMP, until TIMESTAMP, warning TEXT)"
 
@@ -44,7 +45,7 @@ def unknown_codes(database: Database, columns: StayColumns, rows: str, question:
     for rank, (field, value, count) in enumerate(counts):
         shown = value if not value or (count >= _QUOTED_FROM_ROWS and rank < _MOST_QUOTED) else OTHERS
         lines.setdefault(field, {})[shown] = lines.get(field, {}).get(shown, 0) + count
-    spelled = {"": "empty", OTHERS: "rarer values"}
+    spelled = {"": "empty or unknown", OTHERS: "rarer values"}
     values = [
         f"{spelled.get(value, f'“{value}”')} ({count:,})" for rows in lines.values() for value, count in rows.items()
     ]
@@ -99,7 +100,8 @@ def weigh_diagnoses(
             f"both. {assumption_advice('visits', 'those are visits, or were left out on purpose')}"
         )
     if "other-diagnoses" not in extract.assumed:
-        among_icd = f"(SELECT avg((system IN ('ICD9', 'ICD10'))::INT) > 0.5 FROM {given})"
+        like_icd = f"system IN ('ICD9', 'ICD10') OR regexp_full_match(code, '{_ICD_SHAPE}')"
+        among_icd = f"(SELECT avg(({like_icd})::INT) > 0.5 FROM {given})"
         database.run(f"""
             UPDATE stays SET codes_unclear = true WHERE discharge_time NOT NULL AND stay IN (
                 SELECT stay FROM {given} WHERE unread OR system NOT IN {_READ_SYSTEMS} AND {among_icd})""")

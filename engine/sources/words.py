@@ -15,15 +15,19 @@ from engine.sources.values import NO_WORD
 
 UNKNOWN = "unknown"
 """The meaning of a word that is understood, and does not answer the question."""
+DIED_ELSEWHERE = "died elsewhere"
+"""The meaning of "expired at home": the patient is dead, and the word does not say that the stay ended so."""
+UNSETTLED = (UNKNOWN, DIED_ELSEWHERE)
+"""The meanings that say neither that a stay was survived nor that it was not."""
 OTHERS = "*"
 """Stands in a mapping for every word that is not understood."""
 
 _DIED = (
-    r"\b(died|dead|death|deceased|expir(ed|y)|mortuary|morgue|exitus|(ver|ge)storben|tod|deces|decede|decedee|fallec\w+"
-    r"|defuncion|obito|falecid[oa]|decedut[oa]|decesso|overleden|overlijden|avliden|doe?d|kuollut|zgon|zemrela?"
+    r"\b(died|dead|death|deceased|expir(ed|y)|mortuary|morgue|funeral|coroner|exitus|(ver|ge)st[eo]rben|tod|deces|decedee?"
+    r"|fallec\w+|defuncion?|obito|falecid[oa]|decedut[oa]|decesso|overleden|overlijden|avliden|doe?d|kuollut|zgon|zemrela?"
     r"|(sterbe|todes)fall|mort[aeo]?|muert[aeo]|vefat|eksitus|passed away)\b|死亡|умер|смерть"
 )
-_AT_HOME = r"(?<!funeral )\b(home|domicile|domicilio|zu ?hause|thuis)\b"
+_AT_HOME = r"(?<!funeral )\b(home|domicil\w+|zu ?hause|thuis)\b"
 _HOSPITAL = (
     r"^transfer(red)?( out)?$|^(to )?hospital$|\b(acute|general|short.term|(an)?other|external|inpatient|transfer\w*)\b"
     r".*\bhosp|\bacute (care|facility)|inpatient visit|verleg(t|ung)|transfert|mutation|traslado|trasferi|overplaats"
@@ -31,15 +35,23 @@ _HOSPITAL = (
 )
 _NOT_ACUTE = r"long.term|chronic|reha|psych|nursing|hospi[cz]|home|swing|(sub|non|post).?acute|pflege"
 _ALIVE = (
-    r"^other( external)?$|\b(alive|living|surviv|discharge|self.?care|routine|recover|improv|cured|advice|[dl]?ama\b"
-    r"|elope|abscond|snf\b|icf\b|ltach?\b|facility|institution|residen|assisted|palliati|transfer|court|prison|shelter"
-    r"|outpatient|entlass|hause|heim\b|sortie|ehpad|alta\b|casa\b|dimiss|ontslag|huis)"
+    r"^other( external)?$|\b(alive|living|surviv|self.?care|routine|recover|improv|cured|advice|[dl]?ama\b|elope"
+    r"|abscond|snf\b|icf\b|ltach?\b|facility|institution|residen|assisted|palliati|court|prison|shelter|outpatient"
+    r"|hause|heim\b|ehpad|casa\b|huis)"
 )
-_LEAVE = r"^(on )?leave$|\b(from|home|weekend|day|temporary) (leave|pass)\b|leave of absence|^loa$|furlough|urlaub"
+_FILLER = r"patient|regula[ir]+e?|normale?|planned|medica?l?|other|out|to"
+_DISCHARGED = (
+    rf"^(({_FILLER})\W+)*((discharg|transfer|entlass|sortie|dimiss|ontslag)\w*\W*|alta\b\W*)+(({_FILLER})\W*)*$"
+)
+"""Sources call a death a discharge too, so that word means survival only with no unknown word beside it."""
+_LEAVE = (
+    r"(?<!without )\bleave\b(?!.*(advice|ama\b))|\b(from|home|weekend|day|temporary) pass\b|(temporary|trial) discharge"
+    r"|still (a )?patient|^loa$|furlough|urlaub|verlof|\bpermis(sion|o)\b"
+)
 
-_NOT = r"\b((non|not|nicht|nao|kein|niet)[\W_]*(an? )?|(no|un)[- _]?|on-?)"
+_NOT = r"\b((non|not|nicht|nao|kein|niet)[\W_]*(an? |pre.?)?|(no|un)[- _]?|on-?)"
 _PLANNED = r"ele[ck]?ti[fv]|elez|planned|(ge)?plan[td]|schedul|programm?(e|a[dt])|booked|waiting.list|routine"
-_URGENT = r"emer|urgen|notfall|spoed|\b(ed|er|a&e)\b"
+_URGENT = r"emer|urgen|notfall|spoed|\b(ed|er|a ?& ?e)\b"
 _ACUTE = r"a[ck]uu?t|trauma|observation"
 _CALM = rf"({_NOT}|sub.?|post.?)({_URGENT}|{_ACUTE})"
 _EMERGENCY = rf"^(?!.*{_NOT}({_URGENT})).*({_URGENT}|notaufnahme|pronto soccorso)"
@@ -48,10 +60,10 @@ _SETTINGS = (
     ("ancillary", r"ancillary|pharmac|laborator|pre.?admi|cancel|no.?show|not.attend|\bdna\b|missed"),
     (
         "inpatient",
-        r"^(imp|ip|i)$|\bin.?patient|^hospitali[sz]|(hospital|emergency) admission|observation|intensive care",
+        r"^(imp|i)$|\bip\b|\bin.?patient|^hospitali[sz]|(hospital|emergency) admission|observation|intensive care",
     ),
     ("emergency", rf"^e$|{_EMERGENCY}"),
-    ("clinic", r"^(amb|op|o|hov)$|out.?patient|ambula[nt]|clinic|office|appointment|\bop encounter|follow.?up"),
+    ("clinic", r"^(amb|op|o|hov)$|out.?patient|ambula[nt]|clinics?\b|office|appointment|\bop encounter|follow.?up"),
     ("clinic", r"check.?up|consult|tele(phone|health|medicine)|virtual|home (health|care|visit)|recurring|surgery log"),
     ("inpatient", r"^admi|admission|stationar"),
 )
@@ -63,12 +75,13 @@ _STATUSES = (
 )
 _ENDINGS = (
     ("alive", rf"\b(not|no|non|nicht)\W+({_DIED})"),
+    (DIED_ELSEWHERE, rf"(?=.*({_DIED})).*{_AT_HOME}"),
+    ("died", rf"{_DIED}|{_NOT}(alive|living|surviv)"),
     ("leave", _LEAVE),
     ("alive", _AT_HOME),
-    ("died", _DIED),
     ("alive", _NOT_ACUTE),
     ("hospital", _HOSPITAL),
-    ("alive", _ALIVE),
+    ("alive", f"{_ALIVE}|{_DISCHARGED}"),
 )
 _MARKS = (("died", r"^(1([.,]0)?|true|t|yes|y)$"), ("alive", r"^(0([.,]0)?|false|f|no|n)$"), *_ENDINGS)
 _SEXES = (
@@ -118,9 +131,14 @@ class Reading(NamedTuple):
     written: str | None
     """The first word as the source spells it, for messages."""
     disputed: bool = False
+    mapped: bool = False
+    """Whether the user's mapping gave the meaning."""
 
 
-_LOOKUP = pa.schema([*((name, pa.string()) for name in ("text", *Reading._fields[:-1])), ("disputed", pa.bool_())])
+_LOOKUP = pa.schema(
+    dict.fromkeys(["text", "meaning", "word", "written"], pa.string())
+    | dict.fromkeys(["disputed", "mapped"], pa.bool_())
+)
 
 
 def normalised(word: str) -> str:
@@ -156,7 +174,7 @@ def weigh(field: str, text: str, codes: Mapping[str, str]) -> Reading:
         words = [normalised(word) for word in rank]
         mapped = [normalised(codes[word]) for word in words if word in codes]
         if UNKNOWN in mapped:
-            return Reading(UNKNOWN, None, written)
+            return Reading(UNKNOWN, None, written, mapped=True)
         said = {meaning_of(field, word): word for word in reversed(mapped or words)}
         meanings = said.keys() - {None, UNKNOWN}
         if len(meanings) > 1:
@@ -165,7 +183,7 @@ def weigh(field: str, text: str, codes: Mapping[str, str]) -> Reading:
                 return Reading(None, None, written, disputed=True)
         if meanings or mapped:
             meaning = next(iter(meanings or said))
-            return Reading(meaning, said[meaning], written)
+            return Reading(meaning, said[meaning], written, mapped=bool(mapped))
     kept = normalised(ranks[0][0]) if ranks[0] else None
     return Reading(meaning_of(field, kept) if kept else None, kept, written)
 

@@ -52,7 +52,10 @@ _BILLED_DISPOSITIONS = {
     "06": "home health care",
     "07": "left against advice",
     "20": "died",
+    "30": "still a patient",
+    "40": "died at home",
     "41": "died",
+    "42": "died",
     "50": "hospice",
     "51": "hospice",
 }
@@ -231,8 +234,9 @@ def load_encounters(database: Database, table: RawTable, sites: RawTable) -> lis
 def stay_columns(table: RawTable) -> StayColumns:
     """Declare every encounter but the parts of a stay. An emergency visit stays apart, to keep its own diagnoses."""
     # MIMIC gives its observation stays the priority "routine", and some of them the class of a clinic visit.
-    observed = """(codes_of(class)[1] = 'obsenc' OR mimic_stay AND codes_of(class)[1] = 'amb')
-                  AND coalesce(codes_of(priority)[1], 'r') = 'r'"""
+    routine = "coalesce(codes_of(priority)[1], CASE WHEN NOT mimic_stay THEN 'r' END) = 'r'"
+    observed = f"{routine} AND (codes_of(class)[1] = 'obsenc' OR mimic_stay AND codes_of(class)[1] = 'amb')"
+    may_be_observed = f"{routine} AND mimic_stay AND NOT list_has_any(coalesce(codes_of(class), []), {list(_CLASSES)})"
     priority = f"list_concat({_standard('priority', _HL7, _PRIORITIES)}, all_words(priority))"
     billed = _standard(
         "disposition", _BILLING, _BILLED_DISPOSITIONS, "lpad(coding.code, greatest(2, length(coding.code))::INT, '0')"
@@ -253,7 +257,8 @@ def stay_columns(table: RawTable) -> StayColumns:
         status="status",
         age="whole_years(born, began)",
         sex="CASE WHEN gender NOT IN ('other', 'unknown') THEN gender END",
-        admission_type=f"CASE WHEN {observed} THEN 'observation' ELSE {evidence(priority, _type_words('true'))} END",
+        admission_type=f"""CASE WHEN {observed} THEN 'observation' WHEN {may_be_observed} THEN NULL
+                                ELSE {evidence(priority, _type_words("true"))} END""",
         admission_source=evidence(f"list_concat({_standard('source', _HL7, _SOURCES)}, all_words(source))"),
         destination=evidence(
             f"list_concat({_standard('disposition', _HL7, _DISPOSITIONS)}, {billed}, all_words(disposition))"

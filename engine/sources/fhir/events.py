@@ -38,6 +38,8 @@ _NO_ORDER = Rule(
     "status IN ('cancelled', 'draft') OR intent IN ('proposal', 'option') OR forbidden",
     True,
 )
+_REVISION = "CASE WHEN status = 'preliminary' OR status IN ('amended', 'corrected') AND newest IS NULL THEN status END"
+"""A correction with no earlier version in the export may replace a result that has another id."""
 _OBSERVATION_RULES = (
     Rule("Observation cancelled, or only registered", "Set aside.", "status IN ('cancelled', 'registered')", True),
     Rule("Observation of someone or something else", "Set aside.", "about_another", True),
@@ -152,7 +154,7 @@ def _results(database: Database, table: RawTable) -> list[Feed]:
             time=time,
             dated=dated,
             stored=table.end("issued"),
-            status="CASE WHEN status = 'preliminary' THEN status END",
+            status=_REVISION,
             unit=table.text("unit"),
             value=f"CASE WHEN comparator IS NULL OR contains({table.raw('value')}, 'e') THEN {number} END",
             text=f"coalesce(comparator || {table.raw('value')}, left({table.raw('text')}, 200))",

@@ -34,29 +34,50 @@ class _BundleEntry(msgspec.Struct, rename="camel"):
     request: _Request | None = None
 
 
+class _Link(msgspec.Struct):
+    relation: str = ""
+    url: str = ""
+
+
+class _ListedFile(msgspec.Struct):
+    type: str = ""
+    count: int = 0
+
+
 class _Resource(msgspec.Struct, rename="camel"):
     resource_type: str = ""
     entry: list[_BundleEntry] = msgspec.field(default_factory=list)
+
+
+class Envelope(msgspec.Struct):
+    """What a page of a search, or a bulk export's manifest, says of the resources that come with it."""
+
+    link: list[_Link] = msgspec.field(default_factory=list)
+    output: list[_ListedFile] = msgspec.field(default_factory=list)
+    error: list[_ListedFile] = msgspec.field(default_factory=list)
 
 
 _RESOURCE, _VALUES = msgspec.json.Decoder(_Resource), msgspec.json.Decoder(msgspec.Raw)
 
 
 def fhir_files(data: Path) -> list[DataFile]:
-    """List the files of FHIR resources, without JSON of other kinds, such as a bulk export's manifest."""
-    files = []
+    """List the files of FHIR resources and any bulk export's manifest, without JSON of other kinds."""
+    files: list[DataFile] = []
+    manifests = []
     for file, content in contents([file for file in data_files(data, _JSON) if not file.fault]):
         with archives.unpacking(file.name):
             start = _unzipped(file, content).read(1 << 16).replace(b"\0", b"")
         if b'"resourceType"' in start or (start and file.form.startswith(".ndjson")):
             files.append(file)
-    return files
+        elif b'"transactionTime"' in start:
+            manifests.append(file)
+    return files and files + manifests
 
 
-def as_lines(files: list[DataFile], scratch: Path) -> tuple[dict[Path, str], list[DataFile]]:
-    """Return NDJSON files, each with its name for messages, and the files that were read. Bulk files stay as is."""
+def as_lines(files: list[DataFile], scratch: Path) -> tuple[dict[Path, str], list[DataFile], list[Envelope]]:
+    """Return NDJSON files, each with its name for messages; the files that were read; and their envelopes."""
     paths: dict[Path, str] = {}
-    read = []
+    read, envelopes = [], []
     with ExitStack() as stack:
         split: dict[str, IO[bytes]] = {
             name: stack.enter_context((scratch / f"{name}.ndjson").open("wb")) for name in HELD
@@ -66,14 +87,14 @@ def as_lines(files: list[DataFile], scratch: Path) -> tuple[dict[Path, str], lis
                 encoding = encoding_of(_unzipped(file, content))
                 first = _first_type(_unzipped(file, content)) if encoding == "utf-8" else ""
                 if first in ("", "Bundle"):
-                    _split(file, _unzipped(file, content), encoding, split)
+                    envelopes += _split(file, _unzipped(file, content), encoding, split)
                 elif first in HELD or first.lower() not in file.stem.lower():
                     content.seek(0)
                     paths[on_disk(file, content, scratch)] = file.name
                 else:
                     continue
             read.append(file)
-    return paths | {scratch / f"{name}.ndjson": "a bundle" for name in HELD}, read
+    return paths | {scratch / f"{name}.ndjson": "a bundle" for name in HELD}, read, envelopes
 
 
 def line_with(files: list[DataFile], value: str) -> str | None:
@@ -108,8 +129,11 @@ def _first_type(content: IO[bytes] | gzip.GzipFile) -> str:
     return ""
 
 
-def _split(file: DataFile, content: IO[bytes] | gzip.GzipFile, encoding: str, split: dict[str, IO[bytes]]) -> None:
-    text = bytearray()
+def _split(
+    file: DataFile, content: IO[bytes] | gzip.GzipFile, encoding: str, split: dict[str, IO[bytes]]
+) -> list[Envelope]:
+    """Write a file's resources to the file of their type, and return its bundles' and manifests' envelopes."""
+    text, envelopes = bytearray(), []
     while max(file.size, len(text)) <= MAX_BUNDLE_BYTES and (block := content.read(1 << 20)):
         text += block
     if max(file.size, len(text)) > MAX_BUNDLE_BYTES:
@@ -122,11 +146,14 @@ def _split(file: DataFile, content: IO[bytes] | gzip.GzipFile, encoding: str, sp
         for value in _VALUES.decode_lines(text):
             for name, line in _resources(bytes(value), None):
                 split[name].write(line)
+            with suppress(msgspec.ValidationError):  # an array, or a resource whose `output` is something else
+                envelopes.append(msgspec.json.decode(value, type=Envelope))
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         byte = re.search(r"\(byte (\d+)\)", str(error))
         line_number = text.count(b"\n", 0, int(byte[1])) + 1 if byte else None
         fault = f"is not FHIR's JSON{f' on line {line_number}' if line_number else ', or was cut short'}"
         raise DataError(f"{file.name} {fault}. Export or copy it again.") from None
+    return envelopes
 
 
 def _resources(value: bytes, url: str | None) -> Iterator[tuple[str, bytes]]:

@@ -13,13 +13,13 @@ from engine.sources.data_files import DataFile
 from engine.sources.database import Database, file_list
 from engine.sources.faults import explained
 from engine.sources.fhir import elements
+from engine.sources.fhir.completeness import refuse_incomplete
 from engine.sources.fhir.ndjson import HELD, as_lines, line_with, malformed_line
 from engine.sources.table import RawTable
 from engine.sources.text_files import check_gzip
 from engine.sources.times import zoned_values
 from engine.sources.values import literal
 from engine.terminology.tables import read_table
-from engine.wording import counted
 
 REFERRED_TO = ("Patient", "Organization", "Medication")
 """The types that can be opened, as empty tables, even when they are absent."""
@@ -39,8 +39,6 @@ _MACROS = r"""
         [known FOR known IN codings IF list_contains(known_loincs(), known.code)],
         [single FOR single IN codings IF (single.display ILIKE '%panel%') IS NOT true], codings)[1] END;
 """
-_LOSSES = ("incomplete", "too-costly", "timeout", "throttled")
-"""The kinds of issue that mean missing resources, whatever their severity."""
 
 
 class Resources(RawTable):
@@ -63,16 +61,14 @@ class Resources(RawTable):
 
 def open_resources(database: Database, by_table: dict[str, list[DataFile]]) -> dict[str, RawTable]:
     """Return a table for each type that is present. Its column `version` orders a resource's copies."""
-    paths, files = as_lines([file for files in by_table.values() for file in files], database.scratch)
+    paths, files, envelopes = as_lines([file for files in by_table.values() for file in files], database.scratch)
     for path, name in paths.items():
         check_gzip(path, name, long_lines=True)
     _gather(database, paths)
-    types = {name for (name,) in database.run("SELECT DISTINCT type FROM resources")}
-    present = types & elements.ELEMENTS.keys()
+    present = {name for (name,) in database.run("SELECT DISTINCT type FROM resources")} & elements.ELEMENTS.keys()
     if "Encounter" not in present:
         raise DataError("The FHIR files hold no Encounter, so there are no stays. Export that type too.")
-    if "OperationOutcome" in types:
-        _refuse_losses(database)
+    refuse_incomplete(database, envelopes)
     tests = (test for kind in MEASURED for test in read_table("measurements")[kind].values())
     loincs = [code for test in tests for code in test.get("loinc", [])]
     database.run(f"CREATE MACRO known_loincs() AS {loincs}; {_MACROS} {_home_macro(database)} {elements.MACROS}")
@@ -82,21 +78,6 @@ def open_resources(database: Database, by_table: dict[str, list[DataFile]]) -> d
         if name in tables:
             database.set_clock(zoned_values(f"SELECT {column} AS x FROM {tables[name].rows}"))
     return tables
-
-
-def _refuse_losses(database: Database) -> None:
-    """Refuse an export whose server says, in an OperationOutcome, that it left something out."""
-    issues = (
-        "(SELECT unnest(json_extract(json, '$.issue[*]')) AS issue FROM containers WHERE type = 'OperationOutcome')"
-    )
-    if errors := database.count(
-        f"{issues} WHERE (issue ->> 'severity') IN ('error', 'fatal') OR (issue ->> 'code') IN {_LOSSES}"
-    ):
-        raise DataError(
-            f"The export says that it is incomplete: its OperationOutcome resources report {counted(errors, 'error')}. "
-            "Missing encounters would pass for patients who never returned, so export it again. If the errors are "
-            "about nothing that is read here, remove those resources."
-        )
 
 
 def _gather(database: Database, paths: dict[Path, str]) -> None:

@@ -117,10 +117,21 @@ class SourceMapping(MappingPart, extra="allow"):
     def conventions(self, given: Conventions) -> Conventions:
         """Return the conventions that the user gave elsewhere, filled in with this mapping's."""
         codes = {
-            name: {words.normalised(code): word for code, word in table.items()} for name, table in self.codes.items()
+            name: {words.normalised(code): self._meaning(name, code) for code in table}
+            for name, table in self.codes.items()
         }
         order, zone = given.date_order or self.date_order, given.time_zone or self.time_zone
         return replace(given, date_order=order, time_zone=zone, codes=codes)
+
+    def _meaning(self, field: str, code: str) -> str:
+        """Return the word that `[codes]` gives a code, or refuse one that is not understood or cannot be meant."""
+        word, choices, place = self.codes[field][code], words.FIELDS[field].choices, self.place.at("codes", field, code)
+        meaning = words.UNKNOWN if word.lower() == words.UNKNOWN else words.meaning_of(field, word)
+        if choices and not meaning:
+            place.refuse(f"“{word}” should be {choices} or unknown.")
+        if meaning == "died" and not code:
+            place.refuse('every stay with that field empty would end in death. Write "alive" or "unknown".')
+        return word
 
     @property
     def aliases(self) -> Aliases:

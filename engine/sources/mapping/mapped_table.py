@@ -18,6 +18,7 @@ from engine.sources.mapping.sections import SECONDS, Column, Join, TableMapping,
 from engine.sources.mapping.validation import SHIPPED, nearest
 from engine.sources.table import RawTable
 from engine.sources.text_files import column_name
+from engine.sources.unknowns import too_many
 from engine.sources.values import is_system, literal
 
 DAY_ZERO = "TIMESTAMP '2200-01-01'"
@@ -64,6 +65,8 @@ class MappedTable:
         self._tables, self._joins = {section.file: self.table}, ""
         self.moment = cache(self._moment)  # so that wide columns which share a time read it once
         self._cells: dict[tuple[Column, tuple[str, ...]], str] = {}
+        self._unsettled: dict[str, str] = {}
+        """By a time column's place, SQL for the rows whose date fits in neither order."""
         self._joined: dict[RawTable, tuple[list[str], set[str]]] = {}
         for join in section.join:
             self._join(join, tables[table_name(join.file)])
@@ -166,18 +169,20 @@ class MappedTable:
         both orders give a date and neither fits, it is null."""
         if column.month:
             written = f"lower(trim({self.read(column.month)}))"
-            digits = rf"try_cast(regexp_extract({written}, '^(?:\d{{4}}\D)?(\d\d?)\b', 1) AS INT)"
+            digits = rf"try_cast(regexp_extract({written}, '^(?:\d{{4}}\D?)?(\d\d?)\b', 1) AS INT)"
             month = rf"coalesce(month(try_strptime(regexp_extract({written}, '[a-z]{{3}}'), '%b')), {digits})"
             fits = f"month(reading) = {month}"
         else:
             days = self.read(column.days_in_hospital, RawTable.number)
             fits = f"abs(date_diff('day', {self.stay('admitted')}, reading) - {days}) <= {_DAYS_OFF}"
-        return f"""[coalesce([reading FOR reading IN [either, swapped(either)] IF {fits}][1],
-                             CASE WHEN coalesce(swapped(either), either) = either THEN either END)
-                    FOR either IN [{time}]][1]"""
+        settled = f"""[coalesce([reading FOR reading IN [either, swapped(either)] IF {fits}][1],
+                                CASE WHEN coalesce(swapped(either), either) = either THEN either END)
+                       FOR either IN [{time}]][1]"""
+        self._unsettled[str(column.place)] = f"{time} NOT NULL AND {settled} IS NULL"
+        return settled
 
     def check(self) -> list[Finding]:
-        """Refuse ambiguous joins, and count the rows left out. Call it once every field has been read."""
+        """Refuse ambiguous joins and dates, and count the rows left out. Call it once every field has been read."""
         for table, (keys, cells) in self._joined.items():
             columns = ", ".join(f"{cell} AS cell_{number}" for number, cell in enumerate(sorted(cells)))
             differ = " OR ".join(f"min(cell_{number}) < max(cell_{number})" for number in range(len(cells)))
@@ -189,6 +194,14 @@ class MappedTable:
                 raise DataError(
                     f"{table.file} has rows that share a key but differ ({ambiguous:,} such keys), so the join at "
                     f"{self.section.place} could mean either. Join on more columns, or keep one row for each."
+                )
+        for place, unsettled in self._unsettled.items():
+            with self.table.reading():
+                ((lost, rows),) = self._database.run(f"SELECT count_if({unsettled}), count(*) FROM {self.rows}")
+            if too_many(lost or 0, rows):
+                raise DataError(
+                    f"In {self.table.file}, {lost:,} of {rows:,} dates fit their row's month or length of stay with "
+                    f"neither the day nor the month first. Check the columns named at {place}."
                 )
         if not self._where:
             return []

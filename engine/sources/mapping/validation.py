@@ -58,6 +58,8 @@ def as_text(value: Any, place: KeyPath) -> Any:
     if isinstance(value, dict):
         return {as_text(key, place.at(key)): as_text(item, place.at(key)) for key, item in value.items()}
     if isinstance(value, list):
+        if place.keys[1:] and place.keys[-1] in ("assume", "lacks"):
+            place.refuse("move this line to the top of the file, above every [heading].")
         return [as_text(item, place) for item in value]
     text = str(value).lower() if isinstance(value, bool) else " ".join(str(value).split())
     if text == UNDECIDED and place.keys[-1] != UNDECIDED and "missing" not in place.keys:

@@ -120,7 +120,13 @@ def test_a_code_that_mimics_own_dictionary_lists_keeps_its_version(tmp_path):
         ("admission_type", None, "3|transfer|medical icu"),
         ("destination", "died", "dead/expired|20 - expired|décédé|óbito|exitus|in-hospital death|patient died|Expiry"),
         ("destination", "died", "expired - no autopsy|died, not referred|expired, to funeral home|muerte|死亡"),
-        ("destination", "alive", "home|expired at home|not deceased|against advice|DAMA|Discharge"),
+        ("destination", "alive", "home|not deceased|against advice|DAMA|Discharge|patient discharged|Survivor"),
+        ("destination", "died", "non-survivor|did not survive|not alive|transfer to coroner|funeral home"),
+        ("destination", "died elsewhere", "expired at home|died in nursing home"),
+        ("destination", None, "discharged - exp|sortie dcd|alta per xyz|transfer to ME"),
+        ("destination", "leave", "therapeutic leave|home on leave|trial discharge home|still a patient"),
+        ("admission_type", "unplanned", "not pre-planned|routine admission via A & E"),
+        ("class", None, "Clinical Decision Unit"),
         ("destination", "alive", "hospice|rehab/distinct part hosp|chronic/long term acute care|transfer to snf"),
         ("destination", "hospital", "transfer|discharged/transferred to another short term hospital|verlegung"),
         ("destination", "hospital", "critical access hospital|anderes krankenhaus|autre hôpital"),
@@ -139,5 +145,5 @@ def test_words_for_a_stay_mean_what_they_say(field, meaning, words):
 
 
 def test_codings_that_contradict_each_other_say_nothing():
-    assert weigh("destination", "Home\x1fExpired", {}) == (None, None, "Home", True)
+    assert weigh("destination", "Home\x1fExpired", {}) == (None, None, "Home", True, False)
     assert weigh("destination", "Home\x1fExpired", {"home": "died"}).meaning == "died"

@@ -1,6 +1,9 @@
 """Every time is on the hospital's clock, whatever zone it was written in and whatever this computer's is."""
 
+import os
 import random
+import subprocess
+import sys
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
@@ -45,6 +48,19 @@ def test_times_in_utc_take_the_given_zone_or_this_computers(zone, hours, tmp_pat
         (pd.to_datetime(TABLES["stays"]["admit_time"]) + timedelta(hours=hours)).astype(str)
     )
     assert timeline.records.provenance.time_zone == (zone or "Asia/Tokyo")
+
+
+@pytest.mark.parametrize(("other_hospital", "zone"), [(False, "America/New_York"), (True, "Asia/Tokyo")])
+def test_times_without_a_zone_are_in_the_studys_unless_its_models_were_shared(other_hospital, zone, tmp_path):
+    conventions = Conventions(usual_zone="America/New_York", other_hospital=other_hospital)
+    assert read_timeline(save(TABLES, tmp_path), conventions=conventions).records.provenance.time_zone == zone
+
+
+def test_a_computer_whose_zone_has_no_name_still_has_its_offsets():
+    script = "from engine.clock import computer_zone; print(computer_zone())"
+    rule = {"TZ": "CET-1CEST,M3.5.0,M10.5.0/3"}
+    name = subprocess.check_output([sys.executable, "-c", script], env=os.environ | rule, text=True).strip()
+    assert [datetime(2026, month, 1, tzinfo=ZoneInfo(name)).strftime("%z") for month in (1, 7)] == ["+0100", "+0200"]
 
 
 def test_a_death_dated_by_day_falls_in_its_stay_far_from_greenwich(tmp_path):

@@ -1,6 +1,7 @@
 """Exports that say something unclearly give the clean export's labels, fewer labels, or a refusal with the way on."""
 
 import copy
+import json
 import re
 from datetime import datetime
 
@@ -12,7 +13,7 @@ from engine import api
 from engine.cohort.active_predictions import active_predictions
 from engine.cohort.catalogue import offered_tasks
 from engine.config import load_settings
-from engine.errors import DataError
+from engine.errors import DataError, SettingsError
 from engine.sources import Cutoff
 from tests.engine.sources.eventful import (
     DAY,
@@ -161,6 +162,67 @@ def test_an_export_that_reports_a_loss_is_refused(severity, code, refused, tmp_p
         assert len(read_timeline(folder)) == len(STAYS)
 
 
+def page(resources, **links):
+    return {
+        "resourceType": "Bundle",
+        "link": [{"relation": relation, "url": f"https://fhir.example/{url}"} for relation, url in links.items()],
+        "entry": [{"resource": resource} for resource in resources],
+    }
+
+
+def test_an_export_that_lacks_a_page_or_what_its_manifest_lists_is_refused(clean, tmp_path):
+    resources = list(as_fhir(TABLES).values())
+    (tmp_path / "1.json").write_text(json.dumps(page(resources[:-40], self="1", next="2")))
+    with pytest.raises(DataError, match="leads to 1 page that it lacks"):
+        read_timeline(tmp_path)
+    (tmp_path / "2.json").write_text(json.dumps(page(resources[-40:], self="2")))
+    manifest = {"transactionTime": str(END), "output": [{"type": "Encounter", "count": len(STAYS)}], "error": []}
+    (tmp_path / "manifest.json").write_text(json.dumps(manifest))
+    assert labels_of(read_timeline(tmp_path)) == clean
+    for change, cause in (
+        ({"output": manifest["output"] * 2}, f"lists {2 * len(STAYS)} Encounter"),
+        ({"error": [{"type": "OperationOutcome"}]}, "a file of errors"),
+    ):
+        (tmp_path / "manifest.json").write_text(json.dumps(manifest | change))
+        with pytest.raises(DataError, match=cause):
+            read_timeline(tmp_path)
+
+
+@pytest.mark.parametrize(("code", "meaning"), [("EMER", "emergency"), ("AMB", "clinic")])
+def test_a_visit_that_lasts_for_days_is_a_visit_only_if_the_mapping_says_so(code, meaning, clean, tmp_path):
+    resources = as_fhir(TABLES)
+    for stay in (changed := of_type(resources, "Encounter")[::4]):
+        stay["class"] = {"system": f"{HL7}v3-ActCode", "code": code}
+    with pytest.raises(DataError, match="a visit does not last for days") as refusal:
+        read_timeline(save_fhir(tmp_path, resources))
+    assert labels_of(read_timeline(tmp_path, settled(refusal, {meaning: "inpatient"}))) == clean
+    assert len(read_timeline(tmp_path, settled(refusal, {meaning: meaning}))) == len(STAYS) - len(changed)
+
+
+def test_a_death_at_home_in_the_destination_leaves_no_negative_label(clean, tmp_path):
+    stays = STAYS.replace({"destination": {"hospice": "Expired at home"}})
+    labels = labels_of(read_timeline(save(TABLES | {"stays": stays, "deaths": TABLES["deaths"][::2]}, tmp_path)))
+    assert labels.items() < clean.items()
+
+
+def test_an_unknown_code_after_which_patients_are_soon_back_is_no_readmission(clean, tmp_path):
+    stays = STAYS.replace({"destination": {"leave of absence": "K9"}})
+    assert labels_of(read_timeline(with_stays(stays, tmp_path))).items() < clean.items()
+
+
+@pytest.mark.parametrize(
+    ("mapping", "cause"),
+    [
+        ('[codes.destination]\nRIP = "deid"', "“deid” should be died, home"),
+        ('[codes.died]\n"" = "died"', "every stay with that field empty"),
+        ('[codes.died]\nD = "died"\nassume = ["adults"]', "to the top of the file"),
+    ],
+)
+def test_a_meaning_that_cannot_be_meant_is_refused(mapping, cause, tmp_path):
+    with pytest.raises(SettingsError, match=cause):
+        read_timeline(with_stays(STAYS, tmp_path), mapping)
+
+
 def test_local_fhir_codes_are_refused_with_the_lines_that_settle_them(clean, tmp_path):
     resources = as_fhir(TABLES)
     for stay in of_type(resources, "Encounter"):
@@ -221,6 +283,11 @@ def test_unknown_admission_types_and_diagnoses_refuse_only_the_tasks_that_rest_o
     assert 'assume = ["other-diagnoses"]' in tasks["next-heart-failure"]["refused"]
 
 
+def test_icd_codes_under_a_system_that_is_not_understood_are_not_taken_for_other_conditions(tmp_path):
+    save(TABLES | {"diagnoses": TABLES["diagnoses"].assign(icd_version="Current list")}, tmp_path)
+    assert "unknown system" in api.inspect(tmp_path, population="all")["tasks"]["next-heart-failure"]["refused"]
+
+
 def test_diagnoses_of_many_missing_stays_are_refused_and_of_one_cost_its_patients_labels(clean, tmp_path):
     returns = STAYS.index[STAYS["stay_id"].str.endswith("-1")]
     with pytest.raises(DataError, match=rf"diagnoses of {len(returns)} stays that stays.csv lacks") as refusal:
@@ -256,9 +323,11 @@ def admissions(times, kind):
     return pd.DataFrame({"patient_id": ids, "stay_id": ids, "admit_time": times, "admission_type": kind, "age": 70})
 
 
-@pytest.mark.parametrize("kind", ["elective", ""])
-def test_booked_admissions_are_no_stays_and_move_no_end(kind, clean, tmp_path):
-    booked = admissions([END + 5 * HOUR + 4 * number * DAY for number in range(15)], kind)
+@pytest.mark.parametrize(("kind", "expected_end"), [("elective", False), ("", False), ("elective", True)])
+def test_booked_admissions_are_no_stays_and_move_no_end(kind, expected_end, clean, tmp_path):
+    booked = admissions([END + 5 * HOUR + 9 * number * DAY for number in range(15)], kind)
+    if expected_end:
+        booked = booked.assign(discharge_time=booked["admit_time"] + 2 * DAY, died=0)
     timeline = read_timeline(with_stays(pd.concat([STAYS, booked]), tmp_path))
     assert (labels_of(timeline), timeline.follow_up_end, count(timeline, "Admission that is only booked")) == (
         clean,
@@ -296,7 +365,7 @@ def test_a_death_with_an_empty_or_mistyped_date_takes_its_patient_off_the_list(d
 
 
 def test_a_later_row_corrects_withdraws_or_finalises_a_result(tmp_path):
-    revisions = {"s0-0": "F C", "s1-0": "P F", "s2-0": "F W", "s3-0": "X F", "s4-0": "F F"}
+    revisions = {"s0-0": "F C", "s1-0": "P F", "s2-0": "F W", "s3-0": "X F", "s4-0": "F F", "s5-0": "F revu"}
     rows = [
         row._asdict()
         | {"status": status, "value": value, "result_time": datetime.fromisoformat(row.time) + value * HOUR}
@@ -311,6 +380,7 @@ def test_a_later_row_corrects_withdraws_or_finalises_a_result(tmp_path):
         "s1-0": [5],
         "s3-0": [5],
         "s4-0": [3, 5],
+        "s5-0": [5],
     }
     assert ((labs["known_time"] - labs["taken_time"]) / HOUR == labs["value"]).all()
 
@@ -330,6 +400,9 @@ def test_dates_in_both_orders_are_settled_by_a_month_and_a_length_of_stay(tmp_pa
         discharge_time = { column = "discharge_time", days_in_hospital = "los" }"""
     stays = read_timeline(tmp_path, mapping).records.stays.set_index("hadm_id").loc[STAYS["stay_id"]]
     np.testing.assert_array_equal(stays[list(times)], times)
+    with_stays(STAYS.assign(**mixed, period=times["admit_time"].dt.strftime("%Y%m"), los=""), tmp_path)
+    with pytest.raises(DataError, match=r"neither the day nor the month first.*discharge_time"):
+        read_timeline(tmp_path)
 
 
 def test_signs_of_two_people_under_one_id_or_one_under_two_are_findings(tmp_path):
