@@ -118,7 +118,7 @@ def test_the_reader_knows_every_measurement_and_calls_only_untouched_files_synth
     }
     assert {c["code"] for listed in causes.values() for c in listed if c["kind"] == "lab"} <= set(records.codes.code)
 
-    read(data, "stays").head(50).to_csv(data / "export" / "stays.csv.gz", index=False)
+    read(data, "stays")[:-1].to_csv(data / "export" / "stays.csv.gz", index=False)
     assert not read_records(data, tmp_path / "events.parquet").provenance.synthetic
 
 
