@@ -211,6 +211,8 @@ def predict(
         same_models = earlier is not None and earlier.models_id == study.models_id
         with drafting(to.browse, {}, to.overwrite or same_models) as draft:
             results, census = score(events_file=draft.events_file)
+            predictions = _predictions(study, tasks, results)
+            to.checked(predictions.table)  # a file that is refused leaves the folder as it was
             draft.add_records(results.prepared.timeline.records)
             if census:
                 census.write(draft.folder / files.CENSUS)
@@ -218,7 +220,7 @@ def predict(
     else:
         with scratch_events() as events_file:
             results, census = score(events_file=events_file)
-    predictions = _predictions(study, tasks, results)
+        predictions = _predictions(study, tasks, results)
     to.write(predictions.table, study, results.prepared.timeline.records.provenance.time_zone)
     if census and census_file:
         census.write(census_file)

@@ -38,10 +38,14 @@ class Destination:
         if self.file:
             check_destination(self.file, self.overwrite, self.meds)
 
+    def checked(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Return the predictions as the file will hold them, or refuse the file."""
+        self.check()  # it may have been edited during the run
+        return as_meds(table) if self.file and self.meds else table
+
     def write(self, table: pd.DataFrame, study: Study, zone: str | None) -> None:
-        self.check()  # the file may have been edited during the run
         if self.file:
-            write_predictions(as_meds(table) if self.meds else table, study, self.file, zone)
+            write_predictions(self.checked(table), study, self.file, zone)
 
 
 def as_in_source(ids: pd.Series) -> pd.Series:

@@ -115,7 +115,7 @@ class MappedTable:
     def name(self, column: Column) -> str:
         """Return SQL for a name. An empty one is taken from the other rows that have its `named_by` code: the shortest
         name with the word that most of them share. A code whose names have no such word stands for several things, and
-        names none."""
+        names none. Nor does a single row, which may be a slip."""
         if not self.has(column.named_by):
             return self.read(column)
         name, code = self.read(column), self.id(column.named_by)
@@ -134,7 +134,7 @@ class MappedTable:
                     FROM occurrences GROUP BY code, word
                 )
                 SELECT code, max((rows, length(word), shortest))[3] AS shortest
-                FROM words WHERE 3 * rows > total GROUP BY code""")
+                FROM words WHERE 3 * rows > total AND rows > 1 GROUP BY code""")
             lookup = self._database.store(names.to_arrow_table())
         self.attach(f" LEFT JOIN {lookup} ON {lookup}.code = {code}")
         return f"CASE WHEN NOT is_blank({name}) THEN {name} ELSE {lookup}.shortest END"

@@ -147,3 +147,10 @@ def test_formulas_stay_text_in_csv_and_negative_ids_stay_ids():
         "-42,3.0",
         ",4.0",
     ]
+
+
+def test_a_file_that_is_refused_leaves_the_browse_folder_unwritten(simulated, past_study, tmp_path):
+    options = {"task": ["mortality", "readmission"], "model": "prevalence", "jobs": 1}
+    with pytest.raises(SettingsError, match="holds one binary task"):
+        api.predict(past_study, simulated, tmp_path / "risks.parquet", browse=tmp_path / "ward", meds=True, **options)
+    assert not list(tmp_path.iterdir())
