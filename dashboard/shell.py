@@ -9,8 +9,8 @@ import streamlit as st
 from dashboard import access, navigation
 from dashboard.access.round_trip import resume_after_sign_in
 from dashboard.components.browser import scroll_to_top_for
-from dashboard.components.markup import plain
 from dashboard.components.models import load_in_background
+from dashboard.components.text import plain
 from dashboard.logs import log_failure
 from dashboard.place import Place, arrive, publish
 from engine.clinic.facts import study_warnings

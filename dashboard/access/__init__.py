@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from dashboard.access import lifetime, round_trip
 from dashboard.access.policy import Policy, entry_for, is_allowed, why_refused
-from dashboard.components.markup import plain
+from dashboard.components.text import plain
 from dashboard.logs import log_access
 from engine.experiments.logbook import Untrained
 from engine.serving import is_loopback

@@ -7,7 +7,7 @@ import streamlit as st
 
 from dashboard.components.charts import offer_chart, show_chart
 from dashboard.components.downloads import offer_file
-from dashboard.components.markup import plain
+from dashboard.components.text import plain
 from engine.analysis.publication import WITHHELD
 from engine.reporting.html import STYLE, cards_html, table_html
 from engine.research.blocks import Blank, Block, Cards, Chart, Subject, Table, Text, file_stem, lines

@@ -7,7 +7,7 @@ from contextlib import suppress
 import pandas as pd
 import streamlit as st
 
-from dashboard.components.markup import plain
+from dashboard.components.text import plain
 from dashboard.place import kept
 from engine.errors import StudyError
 from engine.experiments.logbook import Kind, Logbook, Untrained, logbooks, mismatch

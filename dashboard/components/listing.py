@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import streamlit as st
 
 from dashboard.components.browser import script
-from dashboard.components.markup import piece
+from dashboard.components.text import piece
 from dashboard.place import place
 from engine.clinic.query import Sort
 

@@ -8,7 +8,7 @@ import streamlit as st
 from jinja2 import Template
 from pyvis.network import Network
 
-from dashboard.components.markup import plain, templates
+from dashboard.components.text import plain, templates
 from engine.clinic.graph_layout import GraphLayout
 from engine.figures.theme import GREY, KIND_COLOURS
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from dashboard.components.listing import ListColumn
-from dashboard.components.markup import templates
+from dashboard.components.text import templates
 from dashboard.components.worklist_table import columns, name_column
 from engine.clinic.drivers import drivers_of
 from engine.clinic.facts import study_warnings

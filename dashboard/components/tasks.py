@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import streamlit as st
 
-from dashboard.components.markup import plain
+from dashboard.components.text import plain
 from dashboard.place import place
 from engine.clinic.present import binary_tasks, present_of
 from engine.errors import StudyError

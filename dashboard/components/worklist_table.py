@@ -3,9 +3,9 @@
 import pandas as pd
 import streamlit as st
 
+from dashboard.components.focus import open_patient
 from dashboard.components.listing import ListColumn, pick_patient
-from dashboard.components.markup import piece, plain
-from dashboard.components.patient_header import open_patient
+from dashboard.components.text import piece, plain
 from dashboard.components.worklist_controls import ACTIONS, Controls
 from dashboard.place import place
 from engine.analysis.reference_risks import typical_risk

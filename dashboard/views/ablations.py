@@ -4,7 +4,7 @@ import streamlit as st
 
 from dashboard.components.blocks import show_blocks
 from dashboard.components.experiments import show_experiment
-from dashboard.components.markup import plain
+from dashboard.components.text import plain
 from dashboard.place import kept
 from engine.experiments.ablation.effects import Ablation
 from engine.experiments.logbook import Untrained

@@ -3,10 +3,10 @@
 import pandas as pd
 import streamlit as st
 
-from dashboard.components.markup import plain
+from dashboard.components.focus import pick_focus, show_risk
 from dashboard.components.models import redraw_when_loaded
 from dashboard.components.network import LegendKey, show_network
-from dashboard.components.patient_header import pick_focus, show_risk
+from dashboard.components.text import plain
 from dashboard.place import kept
 from engine.clinic.stay_graph import draw, seen_graph
 from engine.inference.explain import awaits_models, drivers_caveat

@@ -5,7 +5,7 @@ import streamlit as st
 from dashboard.components.blocks import show_blocks
 from dashboard.components.downloads import offer_file
 from dashboard.components.experiments import show_experiment
-from dashboard.components.markup import plain
+from dashboard.components.text import plain
 from dashboard.place import kept
 from engine.experiments.logbook import Untrained
 from engine.experiments.search.trials import Search

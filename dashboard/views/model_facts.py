@@ -2,8 +2,8 @@
 
 import streamlit as st
 
-from dashboard.components.markup import show_piece
 from dashboard.components.tasks import pick_task
+from dashboard.components.text import show_piece
 from engine.research.facts_label import facts_label
 from engine.study.reader import Study
 

@@ -2,9 +2,9 @@
 
 import streamlit as st
 
-from dashboard.components.markup import plain, show_piece
+from dashboard.components.focus import pick_focus
 from dashboard.components.network import LegendKey, show_network
-from dashboard.components.patient_header import pick_focus
+from dashboard.components.text import plain, show_piece
 from dashboard.components.worklist_controls import followed_list
 from dashboard.place import place
 from engine.clinic.diagnoses import likely_diagnoses, neighbourhood, subtype_risks

@@ -5,8 +5,8 @@ from dataclasses import replace
 import streamlit as st
 
 from dashboard import access, navigation
-from dashboard.components.markup import plain
 from dashboard.components.tasks import current_task
+from dashboard.components.text import plain
 from dashboard.components.worklist_controls import Controls, list_task, listable_tasks
 from dashboard.components.worklist_table import meaning_of, show_age, show_patients
 from dashboard.place import place

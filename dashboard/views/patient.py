@@ -6,9 +6,9 @@ import streamlit as st
 from dashboard import access, navigation
 from dashboard.components.charts import show_patient_chart
 from dashboard.components.downloads import DETAILS, offer_file
-from dashboard.components.markup import plain, show_piece
-from dashboard.components.patient_header import pick_focus
+from dashboard.components.focus import pick_focus
 from dashboard.components.printouts import summary_html
+from dashboard.components.text import plain, show_piece
 from dashboard.place import kept
 from engine.analysis.reference_risks import typical_risk
 from engine.clinic.courses import courses

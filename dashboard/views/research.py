@@ -7,8 +7,8 @@ from typing import TypeVar
 import streamlit as st
 
 from dashboard.components.blocks import show_blocks
-from dashboard.components.markup import plain
 from dashboard.components.tasks import pick_task
+from dashboard.components.text import plain
 from dashboard.place import kept
 from engine.analysis.groupings import GROUPINGS, subtype_name
 from engine.analysis.held_out import commonest_output, training_rate

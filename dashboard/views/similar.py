@@ -3,9 +3,9 @@
 import streamlit as st
 
 from dashboard import access
+from dashboard.components.focus import open_patient, pick_focus, show_risk
 from dashboard.components.listing import ListColumn, pick_patient
-from dashboard.components.markup import piece
-from dashboard.components.patient_header import open_patient, pick_focus, show_risk
+from dashboard.components.text import piece
 from engine.clinic.similar import similar_patients
 from engine.study.reader import Study
 from engine.wording import count, counted, in_100, rounded

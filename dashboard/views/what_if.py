@@ -5,8 +5,8 @@ from typing import TypeVar
 
 import streamlit as st
 
-from dashboard.components.markup import plain, show_piece
-from dashboard.components.patient_header import pick_focus
+from dashboard.components.focus import pick_focus
+from dashboard.components.text import plain, show_piece
 from dashboard.place import kept, place
 from engine.clinic.edits import Choices, Measure, choices, typed_value
 from engine.clinic.focus import Focus

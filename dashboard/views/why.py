@@ -3,8 +3,8 @@
 import streamlit as st
 
 from dashboard import navigation
-from dashboard.components.markup import plain, show_piece
-from dashboard.components.patient_header import pick_focus, show_risk
+from dashboard.components.focus import pick_focus, show_risk
+from dashboard.components.text import plain, show_piece
 from dashboard.place import kept, place
 from engine.clinic.drivers import drivers_of
 from engine.study.reader import Study

@@ -5,11 +5,11 @@ import streamlit as st
 
 from dashboard import access, navigation
 from dashboard.components.downloads import DETAILS, offer_file
-from dashboard.components.markup import plain
-from dashboard.components.patient_header import hindsight_toggle
+from dashboard.components.focus import hindsight_toggle
 from dashboard.components.printouts import list_html
 from dashboard.components.tables import offer_csv
 from dashboard.components.tasks import current_task, pick_task
+from dashboard.components.text import plain
 from dashboard.components.worklist_controls import Controls, current_list, list_choice, list_task, listable_tasks
 from dashboard.components.worklist_table import meaning_of, show_age, show_patients
 from dashboard.place import kept, place

@@ -170,9 +170,9 @@ def keep_stays(database: Database, columns: StayColumns) -> tuple[Visits, list[F
         SELECT CASE WHEN {columns.setting is None} THEN 'admission_type'
                     WHEN said.setting.meaning = 'inpatient' THEN 'status' ELSE 'class' END AS field,
                CASE field WHEN 'admission_type' THEN said.admission_type
-                          WHEN 'status' THEN said.status ELSE said.setting END AS reading
+                          WHEN 'status' THEN said.status ELSE said.setting END AS reading, destination
         FROM stay_rows WHERE {_DOUBTFUL.condition}"""
-    contradicted = "field = 'class' AND reading.meaning IN ('emergency', 'clinic')"
+    contradicted = "field = 'class' AND reading.meaning IN ('emergency', 'clinic') AND destination NOT NULL"
     aside = ", since a visit does not last for days" if database.count(f"({unsettled}) WHERE {contradicted}") else ""
     unsettled = f"SELECT field, reading.written FROM ({unsettled}) WHERE reading.meaning IS NULL OR {contradicted}"
     unknown, stays = database.count(f"({unsettled})"), database.count(f"stay_rows WHERE NOT {_DOUBTFUL.condition}")

@@ -6,8 +6,8 @@ import pandas as pd
 import streamlit as st
 
 from dashboard import access, navigation
-from dashboard.components.markup import plain, show_piece
 from dashboard.components.tasks import current_task, pick_task
+from dashboard.components.text import plain, show_piece
 from dashboard.components.worklist_controls import FollowedList, followed_list
 from dashboard.place import HINDSIGHT, Place, kept, place
 from engine.clinic.calendar import calendar_of
