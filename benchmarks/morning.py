@@ -28,12 +28,17 @@ def main() -> None:
     if not study.exists():
         api.train(hospital(folder, 3000, seed=1), study, task=TASKS)
     small, large = (hospital(folder, patients, seed=2) for patients in (400, options.patients))
-    morning = ["--as-of", TODAY, "--out", folder / "risks.csv", "--browse", folder / "ward"]
-    cost([*HEARTGRAPH, "predict", study, large, *morning], show=True)  # this fills the cache of text vectors
+
+    def morning(export: Path) -> list[str | Path]:
+        """Each hospital has a list of its own, since a morning is compared with the list that it replaces."""
+        ward = folder / f"ward-of-{export.parent.name}"
+        return [*HEARTGRAPH, "predict", study, export, "--as-of", TODAY, "--out", f"{ward}.csv", "--browse", ward]
+
+    cost(morning(large), show=True)  # this fills the cache of text vectors
     costs = {
         "inspect": cost([*HEARTGRAPH, "inspect", large]),
-        "start-up": cost([*HEARTGRAPH, "predict", study, small, *morning]),
-        "predict": cost([*HEARTGRAPH, "predict", study, large, *morning]),
+        "start-up": cost(morning(small)),
+        "predict": cost(morning(large)),
     }
     for name, each in costs.items():
         print(f"{name:10}{each}")

@@ -11,7 +11,7 @@ from engine.sources.cutoff import Cutoff
 from engine.sources.database import Database
 from engine.sources.layout import Doubt, Extract, Rule, apply_rules
 from engine.sources.period import OVERLONG, is_silence
-from engine.sources.unknowns import too_many, unknown_codes
+from engine.sources.unknowns import WITH_SAID, too_many, unknown_codes
 from engine.sources.words import DIED_ELSEWHERE, UNSETTLED
 
 _LEAST_SHARE_OUTSIDE = 0.1
@@ -54,12 +54,12 @@ ENDING_RULES = (
 def load_deaths(database: Database, extract: Extract, dates: Dates, cutoff: Cutoff | None) -> None:
     """Build `deaths` from the source's lists, stays and visits. A date alone stands at the end of its day."""
     database.run(
-        """
+        f"""
         CREATE TABLE deaths AS
         SELECT $table AS source, subject_id, coalesce(death_time, greatest(admit_time, discharge_time)) AS time
         FROM stay_rows WHERE death_time NOT NULL OR setting <> 'inpatient' AND ending = 'died'
         UNION ALL
-        SELECT $table, subject_id, NULL FROM stay_rows
+        SELECT $table, subject_id, NULL FROM stay_rows {WITH_SAID}
         WHERE death_time IS NULL AND died IS NOT true AND $elsewhere IN (ending, said.died.meaning)""",
         {"table": extract.stays.table.name, "elsewhere": DIED_ELSEWHERE},
     )
@@ -192,13 +192,13 @@ def end_stays(database: Database, extract: Extract) -> None:
 def require_outcomes(database: Database, extract: Extract) -> None:
     """Refuse records in which too many stays may have ended in death. A word that is not understood could be the very
     word for it, so those are counted against the deaths."""
-    unreadable_marks = """
-        SELECT 'died' AS field, said.died.written FROM stay_rows
+    unreadable_marks = f"""
+        SELECT 'died' AS field, said.died.written FROM stay_rows {WITH_SAID}
         WHERE said.died.written NOT NULL AND said.died.meaning IS NULL"""
     unsettled = f"""
         SELECT CASE WHEN said.destination.written IS NULL THEN 'died' ELSE 'destination' END AS field,
                said.destination.written
-        FROM ended_stays
+        FROM ended_stays {WITH_SAID}
         WHERE outcome_unknown AND NOT list_has_any([said.died.meaning, ending], {list(UNSETTLED)})"""
     unknown, written = (database.count(f"({unsettled}) {where}") for where in ("", "WHERE written NOT NULL"))
     stays, deaths = (

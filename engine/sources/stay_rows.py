@@ -5,10 +5,11 @@ from engine.schema import Dates, Finding
 from engine.sources.database import Database
 from engine.sources.layout import Doubt, Rule, StayColumns, Visits, apply_rules, own_columns
 from engine.sources.period import OVERLONG, Period, settle_dates
-from engine.sources.unknowns import DOUBTS, too_many, unknown_codes
+from engine.sources.unknowns import DOUBTS, WITH_SAID, too_many, unknown_codes
 from engine.sources.words import FIELDS, UNKNOWN, UNSETTLED, with_meanings
 
 _CODED = {"setting" if field == "class" else field: field for field in FIELDS}
+_CODED_COLUMNS = ", ".join(_CODED)
 _TEXTS = ("race", "insurance", "language")
 _TIMES = ("admit_time", "discharge_time", "death_time")
 
@@ -34,7 +35,7 @@ _ENCLOSED = """EXISTS (
       AND greatest(stay_rows.admit_time, stay_rows.discharge_time) <= coalesce(stay.discharge_time, 'infinity'))"""
 _TOO_LONG_FOR_A_VISIT = """
     (setting = 'emergency' OR setting = 'clinic' AND destination NOT NULL) AND lasted >= INTERVAL 3 DAYS
-    AND NOT said.setting.mapped AND NOT EXISTS (
+    AND reading_id NOT IN (SELECT reading_id FROM readings WHERE said.setting.mapped) AND NOT EXISTS (
         FROM stay_rows AS stay
         WHERE stay.subject_id = stay_rows.subject_id AND stay.setting = 'inpatient'
           AND stay.admit_time <= stay_rows.discharge_time + INTERVAL 6 HOURS
@@ -104,38 +105,50 @@ def load_rows(database: Database, columns: StayColumns) -> Dates:
             {"place": f"An id column of {columns.table.file}"},
         )
     dates = settle_dates(database, "given_stays")
+    _read_codes(database)
     database.run(f"""
         CREATE TABLE stay_rows AS
-        WITH read AS (
-            SELECT * EXCLUDE ({", ".join(_CODED)}) REPLACE ({", ".join(f"meant({name}) AS {name}" for name in _TIMES)}),
+        WITH dated AS (
+            SELECT * EXCLUDE ({_CODED_COLUMNS}) REPLACE ({", ".join(f"meant({name}) AS {name}" for name in _TIMES)}),
                    {" OR ".join(f"meant(given.{name}) IS DISTINCT FROM given.{name}" for name in _TIMES)}
                        AS placeholder,
-                   struct_pack({", ".join(_CODED)}) AS said
-            FROM {with_meanings(database, "given_stays", **_CODED)} AS given
+                   hash({_CODED_COLUMNS}) AS reading_id
+            FROM given_stays AS given
         ), weighed AS (
             SELECT * EXCLUDE (admit_dated) REPLACE (known_at(admit_time, admit_dated, discharge_time) AS admit_time),
-                   said.status.meaning AS status, said.destination.meaning AS ending,
-                   said.admission_source.meaning AS origin, nullif(said.sex.meaning, '{UNKNOWN}') AS sex,
-                   CASE WHEN said.died.meaning NOT IN {UNSETTLED} THEN said.died.meaning = 'died' END AS died,
-                   CASE said.admission_type.meaning WHEN 'unplanned' THEN true WHEN 'planned' THEN false END
-                       AS unplanned,
-                   said.admission_type.word AS admission_type, said.admission_source.word AS admission_source,
-                   said.destination.word AS destination, said.sex.word NOT NULL AND sex IS NULL AS odd_sex,
-                   {" OR ".join(f"said.{name}.disputed" for name in _CODED)} AS disputed,
                    discharge_time - known_at(admit_time, admit_dated, discharge_time) AS lasted,
-                   (lasted < INTERVAL 12 HOURS AND died IS NOT true) IS true AS brief,
-                   regexp_matches(said.admission_type.word, 'outpatient|ambula[tn]')
-                       AND NOT contains(said.admission_type.word, 'observ') AS outpatient
-            FROM read
+                   (lasted < INTERVAL 12 HOURS AND died IS NOT true) IS true AS brief
+            FROM dated JOIN readings USING (reading_id)
         ), settled AS (  -- against a status of in progress, an end counts only beside an outcome
-            SELECT * REPLACE (CASE WHEN status IS DISTINCT FROM 'in-progress' OR ending NOT NULL OR died
-                                   THEN discharge_time END AS discharge_time),
+            SELECT * EXCLUDE (said) REPLACE (
+                       CASE WHEN status IS DISTINCT FROM 'in-progress' OR ending NOT NULL OR died
+                            THEN discharge_time END AS discharge_time),
                    CASE WHEN status = 'in-progress' THEN discharge_time END AS expected_end,
                    {_setting(columns)} AS setting
             FROM weighed
         )
         SELECT *, row_number() OVER (PARTITION BY settled) AS copy FROM settled""")
     return dates
+
+
+def _read_codes(database: Database) -> None:
+    """Build `readings`: what each distinct combination of coded fields means. `said` has each field's `Reading`."""
+    database.run(f"""
+        CREATE TABLE combinations AS
+        SELECT DISTINCT hash({_CODED_COLUMNS}) AS reading_id, {_CODED_COLUMNS} FROM given_stays""")
+    database.run(f"""
+        CREATE TABLE readings AS
+        SELECT *, said.status.meaning AS status, said.destination.meaning AS ending,
+               said.admission_source.meaning AS origin, nullif(said.sex.meaning, '{UNKNOWN}') AS sex,
+               CASE WHEN said.died.meaning NOT IN {UNSETTLED} THEN said.died.meaning = 'died' END AS died,
+               CASE said.admission_type.meaning WHEN 'unplanned' THEN true WHEN 'planned' THEN false END AS unplanned,
+               said.admission_type.word AS admission_type, said.admission_source.word AS admission_source,
+               said.destination.word AS destination, said.sex.word NOT NULL AND sex IS NULL AS odd_sex,
+               {" OR ".join(f"said.{name}.disputed" for name in _CODED)} AS disputed,
+               regexp_matches(said.admission_type.word, 'outpatient|ambula[tn]')
+                   AND NOT contains(said.admission_type.word, 'observ') AS outpatient
+        FROM (SELECT reading_id, struct_pack({_CODED_COLUMNS}) AS said
+              FROM {with_meanings(database, "combinations", **_CODED)})""")
 
 
 def _setting(columns: StayColumns) -> str:
@@ -171,7 +184,7 @@ def keep_stays(database: Database, columns: StayColumns) -> tuple[Visits, list[F
                     WHEN said.setting.meaning = 'inpatient' THEN 'status' ELSE 'class' END AS field,
                CASE field WHEN 'admission_type' THEN said.admission_type
                           WHEN 'status' THEN said.status ELSE said.setting END AS reading, destination
-        FROM stay_rows WHERE {_DOUBTFUL.condition}"""
+        FROM stay_rows {WITH_SAID} WHERE {_DOUBTFUL.condition}"""
     contradicted = "field = 'class' AND reading.meaning IN ('emergency', 'clinic') AND destination NOT NULL"
     aside = ", since a visit does not last for days" if database.count(f"({unsettled}) WHERE {contradicted}") else ""
     unsettled = f"SELECT field, reading.written FROM ({unsettled}) WHERE reading.meaning IS NULL OR {contradicted}"

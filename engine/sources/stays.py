@@ -14,7 +14,7 @@ from engine.sources.deaths import ENDING_RULES, date_deaths, end_stays, known_un
 from engine.sources.layout import Doubt, Extract, Rule, Visits, apply_rules, own_rules
 from engine.sources.period import OVERLONG, Period, last_admission, period_of, set_aside_bookings
 from engine.sources.stay_rows import ROW_RULES, UNREADABLE, VOID_RULES, close_rows, keep_stays, load_rows
-from engine.sources.unknowns import assumption_advice, mark_unclear, too_many, unknown_codes
+from engine.sources.unknowns import WITH_SAID, assumption_advice, mark_unclear, too_many, unknown_codes
 
 _MERGE_RULES = (
     Rule(
@@ -124,8 +124,10 @@ def stays_frame(database: Database, dates: Dates, end: datetime, death_follow_up
 def _unclear_returns(database: Database, extract: Extract) -> dict[Unclear, str]:
     """The refusal for tasks about unplanned returns, if too many have an admission type that is not understood."""
     returns = "stays WHERE episode > 1 AND NOT continues"
-    unsettled = f"""SELECT 'admission_type' AS field, type_said.written FROM {returns}
-                    AND unplanned IS NULL AND type_said.word NOT NULL AND type_said.meaning IS NULL"""
+    unsettled = f"""
+        SELECT 'admission_type' AS field, said.admission_type.written
+        FROM (SELECT first_reading_id AS reading_id FROM {returns} AND unplanned IS NULL) {WITH_SAID}
+        WHERE said.admission_type.word NOT NULL AND said.admission_type.meaning IS NULL"""
     if not too_many(unknown := database.count(f"({unsettled})"), database.count(returns)):
         return {}
     return {"plans": unknown_codes(database, extract.stays, unsettled, f"whether {unknown:,} returns were planned")}
@@ -187,12 +189,12 @@ def _merge(database: Database) -> None:
             SELECT subject_id, episode, bool_or(died) AS any_marked, min(death_time) FILTER (died) AS own_death,
                    max({'discharge': coalesce(discharge_time, 'infinity'), 'recorded': NOT discharge_missing,
                         'fatal': (died OR ending = 'died') IS true, 'destination': destination, 'ending': ending,
-                        'marked': died, 'said': said}) AS last
+                        'marked': died, 'reading_id': reading_id}) AS last
             FROM ordered_stays GROUP BY ALL
         )
         SELECT subject_id, episode, hadm_id, admit_time, nullif(last.discharge, 'infinity') AS discharge_time,
                NOT last.recorded AS discharge_missing, CASE WHEN any_marked THEN true ELSE last.marked END AS marked,
-               own_death, last.ending, last.said, ordered_stays.said.admission_type AS type_said, origin,
+               own_death, last.ending, last.reading_id, ordered_stays.reading_id AS first_reading_id, origin,
                CASE WHEN isfinite(last.discharge) OR last.fatal THEN last.destination END AS destination,
                CASE WHEN age >= 0 THEN least(age, 90)
                     WHEN regexp_matches(concat(admission_type, admission_source), 'newborn|born in|neonat') THEN 0

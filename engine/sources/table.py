@@ -224,16 +224,17 @@ class RawTable:
         `to_time` would take longer than reading it."""
         values = f"SELECT {self.raw(column)} AS x FROM {self.rows}"
         with self.reading():
-            spelled = zoned = clean = None
+            spelled = zoned = clean = short = None
             with suppress(duckdb.InvalidInputException):  # as below
-                ((spelled, zoned, clean),) = self._database.run(f"""
+                ((spelled, zoned, clean, short),) = self._database.run(f"""
                     SELECT bool_or(needs_order(x)), avg((local_date(x) <> nullif(x, ''))::INT) > {MIDNIGHT_SHARE},
-                           count(*) < {SAMPLE_ROWS} AND count(clean_time(x)) = count(x)
+                           count(clean_time(x)) = count(x), count(*) < {SAMPLE_ROWS}
                     FROM ({values} LIMIT {SAMPLE_ROWS})""")
-            if clean:
+            if clean and short:
                 return None
-            with suppress(duckdb.InvalidInputException):
-                self._database.set_clock(times.zoned_values(values))
+            if not clean:
+                with suppress(duckdb.InvalidInputException):
+                    self._database.set_clock(times.zoned_values(values))
             text = f"local_date({self.raw(column)})" if zoned else self.raw(column)
             if not spelled or column in self.either_order:
                 return text, None

@@ -20,6 +20,8 @@ _READ_SYSTEMS = ("ICD9", "ICD10", "ICD", "SNOMED", "OMOP", "Local code", NAMED)
 _ICD_SHAPE = r"([A-Z]\d\d|\d{3})\.?\w{0,4}"
 
 DOUBTS = "CREATE TABLE doubts (subject_id TEXT, since TIMESTAMP, until TIMESTAMP, warning TEXT)"
+WITH_SAID = "JOIN (SELECT reading_id, said FROM readings) USING (reading_id)"
+"""SQL that adds what each coded field said. Rows carry only its id, since they are sorted many times."""
 
 
 def too_many(unknown: int, known: int) -> bool:
