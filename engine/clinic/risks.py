@@ -50,6 +50,7 @@ class Risk:
     calibrated: bool
     typical: float | None
     observed: ObservedRate
+    """How often the outcome happened to held-out patients who were given a similar risk."""
     follow_up: FollowUp | None
     """What happened afterwards. None without hindsight."""
     cautions: dict[str, str]

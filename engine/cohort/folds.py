@@ -1,8 +1,8 @@
 """Which of a task's rows each member learns from, stops on, and never sees.
 
-Training patients are divided into ten folds. Member m never sees fold m, stops on the next, and learns from the other
-eight. Rows without a `fold` column have fixed splits, which are the same for every member. All this lies within one
-fit: the test folds of `--folds` are in `designs.py`.
+Training patients are divided into ten folds. Member m never sees fold m, stops early on the next (its `tuning` rows),
+and learns from the other eight. Rows without a `fold` column have fixed splits, which are the same for every member.
+All this lies within one fit: the test folds of `--folds` are in `designs.py`.
 """
 
 import math

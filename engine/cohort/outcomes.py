@@ -22,7 +22,7 @@ class Outcomes:
 
     positive: np.ndarray
     known: dict[str, np.ndarray]
-    """The rules that a stay must pass to have a label."""
+    """By each rule's name, the stays that pass it. A stay has a label only if it passes all."""
     following: sparse.csr_array
     """[stays, stays]: the later stays that the outcome is read from."""
 
@@ -136,11 +136,11 @@ def counted_death(timeline: Timeline, task: Task) -> np.ndarray:
 
 def outcomes_of(timeline: Timeline, task: Task) -> Outcomes:
     """Return each stay's outcome, and the rules that decide whether it is known."""
-    end, days = window_end(timeline, task), counted(task.days or 0, "day")
-    nothing = sparse.csr_array((len(timeline), len(timeline)), dtype=np.float32)
-    following = nothing if task.within_stay else timeline.following(task.days)
-    returns, death = counted_returns(timeline, task), counted_death(timeline, task) <= end
-    returned = following @ returns > 0
+    window_ends, days = window_end(timeline, task), counted(task.days or 0, "day")
+    no_stays = sparse.csr_array((len(timeline), len(timeline)), dtype=np.float32)
+    following = no_stays if task.within_stay else timeline.following(task.days)
+    counts_as_return, death = counted_returns(timeline, task), counted_death(timeline, task) <= window_ends
+    returned = following @ counts_as_return > 0
     positive = returned | death
 
     def none_later(stays: np.ndarray) -> np.ndarray:
@@ -156,8 +156,8 @@ def outcomes_of(timeline: Timeline, task: Task) -> Outcomes:
     if task.next_stay:
         known["Has a later, finished stay"] = (following.sum(axis=1) > 0) & none_later(~timeline.finished)
     else:
-        watched = timeline.admissions_end if task.days and task.events != ("death",) else timeline.follow_up_end
-        known[f"Followed up for {days}" if task.days else "Outcome known"] = end <= watched
+        followed_until = timeline.admissions_end if task.days and task.events != ("death",) else timeline.follow_up_end
+        known[f"Followed up for {days}" if task.days else "Outcome known"] = window_ends <= followed_until
     if "death" in task.events:
         known[f"Deaths are followed up for {days}"] = timeline.death_follow_up >= (task.days or 0) * DAY
     # What is missing from a later stay leaves a negative in doubt, but not a positive that is already there.
@@ -173,8 +173,8 @@ def outcomes_of(timeline: Timeline, task: Task) -> Outcomes:
         if task.next_stay:
             clear = timeline.first_later(~timeline.continues)[last] < doubt
         else:
-            happened = death | (returned & (timeline.first_later(returns)[last] < doubt))
-            clear = (end < doubt) | (happened & task.binary)
+            happened = death | (returned & (timeline.first_later(counts_as_return)[last] < doubt))
+            clear = (window_ends < doubt) | (happened & task.binary)
         clear &= timeline.ended[last] < doubt
         known["Nothing unclear could change the outcome"] = clear | (doubt == FOREVER)
     return Outcomes(positive, known, following)

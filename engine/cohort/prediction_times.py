@@ -42,7 +42,7 @@ def _mornings(timeline: Timeline, rule: str) -> PredictionTimes:
     return PredictionTimes(stay, first[stay] + (np.arange(len(stay)) - (count.cumsum() - count)[stay]) * DAY, rule)
 
 
-def _until(timeline: Timeline, mornings: PredictionTimes, moment: np.datetime64) -> PredictionTimes:
+def _mornings_up_to(timeline: Timeline, mornings: PredictionTimes, moment: np.datetime64) -> PredictionTimes:
     earlier = mornings.time < moment.astype("datetime64[D]")
     present = np.flatnonzero(_in_hospital(timeline, np.asarray(moment)) & timeline.end_recorded)
     stay = np.append(mornings.stay[earlier], present)
@@ -54,7 +54,7 @@ def prediction_times(timeline: Timeline, task: Task, moment: np.datetime64 | Non
     """Return when a task predicts. Given a `moment`, a daily task predicts then, and on earlier days' mornings."""
     if task.at == "daily":
         mornings = _mornings(timeline, f"Mornings in hospital at {ROUND_HOUR:02}:00")
-        return mornings if moment is None else _until(timeline, mornings, moment)
+        return mornings if moment is None else _mornings_up_to(timeline, mornings, moment)
     if task.at == "admission":
         time = timeline.admitted + np.timedelta64(round(task.hours * 3600), "s")
         span = task.predicted_at.removesuffix(" after admission")

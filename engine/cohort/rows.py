@@ -38,9 +38,9 @@ class Cohort:
     task: Task
     rows: pd.DataFrame
     """Every prediction that can be made, by stay and time: `stay`, `prediction_time`, `label`, `in_population`,
-    `prior_heart_failure` and `split`. The label is NaN if unknown; with several outputs it says whether any is
-    positive. Models learn from, and are judged on, the labelled rows in the population, less any that a split
-    by time, site or file marks as `excluded`."""
+    `prior_heart_failure` (known by the end of the stay) and `split`. The label is NaN if unknown; with several outputs
+    it says whether any is positive. Models learn from, and are judged on, the labelled rows in the population, less
+    any that a split by time, site or file marks as `excluded`."""
     outputs: list[str]
     labels: sparse.csr_array
     """[rows, outputs]."""
@@ -50,7 +50,7 @@ class Cohort:
     obstacle: str | None = None
     """Why the records give this task no label at all, and what would."""
     cut: np.datetime64 = FOREVER
-    """The first moment that nothing is learnt from."""
+    """Under a split by time, its date: training uses only what was known before it."""
 
     def rows_in(self, split: str) -> np.ndarray:
         return rows_in(self.rows, split)
@@ -186,14 +186,14 @@ def defined_cohort(
     training patients. Given a `moment`, a daily task has a row then, in place of that day's morning."""
     times, outcomes = prediction_times(timeline, task, moment), outcomes_of(timeline, task)
     stay, population = times.stay, _population(timeline, task)
-    inside, known = (np.all(list(rules.values()), axis=0)[stay] for rules in (population, outcomes.known))
-    label = np.where(known, outcomes.positive[stay], np.nan).astype(np.float32)
-    rows = _rows(timeline, splits, stay, prediction_time=times.time, label=label, in_population=inside)
+    in_population, label_known = (np.all(list(rules.values()), axis=0)[stay] for rules in (population, outcomes.known))
+    label = np.where(label_known, outcomes.positive[stay], np.nan).astype(np.float32)
+    rows = _rows(timeline, splits, stay, prediction_time=times.time, label=label, in_population=in_population)
 
-    coded = outcomes.following[stay] @ timeline.diagnoses if task.ranked else _no_codes(timeline, rows)
+    coded_later = outcomes.following[stay] @ timeline.diagnoses if task.ranked else _no_codes(timeline, rows)
     if outputs is None:
-        learnt = diagnosis_keys(timeline.records.codes)[coded[rows_in(rows, "train")].sum(axis=0) > 0]
-        outputs = {"binary": [task.name], "subtypes": list(SUBTYPES), "codes": list(learnt)}[task.outputs]
+        training_codes = diagnosis_keys(timeline.records.codes)[coded_later[rows_in(rows, "train")].sum(axis=0) > 0]
+        outputs = {"binary": [task.name], "subtypes": list(SUBTYPES), "codes": list(training_codes)}[task.outputs]
     if task.binary:
         labels = sparse.csr_array(outcomes.positive[stay, None])
     else:
@@ -208,7 +208,7 @@ def defined_cohort(
         reached = np.bincount(stay, minlength=len(timeline)) > 0
         rules = {"All stays": everyone, **population, times.rule: reached, **outcomes.known}
         flow = flow_of(timeline.patient, outcomes.positive, rules)
-    return Cohort(task, rows, outputs, labels.astype(np.float32), coded, flow, obstacle(timeline, task))
+    return Cohort(task, rows, outputs, labels.astype(np.float32), coded_later, flow, obstacle(timeline, task))
 
 
 def label_cohort(timeline: Timeline, task: Task, splits: np.ndarray, labels: pd.DataFrame) -> Cohort:

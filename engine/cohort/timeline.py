@@ -71,11 +71,12 @@ class Timeline:
 
     @cached_property
     def continues(self) -> np.ndarray:
+        """The stay is a hand-over: a transfer or return from leave that continues the one before."""
         return self.records.stays["continues"].to_numpy(bool)
 
     @cached_property
     def typed(self) -> np.ndarray:
-        """It is known whether the admission was planned."""
+        """The admission type is known: planned or unplanned."""
         return self.records.stays["unplanned"].notna().to_numpy(bool)
 
     @cached_property

@@ -77,26 +77,26 @@ class Band(BaseModel):
         if members < 3:  # one degree of freedom would give a band from nothing to certainty
             return cls.across(members)
         learnt = np.array([learnt_folds(member) for member in range(members)])
-        shown = FOLDS * (learnt / learnt[0].sum()).var(axis=0, ddof=1).sum()
-        shown += 1 / learnt.mean() if bootstrap else 0
+        visible_share = FOLDS * (learnt / learnt[0].sum()).var(axis=0, ddof=1).sum()
+        visible_share += 1 / learnt.mean() if bootstrap else 0
         varied = "other training patients and another kind of model" if blended else "other training patients"
         return cls(
             method="jackknife",
             name="Plausible range",
             meaning=f"How far the risk could move with {varied}. It cannot allow for what the records leave out.",
-            inflation=1 / shown if bootstrap else luck + (1 - luck) / shown,
+            inflation=1 / visible_share if bootstrap else luck + (1 - luck) / visible_share,
             quantile=stdtrit(min(members, FOLDS) - 1, (1 + LEVEL) / 2),
         )
 
     def logits(
         self, members: np.ndarray, between: np.ndarray | None, inflation: np.ndarray | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The band's ends, from logits [rows, members] and the deviation `between` the kinds of model. An
-        `inflation` for each row replaces the band's own."""
+        """Return the band's two ends as logits, from the `members`' logits [rows, members] and the standard deviation
+        `between` a blend's parts. An `inflation` for each row replaces the band's own."""
         if self.method == "range":
             return members.min(axis=1), members.max(axis=1)
         mean, gap = members.mean(axis=1, dtype=np.float64), 0 if between is None else between
-        kinds = (_angle(mean + gap) - _angle(mean - gap)) / 2
+        between_kinds = (_angle(mean + gap) - _angle(mean - gap)) / 2
         factor = self.inflation if inflation is None else inflation
-        reach = self.quantile * np.sqrt(factor * _angle(members).var(axis=1, ddof=1) + kinds**2)
-        return np.minimum(_logit(_angle(mean) - reach), mean), np.maximum(_logit(_angle(mean) + reach), mean)
+        half_width = self.quantile * np.sqrt(factor * _angle(members).var(axis=1, ddof=1) + between_kinds**2)
+        return np.minimum(_logit(_angle(mean) - half_width), mean), np.maximum(_logit(_angle(mean) + half_width), mean)

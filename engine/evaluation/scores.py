@@ -14,7 +14,7 @@ from engine.evaluation.calibration import ByFold, Calibrator
 
 @dataclass(frozen=True)
 class Scores:
-    """The members and the band pass through the ensemble's own calibration."""
+    """One output's logits, with the `risk` (their calibrated mean) and its band from `low` to `high`."""
 
     logits: np.ndarray
     """[rows, members], uncalibrated."""
@@ -90,16 +90,16 @@ def left_out_logits(logits: np.ndarray, folds: np.ndarray | None) -> np.ndarray:
 
     `logits` is [rows, members, ...]. Only one cross-fitted member never saw a row, and it is noisier than the
     ensemble, so a calibration fitted to it would be too flat. Its logit is therefore shrunk to the ensemble's expected
-    one (regression calibration). The noise is measured against the member that only stopped on that row.
+    one (regression calibration). The noise is measured against the member that used the row only to stop early.
     """
     members = logits.shape[1]
     if folds is None or not len(logits) or not np.ptp(logits[:, 0]):
         return np.asarray(logits.mean(axis=1, dtype=np.float64))
     left_out: np.ndarray = logits[np.arange(len(logits)), folds].astype(np.float64)
-    neighbour = (folds - 1) % FOLDS
-    paired = np.flatnonzero(neighbour < members)
+    stopping_member = (folds - 1) % FOLDS
+    paired = np.flatnonzero(stopping_member < members)
     if not len(paired) or not left_out.var():
         return left_out
-    noise = np.mean((left_out[paired] - logits[paired, neighbour[paired]]) ** 2) / 2
-    kept = max(0.0, 1 - noise * (1 - 1 / members) / left_out.var())
-    return np.asarray(left_out.mean() + kept * (left_out - left_out.mean()))
+    noise = np.mean((left_out[paired] - logits[paired, stopping_member[paired]]) ** 2) / 2
+    reliability = max(0.0, 1 - noise * (1 - 1 / members) / left_out.var())
+    return np.asarray(left_out.mean() + reliability * (left_out - left_out.mean()))

@@ -31,6 +31,7 @@ class Snapshots:
 
     stay: np.ndarray
     cut: np.ndarray
+    """[snapshots]: the time up to which each sees its stay's events."""
     sequences: np.ndarray
 
 
@@ -43,20 +44,20 @@ def plan_snapshots(timeline: Timeline, task: Task, stays: np.ndarray, times: np.
     history = np.flatnonzero(history_mask(timeline, task))
     before = np.searchsorted(history, stays)
     first = np.searchsorted(timeline.patient[history], timeline.patient[stays])
-    count = np.minimum(before - first, max_visits - 1)
-    row, step = np.nonzero(np.arange(max_visits) < count[:, None])
-    earlier = history[(before - count)[row] + step]
+    earlier_count = np.minimum(before - first, max_visits - 1)
+    row, step = np.nonzero(np.arange(max_visits) < earlier_count[:, None])
+    earlier = history[(before - earlier_count)[row] + step]
 
-    closed = np.minimum(
+    closing_times = np.minimum(
         timeline.discharged, np.where(timeline.remaining > 0, np.roll(timeline.admitted, -1), timeline.discharged)
     )
-    cuts = np.concatenate([closed[earlier], np.minimum(times, closed[stays])])
+    cuts = np.concatenate([closing_times[earlier], np.minimum(times, closing_times[stays])])
     wanted = pd.DataFrame({"stay": np.concatenate([earlier, stays]).astype(np.int64), "cut": cuts})
     snapshot = wanted.groupby(["stay", "cut"]).ngroup().to_numpy()
     distinct = wanted.drop_duplicates().sort_values(["stay", "cut"])
-    sequences = np.full((len(stays), count.max(initial=0) + 1), -1, np.int32)
+    sequences = np.full((len(stays), earlier_count.max(initial=0) + 1), -1, np.int32)
     sequences[row, step] = snapshot[: len(earlier)]
-    sequences[np.arange(len(stays)), count] = snapshot[len(earlier) :]
+    sequences[np.arange(len(stays)), earlier_count] = snapshot[len(earlier) :]
     return Snapshots(distinct["stay"].to_numpy(), distinct["cut"].to_numpy(), sequences)
 
 
@@ -175,10 +176,10 @@ def build(
         edges = read_edges(records, snapshots.stay, snapshots.cut, scope, spill_file)
         release_memory()
         if vocabulary is None or refit:
-            seen = snapshots.sequences[np.concatenate([training(cohort.rows) for cohort in cohorts])]
-            patients = np.where(np.isin(np.arange(len(snapshots.stay)), seen), timeline.patient[snapshots.stay], -1)
-            rules = settings.min_patients, settings.terminology, vocabulary, settings.terminology_edition
-            vocabulary, linked = Vocabulary.fit(codes, edges, patients, *rules)
+            in_train = snapshots.sequences[np.concatenate([training(cohort.rows) for cohort in cohorts])]
+            patients = np.where(np.isin(np.arange(len(snapshots.stay)), in_train), timeline.patient[snapshots.stay], -1)
+            options = settings.min_patients, settings.terminology, vocabulary, settings.terminology_edition
+            vocabulary, linked = Vocabulary.fit(codes, edges, patients, *options)
         else:
             linked = vocabulary.link(codes, edges.table)
         edges = replace(edges, table=edges.table[["value", "has_course"]])  # the rest makes room for the courses

@@ -23,10 +23,10 @@ _BLOCK = 500_000
 
 @dataclass(frozen=True)
 class Scope:
-    """What of the events enters the graph."""
+    """Which events become edges, and how they are read."""
 
     counted: np.ndarray
-    """[codes, 2]: whether a code's ordinary and abnormal events do."""
+    """[codes, 2]: whether a code's ordinary events, and its abnormal ones, become edges."""
     measured: np.ndarray
     """[codes]: whether its events are results."""
     courses: bool
@@ -43,7 +43,7 @@ class Edges:
     degrees: np.ndarray
     """[snapshots]."""
     courses: Iterable[tuple[Courses, np.ndarray]] = ()
-    """In parts, one for each edge that has one, in the units of the results; and the `code_id` of each."""
+    """The unscaled courses of the edges with `has_course`, in chunks, each with its courses' `code_id`s."""
 
 
 def _times(events: pa.Table, scope: Scope) -> np.ndarray:
@@ -83,7 +83,7 @@ def _is_latest(code: np.ndarray, snapshot: np.ndarray) -> np.ndarray:
 
 
 def latest_known(events: pa.Table, stays: np.ndarray, cuts: np.ndarray, scope: Scope) -> tuple[np.ndarray, np.ndarray]:
-    """Return, of `known_by`, the latest event of each code in each snapshot."""
+    """Return what `known_by` does, but only for the latest event of each code in each snapshot."""
     event, snapshot = known_by(events, stays, cuts, scope)
     latest = _is_latest(events["code_id"].to_numpy()[event], snapshot)
     return event[latest], snapshot[latest]

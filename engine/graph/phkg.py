@@ -1,4 +1,4 @@
-"""The graph as arrays, and the examples that models learn from."""
+"""The patient health knowledge graph (PHKG) as arrays, and the examples that models learn from."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -60,9 +60,10 @@ class Concepts:
     """[concepts]: the kind's place in `KINDS`."""
     tokens: np.ndarray
     """[concepts, 3]: the vocabulary's numbers for the concept, its code group and its code family; 0 if unknown.
-    These, unlike a concept's own row number, mean the same in every graph. A lab's code group is its item."""
+    These, unlike a concept's own row number, mean the same in every graph. A lab's code group is its item:
+    the test itself, such as potassium, whatever the bin."""
     value: np.ndarray
-    """[concepts]: the standardised value of a band; NaN for a concept without one."""
+    """[concepts]: the standardised value of a measurement's bin; NaN for a concept without one."""
     text: np.ndarray
     """[concepts, width]: the description's vector. The width is 0 without a text model."""
     token_count: int
@@ -167,7 +168,7 @@ class Examples:
     patients: np.ndarray
     """[rows]: a number for each patient. A patient's rows are adjacent and in time order."""
     labels: sparse.csr_array
-    """[rows, outputs]; 0 where unknown."""
+    """[rows, outputs]. It means nothing for a row whose label is unknown, and no such row is trained on."""
     weights: np.ndarray
     """[rows]: how often each row counts in the loss. Only a bootstrap sample has weights other than 1."""
     output_concepts: sparse.csr_array

@@ -56,22 +56,22 @@ def score_cohorts(prepared: Prepared, ensembles: dict[Key, Ensemble], origin: St
     """Return each ensemble's assessment. `origin` is the trained study, when the patients are new."""
     cohorts, examples = {cohort.task.name: cohort for cohort in prepared.cohorts}, prepared.built.examples
     # Logits are passed on between jobs, except those of the next stay's codes, which are too many to keep.
-    kept = {key: ensemble for key, ensemble in ensembles.items() if not cohorts[key[0]].task.ranked}
-    parts = {key: [(key[0], part.name) for part in ensemble.parts] for key, ensemble in kept.items()}
-    blends = [key for key in kept if len(parts[key]) > 1 and kept.keys() >= set(parts[key])]
+    unranked = {key: ensemble for key, ensemble in ensembles.items() if not cohorts[key[0]].task.ranked}
+    parts = {key: [(key[0], part.name) for part in ensemble.parts] for key, ensemble in unranked.items()}
+    blends = [key for key in unranked if len(parts[key]) > 1 and unranked.keys() >= set(parts[key])]
     passes = {key: scoring_passes(ensembles[key], len(examples[key[0]])) for key in ensembles if key not in blends}
     settings = choose_hardware(prepared.settings, sum(passes.values()))
 
-    def assess(keys: list[Key], known: dict[Key, Logits], description: str) -> dict[Key, Assessment]:
+    def assess(keys: list[Key], known_logits: dict[Key, Logits], description: str) -> dict[Key, Assessment]:
         jobs = dict[Key, Callable[[str], Assessment]]()
         for task, model in keys:
             ensemble, trained = ensembles[task, model], origin.model(task, model) if origin else None
-            logits = known.get((task, model))
+            logits = known_logits.get((task, model))
             jobs[task, model] = partial(score, ensemble, cohorts[task], examples[task], trained, known=logits)
-        cpu_only = {key for key in keys if key in known or not has_network(ensembles[key])}
+        cpu_only = {key for key in keys if key in known_logits or not has_network(ensembles[key])}
         return dict(run_jobs(jobs, settings, description, cpu_only))
 
-    networks = {key: ensemble for key, ensemble in kept.items() if len(parts[key]) == 1 and has_network(ensemble)}
+    networks = {key: ensemble for key, ensemble in unranked.items() if len(parts[key]) == 1 and has_network(ensemble)}
     longest_first = sorted(passes, key=lambda key: (not has_network(ensembles[key]), -passes[key]))
     scored = assess(longest_first, _predict_in_spans(networks, examples, settings), "Scoring")
     logits = {

@@ -58,8 +58,8 @@ def score(
     device: str,
     known: Logits | None = None,
 ) -> Assessment:
-    """Score every row, unless its logits are `known`. Calibration is fitted now, unless the rows are new and it comes
-    from the `trained` study."""
+    """Return every row's predictions, with calibrators, a band and held-out figures. `known` is logits that are
+    computed already. The calibrators and band are fitted here, unless new patients take them from `trained`."""
     method = ensemble.parts[0].settings.calibration
     held_out = held_out_rows(cohort.rows, scored=trained is not None)
 

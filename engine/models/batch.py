@@ -29,9 +29,9 @@ class Nodes:
 
 def shared_sequences(sequences: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the rows whose sequence is no prefix of the next row's, and for each row which of them contains it."""
-    continued = np.append(((sequences[:-1] == sequences[1:]) | (sequences[:-1] < 0)).all(axis=1), False)
-    tracks = np.flatnonzero(~continued)
-    return tracks, np.searchsorted(tracks, np.arange(len(sequences)))
+    is_prefix = np.append(((sequences[:-1] == sequences[1:]) | (sequences[:-1] < 0)).all(axis=1), False)
+    full_rows = np.flatnonzero(~is_prefix)
+    return full_rows, np.searchsorted(full_rows, np.arange(len(sequences)))
 
 
 @dataclass(frozen=True)
@@ -53,11 +53,11 @@ class Steps:
     @classmethod
     def of(cls, sequences: np.ndarray, device: str) -> "Steps":
         lengths = (sequences >= 0).sum(axis=1)
-        tracks, track = shared_sequences(sequences)
-        longest_first = np.argsort(-lengths[tracks], kind="stable")
-        by_position = sequences[tracks[longest_first], : lengths.max()].T
+        full_rows, sequence_of_row = shared_sequences(sequences)
+        longest_first = np.argsort(-lengths[full_rows], kind="stable")
+        by_position = sequences[full_rows[longest_first], : lengths.max()].T
         sizes = (by_position >= 0).sum(axis=1)
-        rank = np.argsort(longest_first)[track]
+        rank = np.argsort(longest_first)[sequence_of_row]
         return cls(
             snapshot=tensor(by_position[by_position >= 0], device),
             position=tensor(np.repeat(np.arange(len(sizes)), sizes), device),
@@ -86,6 +86,8 @@ class Steps:
 
 @dataclass(frozen=True)
 class Batch:
+    """Some rows' snapshots and sequences, on the device. A relation is a kind of concept, such as lab or drug."""
+
     nodes: Nodes
     concepts: Tensor
     """[concepts]: the rows of `nodes` that this batch uses, sorted by relation."""
@@ -97,6 +99,7 @@ class Batch:
     identity_links: Links
     """The same without groups and families."""
     links: Links
+    """The graph's edges, from `concepts` to snapshots."""
     gap: Tensor
     """[snapshots]: log(1 + days since the previous admission)."""
     steps: Steps
@@ -110,7 +113,7 @@ class Batch:
         present[graph.concept] = True
         used, renumbered = np.flatnonzero(present), np.cumsum(present, dtype=np.int32) - 1
 
-        def known(tokens: np.ndarray) -> Links:
+        def links_from_tokens(tokens: np.ndarray) -> Links:
             return Links.of(tokens[tokens > 0], offsets((tokens > 0).sum(axis=1)), graph.concepts.token_count, device)
 
         return cls(
@@ -118,8 +121,8 @@ class Batch:
             concepts=tensor(used, device),
             relation_sizes=np.bincount(graph.concepts.relation[used], minlength=len(KINDS)).tolist(),
             measured=tensor(np.flatnonzero(~np.isnan(graph.concepts.value[used])), device),
-            token_links=known(graph.concepts.tokens[used]),
-            identity_links=known(graph.concepts.tokens[used, :1]),
+            token_links=links_from_tokens(graph.concepts.tokens[used]),
+            identity_links=links_from_tokens(graph.concepts.tokens[used, :1]),
             links=Links.of(renumbered[graph.concept], graph.indptr, len(used), device),
             gap=tensor(np.log1p(graph.gap_days), device, torch.float32),
             steps=Steps.of(examples.sequences, device),
@@ -132,12 +135,12 @@ class Batch:
 
     @cached_property
     def relation(self) -> Tensor:
-        """[concepts]."""
+        """[concepts]: the place of each one's kind in `KINDS`."""
         return tensor(np.repeat(np.arange(len(KINDS)), self.relation_sizes), str(self.concepts.device))
 
     @cached_property
     def is_measured(self) -> Tensor:
-        """[concepts]: 1 or 0."""
+        """[concepts]: 1 for a concept that has a value, else 0."""
         return self.gap.new_zeros(len(self.concepts)).index_fill_(0, self.measured, 1)
 
     @cached_property

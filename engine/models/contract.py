@@ -70,7 +70,8 @@ class Model(ABC):
 
     @abstractmethod
     def fit(self, train: Examples, tuning: Examples, seed: int) -> list[Epoch]:
-        """Learn from `train` and choose on `tuning`. Either may have one class, and `tuning` may be empty."""
+        """Fit on `train`, validate on `tuning`, and return the learning curve. Either may have one class, and
+        `tuning` may be empty."""
 
     def fit_each(self, examples: Examples, splits: Sequence[MemberSplit]) -> Iterator[list[Epoch]]:
         """Fit each member in turn, and yield its curve while `state` is that member's.
@@ -87,7 +88,7 @@ class Model(ABC):
     def restore(self, state: State) -> None: ...
 
     def prepare(self, examples: Examples) -> Any:
-        """The inputs to `logits`."""
+        """Return the input to `logits` for these rows, such as a batch."""
         return examples
 
     @abstractmethod

@@ -47,6 +47,7 @@ class LabelledBatch:
 
     batch: Any
     positives: Tensor
+    """The flat indices of the ones in the labels [rows, outputs]."""
     weights: Tensor
     returns: Tensor | None
 
@@ -75,6 +76,7 @@ class NeuralModel(Model):
 
     @property
     def fitting(self) -> FitSettings:
+        """The optimiser's settings: the model's own table if that has them, or else the defaults."""
         return self.own if isinstance(self.own, FitSettings) else FitSettings.checked({})
 
     @abstractmethod
@@ -124,14 +126,14 @@ class NeuralModel(Model):
         if not len(examples):
             return []
         ids, patient = np.unique(examples.patients, return_inverse=True)
-        number = (np.random.default_rng(seed).permutation(len(ids)) % math.ceil(len(ids) / patients_a_batch))[patient]
-        batch_of, batches = self.batcher(examples), []
-        for rows in np.split(np.argsort(number, kind="stable"), np.cumsum(np.bincount(number))[:-1]):
+        batch_id = (np.random.default_rng(seed).permutation(len(ids)) % math.ceil(len(ids) / patients_a_batch))[patient]
+        make_batch, batches = self.batcher(examples), []
+        for rows in np.split(np.argsort(batch_id, kind="stable"), np.cumsum(np.bincount(batch_id))[:-1]):
             part = examples.take(rows)
             positives = tensor(np.ravel_multi_index(part.labels.nonzero(), part.labels.shape), self.device)
             weights = tensor(part.weights[:, None], self.device, torch.float32)
             returns = None if part.returns is None else tensor(part.returns[:, None], self.device, torch.float32)
-            batches.append(LabelledBatch(batch_of(part), positives, weights, returns))
+            batches.append(LabelledBatch(make_batch(part), positives, weights, returns))
         return batches
 
     def fit(self, train: Examples, tuning: Examples, seed: int) -> list[Epoch]:

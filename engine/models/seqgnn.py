@@ -118,16 +118,17 @@ class SeqGNNNetwork(Network):
         return (torch.rand_like(rate) >= rate) / (1 - rate)
 
     def embed(self, batch: Batch) -> Tensor:
+        """Return [rows, width]: concepts are encoded into snapshots, which the decoder reads in order of stay."""
         concepts = self.inputs(batch)
-        kept = self._dropped(batch) if self.training and self.settings.concept_dropout else None
-        stays = self.encoder(concepts, batch, kept)
+        edge_weights = self._dropped(batch) if self.training and self.settings.concept_dropout else None
+        stays = self.encoder(concepts, batch, edge_weights)
         if self.interactions:
-            stays = stays + self.interactions(concepts, batch, kept)
+            stays = stays + self.interactions(concepts, batch, edge_weights)
         steps = stays.index_select(0, batch.steps.snapshot)
         if self.changes:
             steps = steps + self.changes(concepts, batch)
         if self.course:
-            courses = self.course(batch.courses, kept)
+            courses = self.course(batch.courses, edge_weights)
             steps = torch.cat([steps, courses.index_select(0, batch.steps.snapshot)], dim=1)
         # Under autocast cuDNN would run the RNNs in float16, which needs loss scaling.
         with torch.autocast(steps.device.type, enabled=False):

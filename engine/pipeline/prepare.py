@@ -59,14 +59,15 @@ def read_timeline(
     trained: Study | None = None,
     hashed: dict[str, str] | None = None,
 ) -> Timeline:
-    """Read records. A `trained` study lends its zone, and its tests' names to a mapping. `hashed` is a plan's files."""
+    """Return the records' timeline. A `trained` study lends its time zone, and its lab names for a mapping to use.
+    `hashed` is the input files' hashes, if `plan_of` has just computed them."""
     usual_zone, codes = (trained.manifest.provenance.time_zone, trained.vocabulary.codes) if trained else (None, None)
     conventions = Conventions(
         settings.date_order, settings.time_zone, usual_zone, bool(trained and not trained.has_patients)
     )
     with stage("Reading records"):
-        reading = conventions, settings.terminology, cutoff, settings.mapping, codes, hashed
-        records = read_records(data, events_file, *reading, edition=settings.terminology_edition)
+        options = conventions, settings.terminology, cutoff, settings.mapping, codes, hashed
+        records = read_records(data, events_file, *options, edition=settings.terminology_edition)
         return Timeline.of(records, settings)
 
 
@@ -79,10 +80,10 @@ def read_for_tasks(data: Path, settings: Settings, tasks: list[Task], events_fil
 
 def _supported(cohorts: list[Cohort]) -> list[Cohort]:
     """Return the cohorts that the records can support. If there are none, all come back, to be refused."""
-    kept = [cohort for cohort in cohorts if not cohort.obstacle]
-    for cohort in (cohort for cohort in cohorts if kept and cohort.obstacle):
+    learnable = [cohort for cohort in cohorts if not cohort.obstacle]
+    for cohort in (cohort for cohort in cohorts if learnable and cohort.obstacle):
         console.print(f"Leaving out the task {cohort.task.name}. {cohort.obstacle}.")
-    return kept or cohorts
+    return learnable or cohorts
 
 
 def prepare(data: Path, settings: Settings, events_file: Path) -> Prepared:
@@ -95,5 +96,5 @@ def prepare(data: Path, settings: Settings, events_file: Path) -> Prepared:
         cohorts = _supported(cohorts)
     for cohort in cohorts:
         splitter.require_enough(timeline, cohort)
-    recorded = settings.model_copy(update={"split": splitter.recorded})
-    return replace(with_graph(recorded, timeline, split, cohorts), labels=splitter.labels)
+    stored_settings = settings.model_copy(update={"split": splitter.recorded})
+    return replace(with_graph(stored_settings, timeline, split, cohorts), labels=splitter.labels)

@@ -42,7 +42,7 @@ class ScoredCohorts:
 
     @classmethod
     def of(cls, prepared: Prepared, ensembles: dict[Key, Ensemble], origin: Study | None = None) -> "ScoredCohorts":
-        """Score every cohort."""
+        """Score every cohort with its ensembles. Without an `origin`, that also fits calibrators and bands."""
         return cls(prepared, ensembles, score_cohorts(prepared, ensembles, origin), origin)
 
     def _entry(self, task: Task, model: str, fitting: Fitting | None) -> ModelEntry:
@@ -63,17 +63,17 @@ class ScoredCohorts:
             summary=scored.summary,
         )
 
-    def _rows(self, cohort: Cohort, truth: pd.DataFrame | None) -> pd.DataFrame:
+    def _rows(self, cohort: Cohort, true_risks: pd.DataFrame | None) -> pd.DataFrame:
         rows = self.prepared.rows(cohort)
-        if truth is not None and (of_task := truth[truth["task"] == cohort.task.name]).size:
+        if true_risks is not None and (of_task := true_risks[true_risks["task"] == cohort.task.name]).size:
             stay = self.prepared.timeline.records.stays["hadm_id"].iloc[rows["stay"]]
             rows["true_risk"] = of_task["true_risk"].set_axis(of_task["hadm_id"].astype(str)).reindex(stay).to_numpy()
         return rows
 
     def publish(self, draft: Draft, data: Path, fitting: Fitting | None = None, test_folds: int = 0) -> Study:
-        """Finish the draft. Models that have no `origin` need their `fitting`."""
+        """Write the results into the draft, and return it as a study. Newly fitted models need `fitting`."""
         timeline, built, tasks = self.prepared.timeline, self.prepared.built, {}
-        truth = read_true_risks(data) if timeline.records.provenance.synthetic else None
+        true_risks = read_true_risks(data) if timeline.records.provenance.synthetic else None
         graph, text = next(iter(built.examples.values())).graph, built.text
         if self.origin:
             draft.origin.seal(add_models(draft.origin, self.origin))  # unredacted, since they must give these risks
@@ -83,13 +83,13 @@ class ScoredCohorts:
         for cohort in self.prepared.cohorts:
             name, models = cohort.task.name, {}
             subtypes = cohort.labels.toarray() > 0 if cohort.task.has_subtypes else None
-            draft.add_rows(name, self._rows(cohort, truth), subtypes)
+            draft.add_rows(name, self._rows(cohort, true_risks), subtypes)
             for model in cohort.task.models:
                 draft.add_scores(name, model, self.scored[name, model].predictions)
                 models[model] = self._entry(cohort.task, model, fitting)
-            folded = self.origin.task(name).cross_fitted if self.origin else cross_fitted(cohort.rows)
+            is_cross_fitted = self.origin.task(name).cross_fitted if self.origin else cross_fitted(cohort.rows)
             tasks[name] = TaskEntry(
-                task=cohort.task, outputs=cohort.outputs, flow=cohort.flow, cross_fitted=folded, models=models
+                task=cohort.task, outputs=cohort.outputs, flow=cohort.flow, cross_fitted=is_cross_fitted, models=models
             )
         manifest = Manifest(
             created=datetime.now(UTC).replace(microsecond=0),

@@ -16,6 +16,7 @@ from engine.training.ensembles import fit_ensembles
 
 
 def train(data: Path, out: Path, settings: Settings, overwrite: bool = False) -> Study:
+    """Read the records, fit and calibrate every ensemble, and return the study that is written to `out`."""
     tasks = chosen_tasks(settings)  # a wrong choice is refused before any reading
     require_workers(settings)
     used = [(task, model) for task in tasks for model in task.models if not declared(model).parts]
@@ -27,6 +28,6 @@ def train(data: Path, out: Path, settings: Settings, overwrite: bool = False) ->
         draft.add_records(prepared.timeline.records)
         validation = CrossValidation.planned(prepared)
         ensembles, fitting = fit_ensembles(prepared, draft)
-        kept = ScoredCohorts.of(prepared, ensembles)
-        validation.run(draft, kept.scored)
-        return kept.publish(draft, data, fitting, validation.count if settings.folds else 0)
+        results = ScoredCohorts.of(prepared, ensembles)
+        validation.run(draft, results.scored)  # the further fits of --folds and --repeats, if any
+        return results.publish(draft, data, fitting, validation.count if settings.folds else 0)

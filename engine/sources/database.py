@@ -45,7 +45,7 @@ class Database:
     scratch: Path
     conventions: Conventions
     places: list[Callable[[str], str]] = field(default_factory=list)
-    """For each column that a refusal may name, what words its place given the refused value."""
+    """For each column that an error may name, a function from the bad value to the words for where it is."""
     offsets: set[Offset] = field(default_factory=set)
     """Samples of the times that were written with a zone."""
 

@@ -78,7 +78,7 @@ def write_events(
         wrong = ((value > ceiling[code]) | (value < floor[code]))[order] & ~repeated
         return batch.take(order[~(repeated | wrong)]), code[order[repeated]], batch.select(KEY).take(order[wrong])
 
-    buckets = in_buckets(_coded(database, sources, terminology), sizes, database.scratch)
+    buckets = in_buckets(_coded_events(database, sources, terminology), sizes, database.scratch)
     with pq.ParquetWriter(file, EVENTS, **compact) as out:
         for kept, repeated, wrong in ahead(tidy, buckets):
             out.write_batch(kept, ROW_GROUP)
@@ -121,8 +121,8 @@ def _stay_sizes(database: Database, sources: list[str], stays: int) -> np.ndarra
     return sizes
 
 
-def _coded(database: Database, sources: dict[str, str], terminology: Terminology) -> Iterator[pa.RecordBatch]:
-    """Yield the staged events with their `code_id`, and with results in the code's unit."""
+def _coded_events(database: Database, sources: dict[str, str], terminology: Terminology) -> Iterator[pa.RecordBatch]:
+    """Yield the staged events with their `code_id`, and results in that code's unit. codebook.py builds `code_ids`."""
     database.run("""
         CREATE MACRO converted(x, scale, shift, other_scale, other_shift, decimals, least, most) AS
             CASE WHEN other_scale IS NOT NULL AND x * scale + shift NOT BETWEEN least AND most

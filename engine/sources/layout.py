@@ -21,7 +21,7 @@ class Doubt:
 
 @dataclass(frozen=True)
 class Rule:
-    """A kind of untidy row, found by an SQL condition, and what is done about it."""
+    """A kind of untidy row, found by an SQL `condition`. `issue` and `rule` tell users what it is and what is done."""
 
     issue: str
     rule: str
@@ -173,6 +173,8 @@ class RosterColumns:
 
 @dataclass(frozen=True)
 class Extract:
+    """All that a source declares, as SQL that has yet to be run: its stays, its events and its side tables."""
+
     source: str
     stays: StayColumns
     feeds: list[Feed]
@@ -212,7 +214,8 @@ class Layout:
 
 
 def apply_rules(database: Database, table: str, rules: Sequence[Rule], rows: str, where: str = "true") -> list[Finding]:
-    """Count each rule in turn over a database table, so that a row which is set aside is counted once."""
+    """Apply each rule in turn to the SQL table `rows`, and return their counts under the source's name `table`. A rule
+    may delete its rows, which no later rule then counts, and may add them to the table `doubts`."""
     findings = []
     for rule in rules:
         matching = f"{rows} WHERE {where} AND ({rule.condition})"

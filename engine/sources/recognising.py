@@ -21,7 +21,7 @@ from engine.sources.mimic import MIMIC
 from engine.sources.omop import OMOP
 from engine.sources.table import RawTable
 
-CLINIC, EICU = map(layout_of, shipped())
+CLINIC, EICU = map(layout_of, shipped())  # declared in mapping/shipped/*.toml
 LAYOUTS = (MIMIC, OMOP, CLINIC, MEDS)
 
 Copies = dict[str, list[list[DataFile]]]

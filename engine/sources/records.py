@@ -42,20 +42,21 @@ def read_records(
     hashed: dict[str, str] | None = None,
     edition: int = EDITION,
 ) -> Records:
-    """Read a folder or a file in any supported layout, or as a mapping describes it. `trained` is as in `Aliases`.
+    """Return the stays and codes in a folder or a file, and write their events to `events_file`.
 
-    Scratch files go beside `events_file`, which appears only when whole. `hashed` is what `fingerprint` just gave.
+    Scratch files go beside `events_file`, which appears only when whole. `trained` is a study's codes, whose names a
+    mapping may use. `hashed` is the result of `fingerprint`, if the caller has it already.
     """
     mapping = mapping if isinstance(mapping, SourceMapping) else mapping_of(data, mapping)
-    recognised, told = recognise(data, mapping), mapping or SourceMapping()
-    layout, conventions = recognised.layout, told.conventions(conventions or Conventions())
+    recognised, declared = recognise(data, mapping), mapping or SourceMapping()
+    layout, conventions = recognised.layout, declared.conventions(conventions or Conventions())
     with open_database(events_file.parent, conventions) as database, ThreadPoolExecutor(1) as background:
         tables = _tables(database, layout, recognised.files)
-        read = {*recognised.roster, *(file for table in tables.values() for file in table.files)}
-        unread = [file for file in data_files(data, ANY_DATA) if file not in read and file.path != events_file]
+        used_files = {*recognised.roster, *(file for table in tables.values() for file in table.files)}
+        unread = [file for file in data_files(data, ANY_DATA) if file not in used_files and file.path != events_file]
         refuse_lookalikes(database, layout, tables, unread)
         extract = layout.extract(database, tables)
-        extract = replace(extract, lacks=extract.lacks or told.lacks, assumed=extract.assumed + told.assume)
+        extract = replace(extract, lacks=extract.lacks or declared.lacks, assumed=extract.assumed + declared.assume)
         cleaned = clean_stays(database, extract, cutoff and cutoff.on_clock(database.time_zone))
         hashing = background.submit(lambda: hashed or _inputs(recognised, mapping))
         checks = background.map(RawTable.check, tables.values())
@@ -73,7 +74,7 @@ def read_records(
             end = end_with_events(database, end, [part.in_stays for part in staged])
             stays.loc[stays["deaths_known_until"] == cleaned.end, "deaths_known_until"] = end
 
-        feeds, aliases = [part.feed for part in staged], replace(told.aliases, trained=trained)
+        feeds, aliases = [part.feed for part in staged], replace(declared.aliases, trained=trained)
         codes, code_findings, notes = build_codes(database, feeds, extract.dictionaries, terminology, aliases, edition)
         unfinished = database.scratch / "events.parquet"
         written = write_events(database, staged, codes, len(stays), unfinished, terminology)

@@ -1,6 +1,6 @@
 """The one pass over each table of events: tie rows to stays, time them, and mark the untidy ones.
 
-The result is a compact Parquet file. Its codes are still spelled as in the source, to be cleaned once each.
+The result is a compact Parquet file. Its codes are still spelled as in the source, for `codebook.py` to clean.
 """
 
 import re
@@ -80,7 +80,7 @@ class Staged:
     findings: list[Finding]
     table: SourceTable
     given: str
-    """All the rows, with those that were set aside."""
+    """All the rows, with those that were set aside, in a FROM clause."""
 
     @property
     def in_stays(self) -> str:
@@ -88,8 +88,9 @@ class Staged:
 
 
 def prepare_staging(database: Database) -> None:
-    """Build `spans`, which divides all of a patient's time among their stays, and `places`, which gives a row's stay by
-    its stay id or, under the id '', by its span. From `begins` to `ends` a row is the stay's own, and else outside."""
+    """Build the tables that tie an event to a stay. `spans` divides all of a patient's time among their stays, each
+    from `opens` to `closes`. `places` finds an event's stay by its stay id or, under the id '', by its span. An event
+    from `begins` to `ends` belongs to the stay; any other is history from `outside` it."""
     database.run(f"""
         {result_values.MACROS}
         CREATE TABLE spans AS
@@ -141,7 +142,7 @@ def _stage(feed: Feed, name: str, terminology: Terminology, database: Database) 
     rules += result_values.RULES if feed.kind in MEASURED else ()
     rules.sort(key=lambda rule: rule.set_aside)
     marked = {rule: f"(marks & {1 << bit} > 0)" for bit, rule in enumerate(rules)}
-    rows = given = _scan(database, feed, name, rules)
+    rows = given = _write_scratch_file(database, feed, name, rules)
     counts = f"{name}_tally"
     database.run(f"""
         CREATE TABLE {counts} AS
@@ -157,8 +158,8 @@ def _stage(feed: Feed, name: str, terminology: Terminology, database: Database) 
         )
     tally = database.run(f"SELECT marks, sum(rows) FROM {counts} GROUP BY ALL")
     matches = {rule: sum(count for marks, count in tally if marks >> bit & 1) for bit, rule in enumerate(rules)}
-    kept = f"marks < {1 << sum(not rule.set_aside for rule in rules)}"
-    rows, counts = (f"(SELECT *, {marked[_OUTSIDE]} AS outside FROM {part} WHERE {kept})" for part in (rows, counts))
+    is_kept = f"marks < {1 << sum(not rule.set_aside for rule in rules)}"
+    rows, counts = (f"(SELECT *, {marked[_OUTSIDE]} AS outside FROM {part} WHERE {is_kept})" for part in (rows, counts))
     findings = [rule.finding(feed.table.name, count) for rule, count in matches.items()]
     if feed.status:
         rows, replaced = _latest_revisions(database, given, rows, f"{name}_revisions")
@@ -193,7 +194,7 @@ def _is_billed(feed: Feed) -> bool:
     return feed.kind in BILLED_KINDS and not feed.charted
 
 
-def _marks(rules: list[Rule]) -> str:
+def _rule_bitmask(rules: list[Rule]) -> str:
     """SQL for a bit mask of the rules that apply. A row that is set aside has only its first reason."""
     bits = [(rule, f"WHEN {rule.condition} THEN {1 << bit}") for bit, rule in enumerate(rules)]
     reasons = " ".join(case for rule, case in bits if rule.set_aside)
@@ -201,8 +202,10 @@ def _marks(rules: list[Rule]) -> str:
     return f"CASE {reasons} ELSE {notes} END"
 
 
-def _events(feed: Feed) -> str:
-    """SQL for the feed's rows, each with its stay, its times and what its text holds."""
+def _timed_events(feed: Feed) -> str:
+    """Return SQL for the feed's rows, each with its stay, `taken_time` and `known_time`. The time rule compares
+    `known_time` with the prediction time. The macro `meant` (period.py) turns placeholder dates into null, and
+    `known_at` (times.py) moves a bare date to the end of its day, or to that day's discharge."""
     given = ", ".join(f"{getattr(feed, name)} AS {name}" for name in _GIVEN)
     if feed.status:
         stage = f"coalesce(lower(trim({feed.status})), '')"
@@ -233,7 +236,7 @@ def _events(feed: Feed) -> str:
              AND coalesce(time, '-infinity') BETWEEN opens AND closes)"""
 
 
-def _scan(database: Database, feed: Feed, stem: str, rules: list[Rule]) -> str:
+def _write_scratch_file(database: Database, feed: Feed, stem: str, rules: list[Rule]) -> str:
     """Write the scratch file, and return it as a FROM clause."""
     optional = {
         "unit": "coalesce(unit::VARCHAR, '')",
@@ -257,12 +260,12 @@ def _scan(database: Database, feed: Feed, stem: str, rules: list[Rule]) -> str:
                  THEN struct_pack(subject_id, hadm_id := coalesce(absent_stay, hadm_id), time) END AS orphan"""
     restored = "".join(f", {optional[name].replace(name, getattr(feed, name))} AS {name}" for name in fixed)
     query = f"""
-        SELECT stay, code, known_time, flagged, flagged OR out_of_range AS abnormal, {_marks(rules)} AS marks,
+        SELECT stay, code, known_time, flagged, flagged OR out_of_range AS abnormal, {_rule_bitmask(rules)} AS marks,
                nullif(taken_time, known_time) AS taken_time, coalesce(bound, 0)::TINYINT AS bound,
                CASE WHEN NOT plain AND text NOT IN ({_NO_RESULT})
                     THEN CASE WHEN text LIKE ' %' OR text LIKE '% ' OR text LIKE '%  %' THEN tidy(text) ELSE text END
                END AS text {written}
-        FROM ({_events(feed)})
+        FROM ({_timed_events(feed)})
         WHERE {known("known_time", _is_billed(feed))}"""
     file = database.scratch / f"{stem}.parquet"
     with feed.table.reading():

@@ -132,7 +132,8 @@ def load_rows(database: Database, columns: StayColumns) -> Dates:
 
 
 def _read_codes(database: Database) -> None:
-    """Build `readings`: what each distinct combination of coded fields means. `said` has each field's `Reading`."""
+    """Build `readings`: what each distinct combination of coded fields means. `ending` is the destination's meaning,
+    and `origin` the admission source's. The struct `said` has each field's `words.Reading`."""
     database.run(f"""
         CREATE TABLE combinations AS
         SELECT DISTINCT hash({_CODED_COLUMNS}) AS reading_id, {_CODED_COLUMNS} FROM given_stays""")
@@ -199,7 +200,7 @@ def keep_stays(database: Database, columns: StayColumns) -> tuple[Visits, list[F
 
 
 def close_rows(database: Database, table: str, dates: Dates, period: Period) -> list[Finding]:
-    """Give a stand-in to each discharge that is mistyped or merely missing, so that it swallows no later stay."""
+    """Replace each mistyped or missing discharge with a stand-in, so that its stay does not overlap later ones."""
     end = f"'{period.end}'::TIMESTAMP" if dates == "real" else "NULL::TIMESTAMP"
     database.run(f"""
         CREATE MACRO stand_in(admitted, next) AS

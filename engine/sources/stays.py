@@ -78,33 +78,34 @@ class CleanStays:
 
 
 def clean_stays(database: Database, extract: Extract, cutoff: Cutoff | None) -> CleanStays:
-    """Build the tables `stays` and `stay_ids`, which holds every id that leads to a stay."""
+    """Build the SQL tables `stays` and `stay_ids` (every id that leads to a stay), by way of `stay_rows`
+    (stay_rows.py), `ordered_stays` and `merged_stays` (below), and `ended_stays` (deaths.py)."""
     table = extract.stays.table
-    seeming = load_rows(database, extract.stays)
-    dates: Dates = "absent" if "dates" in extract.lacks else seeming
+    apparent_dates = load_rows(database, extract.stays)
+    dates: Dates = "absent" if "dates" in extract.lacks else apparent_dates
     findings = apply_rules(database, table.name, VOID_RULES, "stay_rows")
     if dates == "real":
         findings += set_aside_bookings(database, extract, cutoff.time if cutoff else datetime.max)
     load_deaths(database, extract, dates, cutoff)
     findings += cut_stays(database, cutoff, dates, table.name)
     findings += apply_rules(database, table.name, own_rules(extract.stays.rules), "stay_rows")
-    visits, classes = keep_stays(database, extract.stays)
-    findings += classes + apply_rules(database, table.name, ROW_RULES, "stay_rows")
+    visits, class_findings = keep_stays(database, extract.stays)
+    findings += class_findings + apply_rules(database, table.name, ROW_RULES, "stay_rows")
     if not database.count("stay_rows"):
         causes = "; ".join(f"{f.issue.lower()}: {f.rows:,}" for f in findings if f.set_aside and f.rows)
         raise DataError(f"{table.file} has no usable stay ({causes or 'it has no rows'}). Check the export.")
     period = period_of(database)
     findings += apply_rules(database, table.name, _stray_rules(dates, period), "stay_rows")
     findings += close_rows(database, table.name, dates, period) + date_deaths(database)
-    _order(database)
+    _number_episodes(database)
     findings += apply_rules(database, table.name, _MERGE_RULES, "ordered_stays")
-    _merge(database)
+    _merge_episodes(database)
     end_stays(database, extract)
     findings += apply_rules(database, table.name, ENDING_RULES, "ended_stays")
     require_outcomes(database, extract)
-    _number(database, extract)
+    _build_stays(database, extract)
     findings += apply_rules(database, table.name, _STAY_RULES, "stays")
-    _check(database, table.file)
+    _require_usable_stays(database, table.file)
     if stopped := last_admission(database, period.end) if dates == "real" else None:
         issue, rule = "Discharge well after the last admission", "Readmissions are followed up to that admission only."
         findings.append(
@@ -162,8 +163,8 @@ def _stray_rules(dates: Dates, period: Period) -> list[Rule]:
     ]
 
 
-def _order(database: Database) -> None:
-    """Number each patient's episodes: runs of stays in which each begins before those so far have ended."""
+def _number_episodes(database: Database) -> None:
+    """Build `ordered_stays`, in which a patient's stays that overlap share one `episode` number."""
     database.run("""
         CREATE TABLE ordered_stays AS
         WITH placed AS (
@@ -181,8 +182,8 @@ def _order(database: Database) -> None:
         SELECT *, sum(begins::INT) OVER (PARTITION BY subject_id ORDER BY position) AS episode FROM placed""")
 
 
-def _merge(database: Database) -> None:
-    """Make one stay of each episode, which begins as its first row does and ends as its last does."""
+def _merge_episodes(database: Database) -> None:
+    """Build `merged_stays`: one stay an episode, which begins as its first row does and ends as its last does."""
     database.run("""
         CREATE TABLE merged_stays AS
         WITH endings AS (
@@ -205,7 +206,7 @@ def _merge(database: Database) -> None:
         WHERE begins""")
 
 
-def _number(database: Database, extract: Extract) -> None:
+def _build_stays(database: Database, extract: Extract) -> None:
     """Build `stays`: number them, and add what depends on a patient's other stays.
 
     A stay `continues` the one before if it begins by that one's `handed_over_by`. After an unknown destination, a
@@ -251,7 +252,7 @@ def _number(database: Database, extract: Extract) -> None:
         FROM ordered_stays JOIN stays USING (subject_id, episode)""")
 
 
-def _check(database: Database, file: str) -> None:
+def _require_usable_stays(database: Database, file: str) -> None:
     if database.count(f"(SELECT 1 FROM stays GROUP BY subject_id HAVING count(*) > {MAX_STAYS_PER_PATIENT})"):
         raise DataError(
             f"A patient in {file} has more than the limit of {MAX_STAYS_PER_PATIENT:,} stays. "

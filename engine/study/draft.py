@@ -130,6 +130,7 @@ class Draft:
         files.write_arrays(self.folder / files.of_task(task, files.EMBEDDINGS), embeddings)
 
     def seal(self, manifest: Manifest) -> None:
+        """Write the manifest with every file's checksum, after which the folder opens as a `Study`."""
         names = sorted(path.relative_to(self.folder).as_posix() for path in self.folder.rglob("*") if path.is_file())
         sealed = [name for name in names if name == files.ORIGIN_MANIFEST or not name.startswith(f"{files.ORIGIN}/")]
         sums = {name: sha256(self.folder / name) for name in sealed if name != files.MANIFEST}

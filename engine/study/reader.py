@@ -223,8 +223,8 @@ class Study(SealedFolder, Displayed):
         return self._table(files.of_aggregate(name, task))
 
     def rows(self, task: str) -> pd.DataFrame:
-        """Return the columns of `Cohort.rows` and of `evidence`, and `true_risk` for simulated patients. A row's number
-        identifies it in everything below."""
+        """Return one row a prediction: the columns of `Cohort.rows` and `graph.evidence`, and `true_risk` for simulated
+        patients. A row's number identifies it in everything below."""
         self.task(task)
         return self._table(files.of_task(task, files.ROWS))
 

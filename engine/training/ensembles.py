@@ -47,7 +47,7 @@ def _plans(prepared: Prepared) -> Iterator[_EnsemblePlan]:
 
 
 def _member_groups(plan: _EnsemblePlan, missing: list[int], gpu_count: int) -> list[tuple[int, ...]]:
-    """The members that each job fits, given how many GPUs the ensemble has to spread over."""
+    """Return the numbers of the members that each job fits, given how many GPUs the ensemble has."""
     if not model_class(plan.model).ensemble:  # one job fits them all, since they share a table
         return [tuple(range(len(plan.splits)))]
     size = 1
@@ -57,7 +57,7 @@ def _member_groups(plan: _EnsemblePlan, missing: list[int], gpu_count: int) -> l
 
 
 def _fit_missing_members(prepared: Prepared, draft: Draft) -> None:
-    inputs, plans = digest(prepared.timeline.records.provenance.fingerprints), list(_plans(prepared))
+    records_digest, plans = digest(prepared.timeline.records.provenance.fingerprints), list(_plans(prepared))
     # Finished members count too, so that a resumed run chooses the same device.
     settings = choose_hardware(prepared.settings, sum(plan.passes() for plan in plans))
     networks = [plan.model for plan in plans if uses_gpu(plan.model)]
@@ -68,7 +68,7 @@ def _fit_missing_members(prepared: Prepared, draft: Draft) -> None:
 
     groups = []
     for plan in plans:
-        missing = [n for n in range(len(plan.splits)) if not draft.has_member(plan.task, plan.model, n, inputs)]
+        missing = [n for n in range(len(plan.splits)) if not draft.has_member(plan.task, plan.model, n, records_digest)]
         groups += [(plan, numbers) for numbers in _member_groups(plan, missing, gpus_each)] if missing else []
     total, unfitted = sum(len(plan.splits) for plan in plans), sum(len(numbers) for _, numbers in groups)
     if unfitted < total:
@@ -82,7 +82,7 @@ def _fit_missing_members(prepared: Prepared, draft: Draft) -> None:
     cpu_only = {(task, model, numbers) for task, model, numbers in jobs if not uses_gpu(model)}
     for (task, model, numbers), members in run_fitting_jobs(jobs, settings, "Fitting members", cpu_only):
         for number, member in zip(numbers, members, strict=True):
-            draft.add_member(task, model, number, member, inputs)
+            draft.add_member(task, model, number, member, records_digest)
 
 
 def fit_ensembles(prepared: Prepared, draft: Draft) -> tuple[dict[Key, Ensemble], dict[Key, tuple[list[int], float]]]:

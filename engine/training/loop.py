@@ -40,14 +40,14 @@ class Trainer:
         self.steps, self.total_loss = (torch.zeros((), device=model.device) for _ in range(2))
         shrunk, rows = set(self.network.shrunk()), sum(len(labelled.weights) for labelled in batches)
         parameters = list(self.network.parameters())
-        free = {"params": [p for p in parameters if p not in shrunk], "decoupled_weight_decay": True}
+        decayed = {"params": [p for p in parameters if p not in shrunk], "decoupled_weight_decay": True}
         prior = {"params": [p for p in parameters if p in shrunk], "weight_decay": self.fitting.shrinkage / rows}
         self.optimiser = torch.optim.Adam(
-            [free, prior], self.fitting.learning_rate, weight_decay=self.fitting.weight_decay, fused=True
+            [decayed, prior], self.fitting.learning_rate, weight_decay=self.fitting.weight_decay, fused=True
         )
         device = torch.device(model.device).type
-        capable = device == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-        mixed = model.settings.precision == "mixed" or (model.settings.precision == "auto" and capable)
+        has_bfloat16 = device == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+        mixed = model.settings.precision == "mixed" or (model.settings.precision == "auto" and has_bfloat16)
         self.precision = torch.autocast(device, torch.bfloat16, enabled=mixed)
 
     def step(self, labelled: LabelledBatch) -> None:
@@ -60,13 +60,13 @@ class Trainer:
         self.optimiser.step()
         self.total_loss += loss.detach()
         if self.averaged is not self.network:
-            self.steps += 1
+            self.steps += 1  # an exponential moving average, whose decay warms up to `averaging`
             moves = torch._foreach_sub(self.weights, self.averaged_weights)
             torch._foreach_mul_(moves, 1 - (self.steps / (self.steps + 9)).clamp(max=self.fitting.averaging))
             torch._foreach_add_(self.averaged_weights, moves)
 
     def run(self, number: int) -> None:
-        """Take the step of batch `number`, from its CUDA graph if the stream captures.
+        """Train on batch `number`: by replaying its CUDA graph if the stream captures, and else by calling `step`.
 
         The whole first epoch is eager. It makes what a graph must find ready: Adam's moments, the libraries'
         workspaces, and the indices that each batch works out on the host when it is first used.

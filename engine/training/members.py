@@ -47,7 +47,7 @@ def _seeds(settings: Settings) -> list[int]:
 
 
 def member_seeds(settings: Settings, model: str) -> list[int]:
-    """A seed for each member. Under fixed splits only seeds tell members apart, so a baseline has one."""
+    """Return a seed for each member. Without cross-fitting only seeds tell members apart, so a baseline has one."""
     return _seeds(settings)[: 1 if fixed_splits(settings) and not model_class(model).ensemble else None]
 
 
@@ -58,12 +58,12 @@ def member_examples(cohort: Cohort, examples: Examples) -> tuple[Examples, Examp
 
 
 def member_splits(cohort: Cohort, examples: Examples, settings: Settings) -> tuple[Examples, list[MemberSplit]]:
-    """The examples that any member learns from or stops on, and each member's rows among those."""
+    """Return the examples that any member trains or stops early on, and each member's rows among those."""
     cohort_rows = [member_rows(cohort.rows, member) for member in range(min(settings.members, FOLDS))]
     used = np.unique(np.concatenate([rows for pair in cohort_rows for rows in pair]))
-    places = [(np.searchsorted(used, train), np.searchsorted(used, tuning)) for train, tuning in cohort_rows]
+    positions = [(np.searchsorted(used, train), np.searchsorted(used, tuning)) for train, tuning in cohort_rows]
     folds = cohort.rows["fold"].to_numpy()[used] if cross_fitted(cohort.rows) else np.zeros(len(used), int)
-    splits = [MemberSplit(*places[member % FOLDS], seed, folds) for member, seed in enumerate(_seeds(settings))]
+    splits = [MemberSplit(*positions[member % FOLDS], seed, folds) for member, seed in enumerate(_seeds(settings))]
     return examples.take(used), splits
 
 

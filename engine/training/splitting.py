@@ -34,7 +34,7 @@ def cohort_of(
     outputs: list[str] | None = None,
     moment: np.datetime64 | None = None,
 ) -> Cohort:
-    """A task's rows. With a study's `outputs`, the task is as it was learnt; else it is suited to the records."""
+    """Return a task's cohort. Unless a trained study's `outputs` are given, `as_recorded` first adapts the task."""
     if task.from_file:
         cohort = label_cohort(timeline, task, splits, labels[task.name])
     else:
@@ -79,12 +79,12 @@ class Splitter:
         splits, cut = split.of_stay, split.cut
         if cut is None:
             return designs.excluding(cohort_of(timeline, task, splits, self.labels), timeline, split.rules)
-        then, known = timeline_before(timeline, cut), {}
+        timeline_at_cut, labels_at_cut = timeline_before(timeline, cut), {}
         if task.from_file:
-            known[task.name] = labels_before(self.labels[task.name], task, cut, self.settings.label_days)
-        before = cohort_of(then, task, splits, known)
-        whole = cohort_of(timeline, before.task, splits, self.labels, before.outputs)
-        return as_learnt(designs.excluding(whole, timeline, split.rules), before, then, cut)
+            labels_at_cut[task.name] = labels_before(self.labels[task.name], task, cut, self.settings.label_days)
+        cohort_at_cut = cohort_of(timeline_at_cut, task, splits, labels_at_cut)
+        whole = cohort_of(timeline, cohort_at_cut.task, splits, self.labels, cohort_at_cut.outputs)
+        return as_learnt(designs.excluding(whole, timeline, split.rules), cohort_at_cut, timeline_at_cut, cut)
 
     def require_enough(self, timeline: Timeline, cohort: Cohort) -> None:
         """A cohort that is empty whatever the split is refused as such."""

@@ -1,4 +1,4 @@
-"""A section's events, from long tables with a row for each and from wide ones with a column for each."""
+"""Turn a mapping's section into feeds of events, from long tables (a row an event) and wide ones (a column each)."""
 
 from dataclasses import replace
 from itertools import groupby
