@@ -94,7 +94,8 @@ def latest_predictions(study: Study, task: str, hindsight: bool = True) -> pd.Da
         }
     else:
         states = {"In hospital": (timeline.ended[stay] > time) | study.task(task).task.within_stay}
-    settled = rows["label"].notna().to_numpy() | overtaken
+    unclear = timeline.finished[stay] & (timeline.unclear_from[stay] <= timeline.discharged[stay])
+    settled = rows["label"].notna().to_numpy() | overtaken | unclear  # an unclear outcome is not one still to come
     follows = np.diff(timeline.patient[stay_of_row] if dated else stay_of_row, prepend=-1)[row] == 0
     population = caution_table(study, task, hindsight)["population"].to_numpy()[row]
     people = _people(study, stay, np.maximum(time, timeline.discharged[stay]) if hindsight else time)

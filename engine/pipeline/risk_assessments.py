@@ -68,7 +68,7 @@ def _prediction(task: Task, row: Row, window: dict[str, Any]) -> dict[str, Any]:
         "probabilityDecimal": percent,
         "qualitativeRisk": {"text": f"{percent:g}%"},
         "whenPeriod": window,
-        "rationale": f"{percent:g}% of such patients {task.event}.",
+        "rationale": f"An estimated {percent:g}% of such patients {task.event}.",
     }
 
 

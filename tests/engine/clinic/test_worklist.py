@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from engine import api
+from engine import api
 from engine.clinic.listed import latest_predictions
 from engine.clinic.present import HOME
 from engine.clinic.query import REVIEW, Query, Sort
@@ -11,6 +12,8 @@ from engine.clinic.risks import OUTSIDE, UNSETTLED
 from engine.clinic.worklist import opening_query, worklist
 from engine.study.reader import Study
 from tests.engine.mornings import DAYS
+from tests.engine.sources.eventful import eventful_tables
+from tests.engine.sources.hospital import save
 
 EVERYONE = Query(seen=True, closed=True, died=True, outside=True)
 
@@ -38,6 +41,15 @@ def test_it_opens_on_living_test_patients_in_the_population(past_study):
     opening = worklist(past_study, "readmission", opening_query(past_study, "readmission")).table
     assert set(opening["subject_id"]) == set(unseen) - set(dead) != set(unseen)
     assert "label" not in opening
+
+
+def test_a_list_does_not_open_on_only_the_patients_whose_outcome_is_unclear(tmp_path):
+    stays = eventful_tables()["stays"].drop(columns="died")
+    stays.loc[stays.drop_duplicates("patient_id", keep="last").index[0], "destination"] = "K9"
+    options = {"task": "mortality", "model": "prevalence", "population": "all", "text_model": "none", "folds": 2}
+    study = api.train(save({"stays": stays}, tmp_path / "data"), tmp_path / "study", jobs=1, **options)
+    assert study.stays["unclear"].notna().any()
+    assert len(worklist(study, "mortality", opening_query(study, "mortality")).table) > 40
 
 
 def test_a_patient_who_died_in_a_later_stay_is_marked_as_dead(past_study):

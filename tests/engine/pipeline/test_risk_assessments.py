@@ -53,5 +53,5 @@ def test_odd_ids_stay_identifiers_and_a_tasks_codes_share_one_resource(past_stud
     (resource,) = checked(tmp_path / "risks.ndjson")
     assert resource["subject"] == {"type": "Patient", "identifier": {"value": row["subject_id"]}}
     assert [each["outcome"]["text"] for each in resource["prediction"]] == ["ICD9:428", "ICD9:250"]
-    assert resource["prediction"][0]["rationale"].startswith("0.8% of such patients have this diagnosis")
+    assert resource["prediction"][0]["rationale"].startswith("An estimated 0.8% of such patients have this diagnosis")
     assert "synthetic" in resource["note"][0]["text"]

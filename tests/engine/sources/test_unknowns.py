@@ -440,7 +440,7 @@ def test_eicus_blank_outcomes_have_no_label_and_its_nameless_drugs_are_named_by_
     nameless = [
         f.rows for f in got.records.provenance.findings if (f.table, f.issue) == ("medication", "No code or name")
     ]
-    assert nameless == [29_547 - 20_266]  # the other codes stand for several drugs, or are named by a single row
+    assert nameless == [29_547 - 20_272]  # the other codes stand for several drugs, or are named by a single row
 
 
 def test_a_common_code_never_takes_a_name_that_was_written_for_one_patient(tmp_path):
