@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from engine import api
-from engine import api
 from engine.clinic.listed import latest_predictions
 from engine.clinic.present import HOME
 from engine.clinic.query import REVIEW, Query, Sort
@@ -44,8 +43,8 @@ def test_it_opens_on_living_test_patients_in_the_population(past_study):
 
 
 def test_a_list_does_not_open_on_only_the_patients_whose_outcome_is_unclear(tmp_path):
-    stays = eventful_tables()["stays"].drop(columns="died")
-    stays.loc[stays.drop_duplicates("patient_id", keep="last").index[0], "destination"] = "K9"
+    stays = eventful_tables()["stays"]
+    stays.loc[stays.drop_duplicates("patient_id", keep="last").index[0], ["died", "destination"]] = "", "K9"
     options = {"task": "mortality", "model": "prevalence", "population": "all", "text_model": "none", "folds": 2}
     study = api.train(save({"stays": stays}, tmp_path / "data"), tmp_path / "study", jobs=1, **options)
     assert study.stays["unclear"].notna().any()
