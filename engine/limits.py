@@ -3,6 +3,8 @@ passing one points to a fault in the input."""
 
 MIN_GROUP_PATIENTS = 11
 """Nothing that is published or shared rests on fewer patients than this."""
+MIN_CALIBRATION_EVENTS = 20
+"""No calibration is fitted on fewer events, or on fewer non-events."""
 
 MAX_STAYS_PER_PATIENT = 2_000
 MAX_EVENTS_PER_STAY = 1_000_000

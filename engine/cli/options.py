@@ -58,7 +58,8 @@ READING: dict[str, Any] = {
     ],
 }
 COHORT: dict[str, Any] = {
-    "population": Annotated[str | None, Option(help="heart-failure (default) or all.")],
+    "population": Annotated[str | None, Option(help="Who is judged and listed first: heart-failure (default) or all.")],
+    "learn_from": Annotated[str | None, Option(help="Who trains the models: all adults (all, default) or population.")],
     "protocol": Annotated[str | None, Option(help="prospective (default), or paper for the papers' hindsight rules.")],
     "sample": Annotated[
         int | None,

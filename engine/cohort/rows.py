@@ -40,7 +40,7 @@ class Cohort:
     """Every prediction that can be made, by stay and time: `stay`, `prediction_time`, `label`, `in_population`,
     `prior_heart_failure` (known by the end of the stay) and `split`. The label is NaN if unknown; with several outputs
     it says whether any is positive. Models learn from, and are judged on, the labelled rows in the population, less
-    any that a split by time, site or file marks as `excluded`."""
+    any that a split by time, site or file marks as `excluded`. They also learn from any marked `auxiliary`."""
     outputs: list[str]
     labels: sparse.csr_array
     """[rows, outputs]."""
@@ -51,6 +51,8 @@ class Cohort:
     """Why the records give this task no label at all, and what would."""
     cut: np.datetime64 = FOREVER
     """Under a split by time, its date: training uses only what was known before it."""
+    auxiliary_sampled: bool = False
+    """Whether the `auxiliary` rows are only a sample of the adults outside the population."""
 
     def rows_in(self, split: str) -> np.ndarray:
         return rows_in(self.rows, split)
@@ -82,6 +84,11 @@ def excluded(rows: pd.DataFrame) -> np.ndarray:
     return rows["excluded"].to_numpy(bool) if "excluded" in rows else np.zeros(len(rows), bool)
 
 
+def auxiliary(rows: pd.DataFrame) -> np.ndarray:
+    """Mark the labelled rows outside the population that models also learn from: see `auxiliary.py`."""
+    return rows["auxiliary"].to_numpy(bool) if "auxiliary" in rows else np.zeros(len(rows), bool)
+
+
 def training(rows: pd.DataFrame) -> np.ndarray:
     """Mark the rows whose records anything may be learnt from, even without a label."""
     return np.asarray((rows["split"] == "train") & ~excluded(rows), bool)
@@ -90,6 +97,11 @@ def training(rows: pd.DataFrame) -> np.ndarray:
 def rows_in(rows: pd.DataFrame, split: str) -> np.ndarray:
     """Return the positions of a split's usable rows."""
     return np.flatnonzero(usable(rows) & (rows["split"] == split))
+
+
+def learning_rows(rows: pd.DataFrame, split: str) -> np.ndarray:
+    """Return the positions of a split's usable and auxiliary rows."""
+    return np.flatnonzero((usable(rows) | auxiliary(rows)) & (rows["split"] == split))
 
 
 def history_mask(timeline: Timeline, task: Task) -> np.ndarray:

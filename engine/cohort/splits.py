@@ -24,7 +24,7 @@ _RECALIBRATION_SEED, _SAMPLING_SEED = -1, -2
 """No study has these seeds, so every split divides the same sample."""
 
 
-def _draws(subjects: pd.Series, seed: int) -> np.ndarray:
+def patient_draws(subjects: pd.Series, seed: int) -> np.ndarray:
     """Return one number in [0, 1) for each stay, the same for all of a patient's."""
     patient, ids = pd.factorize(subjects)
     digests = b"".join(hashlib.sha256(f"{seed}:{subject}".encode()).digest()[:4] for subject in ids.tolist())
@@ -34,7 +34,7 @@ def _draws(subjects: pd.Series, seed: int) -> np.ndarray:
 
 def recalibrating(subjects: pd.Series) -> np.ndarray:
     """Mark the stays of the two patients in three on whom calibration is fitted again."""
-    return _draws(subjects, _RECALIBRATION_SEED) < 2 / 3
+    return patient_draws(subjects, _RECALIBRATION_SEED) < 2 / 3
 
 
 def fixed_splits(settings: Settings) -> bool:
@@ -44,7 +44,7 @@ def fixed_splits(settings: Settings) -> bool:
 
 def assign_splits(stays: pd.DataFrame, settings: Settings, source: str, paper: Paper | None) -> np.ndarray:
     """Return each stay's split. The papers have no calibration patients, so there the tuning patients serve twice."""
-    draws = _draws(stays["subject_id"], settings.splitting_seed)
+    draws = patient_draws(stays["subject_id"], settings.splitting_seed)
     if settings.source_splits:
         given = stays["source_split"]
         if given.isna().any():
@@ -69,7 +69,7 @@ def sampled(cohort: Cohort, timeline: Timeline) -> Cohort:
     if not 0 < size < subjects[eligible].nunique():
         return cohort
     ids = subjects[eligible].drop_duplicates()
-    drawn = subjects.isin(ids.iloc[np.argsort(_draws(ids, _SAMPLING_SEED), kind="stable")[:size]]).to_numpy()
+    drawn = subjects.isin(ids.iloc[np.argsort(patient_draws(ids, _SAMPLING_SEED), kind="stable")[:size]]).to_numpy()
     rows = cohort.rows.assign(in_population=cohort.rows["in_population"] & drawn)
     cohort = replace(with_steps(cohort, timeline, {f"In a random sample of {size:,} patients": drawn}), rows=rows)
     if not cohort.task.ranked:

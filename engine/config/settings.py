@@ -18,7 +18,12 @@ from engine.terminology.conditions import heart_failure_concepts
 
 _HEART_FAILURE_ICD9 = ("428", "39891", "40201", "40211", "40291", "40401", "40403", "40411", "40413", "40491", "40493")
 _HEART_FAILURE_NAMES = ("heart failure", "congestive heart failure", "cardiac failure", "hf", "chf", "hfref", "hfpef")
-_PAPER_DEFAULTS = {"heart_failure_icd9": ["428"], "heart_failure_icd10": ["I50"], "min_patients": 3}
+_PAPER_DEFAULTS = {
+    "heart_failure_icd9": ["428"],
+    "heart_failure_icd10": ["I50"],
+    "min_patients": 3,
+    "learn_from": "population",
+}
 
 
 COMMAND_KEYS = {
@@ -56,6 +61,9 @@ class Settings(Section):
     labels: list[Path] = []
     define: dict[str, Definition] = {}
     population: Literal["heart-failure", "all"] = "heart-failure"
+    """Who is judged, and listed first."""
+    learn_from: Literal["all", "population"] = "all"
+    """Whether models learn from every adult, or only from the population."""
     protocol: Literal["prospective", "paper"] = "prospective"
     sample: int | None = Field(None, ge=0)
     """The most patients in a task's cohort, or 0 for all. By default all, but 10,000 under the DRR paper's protocol."""
@@ -140,6 +148,8 @@ class Settings(Section):
         }
         if len(given := [option for option, chosen in choosing.items() if chosen]) > 1:
             raise ValueError(f"{given[0]} and {given[1]} would each choose the test patients, so give only one")
+        if self.protocol == "paper" and self.learn_from == "all":
+            raise ValueError("the papers learn only from their own cohorts, so drop --learn-from or --protocol paper")
         if self.sample and self.split_choice.kind == "time":
             raise ValueError("with --sample, later patients would change who trains, so a time split cannot have it")
         return self

@@ -12,10 +12,9 @@ from scipy.special import expit
 from engine.evaluation.estimate import Flags, Floats, Indices
 from engine.evaluation.logistic import fit_line, fit_logistic
 from engine.evaluation.sample import as_labels
+from engine.limits import MIN_CALIBRATION_EVENTS
 
 Method = Literal["none", "temperature", "platt", "isotonic"]
-
-MIN_CALIBRATION_EVENTS = 20
 
 
 class Calibrator(BaseModel):

@@ -24,7 +24,7 @@ from engine.study.reader import find_studies
 FOLDER = "experiments"
 SPLIT_SETTINGS = ("split", "source_splits", "protocol")
 COHORT_SETTINGS = (
-    *("population", "sample", "data_end", "date_order", "time_zone"),
+    *("population", "learn_from", "sample", "data_end", "date_order", "time_zone"),
     *("heart_failure_icd9", "heart_failure_icd10", "heart_failure_snomed", "heart_failure_other"),
 )
 

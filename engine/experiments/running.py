@@ -10,7 +10,8 @@ from typing import Any, Generic
 import numpy as np
 
 from engine.cohort.catalogue import chosen_tasks, label_files, offered_tasks
-from engine.cohort.rows import Cohort
+from engine.cohort.folds import member_rows, population_if_enough
+from engine.cohort.rows import Cohort, auxiliary
 from engine.cohort.timeline import Timeline
 from engine.config import ExperimentSettings, Section, Settings, Value
 from engine.config.registry import declared, model_settings, table_of
@@ -30,7 +31,6 @@ from engine.study.prepared import with_graph
 from engine.study.reader import Study
 from engine.study.settings import changed, stored
 from engine.study.workspace import require_room, workspace
-from engine.training.members import member_examples
 from engine.training.splitting import Splitter
 
 _GRAPH_SETTINGS = ("terminology", "terminology_edition", "text_model", "min_patients", "max_visits", "measurements")
@@ -85,9 +85,19 @@ class Plan(ABC, Generic[Kind]):
 
     def choose_rows(self, cohort: Cohort, examples: Examples) -> None:
         """Take the first member's rows, compacted, so that no test patient's graph reaches a job."""
-        self.train, self.tuning = (part.compact() for part in member_examples(cohort, examples))
-        self.scored = self.tuning
+        train, tuning = member_rows(cohort.rows, 0)
+        self.train = examples.take(train).compact()
+        self.scored = self.tuning = self.judged(cohort, examples, tuning)
         self.require_both_outcomes(self.tuning, "tuning patients")
+
+    def judged(self, cohort: Cohort, examples: Examples, rows: np.ndarray) -> Examples:
+        """Return the examples to score on among some rows, and say in `scored_on` if they go beyond the population."""
+        rows = population_if_enough(cohort.rows, rows)
+        beyond = (
+            " of any diagnosis, since the population had too few events" if auxiliary(cohort.rows)[rows].any() else ""
+        )
+        self.scored_on = type(self).scored_on + beyond
+        return examples.take(rows).compact()
 
     def require_both_outcomes(self, examples: Examples, who: str) -> None:
         if not 0 < examples.labels.sum() < np.prod(examples.labels.shape):

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from engine.cohort.folds import FOLDS, calibration_rows, cross_fitted, left_out_rows
+from engine.cohort.folds import FOLDS, calibration_rows, cross_fitted
 from engine.cohort.rows import Cohort
 from engine.evaluation.band import Band
 from engine.evaluation.calibration import Calibrator, Method, fit_calibrator
@@ -28,8 +28,9 @@ def _threshold(ensemble: RestoredEnsemble, cohort: Cohort, examples: Examples, c
     """
     left_out = [(ensemble, cohort.rows_in("tuning"))]
     if cross_fitted(cohort.rows):
+        calibrating, fold = calibration_rows(cohort.rows, ensemble.size)
         left_out = [
-            (RestoredEnsemble([[part[member]] for part in ensemble.parts]), left_out_rows(cohort.rows, member))
+            (RestoredEnsemble([[part[member]] for part in ensemble.parts]), calibrating[fold == member])
             for member in range(min(ensemble.size, FOLDS))
         ]
     tally, true_counts = CodeTally(len(cohort.outputs)), np.diff(cohort.coded_later.indptr)

@@ -58,6 +58,8 @@ class Model(ABC):
     """Whether seeds matter. Then members are fitted apart, and there are several even under fixed splits."""
     prepares_alike: ClassVar[bool] = False
     """Whether `prepare` uses nothing that was learnt, so that one member can prepare for the whole ensemble."""
+    population_only: ClassVar[bool] = False
+    """Whether it learns from the population alone, even where the other models learn from every adult."""
     reads: ClassVar[tuple[Kind, ...]] = KINDS
     """The kinds of concept that can change its logits. Explanations try no others."""
 

@@ -9,7 +9,9 @@ from engine.models.tables import earlier_stays
 
 
 class Prevalence(Baseline):
-    """Everybody gets the training rate."""
+    """Everybody gets the population's training rate."""
+
+    population_only = True  # no calibration could turn the whole hospital's rate into the population's
 
     def learn(self, train: Examples, tuning: Examples, seed: int) -> State:
         return {"logits": train.base_logits()}

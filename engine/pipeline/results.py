@@ -9,6 +9,7 @@ import pandas as pd
 
 from engine.analysis.headlines import tables_to_store, with_headlines
 from engine.clinic.drivers import opening_rows
+from engine.cohort.auxiliary import auxiliary_use
 from engine.cohort.folds import cross_fitted
 from engine.cohort.rows import Cohort
 from engine.config.registry import declared, model_settings, providers
@@ -89,7 +90,12 @@ class ScoredCohorts:
                 models[model] = self._entry(cohort.task, model, fitting)
             is_cross_fitted = self.origin.task(name).cross_fitted if self.origin else cross_fitted(cohort.rows)
             tasks[name] = TaskEntry(
-                task=cohort.task, outputs=cohort.outputs, flow=cohort.flow, cross_fitted=is_cross_fitted, models=models
+                task=cohort.task,
+                outputs=cohort.outputs,
+                flow=cohort.flow,
+                auxiliary=auxiliary_use(cohort, timeline, self.prepared.settings.members),
+                cross_fitted=is_cross_fitted,
+                models=models,
             )
         manifest = Manifest(
             created=datetime.now(UTC).replace(microsecond=0),

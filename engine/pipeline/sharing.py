@@ -109,7 +109,8 @@ def _shared_entry(origin: Study, task: str, entry: TaskEntry) -> TaskEntry:
             update=masked({"score": model.verdict.score}) | {"gaps": masked(model.verdict.gaps)}
         )
         models[name] = model.model_copy(update={"summary": masked(_shared_figures(model.summary)), "verdict": verdict})
-    return entry.model_copy(update={"flow": flow, "models": models})
+    auxiliary = entry.auxiliary and replace(entry.auxiliary, rows=None, patients=None)
+    return entry.model_copy(update={"flow": flow, "auxiliary": auxiliary, "models": models})
 
 
 def _shared_manifest(origin: Study) -> Manifest:

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from engine.cohort.auxiliary import AuxiliaryUse
 from engine.cohort.rows import FlowStep
 from engine.config.registry import About
 from engine.config.tasks import Task
@@ -61,6 +62,8 @@ class TaskEntry(BaseModel, frozen=True):
     task: Task
     outputs: list[str]
     flow: list[FlowStep]
+    auxiliary: AuxiliaryUse | None = None
+    """Only in the study that trained the models, if they also learnt from outside the population."""
     cross_fitted: bool
     """Whether each member left out other training patients, or else all had the same fixed splits."""
     models: dict[str, ModelEntry]

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
+from engine.cohort.auxiliary import without_auxiliary
 from engine.cohort.folds import FOLDS
 from engine.config import Settings
 from engine.config.registry import declared
@@ -39,9 +40,11 @@ class _EnsemblePlan:
 
 def _plans(prepared: Prepared) -> Iterator[_EnsemblePlan]:
     for cohort in prepared.cohorts:
-        task = cohort.task
-        examples, splits = member_splits(cohort, prepared.built.examples[task.name], prepared.settings)
+        task, divide = cohort.task, partial(member_splits, examples=prepared.built.examples[cohort.task.name])
+        everyone = divide(cohort, settings=prepared.settings)
         for model in (model for model in task.models if not declared(model).parts):
+            narrow = model_class(model).population_only
+            examples, splits = divide(without_auxiliary(cohort), settings=prepared.settings) if narrow else everyone
             settings = task_settings(prepared.settings, task, model)
             yield _EnsemblePlan(task.name, model, settings, examples, splits[: len(member_seeds(settings, model))])
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from engine.cohort import designs
+from engine.cohort.auxiliary import with_auxiliary
 from engine.cohort.designs import FEWEST_PATIENTS, Split
 from engine.cohort.outcomes import as_recorded
 from engine.cohort.rows import Cohort, defined_cohort, label_cohort
@@ -76,6 +77,13 @@ class Splitter:
         return Split(assign_splits(records.stays, self.settings, records.provenance.source, task.paper))
 
     def cohort(self, timeline: Timeline, task: Task, split: Split) -> Cohort:
+        """Return a task's rows under a split, with any others that its models are to learn from."""
+        cohort = self._divided(timeline, task, split)
+        if self.settings.learn_from == "population":
+            return cohort
+        return with_auxiliary(cohort, timeline, every_patient_trains=bool(self.settings.folds))
+
+    def _divided(self, timeline: Timeline, task: Task, split: Split) -> Cohort:
         splits, cut = split.of_stay, split.cut
         if cut is None:
             return designs.excluding(cohort_of(timeline, task, splits, self.labels), timeline, split.rules)

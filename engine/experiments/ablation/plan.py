@@ -17,7 +17,7 @@ from engine.experiments.running import Plan
 from engine.experiments.runs import Run
 from engine.graph.phkg import Examples
 from engine.graph.text_model import model_identity
-from engine.training.members import member_seeds
+from engine.training.members import member_examples, member_seeds
 
 _SET_ASIDE = 8
 """Where there are no calibration patients, one training patient in this many is scored in their place."""
@@ -40,8 +40,9 @@ class AblationPlan(Plan[Ablation]):
 
     def choose_rows(self, cohort: Cohort, examples: Examples) -> None:
         """Score on the left-out fold: early stopping sees the tuning patients, and test patients are for the study."""
-        super().choose_rows(cohort, examples)
-        self.scored = examples.take(left_out_rows(cohort.rows, 0)).compact()
+        self.train, self.tuning = (part.compact() for part in member_examples(cohort, examples))
+        self.require_both_outcomes(self.tuning, "tuning patients")
+        self.scored = self.judged(cohort, examples, left_out_rows(cohort.rows, 0))
         if self.settings.protocol == "paper" and not len(cohort.rows_in("calibration")):
             aside = np.unique(self.train.patients, return_inverse=True)[1] % _SET_ASIDE == _SET_ASIDE - 1
             self.scored, self.train = (self.train.take(np.flatnonzero(rows)).compact() for rows in (aside, ~aside))

@@ -12,11 +12,11 @@ from engine.study.migrations.step import Json, Step
 
 def _settings(old: Json) -> Json:
     """Give each new setting the value that does what format 2 did."""
-    return old | {"terminology_edition": 1}
+    return old | {"terminology_edition": 1, "learn_from": "population"}
 
 
 def _task(old: Json) -> Json:
-    return old | {"flow": [step | {"events_removed": None} for step in old["flow"]]}
+    return old | {"flow": [step | {"events_removed": None} for step in old["flow"]], "auxiliary": None}
 
 
 def _manifest(old: Json, folder: Path) -> Json:
