@@ -68,10 +68,13 @@ class ByFold:
         return risks
 
 
-def fit_calibrator(logits: ArrayLike, labels: ArrayLike, method: Method = "platt") -> Calibrator:
+def fit_calibrator(
+    logits: ArrayLike, labels: ArrayLike, method: Method = "platt", weights: Floats | float = 1.0
+) -> Calibrator:
     """Fit `method` to one logit and one label a row, or fall back to `none` with the reason.
 
     Temperature scaling cannot mend a wrong average risk. Isotonic regression overfits under about 1,000 rows.
+    The rows' `weights` make up for censored patients.
     """
     if method == "none":
         return Calibrator()
@@ -83,7 +86,7 @@ def fit_calibrator(logits: ArrayLike, labels: ArrayLike, method: Method = "platt
     if not np.isfinite(scores).all():
         return _uncalibrated("some of the model's scores are not finite")
     targets = softened(outcomes)
-    line = fit_line(scores, targets)
+    line = fit_line(scores, targets, weights)
     if line is None:
         return _uncalibrated("the model gives every calibration patient the same score")
     intercept, slope = line.coefficients
@@ -91,12 +94,12 @@ def fit_calibrator(logits: ArrayLike, labels: ArrayLike, method: Method = "platt
         return _uncalibrated("higher scores do not go with more events among the calibration patients")
     if method == "platt":
         return Calibrator(method=method, slope=slope, intercept=intercept)
-    return _temperature(scores, targets) if method == "temperature" else _isotonic(scores, targets)
+    return (_temperature if method == "temperature" else _isotonic)(scores, targets, weights)
 
 
-def shifted(logits: Floats, labels: ArrayLike) -> Calibrator:
+def shifted(logits: Floats, labels: ArrayLike, weights: Floats | float = 1.0) -> Calibrator:
     """A calibrator that only shifts the intercept, which needs no link between the scores and the outcome."""
-    fit = fit_logistic(np.ones((len(logits), 1)), softened(as_labels(labels)), offset=logits)
+    fit = fit_logistic(np.ones((len(logits), 1)), softened(as_labels(labels)), logits, weights)
     return Calibrator(method="platt", intercept=fit.coefficients[0]) if fit else _uncalibrated("no shift fits")
 
 
@@ -110,8 +113,8 @@ def _uncalibrated(cause: str) -> Calibrator:
     return Calibrator(reason=f"Uncalibrated: {cause}.")
 
 
-def _temperature(logits: Floats, targets: Floats) -> Calibrator:
-    fit = fit_logistic(logits[:, None], targets)
+def _temperature(logits: Floats, targets: Floats, weights: Floats | float) -> Calibrator:
+    fit = fit_logistic(logits[:, None], targets, weights=weights)
     if fit is None or fit.coefficients[0] <= 0:
         return _uncalibrated("no positive temperature fits the calibration patients")
     return Calibrator(method="temperature", slope=fit.coefficients[0])
@@ -122,8 +125,8 @@ def rounded_knots(logits: ArrayLike) -> Floats:
     return np.array([float(f"{logit:.2g}") for logit in np.ravel(logits)])
 
 
-def _isotonic(logits: Floats, targets: Floats) -> Calibrator:
+def _isotonic(logits: Floats, targets: Floats, weights: Floats | float) -> Calibrator:
     from sklearn.isotonic import IsotonicRegression
 
-    fit = IsotonicRegression().fit(rounded_knots(logits), targets)
+    fit = IsotonicRegression().fit(rounded_knots(logits), targets, np.full(len(logits), weights))
     return Calibrator(method="isotonic", knot_logits=tuple(fit.X_thresholds_), knot_risks=tuple(fit.y_thresholds_))

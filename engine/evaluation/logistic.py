@@ -38,22 +38,26 @@ class LogisticFit:
         return statistic
 
 
-def fit_logistic(design: Floats, targets: ArrayLike, offset: Floats | float = 0.0) -> LogisticFit | None:
-    """Fit by damped Newton steps. None if there is no finite answer: collinear columns, or separated outcomes."""
+def fit_logistic(
+    design: Floats, targets: ArrayLike, offset: Floats | float = 0.0, weights: Floats | float = 1.0
+) -> LogisticFit | None:
+    """Fit by damped Newton steps. None if there is no finite answer: collinear columns, or separated outcomes.
+
+    `weights` says how much each row counts. Those given to `LogisticFit.resampled` must then include them."""
     wanted = np.asarray(targets, dtype=float)
     if np.linalg.matrix_rank(design) < design.shape[1]:
         return None
 
     def loss(coefficients: Floats) -> float:
         logits = design @ coefficients + offset
-        return float(np.mean(np.logaddexp(0, logits) - wanted * logits))
+        return float(np.mean(weights * (np.logaddexp(0, logits) - wanted * logits)))
 
-    coefficients = np.zeros(design.shape[1])
+    coefficients, weighted = np.zeros(design.shape[1]), design.T * weights
     current = loss(coefficients)
     for _ in range(_MOST_STEPS):
         risks = expit(design @ coefficients + offset)
         try:
-            step = np.linalg.solve((design.T * (risks * (1 - risks))) @ design, design.T @ (wanted - risks))
+            step = np.linalg.solve((weighted * (risks * (1 - risks))) @ design, weighted @ (wanted - risks))
         except np.linalg.LinAlgError:
             return None
         if not np.isfinite(step).all():
@@ -67,6 +71,6 @@ def fit_logistic(design: Floats, targets: ArrayLike, offset: Floats | float = 0.
     return None
 
 
-def fit_line(logits: Floats, targets: ArrayLike) -> LogisticFit | None:
+def fit_line(logits: Floats, targets: ArrayLike, weights: Floats | float = 1.0) -> LogisticFit | None:
     """The intercept and slope of the outcome on the logits."""
-    return fit_logistic(np.column_stack([np.ones_like(logits), logits]), targets)
+    return fit_logistic(np.column_stack([np.ones_like(logits), logits]), targets, weights=weights)

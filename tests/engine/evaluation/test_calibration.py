@@ -61,3 +61,11 @@ def test_an_unsound_fit_leaves_the_risks_alone_and_says_why(method, logits, even
     assert calibrator.method == "none"
     assert cause in calibrator.reason
     assert calibrator.risks([0.7]) == expit([0.7])
+
+
+@pytest.mark.parametrize("method", ["platt", "isotonic"])
+def test_weights_make_up_for_non_events_that_are_missing(method):
+    labels, risks, _ = draw(20_000)
+    kept = labels | (np.arange(len(labels)) % 3 == 0)
+    calibrator = fit_calibrator(logit(risks[kept]), labels[kept], method, np.where(labels[kept], 1.0, 3.0))
+    assert calibrator.risks(logit(risks)).mean() == pytest.approx(labels.mean(), abs=0.005)
