@@ -23,8 +23,10 @@ OUTSIDE_NAME = " (between stays)"
 Dates = Literal["real", "shifted", "absent"]
 """Shifted dates keep the spans between one patient's stays, but not the calendar. Absent ones keep only the spans
 within a stay."""
-Lack = Literal["dates", "deaths", "readmissions"]
-"""What a source may say that it cannot support."""
+StatedLack = Literal["dates", "deaths", "readmissions"]
+"""What a mapping may say that its source cannot support."""
+Lack = Literal[StatedLack, "stays"]
+"""A registry also lacks stays. Each patient has a stand-in of no length, whose discharge is the baseline."""
 Assumption = Literal["adults", "visits", "other-diagnoses"]
 """What a mapping may say to take for granted: that a stay without an age is an adult's, that an id which no stay has
 is a visit's, and that a diagnosis which cannot be read is none that a task asks about."""
@@ -49,6 +51,7 @@ STAYS = pa.schema(
         ("patient_death", TIME),  # in hospital or not; the same on all the patient's stays, so it tells the future
         ("death_undated", pa.bool_()),  # the patient has died, but `patient_death` cannot say when; never null
         ("deaths_known_until", TIME),  # for this patient; null if the source has no deaths after discharge
+        ("followed_until", TIME),  # the last contact; null if the patient is followed to the end of the records
         ("continues", pa.bool_()),  # a hand-over from the stay before, and so no readmission; never null
         ("age", pa.float32()),  # whole years at admission; 90 stands for 90 and over; null if unknown
         ("adult", pa.bool_()),  # this and the next: null if unknown; pandas' "boolean" in a frame
@@ -115,6 +118,7 @@ EVENTS = pa.schema(
 
 A stay's own facts are events too, of kind and system "context". Known at admission: `age` (with a value), `sex:F`,
 `admission_type:…` and `admission_source:…`. Known at discharge: `stay_days` (with a value) and `destination:…`.
+A mapping's categories are of that kind too, in the system "category", with codes such as `nyha class: iii`.
 
 An event from outside belongs to the patient's next stay, or, after their last one, to that. There it is known only
 after the discharge, so no prediction sees it. A visit is such an event, of the system "context visit": its code is
@@ -175,6 +179,10 @@ class Provenance:
     """The last admission, in ISO form, if that is well before `follow_up_end`. No later return would be recorded."""
     time_zone: str | None = None
     """The zone of every time here. None if neither the records nor the user gave one."""
+
+    @property
+    def is_registry(self) -> bool:
+        return "stays" in self.lacks
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,8 @@ from engine.config.registry import declared
 from engine.config.tasks import Paper, Population, Task
 from engine.errors import SettingsError
 
+REGISTRY_TASK = "one-year-mortality"
+"""A registry's default task."""
 _EVENT_WORDS = {
     "death": "die",
     "death-in-hospital": "die in hospital",

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from engine.cohort.outcomes import counted_death, counted_returns, window_end
+from engine.cohort.outcomes import counted_death, counted_returns, last_contact, window_end
 from engine.cohort.timeline import DAY, FOREVER, Timeline
 from engine.config.tasks import Task
 
@@ -67,6 +67,8 @@ def follow_up(timeline: Timeline, task: Task, stay: int, label: float) -> Follow
         sentences += words
         if (death := timeline.death[stay]) <= until:
             sentences.append(f"Died {_day(death, discharge)}.")
+        elif task.days and (contact := last_contact(timeline, task)[stay]) < min(end, now) and not happened:
+            sentences.append(f"Last seen {_day(contact, discharge)}, of {task.days:,}.")
         elif task.days and end > now and not happened:
             sentences.append(f"Still open: the records end {_day(now, discharge)}, of {task.days:,}.")
         elif not words:

@@ -12,6 +12,7 @@ from engine.config.tasks import Task
 from engine.wording import counted
 
 _NO_DEATHS = "These records hold no deaths after discharge"
+_NOT_LOST, _FEW_LOST = "Not lost to follow-up", 0.05
 _STAYS_WITH_A_DEATH = 200
 """Among so many finished stays in hospital, the lack of any death is a fault of the export."""
 
@@ -35,6 +36,14 @@ def as_recorded(timeline: Timeline, task: Task) -> Task:
     if "unplanned-readmission" in task.events and not timeline.typed.any() and not _too_unclear(timeline, task):
         caveat = "These records do not say which admissions were planned, so every readmission counts."
         task = _replaced(task, "unplanned-readmission", "readmission", "planned readmissions count too", caveat)
+    if timeline.records.provenance.is_registry:
+        task = _in_registry(timeline, task)
+    if task.days and task.binary and (lost := _share_lost(timeline, task)) > _FEW_LOST:
+        caveat = (
+            f"{lost:.0%} of those at risk are lost to follow-up within {counted(task.days, 'day')} and have no label, "
+            "so these risks are too high. A task with a list of days counts them for the time observed."
+        )
+        task = task.model_copy(update={"caveats": (*task.caveats, caveat)})
     if task.at == "admission" and timeline.admitted_by_date:
         when = time_by_date(task)
         caveat = (
@@ -43,6 +52,21 @@ def as_recorded(timeline: Timeline, task: Task) -> Task:
         )
         task = _with_caveat(task, f"of those still in hospital at {when}", caveat)
     return task
+
+
+def _in_registry(timeline: Timeline, task: Task) -> Task:
+    """A registry that does not say who has heart failure is its own population."""
+    unsaid = task.population and task.population.codes == timeline.heart_failure_lists
+    return task.model_copy(update={"population": None}) if unsaid and not timeline.heart_failure.any() else task
+
+
+def _share_lost(timeline: Timeline, task: Task) -> float:
+    """Return the share of stays that have no label only because the patient was lost to follow-up."""
+    if (timeline.followed_until == FOREVER).all():
+        return 0
+    known = outcomes_of(timeline, task).known
+    others = np.all([passed for rule, passed in known.items() if not rule.startswith(_NOT_LOST)], axis=0)
+    return float(1 - np.all(list(known.values()), axis=0)[others].mean()) if others.any() else 0
 
 
 def _replaced(task: Task, old: str, new: str, aside: str, caveat: str) -> Task:
@@ -64,7 +88,12 @@ def _too_unclear(timeline: Timeline, task: Task) -> str | None:
 def obstacle(timeline: Timeline, task: Task) -> str | None:
     """Say why these records can give the task no label at all, and what would. None if they can."""
     provenance = timeline.records.provenance
-    if (task.days or task.next_stay) and provenance.dates == "absent":
+    if provenance.is_registry:
+        if task.at != "discharge" or task.events != ("death",) or task.reads_diagnoses:
+            return "A registry has no stays or readmissions, only death after its baseline. Map stays under [stays]"
+        if not timeline.has_deaths_after_discharge:
+            return "Nobody in this registry is known to have died. Check days and died under [registry]"
+    elif (task.days or task.next_stay) and provenance.dates == "absent":
         return "These records have no dates, so the time from one stay to what follows is unknown. Add the dates"
     if "deaths" in provenance.lacks and task.counts_death:
         return "The mapping says that these records lack deaths. Add them"
@@ -83,9 +112,8 @@ def obstacle(timeline: Timeline, task: Task) -> str | None:
     if "death" in task.events and provenance.dates != "real":
         longest = np.fmax.reduce(timeline.death_follow_up) // DAY
         if longest < (task.days or 0):
-            return (
-                f"These records follow deaths for only {longest:,} days after discharge. Define a task with fewer days"
-            )
+            start = "baseline" if provenance.is_registry else "discharge"
+            return f"These records follow deaths for only {longest:,} days after {start}. Define a task with fewer days"
     if "unplanned-readmission" in task.events and not timeline.typed.any():
         return "These records do not say which admissions were planned. Add the admission types"
     if task.reads_diagnoses and not timeline.has_diagnoses.any():
@@ -134,6 +162,14 @@ def counted_death(timeline: Timeline, task: Task) -> np.ndarray:
     return timeline.death_in_hospital if task.counts_death else np.full(len(timeline), "NaT", "datetime64[us]")
 
 
+def last_contact(timeline: Timeline, task: Task) -> np.ndarray:
+    """Return when each stay's patient was lost to follow-up, or FOREVER. Whoever died by then was not lost, and where
+    death is the only outcome, nor was anyone whose death is known."""
+    contact = timeline.followed_until[timeline.last_part]
+    complete = timeline.death <= (FOREVER if task.events == ("death",) else contact + DAY)
+    return np.where(complete, FOREVER, contact)
+
+
 def outcomes_of(timeline: Timeline, task: Task) -> Outcomes:
     """Return each stay's outcome, and the rules that decide whether it is known."""
     window_ends, days = window_end(timeline, task), counted(task.days or 0, "day")
@@ -161,6 +197,8 @@ def outcomes_of(timeline: Timeline, task: Task) -> Outcomes:
     if "death" in task.events:
         known[f"Deaths are followed up for {days}"] = timeline.death_follow_up >= (task.days or 0) * DAY
     # What is missing from a later stay leaves a negative in doubt, but not a positive that is already there.
+    if task.days and (contact := last_contact(timeline, task)).min() < FOREVER:
+        known[f"{_NOT_LOST} within {days}"] = (window_ends <= contact) | (positive & task.binary)
     if task.reads_diagnoses:
         settled = none_later(~timeline.fully_coded) | (positive & task.binary)
         known["Later stays are coded"] = settled & none_later(~timeline.finished)

@@ -121,6 +121,11 @@ class Timeline:
         return np.asarray(until - latest)
 
     @cached_property
+    def followed_until(self) -> np.ndarray:
+        """The patient's last contact, or FOREVER if they are followed to the end of the records."""
+        return self._times("followed_until")
+
+    @cached_property
     def adult(self) -> np.ndarray:
         """The patient is known to be an adult."""
         return self.records.stays["adult"].fillna(False).to_numpy(bool)

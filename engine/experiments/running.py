@@ -24,7 +24,7 @@ from engine.graph.phkg import Examples
 from engine.hashing import digest
 from engine.jobs.pool import require_workers
 from engine.models import code_version
-from engine.pipeline.prepare import given_labels, plan_of, read_timeline, scratch_events
+from engine.pipeline.prepare import given_labels, plan_of, read_timeline, scratch_events, with_default_tasks
 from engine.progress import console
 from engine.study.files import MANIFEST
 from engine.study.prepared import with_graph
@@ -173,7 +173,7 @@ def run_experiment(
     plan_for: type[Plan[Kind]], data: Path, out: Path, settings: Settings, options: ExperimentSettings, overwrite: bool
 ) -> list[Kind]:
     """Run one experiment a task. Each identity gets a logbook of its own, so nothing finished is replaced."""
-    settings = _with_definitions_of(out, settings, options)
+    settings = with_default_tasks(data, _with_definitions_of(out, settings, options))
     if settings.pooled:
         console.print("Only train takes folds and repeats. This uses one split.")
         settings = settings.model_copy(update={"folds": None, "repeats": 1})

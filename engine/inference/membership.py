@@ -17,7 +17,7 @@ def _people(stays: pd.DataFrame) -> pd.DataFrame:
     """Return the stays with the first and the last year in which each patient may have been born."""
     latest = stays["admit_time"].dt.year - stays["age"]
     earliest = (latest - 1).mask(stays["age"] >= _OLDEST, -np.inf)
-    return stays[[*_A_STAY, "discharge_time", "sex"]].assign(earliest=earliest, latest=latest)
+    return stays[[*_A_STAY, "discharge_time", "followed_until", "sex"]].assign(earliest=earliest, latest=latest)
 
 
 def _compared(given: pd.DataFrame, known: pd.DataFrame, on: list[str]) -> pd.DataFrame:
@@ -49,8 +49,11 @@ def splits_of(stays: pd.DataFrame, study: Study) -> np.ndarray:
     rows = pd.concat([study.rows(task)[["stay", "split"]] for task in study.tasks]).drop_duplicates("stay")
     rows = rows[study.stays["subject_id"].isin(stays["subject_id"]).to_numpy()[rows["stay"]]]
     given, known = _people(stays), _people(study.stays.iloc[rows["stay"]]).assign(split=rows["split"].to_numpy())
-    undated = study.manifest.provenance.dates == "absent"  # stand-in admissions agree anywhere, and lengths do not
-    same = _compared(given, known, _A_STAY + ["discharge_time"] * undated)
+    if study.manifest.provenance.is_registry:  # ids may be row numbers, and every baseline is the same stand-in
+        same = _compared(given, known, [*_A_STAY, "followed_until"]).query("~unlike")
+    else:
+        undated = study.manifest.provenance.dates == "absent"  # stand-in admissions agree anywhere, and lengths do not
+        same = _compared(given, known, _A_STAY + ["discharge_time"] * undated)
     by_id = _compared(given.drop_duplicates("subject_id"), known.drop_duplicates("subject_id"), ["subject_id"])
     by_id = by_id[by_id["alike"] | by_id["unlike"]]
     if by_id["alike"].mean() >= _MOSTLY and not study.manifest.provenance.synthetic:

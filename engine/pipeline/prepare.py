@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from engine.cohort.catalogue import chosen_tasks, label_files, label_name
+from engine.cohort.catalogue import REGISTRY_TASK, chosen_tasks, label_files, label_name
 from engine.cohort.rows import Cohort
 from engine.cohort.timeline import Timeline
 from engine.config import Settings
@@ -17,6 +17,7 @@ from engine.graph.text_model import model_identity
 from engine.progress import console, stage
 from engine.scratch import scratch
 from engine.sources import Conventions, Cutoff, fingerprint, read_labels, read_records
+from engine.sources.mapping.document import mapping_of
 from engine.sources.side_files import label_fingerprint
 from engine.study.prepared import Prepared, with_graph
 from engine.study.reader import Study
@@ -34,6 +35,14 @@ def given_labels(settings: Settings, tasks: list[Task], timeline: Timeline | Non
     """Read each task's label file, on the timeline's clock. Without a timeline, the call only checks the files."""
     conventions = Conventions(settings.date_order, timeline.records.provenance.time_zone if timeline else None)
     return {name: read_labels(file, conventions) for name, file in label_files(settings.labels, tasks).items()}
+
+
+def with_default_tasks(data: Path, settings: Settings) -> Settings:
+    """Return the settings with a registry's default task, if they choose none. The usual ones all need stays."""
+    if settings.tasks or settings.define or settings.labels:
+        return settings
+    mapping = mapping_of(data, settings.mapping)
+    return settings.model_copy(update={"tasks": [REGISTRY_TASK]}) if mapping and mapping.is_registry else settings
 
 
 def settings_plan(settings: Settings) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from engine.config import Settings
 from engine.config.registry import declared, model_settings, providers
 from engine.jobs.pool import require_workers
 from engine.models import code_version
-from engine.pipeline.prepare import prepare, settings_plan
+from engine.pipeline.prepare import prepare, settings_plan, with_default_tasks
 from engine.pipeline.results import ScoredCohorts
 from engine.study.draft import drafting
 from engine.study.reader import Study
@@ -17,6 +17,7 @@ from engine.training.ensembles import fit_ensembles
 
 def train(data: Path, out: Path, settings: Settings, overwrite: bool = False) -> Study:
     """Read the records, fit and calibrate every ensemble, and return the study that is written to `out`."""
+    settings = with_default_tasks(data, settings)
     tasks = chosen_tasks(settings)  # a wrong choice is refused before any reading
     require_workers(settings)
     used = [(task, model) for task in tasks for model in task.models if not declared(model).parts]

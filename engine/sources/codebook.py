@@ -32,7 +32,7 @@ _MACROS = r"""
              WHEN system IN ('ICD9', 'ICD10', 'ICD') THEN nullif(regexp_replace(
                  coalesce(nullif(certainty(code, 1), ''), unmarked(code)), '[.,\s\pZ]', '', 'g'), '')
              WHEN system = 'drug' THEN tidy(replace(lower(narrow(code)), '*nf*', ''))  -- marks it as non-formulary
-             WHEN system IN ('test', 'name') THEN lower(tidy(narrow(code)))
+             WHEN system IN ('test', 'name', 'category') THEN lower(tidy(narrow(code)))
              ELSE regexp_replace(tidy(code), '^(\d+)[.,]0+$', '\1') END;
     CREATE MACRO capitalised(x) AS upper(x[1]) || x[2:];
     CREATE MACRO dotted(code, n) AS CASE WHEN length(code) > n THEN code[:n] || '.' || code[n + 1:] ELSE code END;
@@ -41,7 +41,7 @@ _MACROS = r"""
              WHEN system = 'ICD9' THEN 'ICD-9 ' || dotted(code, CASE WHEN code LIKE 'E%' THEN 4 ELSE 3 END)
              WHEN system = 'ICD10' AND kind = 'procedure' THEN 'ICD-10 procedure ' || code
              WHEN system = 'ICD10' THEN 'ICD-10 ' || dotted(code, 3)
-             WHEN system IN ('drug', 'test', 'name') THEN capitalised(code)
+             WHEN system IN ('drug', 'test', 'name', 'category') THEN capitalised(code)
              WHEN system = 'item' THEN 'Lab item ' || code
              WHEN system = 'visit' THEN capitalised(code) || ' visit'
              WHEN system = 'context' THEN
@@ -63,7 +63,8 @@ _NO_RESULT = Rule("Held tube or specimen-quality index", "Set aside.", "clean NO
 _UNNAMED = Rule(
     "Code absent from the dictionary",
     "Kept, and named by its code.",
-    "shared.code IS NOT NULL AND shared.title IS NULL AND system NOT IN ('drug', 'test', 'name')",
+    "shared.code IS NOT NULL AND shared.title IS NULL "
+    "AND system NOT IN ('drug', 'test', 'name', 'category', 'context')",
 )
 _UNCONVERTED = Rule(
     "Well-known test whose unit is missing or cannot be converted",

@@ -216,19 +216,23 @@ def require_outcomes(database: Database, extract: Extract) -> None:
 
 def known_until(stays: pd.DataFrame, dates: Dates, end: datetime, days: int | None) -> pd.Series:
     """Until when each stay's patient would be known to have died. `days` is the source's own follow-up after the last
-    discharge, for shifted dates."""
+    discharge, for shifted dates. Without it, those with a last contact count as followed for as long as anyone was, and
+    `followed_until` then ends each one's own follow-up."""
     patients = stays.groupby("subject_id", sort=False)
     last_seen = stays["discharge_time"].fillna(stays["admit_time"]).groupby(stays["subject_id"]).transform("max")
     last = patients.tail(1)
     outside = np.sort(last["patient_death"][~last["died"]].dropna().to_numpy())
     if dates == "real":  # a mistyped year is no sign of follow-up
         outside = outside[outside <= np.datetime64(end, "us") + np.timedelta64(365, "D")]
-    if len(outside) <= _LEAST_SHARE_OUTSIDE * last["died"].sum() or (dates != "real" and days is None):
+    if len(outside) <= _LEAST_SHARE_OUTSIDE * last["died"].sum():
         return pd.Series(pd.NaT, stays.index, "datetime64[us]")
     if dates == "real":
         until = pd.Series(_register_end(outside, np.datetime64(end, "us")), stays.index)
+    elif days is None:
+        contact = stays["followed_until"].groupby(stays["subject_id"]).transform("max")
+        until = (last_seen + (contact - last_seen).max()).where(contact.notna() | stays["patient_death"].notna())
     else:
-        until = last_seen + pd.Timedelta(days=days or 0)
+        until = last_seen + pd.Timedelta(days=days)
     return until.mask(stays["death_undated"] & (last_seen < until), last_seen).astype("datetime64[us]")
 
 

@@ -13,7 +13,7 @@ from engine.errors import DataError
 from engine.limits import MAX_EVENTS_PER_STAY
 from engine.schema import EVENTS, MEASURED, Finding, Records
 from engine.sources.database import Database
-from engine.sources.layout import Visits
+from engine.sources.layout import Extract, Visits
 from engine.sources.sorting import KEY, in_buckets, sort_order
 from engine.sources.staging import Staged
 from engine.sources.visits import stage_visits
@@ -34,9 +34,9 @@ class WrittenEvents:
     """The results that were set aside, as `Records.impossible` holds them."""
 
 
-def stage_context(database: Database, visits: list[Visits]) -> list[Finding]:
+def stage_context(database: Database, extract: Extract, visits: Visits) -> list[Finding]:
     """Stage each stay's age, sex and other facts, and the visits before it, as events. Return the visits' findings."""
-    database.run("""
+    database.run(f"""
         CREATE TABLE context AS
         SELECT stay, 'context' AS system, code, '' AS unit, '' AS route, known_time, value::FLOAT AS value,
                NULL::VARCHAR AS text, NULL::FLOAT AS low, NULL::FLOAT AS high, false AS abnormal,
@@ -48,10 +48,10 @@ def stage_context(database: Database, visits: list[Visits]) -> list[Finding]:
             UNION ALL SELECT stay, 'admission_source:' || admission_source, admit_time, NULL FROM stays
             UNION ALL SELECT stay, 'destination:' || destination, discharge_time, NULL FROM stays
             UNION ALL SELECT stay, 'stay_days', discharge_time, epoch(discharge_time - admit_time) / 86400
-                      FROM stays WHERE NOT discharge_missing
+                      FROM stays WHERE NOT discharge_missing AND {"stays" not in extract.lacks}
         )
         WHERE code IS NOT NULL AND known_time IS NOT NULL""")
-    findings = stage_visits(database, visits)
+    findings = stage_visits(database, [*extract.visits, visits])
     database.run(
         "INSERT INTO spellings SELECT 'context', system, code, unit, route, outside, count(*) FROM context GROUP BY ALL"
     )
@@ -62,7 +62,9 @@ def write_events(
     database: Database, staged: list[Staged], codes: pd.DataFrame, stays: int, file: Path, terminology: Terminology
 ) -> WrittenEvents:
     """Write every staged event to `file`, in order, without duplicates or impossible results."""
-    sources = {"context": "context"} | {part.feed.kind: part.rows for part in staged}
+    sources: dict[str, str] = {part.feed.kind: part.rows for part in staged}
+    categories = sources.get("context")
+    sources["context"] = f"(FROM context UNION ALL BY NAME FROM {categories})" if categories else "context"
     sizes = _stay_sizes(database, list(sources.values()), stays)
     by_code = database.connection.sql("""
         SELECT min(kind) AS fed_as, min(shared.least)::FLOAT AS floor, max(shared.most)::FLOAT AS ceiling

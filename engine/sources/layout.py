@@ -50,6 +50,8 @@ class StayColumns:
     """The source's own mark, which is weighed with the destination and the date of death."""
     death_time: str = "NULL"
     """When the patient died, in this stay or after it."""
+    followed_until: str = "NULL"
+    """The patient's last contact."""
     setting: str | None = None
     """The class of encounter, in a source that has visits beside its stays."""
     status: str | None = None
@@ -80,6 +82,16 @@ class Deaths:
     """Whether a row without a date is a death. If None, it is, unless most patients have such a row."""
     rows: str = ""
     """Where to read from, if not simply the table."""
+
+
+@dataclass(frozen=True)
+class ObservationPeriods:
+    """The spans of time in which patients' events would be recorded, as SQL expressions over a table."""
+
+    table: RawTable
+    subject_id: str
+    start: str
+    end: str
 
 
 @dataclass(frozen=True)
@@ -189,6 +201,7 @@ class Extract:
     assumed: list[Assumption] = field(default_factory=list)
     unmapped: list[str] = field(default_factory=list)
     """As in `Provenance`."""
+    periods: ObservationPeriods | None = None
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from engine.schema import Kind
 from engine.sources.database import Database
-from engine.sources.layout import Deaths, Dictionary, Doubt, Extract, Feed, Layout, Rule, dose
+from engine.sources.layout import Deaths, Dictionary, Doubt, Extract, Feed, Layout, ObservationPeriods, Rule, dose
 from engine.sources.omop_visits import concept_id, stay_columns, time_of
 from engine.sources.table import RawTable
 
@@ -66,7 +66,13 @@ def _extract(database: Database, tables: dict[str, RawTable]) -> Extract:
     if death := tables.get("death"):
         deaths.append(Deaths(death, death.id("person_id"), time_of(death, "death"), undated_are_dead=True))
     feeds = [_feed(kind, tables[name]) for kind, (name, _, _) in _EVENTS.items() if name in tables]
-    return Extract(f"OMOP CDM {version}", stays, feeds, dictionaries, deaths=deaths)
+    periods = _periods(tables["observation_period"]) if "observation_period" in tables else None
+    return Extract(f"OMOP CDM {version}", stays, feeds, dictionaries, deaths=deaths, periods=periods)
+
+
+def _periods(table: RawTable) -> ObservationPeriods:
+    start, end = (time_of(table, f"observation_period_{side}") for side in ("start", "end"))
+    return ObservationPeriods(table, table.id("person_id"), start, end)
 
 
 def _icd_codes(kind: Kind) -> str:
@@ -175,5 +181,6 @@ OMOP = Layout(
     unusual={
         "2b_concept": "concept_id",  # a site's own concepts, as the MIMIC conversion ships them
         "concept_ancestor": "ancestor_concept_id",
+        "observation_period": "person_id",
     },
 )

@@ -21,6 +21,7 @@ from engine.sources.event_file import stage_context, write_events
 from engine.sources.layout import Layout
 from engine.sources.mapping.document import NAME as MAPPING
 from engine.sources.mapping.document import SourceMapping, mapping_of
+from engine.sources.mapping.registry import about_stand_ins
 from engine.sources.period import end_with_events
 from engine.sources.recognising import Recognised, recognise, refuse_lookalikes
 from engine.sources.staging import prepare_staging, stage_feeds
@@ -48,6 +49,8 @@ def read_records(
     mapping may use. `hashed` is the result of `fingerprint`, if the caller has it already.
     """
     mapping = mapping if isinstance(mapping, SourceMapping) else mapping_of(data, mapping)
+    if mapping and trained is not None:
+        mapping = mapping.for_new_patients()
     recognised, declared = recognise(data, mapping), mapping or SourceMapping()
     layout, conventions = recognised.layout, declared.conventions(conventions or Conventions())
     with open_database(events_file.parent, conventions) as database, ThreadPoolExecutor(1) as background:
@@ -64,7 +67,7 @@ def read_records(
         people, findings = roster.read_roster(database, rosters[0]) if rosters else (None, [])
 
         prepare_staging(database)
-        findings += [*cleaned.findings, *stage_context(database, [*extract.visits, cleaned.visits])]
+        findings += [*cleaned.findings, *stage_context(database, extract, cleaned.visits)]
         staged, unclear = stage_feeds(database, extract.feeds, terminology), cleaned.unclear
         for part in (part for part in staged if part.feed.kind == "diagnosis"):
             coding_findings, refusal = weigh_diagnoses(database, extract, part.feed.table, part.given, part.in_stays)
@@ -83,6 +86,8 @@ def read_records(
         unfinished.replace(events_file)
     findings += [*extract.findings, *(finding for part in staged for finding in part.findings)]
     findings += code_findings + written.findings
+    if "stays" in extract.lacks:
+        findings = [finding for finding in findings if finding.set_aside or not about_stand_ins(finding)]
     provenance = Provenance(
         source=extract.source,
         synthetic=_is_synthetic(data, fingerprints),

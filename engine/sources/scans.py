@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -28,19 +29,21 @@ class Scan:
     short_numbers: dict[str, int] = field(default_factory=dict)
     """By column of a sheet, the first row with a number that, as a code, may have lost zeros."""
 
-    def line_of(self, database: Database, column: str, value: str) -> str | None:
-        """Say where the first cell that is `value` stands, such as "on line 5". A long value's start is enough."""
+    def line_of(self, database: Database, column: str, value: str, repeat: bool = False) -> str | None:
+        """Say where the first cell that is `value` stands, such as "on line 5", or with `repeat` the second. A long
+        value's start is enough."""
         if column not in self.headers:
             return None
         if self.text:
             whole = len(value) < VALUE_LENGTH
             value, cells = value.strip(), self.text.cells(list(self.headers).index(column))
             lines = (n for n, cell in cells if (cell.strip() == value if whole else cell.strip().startswith(value)))
-            line = next(lines, None)
+            line = next(islice(lines, repeat, None), None)
             return f"{'in row' if self.file.sheet else 'on line'} {line}" if line else None
         with database.connection.cursor() as cursor:
             ((row,),) = cursor.execute(
-                f"""SELECT min(number) FROM (SELECT "{column}"::VARCHAR AS cell, file.file_row_number + 1 AS number
+                f"""SELECT min(number, 2)[{1 + repeat}] FROM (
+                    SELECT "{column}"::VARCHAR AS cell, file.file_row_number + 1 AS number
                     FROM {_parquet(self.path, list(self.headers), numbered=True)})
                     WHERE coalesce(cell[:{VALUE_LENGTH}], '') = ?""",
                 [value],

@@ -100,6 +100,7 @@ def load_rows(database: Database, columns: StayColumns) -> Dates:
             SELECT bounded({columns.subject_id}, $place) AS subject_id, bounded({columns.hadm_id}, $place) AS hadm_id,
                    {times}, {columns.admit_dated} AS admit_dated, floor(({columns.age})::DOUBLE) AS age,
                    tidy({columns.site}::VARCHAR) AS site, {columns.source_split}::VARCHAR AS source_split,
+                   ({columns.followed_until})::TIMESTAMP AS followed_until,
                    {coded}, {texts} {own_columns(columns.rules)}
             FROM {columns.rows}""",
             {"place": f"An id column of {columns.table.file}"},

@@ -11,6 +11,7 @@ from engine.schema import ADULT, STAYS, Dates, Finding, Unclear
 from engine.sources.cutoff import Cutoff, cut_stays
 from engine.sources.database import Database
 from engine.sources.deaths import ENDING_RULES, date_deaths, end_stays, known_until, load_deaths, require_outcomes
+from engine.sources.last_contact import set_last_contacts
 from engine.sources.layout import Doubt, Extract, Rule, Visits, apply_rules, own_rules
 from engine.sources.period import OVERLONG, Period, last_admission, period_of, set_aside_bookings
 from engine.sources.stay_rows import ROW_RULES, UNREADABLE, VOID_RULES, close_rows, keep_stays, load_rows
@@ -104,7 +105,7 @@ def clean_stays(database: Database, extract: Extract, cutoff: Cutoff | None) -> 
     findings += apply_rules(database, table.name, ENDING_RULES, "ended_stays")
     require_outcomes(database, extract)
     _build_stays(database, extract)
-    findings += apply_rules(database, table.name, _STAY_RULES, "stays")
+    findings += apply_rules(database, table.name, _STAY_RULES, "stays") + set_last_contacts(database, extract)
     _require_usable_stays(database, table.file)
     if stopped := last_admission(database, period.end) if dates == "real" else None:
         issue, rule = "Discharge well after the last admission", "Readmissions are followed up to that admission only."
@@ -243,7 +244,7 @@ def _build_stays(database: Database, extract: Extract) -> None:
                min(sex) OVER patient < max(sex) OVER patient AS two_sexes,
                {dated} AND age < lag(age) OVER in_order AS younger,
                false AS codes_unclear, NULL::TIMESTAMP AS unclear_from, NULL::TEXT AS unclear,
-               NULL AS deaths_known_until
+               NULL AS deaths_known_until, NULL::TIMESTAMP AS followed_until
         FROM handed_over, slowest
         WINDOW patient AS (PARTITION BY subject_id), in_order AS (patient ORDER BY episode);
 

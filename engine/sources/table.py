@@ -91,17 +91,18 @@ class RawTable:
         value = f'{self.rows}."{column}"::VARCHAR' if self.has(column) else "NULL"
         return place_mark(self._places[column], value)
 
-    def locate(self, column: str, value: str) -> str:
-        """Say where a value first stands, in words that do not give it away."""
+    def locate(self, column: str, value: str, repeat: bool = False) -> str:
+        """Say where a value first stands, or with `repeat` stands again, in words that do not give it away."""
+        column = self._original(column)
         for part in self._parts:
-            if value and (line := part.line_of(self._database, column, value[:VALUE_LENGTH])):
+            if value and (line := part.line_of(self._database, column, value[:VALUE_LENGTH], repeat)):
                 return f"Column {column} of {part.file.name}, {line},"
         return f"Column {column} of {self.file}"
 
     def origin(self, expression: str, value: str) -> str:
         """Say where a value first stands, given only the SQL that read it."""
         column = next((name for name in self._types if f'{self.rows}."{name}"' in expression), None)
-        return self.locate(self._original(column), value) if column else self.file
+        return self.locate(column, value) if column else self.file
 
     def raw(self, column: str) -> str:
         """Read a column as it is written. Here and below, a column that the table lacks is null."""
@@ -239,7 +240,7 @@ class RawTable:
             if not spelled or column in self.either_order:
                 return text, None
             signs = times.OrderSigns(*self._database.run(times.OrderSigns.query(values))[0])
-        return text, signs.settled(self.date_order, partial(self.locate, self._original(column)))
+        return text, signs.settled(self.date_order, partial(self.locate, column))
 
     def _sample_dates(self, column: str, where: str) -> bool:
         """Say whether a column holds dates without times, by its first rows. Old placeholder dates have no say."""

@@ -83,7 +83,7 @@ _ENDINGS = (
     ("hospital", _HOSPITAL),
     ("alive", f"{_ALIVE}|{_DISCHARGED}"),
 )
-_MARKS = (("died", r"^(1([.,]0)?|true|t|yes|y)$"), ("alive", r"^(0([.,]0)?|false|f|no|n)$"), *_ENDINGS)
+_MARKS = (("died", r"^(1([.,]0)?|true|t|yes|y)$"), ("alive", r"^(0([.,]0)?|false|f|no|n|censored)$"), *_ENDINGS)
 _SEXES = (
     ("F", "^(f|w|female|woman|weiblich|femme|feminin[oe]?|femenino|mujer|femmina|vrouw)$"),
     ("M", "^(m|male|man|mannlich|homme|masculin[oe]?|hombre|maschio)$"),

@@ -12,11 +12,11 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from engine.clock import named_zone
 from engine.errors import SettingsError
 from engine.limits import MAX_MAPPING_BYTES
-from engine.schema import Assumption, Lack
+from engine.schema import Assumption, StatedLack
 from engine.sources import words
 from engine.sources.database import Conventions
 from engine.sources.identities import Alias, Aliases
-from engine.sources.mapping.sections import FIELDS, TableMapping
+from engine.sources.mapping.sections import DAYS_IN, FIELDS, TableMapping
 from engine.sources.mapping.validation import (
     SHIPPED,
     AnyCase,
@@ -44,7 +44,7 @@ class SourceMapping(MappingPart, extra="allow"):
     tests: dict[str, Alias] = Field(default={})
     units: dict[str, str] = Field(default={})
     codes: CodeMeanings = Field(default={})
-    lacks: OneOrMany[AnyCase[Lack]] = Field(default=[])
+    lacks: OneOrMany[AnyCase[StatedLack]] = Field(default=[])
     assume: OneOrMany[AnyCase[Assumption]] = Field(default=[])
     missing: OneOrMany[str] = Field(default=[])
     death_follow_up_days: float | None = Field(default=None, gt=0, lt=1e12)
@@ -79,16 +79,31 @@ class SourceMapping(MappingPart, extra="allow"):
         mapping.sha256 = hashlib.sha256(content).hexdigest()
         for heading, tables in (mapping.model_extra or {}).items():
             mapping.tables[heading] = [TableMapping.checked(table, place.at(heading)) for table in as_list(tables)]
-            if heading in ("stays", "roster") and len(mapping.tables[heading]) != 1:
+            if heading in ("stays", "registry", "roster") and len(mapping.tables[heading]) != 1:
                 place.at(heading).refuse(
                     f"there can be only one [{heading}]. Put its files in a folder, and name that as the file."
                 )
+        if mapping.is_registry and "stays" in mapping.tables:
+            place.at("registry").refuse("give [stays] or [registry], not both.")
         return mapping
+
+    @property
+    def is_registry(self) -> bool:
+        return "registry" in self.tables
+
+    def for_new_patients(self) -> Self:
+        """Return the mapping for patients to be scored, whose file may lack a registry's follow-up columns."""
+        if not self.is_registry:
+            return self
+        (section,) = self.tables["registry"]
+        follow_up = {key: column for key, column in section.fields.items() if key in (*DAYS_IN, "died")}
+        optional = {key: column.model_copy(update={"optional": True}) for key, column in follow_up.items()}
+        return self.model_copy(update={"tables": self.tables | {"registry": [section.model_copy(update=optional)]}})
 
     @property
     def stands_alone(self) -> bool:
         """Whether it describes the whole export. Otherwise it only adds to the layout that the folder has."""
-        return any(section.file for section in self.tables.get("stays", []))
+        return self.is_registry or any(section.file for section in self.tables.get("stays", []))
 
     def require_no_tables(self, layout: str) -> None:
         """Refuse the keys that describe tables, for a layout that is read by code."""

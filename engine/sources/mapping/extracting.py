@@ -2,12 +2,14 @@
 
 from functools import partial
 
+from engine.schema import Lack
 from engine.sources.database import Database
 from engine.sources.layout import Deaths, Dictionary, Extract, Layout, RosterColumns, Visits
 from engine.sources.mapping.document import SourceMapping
 from engine.sources.mapping.feeds import feeds_of
 from engine.sources.mapping.mapped_stays import MappedStays
 from engine.sources.mapping.mapped_table import MappedTable, table_name
+from engine.sources.mapping.registry import MappedRegistry
 from engine.sources.mapping.sections import CATEGORIES, KINDS, TableMapping
 from engine.sources.table import RawTable
 from engine.sources.text_files import column_name
@@ -46,23 +48,28 @@ def _key(section: TableMapping) -> str:
 def _extract(
     mapping: SourceMapping, sections: list[TableMapping], database: Database, tables: dict[str, RawTable]
 ) -> Extract:
-    """Return the SQL of every section whose files are there. The first section is the stays."""
+    """Return the SQL of every section whose files are there. The first section is the stays, or a registry."""
     present = [
         section
         for section in sections
         if table_name(section.file) in tables and all(table_name(join.file) in tables for join in section.join)
     ]
     sources = [MappedTable(database, tables, section, mapping.missing) for section in present]
-    stays = MappedStays(database, sources[0], undated="dates" in mapping.lacks)
-    if "deaths" not in mapping.lacks and not any(section.heading == "deaths" for section in present):
-        _require_deaths(sources[0])
+    lacks: list[Lack] = [*mapping.lacks]
+    stays: MappedStays | MappedRegistry
+    if mapping.is_registry:
+        stays, lacks = MappedRegistry(database, sources[0]), ["dates", "readmissions", "stays"]
+    else:
+        stays = MappedStays(database, sources[0], undated="dates" in lacks)
+        if "deaths" not in lacks and not any(section.heading == "deaths" for section in present):
+            _require_deaths(sources[0])
     unlisted = [sources[0].unlisted(column) for name, column in present[0].fields.items() if name in CATEGORIES]
     extract = Extract(
         mapping.name,
         stays.columns,
         [],
         death_follow_up_days=min(round(days), _MAX_FOLLOW_UP_DAYS) if (days := mapping.death_follow_up_days) else None,
-        lacks=mapping.lacks,
+        lacks=lacks,
         assumed=["visits"] if present[0].only or present[0].skip else [],
         unmapped=list(filter(None, unlisted)),
     )
@@ -86,7 +93,7 @@ def _require_deaths(stays: MappedTable) -> None:
         )
 
 
-def _add(extract: Extract, source: MappedTable, stays: MappedStays) -> None:
+def _add(extract: Extract, source: MappedTable, stays: MappedStays | MappedRegistry) -> None:
     """Add one section's rows to the part of `extract` that its heading names."""
     name, table, field = source.section.heading, source.table, source.section.fields.get
     if name in _NAMES:

@@ -32,13 +32,17 @@ def feeds_of(source: MappedTable, patient: str, stay: str) -> tuple[list[Feed], 
             given = source.read(events.given, RawTable.flag)
             if feed.kind == "diagnosis":
                 flags.append(given)
+        elif feed.kind == "context":  # "none" is a category
+            given = f"NOT is_blank({source.read(events.given)}) OR {source.read(events.given)} ILIKE 'none'"
         else:
             given = f"NOT is_blank({source.read(events.given, RawTable.raw)})" if events.given else ""
         parts.append((feed, given))
+        if feed.kind == "context":
+            names.append(Dictionary(feed.kind, source.table, feed.system, feed.code, feed.code, source.rows))
         if source.has(name := events.fields.get("name")):
             rows, whose = ("(SELECT 1)", "NULL") if events.is_flag else (source.rows, patient)
             names.append(Dictionary(feed.kind, source.table, feed.system, feed.code, source.read(name), rows, whose))
-    if flags and source.section.heading == "stays":
+    if flags and source.section.heading in ("stays", "registry"):
         none = Feed("diagnosis", source.table, patient, stay, literal(NAMED), literal(NO_FLAG))
         parts.append((none, f"NOT list_bool_or([{', '.join(flags)}])"))
         # In a column that says no where it means no, an empty cell is a diagnosis that cannot be read.
@@ -71,6 +75,9 @@ def _feed(source: MappedTable, events: EventColumns, patient: str, stay: str) ->
             flag=source.read(fields("flag"), RawTable.raw),
             status=source.read(fields("status"), RawTable.raw) if source.has(fields("status")) else None,
         )
+    elif kind == "context":
+        value = rf"regexp_replace(tidy({source.read(fields('value'))}), '^(-?\d+)[.,]0+$', '\1')"
+        feed = replace(feed, system="'category'", code=f"{source.read(fields('test'))} || ': ' || {value}")
     elif kind == "medication":
         amount, unit, route = (source.read(fields(name)) for name in ("dose", "unit", "route"))
         feed = replace(feed, system="'drug'", code=source.name(events.fields["drug"]), route=route)

@@ -49,6 +49,7 @@ class MappedStays:
             discharge_time=self._times["discharged"],
             died=died,
             death_time=source.moment(fields.get("death_time")).end,
+            followed_until=source.moment(fields.get("followed_until")).end,
             age=f"""coalesce({source.read(fields.get("age"), RawTable.age)},
                              whole_years({source.moment(fields.get("birth_date")).time}, {admitted.time}),
                              year({admitted.time}) - {source.read(fields.get("birth_year"), RawTable.number)})""",

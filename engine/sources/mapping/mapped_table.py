@@ -303,7 +303,7 @@ class MappedTable:
         """Add recoded copies of columns to their tables, many at once: each addition is slower than the last."""
         wanted: dict[RawTable, dict[Column, str]] = {}
         for column in columns:
-            if located := self._find(column):
+            if column.names and (located := self._find(column)):
                 self._cells[column, missing] = located[1]
                 if _meanings(column, missing) or column.others is not None or column.clock:
                     wanted.setdefault(located[0], {})[column] = located[1]

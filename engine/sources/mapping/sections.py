@@ -20,8 +20,11 @@ KINDS: dict[str, Kind] = {
     "labs": "lab",
     "vitals": "vital",
 }
+WIDE_KINDS: dict[str, Kind] = KINDS | {"categories": "context"}
 CATEGORIES = ("sex", "admission_type", "admission_source", "destination", "race", "insurance", "language", "site")
 SECONDS = {"seconds": 1, "minutes": 60, "hours": 3_600, "days": 86_400}
+DAYS_IN = {"days": 1, "months": 365.25 / 12, "years": 365.25}
+"""The keys under which a registry may give its follow-up time."""
 
 _IDS = ("patient_id", "stay_id")
 _CODED = (*_IDS, "code", "system", "name", "time")
@@ -30,8 +33,9 @@ _NAMES = ("code", "system", "name")
 FIELDS = {
     "stays": (
         *(*_IDS, "admit_time", "discharge_time", "died", "death_time", "age", "birth_date", "birth_year"),
-        *CATEGORIES,
+        *(*CATEGORIES, "followed_until"),
     ),
+    "registry": ("patient_id", *DAYS_IN, "died", "age", "sex", "race", "insurance", "language", "site"),
     "diagnoses": _CODED,
     "procedures": _CODED,
     "medications": (*_IDS, "drug", "time", "dose", "unit", "route"),
@@ -57,6 +61,7 @@ NEEDED = {
 }
 _ABOUT_THE_TABLE = ("file", "join", "only", "skip", "missing", "date_order", "optional", "if_present")
 _TIMING = {"clock", "offset", "since", "minus", "month", "days_in_hospital"}
+_FURTHER_KEYS: dict[Kind, set[str]] = {"medication": {"route"}, "context": set()}
 _ORIGINS = ("admission", "discharge", "patient")
 _KNOWN = re.compile(r"(admission|discharge)(?: ?\+ ?(\d{1,4}(?:\.\d+)?) ?(h|hours?|d|days?))?|time")
 
@@ -141,7 +146,7 @@ Known = Annotated[Column | Delay | None, PlainValidator(_known)]
 
 
 class WideColumn(Column):
-    """A column of one test's results, or of one diagnosis's, procedure's or drug's yes and no."""
+    """A column of one test's results, of one diagnosis's, procedure's or drug's yes and no, or of categories."""
 
     name: Text | None = None
     known: Known = None
@@ -159,9 +164,8 @@ def _spelled_out(table: Any) -> Any:
     for header, entry in table.items():
         if header != "known" and entry != "false":
             stated = entry if isinstance(entry, dict) else {"name": header if entry == "true" else entry}
-            columns[header] = (
-                {"column": header, "name": header} | for_all | {key.lower(): stated[key] for key in stated}
-            )
+            stated = {key.lower(): stated[key] for key in stated}
+            columns[header] = {"name": header} | ({} if "value" in stated else {"column": header}) | for_all | stated
     return columns
 
 
@@ -218,6 +222,7 @@ class TableMapping(MappingPart, extra="allow"):
     medications: WideColumns = Field(default={})
     labs: WideColumns = Field(default={})
     vitals: WideColumns = Field(default={})
+    categories: WideColumns = Field(default={})
     known: Known = None
     join: OneOrMany[Join] = Field(default=[])
     only: dict[str, OneOrMany[str]] = Field(default={})
@@ -230,7 +235,7 @@ class TableMapping(MappingPart, extra="allow"):
     @classmethod
     def allowed_keys(cls, place: KeyPath) -> list[str]:
         heading = place.keys[0]
-        further = [*KINDS] if heading in ("stays", "wide") else ["known"] if heading in KINDS else []
+        further = [*WIDE_KINDS] if heading in ("stays", "registry", "wide") else ["known"] if heading in KINDS else []
         further += ["icd_code", "icd_version"] if "code" in FIELDS[heading] else []
         return [*FIELDS[heading], *further, *_ABOUT_THE_TABLE]
 
@@ -250,13 +255,16 @@ class TableMapping(MappingPart, extra="allow"):
         heading, fields = self.heading, self.fields
         for key in (key for key in self.if_present if key not in FIELDS[heading]):
             self.place.at("if_present").refuse(f"“{key}” should be one of {', '.join(FIELDS[heading])}.")
-        untimed = [column for key, column in fields.items() if not key.endswith(("time", "date"))]
+        untimed = [column for key, column in fields.items() if not key.endswith(("time", "date", "until"))]
         for column in untimed + [events.given for events in self.events() if events.given]:
             if timing := column.model_fields_set & _TIMING:
                 column.place.refuse(f"only a time can have {min(timing)}.")
         for key in (key for key in NEEDED.get(heading, ()) if key not in fields):
             self.place.refuse(f'say which column holds {key}, as {key} = "COLUMN".')
-        if "patient_id" in FIELDS[heading] and not fields.keys() & _IDS:
+        if heading == "registry":
+            if len(fields.keys() & DAYS_IN) != ("died" in fields):
+                self.place.refuse('give the follow-up as died = "COLUMN" with one of days, months and years.')
+        elif "patient_id" in FIELDS[heading] and not fields.keys() & _IDS:
             self.place.refuse("say whose each row is, with patient_id, stay_id or both.")
         if heading == "wide" and not self.events():
             self.place.refuse("list its columns, under [wide.labs], [wide.vitals] or [wide.diagnoses].")
@@ -271,7 +279,8 @@ class TableMapping(MappingPart, extra="allow"):
             self.place.refuse(f"name cannot go with several code columns. List the names under [{kind}_names].")
         if not kind:
             shared = {key: column for key, column in fields.items() if key in FIELDS["wide"]}
-            return [_wide_events(KINDS[key], column, shared) for key in KINDS for column in getattr(self, key).values()]
+            tables = {kind: getattr(self, key).values() for key, kind in WIDE_KINDS.items()}
+            return [_wide_events(kind, column, shared) for kind, columns in tables.items() for column in columns]
         if kind not in ("diagnosis", "procedure"):
             return [EventColumns(kind, fields, self.known)]
         if not self.code and "name" in fields:
@@ -286,13 +295,13 @@ class TableMapping(MappingPart, extra="allow"):
 
 def _wide_events(kind: Kind, column: WideColumn, shared: dict[str, Column]) -> EventColumns:
     """Return a wide column's events. `shared` has the ids and the time, which are the whole row's."""
-    allowed = {"unit"} if kind in MEASURED else {"route"} if kind == "medication" else {"code", "system"}
+    allowed = {"unit"} if kind in MEASURED else _FURTHER_KEYS.get(kind, {"code", "system"})
     stated = column.model_fields_set & {"unit", "route", "code", "system"}
     if stated - allowed:
-        column.place.refuse(f"a {kind} has no {min(stated - allowed)}.")
+        column.place.refuse(f"a {kind.replace('context', 'category')} has no {min(stated - allowed)}.")
     fields = {key: implied_column(column.place, value=getattr(column, key)) for key in stated}
     name = implied_column(column.place, value=column.name)
-    if kind in MEASURED:
+    if has_values := kind in (*MEASURED, "context"):
         fields |= {"test": name, "value": column}
     elif kind == "medication":
         fields["drug"] = name
@@ -300,4 +309,4 @@ def _wide_events(kind: Kind, column: WideColumn, shared: dict[str, Column]) -> E
         column.place.refuse('code and system go together, as code = "I48", system = "ICD-10". Or give only a name.')
     elif not fields:
         fields = {"code": name, "system": implied_column(column.place, value=NAMED), "name": name}
-    return EventColumns(kind, shared | fields, column.known, column, is_flag=kind not in MEASURED)
+    return EventColumns(kind, shared | fields, column.known, column, is_flag=not has_values)

@@ -45,6 +45,7 @@ def _stays(old: pd.DataFrame) -> pd.DataFrame:
     return old.assign(
         adult=(~(old["age"] < ADULT)).astype("boolean"),
         death_undated=False,
+        followed_until=pd.Series(pd.NaT, old.index, "datetime64[us]"),
         codes_unclear=False,
         unclear_from=pd.Series(pd.NaT, old.index, "datetime64[us]"),
         unclear=pd.Series(None, old.index, "str"),
