@@ -20,6 +20,7 @@ def search(
     out: Out,
     task: o.Tasks = None,
     model: VariedModel = None,
+    without: o.Without = None,
     exhaustive: Annotated[bool | None, Option("--exhaustive/--halving", help="Train every trial in full.")] = None,
     preset: Annotated[str | None, Option(help="Take the settings outside the grid from a paper preset.")] = None,
     overwrite: RunAgain = False,

@@ -39,6 +39,10 @@ Models = Annotated[
     list[str] | None,
     Option(help="A model, such as blend, seqgnn, lightgbm or a plug-in's. The first one leads. Repeatable."),
 ]
+Without = Annotated[
+    list[str] | None,
+    Option(help="A test, drug, diagnosis or kind of record that no model may read, such as lactate. Repeatable."),
+]
 DateOrder = Annotated[str | None, Option(help="dmy or mdy, where dates could be read either way.")]
 Seed = Annotated[int | None, Option(help="Seeds the members and, unless --split-seed is given, the split. Default 0.")]
 

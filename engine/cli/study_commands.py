@@ -19,6 +19,7 @@ def train(
     out: Annotated[Path, Option(help="The study's folder, such as artifacts/my-study.")],
     task: o.Tasks = None,
     model: o.Models = None,
+    without: o.Without = None,
     members: Annotated[int | None, Option(help="Networks in each ensemble. Default 10.")] = None,
     preset: Annotated[str | None, Option(help="A SeqGNN from the paper: diagnosis, readmission or mortality.")] = None,
     bootstrap: Annotated[bool | None, Option(help="Train each member on a bootstrap sample of patients.")] = None,

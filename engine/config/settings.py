@@ -98,6 +98,8 @@ class Settings(Section):
     """The course of each lab and vital sign, or only each lab's latest result, as in the papers."""
     look_back_days: int = Field(365, ge=0, le=36_500)
     """How old a visit, result or drug from outside a stay may be. A diagnosis never expires. With 0, none is read."""
+    without: Annotated[list[Annotated[str, Field(pattern=r"\w")]], OneOrMany] = []
+    """The tests, drugs, diagnoses and kinds of record that no model reads, by name. Labels and populations still do."""
 
     members: int = Field(10, ge=1, le=1000)
     epochs: int = Field(100, ge=1, le=10_000)

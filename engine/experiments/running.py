@@ -34,7 +34,16 @@ from engine.study.workspace import require_room, workspace
 from engine.training.splitting import Splitter
 
 _GRAPH_SETTINGS = ("terminology", "terminology_edition", "text_model", "min_patients", "max_visits", "measurements")
-_CARRIED = {*SPLIT_SETTINGS, *COHORT_SETTINGS, *_GRAPH_SETTINGS, "seed", "split_seed", "label_days", "epochs"}
+_CARRIED = {
+    *SPLIT_SETTINGS,
+    *COHORT_SETTINGS,
+    *_GRAPH_SETTINGS,
+    "without",
+    "seed",
+    "split_seed",
+    "label_days",
+    "epochs",
+}
 
 
 class TooFewPatients(DataError):

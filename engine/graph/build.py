@@ -14,6 +14,7 @@ from engine.config import Settings
 from engine.config.tasks import Task
 from engine.graph.courses import joined, scaled
 from engine.graph.edges import Edges, Scope, read_edges
+from engine.graph.exclusions import named
 from engine.graph.parts import release_memory, slices
 from engine.graph.phkg import RECENT_DAYS, Concepts, Courses, Examples, Graph, offsets
 from engine.graph.text import TextVectors
@@ -62,7 +63,7 @@ def plan_snapshots(timeline: Timeline, task: Task, stays: np.ndarray, times: np.
 
 
 def event_scope(codes: pd.DataFrame, task: Task, settings: Settings, vocabulary: Vocabulary | None = None) -> Scope:
-    """Return what a task's models read of the events: by default all of them, with their courses.
+    """Return what a task's models read of the events: all but those in `settings.without`, with their courses.
 
     The papers have neither courses nor vital signs, and the SeqGNN paper has only drugs, procedures, heart-failure
     diagnoses and abnormal labs. From outside a stay, a model reads only the sorts of record that its vocabulary has.
@@ -79,7 +80,11 @@ def event_scope(codes: pd.DataFrame, task: Task, settings: Settings, vocabulary:
         ordinary = kind.isin(["medication", "procedure"]).to_numpy() | failure
         abnormal = ordinary | (kind == "lab").to_numpy()
     lasts = days * np.timedelta64(1, "D") if outside.any() else None
-    return Scope(np.column_stack([ordinary, abnormal]), kind_in_stay.isin(MEASURED).to_numpy(), courses, lasts)
+    left_out = (
+        vocabulary.left_out(codes) if vocabulary else named(codes, settings.without, settings.terminology_edition)
+    )
+    counted = np.column_stack([ordinary, abnormal]) & ~left_out[:, None]
+    return Scope(counted, kind_in_stay.isin(MEASURED).to_numpy(), courses, lasts)
 
 
 def _courses(codes: pd.DataFrame, edges: Edges, linked: Linked, vocabulary: Vocabulary) -> tuple[np.ndarray, Courses]:
@@ -94,10 +99,11 @@ def _courses(codes: pd.DataFrame, edges: Edges, linked: Linked, vocabulary: Voca
     return course, joined(ahead(lambda part: scaled(*part, scales), edges.courses))
 
 
-def _emergency_visits(timeline: Timeline, stays: np.ndarray) -> np.ndarray:
+def _emergency_visits(timeline: Timeline, stays: np.ndarray, vocabulary: Vocabulary) -> np.ndarray:
     """Count the emergency visits in the `RECENT_DAYS` before each of some stays, which are in rising order."""
     records, patients, admitted = timeline.records, timeline.patient[stays], timeline.admitted[stays]
     code_ids = np.flatnonzero((records.codes["system"] == "context visit") & (records.codes["code"] == "emergency"))
+    code_ids = code_ids[~vocabulary.left_out(records.codes.iloc[code_ids])]
     if not (timeline.reads_outside and len(code_ids) and len(stays)):
         return np.zeros(len(stays), int)
     first_stay, stay = int(np.searchsorted(timeline.patient, patients[0])), records.column("stay")
@@ -138,9 +144,11 @@ def assemble(
     returning &= timeline.records.provenance.dates != "absent"
     gap = np.where(returning, (timeline.admitted[stay] - timeline.admitted[stay - 1]) / np.timedelta64(1, "D"), 0)
     emergency = timeline.records.stays["unplanned"].fillna(False).to_numpy(bool)[stay]
+    admission_types = timeline.records.codes[timeline.records.codes["code"].str.startswith("admission_type:")]
+    emergency &= not vocabulary.left_out(admission_types).any()
     value = edges.table["value"].to_numpy(np.float32)
     indptr, courses = offsets(edges.degrees), _courses(codes, edges, linked, vocabulary)
-    stay_facts = stay, gap.astype(np.float32), emergency, _emergency_visits(timeline, stay)
+    stay_facts = stay, gap.astype(np.float32), emergency, _emergency_visits(timeline, stay, vocabulary)
     return Graph(concepts, indptr, linked.concept, value, *stay_facts, *courses), text
 
 
@@ -180,6 +188,7 @@ def build(
             patients = np.where(np.isin(np.arange(len(snapshots.stay)), in_train), timeline.patient[snapshots.stay], -1)
             options = settings.min_patients, settings.terminology, vocabulary, settings.terminology_edition
             vocabulary, linked = Vocabulary.fit(codes, edges, patients, *options)
+            vocabulary = vocabulary.leaving_out(settings.without, codes)
         else:
             linked = vocabulary.link(codes, edges.table)
         edges = replace(edges, table=edges.table[["value", "has_course"]])  # the rest makes room for the courses

@@ -1,6 +1,6 @@
 """The vocabulary: what is fitted on training patients to turn events into concepts."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -11,6 +11,7 @@ from scipy import sparse
 
 from engine.graph.bins import bin_of, fit_bins
 from engine.graph.edges import Edges
+from engine.graph.exclusions import named, titled
 from engine.graph.parts import release_memory, slices
 from engine.schema import as_in_stay
 from engine.terminology import EDITION, Terminology
@@ -98,6 +99,10 @@ class Vocabulary:
     terminology: Terminology = "standard"
     edition: int = EDITION
     """Of the terminology."""
+    without: Sequence[str] = ()
+    """The names of what the models do not read."""
+    titled_keys: Sequence[str] = ()
+    """The codes that had those names as titles in the training records. Other records may lack that dictionary."""
 
     @classmethod
     def fit(
@@ -135,6 +140,15 @@ class Vocabulary:
             nameless = NAMELESS + names.index.to_series().astype(str)
             tokens = pd.Index(names.where(names.isin(tokens) & ~names.duplicated(), nameless), dtype=str)
         return replace(unnumbered, tokens=tokens), linked
+
+    def leaving_out(self, names: Sequence[str], codes: pd.DataFrame) -> Self:
+        """Return the vocabulary with what `--without` means in the training records, whose codes these are."""
+        return replace(self, without=names, titled_keys=code_keys(as_in_stay(codes))[titled(codes, names)].tolist())
+
+    def left_out(self, codes: pd.DataFrame) -> np.ndarray:
+        """Mark the codes that `--without` keeps from the models."""
+        marked = named(codes, self.without, self.edition)
+        return marked | code_keys(as_in_stay(codes)).isin(self.titled_keys).to_numpy() if self.titled_keys else marked
 
     @cached_property
     def _bins(self) -> pd.DataFrame:

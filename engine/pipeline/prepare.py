@@ -13,6 +13,7 @@ from engine.cohort.rows import Cohort
 from engine.cohort.timeline import Timeline
 from engine.config import Settings
 from engine.config.tasks import Task
+from engine.graph.exclusions import checked_exclusions
 from engine.graph.text_model import model_identity
 from engine.progress import console, stage
 from engine.scratch import scratch
@@ -77,7 +78,10 @@ def read_timeline(
     with stage("Reading records"):
         options = conventions, settings.terminology, cutoff, settings.mapping, codes, hashed
         records = read_records(data, events_file, *options, edition=settings.terminology_edition)
-        return Timeline.of(records, settings)
+    if not trained:  # new records need not hold what a study leaves out
+        for sentence in checked_exclusions(records.codes, settings.without, settings.terminology_edition):
+            console.print(sentence)
+    return Timeline.of(records, settings)
 
 
 def read_for_tasks(data: Path, settings: Settings, tasks: list[Task], events_file: Path) -> tuple[Timeline, Splitter]:

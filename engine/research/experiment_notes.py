@@ -35,6 +35,8 @@ def conditions(setup: Setup, varied: Collection[str] = (), masked: bool = False)
     if not (task.ranked or rare):
         notes.append(f"The outcome's rate there is {setup.prevalence:.1%}, which is the AUPRC of guessing.")
     notes.append("The split's test patients were not used.")
+    if left_out := setup.settings.get("without"):
+        notes.append(f"No run read {', '.join(left_out)}.")
     if changed:
         notes.append(f"Every run had {', '.join(f'{name} {model.settings[name]}' for name in changed)}.")
     if _narrow(model, changed):

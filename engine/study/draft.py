@@ -89,6 +89,8 @@ class Draft:
         files.write_table(self.folder / files.LEVELS, vocabulary.levels)
         files.write_table(self.folder / files.TOKENS, pd.DataFrame({"token": vocabulary.tokens}))
         files.write_table(self.folder / files.DESCRIPTIONS, pd.DataFrame({"description": text.descriptions}))
+        if vocabulary.without:
+            files.write_table(self.folder / files.LEFT_OUT, pd.DataFrame({"key": vocabulary.titled_keys}, dtype=str))
         files.write_arrays(self.folder / files.TEXT, {"vectors": text.vectors})
 
     def add_rows(self, task: str, rows: pd.DataFrame, labels: np.ndarray | None) -> None:

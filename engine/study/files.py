@@ -22,7 +22,7 @@ CENSUS = "records/census.parquet"
 KNOWN_CODES, LEVELS, TOKENS, DESCRIPTIONS = (
     f"vocabulary/{table}.parquet" for table in ("codes", "levels", "tokens", "descriptions")
 )
-TEXT = "vocabulary/text.safetensors"
+TEXT, LEFT_OUT = "vocabulary/text.safetensors", "vocabulary/left-out.parquet"
 ROWS, LABELS, DRIVERS, REASONS = "rows.parquet", "labels.safetensors", "drivers.parquet", "reasons.parquet"
 EMBEDDINGS, LOGITS = "embeddings.safetensors", "logits.safetensors"
 RANKED, RECALLS = "ranked.parquet", "recalls.parquet"

@@ -212,7 +212,8 @@ class Study(SealedFolder, Displayed):
     def vocabulary(self) -> Vocabulary:
         tokens = pd.Index(self._table(files.TOKENS)["token"])
         terminology = self.settings.terminology, self.settings.terminology_edition
-        return Vocabulary(self._table(files.KNOWN_CODES), self._table(files.LEVELS), tokens, *terminology)
+        without = self.settings.without, self._table(files.LEFT_OUT)["key"].tolist() if self.settings.without else []
+        return Vocabulary(self._table(files.KNOWN_CODES), self._table(files.LEVELS), tokens, *terminology, *without)
 
     @cached_property
     def text(self) -> TextVectors:

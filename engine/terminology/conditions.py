@@ -33,6 +33,13 @@ class Condition:
     snomed: int | None = None
     omop: int | None = None
     names: Sequence[str] = ()
+    covers: str = ""
+
+    @property
+    def starts(self) -> list[str]:
+        """How the ICD-10 codes of the condition's forms begin, and the ICD-9 codes that no twin leads to."""
+        own = [self.icd10[:3]] if self.icd10[3:4] in ("", "9") else [self.icd10[:4]]
+        return [*own, self.icd9[:4] if self.icd9[4:] == "0" else self.icd9, *self.covers.split()]
 
 
 @cache

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from sklearn.preprocessing import normalize
 
+from engine.graph.exclusions import of_kind
 from engine.graph.phkg import Examples
 from engine.schema import MEASURED, as_in_stay
 
@@ -24,8 +25,8 @@ def without_history(examples: Examples) -> Examples:
 
 def without_relation(examples: Examples, kind: str) -> Examples:
     """The examples without one kind of concept, in stays or between them."""
-    graph, table = examples.graph, examples.graph.concepts.table
-    removed = ((table["kind"] == kind) | (as_in_stay(table)["kind"] == kind)).to_numpy()[graph.concept]
+    graph = examples.graph
+    removed = of_kind(graph.concepts.table, kind)[graph.concept]
     return replace(examples, graph=graph.without(np.flatnonzero(removed)))
 
 

@@ -12,7 +12,7 @@ from engine.study.migrations.step import Json, Step
 
 def _settings(old: Json) -> Json:
     """Give each new setting the value that does what format 2 did."""
-    return old | {"terminology_edition": 1, "learn_from": "population"}
+    return old | {"terminology_edition": 1, "learn_from": "population", "without": []}
 
 
 def _task(old: Json) -> Json:
