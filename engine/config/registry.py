@@ -39,7 +39,7 @@ class Declaration:
     model: str | type = ""
     """Its class, or `module:Class`, which is imported only to fit or to score."""
     parts: tuple[str, ...] = ()
-    """In place of a class: the models whose logits it averages."""
+    """In place of a class: the models whose logits it averages, with weights fitted out of fold."""
     serves: Callable[[Task], bool] = lambda task: True
     settings: type[Section] = Section
     table: str = ""

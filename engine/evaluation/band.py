@@ -91,7 +91,7 @@ class Band(BaseModel):
     def logits(
         self, members: np.ndarray, between: np.ndarray | None, inflation: np.ndarray | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Return the band's two ends as logits, from the `members`' logits [rows, members] and the standard deviation
+        """Return the band's two ends as logits, from the `members`' logits [rows, members] and the standard error
         `between` a blend's parts. An `inflation` for each row replaces the band's own."""
         if self.method == "range":
             return members.min(axis=1), members.max(axis=1)

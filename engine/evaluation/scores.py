@@ -21,7 +21,7 @@ class Scores:
     calibrator: Calibrator | ByFold
     band: Band = field(default_factory=Band)
     between: np.ndarray | None = None
-    """[rows], for a blend: the standard deviation of its parts' logits."""
+    """[rows], for a blend: the standard error of the mean of its parts' logits."""
     inflation: np.ndarray | None = None
     """[rows], where they come from several fits: the band's factor in each row's own fit."""
 
@@ -74,11 +74,16 @@ class Logits:
     """[rows], as in `Scores`."""
 
     @classmethod
-    def blended(cls, parts: Sequence[np.ndarray]) -> Self:
-        """A blend's member is the mean of its parts' members of that number, which all left out the same patients."""
+    def blended(cls, parts: Sequence[np.ndarray], weights: Sequence[float] = ()) -> Self:
+        """A blend's member is the weighted mean of its parts' members of that number, which all left out the same
+        patients. Without `weights`, the parts count equally."""
         if len(parts) == 1:
             return cls(parts[0])
-        return cls(np.mean(np.broadcast_arrays(*parts), axis=0), np.std([part.mean(axis=1) for part in parts], axis=0))
+        shares = np.array(weights or [1] * len(parts), parts[0].dtype)
+        members = np.average(np.broadcast_arrays(*parts), axis=0, weights=shares)
+        gaps = [part.mean(axis=1) - members.mean(axis=1) for part in parts]
+        effective_parts = shares.sum() ** 2 / np.square(shares).sum()
+        return cls(members, np.sqrt(np.average(np.square(gaps), axis=0, weights=shares) / (effective_parts - 1)))
 
     def scores(self, output: int, calibrator: Calibrator | ByFold, band: Band) -> Scores:
         between = None if self.between is None else self.between[:, output]

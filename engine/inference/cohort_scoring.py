@@ -38,7 +38,7 @@ def _logits(ensemble: Ensemble, examples: Examples, device: str) -> np.ndarray:
 
 def _predict_in_spans(
     networks: dict[Key, Ensemble], examples: dict[str, Examples], settings: Settings
-) -> dict[Key, Logits]:
+) -> dict[Key, list[np.ndarray]]:
     """The logits of those networks whose rows are more than one worker's share, computed a span of rows a job."""
     share = sum(len(examples[task]) for task, _ in networks) / workers(settings)
     size = ROWS_A_CHUNK * max(1, math.ceil(share / ROWS_A_CHUNK))  # whole chunks, so that no logit depends on it
@@ -49,7 +49,7 @@ def _predict_in_spans(
         for span in spans[key]
     }
     logits = dict(run_jobs(jobs, settings, "Predicting"))
-    return {key: Logits(np.concatenate([logits.pop((key, span.start)) for span in spans[key]])) for key in spans}
+    return {key: [np.concatenate([logits.pop((key, span.start)) for span in spans[key]])] for key in spans}
 
 
 def score_cohorts(prepared: Prepared, ensembles: dict[Key, Ensemble], origin: Study | None) -> dict[Key, Assessment]:
@@ -62,7 +62,7 @@ def score_cohorts(prepared: Prepared, ensembles: dict[Key, Ensemble], origin: St
     passes = {key: scoring_passes(ensembles[key], len(examples[key[0]])) for key in ensembles if key not in blends}
     settings = choose_hardware(prepared.settings, sum(passes.values()))
 
-    def assess(keys: list[Key], known_logits: dict[Key, Logits], description: str) -> dict[Key, Assessment]:
+    def assess(keys: list[Key], known_logits: dict[Key, list[np.ndarray]], description: str) -> dict[Key, Assessment]:
         jobs = dict[Key, Callable[[str], Assessment]]()
         for task, model in keys:
             ensemble, trained = ensembles[task, model], origin.model(task, model) if origin else None
@@ -77,6 +77,5 @@ def score_cohorts(prepared: Prepared, ensembles: dict[Key, Ensemble], origin: St
     logits = {
         key: result.predictions.members for key, result in scored.items() if isinstance(result.predictions, Logits)
     }
-    blended = {key: Logits.blended([logits[part] for part in parts[key]]) for key in blends}
-    scored |= assess(blends, blended, "Blending")
+    scored |= assess(blends, {key: [logits[part] for part in parts[key]] for key in blends}, "Blending")
     return {key: scored[key] for key in ensembles}

@@ -44,15 +44,16 @@ class Ensemble:
     shape: Shape
     parts: list[EnsemblePart]
     """One, or for a blend several."""
+    weights: tuple[float, ...] = ()
+    """Of a blend's parts. Without them the parts count equally."""
 
     @property
     def parameters(self) -> int:
         return sum(count_parameters(part.states[0]) for part in self.parts)
 
     def on(self, device: str) -> "RestoredEnsemble":
-        return RestoredEnsemble(
-            [[part.member(n, self.shape, device) for n in range(len(part.states))] for part in self.parts]
-        )
+        parts = [[part.member(n, self.shape, device) for n in range(len(part.states))] for part in self.parts]
+        return RestoredEnsemble(parts, self.weights)
 
 
 def chunks(rows: int, size: int) -> list[slice]:
@@ -79,6 +80,7 @@ class RestoredEnsemble:
     """The members of a model, ready to score on one device."""
 
     parts: list[list[Model]]
+    weights: tuple[float, ...] = ()
 
     @property
     def size(self) -> int:
@@ -93,7 +95,7 @@ class RestoredEnsemble:
         """Yield each chunk's rows and their logits. With many outputs, a chunk has fewer rows."""
         size = int(np.clip(_LOGITS_A_CHUNK // (sum(map(len, self.parts)) * self.outputs), 1, ROWS_A_CHUNK))
         for rows in chunks(len(examples), size):
-            yield rows, Logits.blended([_logits(members, examples.take(rows)) for members in self.parts])
+            yield rows, Logits.blended([_logits(members, examples.take(rows)) for members in self.parts], self.weights)
 
     def run(self, examples: Examples) -> Logits:
         members = np.empty((len(examples), self.size, self.outputs), np.float32)

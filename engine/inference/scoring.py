@@ -8,6 +8,7 @@ import numpy as np
 from engine.cohort.folds import calibration_rows, cross_fitted
 from engine.cohort.rows import Cohort
 from engine.evaluation.band import Band, luck_share
+from engine.evaluation.blending import blend_weights
 from engine.evaluation.calibration import Calibrator, fit_calibrator
 from engine.evaluation.estimate import Estimate
 from engine.evaluation.multilabel import code_scores
@@ -32,6 +33,8 @@ class Assessment:
     band: Band
     threshold: float | None
     summary: dict[str, Estimate]
+    weights: tuple[float, ...] = ()
+    """As `ModelEntry.weights`."""
 
     def scores(self, output: int = 0) -> Scores:
         assert isinstance(self.predictions, Logits)
@@ -50,16 +53,27 @@ def _band(ensemble: Ensemble, cohort: Cohort, logits_of: Callable[[np.ndarray], 
     return Band.jackknife(members, len(ensemble.parts) > 1, bootstrap, luck)
 
 
+def _weights(parts: list[np.ndarray], cohort: Cohort, examples: Examples) -> tuple[float, ...]:
+    """Weigh a blend's parts, given their logits [rows, members, outputs], on the rows that members left out."""
+    if len(parts) == 1:
+        return ()
+    rows, folds = calibration_rows(cohort.rows, max(part.shape[1] for part in parts))
+    left_out = [[left_out_logits(output, folds) for output in np.moveaxis(part[rows], 2, 0)] for part in parts]
+    labels, patients = examples.labels[rows].toarray(), len(np.unique(examples.patients[rows]))
+    return blend_weights(np.transpose(left_out), labels, patients)
+
+
 def score(
     ensemble: Ensemble,
     cohort: Cohort,
     examples: Examples,
     trained: ModelEntry | None,
     device: str,
-    known: Logits | None = None,
+    known: list[np.ndarray] | None = None,
 ) -> Assessment:
-    """Return every row's predictions, with calibrators, a band and held-out figures. `known` is logits that are
-    computed already. The calibrators and band are fitted here, unless new patients take them from `trained`."""
+    """Return every row's predictions, with calibrators, a band and held-out figures. `known` is each part's logits,
+    if computed already. A blend's weights, the calibrators and the band are fitted here, unless new patients take them
+    from `trained`."""
     method = ensemble.parts[0].settings.calibration
     held_out = held_out_rows(cohort.rows, scored=trained is not None)
 
@@ -74,7 +88,9 @@ def score(
         rankings, summary = rank_codes(restored, cohort, examples, held_out, calibrator, band, threshold, listed)
         return Assessment(rankings, [calibrator], band, threshold, summary)
 
-    logits, labels = known or ensemble.on(device).run(examples), examples.labels.toarray()
+    parts = known or [Ensemble(ensemble.shape, [part]).on(device).logits(examples) for part in ensemble.parts]
+    weights = trained.weights if trained else _weights(parts, cohort, examples)
+    logits, labels = Logits.blended(parts, weights), examples.labels.toarray()
     if cohort.task.has_subtypes:  # fifteen outputs would otherwise be most of a study
         logits = Logits(logits.members.astype(np.float16), logits.between)
     band = trained.band if trained else _band(ensemble, cohort, lambda rows: logits.members[rows])
@@ -91,4 +107,4 @@ def score(
         summary = summarise(truth[:, 0], risks[:, 0], patients)
     else:
         summary = code_scores(truth, risks, patients, cohort.outputs).macro
-    return Assessment(logits, calibrators, band, None, summary)
+    return Assessment(logits, calibrators, band, None, summary, weights)

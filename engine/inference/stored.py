@@ -55,7 +55,7 @@ def stored_ensemble(study: Study, task: str, model: str) -> Ensemble:
         settings = study.settings.model_copy(update={table_of(part): part_settings})
         parts.append(EnsemblePart(part, settings, [member.state for member in study.members(task, part)]))
     shape = Shape(len(study.vocabulary.tokens), study.text.vectors.shape[1], len(study.task(task).outputs))
-    return Ensemble(shape, parts)
+    return Ensemble(shape, parts, study.model(task, model).weights)
 
 
 @contextmanager

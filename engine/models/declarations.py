@@ -106,4 +106,8 @@ CODE_BLEND = Declaration(
     serves=lambda task: task.ranked,
     parts=("low-rank", "repeat"),
 )
-BLEND = _tabular(title="Blend", phrase="a blend of SeqGNN and LightGBM", parts=("seqgnn", "lightgbm"))
+BLEND = _tabular(
+    title="Blend",
+    phrase="a blend of SeqGNN, LightGBM and logistic regression",
+    parts=("seqgnn", "lightgbm", "logistic"),
+)

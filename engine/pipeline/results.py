@@ -1,6 +1,6 @@
 """What training and prediction share: score prepared cohorts, and write the results as a study."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -43,8 +43,10 @@ class ScoredCohorts:
 
     @classmethod
     def of(cls, prepared: Prepared, ensembles: dict[Key, Ensemble], origin: Study | None = None) -> "ScoredCohorts":
-        """Score every cohort with its ensembles. Without an `origin`, that also fits calibrators and bands."""
-        return cls(prepared, ensembles, score_cohorts(prepared, ensembles, origin), origin)
+        """Score every cohort with its ensembles. Without an `origin`, that also fits weights, calibrators and bands."""
+        scored = score_cohorts(prepared, ensembles, origin)
+        weighted = {key: replace(ensemble, weights=scored[key].weights) for key, ensemble in ensembles.items()}
+        return cls(prepared, weighted, scored, origin)
 
     def _entry(self, task: Task, model: str, fitting: Fitting | None) -> ModelEntry:
         scored = self.scored[task.name, model]
@@ -58,6 +60,7 @@ class ScoredCohorts:
             seeds=seeds,
             seconds=seconds,
             parameters=self.ensembles[task.name, model].parameters,
+            weights=scored.weights,
             calibrators=scored.calibrators,
             band=scored.band,
             threshold=scored.threshold,

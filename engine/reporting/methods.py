@@ -9,6 +9,7 @@ from engine.config.tasks import Task
 from engine.evaluation.estimate import AMPLE_EVENTS, MIN_EVENTS, MIN_GROUP_PATIENTS
 from engine.evaluation.masking import is_small
 from engine.reporting.html import Chapter
+from engine.research.blend import WEIGHING, weights_in_words
 from engine.research.blocks import Blank, Block, Table, Text
 from engine.research.design import calibrated_on, design_of, judged_on
 from engine.research.quality import findings, known_concepts
@@ -80,6 +81,9 @@ def _analysis(study: Study) -> list[Block]:
     models = [
         (entry.task.title, ", ".join(map(_with_members, entry.models.values()))) for entry in study.tasks.values()
     ]
+    weights = [
+        f"{entry.task.title}: {said}" for name, entry in study.tasks.items() if (said := weights_in_words(study, name))
+    ]
     intervals = (
         "Intervals are 95%. Those of scores come from resampling patients, and those of differences from scoring "
         "both models on each resample. Those of rates are Wilson's, at the effective number of independent rows."
@@ -93,6 +97,7 @@ def _analysis(study: Study) -> list[Block]:
             f"network trained for at most {counted(settings.epochs, 'epoch')}, stopping early on its tuning patients' "
             f"log loss. {members} The members' logits are averaged, and so are those of a blend's parts. {calibration}"
         ),
+        *([Text(sentences(WEIGHING, *weights))] if weights else []),
         Table("Models", pd.DataFrame(models, columns=["Task", "Models, of which the first leads"])),
         Text(intervals),
         for_authors("How the settings were chosen, and whether the test patients were looked at beforehand."),

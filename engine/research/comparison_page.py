@@ -17,6 +17,7 @@ from engine.evaluation.estimate import estimate_table
 from engine.evaluation.seeds import paired_difference
 from engine.figures.categories import forest
 from engine.figures.lines import axis
+from engine.research.blend import WEIGHING, weights_in_words
 from engine.research.blocks import Blank, Block, Chart, Table, Text, cautions
 from engine.research.design import design_of
 from engine.research.estimates import F1_NOTE, INTERVALS, METRICS, estimates_table, mean_and_sd, with_intervals
@@ -94,6 +95,7 @@ def one_task(study: Study, view: View) -> list[Block]:
         *cautions([headline.caution, *compared.faults]),
         Text(verdict_text(study, view.task, reference, view.part).evidence, "finding"),
         *_outside_findings(study, view.task, compared, reference),
+        *([Text(sentences(said, WEIGHING), "note")] if (said := weights_in_words(study, view.task, reference)) else []),
         Chart(f"{name} by model", forest(models, scores, axis(name)), "Lines are 95% intervals.", half=True),
     ]
     tables: list[Block] = [_scores(study, view, compared)]

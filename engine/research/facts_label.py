@@ -5,6 +5,7 @@ import pandas as pd
 from engine.analysis.development import split_counts
 from engine.clinic.facts import fitted_to
 from engine.evaluation.estimate import MIN_GROUP_PATIENTS
+from engine.research.blend import weights_in_words
 from engine.research.design import design_of
 from engine.research.spread import spread_in_words
 from engine.research.verdict import PAIRS, VerdictText, as_tested, headlines_by_part, verdict_text
@@ -71,6 +72,7 @@ def facts_label(study: Study, task: str) -> dict[str, list[str]]:
         ],
         "Model": [
             f"From {model.about.phrase}, trained on {day(pd.Timestamp(origin.manifest.created))}.",
+            weights_in_words(study, task),
             f"{model.about.inputs}, as known at the prediction time. It does not read notes, "
             "images, race, insurance or language.",
         ],

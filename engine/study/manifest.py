@@ -32,6 +32,8 @@ class ModelEntry(BaseModel, frozen=True):
     """Fitting time, summed over the members."""
     parameters: int | None = None
     """Of the first member, and for a blend of its parts together. See `count_parameters`."""
+    weights: tuple[float, ...] = ()
+    """Of a blend's `about.parts`. It is empty where they count equally by design: in formats 1 and 2, and for codes."""
     calibrators: list[Calibrator]
     """One for each output, or one for all the codes of `next-diagnoses`."""
     band: Band

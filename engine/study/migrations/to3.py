@@ -16,7 +16,9 @@ def _settings(old: Json) -> Json:
 
 
 def _task(old: Json) -> Json:
-    return old | {"flow": [step | {"events_removed": None} for step in old["flow"]], "auxiliary": None}
+    flow = [step | {"events_removed": None} for step in old["flow"]]
+    models = {name: model | {"weights": []} for name, model in old["models"].items()}
+    return old | {"flow": flow, "auxiliary": None, "models": models}
 
 
 def _manifest(old: Json, folder: Path) -> Json:

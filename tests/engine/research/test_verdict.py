@@ -137,9 +137,9 @@ def test_a_blend_that_ties_with_its_own_part_says_so_and_shows_each_part_alone(b
     useless = dict.fromkeys(["seqgnn", "logistic"], -part)
     study = planted(blend_study, blend=part, lightgbm=part, **useless)
     assert verdict_text(study, "ward-round").rival == "A simpler model does about as well: LightGBM alone."
-    alone = (verdict_text(blend_study, "ward-round", model).headline for model in ("seqgnn", "lightgbm"))
+    alone = (verdict_text(blend_study, "ward-round", model).headline for model in ("seqgnn", "lightgbm", "logistic"))
     said = facts_label(blend_study, "ward-round")["How well it did"]
-    assert "Its parts alone: SeqGNN {} and LightGBM {}.".format(*alone) in said
+    assert "Its parts alone: SeqGNN {}, LightGBM {} and Logistic regression {}.".format(*alone) in said
 
 
 def test_training_stores_the_verdict_that_the_scores_give(blend_study, monkeypatch):
