@@ -11,6 +11,7 @@ from engine.schema import MEASURED, Records, as_in_stay
 from engine.sources import read_records
 from engine.sources.mapping import drafting
 from engine.sources.mapping.document import NAME, SourceMapping
+from engine.sources.mapping.registry_draft import registry_text
 from engine.sources.mapping.survey import samples_of
 from engine.study.files import write_bytes
 from engine.terminology.measurements import SYSTEM
@@ -40,7 +41,8 @@ def _draft_text(data: Path) -> str:
         try:
             records = read_records(data, events_file, mapping=SourceMapping())
         except DataError:
-            return drafting.draft_text(*samples_of(data))
+            samples, unread = samples_of(data)
+            return registry_text(samples, unread) or drafting.draft_text(samples, unread)
         tests = unrecognised_tests(records)
         events = records.scan(["stay", "code_id"], records.column("code_id").isin(tests.index.to_numpy())).to_table()
     stays = events.group_by("code_id").aggregate([("stay", "count_distinct")]).to_pandas().set_index("code_id")

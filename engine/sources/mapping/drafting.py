@@ -58,7 +58,11 @@ class SectionDraft:
     def __init__(self, name: str, sample: TableSample) -> None:
         self.name, self.sample, self.unused = name, sample, list(sample.headers)
         self.chosen: dict[str, str] = {}
-        self.lines = ["", f"[{name}]" if name == "stays" else f"[[{name}]]", f"file = {quoted(sample.file)}"]
+        self.lines = [
+            "",
+            f"[{name}]" if name in ("stays", "registry") else f"[[{name}]]",
+            f"file = {quoted(sample.file)}",
+        ]
 
     def use(self, *headers: str | None) -> None:
         self.unused = [header for header in self.unused if header not in headers]
@@ -80,7 +84,7 @@ class SectionDraft:
         self.use(header, clock := sample.clock(header))
         column = f"{{ column = {quoted(header)}, clock = {quoted(clock)} }}" if clock else quoted(header)
         line, codes = f"{field} = {column}", sample.codes(header) if field in ("died", *_MEANINGS) else []
-        if field == "died" and not sample.holds(header, "flag", 1):
+        if field == "died" and (says(header, "censor|alive") or not sample.holds(header, "flag", 1)):
             meanings = {code: _hinted("died", code) or quoted(UNDECIDED) for code in codes or ["VALUE"]}
             if quoted(UNDECIDED) in meanings.values():
                 self.lines += comment(f"{MARK}: true for each value that means a death, and else false.")
@@ -119,7 +123,7 @@ class SectionDraft:
 
     def wide(self) -> None:
         """Add the columns that are results of common tests, and every column of yes and no."""
-        entries = {header: entry for header in self.unused if (entry := _wide_entry(self.sample, header))}
+        entries = {header: entry for header in self.unused if (entry := wide_entry(self.sample, header))}
         self.use(*entries)
         for table in dict.fromkeys(table for table, _ in entries.values()):
             timed = "time" in self.chosen and table in ("labs", "medications")
@@ -133,7 +137,7 @@ class SectionDraft:
         return [*self.lines, *comment(unread)] if self.unused else self.lines
 
 
-def _wide_entry(sample: TableSample, header: str) -> tuple[str, str] | None:
+def wide_entry(sample: TableSample, header: str) -> tuple[str, str] | None:
     """Choose a column's wide table and its line there. An unfamiliar yes and no may be an outcome, so is a comment."""
     key = as_key(header)
     if sample.holds(header, "flag"):
@@ -182,7 +186,7 @@ def _section_of(sample: TableSample) -> str | None:
         return "procedures" if is_procedure else "diagnoses"
     if has("patient_id") and any(map(has, _OF_A_PATIENT)):
         return "patients" if any(map(has, _OF_A_PATIENT[:3])) else "deaths"
-    lines = [entry[1] for header in sample.headers if (entry := _wide_entry(sample, header))]
+    lines = [entry[1] for header in sample.headers if (entry := wide_entry(sample, header))]
     return None if says(sample.file, "outcome|follow|endpoint") or all(line[0] == "#" for line in lines) else "wide"
 
 
@@ -226,7 +230,8 @@ def _other_section(name: str, sample: TableSample, tests: set[str]) -> list[str]
     return draft.finished()
 
 
-def _top_lines(samples: list[TableSample]) -> Iterator[str]:
+def top_lines(samples: list[TableSample]) -> Iterator[str]:
+    yield from comment(_INTRODUCTION)
     orders = {order for sample in samples for order in sample.date_orders()}
     if len(settled := orders - {"either"}) == 1:
         yield f'date_order = "{settled.pop()}"  # some dates can be read only this way'
@@ -245,7 +250,7 @@ def draft_text(samples: list[TableSample], unread: list[str]) -> str:
     stays = ranked[0] if ranked else TableSample(UNDECIDED, pd.DataFrame())
     names = {sample: _section_of(sample) for sample in samples if sample is not stays}
     patient_tables, tests = [sample for sample, name in names.items() if name == "patients"], set[str]()
-    lines = [*comment(_INTRODUCTION), *_top_lines(samples), *_stays_section(stays, patient_tables)]
+    lines = [*top_lines(samples), *_stays_section(stays, patient_tables)]
     for sample, name in names.items():
         if name in FIELDS:
             lines += _other_section(name, sample, tests)

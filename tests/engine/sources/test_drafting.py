@@ -31,3 +31,24 @@ def test_every_yes_and_no_is_drafted_unless_it_may_be_an_outcome(tmp_path):
     assert list(stays["medications"]) == ["Beta blocker", "Furosemide"]
     assert "# MACE = true" in text and all(outcome in text for outcome in outcomes)
     assert api.inspect(tmp_path, task="mortality")["heart_failure_visits"] == 1
+
+
+@pytest.mark.parametrize(
+    ("time", "event", "unit"),
+    [("time", "DEATH_EVENT", "days"), ("futime", "fustat", "days"), ("OS_months", "Vital status", "months")],
+)
+def test_a_registrys_draft_reads_it_and_offers_nothing_that_came_later(tmp_path, time, event, unit):
+    later = {"died_in_hospital": [0, 1] * 3, "stroke_1y": [1, 0] * 3, "total cost": range(6), "LOS": range(6)}
+    columns = {time: range(20, 26), event: [0, 1] * 3, "age": 70, "sodium": 140, "NYHA": ["II", "III"] * 3, "x": 2.5}
+    text = api.map(save({"cohort": pd.DataFrame(columns | later)}, tmp_path)).file.read_text()
+    inputs = {"labs": {"sodium": True}, "categories": {"NYHA": True}}
+    assert tomllib.loads(text)["registry"] == {"file": "cohort.csv", unit: time, "died": event, "age": "age"} | inputs
+    assert [line.split()[1] for line in text.splitlines() if "use this line" in line] == ["x"]
+    assert read(tmp_path).stays["patient_death"].count() == 3
+
+
+def test_a_column_that_marks_the_censored_is_not_taken_for_deaths(tmp_path):
+    text = api.map(
+        save({"cohort": pd.DataFrame({"days": range(6), "censored": [0, 1] * 3})}, tmp_path)
+    ).file.read_text()
+    assert tomllib.loads(text)["registry"]["died"]["values"] == {"0": "?", "1": "?"}
