@@ -33,7 +33,7 @@ _SHAPES = {
     "ICD-10": r"(?i)[a-z]\d[\da-z]\.?[\da-z]{0,4}\b",
     "ICD-9": r"(?i)(\d{3}|[ve]\d{2,3})\.?\d{0,2}\b",
 }
-_TIMES = ("admit_time", "discharge_time", "death_time", "birth_date", "time", "result_time")
+_TIMES = ("admit_time", "discharge_time", "death_time", "followed_until", "birth_date", "time", "result_time")
 
 
 @cache
