@@ -11,8 +11,6 @@ from engine.clinic.risks import OUTSIDE, UNSETTLED
 from engine.clinic.worklist import opening_query, worklist
 from engine.study.reader import Study
 from tests.engine.mornings import DAYS
-from tests.engine.sources.eventful import eventful_tables
-from tests.engine.sources.hospital import save
 
 EVERYONE = Query(seen=True, closed=True, died=True, outside=True)
 
@@ -42,13 +40,13 @@ def test_it_opens_on_living_test_patients_in_the_population(past_study):
     assert "label" not in opening
 
 
-def test_a_list_does_not_open_on_only_the_patients_whose_outcome_is_unclear(tmp_path):
-    stays = eventful_tables()["stays"]
-    stays.loc[stays.drop_duplicates("patient_id", keep="last").index[0], ["died", "destination"]] = "", "K9"
-    options = {"task": "mortality", "model": "prevalence", "population": "all", "text_model": "none", "folds": 2}
-    study = api.train(save({"stays": stays}, tmp_path / "data"), tmp_path / "study", jobs=1, **options)
-    assert study.stays["unclear"].notna().any()
-    assert len(worklist(study, "mortality", opening_query(study, "mortality")).table) > 40
+def test_a_list_does_not_open_on_only_the_patients_whose_outcome_is_unclear(real_data, tmp_path):
+    options = {"task": "mortality", "model": "prevalence", "population": "all", "text_model": "none", "jobs": 1}
+    study = api.train(real_data / "eicu-demo", tmp_path / "study", **options)
+    unclear = study.stays["subject_id"][study.stays["unclear"].notna()]
+    listed = worklist(study, "mortality", opening_query(study, "mortality")).table["subject_id"]
+    assert len(unclear)
+    assert listed.isin(unclear).mean() < 0.1
 
 
 def test_a_patient_who_died_in_a_later_stay_is_marked_as_dead(past_study):
