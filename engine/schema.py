@@ -7,6 +7,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Literal, get_args
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -19,6 +20,9 @@ MEASURED: tuple[Kind, ...] = ("lab", "vital")
 """The kinds whose events are results."""
 OUTSIDE_NAME = " (between stays)"
 """Ends the name of every code of the kind "outside"."""
+HOME_NAME, HOME_SYSTEM, HOME_DAYS_CODE = " (since discharge)", "home ", "home_days"
+"""A study that predicts at home has further codes of that kind, whose names end and whose systems begin so, and one
+context code for the days at home: see `graph/since_discharge.py`."""
 
 Dates = Literal["real", "shifted", "absent"]
 """Shifted dates keep the spans between one patient's stays, but not the calendar. Absent ones keep only the spans
@@ -92,12 +96,26 @@ def as_in_stay(codes: pd.DataFrame) -> pd.DataFrame:
     """Any table with a code's columns, with those from outside a stay as a stay would have them, and `outside`."""
     outside, system = codes["kind"] == "outside", codes["system"]
     few: pd.Series = system.astype("category")  # each is then rewritten once
+    few = few.str.removeprefix(HOME_SYSTEM).astype("category")
     usual = codes.assign(
         kind=codes["kind"].mask(outside, few.str.replace(" .*", "", regex=True)),
         system=system.mask(outside, few.str.replace(r"^\w+ ", "", regex=True)),
         outside=outside,
     )
-    return usual.assign(name=codes["name"].str.removesuffix(OUTSIDE_NAME)) if "name" in codes else usual
+    if "name" not in codes:
+        return usual
+    return usual.assign(name=codes["name"].str.removesuffix(OUTSIDE_NAME).str.removesuffix(HOME_NAME))
+
+
+def since_discharge(codes: pd.DataFrame) -> np.ndarray:
+    """Mark the codes that only a prediction at home reads, in any table with a code's columns."""
+    recorded = (codes["kind"] == "outside") & codes["system"].str.startswith(HOME_SYSTEM)
+    return np.asarray(recorded | counts_home_days(codes), bool)
+
+
+def counts_home_days(codes: pd.DataFrame) -> np.ndarray:
+    """Mark the code for the days at home, which is an input but no entry of the record."""
+    return np.asarray((codes["kind"] == "context") & (codes["code"] == HOME_DAYS_CODE), bool)
 
 
 EVENTS = pa.schema(
@@ -121,9 +139,12 @@ A stay's own facts are events too, of kind and system "context". Known at admiss
 A mapping's categories are of that kind too, in the system "category", with codes such as `nyha class: iii`.
 
 An event from outside belongs to the patient's next stay, or, after their last one, to that. There it is known only
-after the discharge, so no prediction sees it. A visit is such an event, of the system "context visit": its code is
+after the discharge, so only its copy is ever read. A visit is such an event, of the system "context visit": its code is
 `emergency` or `clinic`, and its value is the number of such visits in the year up to it.
 """
+
+ABSENCES = pa.schema([("subject_id", pa.string()), ("since", TIME), ("until", TIME), ("place", pa.string())])
+"""The spans in which a patient was in no stay and yet not at home. They may overlap. `until` is not part of one."""
 
 ROSTER = pa.schema(
     [
@@ -211,6 +232,8 @@ class Records:
     """As read beside the records. A study gives it as `Study.roster`, and never here."""
     tables: Mapping[str, SourceTable] = field(default_factory=dict)
     """By kind of event, and for "stay", "death" and "visit". A study does not store them."""
+    absences: pd.DataFrame | None = None
+    """`ABSENCES`. Studies of formats 1 and 2 have none."""
 
     def column(self, name: str) -> pc.Expression:
         return self.derived.get(name, pc.field(name))

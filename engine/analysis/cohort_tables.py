@@ -18,7 +18,7 @@ from engine.cohort.timeline import DAY
 from engine.evaluation.estimate import MIN_GROUP_PATIENTS
 from engine.evaluation.groups import correlation_matrix, outcome_rates
 from engine.evaluation.masking import holds_few, is_small, withheld_groups
-from engine.schema import KINDS
+from engine.schema import KINDS, since_discharge
 from engine.study.aggregates import aggregate
 from engine.study.reader import Study
 
@@ -184,7 +184,9 @@ def data_set_statistics(study: Study) -> pd.DataFrame:
     """A line for each `Statistic`, with a column for all stays and one for the stays with heart failure."""
     sets = {"All stays": np.ones(len(study.stays), bool), "Stays with heart failure": study.timeline.heart_failure}
     names = {kind: kind.replace("outside", "between-stay") for kind in KINDS if kind != "context"}
-    kinds = {name: (study.codes["kind"] == kind).to_numpy() for kind, name in names.items()}
+    kinds = {
+        name: (study.codes["kind"] == kind).to_numpy() & ~since_discharge(study.codes) for kind, name in names.items()
+    }
     patients, died, columns = study.timeline.patient, study.timeline.died, {}
     for (name, stays), coded in zip(sets.items(), _stays_with_code(study, np.array(list(sets.values()))), strict=True):
         people = len(np.unique(patients[stays]))

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from engine.analysis.held_out import patients_of
-from engine.cohort.outcomes import window_end
+from engine.cohort.outcomes import row_window_end
 from engine.cohort.timeline import DAY
 from engine.evaluation.drift import PeriodRun
 from engine.evaluation.sample import Sample
@@ -62,9 +62,8 @@ def _pending(study: Study, task: str, rows: pd.DataFrame) -> np.ndarray:
     if definition.from_file:
         return unknown
     handed_over = (timeline.last_part[stay] != stay) & (definition.at == "discharge")
-    return np.asarray(
-        unknown & ~handed_over & (window_end(timeline, definition)[stay] + _LATE_CODING > timeline.follow_up_end)
-    )
+    ends = row_window_end(timeline, definition, stay, rows["prediction_time"].to_numpy("datetime64[us]"))
+    return np.asarray(unknown & ~handed_over & (ends + _LATE_CODING > timeline.follow_up_end))
 
 
 def _periods(study: Study, task: str, length: Length | None) -> Periods:

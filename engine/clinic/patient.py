@@ -10,7 +10,7 @@ from engine.graph.build import assemble
 from engine.graph.edges import known_by, latest_known, read_edges
 from engine.graph.phkg import Graph
 from engine.inference.stored import snapshots_of, with_codes
-from engine.schema import MEASURED, OUTSIDE_NAME, as_in_stay
+from engine.schema import HOME_NAME, MEASURED, OUTSIDE_NAME, as_in_stay, counts_home_days, since_discharge
 from engine.study.reader import Study, cached
 from engine.terminology.measurements import is_specimen_note, readable_name
 
@@ -62,10 +62,11 @@ def for_display(table: pd.DataFrame) -> pd.DataFrame:
     """Tidy a table with a code's columns as reading now does, since an older study holds notes on specimens, such as
     held tubes, and names such as "Creatinine, Urine (urine)". SNOMED CT's tags, such as "(disorder)", go too."""
     codes = as_in_stay(table)
-    tests = codes.loc[codes["kind"].isin(MEASURED), ["system", "code", "unit", "name", "outside"]]
+    codes["ending"] = np.select([since_discharge(table), codes["outside"]], [HOME_NAME, OUTSIDE_NAME], "")
+    tests = codes.loc[codes["kind"].isin(MEASURED), ["system", "code", "unit", "name", "ending"]]
     names = {
-        row: readable_name(name, outside) + (OUTSIDE_NAME if outside else "")
-        for row, system, code, unit, name, outside in tests.itertuples(name=None)
+        row: readable_name(name, bool(ending)) + ending
+        for row, system, code, unit, name, ending in tests.itertuples(name=None)
         if not is_specimen_note(system, code, unit, name)
     }
     kept = table.drop(tests.index.difference(list(names)))
@@ -75,8 +76,9 @@ def for_display(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def events_of(study: Study, stays: range) -> pd.DataFrame:
-    """Return the events of these stays, with their codes' columns and `key`."""
-    return for_display(with_codes(study, study.records.events(stays.start, stays.stop)))
+    """Return the events of these stays, with their codes' columns and `key`. The models' copies are left out."""
+    events = with_codes(study, study.records.events(stays.start, stays.stop))
+    return for_display(events[~since_discharge(events)].reset_index(drop=True))
 
 
 def reads_courses(study: Study, task: str) -> bool:
@@ -94,7 +96,11 @@ def seen_by(study: Study, task: str, row: int) -> pd.DataFrame:
     for mark, choose in ("read", known_by), ("linked", latest_known):
         table[mark] = table.index.isin(choose(events, snapshots.stay, snapshots.cut, scope)[0])
     table["known"] = table["known_time"] <= table["stay"].map(pd.Series(snapshots.cut, index=snapshots.stay))
-    return for_display(table[table["stay"].isin(snapshots.stay)]).reset_index(drop=True)
+    # What followed a discharge is there twice. A prediction at home reads the copies, and any other reads neither.
+    at_home = (table["stay"] == snapshots.stay[-1]) & study.task(task).task.at_home
+    later = (table["kind"] == "outside") & (table["known_time"] > study.timeline.discharged[table["stay"]])
+    hidden = np.where(since_discharge(table), ~at_home | counts_home_days(table), at_home & later)
+    return for_display(table[table["stay"].isin(snapshots.stay) & ~hidden]).reset_index(drop=True)
 
 
 def graph_of(study: Study, stays: range) -> Graph:

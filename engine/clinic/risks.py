@@ -97,8 +97,11 @@ def scores_at(study: Study, task: str, rows: range, output: int = 0) -> Scores:
 
 def follow_up_of(study: Study, task: str, row: int) -> FollowUp:
     """Return what followed a prediction. Only its label can tell the outcome of a label file's task."""
-    definition, (stay, label) = study.task(task).task, study.rows(task)[["stay", "label"]].iloc[row]
-    recorded = follow_up(study.timeline, definition, int(stay), float(label))
+    definition, (stay, time, label) = (
+        study.task(task).task,
+        study.rows(task).iloc[row][["stay", "prediction_time", "label"]],
+    )
+    recorded = follow_up(study.timeline, definition, int(stay), np.datetime64(time, "us"), float(label))
     if not definition.from_file:
         return recorded
     given = None if np.isnan(label) else bool(label)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from engine.cohort.outcomes import window_end
+from engine.cohort.prediction_times import at_home
 from engine.cohort.rows import Cohort, defined_cohort
 from engine.cohort.timeline import DAY, Timeline
 from engine.config.tasks import Task
@@ -16,6 +17,8 @@ def active_predictions(timeline: Timeline, task: Task) -> np.ndarray:
     current = (timeline.remaining == 0) & ~timeline.dead & timeline.end_recorded
     if task.at == "daily":
         return np.asarray(current & ~timeline.finished)
+    if task.at_home:
+        return current & at_home(timeline, np.arange(len(timeline)), timeline.follow_up_end.repeat(len(timeline)))
     end = timeline.ended + RECENT_DAYS * DAY if task.next_stay else window_end(timeline, task)
     return np.asarray(current & (end > timeline.follow_up_end) & (timeline.finished | task.before_discharge))
 

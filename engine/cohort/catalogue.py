@@ -50,6 +50,8 @@ def _outcome_words(definition: Definition) -> str:
         return "die during this stay"
     what = " or ".join([*events, f"are admitted with {conditions}"] if coded else events)
     span = {1: "a day", 365: "a year"}.get(definition.days, f"{definition.days:,} days")
+    if definition.at == "daily at home":
+        return f"{what} within the next {span.removeprefix('a ')}"
     return f"{what} within {span}" if definition.at == "discharge" else f"{what} by {span} after discharge"
 
 

@@ -52,7 +52,7 @@ def _subsampled(rows: pd.DataFrame, chosen: np.ndarray, member: int) -> np.ndarr
     Every row has the same chance. Two from each stay would favour short stays, whose length is not known in time."""
     stay, stays = pd.factorize(rows["stay"].to_numpy()[chosen])
     outcomes = pd.Series(rows["label"].to_numpy()[chosen]).groupby(stay).nunique()
-    if len(chosen) <= _ROWS_A_STAY * len(stays) or outcomes.max() > 1:
+    if len(chosen) <= _ROWS_A_STAY * len(stays) or (outcomes.max() > 1 and "days_at_home" not in rows):
         return chosen
     stride = math.ceil(len(chosen) / (_ROWS_A_STAY * len(stays)))
     position = np.arange(len(chosen)) + np.random.default_rng(0).integers(stride, size=len(stays))[stay]

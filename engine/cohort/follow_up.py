@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from engine.cohort.outcomes import counted_death, counted_returns, last_contact, window_end
+from engine.cohort.outcomes import counted_death, counted_returns, last_contact, row_window_end
 from engine.cohort.timeline import DAY, FOREVER, Timeline
 from engine.config.tasks import Task
 
@@ -18,8 +18,12 @@ class FollowUp:
     """Such as "Readmitted on day 12 after discharge. Died on day 20 after discharge." """
 
 
+def _days(time: np.datetime64, discharge: np.datetime64) -> int:
+    return max(math.ceil((time - discharge) / DAY), 1)
+
+
 def _day(time: np.datetime64, discharge: np.datetime64) -> str:
-    return f"on day {max(math.ceil((time - discharge) / DAY), 1):,} after discharge"
+    return f"on day {_days(time, discharge):,} after discharge"
 
 
 def _readmission(timeline: Timeline, task: Task, later: np.ndarray, discharge: np.datetime64) -> tuple[bool, list[str]]:
@@ -40,10 +44,10 @@ def _readmission(timeline: Timeline, task: Task, later: np.ndarray, discharge: n
     return bool(len(counted)), [f"Readmitted {_day(timeline.admitted[stay], discharge)}{aside}."]
 
 
-def follow_up(timeline: Timeline, task: Task, stay: int, label: float) -> FollowUp:
-    """Say what followed the row with this `stay` and `label`. Where there is a label, `happened` agrees with it."""
+def follow_up(timeline: Timeline, task: Task, stay: int, time: np.datetime64, label: float) -> FollowUp:
+    """Say what followed the row with this `stay`, `time` and `label`. Where there is a label, `happened` agrees."""
     last, now = int(timeline.last_part[stay]), timeline.follow_up_end
-    discharge, end = timeline.ended[last], window_end(timeline, task)[stay]
+    discharge, end = timeline.ended[last], row_window_end(timeline, task, np.array(stay), np.array(time))[()]
     sentences = ["Handed over to another stay, which continued this one."] if last != stay else []
     happened = bool(counted_death(timeline, task)[stay] <= min(end, now))
     if not timeline.end_recorded[last]:
@@ -70,7 +74,7 @@ def follow_up(timeline: Timeline, task: Task, stay: int, label: float) -> Follow
         elif task.days and (contact := last_contact(timeline, task)[stay]) < min(end, now) and not happened:
             sentences.append(f"Last seen {_day(contact, discharge)}, of {task.days:,}.")
         elif task.days and end > now and not happened:
-            sentences.append(f"Still open: the records end {_day(now, discharge)}, of {task.days:,}.")
+            sentences.append(f"Still open: the records end {_day(now, discharge)}, of {_days(end, discharge):,}.")
         elif not words:
             within = f" within {task.days:,} days" if task.days else ""
             events = "death or readmission" if task.counts_death else "readmission"

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from engine.cohort.outputs import SUBTYPES, output_matrix
-from engine.cohort.prediction_times import time_by_date
+from engine.cohort.prediction_times import PredictionTimes, time_by_date
 from engine.cohort.timeline import DAY, FOREVER, Timeline
 from engine.config.tasks import Task
 from engine.wording import counted
@@ -26,6 +26,10 @@ class Outcomes:
     """By each rule's name, the stays that pass it. A stay has a label only if it passes all."""
     following: sparse.csr_array
     """[stays, stays]: the later stays that the outcome is read from."""
+
+    def take(self, entries: np.ndarray) -> "Outcomes":
+        known = {rule: passed[entries] for rule, passed in self.known.items()}
+        return Outcomes(self.positive[entries], known, self.following[entries])
 
 
 def as_recorded(timeline: Timeline, task: Task) -> Task:
@@ -127,6 +131,11 @@ def window_end(timeline: Timeline, task: Task) -> np.ndarray:
     return end
 
 
+def row_window_end(timeline: Timeline, task: Task, stay: np.ndarray, time: np.ndarray) -> np.ndarray:
+    """Return when the outcomes of some predictions stop counting. At home, a window opens with its prediction."""
+    return np.asarray(time + (task.days or 0) * DAY if task.at_home else window_end(timeline, task)[stay])
+
+
 def stay_outputs(timeline: Timeline, task: Task, outputs: list[str]) -> sparse.csr_array:
     """Return what each stay is coded with, as [stays, outputs]."""
     coded = timeline.diagnoses @ output_matrix(task, outputs, timeline.records.codes)
@@ -170,11 +179,31 @@ def last_contact(timeline: Timeline, task: Task) -> np.ndarray:
     return np.where(complete, FOREVER, contact)
 
 
-def outcomes_of(timeline: Timeline, task: Task) -> Outcomes:
-    """Return each stay's outcome, and the rules that decide whether it is known."""
-    window_ends, days = window_end(timeline, task), counted(task.days or 0, "day")
+def row_outcomes(timeline: Timeline, task: Task, times: PredictionTimes) -> Outcomes:
+    """Return the outcomes with one entry a prediction. Those at home each have a window of their own."""
+    if not (task.at_home and len(times.stay)):
+        return outcomes_of(timeline, task).take(times.stay)
+    morning, parts = np.arange(len(times.stay)) - np.searchsorted(times.stay, times.stay), []
+    for number in range(morning.max() + 1):
+        stay, opens = times.stay[morning == number], timeline.ended[timeline.last_part]
+        opens[stay] = times.time[morning == number]
+        parts.append(outcomes_of(timeline, task, opens).take(stay))
+    joined = Outcomes(
+        np.concatenate([part.positive for part in parts]),
+        {rule: np.concatenate([part.known[rule] for part in parts]) for rule in parts[0].known},
+        sparse.vstack([part.following for part in parts], "csr"),
+    )
+    return joined.take(np.argsort(np.argsort(morning, kind="stable")))
+
+
+def outcomes_of(timeline: Timeline, task: Task, opens: np.ndarray | None = None) -> Outcomes:
+    """Return each stay's outcome, and the rules that decide whether it is known. `opens` has the start of each stay's
+    window, if that is later than its end."""
+    ended, days = timeline.ended[timeline.last_part], counted(task.days or 0, "day")
+    starts = ended if opens is None else opens
+    window_ends = starts + (task.days or 0) * DAY
     no_stays = sparse.csr_array((len(timeline), len(timeline)), dtype=np.float32)
-    following = no_stays if task.within_stay else timeline.following(task.days)
+    following = no_stays if task.within_stay else timeline.following(task.days, opens)
     counts_as_return, death = counted_returns(timeline, task), counted_death(timeline, task) <= window_ends
     returned = following @ counts_as_return > 0
     positive = returned | death
@@ -195,7 +224,7 @@ def outcomes_of(timeline: Timeline, task: Task) -> Outcomes:
         followed_until = timeline.admissions_end if task.days and task.events != ("death",) else timeline.follow_up_end
         known[f"Followed up for {days}" if task.days else "Outcome known"] = window_ends <= followed_until
     if "death" in task.events:
-        known[f"Deaths are followed up for {days}"] = timeline.death_follow_up >= (task.days or 0) * DAY
+        known[f"Deaths are followed up for {days}"] = timeline.death_follow_up >= window_ends - ended
     # What is missing from a later stay leaves a negative in doubt, but not a positive that is already there.
     if task.days and (contact := last_contact(timeline, task)).min() < FOREVER:
         known[f"{_NOT_LOST} within {days}"] = (window_ends <= contact) | (positive & task.binary)
@@ -213,6 +242,6 @@ def outcomes_of(timeline: Timeline, task: Task) -> Outcomes:
         else:
             happened = death | (returned & (timeline.first_later(counts_as_return)[last] < doubt))
             clear = (window_ends < doubt) | (happened & task.binary)
-        clear &= timeline.ended[last] < doubt
+        clear &= starts < doubt
         known["Nothing unclear could change the outcome"] = clear | (doubt == FOREVER)
     return Outcomes(positive, known, following)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from engine.cohort.timeline import DAY, Timeline
-from engine.config.tasks import ROUND_HOUR, Task
+from engine.config.tasks import HOME_DAYS, ROUND_HOUR, Task
 
 
 @dataclass(frozen=True)
@@ -42,9 +42,37 @@ def _mornings(timeline: Timeline, rule: str) -> PredictionTimes:
     return PredictionTimes(stay, first[stay] + (np.arange(len(stay)) - (count.cumsum() - count)[stay]) * DAY, rule)
 
 
-def _mornings_up_to(timeline: Timeline, mornings: PredictionTimes, moment: np.datetime64) -> PredictionTimes:
-    earlier = mornings.time < moment.astype("datetime64[D]")
-    present = np.flatnonzero(_in_hospital(timeline, np.asarray(moment)) & timeline.end_recorded)
+def discharged_home(timeline: Timeline) -> np.ndarray:
+    """Mark the stays that days at home can follow: those that were survived, and that no other stay continues."""
+    is_last_part = timeline.last_part == np.arange(len(timeline))
+    return np.asarray(timeline.finished & timeline.end_recorded & ~timeline.died & is_last_part)
+
+
+def days_at_home(timeline: Timeline, stay: np.ndarray, time: np.ndarray | np.datetime64) -> np.ndarray:
+    """Count the days since each stay's discharge by the calendar, so that the morning after it is day 1."""
+    return np.asarray((time.astype("datetime64[D]") - timeline.discharged[stay].astype("datetime64[D]")) // DAY)
+
+
+def at_home(timeline: Timeline, stay: np.ndarray, time: np.ndarray) -> np.ndarray:
+    """Mark the times, each after a `stay`, that are in its `HOME_DAYS`, with the patient alive and at home."""
+    marked = discharged_home(timeline)[stay] & (days_at_home(timeline, stay, time) <= HOME_DAYS)
+    marked &= (timeline.discharged[stay] <= time) & (time < timeline.next_admitted[stay])
+    marked &= ~(timeline.death[stay] <= time) & (time <= timeline.follow_up_end)
+    marked[marked] = timeline.whereabouts(stay[marked], time[marked]) == ""
+    return np.asarray(marked)
+
+
+def _mornings_at_home(timeline: Timeline, rule: str) -> PredictionTimes:
+    stay = np.flatnonzero(discharged_home(timeline))
+    after = np.arange(1, HOME_DAYS + 1) * DAY + np.timedelta64(ROUND_HOUR, "h")
+    time = (timeline.discharged[stay].astype("datetime64[D]")[:, None] + after).astype("datetime64[us]").ravel()
+    stay = stay.repeat(HOME_DAYS)
+    kept = at_home(timeline, stay, time)
+    return PredictionTimes(stay[kept], time[kept], rule)
+
+
+def _mornings_up_to(mornings: PredictionTimes, moment: np.datetime64, is_present: np.ndarray) -> PredictionTimes:
+    earlier, present = mornings.time < moment.astype("datetime64[D]"), np.flatnonzero(is_present)
     stay = np.append(mornings.stay[earlier], present)
     time, order = np.append(mornings.time[earlier], moment.repeat(len(present))), np.argsort(stay, kind="stable")
     return PredictionTimes(stay[order], time[order], mornings.rule)
@@ -54,7 +82,15 @@ def prediction_times(timeline: Timeline, task: Task, moment: np.datetime64 | Non
     """Return when a task predicts. Given a `moment`, a daily task predicts then, and on earlier days' mornings."""
     if task.at == "daily":
         mornings = _mornings(timeline, f"Mornings in hospital at {ROUND_HOUR:02}:00")
-        return mornings if moment is None else _mornings_up_to(timeline, mornings, moment)
+        if moment is None:
+            return mornings
+        return _mornings_up_to(mornings, moment, _in_hospital(timeline, np.asarray(moment)) & timeline.end_recorded)
+    if task.at_home:
+        mornings = _mornings_at_home(timeline, f"Mornings at home at {ROUND_HOUR:02}:00")
+        if moment is None:
+            return mornings
+        everyone = np.arange(len(timeline))
+        return _mornings_up_to(mornings, moment, at_home(timeline, everyone, moment.repeat(len(timeline))))
     if task.at == "admission":
         time = timeline.admitted + np.timedelta64(round(task.hours * 3600), "s")
         span = task.predicted_at.removesuffix(" after admission")

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from engine.cohort.outcomes import obstacle, outcomes_of, stay_outputs
+from engine.cohort.outcomes import obstacle, outcomes_of, row_outcomes, stay_outputs
 from engine.cohort.outputs import SUBTYPES, diagnosis_keys
-from engine.cohort.prediction_times import prediction_times
+from engine.cohort.prediction_times import days_at_home, prediction_times
 from engine.cohort.timeline import FOREVER, Timeline
 from engine.config.tasks import Task
 from engine.errors import DataError
@@ -196,28 +196,29 @@ def defined_cohort(
 ) -> Cohort:
     """Return the cohort of a built-in or defined task. `outputs` are a trained study's; without them they come from
     training patients. Given a `moment`, a daily task has a row then, in place of that day's morning."""
-    times, outcomes = prediction_times(timeline, task, moment), outcomes_of(timeline, task)
-    stay, population = times.stay, _population(timeline, task)
-    in_population, label_known = (np.all(list(rules.values()), axis=0)[stay] for rules in (population, outcomes.known))
-    label = np.where(label_known, outcomes.positive[stay], np.nan).astype(np.float32)
+    times, population = prediction_times(timeline, task, moment), _population(timeline, task)
+    stay, outcomes = times.stay, row_outcomes(timeline, task, times)
+    in_population = np.all(list(population.values()), axis=0)[stay]
+    label = np.where(np.all(list(outcomes.known.values()), axis=0), outcomes.positive, np.nan).astype(np.float32)
     rows = _rows(timeline, splits, stay, prediction_time=times.time, label=label, in_population=in_population)
+    if task.at_home:
+        rows["days_at_home"] = days_at_home(timeline, stay, times.time).astype(np.int8)
 
-    coded_later = outcomes.following[stay] @ timeline.diagnoses if task.ranked else _no_codes(timeline, rows)
+    coded_later = outcomes.following @ timeline.diagnoses if task.ranked else _no_codes(timeline, rows)
     if outputs is None:
         training_codes = diagnosis_keys(timeline.records.codes)[coded_later[rows_in(rows, "train")].sum(axis=0) > 0]
         outputs = {"binary": [task.name], "subtypes": list(SUBTYPES), "codes": list(training_codes)}[task.outputs]
     if task.binary:
-        labels = sparse.csr_array(outcomes.positive[stay, None])
+        labels = sparse.csr_array(outcomes.positive[:, None])
     else:
-        labels = outcomes.following[stay] @ stay_outputs(timeline, task, outputs) > 0
+        labels = outcomes.following @ stay_outputs(timeline, task, outputs) > 0
 
     everyone = np.ones(len(timeline), bool)
-    if task.at == "daily":  # counted in mornings throughout, so that no step has more rows than the one before
-        rules = {times.rule: everyone, **population, **outcomes.known}
-        rules = {rule: passed[stay] for rule, passed in rules.items()}
-        flow = flow_of(timeline.patient[stay], outcomes.positive[stay], rules)
+    if task.daily:  # counted in mornings throughout, so that no step has more rows than the one before
+        rules = {rule: passed[stay] for rule, passed in {times.rule: everyone, **population}.items()}
+        flow = flow_of(timeline.patient[stay], outcomes.positive, rules | outcomes.known)
     else:
-        reached = np.bincount(stay, minlength=len(timeline)) > 0
+        reached, outcomes = np.bincount(stay, minlength=len(timeline)) > 0, outcomes_of(timeline, task)
         rules = {"All stays": everyone, **population, times.rule: reached, **outcomes.known}
         flow = flow_of(timeline.patient, outcomes.positive, rules)
     return Cohort(task, rows, outputs, labels.astype(np.float32), coded_later, flow, obstacle(timeline, task))

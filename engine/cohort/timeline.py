@@ -255,6 +255,25 @@ class Timeline:
         return np.searchsorted(self.patient, self.patient, side="right") - 1 - np.arange(len(self))
 
     @cached_property
+    def next_admitted(self) -> np.ndarray:
+        """When the patient's next stay began, or FOREVER."""
+        return np.where(self.remaining > 0, np.roll(self.admitted, -1), FOREVER)
+
+    def whereabouts(self, stays: np.ndarray, times: np.ndarray) -> np.ndarray:
+        """Return where the patient was, if not at home, at each time after one of `stays`: "emergency department",
+        "another hospital", or an empty string."""
+        places, absences = np.full(len(stays), "", object), self.records.absences
+        if absences is not None:
+            asked = self.records.stays[["subject_id"]].iloc[stays].assign(time=times, row=np.arange(len(stays)))
+            absences = absences.sort_values("since", kind="stable")
+            furthest = absences["until"] == absences.groupby("subject_id")["until"].cummax()
+            asked = asked.astype({"time": "datetime64[us]"}).sort_values("time")
+            spans = pd.merge_asof(asked, absences[furthest], left_on="time", right_on="since", by="subject_id")
+            within = spans[spans["time"] < spans["until"]]
+            places[within["row"]] = within["place"]
+        return places
+
+    @cached_property
     def last_part(self) -> np.ndarray:
         """The stay in which each one's chain of hand-overs ends. For most that is itself."""
         last = np.flatnonzero(~np.append(self.continues[1:], False))
@@ -268,16 +287,17 @@ class Timeline:
     def returns_before(self, time: np.datetime64) -> np.ndarray:
         return np.asarray(self.returns & (np.roll(self.admitted, -1)[self.last_part] < time))
 
-    def following(self, days: int | None) -> sparse.csr_array:
-        """Return [stays, stays]: the patient's later stays that begin within `days` of a discharge, or else the next
-        one. The parts of a handed-over stay count as one, on both sides."""
+    def following(self, days: int | None, opens: np.ndarray | None = None) -> sparse.csr_array:
+        """Return [stays, stays]: the patient's later stays that begin within `days` of a discharge, or of the time that
+        each stay's window `opens`, or else the next one. A handed-over stay's parts count as one, on both sides."""
+        opens = self.discharged if opens is None else opens
         last, whole = np.unique(self.last_part, return_inverse=True)
         remaining, begun = self.remaining[last], self.admitted[~self.continues]
         earlier, later, step = [], [], 1
         open_ = np.flatnonzero(remaining > 0)
         while len(open_) and (days is not None or step == 1):
             if days is not None:
-                open_ = open_[begun[open_ + step] - self.discharged[last[open_]] <= days * DAY]
+                open_ = open_[begun[open_ + step] - opens[last[open_]] <= days * DAY]
             earlier.append(open_)
             later.append(open_ + step)
             open_, step = open_[remaining[open_ + step] > 0], step + 1

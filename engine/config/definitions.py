@@ -114,9 +114,11 @@ class Definition(Section):
     @field_validator("at", mode="before")
     @classmethod
     def _known_time(cls, given: object) -> str:
-        at = str(given).strip().lower()
-        if at not in ("discharge", "daily") and not _SPAN.fullmatch(at):
-            raise ValueError(f'“{given}” should be "discharge", "daily", or hours or days such as "admission + 24h"')
+        at = " ".join(str(given).lower().split())
+        if at not in ("discharge", "daily", "daily at home") and not _SPAN.fullmatch(at):
+            raise ValueError(
+                f'“{given}” should be "discharge", "daily", "daily at home", or hours or days such as "admission + 24h"'
+            )
         return at
 
     @field_validator("outcome", mode="before")
@@ -147,7 +149,7 @@ class Definition(Section):
                 raise ValueError("give days or next_stay, not both")
             if any(outcome in get_args(Event) for outcome in self.outcome):
                 raise ValueError("next_stay asks what the next stay is coded with, so other outcomes need days instead")
-        elif not self.days and (self.at == "discharge" or self.outcome != ("death-in-hospital",)):
+        elif not self.days and (self.at in ("discharge", "daily at home") or self.outcome != ("death-in-hospital",)):
             raise ValueError(
                 "say for how long after discharge the outcome counts, such as days = 30. "
                 "Only death-in-hospital, predicted before discharge, needs no days"

@@ -9,6 +9,8 @@ from engine.config.networks import Preset
 
 ROUND_HOUR = 6
 """When a daily task predicts."""
+HOME_DAYS = 30
+"""On how many days after discharge a task predicts at home."""
 
 
 class Paper(BaseModel, frozen=True):
@@ -36,14 +38,15 @@ class Task(BaseModel, frozen=True):
     """Completes "18 in 100 …"."""
     caveats: tuple[str, ...] = ()
     """A sentence for each way in which the records made the outcome differ from its definition."""
-    at: Literal["discharge", "admission", "daily", "end", "given"]
-    """A live discharge, `hours` after admission, each morning, any end of a stay, or the times in a label file."""
+    at: Literal["discharge", "admission", "daily", "daily at home", "end", "given"]
+    """A live discharge, `hours` after admission, each morning in hospital or at home, any end of a stay, or the times
+    in a label file."""
     hours: float = 0
     events: tuple[Event, ...] = ()
     codes: Codes | None = None
     """The condition that a later stay is to be coded with. That, or any of `events`, makes a positive."""
     days: int | None = None
-    """For how long after discharge the outcome counts."""
+    """For how long the outcome counts: after discharge or, at home, after the prediction."""
     next_stay: bool = False
     """Whether the outcome is read at the next stay, however late, so that only patients who return have one."""
     outputs: Literal["binary", "subtypes", "codes"] = "binary"
@@ -62,6 +65,7 @@ class Task(BaseModel, frozen=True):
             "discharge": "discharge",
             "admission": f"{self.hours:g} hour{'s' * (self.hours != 1)} after admission" if self.hours else "admission",
             "daily": f"{ROUND_HOUR:02}:00 on each day in hospital",
+            "daily at home": f"{ROUND_HOUR:02}:00 on each of the {HOME_DAYS} days after discharge, while at home",
             "end": "the end of the stay",
             "given": "the time in the label file",
         }[self.at]
@@ -82,6 +86,15 @@ class Task(BaseModel, frozen=True):
     @property
     def from_file(self) -> bool:
         return self.at == "given"
+
+    @property
+    def at_home(self) -> bool:
+        return self.at == "daily at home"
+
+    @property
+    def daily(self) -> bool:
+        """Whether it predicts each morning, in hospital or at home."""
+        return self.at == "daily" or self.at_home
 
     @property
     def before_discharge(self) -> bool:

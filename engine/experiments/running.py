@@ -21,6 +21,7 @@ from engine.experiments.candidates import Candidate
 from engine.experiments.logbook import COHORT_SETTINGS, SPLIT_SETTINGS, Kind, Logbook
 from engine.experiments.runs import Run, Setup, VariedModel
 from engine.graph.phkg import Examples
+from engine.graph.since_discharge import with_home_records
 from engine.hashing import digest
 from engine.jobs.pool import require_workers
 from engine.models import code_version
@@ -192,7 +193,8 @@ def run_experiment(
     experiments, refusals = [], []
     with workspace(out), scratch_events() as events_file:
         require_room(out, overwrite=True)
-        timeline = cache(partial(read_timeline, data, settings, events_file, hashed=inputs["files"]))
+        read = partial(read_timeline, data, settings, events_file, hashed=inputs["files"])
+        timeline = cache(lambda: with_home_records(read(), [plan.task for plan in plans], settings.reads_courses))
         for plan in plans:
             logbook = Logbook.of(out, plan.kind, plan.task.name, inputs | plan.identity())
             earlier = logbook.read() if logbook.exists() and not overwrite else None

@@ -19,7 +19,7 @@ from engine.graph.parts import release_memory, slices
 from engine.graph.phkg import RECENT_DAYS, Concepts, Courses, Examples, Graph, offsets
 from engine.graph.text import TextVectors
 from engine.graph.vocabulary import Linked, Vocabulary, code_keys
-from engine.schema import KINDS, MEASURED, as_in_stay
+from engine.schema import KINDS, MEASURED, as_in_stay, since_discharge
 from engine.terminology.conditions import conditions_of
 from engine.threads import ahead
 
@@ -36,11 +36,19 @@ class Snapshots:
     sequences: np.ndarray
 
 
-def plan_snapshots(timeline: Timeline, task: Task, stays: np.ndarray, times: np.ndarray, max_visits: int) -> Snapshots:
+def plan_snapshots(
+    timeline: Timeline,
+    task: Task,
+    stays: np.ndarray,
+    times: np.ndarray,
+    max_visits: int,
+    at_home: np.ndarray | None = None,
+) -> Snapshots:
     """Return the snapshots that predictions in `stays` at `times` read.
 
     The current stay is cut at the prediction time. Every stay closes at discharge, so one that is history looks the
-    same to all later predictions, and a late result can never reach back before it was known.
+    same to all later predictions, and a late result can never reach back before it was known. Only a prediction at
+    home reads its own stay past that. `at_home` marks those, if the predictions are of several tasks.
     """
     history = np.flatnonzero(history_mask(timeline, task))
     before = np.searchsorted(history, stays)
@@ -49,10 +57,9 @@ def plan_snapshots(timeline: Timeline, task: Task, stays: np.ndarray, times: np.
     row, step = np.nonzero(np.arange(max_visits) < earlier_count[:, None])
     earlier = history[(before - earlier_count)[row] + step]
 
-    closing_times = np.minimum(
-        timeline.discharged, np.where(timeline.remaining > 0, np.roll(timeline.admitted, -1), timeline.discharged)
-    )
-    cuts = np.concatenate([closing_times[earlier], np.minimum(times, closing_times[stays])])
+    closing_times = np.minimum(timeline.discharged, timeline.next_admitted)
+    current = np.where(task.at_home if at_home is None else at_home, times, np.minimum(times, closing_times[stays]))
+    cuts = np.concatenate([closing_times[earlier], current])
     wanted = pd.DataFrame({"stay": np.concatenate([earlier, stays]).astype(np.int64), "cut": cuts})
     snapshot = wanted.groupby(["stay", "cut"]).ngroup().to_numpy()
     distinct = wanted.drop_duplicates().sort_values(["stay", "cut"])
@@ -73,6 +80,8 @@ def event_scope(codes: pd.DataFrame, task: Task, settings: Settings, vocabulary:
     if vocabulary:
         outside &= codes["system"].isin(vocabulary.codes["system"])
     ordinary = abnormal = (((kind_in_stay != "vital") | courses) & ((kind != "outside") | outside)).to_numpy()
+    if not task.at_home:
+        ordinary = abnormal = ordinary & ~since_discharge(codes)
     days = np.where(outside & (kind_in_stay != "diagnosis"), settings.look_back_days, _FOR_EVER_DAYS)
     if task.follows_seqgnn_paper:
         conditions = conditions_of(codes, settings.terminology_edition)
@@ -91,12 +100,13 @@ def _courses(codes: pd.DataFrame, edges: Edges, linked: Linked, vocabulary: Voca
     """Return each edge's row among the scaled courses, and those. An item without bins has no scale, so no course."""
     scales = vocabulary.course_scales(code_keys(codes))
     has_course, has_scale = edges.table["has_course"].to_numpy(), np.isin(linked.table["code_id"], list(scales))
+    at_home = since_discharge(codes) & as_in_stay(codes)["kind"].isin(MEASURED).to_numpy()
     course, count = np.empty(len(has_course), np.int32), 0
     for part in slices(len(course)):
         numbers = count + np.cumsum(has_course[part]) - 1
         course[part] = np.where(has_course[part] & has_scale[linked.concept[part]], numbers, -1)
         count += has_course[part].sum()
-    return course, joined(ahead(lambda part: scaled(*part, scales), edges.courses))
+    return course, joined(ahead(lambda part: scaled(*part, scales, at_home), edges.courses))
 
 
 def _emergency_visits(timeline: Timeline, stays: np.ndarray, vocabulary: Vocabulary) -> np.ndarray:
@@ -174,12 +184,15 @@ def build(
 
     With `refit`, the trained study's vocabulary is fitted again under these settings: see `Vocabulary.fit`.
     """
-    rows, task = pd.concat([cohort.rows[["stay", "prediction_time"]] for cohort in cohorts]), cohorts[0].task
-    snapshots = plan_snapshots(
-        timeline, task, rows["stay"].to_numpy(), rows["prediction_time"].to_numpy("datetime64[us]"), settings.max_visits
+    rows = pd.concat(
+        [cohort.rows[["stay", "prediction_time"]].assign(at_home=cohort.task.at_home) for cohort in cohorts]
     )
+    task = max((cohort.task for cohort in cohorts), key=lambda task: task.at_home)  # its scope holds the others'
+    stays, times, at_home = (rows[column].to_numpy() for column in rows)
+    snapshots = plan_snapshots(timeline, task, stays, times.astype("datetime64[us]"), settings.max_visits, at_home)
     records, codes = timeline.records, timeline.records.codes
     scope, folder = event_scope(codes, task, settings, vocabulary), records.events_file.parent
+    scope = scope.at_home(codes, timeline.discharged) if task.at_home else scope
     with TemporaryFile(dir=folder if os.access(folder, os.W_OK) else None) as spill_file:
         edges = read_edges(records, snapshots.stay, snapshots.cut, scope, spill_file)
         release_memory()

@@ -68,11 +68,29 @@ def joined(parts: Iterable[Courses]) -> Courses:
     return Courses(arrays.pop("summaries").reshape(-1, len(SUMMARIES)), **arrays)
 
 
-def scaled(courses: Courses, item: np.ndarray, scales: dict[int, np.ndarray]) -> Courses:
+def _relative_change(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """Return a change as a share of the level, stretched so that 3% of a weight shows as well as a doubled peptide."""
+    level = np.maximum((np.abs(before) + np.abs(after)) / 2, 1e-9)
+    return np.asarray(np.arcsinh(50 * (after - before) / level) / 4)
+
+
+def _level_lately(courses: Courses) -> np.ndarray:
+    """Return each course's first level in the last six days or, if that is its only one in them, the level before."""
+    first, last = courses.indptr[:-1], courses.indptr[1:] - 1
+    recent = first + (courses.window[first] == 0)
+    return np.asarray(courses.level[np.maximum(np.minimum(recent, last - 1), first)])
+
+
+def scaled(
+    courses: Courses, item: np.ndarray, scales: dict[int, np.ndarray], at_home: np.ndarray | None = None
+) -> Courses:
     """Return the courses by rank, within about -1 to 1, so that neither an item's unit nor a wild result matters.
 
     `item` is [courses], and `scales` has an item's [2, bins]: each bin's typical result and its rank. A result is
     placed between those. The courses of any other item are 0.
+
+    `at_home` marks the items that are measured since discharge. There, patients differ far more than one patient moves,
+    so `change` is relative to the patient's own level, and `spread` gives way to the change in the last days.
     """
     order = np.argsort(item, kind="stable")
     item, steps, first_step = item[order], courses.steps(order), offsets(courses.sizes(order))
@@ -91,6 +109,9 @@ def scaled(courses: Courses, item: np.ndarray, scales: dict[int, np.ndarray]) ->
 
     ranked = dict(zip((*LEVELS, "above", "below"), ranks.T, strict=True))
     ranked |= {"change": ranked["last"] - ranked["first"], "spread": ranked["above"] - ranked["below"]}
+    if at_home is not None and at_home.any():
+        for name, before in {"change": raw["first"], "spread": _level_lately(courses)[order]}.items():
+            ranked[name] = np.where(at_home[item], _relative_change(before, raw["last"]), ranked[name])
     ranked |= {"count": np.log(raw["count"]) / 4}
     ranked |= {name: np.log1p(raw[name]) / 4 for name in ("first_hours", "last_hours")}
     summaries, level = np.empty(courses.summaries.shape, np.float16), np.empty(len(levels), np.float16)

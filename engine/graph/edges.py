@@ -1,9 +1,9 @@
 """Cut stays at a time. This is the one place that decides what a prediction may see of a stay."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
-from typing import IO
+from typing import IO, Self
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from engine.graph.bins import past_bound
 from engine.graph.courses import NO_COURSES, summarise
 from engine.graph.parts import GrowingColumns, SpilledList
 from engine.graph.phkg import Courses, spans
-from engine.schema import Records
+from engine.schema import Records, since_discharge
 from engine.threads import ahead
 
 _BLOCK = 500_000
@@ -33,6 +33,25 @@ class Scope:
     """Without courses, results are in the order that they became known, and one such as ">8" is only its text."""
     lasts: np.ndarray | None = None
     """[codes]: for how long an event counts once it was taken, if some do not count for ever."""
+    home: "HomeScope | None" = None
+    """Only for cuts that may come after their stay's discharge."""
+
+    def at_home(self, codes: pd.DataFrame, discharged: np.ndarray) -> Self:
+        """Return the scope for predictions at home, given when each stay of the records ended."""
+        since = since_discharge(codes)
+        return replace(self, home=HomeScope(discharged, since, (codes["kind"] == "outside").to_numpy() & ~since))
+
+
+@dataclass(frozen=True)
+class HomeScope:
+    """How a stay is read from home. Its own courses stay as they were at discharge, however long ago that was."""
+
+    discharged: np.ndarray
+    """[stays]."""
+    since_discharge: np.ndarray
+    """[codes]."""
+    between_stays: np.ndarray
+    """[codes]: those that close at discharge. Later ones are filed here only if the patient never came back."""
 
 
 @dataclass(frozen=True)
@@ -73,6 +92,8 @@ def known_by(events: pa.Table, stays: np.ndarray, cuts: np.ndarray, scope: Scope
         seen &= scope.counted[code, events["abnormal"].to_numpy().astype(int)][event]
     if scope.lasts is not None:
         seen &= (events["taken_time"].to_numpy() + scope.lasts[code])[event] >= cut
+    if scope.home:
+        seen &= ~(scope.home.between_stays[code] & (known > scope.home.discharged[stay]))[event]
     return event[seen], snapshot[seen]
 
 
@@ -103,7 +124,12 @@ def edges_of(events: pa.Table, stays: np.ndarray, cuts: np.ndarray, scope: Scope
         values = events["value"].to_numpy()[event]
         numeric = np.flatnonzero(~np.isnan(values))
         edge = (np.cumsum(latest) - latest)[numeric]
-        hours = (cuts[snapshot[numeric]] - _times(events, scope)[event[numeric]]) / np.timedelta64(1, "h")
+        taken, ends = _times(events, scope)[event[numeric]], cuts[snapshot[numeric]]
+        if scope.home:
+            left = np.minimum(cuts, scope.home.discharged[stays])[snapshot[numeric]]
+            runs_on = scope.home.since_discharge[events["code_id"].to_numpy()[event[numeric]]]
+            ends = np.where(runs_on, ends, np.maximum(left, taken))
+        hours = (ends - taken) / np.timedelta64(1, "h")
         has_course[edge], courses = True, summarise(edge, hours, values[numeric])
     else:
         value = np.where(text.is_valid().to_numpy(), np.nan, value)

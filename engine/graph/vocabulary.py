@@ -13,7 +13,7 @@ from engine.graph.bins import bin_of, fit_bins
 from engine.graph.edges import Edges
 from engine.graph.exclusions import named, titled
 from engine.graph.parts import release_memory, slices
-from engine.schema import as_in_stay
+from engine.schema import as_in_stay, since_discharge
 from engine.terminology import EDITION, Terminology
 from engine.terminology.conditions import conditions_of
 from engine.terminology.groups import groups
@@ -230,7 +230,7 @@ class Vocabulary:
         in_stay = as_in_stay(table)
         group, family = groups(in_stay, self.terminology, self.edition)
         table = table.assign(condition=conditions_of(in_stay, self.edition))
-        apart = np.where(table["kind"] == "outside", "|outside", "")
+        apart = np.select([since_discharge(table), table["kind"] == "outside"], ["|home", "|outside"], "")
         return Linked(concept, table.assign(group=group + apart, family=family + apart))
 
     @cached_property

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from engine.cohort.timeline import DAY, Timeline
-from engine.schema import Records, as_in_stay
+from engine.schema import Records, as_in_stay, since_discharge
 from engine.sources.billing import BILLED_KINDS
 from engine.study.files import write_table
 
@@ -30,6 +30,7 @@ def events_of(records: Records, stays: np.ndarray | None = None) -> pd.DataFrame
     events: pd.DataFrame = records.scan(["stay", "code_id", "known_time"], chosen).to_table().to_pandas()
     code_id = events.pop("code_id").to_numpy()
     outside = (records.codes["kind"] == "outside").to_numpy()
+    events, code_id = (column[~since_discharge(records.codes)[code_id]] for column in (events, code_id))
     return events.assign(sort=sorts_of(records.codes)[code_id], outside=outside[code_id]).dropna(subset="sort")
 
 

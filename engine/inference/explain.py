@@ -15,7 +15,7 @@ from engine.graph.vocabulary import code_keys
 from engine.inference.edit import WHOLE_STAY, Removals, without
 from engine.inference.ensemble import ROWS_A_CHUNK, RestoredEnsemble, chunks
 from engine.inference.stored import RowRecord, lead_is_restored, missing_plug_in, restored_lead
-from engine.schema import KINDS
+from engine.schema import KINDS, counts_home_days
 from engine.study.reader import Study
 
 
@@ -27,6 +27,7 @@ def _every_removal(ensemble: RestoredEnsemble, examples: Examples) -> Removals:
     entries = np.column_stack([row.repeat(degrees), step.repeat(degrees), graph.edges(snapshots)])
     relations = [KINDS.index(kind) for members in ensemble.parts for kind in members[0].reads]
     is_read = np.isin(graph.concepts.relation[graph.concept[entries[:, 2]]], relations)
+    is_read &= ~counts_home_days(graph.concepts.table)[graph.concept[entries[:, 2]]]
     stays = np.column_stack([row, step, np.full(len(row), WHOLE_STAY)])[step < examples.lengths[row] - 1]
     removals = np.concatenate([entries[is_read], stays])
     return Removals(*removals[np.argsort(removals[:, 0], kind="stable")].T)

@@ -18,6 +18,7 @@ from engine.display import Displayed
 from engine.errors import DataError, SettingsError
 from engine.evaluation.estimate import Estimate
 from engine.graph.build import build
+from engine.graph.since_discharge import with_home_records
 from engine.inference.census import Census
 from engine.inference.membership import splits_of
 from engine.inference.mismatch import check, coverage
@@ -129,6 +130,7 @@ def score_records(
             settings = settings.model_copy(update={"data_end": as_of.time})
             morning = MorningCheck(study, replace(export, data_end=as_of.time), timeline, as_of, previous)
             anomalies, census = morning.anomalies(), morning.census()
+        timeline = with_home_records(timeline, tasks, settings.reads_courses)
         splits = splits_of(timeline.records.stays, study)
         outputs = {name: entry.outputs for name, entry in study.tasks.items()}
         if cutoff:

@@ -14,6 +14,7 @@ from engine.cohort.timeline import Timeline
 from engine.config import Settings
 from engine.config.tasks import Task
 from engine.graph.exclusions import checked_exclusions
+from engine.graph.since_discharge import with_home_records
 from engine.graph.text_model import model_identity
 from engine.progress import console, stage
 from engine.scratch import scratch
@@ -103,6 +104,7 @@ def prepare(data: Path, settings: Settings, events_file: Path) -> Prepared:
     """Read records, choose each task's rows and build the graph."""
     tasks = chosen_tasks(settings)
     timeline, splitter = read_for_tasks(data, settings, tasks, events_file)
+    timeline = with_home_records(timeline, tasks, settings.reads_courses)
     split = splitter.split(timeline, tasks[0])
     cohorts = [splitter.cohort(timeline, task, split) for task in tasks]
     if not (settings.tasks or settings.define or settings.labels):

@@ -163,4 +163,7 @@ def narrowed(records: Records, kept: np.ndarray) -> Records:
     kept_stays, roster = records.stays.iloc[stays].reset_index(drop=True), records.roster
     if roster is not None:
         roster = roster[roster["subject_id"].isin(kept_stays["subject_id"])]
-    return replace(records, stays=kept_stays, impossible=impossible, roster=roster)
+    absences = records.absences
+    if absences is not None:
+        absences = absences[absences["subject_id"].isin(kept_stays["subject_id"])]
+    return replace(records, stays=kept_stays, impossible=impossible, roster=roster, absences=absences)

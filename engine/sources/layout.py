@@ -202,6 +202,8 @@ class Extract:
     unmapped: list[str] = field(default_factory=list)
     """As in `Provenance`."""
     periods: ObservationPeriods | None = None
+    arrivals: list[Visits] = field(default_factory=list)
+    """The emergency visits that led to a stay, if `visits` leaves those out. They only say when a patient left home."""
 
 
 @dataclass(frozen=True)

@@ -47,6 +47,7 @@ def _extract(database: Database, tables: dict[str, RawTable]) -> Extract:
         [Deaths(data, "subject_id", "time", undated_are_dead=True, rows="facts WHERE parts[1] = 'MEDS_DEATH'")],
         DEATH_FOLLOW_UP_DAYS["MIMIC-IV"],
         [_visits(data)],
+        arrivals=[_arrivals(data)],
     )
 
 
@@ -56,6 +57,12 @@ def _visits(data: RawTable) -> Visits:
                WHERE regexp_matches(array_to_string(parts, '//'), '^({_VISITS})(//|$)')"""
     setting = "CASE WHEN parts[1] IN ('CLINIC_VISIT', 'OUTPATIENT_VISIT') THEN 'clinic' ELSE 'emergency' END"
     return Visits(data, "subject_id", "time", "is_midnight(time)", setting, rows=rows)
+
+
+def _arrivals(data: RawTable) -> Visits:
+    """Declare the emergency visits that led to a stay."""
+    rows = "facts SEMI JOIN stay_ids USING (subject_id, hadm_id) WHERE parts[1] = 'ED_REGISTRATION'"
+    return Visits(data, "subject_id", "time", "false", "'emergency'", rows=rows)
 
 
 def _stays(database: Database, data: RawTable, splits: RawTable | None) -> StayColumns:

@@ -41,13 +41,21 @@ def _extract(database: Database, tables: dict[str, RawTable]) -> Extract:
         deaths=[Deaths(patients, patients.id("subject_id"), patients.time("dod"), undated_are_dead=False)],
         death_follow_up_days=DEATH_FOLLOW_UP_DAYS[source],
         visits=[_emergency_visits(table)] if (table := tables.get("transfers")) else [],
+        arrivals=[_arrivals(tables["admissions"])],
     )
 
 
 def _emergency_visits(table: RawTable) -> Visits:
     """Declare the emergency visits that led to no admission."""
     rows = f"{table.rows} WHERE {table.raw('eventtype')} ILIKE 'ED' AND {table.id('hadm_id')} IS NULL"
-    return Visits(table, table.id("subject_id"), table.time("intime"), "false", "'emergency'", rows=rows)
+    began, ended = table.time("intime"), table.time("outtime")
+    return Visits(table, table.id("subject_id"), began, "false", "'emergency'", ended=ended, rows=rows)
+
+
+def _arrivals(admissions: RawTable) -> Visits:
+    """Declare the emergency visits that led to an admission."""
+    began, ended = admissions.time("edregtime"), admissions.time("admittime")
+    return Visits(admissions, admissions.id("subject_id"), began, "false", "'emergency'", ended=ended)
 
 
 def _stays(admissions: RawTable, patients: RawTable) -> StayColumns:

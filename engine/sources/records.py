@@ -13,6 +13,7 @@ from engine.errors import DataError
 from engine.hashing import sha256
 from engine.schema import Finding, Provenance, Records, SourceTable
 from engine.sources import roster
+from engine.sources.absences import read_absences
 from engine.sources.codebook import build_codes
 from engine.sources.cutoff import Cutoff
 from engine.sources.data_files import ANY_DATA, DataFile, data_files, unreadable
@@ -77,6 +78,8 @@ def read_records(
             end = end_with_events(database, end, [part.in_stays for part in staged])
             stays.loc[stays["deaths_known_until"] == cleaned.end, "deaths_known_until"] = end
 
+        absences = read_absences(database, extract.arrivals, staged)
+
         feeds, aliases = [part.feed for part in staged], replace(declared.aliases, trained=trained)
         codes, code_findings, notes = build_codes(database, feeds, extract.dictionaries, terminology, aliases, edition)
         unfinished = database.scratch / "events.parquet"
@@ -115,7 +118,14 @@ def read_records(
     for part in staged:
         read_from[part.feed.kind] = replace(part.table, unlinked=0) if "visits" in extract.assumed else part.table
     return Records(
-        stays, codes, events_file, provenance, impossible=written.impossible, roster=people, tables=read_from
+        stays,
+        codes,
+        events_file,
+        provenance,
+        impossible=written.impossible,
+        roster=people,
+        tables=read_from,
+        absences=absences,
     )
 
 

@@ -38,16 +38,17 @@ _OUTSIDE = Rule(
 _UNLINKED = Rule(
     "Stay unknown, set aside, or another patient's", "Set aside.", "hadm_id IS NOT NULL AND given_id IS NULL", True
 )
+_UNNAMED = Rule(
+    "No stay id, during a stay or up to 24 hours before one",
+    "Attached to the stay it falls in, or else to the next.",
+    "hadm_id IS NULL AND NOT outside",
+)
 _PLACED = (
     _UNLINKED,
     Rule("From a visit of a patient who has no stay", "Set aside.", "stay IS NULL AND hadm_id IS NOT NULL", True),
     Rule("No stay id, and no time or no stay of that patient", "Set aside.", "stay IS NULL", True),
     _OUTSIDE,
-    Rule(
-        "No stay id, during a stay or up to 24 hours before one",
-        "Attached to the stay it falls in, or else to the next.",
-        "hadm_id IS NULL AND NOT outside",
-    ),
+    _UNNAMED,
 )
 _BILLED = (Rule("Code of a stay in progress", "Set aside until the discharge.", "taken_time IS NULL", True),)
 _CHARTED = (
@@ -159,7 +160,8 @@ def _stage(feed: Feed, name: str, terminology: Terminology, database: Database) 
     tally = database.run(f"SELECT marks, sum(rows) FROM {counts} GROUP BY ALL")
     matches = {rule: sum(count for marks, count in tally if marks >> bit & 1) for bit, rule in enumerate(rules)}
     is_kept = f"marks < {1 << sum(not rule.set_aside for rule in rules)}"
-    rows, counts = (f"(SELECT *, {marked[_OUTSIDE]} AS outside FROM {part} WHERE {is_kept})" for part in (rows, counts))
+    placed = f"{marked[_OUTSIDE]} AS outside, {marked[_UNNAMED]} AS unnamed"
+    rows, counts = (f"(SELECT *, {placed} FROM {part} WHERE {is_kept})" for part in (rows, counts))
     findings = [rule.finding(feed.table.name, count) for rule, count in matches.items()]
     if feed.status:
         rows, replaced = _latest_revisions(database, given, rows, f"{name}_revisions")

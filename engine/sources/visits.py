@@ -29,7 +29,8 @@ _RULES = (
 
 
 def stage_visits(database: Database, sources: list[Visits]) -> list[Finding]:
-    """Add the visits to `context`, each with the number of its kind in the year up to it, and their ids to `places`."""
+    """Add the visits to `context`, each with the number of its kind in the year up to it, and their ids to `places`.
+    Leave every emergency visit, even one that is set aside, in `emergency_rows`."""
     database.run("""
         CREATE TABLE given_visits (
             source TEXT, subject_id TEXT, hadm_id TEXT, dated BOOLEAN, time TIMESTAMP, ended TIMESTAMP, setting TEXT
@@ -44,6 +45,7 @@ def stage_visits(database: Database, sources: list[Visits]) -> list[Finding]:
     database.run(f"""
         CREATE TABLE visit_rows AS
         SELECT source, subject_id, hadm_id, time, known_time, greatest(known_time, meant(ended)) AS ended,
+               dated, CASE WHEN meant(ended) > time THEN ended END AS recorded_end,
                setting.meaning AS setting, (setting.meaning = 'emergency') IS true AS emergency, stay, admit_time,
                begins, ends
         FROM (SELECT * REPLACE (meant(time) AS time), known_at(meant(time), dated, NULL::TIMESTAMP) AS known_time
@@ -57,7 +59,11 @@ def stage_visits(database: Database, sources: list[Visits]) -> list[Finding]:
               FROM visit_rows ANTI JOIN stay_ids USING (subject_id, hadm_id) WHERE hadm_id NOT NULL GROUP BY ALL)
              LEFT JOIN spans ON subject_id = spans.patient AND ended BETWEEN opens AND closes;
 
-        DELETE FROM visit_rows WHERE NOT was_known(known_time)""")
+        DELETE FROM visit_rows WHERE NOT was_known(known_time);
+
+        CREATE TABLE emergency_rows AS
+        SELECT source, subject_id, dated, known_time, recorded_end AS ended FROM visit_rows
+        WHERE emergency AND stay NOT NULL""")
     findings = []
     for (name,) in database.run("SELECT DISTINCT source FROM visit_rows ORDER BY 1"):
         findings += apply_rules(database, name, _RULES, "visit_rows", where=f"source = '{name}'")

@@ -79,6 +79,8 @@ class Draft:
         self.refuse_real_in_git(records.provenance.synthetic)
         files.write_table(self.folder / files.STAYS, records.stays)
         files.write_table(self.folder / files.CODES, records.codes)
+        if records.absences is not None:
+            files.write_table(self.folder / files.ABSENCES, records.absences)
         (self.folder / files.ROSTER).unlink(missing_ok=True)  # an earlier attempt's
         if records.roster is not None:
             self.refuse_real_in_git(bool(records.roster["fictional"].all()))

@@ -181,7 +181,9 @@ class Study(SealedFolder, Displayed):
     def records(self) -> Records:
         stays, codes = self._table(files.STAYS), self._table(files.CODES)
         events, opening = self.path(files.EVENTS), partial(self._load, files.EVENTS, _opened)
-        return _StoredRecords(stays, codes, events, self.manifest.provenance, self._upgrade.events, opening=opening)
+        absences = self._table(files.ABSENCES) if files.ABSENCES in self.manifest.files else None
+        provenance, derived = self.manifest.provenance, self._upgrade.events
+        return _StoredRecords(stays, codes, events, provenance, derived, absences=absences, opening=opening)
 
     @property
     def stays(self) -> pd.DataFrame:
@@ -202,7 +204,9 @@ class Study(SealedFolder, Displayed):
 
     def scope(self, task: str, codes: pd.DataFrame | None = None) -> Scope:
         """Return what a task's models read of the events of some codes, by default the study's own."""
-        return event_scope(self.codes if codes is None else codes, self.task(task).task, self.settings, self.vocabulary)
+        codes, definition = self.codes if codes is None else codes, self.task(task).task
+        scope = event_scope(codes, definition, self.settings, self.vocabulary)
+        return scope.at_home(codes, self.timeline.discharged) if definition.at_home and self.has_patients else scope
 
     @cached_property
     def timeline(self) -> Timeline:

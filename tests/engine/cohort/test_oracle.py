@@ -150,8 +150,8 @@ def test_the_follow_up_of_a_row_tells_what_its_label_says_and_speaks_where_there
     told = set()
     for _, task in tasks[::7]:
         rows = defined_cohort(timeline, task, np.full(len(timeline), "train")).rows.drop_duplicates("stay")
-        for stay, known in zip(rows["stay"], rows["label"], strict=True):
-            blind = follow_up(timeline, task, stay, np.nan)
+        for stay, time, known in zip(rows["stay"], rows["prediction_time"].to_numpy(), rows["label"], strict=True):
+            blind = follow_up(timeline, task, stay, time, np.nan)
             assert blind.text and (np.isnan(known) or bool(blind.happened) == bool(known)), (task, blind)
             if np.isnan(known):
                 told.add((blind.happened, " ".join(blind.text.split()[:2])))
