@@ -140,7 +140,8 @@ A mapping's categories are of that kind too, in the system "category", with code
 
 An event from outside belongs to the patient's next stay, or, after their last one, to that. There it is known only
 after the discharge, so only its copy is ever read. A visit is such an event, of the system "context visit": its code is
-`emergency` or `clinic`, and its value is the number of such visits in the year up to it.
+`emergency` or `clinic`, and its value is the number of such visits in the year up to it. Its text is "telephone",
+"video" or "home" where its setting says so.
 """
 
 ABSENCES = pa.schema([("subject_id", pa.string()), ("since", TIME), ("until", TIME), ("place", pa.string())])
@@ -156,7 +157,10 @@ ROSTER = pa.schema(
         ("fictional", pa.bool_()),  # the simulator wrote it
     ]
 )
-"""One row a patient, for display only."""
+"""One row a patient, for display only. Any further columns, such as a telephone number, follow as text under their own
+headers."""
+SEVERAL = "; "
+"""Parts the values of a further column, where a patient's rows give more than one."""
 
 
 @dataclass(frozen=True)

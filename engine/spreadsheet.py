@@ -3,6 +3,11 @@
 import pandas as pd
 
 
+def digits_as_text(cells: pd.Series) -> pd.Series:
+    """Put an apostrophe before digits that a spreadsheet would change: with a leading zero, or too many to show."""
+    return cells.mask(cells.str.fullmatch(r"0\d[\d.]*|\d{12,}"), "'" + cells)
+
+
 def spreadsheet_csv(table: pd.DataFrame) -> bytes:
     """The table as CSV. Text that a spreadsheet would run as a formula gets an apostrophe in front."""
 

@@ -166,7 +166,7 @@ def pick_focus(study: Study, title: str, tasks: Sequence[str] | None = None) -> 
             label = plain(f"Back to the patients similar to {here.came_from.patient}")
             navigation.link("similar", label, here.came_from)
     with introduction:
-        show_piece("introduction", focus.introduction)
+        show_piece("introduction", focus.introduction, focus.further)
         hindsight_toggle()
     if focus.is_past or (here.time and not here.hindsight):
         _show_earlier_time(focus, here, tasks)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from dashboard.components.listing import ListColumn
 from dashboard.components.text import templates
-from dashboard.components.worklist_table import columns, name_column
+from dashboard.components.worklist_table import columns, list_notes, name_column
 from engine.clinic.drivers import drivers_of
 from engine.clinic.facts import study_warnings
 from engine.clinic.focus import Focus
@@ -54,6 +54,7 @@ def list_html(worklist: Worklist, study: Study, task: str, meaning: str) -> str:
         worklist=worklist,
         present=present_of(study),
         meaning=meaning,
+        notes=list_notes(worklist, study, task),
         scored=suits(study.task(task).task, query.where),
         calibrated=study.scores(task).calibrated,
         age=export_age(study, clock),

@@ -6,13 +6,28 @@ import pandas as pd
 import streamlit as st
 
 from dashboard.components.tasks import current_task
+from dashboard.components.text import plain
 from dashboard.place import kept, place
-from engine.clinic.present import EVERYONE, binary_tasks, lists_of
+from engine.clinic.contacts import SEEN_WITHIN, records_clinic_visits
+from engine.clinic.present import EVERYONE, HOME, binary_tasks, lists_of
 from engine.clinic.query import ABOVE, GROUPS, REVIEW, Query
-from engine.clinic.worklist import opening_list, opening_order, opening_query, tasks_for, wards_of, worklist
+from engine.clinic.worklist import (
+    further_values,
+    opening_list,
+    opening_order,
+    opening_query,
+    tasks_for,
+    wards_of,
+    worklist,
+)
 from engine.study.reader import Study
+from engine.wording import capitalised
 
-ACTIONS = {ABOVE: "▲ Above", REVIEW: "◆ Review", "": ""}
+_MARKS = {ABOVE: "▲ Above", REVIEW: "◆ Review", "": ""}
+
+
+def action_mark(action: str) -> str:
+    return _MARKS.get(action, f"▲ {action}")
 
 
 def list_choice(study: Study) -> str:
@@ -47,7 +62,7 @@ class Controls:
         """Return the name of the choice behind a field of `Query`. Some suit only one task, or only one list."""
         if field in (*GROUPS, "threshold"):
             return f"worklist {field} {self.study.name} {self.task}"
-        if field in ("wards", "sort"):
+        if field in ("wards", "sort", "top", "only top", "not_seen") or field.startswith("column "):
             return f"worklist {field} {self.study.name} {self.where}"
         return f"worklist {field}"
 
@@ -58,11 +73,30 @@ class Controls:
         return list(dict.fromkeys([*occupied, *place().choices.get(self._choice("wards"), [])]))
 
     @property
+    def _further(self) -> dict[str, list[str]]:
+        """The values on offer in each further column of the roster. A chosen one stays, as a ward does."""
+        offered = further_values(self.study, self.task, self.where, place().hindsight)
+        return {
+            header: list(dict.fromkeys([*values, *self._kept_values(header)])) for header, values in offered.items()
+        }
+
+    def _kept_values(self, header: str) -> tuple[str, ...]:
+        return tuple(place().choices.get(self._choice(f"column {header}"), []))
+
+    @property
+    def _knows_visits(self) -> bool:
+        return self.where == HOME and records_clinic_visits(self.study)
+
+    @property
     def query(self) -> Query:
         opening, choices = vars(opening_query(self.study, self.task, self.where)), place().choices
         chosen = {field: choices.get(self._choice(field), value) for field, value in opening.items()}
         chosen.update(actions=tuple(chosen["actions"]), wards=tuple(chosen["wards"]), hindsight=place().hindsight)
-        return Query(**chosen)
+        chosen["further"] = tuple((header, values) for header in self._further if (values := self._kept_values(header)))
+        query = Query(**chosen | {"not_seen": chosen["not_seen"] and self._knows_visits})
+        if query.top:
+            return replace(query, actions=(query.flag,) if choices.get(self._choice("only top")) else ())
+        return query
 
     def follow(self, query: Query) -> None:
         """Make this the reader's list, and make Previous and Next follow it as `query` shows it."""
@@ -85,13 +119,25 @@ class Controls:
         )
         if wards := self._wards:
             st.multiselect("Ward", wards, placeholder="All wards", width=270, **kept(self._choice("wards"), []))
-        if self.where != EVERYONE:
+        if self.where == EVERYONE:
+            self._show_threshold(query)
+        else:
             self._show_heart_failure()
-            with st.popover("Threshold", icon=":material/filter_list:"):
+            with st.popover("Threshold", icon=":material/tune:"):
                 self._show_threshold(query)
-            return
-        self._show_threshold(query)
-        with st.popover("Filters", icon=":material/filter_list:"):
+        if self.where == EVERYONE or self._further or self._knows_visits:
+            with st.popover("Filters", icon=":material/filter_list:"):
+                self._show_filters(query)
+
+    def _show_filters(self, query: Query) -> None:
+        for header, values in self._further.items():
+            keeping = kept(self._choice(f"column {header}"), [], values)
+            empty = "Any" if values else "Use Search"
+            st.multiselect(plain(capitalised(header)), values, placeholder=empty, select_all=False, **keeping)
+        if self._knows_visits:
+            hint = f"Home for over {min(SEEN_WITHIN)} days with no visit. A telephone call does not count."
+            st.checkbox("Overdue to be seen", help=hint, **kept(self._choice("not_seen"), False))
+        if self.where == EVERYONE:
             self._show_heart_failure()
             st.caption("Also list")
             for group in query.groups:
@@ -103,12 +149,19 @@ class Controls:
 
     def _show_threshold(self, query: Query) -> None:
         hint = "It starts at the risk that flags about one patient in five. That is not a clinical recommendation."
-        st.slider("Act from, in 100", 1, 99, help=hint, width=200, **kept(self._choice("threshold"), query.threshold))
+        threshold = kept(self._choice("threshold"), query.threshold)
+        st.slider("Act from, in 100", 1, 99, help=hint, width=200, disabled=bool(query.top), **threshold)
+        hint = "For a fixed number of calls: the riskiest of those who pass the filters. Clear it to go by risk again."
+        top = kept(self._choice("top"), None)
+        st.number_input("Or the top", 1, 99_999, None, placeholder="Number", help=hint, width=150, **top)
+        if query.top:
+            st.checkbox(f"Only the top {query.top}", **kept(self._choice("only top"), False))
+            return
         st.pills(
             "Only",
             [ABOVE, REVIEW],
             selection_mode="multi",
-            format_func=ACTIONS.__getitem__,
+            format_func=action_mark,
             help="Above: the whole range is at or over the threshold. Review: the range lies on both sides of it.",
             **kept(self._choice("actions"), list(query.actions)),
         )

@@ -59,7 +59,7 @@ def _show_heading(study: Study, where: str) -> None:
 def _show_highest(study: Study, where: str, task: str) -> None:
     """Draw the top of the worklist, with the reader's wards and threshold but not their search."""
     controls = Controls(study, task, where)
-    highest = worklist(study, task, replace(controls.query, search="", actions=(), sort=Sort()))
+    highest = worklist(study, task, replace(controls.query.group, sort=Sort()))
     access.record(study, None, "worklist")
     st.header("Highest risk" if where == EVERYONE else f"Highest risk {where.lower()}")
     st.markdown(plain(meaning_of(study, task, where)))

@@ -11,7 +11,7 @@ from dashboard.components.tables import offer_csv
 from dashboard.components.tasks import current_task, pick_task
 from dashboard.components.text import plain
 from dashboard.components.worklist_controls import Controls, current_list, list_choice, list_task, listable_tasks
-from dashboard.components.worklist_table import meaning_of, show_age, show_patients
+from dashboard.components.worklist_table import list_notes, meaning_of, show_age, show_patients
 from dashboard.place import kept, place
 from engine.analysis.held_out import held_out
 from engine.analysis.view import View
@@ -56,6 +56,8 @@ def show(study: Study) -> None:
     with st.container(horizontal=True, vertical_alignment="top", key="contents"):
         _offer_files(shown, study, task, meaning)  # first, where a search cannot move a button from under a click
         st.caption(plain(f"{shown.contents}{past} {_elsewhere(study, shown.query)} Click a patient to open them."))
+    for note in list_notes(shown, study, task):
+        st.markdown(plain(note))
     _show_table(shown, controls)
     if suits(study.task(task).task, where):
         _show_trust(study, task, shown.query)
@@ -99,7 +101,7 @@ def _show_table(shown: Worklist, controls: Controls) -> None:
 
 
 def _show_trust(study: Study, task: str, query: Query) -> None:
-    if not study.manifest.as_of:  # whose patients have no outcomes yet
+    if not (study.manifest.as_of or query.top):  # a morning's patients have no outcomes yet
         st.markdown(_workload(study, task, query))
     if study.task(task).task.counts_death and "died" in query.groups and query.closed and not query.died:
         st.caption("Patients who died are left out, so these past predictions are the survivors' alone.")

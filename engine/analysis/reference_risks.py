@@ -10,6 +10,7 @@ from engine.analysis.development import labels_and_patients
 from engine.analysis.held_out import held_out
 from engine.analysis.view import View
 from engine.cohort.outputs import diagnosis_keys
+from engine.evaluation.decisions import gains
 from engine.evaluation.estimate import Estimate
 from engine.evaluation.masking import holds_few, withheld_groups
 from engine.evaluation.metrics import logits_of
@@ -78,6 +79,28 @@ def observed_rate(study: Study, task: str, risk: float) -> ObservedRate:
         return ObservedRate(rate=observed, patients=line["patients"], lowest=lowest, highest=highest)
     reason = "Not estimable: too few held-out patients had a similar score for their outcomes to be shared."
     return ObservedRate(rate=Estimate(reason=reason))
+
+
+def _gains(origin: Study, task: str, masked: bool) -> pd.DataFrame:
+    is_binary = origin.task(task).task.binary
+    return gains(*held_out(origin, View(task)).arrays, masked) if is_binary else pd.DataFrame()
+
+
+events_caught = aggregate("events-caught", partial(_gains, masked=True), optional=True)(partial(_gains, masked=False))
+
+
+def share_caught(study: Study, task: str, flagged: float) -> Estimate:
+    """Return the share of the trained study's test events that lay in the riskiest `flagged` share of its predictions.
+    Between the stored points it follows a straight line, which is what choosing at random there would catch."""
+    curve = events_caught(study, task)
+    if "share" not in curve:
+        return Estimate(reason="An older release shared these models, without the share of events that so many caught.")
+    if curve.empty:
+        return Estimate(reason="The test patients had too few events to say what that many would catch.")
+    ends = {
+        name: np.interp(flagged, [0, *curve["share"], 1], [0, *curve[name], 1]) for name in ("value", "low", "high")
+    }
+    return Estimate(value=ends["value"], low=ends["low"], high=ends["high"])
 
 
 @aggregate("output-names")

@@ -179,6 +179,11 @@ class Focus:
         return f"Now in {bed}" if bed and self.is_past else bed
 
     @property
+    def further(self) -> dict[str, str]:
+        """The roster's further columns. They are today's, and may tell how things turned out."""
+        return self.person.further if self.hindsight or (self.is_today and not self.is_past) else {}
+
+    @property
     def introduction(self) -> str:
         """A line on who and where the patient is, and on this stay."""
         story = introduction(self._all_stays if self.hindsight else self.stays_then, self.stay, self.calendar)

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from engine.clinic.calendar import has_dates
+from engine.clinic.contacts import since_discharge
 from engine.clinic.patient import for_display
-from engine.clinic.people import with_roster
+from engine.clinic.people import FURTHER, with_roster
 from engine.clinic.present import HOME, current_stays, day_of_stay, days_between, suits
 from engine.clinic.risks import SEEN, UNSETTLED, caution_marks, caution_table
 from engine.cohort.timeline import DAY
@@ -99,6 +100,8 @@ def latest_predictions(study: Study, task: str, hindsight: bool = True) -> pd.Da
     follows = np.diff(timeline.patient[stay_of_row] if dated else stay_of_row, prepend=-1)[row] == 0
     population = caution_table(study, task, hindsight)["population"].to_numpy()[row]
     people = _people(study, stay, np.maximum(time, timeline.discharged[stay]) if hindsight else time)
+    if not hindsight:  # they are today's, and may tell how things turned out
+        people = people.loc[:, ~people.columns.str.startswith(FURTHER)]
     table = people.join(_risks(study, task, row, follows, hindsight)).assign(
         ward="",  # the roster's are today's, and so would tell of a later stay
         bed="",
@@ -116,7 +119,7 @@ def latest_predictions(study: Study, task: str, hindsight: bool = True) -> pd.Da
 @cached
 def census(study: Study, task: str, where: str) -> pd.DataFrame:
     """Return everyone on one of today's lists, with a risk if this stay has one, and the `day` of the stay or the days
-    at home. The `previous` risk is yesterday's."""
+    at home. The `previous` risk is yesterday's. Those at home have the columns of `since_discharge` too."""
     timeline, definition, rows = study.timeline, study.task(task).task, study.rows(task)
     stay, now = current_stays(timeline, definition, where), timeline.follow_up_end
     last_part, time = timeline.last_part[rows["stay"].to_numpy()], rows["prediction_time"].to_numpy("datetime64[us]")
@@ -124,5 +127,8 @@ def census(study: Study, task: str, where: str) -> pd.DataFrame:
     follows = (np.diff(last_part, prepend=-1)[row] == 0) & (days_between(time[row - 1], time[row]) == 1)
     risks = _risks(study, task, row, follows, True).set_axis(last_part[row]).reindex(stay).reset_index(drop=True)
     table = _people(study, stay, np.full(len(stay), now)).join(risks.fillna({"reason": "", "cautions": ""}))
-    day = days_between(timeline.ended[stay], now) if where == HOME else day_of_stay(timeline, stay, now)
-    return _ranked(table.assign(day=day, status=where))
+    if where == HOME:
+        table = table.join(since_discharge(study, stay)).assign(day=days_between(timeline.ended[stay], now))
+    else:
+        table = table.assign(day=day_of_stay(timeline, stay, now))
+    return _ranked(table.assign(status=where))

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cache
 from itertools import combinations
@@ -10,8 +10,12 @@ from itertools import combinations
 import pandas as pd
 
 from engine.clinic.patient import patient_ids
+from engine.schema import ROSTER
 from engine.study.reader import Study, cached
 
+FURTHER = "roster:"
+"""In a list's table, begins the name of each further column of the roster, whose header could be anything."""
+_USUAL = ROSTER.names[1:-1]
 _APOSTROPHES = "'’‘ʼʻ`´′"
 _SPELLED_OUT = {"æ": "ae", "œ": "oe", "þ": "th", "ð": "d", "ı": "i", "ŋ": "n", "ə": "e"}
 
@@ -33,6 +37,8 @@ class Person:
     record_number: str = ""
     ward: str = ""
     bed: str = ""
+    further: dict[str, str] = field(default_factory=dict)
+    """The patient's further columns that are filled, by header."""
 
     @property
     def display_name(self) -> str:
@@ -54,14 +60,22 @@ def ward_and_bed(ward: str, bed: str) -> str:
 
 @cached
 def roster_of(study: Study) -> pd.DataFrame:
-    """Return the fields of `Person`, by id, for this study's own patients."""
-    roster = study.roster[study.roster.index.isin(patient_ids(study))]
-    return roster[["name", "record_number", "ward", "bed"]].fillna("").astype(str)
+    """Return the name, record number, ward, bed and `FURTHER` columns, by id, for this study's own patients."""
+    roster = study.roster[study.roster.index.isin(patient_ids(study))].drop(columns="fictional")
+    return roster.rename(columns=lambda name: name if name in _USUAL else FURTHER + name).fillna("").astype(str)
+
+
+def further_columns(table: pd.DataFrame) -> dict[str, pd.Series]:
+    """Return the roster's further columns in a table, by header."""
+    return {name.removeprefix(FURTHER): table[name] for name in table.columns if name.startswith(FURTHER)}
 
 
 def person_of(study: Study, subject_id: str) -> Person:
     roster = roster_of(study)
-    return Person(subject_id, *roster.loc[subject_id]) if subject_id in roster.index else Person(subject_id)
+    if subject_id not in roster.index:
+        return Person(subject_id)
+    further = {header: cells[subject_id] for header, cells in further_columns(roster).items() if cells[subject_id]}
+    return Person(subject_id, **{name: roster[name][subject_id] for name in _USUAL}, further=further)
 
 
 def with_roster(study: Study, table: pd.DataFrame) -> pd.DataFrame:

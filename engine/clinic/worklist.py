@@ -5,18 +5,22 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from engine.analysis.reference_risks import share_caught
 from engine.clinic.calendar import has_dates
+from engine.clinic.contacts import SEEN_WITHIN
 from engine.clinic.facts import study_warnings
 from engine.clinic.listed import census, latest_predictions
-from engine.clinic.people import roster_of
+from engine.clinic.people import FURTHER, further_columns, roster_of
 from engine.clinic.present import EVERYONE, HOME, lists_of, suits
-from engine.clinic.query import ABOVE, NO_WARD, REVIEW, Query, natural_order
+from engine.clinic.query import ABOVE, NO_WARD, NOT_GIVEN, REVIEW, Query, natural_order, values_of
 from engine.clinic.risks import SEEN
 from engine.cohort.rows import excluded
+from engine.spreadsheet import digits_as_text
 from engine.study.reader import Study, cached
-from engine.wording import count, counted
+from engine.wording import count, counted, per_100, whole
 
 FLAGGED_SHARE = 0.2
+MOST_VALUES = 500
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,12 @@ class Worklist:
     """The patients that pass, in order, each with an `action`: `REVIEW` where the band holds the threshold."""
     left_out: dict[str, int]
     """How many patients each filter takes from those whom the filters before it left, if any."""
+    ranked: pd.Series
+    """The risks of the query's `group`, highest first."""
+
+    @property
+    def top_risks(self) -> pd.Series:
+        return self.ranked.head(self.query.top or 0)
 
     @property
     def omissions(self) -> str:
@@ -37,26 +47,59 @@ class Worklist:
     def contents(self) -> str:
         """A sentence that counts the patients by action, and then the `omissions`."""
         actions = self.table["action"].value_counts()
-        parts = [
-            f"{count(actions.get(ABOVE, 0))} above the threshold of {self.query.threshold}",
-            f"{count(actions.get(REVIEW, 0))} to review",
-        ]
+        flagged = count(actions.get(self.query.flag, 0))
+        if self.query.top:
+            reach = f", which starts at {per_100(self.top_risks.min())} in 100" if len(self.ranked) else ""
+            parts = [f"{flagged} in the top {self.query.top}{reach}"]
+        else:
+            parts = [f"{flagged} above the threshold of {self.query.threshold}"]
+            parts.append(f"{count(actions.get(REVIEW, 0))} to review")
         if unscored := self.table["risk"].isna().sum():
             parts.append(f"{count(unscored)} with no risk yet")
         return f"{counted(len(self.table), 'patient')}: {', '.join(parts)}. {self.omissions}".strip()
 
 
-def worklist(study: Study, task: str, query: Query) -> Worklist:
-    """Filter and sort a list. Nothing has happened yet to the patients of today's lists, so they have no hindsight."""
-    everyone = query.where == EVERYONE
-    table = latest_predictions(study, task, query.hindsight) if everyone else census(study, task, query.where)
-    table = table.assign(action=np.select([table["low"] >= query.cut, table["high"] >= query.cut], [ABOVE, REVIEW], ""))
+def _unfiltered(study: Study, task: str, where: str, hindsight: bool) -> pd.DataFrame:
+    """Return all of a list. Nothing has happened yet to the patients of today's lists, so they have no hindsight."""
+    return latest_predictions(study, task, hindsight) if where == EVERYONE else census(study, task, where)
+
+
+def _filtered(table: pd.DataFrame, query: Query) -> tuple[pd.DataFrame, dict[str, int]]:
+    """Return the rows that pass, and `Worklist.left_out`."""
     passing, left_out = np.ones(len(table), bool), {}
     for words, hidden in query.hidden(table).items():
         if patients := int(hidden[passing].sum()):
             left_out[words] = patients
         passing &= ~hidden.to_numpy(bool)
-    return Worklist(query, query.ordered(table[passing]), left_out)
+    return table[passing], left_out
+
+
+def worklist(study: Study, task: str, query: Query) -> Worklist:
+    """Mark, filter and sort a list. The top N are exactly N patients, however close the next."""
+    table = _unfiltered(study, task, query.where, query.hindsight)
+    ranked = _filtered(table, query.group)[0]["risk"].dropna()
+    if query.top:
+        action = np.where(table.index.isin(ranked.index[: query.top]), query.flag, "")
+    else:
+        action = np.select([table["low"] >= query.cut, table["high"] >= query.cut], [ABOVE, REVIEW], "")
+    passing, left_out = _filtered(table.assign(action=action), query)
+    return Worklist(query, query.ordered(passing), left_out, ranked)
+
+
+def top_yield(shown: Worklist, study: Study, task: str) -> str:
+    """Say what share of the events a list's top N would catch, going by the same share of the test predictions."""
+    flagged, patients, population = len(shown.top_risks), len(shown.ranked), study.task(task).task.population
+    if flagged == patients:
+        return f"The top {shown.query.top} hold everyone here who has a risk."
+    share, caught = per_100(flagged / patients), share_caught(study, task, flagged / patients)
+    size = f"The top {flagged:,} are {share}% of the {patients:,} patients here who have a risk."
+    if caught.value is None or caught.low is None or caught.high is None:
+        return f"{size} {caught.reason}"
+    whom = f"test patients with {population.condition}" if population else "test patients"
+    return (
+        f"{size} Among {whom}, the riskiest {share}% of predictions caught {whole(caught.value)}% of the events "
+        f"(95% interval {whole(caught.low)} to {whole(caught.high)})."
+    )
 
 
 def tasks_for(study: Study, where: str) -> list[str]:
@@ -69,6 +112,18 @@ def wards_of(study: Study, task: str, where: str) -> list[str]:
     wards = pd.Series([] if where == EVERYONE else census(study, task, where)["ward"].unique(), dtype=str)
     named = wards[wards != ""].sort_values(key=natural_order).tolist()
     return [*named, NO_WARD] if 0 < len(named) < len(wards) else named
+
+
+@cached
+def further_values(study: Study, task: str, where: str, hindsight: bool) -> dict[str, list[str]]:
+    """Return the values that a list can be narrowed to, for each further column of the roster. One with too many to
+    choose among offers none, and is left to the search."""
+    offered = {}
+    for header, cells in further_columns(_unfiltered(study, task, where, hindsight)).items():
+        values = values_of(cells).drop_duplicates()
+        values = values.sort_values(key=natural_order) if len(values) <= MOST_VALUES else values[:0]
+        offered[header] = sorted(values, key=NOT_GIVEN.__eq__)
+    return offered
 
 
 @cached
@@ -114,20 +169,27 @@ def opening_query(study: Study, task: str, where: str = EVERYONE) -> Query:
 def export_table(shown: Worklist, study: Study, task: str) -> pd.DataFrame:
     """Return a worklist as a table that can be read on its own, for a CSV file."""
     table, query = shown.table, shown.query
-    who = table[["subject_id", *(name for name in roster_of(study) if table[name].ne("").any())]]
-    if query.where != EVERYONE:
-        who = who.assign(**{"days_home" if query.where == HOME else "day_of_stay": table["day"]})
+    who = table[["subject_id", *(name for name in roster_of(study) if name in table and table[name].ne("").any())]]
+    who = who.assign(**{FURTHER + header: digits_as_text(cells) for header, cells in further_columns(who).items()})
+    if query.where == HOME:
+        since = table[["discharged", "destination", "last_contact", "contact_kind"]]
+        overdue = table["not_seen_within"].astype("Int64")
+        who = who.assign(days_home=table["day"]).join(since)
+        who = who.assign(**{f"not_seen_within_{days}_days": overdue >= days for days in SEEN_WITHIN})
+    elif query.where != EVERYONE:
+        who = who.assign(day_of_stay=table["day"])
     when = table["prediction_time"] if has_dates(study) else table["days_in"].round(3).rename("days_from_admission")
     risks = table[["risk", "low", "high"]].assign(change=table["risk"] - table["previous"]).round(4)
     details = table[["action", "reason", "age", "sex", "heart_failure", "status", "cautions"]]
-    return pd.concat([who, when, risks, details], axis=1).assign(
+    exported = pd.concat([who, when, risks, details], axis=1).assign(
         task=task,
         model=study.task(task).lead,
         study=study.name,
         group=f"{query.description}. {shown.omissions}".strip(),
-        threshold=query.threshold / 100,
+        threshold=round(float(shown.top_risks.min()), 4) if query.top else query.threshold / 100,
         study_warning=" ".join(study_warnings(study)),
     )
+    return exported.rename(columns={FURTHER + name: name for name in further_columns(who) if name not in exported})
 
 
 @cached

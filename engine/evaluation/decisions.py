@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict
 
 from engine.evaluation.curves import operating_points
 from engine.evaluation.estimate import Curve, Estimate, Flags, Floats
+from engine.evaluation.masking import safe_cuts
 from engine.evaluation.sample import Sample, band, binned_weights, rate
 
 DECISION_THRESHOLDS = np.arange(1, 51) / 100
@@ -50,6 +51,21 @@ def workload(labels: ArrayLike, risks: ArrayLike, patients: ArrayLike, threshold
         specificity=share(~flagged, ~events),
         precision=share(events, flagged),
     )
+
+
+def gains(labels: Flags, risks: Floats, patients: np.ndarray, masked: bool) -> pd.DataFrame:
+    """The cumulative gains curve: flagging the riskiest `share` of the rows catches the share `value` of the events,
+    from `low` to `high`. It has a point at about every percent or, if `masked`, those that lie enough patients apart.
+    Too few events give no point."""
+    sample, points = Sample(labels, patients), []
+    if not sample.reason:
+        cuts = np.unique(np.quantile(risks, np.arange(1, 100) / 100, method="higher"))
+        cuts = cuts[safe_cuts(labels, risks, patients, cuts)] if masked else cuts
+        for cut in cuts[cuts > risks.min()][::-1]:
+            caught = rate(risks[labels] >= cut, sample.patients.index[labels])
+            points.append([np.mean(risks >= cut), caught.value, caught.low, caught.high])
+    curve = pd.DataFrame(points, columns=["share", "value", "low", "high"], dtype=float).dropna()
+    return curve.round(2) if masked else curve
 
 
 def best_f1_threshold(labels: ArrayLike, risks: ArrayLike, patients: ArrayLike) -> float | None:

@@ -37,6 +37,7 @@ _AGGREGATES = [
     companions,
     reference_risks.typical,
     reference_risks.outcomes_by_risk,
+    reference_risks.events_caught,
     reference_risks.output_names,
     split_counts,
     development.training_rates,

@@ -155,6 +155,8 @@ def roster(stays: pd.DataFrame) -> pa.Table:
             "record_number": pa.array(np.char.mod("SIM-%07d", number % 10_000_000), "string"),
             "ward": pa.array(latest["ward"].to_numpy(object), "string", mask=at_home),
             "bed": pa.array(latest["bed"].to_numpy(), mask=at_home),
+            "telephone": pa.array(np.char.mod("07700 900%03d", number % 1000), "string"),  # kept free for fiction
+            "clinician": pa.array(np.array(["Nurse Example", "Nurse Sample", "Nurse Standin"])[number % 3], "string"),
         }
     )
 

@@ -180,6 +180,8 @@ class RosterColumns:
     record_number: str
     ward: str
     bed: str
+    further: dict[str, str]
+    """The other columns to show, by header."""
     rows: str
 
 

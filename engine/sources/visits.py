@@ -26,6 +26,11 @@ _RULES = (
     Rule("Visit whose setting is not understood", "It is not counted among the emergency visits.", "setting IS NULL"),
     Rule("Emergency or clinic visit", "Kept as history. It is no stay and no readmission.", "true"),
 )
+_MANNER = r"""CASE WHEN setting.meaning = 'emergency' THEN NULL
+                   WHEN regexp_matches(setting.word, 'phone|telefon|^(nurse |follow.?up )?call$') THEN 'telephone'
+                   WHEN regexp_matches(setting.word, 'video|virtual|tele(health|medicine)|^vr$') THEN 'video'
+                   WHEN regexp_matches(setting.word, 'home (health|care|visit)|^(home|hh)$') THEN 'home' END"""
+"""How a visit took place, if not at the hospital. Only the pages read it."""
 
 
 def stage_visits(database: Database, sources: list[Visits]) -> list[Finding]:
@@ -47,7 +52,7 @@ def stage_visits(database: Database, sources: list[Visits]) -> list[Finding]:
         SELECT source, subject_id, hadm_id, time, known_time, greatest(known_time, meant(ended)) AS ended,
                dated, CASE WHEN meant(ended) > time THEN ended END AS recorded_end,
                setting.meaning AS setting, (setting.meaning = 'emergency') IS true AS emergency, stay, admit_time,
-               begins, ends
+               begins, ends, {_MANNER} AS manner
         FROM (SELECT * REPLACE (meant(time) AS time), known_at(meant(time), dated, NULL::TIMESTAMP) AS known_time
               FROM {with_meanings(database, "given_visits", setting="class")})
              LEFT JOIN spans ON subject_id = patient AND known_time BETWEEN opens AND closes;
@@ -71,7 +76,8 @@ def stage_visits(database: Database, sources: list[Visits]) -> list[Finding]:
         INSERT INTO context BY NAME
         SELECT stay, 'visit' AS system, CASE WHEN emergency THEN 'emergency' ELSE 'clinic' END AS code,
                'in a year' AS unit, '' AS route, known_time, known_time AS taken_time, false AS abnormal, 0 AS bound,
-               true AS outside, count(*) OVER (PARTITION BY subject_id, emergency ORDER BY known_time
-                                               RANGE INTERVAL 365 DAYS PRECEDING) AS value
+               manner AS text, true AS outside,
+               count(*) OVER (PARTITION BY subject_id, emergency ORDER BY known_time
+                              RANGE INTERVAL 365 DAYS PRECEDING) AS value
         FROM visit_rows""")
     return findings

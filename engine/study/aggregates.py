@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from engine.study import files
 from engine.study.reader import Study, cached
 
 WHOLE_STUDY = ""
@@ -21,6 +22,8 @@ class Aggregate:
     masked: Compute
     """Returns the table as it leaves the study: with nothing that rests on fewer than 11 patients."""
     per_task: bool
+    optional: bool
+    """Whether models that an older release shared may lack it. Their table is then empty."""
 
     def __call__(self, study: Study, task: str = WHOLE_STUDY) -> pd.DataFrame:
         return _table(study.origin, self, task)
@@ -33,10 +36,15 @@ class Aggregate:
 
 @cached
 def _table(origin: Study, table: Aggregate, task: str) -> pd.DataFrame:
-    return table.compute(origin, task) if origin.has_patients else origin.aggregate(table.name, task)
+    if origin.has_patients:
+        return table.compute(origin, task)
+    is_absent = table.optional and files.of_aggregate(table.name, task) not in origin.manifest.files
+    return pd.DataFrame() if is_absent else origin.aggregate(table.name, task)
 
 
-def aggregate(name: str, masked: Compute | None = None, per_task: bool = True) -> Callable[[Compute], Aggregate]:
+def aggregate(
+    name: str, masked: Compute | None = None, per_task: bool = True, optional: bool = False
+) -> Callable[[Compute], Aggregate]:
     """Declare an aggregate, which is stored once it is listed in `engine.pipeline.sharing`. Without `masked`, the
     decorated function's own table must be fit to leave."""
-    return lambda compute: Aggregate(name, compute, masked or compute, per_task)
+    return lambda compute: Aggregate(name, compute, masked or compute, per_task, optional)

@@ -136,6 +136,11 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.1f} min" if seconds < 7200 else f"{seconds / 3600:,.1f} h"
 
 
+def capitalised(text: str) -> str:
+    """Text with a capital first letter, and the rest as it is."""
+    return text[:1].upper() + text[1:]
+
+
 def sentences(*parts: str | None) -> str:
     """Join the parts that are not empty into one paragraph."""
     return " ".join(filter(None, parts))

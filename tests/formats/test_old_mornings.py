@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from engine import api
+from engine.analysis.reference_risks import share_caught
 from engine.errors import DataError
 from engine.study.reader import Study
 from tests.engine.mornings import DAYS, tables_of
@@ -26,3 +27,8 @@ def test_older_models_refuse_missing_deaths_and_stopped_labs(format2, past_study
     for models, task in (past_study, "readmission"), (format2 / "shared", "death-or-readmission"):
         with pytest.raises(DataError, match=r"(?s)deaths gives no deaths.*labs stops"):
             api.predict(models, data, as_of=DAYS[0], task=task, jobs=1)
+
+
+def test_an_older_list_says_that_it_lacks_what_the_top_n_caught(format2):
+    morning = api.open_study(format2 / "morning")
+    assert "older release" in share_caught(morning, next(iter(morning.tasks)), 0.2).reason

@@ -10,7 +10,7 @@ from engine.sources.mapping.feeds import feeds_of
 from engine.sources.mapping.mapped_stays import MappedStays
 from engine.sources.mapping.mapped_table import MappedTable, table_name
 from engine.sources.mapping.registry import MappedRegistry
-from engine.sources.mapping.sections import CATEGORIES, KINDS, TableMapping
+from engine.sources.mapping.sections import CATEGORIES, KINDS, TableMapping, implied_column
 from engine.sources.table import RawTable
 from engine.sources.text_files import column_name
 
@@ -93,6 +93,18 @@ def _require_deaths(stays: MappedTable) -> None:
         )
 
 
+def _roster(source: MappedTable, patient: str) -> RosterColumns:
+    """Return a roster's columns. Only a file that is named as one shows its further columns unasked, since a table made
+    for another purpose may hold much that a ward should not see."""
+    section, table = source.section, source.table
+    name = source.read(section.fields.get("name"))
+    number, ward, bed = (source.id(section.fields.get(key)) for key in ("record_number", "ward", "bed"))
+    unasked = table.name == "roster" and "show" not in section.model_fields_set
+    headers = [table.headers[column] for column in table.ignored] if unasked else section.show
+    further = {header: source.read(implied_column(section.place.at("show"), column=header)) for header in headers}
+    return RosterColumns(table, patient, name, number, ward, bed, further, source.rows)
+
+
 def _add(extract: Extract, source: MappedTable, stays: MappedStays | MappedRegistry) -> None:
     """Add one section's rows to the part of `extract` that its heading names."""
     name, table, field = source.section.heading, source.table, source.section.fields.get
@@ -108,10 +120,7 @@ def _add(extract: Extract, source: MappedTable, stays: MappedStays | MappedRegis
         when, setting = source.moment(field("time")), source.read(field("setting"))
         extract.visits.append(Visits(table, patient, when.time, when.dated, setting, rows=source.rows))
     elif name == "roster":
-        number, ward, bed = (source.id(field(key)) for key in ("record_number", "ward", "bed"))
-        extract.rosters.append(
-            RosterColumns(table, patient, source.read(field("name")), number, ward, bed, source.rows)
-        )
+        extract.rosters.append(_roster(source, patient))
     else:
         feeds, names = feeds_of(source, patient, stay)
         extract.feeds.extend(feeds)

@@ -231,12 +231,15 @@ class TableMapping(MappingPart, extra="allow"):
     date_order: AnyCase[DateOrder] | None = None
     optional: bool = False
     if_present: OneOrMany[AnyCase[str]] = Field(default=[])
+    show: OneOrMany[Text] = Field(default=[])
+    """The headers of a roster's further columns."""
 
     @classmethod
     def allowed_keys(cls, place: KeyPath) -> list[str]:
         heading = place.keys[0]
         further = [*WIDE_KINDS] if heading in ("stays", "registry", "wide") else ["known"] if heading in KINDS else []
         further += ["icd_code", "icd_version"] if "code" in FIELDS[heading] else []
+        further += ["show"] if heading == "roster" else []
         return [*FIELDS[heading], *further, *_ABOUT_THE_TABLE]
 
     @property

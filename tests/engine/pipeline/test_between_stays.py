@@ -44,7 +44,7 @@ def test_a_roster_is_only_shown_and_a_model_reads_no_sort_of_record_that_it_neve
     stays = pd.DataFrame({"patient_id": [f"p{n // 2}" for n in range(120)], "stay_id": range(120), "died": 0})
     stays["admit_time"] = pd.date_range("2020-01-01 09:00", periods=120, freq="5D")
     stays["discharge_time"] = stays["admit_time"] + pd.Timedelta(days=2)
-    roster = pd.DataFrame({"patient_id": stays["patient_id"].unique(), "name": "Zebedee Quux"})
+    roster = pd.DataFrame({"patient_id": stays["patient_id"].unique(), "name": "Zebedee Quux", "Zebedee's kin": "A"})
     plain, named = (
         save({"stays": stays}, tmp_path / "plain"),
         save({"stays": stays, "roster": roster}, tmp_path / "named"),
