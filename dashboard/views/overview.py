@@ -79,7 +79,7 @@ def _show_trust(study: Study, task: str) -> None:
         verdict, tested = as_tested(study, task), design_of(study).sentence
     st.header("How well it predicts")
     title, model = verdict.entry.task.title, study.model(task).about.phrase
-    rival = verdict.rival if verdict.headline else ""
+    rival = sentences(verdict.rival, verdict.bedside) if verdict.headline else ""
     st.markdown(f"**{plain(title)}**, by {plain(model)}. {plain(verdict.sentence)} {plain(rival)}")
     if verdict.headline:
         st.caption(

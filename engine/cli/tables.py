@@ -149,6 +149,8 @@ def show_study(study: Study) -> None:
     for task in study.tasks:
         if (verdict := verdict_text(study, task)).nearest:
             _out.print(sentences(f"{task}.", verdict.evidence, *headlines_by_part(study, task)))
+        if verdict.missing_inputs:
+            _out.print(f"{task}. {verdict.missing_inputs}")
         if spread := spread_in_words(study, task):
             _out.print(f"{task}, {study.task(task).lead}. {spread}")
         show_outside_scores(study, task)

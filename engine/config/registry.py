@@ -52,6 +52,8 @@ class Declaration:
     """Its name within a sentence, for a reader who has not met it. By default, its title."""
     complexity: int | None = None
     """For a simple model that others should beat: its place, from 0 for the training rate to 4 for boosted trees."""
+    bedside: bool = False
+    """Whether it is a published table of points: a `PointsScore`, whose missing inputs a study reports."""
 
     @property
     def about(self) -> About:

@@ -66,13 +66,28 @@ LIGHTGBM = _tabular(title="LightGBM", model="engine.models.boosting:LightGBM", c
 LOGISTIC = _tabular(
     title="Logistic regression", phrase="logistic regression", model="engine.models.ridge:Logistic", complexity=3
 )
-LACE = Declaration(
+_bedside = partial(Declaration, complexity=2, bedside=True)
+LACE = _bedside(
     title="LACE",
     phrase="the LACE index",
     inputs="Length of stay, urgency, comorbidities and recent emergency visits",
     model="engine.models.lace:Lace",
     serves=lambda task: task.from_file or (task.counts_return and not task.before_discharge),
-    complexity=2,
+)
+NEWS2 = _bedside(
+    title="NEWS2",
+    phrase="the early warning score NEWS2",
+    inputs="The latest vital signs, use of oxygen and level of consciousness",
+    model="engine.models.news2:News2",
+    serves=lambda task: task.binary and (task.from_file or task.before_discharge),
+)
+MAGGIC = _bedside(
+    title="MAGGIC",
+    phrase="the MAGGIC score",
+    inputs="Age, sex, ejection fraction, NYHA class, systolic pressure, body mass index, creatinine, smoking, "
+    "diabetes, COPD, the duration of heart failure, beta blockers, and ACE inhibitors or ARBs",
+    model="engine.models.maggic:Maggic",
+    serves=lambda task: task.binary and not task.before_discharge,
 )
 REPEAT = Declaration(
     title="Repeating earlier codes",

@@ -4,20 +4,12 @@ Their codes are Quan et al.'s (2005). Those do not grade renal disease; here sta
 """
 
 import json
-from collections.abc import Callable, Iterator, Sequence
-from functools import cache
-from typing import Any
 
 import numpy as np
 
-from engine.cohort.outputs import in_condition
-from engine.config.definitions import Codes
-from engine.evaluation.calibration import softened
-from engine.evaluation.logistic import fit_line
 from engine.graph.phkg import RECENT_DAYS, Examples
-from engine.models.contract import Baseline, Epoch, MemberSplit, State
-from engine.models.tables import earlier_stays
-from engine.schema import as_in_stay
+from engine.models.contract import State
+from engine.models.points import Input, PointsScore, Record, banded, counted
 
 # Condition: (points, ICD-9 starts, ICD-10 starts) for each grade. Only a condition's worst grade counts.
 COMORBIDITIES = {
@@ -64,82 +56,37 @@ COMORBIDITIES = {
     "connective tissue": [(3, "4465 7100-7104 7140-7142 7148 725", "M05 M06 M315 M32-M34 M351 M353 M360")],
     "AIDS": [(4, "042-044", "B20-B22 B24")],
 }
-_STAY_DAYS, _STAY_POINTS = [1, 2, 3, 4, 7, 14], np.array([0, 1, 2, 3, 4, 5, 7])
+_RULES = {
+    "comorbidities": np.array(list(json.dumps(COMORBIDITIES).encode()), np.uint8),
+    "counts_visits": np.ones(1, np.uint8),
+}
+"""A line fits one way of scoring alone, so each member keeps these."""
 
 
-def _starts(listed: str) -> tuple[str, ...]:
-    """List the starts of codes, with each range such as "I60-I69" written out."""
-    starts = []
-    for span in listed.split():
-        first, last = span.split("-")[0], span.split("-")[-1]
-        letter = first.rstrip("0123456789")
-        numbers = range(int(first.removeprefix(letter)), int(last.removeprefix(letter)) + 1)
-        starts += [f"{letter}{number:0{len(first) - len(letter)}}" for number in numbers]
-    return tuple(starts)
+class Lace(PointsScore):
+    """From 0 to 19 points. The emergency visits are the earlier unplanned admissions and the recorded visits that led
+    to no admission."""
 
+    when_missing = "What was not recorded scored no points."
+    learned = _RULES
 
-def lace_points(examples: Examples, comorbidities: dict[str, Any] = COMORBIDITIES, visits: bool = True) -> np.ndarray:
-    """Score each row from 0 to 19. Its emergency visits are the earlier unplanned admissions and, with `visits`, the
-    recorded visits that led to no admission."""
-    examples = examples.compact()
-    graph, concepts, current = examples.graph, as_in_stay(examples.graph.concepts.table), examples.current
-    links = graph.matrix()
-    ever = earlier_stays(examples) @ links + links[current]
-    comorbidity = sum(
-        np.max(
-            [
-                points * (ever @ in_condition(concepts, Codes(icd9=_starts(icd9), icd10=_starts(icd10))) > 0)
-                for points, icd9, icd10 in grades
-            ],
-            axis=0,
+    def _fitted(self, points: np.ndarray, train: Examples) -> State:
+        return super()._fitted(points, train) | _RULES
+
+    def inputs(self, record: Record) -> dict[str, Input]:
+        graph, current, concepts = record.graph, record.current, record.concepts
+        comorbidity = sum(
+            np.max([points * record.diagnosed(icd9, icd10) for points, icd9, icd10 in grades], axis=0)
+            for grades in json.loads(self.learned["comorbidities"].tobytes()).values()
         )
-        for grades in comorbidities.values()
-    )
-    links.data = np.nan_to_num(graph.value)
-    days = links[current] @ ((concepts["kind"] == "context") & (concepts["code"] == "stay_days")).to_numpy()
-
-    later = examples.sequences[:, 1:]
-    days_before = np.cumsum((graph.gap_days[later] * (later >= 0))[:, ::-1], axis=1)[:, ::-1]
-    recent = (later >= 0) & graph.emergency[examples.sequences[:, :-1]] & (days_before <= RECENT_DAYS)
-    emergencies = recent.sum(axis=1) + (graph.emergency_visits[current] if visits else 0)
-    points: np.ndarray = (
-        _STAY_POINTS[np.searchsorted(_STAY_DAYS, days, side="right")]
-        + np.where(graph.emergency[current], 3, 0)
-        + np.where(comorbidity >= 4, 5, comorbidity)
-        + np.minimum(emergencies, 4)
-    )
-    return points
-
-
-def _line(points: np.ndarray, train: Examples) -> State:
-    line = fit_line(points.astype(float), softened(train.labels.toarray()[:, 0] > 0))
-    return {
-        "line": np.array(line.coefficients if line else [train.base_logits()[0], 0], np.float32),
-        # The line fits this way of scoring alone, so it keeps it.
-        "comorbidities": np.array(list(json.dumps(COMORBIDITIES).encode()), np.uint8),
-        "counts_visits": np.ones(1, np.uint8),
-    }
-
-
-class Lace(Baseline):
-    """A logistic line from LACE points to risk. The points are counted once for all the members."""
-
-    prepares_alike = True
-
-    def learn(self, train: Examples, tuning: Examples, seed: int) -> State:
-        return _line(lace_points(train), train)
-
-    def fit_each(self, examples: Examples, splits: Sequence[MemberSplit]) -> Iterator[list[Epoch]]:
-        points = lace_points(examples)
-        for split in splits:
-            self.restore(_line(points[split.train], examples.take(split.train)))
-            yield []
-
-    def prepare(self, examples: Examples) -> Callable[[bytes, bool], np.ndarray]:
-        return cache(lambda listed, visits: lace_points(examples, json.loads(listed), visits))
-
-    def logits(self, prepared: Callable[[bytes, bool], np.ndarray]) -> np.ndarray:
-        intercept, slope = self.learned["line"]
-        points = prepared(self.learned["comorbidities"].tobytes(), bool(self.learned["counts_visits"][0]))
-        logits: np.ndarray = (intercept + slope * points)[:, None]
-        return logits
+        stay = banded(record.result("stay_days").value, [1, 2, 3, 4, 7, 14], [0, 1, 2, 3, 4, 5, 7])
+        unplanned = graph.emergency[current]
+        has_type = unplanned | record.has(concepts["code"].str.startswith("admission_type:"))
+        admissions = graph.emergency[record.examples.sequences[:, :-1]] & (record.days_back() <= RECENT_DAYS)
+        emergencies = admissions.sum(axis=1) + graph.emergency_visits[current] * self.learned["counts_visits"][0]
+        return {
+            "length of stay": stay._replace(points=np.nan_to_num(stay.points)),
+            "the type of admission": Input(3 * unplanned, 3, has_type),
+            "comorbidities": counted(np.where(comorbidity >= 4, 5, comorbidity), 5),
+            "earlier emergencies": counted(np.minimum(emergencies, 4), 4),
+        }

@@ -26,6 +26,7 @@ from engine.inference.morning_check import MorningCheck
 from engine.inference.scoring import Assessment
 from engine.inference.stored import stored_ensemble
 from engine.pipeline.as_of import census_beside, current_patients, previous_census, previous_list
+from engine.pipeline.bedside_scores import with_bedside_scores
 from engine.pipeline.inspection import Omissions, omissions
 from engine.pipeline.prediction_files import COLUMNS, Destination, with_source_keys
 from engine.pipeline.prepare import given_labels, read_timeline, scratch_events
@@ -145,6 +146,7 @@ def score_records(
     prepared = check(
         study, Prepared(settings, timeline, splits, cohorts, built, as_of=as_of), allow_mismatch, anomalies
     )
+    prepared = with_bedside_scores(prepared, new_patients=True)
     return ScoredCohorts.of(prepared, {key: ensembles[key] for key in keys}, study), census
 
 

@@ -99,6 +99,7 @@ class ScoredCohorts:
                 auxiliary=auxiliary_use(cohort, timeline, self.prepared.settings.members),
                 cross_fitted=is_cross_fitted,
                 models=models,
+                bedside_scores=self.prepared.bedside_scores.get(name, {}),
             )
         manifest = Manifest(
             created=datetime.now(UTC).replace(microsecond=0),

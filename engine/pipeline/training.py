@@ -7,6 +7,7 @@ from engine.config import Settings
 from engine.config.registry import declared, model_settings, providers
 from engine.jobs.pool import require_workers
 from engine.models import code_version
+from engine.pipeline.bedside_scores import with_bedside_scores
 from engine.pipeline.prepare import prepare, settings_plan, with_default_tasks
 from engine.pipeline.results import ScoredCohorts
 from engine.study.draft import drafting
@@ -25,7 +26,7 @@ def train(data: Path, out: Path, settings: Settings, overwrite: bool = False) ->
     code = [code_version(model) for _, model in used]
     plan = settings_plan(settings) | {"models": tables, "code": code, "packages": providers(model for _, model in used)}
     with drafting(out, plan, overwrite) as draft:
-        prepared = prepare(data, settings, draft.events_file)
+        prepared = with_bedside_scores(prepare(data, settings, draft.events_file))
         draft.add_records(prepared.timeline.records)
         validation = CrossValidation.planned(prepared)
         ensembles, fitting = fit_ensembles(prepared, draft)

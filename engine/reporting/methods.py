@@ -111,6 +111,7 @@ def methods(study: Study) -> Chapter:
         [_outcome(entry.task) for entry in tasks],
         columns=["Task", "Risk that patients…", "Predicted at", "Codes starting"],
     )
+    scores = {entry.task.title: entry.bedside_scores.values() for entry in tasks}
     compared = "23 compares the test folds" if study.cross_validated else "20 compares the splits"
     items: dict[str, list[Block]] = {
         "Data": _data(study),
@@ -138,6 +139,7 @@ def methods(study: Study) -> Chapter:
                 "outcome is unknown is left out of training and of every score. Item 20 counts those predictions, and "
                 "unknown ages, sexes, races and insurers."
             ),
+            *(Text(f"{title}. {sentences(*notes)}") for title, notes in scores.items() if any(notes)),
             *known_concepts(study),
         ],
         "Analytical methods": _analysis(study),

@@ -86,14 +86,16 @@ def _outside_findings(study: Study, task: str, compared: ComparedModels, model: 
 def one_task(study: Study, view: View) -> list[Block]:
     entry, compared = study.task(view.task), compared_models(study, view.task, view.part)
     metric, reference = compared.metrics[0], view.model or entry.lead
-    headline = compared.headline(reference)
+    headline, verdict = compared.headline(reference), verdict_text(study, view.task, reference, view.part)
+    missing = [Text(verdict.missing_inputs, "note")] if verdict.missing_inputs else []
     if headline.reason or (study.masked and entry.task.binary and held_out(study, view).has_small_count):
-        return [Blank("Scores", headline.reason or WITHHELD), _sizes(study, view.task)]
+        return [Blank("Scores", headline.reason or WITHHELD), *missing, _sizes(study, view.task)]
     name, models = METRICS[metric], list(compared.titles.values())
     scores = compared.estimates().query("metric == @metric")
     blocks: list[Block] = [
         *cautions([headline.caution, *compared.faults]),
-        Text(verdict_text(study, view.task, reference, view.part).evidence, "finding"),
+        Text(verdict.evidence, "finding"),
+        *missing,
         *_outside_findings(study, view.task, compared, reference),
         *([Text(sentences(said, WEIGHING), "note")] if (said := weights_in_words(study, view.task, reference)) else []),
         Chart(f"{name} by model", forest(models, scores, axis(name)), "Lines are 95% intervals.", half=True),

@@ -28,6 +28,7 @@ def _performance(study: Study, verdict: VerdictText) -> list[str]:
         verdict.sentence if task.ranked else f"{verdict.sentence} {PAIRS}",
         f"Its parts alone: {listed(alone)}." if alone else "",
         verdict.rival,
+        sentences(verdict.bedside, verdict.missing_inputs),
         sentences(base_rate, verdict.calibration),
         verdict.verdict.score.caution or "",
     ]

@@ -9,7 +9,7 @@ from engine.evaluation.comparison import Verdict
 from engine.evaluation.estimate import Estimate
 from engine.study.manifest import ModelEntry, TaskEntry
 from engine.study.reader import Study
-from engine.wording import listed, whole, written
+from engine.wording import listed, sentences, whole, written
 
 PAIRS = "A pair is one patient who had the outcome and one who did not; a coin would rank 50% correctly."
 TIES = "“About as well” means that the paired 95% interval holds 0. It is not proof that two models are equally good."
@@ -91,14 +91,39 @@ class VerdictText:
         """The best of the models that `rival` is about, or None if none can be compared."""
         return max(self._comparison()[1], key=lambda name: self.verdict.gaps[name].value or 0, default=None)
 
+    def _against_scores(self) -> dict[str, str]:
+        """A sentence for each bedside score that the model can be compared with."""
+        answers = {}
+        for name, note in self.entry.bedside_scores.items():
+            if (gap := self.verdict.gaps.get(name)) and gap.low is not None and gap.high is not None:
+                how = "better than" if gap.high < 0 else "worse than" if gap.low > 0 else "about as well as"
+                score = self.entry.models[name].about.title + (", which lacked some inputs here" if note else "")
+                answers[name] = f"{self._model_entry.about.title} does {how} the bedside score {score}."
+        return answers
+
+    @property
+    def bedside(self) -> str:
+        """Whether the model does better than the task's bedside scores."""
+        return sentences(*self._against_scores().values())
+
+    def _difference(self, rival: str) -> str:
+        titles = f"{self.entry.models[rival].about.title} minus {self._model_entry.about.title}"
+        return f"In {headline_name(self.entry.task)}, {titles} is {written(self.verdict.gaps[rival], '+.3f')}."
+
     @property
     def evidence(self) -> str:
-        """`rival`, with the paired difference that it rests on."""
-        if not (nearest := self.nearest):
-            return self.rival
-        titles = f"{self.entry.models[nearest].about.title} minus {self._model_entry.about.title}"
-        gap = written(self.verdict.gaps[nearest], "+.3f")
-        return f"{self.rival} In {headline_name(self.entry.task)}, {titles} is {gap}."
+        """`rival` and `bedside`, with the paired differences that they rest on."""
+        nearest = self.nearest
+        scores = [
+            sentences(answer, None if name == nearest else self._difference(name))
+            for name, answer in self._against_scores().items()
+        ]
+        return sentences(self.rival, nearest and self._difference(nearest), *scores)
+
+    @property
+    def missing_inputs(self) -> str:
+        """What the task's bedside scores lacked, whether or not they were trained."""
+        return sentences(*self.entry.bedside_scores.values())
 
     @property
     def calibration(self) -> str:

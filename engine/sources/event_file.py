@@ -22,6 +22,7 @@ from engine.threads import ahead
 
 ROW_GROUP = 131_072
 _BATCH = 500_000
+_GRADED = "shared.system = 'measure' AND list_contains(graded_measures(), shared.code)"
 
 _SUSPECT_SHARE = 0.2
 """With more impossible results than this share of a measurement's, its unit is in doubt."""
@@ -135,14 +136,21 @@ def _coded_events(database: Database, sources: dict[str, str], terminology: Term
     for kind, rows in sources.items():
         converts = database.count(f"code_ids WHERE kind = '{kind}' AND (shared.scale <> 1 OR shared.other_scale <> 1)")
         changed = {name: f"converted({name}, {conversion})" for name in ("value", "low", "high") if converts}
+        if database.count(f"code_ids WHERE kind = '{kind}' AND {_GRADED}"):  # a number that is no grade stays as text
+            given, value = r"coalesce(text, regexp_replace(value::TEXT, '\.0$', ''))", changed.get("value", "value")
+            changed["value"] = f"CASE WHEN graded IS NULL THEN {value} ELSE grade(graded, {given}) END"
+            changed["text"] = f"CASE WHEN graded IS NULL OR grade(graded, {given}) = value THEN text ELSE {given} END"
         if terminology == "source" and kind in MEASURED:  # only a plain number is compared with its range
             changed["abnormal"] = "flagged OR (text IS NULL AND (value < low OR value > high)) IS TRUE"
         columns = (f"{changed.get(name, name)} AS {name}" for name in EVENTS.names)
         query = f"""
             WITH identities AS (
-                SELECT * EXCLUDE (shared), shared.* EXCLUDE (kind, system, code, unit) FROM code_ids
+                SELECT * EXCLUDE (shared), shared.* EXCLUDE (kind, system, code, unit),
+                       CASE WHEN {_GRADED} THEN shared.code END AS graded
+                FROM code_ids
             ), conversions AS (
-                SELECT system, code, unit, route, outside, code_id, {conversion} FROM identities WHERE kind = '{kind}'
+                SELECT system, code, unit, route, outside, code_id, graded, {conversion}
+                FROM identities WHERE kind = '{kind}'
             )
             SELECT {", ".join(columns)} FROM {rows} JOIN conversions USING (system, code, unit, route, outside)"""
         for batch in database.connection.sql(query).to_arrow_reader(_BATCH):

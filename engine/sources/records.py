@@ -67,7 +67,7 @@ def read_records(
         rosters = [roster.roster_columns(database, recognised.roster)] if recognised.roster else extract.rosters
         people, findings = roster.read_roster(database, rosters[0]) if rosters else (None, [])
 
-        prepare_staging(database)
+        prepare_staging(database, edition)
         findings += [*cleaned.findings, *stage_context(database, extract, cleaned.visits)]
         staged, unclear = stage_feeds(database, extract.feeds, terminology), cleaned.unclear
         for part in (part for part in staged if part.feed.kind == "diagnosis"):

@@ -1,6 +1,9 @@
-"""Results that are more than a plain number: bounds (">35000"), percentages ("35%") and pressures ("92/60")."""
+"""Results that are more than a plain number: bounds (">35000"), percentages ("35%"), pressures ("92/60") and
+grades ("Class III")."""
 
 from engine.sources.layout import Feed, Rule
+from engine.sources.values import literal
+from engine.terminology.tables import read_table
 
 _BELOW = "(?:<|&lt;)=?|=<|[≤≦＜]|less than|below|under"
 _ABOVE = "(?:>|&gt;)=?|=>|[≥≧＞]|greater than|more than|above|over"
@@ -42,6 +45,23 @@ RULES = (
     PAIR,
     Rule("Outside its reference range but not flagged", "Marked abnormal.", "out_of_range AND NOT flagged"),
 )
+
+
+def grade_macros(edition: int) -> str:
+    """Return SQL that defines `grade`, the number for a result of a measurement that has `grades`, and the lists of
+    such measurements' keys and LOINC codes."""
+    graded = {code: test for code, test in read_table("measurements", edition)["vital"].items() if "grades" in test}
+    loincs = [code for test in graded.values() for code in test.get("loinc", [])]
+    cases = " ".join(
+        f"WHEN measure = '{code}' AND regexp_full_match(result_words(x), {literal(pattern)}) THEN {number}"
+        for code, test in graded.items()
+        for number, pattern in test["grades"].items()
+    )
+    return rf"""
+        CREATE MACRO result_words(x) AS trim(regexp_replace(lower(x), '[^a-z0-9]+', ' ', 'g'));
+        CREATE MACRO grade(measure, x) AS CASE WHEN x IS NULL THEN NULL {cases} END::FLOAT;
+        CREATE MACRO graded_measures() AS {list(graded)}::TEXT[];
+        CREATE MACRO graded_loincs() AS {loincs}::TEXT[]"""
 
 
 def bound_opening(comment: str) -> str:

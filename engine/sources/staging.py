@@ -88,12 +88,13 @@ class Staged:
         return f"(FROM {self.rows} WHERE NOT outside)"
 
 
-def prepare_staging(database: Database) -> None:
+def prepare_staging(database: Database, edition: int) -> None:
     """Build the tables that tie an event to a stay. `spans` divides all of a patient's time among their stays, each
     from `opens` to `closes`. `places` finds an event's stay by its stay id or, under the id '', by its span. An event
     from `begins` to `ends` belongs to the stay; any other is history from `outside` it."""
     database.run(f"""
         {result_values.MACROS}
+        {result_values.grade_macros(edition)};
         CREATE TABLE spans AS
         SELECT subject_id AS patient, stay, admit_time, discharge_time, admit_time - INTERVAL 24 HOURS AS begins, ends,
                coalesce(lag(ends) OVER in_order + INTERVAL 1 MICROSECOND, '0001-01-01') AS opens,

@@ -69,6 +69,8 @@ class TaskEntry(BaseModel, frozen=True):
     cross_fitted: bool
     """Whether each member left out other training patients, or else all had the same fixed splits."""
     models: dict[str, ModelEntry]
+    bedside_scores: dict[str, str] = {}
+    """By model, a note on the inputs that it lacked, or "" for none. One that lacked too many is not in `models`."""
     recalibration: Recalibration | None = None
     """Only in a folder that holds models alone. Their `summary` and `verdict` are from before it."""
 

@@ -31,6 +31,8 @@ class Prepared:
     as_of: AsOf | None = None
     labels: dict[str, pd.DataFrame] = field(default_factory=dict)
     """The label files that are trained on, by task."""
+    bedside_scores: dict[str, dict[str, str]] = field(default_factory=dict)
+    """By task, as `TaskEntry` has them."""
 
     def rows(self, cohort: Cohort) -> pd.DataFrame:
         """Return a cohort's rows with their `evidence`, and with every warning that applies joined in `warning`."""

@@ -53,6 +53,7 @@ class Measurement:
     units: dict[str, float | list[float]] = field(default_factory=dict)
     only_units: bool = False
     reported_as: str = ""
+    grades: dict[str, str] = field(default_factory=dict)
 
     def conversions(self, unit: str) -> list[Conversion]:
         """List the conversions from a unit to this measurement's. Only a missing unit can have two."""
@@ -136,6 +137,17 @@ def identify(system: str, code: str, unit: str, title: str = "", edition: int = 
         readings = [*_readings(title, unit, edition), *_readings(code, unit, edition)]
     options = [Identified(match, match.conversions(given_unit)) for match, given_unit in readings]
     return next((option for option in options if option.conversions), next(iter(options), None))
+
+
+@cache
+def graded_category(category: str, edition: int = EDITION) -> tuple[str, float]:
+    """Find the measurement and the number that a category such as "nyha class: iii" means, or else "" and NaN."""
+    name, _, value = category.partition(": ")
+    if identified := identify("test", name, "", "", edition):
+        for number, pattern in identified.measurement.grades.items():
+            if re.fullmatch(pattern, " ".join(words(value.removesuffix(".0")))):
+                return identified.measurement.code, float(number)
+    return "", math.nan
 
 
 def _listed_limits(name: str, unit: str, typical: float | None) -> tuple[float, float]:

@@ -40,8 +40,11 @@ def results(events: pd.DataFrame) -> pd.Series:
     """Each event's value or text, and how it stands against its reference range: "3.2 mEq/L, low"."""
     value, low, high, abnormal = (events[name].to_numpy() for name in ("value", "low", "high", "abnormal"))
     flags = np.select([value < low, value > high, abnormal], ["low", "high", "abnormal"], "")
-    parts = zip(quantities(events), events["text"].fillna(""), flags, strict=True)
-    written = [", ".join(filter(None, [quantity or text, flag])) for quantity, text, flag in parts]
+    parts = zip(quantities(events), events["text"].fillna(""), events["bound"], flags, strict=True)
+    written = [  # a grade, such as "Class III", has a number too
+        ", ".join(filter(None, [text if text[:1].isalpha() and not bound else quantity or text, flag]))
+        for quantity, text, bound, flag in parts
+    ]
     return pd.Series(written, index=events.index, dtype=str)
 
 

@@ -44,7 +44,12 @@ _OBSERVATION_RULES = (
     Rule("Observation cancelled, or only registered", "Set aside.", "status IN ('cancelled', 'registered')", True),
     Rule("Observation of someone or something else", "Set aside.", "about_another", True),
     Rule("Observation without a value", "Set aside.", "coalesce(value, text) IS NULL", True),
-    Rule("Survey answer or finding in words", "Set aside.", "category = 'other' AND value IS NULL", True),
+    Rule(
+        "Survey answer or finding in words",
+        "Set aside.",
+        "category = 'other' AND value IS NULL AND NOT list_contains(graded_loincs(), code)",
+        True,
+    ),
 )
 
 

@@ -19,6 +19,8 @@ def _task(old: Json) -> Json:
     flow = [step | {"events_removed": None} for step in old["flow"]]
     models = {name: model | {"weights": []} for name, model in old["models"].items()}
     return old | {"flow": flow, "auxiliary": None, "models": models}
+    old = old | {"bedside_scores": {"lace": ""} if "lace" in old["models"] else {}}
+    return old | {"flow": [step | {"events_removed": None} for step in old["flow"]], "auxiliary": None}
 
 
 def _manifest(old: Json, folder: Path) -> Json:
@@ -64,7 +66,8 @@ def _table(name: str, old: pd.DataFrame) -> pd.DataFrame:
 
 def _state(model: str, old: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     """Format 2's LACE counted only emergency admissions, and no visits."""
-    return old | {"counts_visits": np.zeros(1, np.uint8)} if model == "lace" else old
+    added = {"counts_visits": np.zeros(1, np.uint8), "mean_points": np.zeros(4, np.float32)}
+    return old | added if model == "lace" else old
 
 
 TO_3 = Step(_manifest, _experiment, stored_as={}, table=_table, state=_state, events={})

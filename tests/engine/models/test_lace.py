@@ -3,14 +3,18 @@ import pandas as pd
 from engine.cohort.outputs import SUBTYPES, in_condition, subtype_matrix
 from engine.config import load_settings
 from engine.config.definitions import Codes
-from engine.models.lace import lace_points
 from engine.pipeline.prepare import prepare
+from tests.engine.models.scoring import points_of
 from tests.engine.sources.hospital import save
 
 
 def prepared(folder, **options):
     settings = load_settings(tasks=["readmission"], population="all", text_model="none", min_patients=1, **options)
     return prepare(folder, settings, folder / "events.parquet")
+
+
+def lace_points(examples, **rules):
+    return points_of("lace", examples, **rules).sum(axis=1)
 
 
 def brief_stays(count):
@@ -49,7 +53,7 @@ def test_lace_counts_the_emergency_visits_of_the_six_months_before_admission(tmp
     }
     examples = prepared(save(tables, tmp_path)).built.examples["readmission"]
     assert lace_points(examples).tolist() == [2, 0, 4]
-    assert not lace_points(examples, visits=False).any()
+    assert not lace_points(examples, counts_visits=[0]).any()
 
 
 def test_lace_adds_up_as_published(tmp_path):

@@ -14,8 +14,8 @@ from engine.evaluation.calibration import Calibrator
 from engine.evaluation.scores import Scores
 from engine.inference.explain import measure_drivers
 from engine.models import model_class
-from engine.models.lace import lace_points
 from engine.plugins.checks import CHECKS, ModelUnderTest
+from tests.engine.models.scoring import points_of
 
 NARROW = {"hidden": 32, "output": 16, "decoder_width": 16, "encoder_layers": 2, "decoder_layers": 2, "batch_size": 64}
 NARROW |= {"interactions": True, "changes": True, "value_slopes": True}
@@ -57,8 +57,11 @@ def test_a_model_that_reads_some_kinds_is_explained_by_those_and_moved_by_no_oth
 
 def test_a_planted_signal_is_found_by_every_model_that_reads_the_record(tested):
     examples, concepts = tested.examples, tested.examples.graph.concepts.table
-    if tested.name == "lace":
-        planted = lace_points(examples) > 11
+    if tested.name == "news2":
+        pytest.skip("these records have no vital signs: see test_bedside_scores.py")
+    if declared(tested.name).bedside:
+        points = points_of(tested.name, examples).sum(axis=1)
+        planted = points > points.median()
     else:
         code = "428" if tested.name == "repeat" else "2724"
         carriers = (concepts["kind"] == "diagnosis") & concepts["code"].str.startswith(code)
