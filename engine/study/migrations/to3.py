@@ -18,9 +18,8 @@ def _settings(old: Json) -> Json:
 def _task(old: Json) -> Json:
     flow = [step | {"events_removed": None} for step in old["flow"]]
     models = {name: model | {"weights": []} for name, model in old["models"].items()}
-    return old | {"flow": flow, "auxiliary": None, "models": models}
-    old = old | {"bedside_scores": {"lace": ""} if "lace" in old["models"] else {}}
-    return old | {"flow": [step | {"events_removed": None} for step in old["flow"]], "auxiliary": None}
+    scores = {"lace": ""} if "lace" in models else {}
+    return old | {"flow": flow, "auxiliary": None, "models": models, "bedside_scores": scores}
 
 
 def _manifest(old: Json, folder: Path) -> Json:

@@ -61,7 +61,7 @@ def test_a_planted_signal_is_found_by_every_model_that_reads_the_record(tested):
         pytest.skip("these records have no vital signs: see test_bedside_scores.py")
     if declared(tested.name).bedside:
         points = points_of(tested.name, examples).sum(axis=1)
-        planted = points > points.median()
+        planted = (points > points.median()).to_numpy()
     else:
         code = "428" if tested.name == "repeat" else "2724"
         carriers = (concepts["kind"] == "diagnosis") & concepts["code"].str.startswith(code)
