@@ -161,7 +161,8 @@ def pick_focus(study: Study, title: str, tasks: Sequence[str] | None = None) -> 
         focus = Focus.on(study, here.patient, pick_task(study, tasks), here.time or here.reached, here.hindsight)
         if not here.hindsight and study.task(focus.task).task.binary:  # the others' last prediction can be long ago
             here.reached = max(here.reached or focus.time, focus.time)
-        _pick_time(focus, here)
+        if not study.is_registry:
+            _pick_time(focus, here)
         if here.came_from:
             label = plain(f"Back to the patients similar to {here.came_from.patient}")
             navigation.link("similar", label, here.came_from)

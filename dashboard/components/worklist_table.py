@@ -109,7 +109,8 @@ def columns(study: Study, task: str, table: pd.DataFrame, where: str) -> list[Li
         hint = "The change, in 100, since the patient's previous prediction."
         as_of = ListColumn("As of", list(map(day, times)), "prediction_time")
         if not has_dates(study):
-            as_of = ListColumn("As of", [f"Day {days // 1 + 1:.0f}" for days in table["days_in"]], "days_in")
+            days = [f"Day {days // 1 + 1:.0f}" for days in table["days_in"]]
+            as_of = ListColumn("As of", [] if study.is_registry else days, "days_in")
         change = ListColumn("Trend", [change or "first" for change in trends], "change", hint, "named")
         status = ListColumn("Status", table["status"].tolist(), "status")
         chosen = [*risk_columns, change, reason, caution, ListColumn("Who", people, "age"), as_of, status, *further]

@@ -21,7 +21,9 @@ def show(study: Study) -> None:
     set_aside = [finding for finding in applied if finding.set_aside]
     cards = [
         Card("Files read", len(provenance.fingerprints), ",.0f", f"in the {provenance.source} layout"),
-        Card("Stays kept", len(study.stays), ",.0f", f"of {study.stays['subject_id'].nunique():,} patients"),
+        Card("Patients kept", len(study.stays), ",.0f")
+        if study.is_registry
+        else Card("Stays kept", len(study.stays), ",.0f", f"of {study.stays['subject_id'].nunique():,} patients"),
         Card("Rows set aside", sum(finding.rows for finding in set_aside), ",.0f", "which no model sees"),
         Card("Checks that found something", len(applied), ",.0f", f"of {len(provenance.findings):,}"),
     ]

@@ -22,22 +22,20 @@ COLUMNS = {
     "result": "Result",
     "known_time": "Known from",
 }
+_ABOUT_TIME = ("number", "known_time", "Seen")
 
 
 def show(study: Study) -> None:
     focus = pick_focus(study, "Stay graph")
     show_risk(focus)
     with st.container(horizontal=True, vertical_alignment="center"):
-        scope = st.segmented_control(
-            "Stays",
-            SCOPES,
-            required=True,
-            label_visibility="collapsed",
-            **kept("graph scope", SCOPES[0]),
-        )
+        scope = SCOPES[0]
+        if focus.calendar.dated:
+            keeping = kept("graph scope", scope)
+            scope = st.segmented_control("Stays", SCOPES, required=True, label_visibility="collapsed", **keeping)
         kinds = st.pills(
             "Only these kinds",
-            list(KIND_NAMES),
+            [kind for kind in KIND_NAMES if kind != "outside" or not study.is_registry],
             selection_mode="multi",
             format_func=KIND_NAMES.__getitem__,
             label_visibility="collapsed",
@@ -58,7 +56,7 @@ def show(study: Study) -> None:
     layout = draw(seen, kinds, most)
     drawn = {node.kind for node in layout.nodes}
     legend: list[LegendKey] = [(KIND_NAMES[kind], kind, False) for kind in KIND_NAMES if kind in drawn]
-    show_network(layout, legend, "Stays in time order, linked to their diagnoses, labs, drugs and procedures")
+    show_network(layout, legend, "The record in time order, linked to its diagnoses, labs, drugs and procedures")
     sizes = "Size and number show how far a concept moves this risk, in 100. "
     if seen.links["effect"].isna().all():
         sizes = "No effects on this risk are at hand, so all nodes are one size. "
@@ -75,9 +73,10 @@ def show(study: Study) -> None:
             if focus.calendar.dated
             else st.column_config.NumberColumn("Known from, in days from admission", format="%.2f")
         )
+        shown = [name for name in (*COLUMNS, "Seen") if not (study.is_registry and name in _ABOUT_TIME)]
         st.dataframe(
-            table[[*COLUMNS, "Seen"]].rename(columns=COLUMNS),
-            column_config={"Seen": "Known in time", "Known from": time_column},
+            table[shown].rename(columns=COLUMNS),
+            column_config=None if study.is_registry else {"Seen": "Known in time", "Known from": time_column},
             hide_index=True,
             placeholder="",
         )

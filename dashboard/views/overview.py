@@ -45,6 +45,10 @@ def show(study: Study) -> None:
 
 
 def _show_heading(study: Study, where: str) -> None:
+    if study.is_registry:
+        st.title("Registry")
+        st.markdown(f"This study holds **{counted(len(study.stays), 'patient')}**, each followed from a baseline.")
+        return
     if where == EVERYONE or not binary_tasks(study):
         patients, stays = study.stays["subject_id"].nunique(), len(study.stays)
         st.title("Past stays")

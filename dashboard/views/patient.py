@@ -58,11 +58,14 @@ def show(study: Study) -> None:
     st.header("Heart-failure panel")
     show_piece("panel", heart_failure, focus.calendar)
     st.caption(
-        f"As of {focus.as_of}, from stays and between them. A drug on record need not be one that is "
-        "taken now, and one that is not on record may have been prescribed elsewhere."
+        f"As of {focus.as_of}{'' if study.is_registry else ', from stays and between them'}. A drug on record need not "
+        "be one that is taken now, and one that is not on record may have been prescribed elsewhere."
     )
-    _show_history(focus, tasks)
     names = lab_names(focus.record, focus.stay)
+    if study.is_registry:
+        _show_courses(focus, list(names))
+        return
+    _show_history(focus, tasks)
     _show_courses(focus, list(names))
     left, right = st.columns(2, gap="large")
     with left:
@@ -114,7 +117,7 @@ def _show_history(focus: Focus, tasks: list[Task]) -> None:
 def _show_courses(focus: Focus, keys: list[str]) -> None:
     events = focus.known.events
     if by_key := courses(events[events["stay"] == focus.stay]):
-        st.header("The course of this stay")
+        st.header("Results at baseline" if focus.calendar.baseline else "The course of this stay")
         listed = [by_key[focus.stay, key] for key in keys if (focus.stay, key) in by_key]
         show_piece("courses", sorted(listed, key=lambda course: not course.points), FIRST_COURSES)
         st.caption("Results known at the time of the prediction. Green is the reference range.")

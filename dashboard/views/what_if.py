@@ -48,9 +48,10 @@ def _edits(focus: Focus, offered: Choices, scope: str) -> tuple[list[Edit], bool
         keeping = kept(f"{label} {scope}", [], among=names)
         return st.multiselect(label, list(names), format_func=names.__getitem__, placeholder=hint, wrap=True, **keeping)
 
-    removed = choose("Remove from the record", offered.removable, "A diagnosis, drug, lab, earlier stay…")
+    earlier, here = ("", "the record") if focus.calendar.baseline else (", earlier stay", "this stay")
+    removed = choose("Remove from the record", offered.removable, f"A diagnosis, drug, lab{earlier}…")
     edits, refused = [Edit(key, remove=True, stay=stay) for stay, key in removed], False
-    edits += map(Edit, choose("Add to this stay", offered.addable, "Type to search"))
+    edits += map(Edit, choose(f"Add to {here}", offered.addable, "Type to search"))
     changed = choose("Change a result", offered.measurable, "A lab, the age…")
     for key in changed:
         if (focus.stay, key) not in removed:
@@ -77,7 +78,7 @@ def _new_result(key: str, measure: Measure, scope: str) -> list[Edit]:
         keeping = kept(f"taken {scope}", times[0], among=times)
         taken = st.selectbox("In place of", times, format_func=measure.recorded.__getitem__, **keeping)
     else:
-        st.caption(plain(f"Recorded: {measure.recorded[times[0]]}" if times else "Not measured in this stay."))
+        st.caption(plain(f"Recorded: {measure.recorded[times[0]]}" if times else "Not measured this time."))
     return [Edit(key, typed_value(text, measure.possible), taken=taken)] if text.strip() else []
 
 

@@ -33,16 +33,17 @@ def show(study: Study) -> None:
         show_piece("drivers", drivers.lowering(most), risk.members, drivers.largest)
 
     left, right = st.columns(2, gap="large")
-    with left:
-        st.header("Earlier stays, each as a whole")
-        if drivers.stays.empty:
-            st.caption("This risk rests on the present stay alone: no earlier stay moves it.")
-        else:
-            show_piece("drivers", drivers.stays.head(most), risk.members, drivers.largest)
-    with right:
+    if not study.is_registry:
+        with left:
+            st.header("Earlier stays, each as a whole")
+            if drivers.stays.empty:
+                st.caption("This risk rests on the present stay alone: no earlier stay moves it.")
+            else:
+                show_piece("drivers", drivers.stays.head(most), risk.members, drivers.largest)
+    with left if study.is_registry else right:
         st.header("How to read this")
         st.caption(
-            "Each number is how far the risk, in 100, is from what the models give without that one item in that stay. "
+            "Each number is how far the risk, in 100, is from what the models give without that one entry. "
             "The numbers do not add up to the risk. They describe the model, not what caused anything: "
             "a drug can raise a risk because sicker patients get it."
         )

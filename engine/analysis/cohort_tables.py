@@ -182,21 +182,29 @@ def _stays_with_code(study: Study, chosen: np.ndarray) -> np.ndarray:
 
 def data_set_statistics(study: Study) -> pd.DataFrame:
     """A line for each `Statistic`, with a column for all stays and one for the stays with heart failure."""
-    sets = {"All stays": np.ones(len(study.stays), bool), "Stays with heart failure": study.timeline.heart_failure}
-    names = {kind: kind.replace("outside", "between-stay") for kind in KINDS if kind != "context"}
+    registry, timeline = study.is_registry, study.timeline
+    unit, deaths, died = (
+        ("patient", "Deaths", timeline.dead) if registry else ("stay", "Deaths in hospital", timeline.died)
+    )
+    sets = {
+        f"All {unit}s": np.ones(len(timeline), bool),
+        f"{unit.capitalize()}s with heart failure": timeline.heart_failure,
+    }
+    left_out = ("context", "outside") if registry else ("context",)
+    names = {kind: kind.replace("outside", "between-stay") for kind in KINDS if kind not in left_out}
     kinds = {
         name: (study.codes["kind"] == kind).to_numpy() & ~since_discharge(study.codes) for kind, name in names.items()
     }
-    patients, died, columns = study.timeline.patient, study.timeline.died, {}
+    patients, columns = timeline.patient, {}
     for (name, stays), coded in zip(sets.items(), _stays_with_code(study, np.array(list(sets.values()))), strict=True):
         people = len(np.unique(patients[stays]))
         statistics = {
             "Patients": people,
-            "Stays": stays.sum(),
-            "Deaths in hospital": np.nan if study.masked and holds_few(patients, died, stays) else died[stays].sum(),
+            f"{unit.capitalize()}s": stays.sum(),
+            deaths: np.nan if study.masked and holds_few(patients, died, stays) else died[stays].sum(),
             **{f"Distinct {kind} codes": np.count_nonzero(coded[codes]) for kind, codes in kinds.items()},
             **{
-                f"Mean {kind} codes a stay": coded[codes].sum() / (stays.sum() or np.nan)
+                f"Mean {kind} codes a {unit}": coded[codes].sum() / (stays.sum() or np.nan)
                 for kind, codes in kinds.items()
             },
         }

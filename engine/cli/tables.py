@@ -74,14 +74,15 @@ def _show_flows(flows: Mapping[str, Sequence[FlowStep]]) -> None:
 
 
 def show_inspection(counts: dict[str, Any]) -> None:
-    _out.print(
-        f"{counts['source']}{', synthetic' if counts['synthetic'] else ''}: {counts['patients']:,} patients, "
-        f"{counts['visits']:,} stays, {counts['deaths']:,} deaths, "
-        f"{counts['heart_failure_visits']:,} stays with heart failure.\n"
-    )
+    tasks, deaths, heart_failure = counts["tasks"], f"{counts['deaths']:,} deaths", counts["heart_failure_visits"]
+    held = f"{counts['visits']:,} stays, {deaths}, {heart_failure:,} stays with heart failure"
+    if counts["registry"]:  # most tasks need stays, and one sentence can say so
+        held = f"{deaths}, {heart_failure:,} marked as having heart failure"
+        tasks = {name: task for name, task in tasks.items() if not task["refused"]} or tasks
+    source = f"{counts['source']}{', synthetic' if counts['synthetic'] else ''}"
+    _out.print(f"{source}: {counts['patients']:,} patients, {held}.\n")
     if counts["follow_up_end"]:
         _out.print(f"Follow-up ends at {counts['follow_up_end']}. If that is wrong, set --data-end.\n")
-    tasks = counts["tasks"]
     show(
         "Tasks",
         ["Task", "Predicted at", "Patients who"],
@@ -95,7 +96,8 @@ def show_inspection(counts: dict[str, Any]) -> None:
     if not counts["folds"]:
         tested = [(name, t["test_rows"], t["test_positives"]) for name, t in tasks.items() if t["rows"]]
         show(f"Tested, with the split {counts['split']}", ["Task", "Rows", "Positives"], tested)
-    _show_notes((name, note) for name, task in tasks.items() for note in [task["refused"], *task["caveats"]])
+    _show_notes((name, task["refused"]) for name, task in counts["tasks"].items())
+    _show_notes((name, note) for name, task in tasks.items() for note in task["caveats"])
     _show_flows({name: [FlowStep(**step) for step in task["steps"]] for name, task in tasks.items()})
     print_blocks(findings_table("Untidy records", [Finding(**finding) for finding in counts["findings"]]))
     if counts["absent_tables"]:
@@ -175,7 +177,7 @@ def _show_active_predictions(as_of: AsOf, table: pd.DataFrame) -> None:
 def show_predictions(predictions: "Predictions") -> None:
     _show_omissions(predictions.omissions)
     print_blocks(coverage_table(predictions.coverage))
-    _show_performance("On stays that are new to the study", predictions.validation)
+    _show_performance("On records that are new to the study", predictions.validation)
     table = predictions.table
     if predictions.as_of:
         _show_active_predictions(predictions.as_of, table)

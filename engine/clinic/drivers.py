@@ -57,8 +57,9 @@ def _entries(study: Study, task: str, row: int, drivers: pd.DataFrame, stays: pd
     is_before = (entries["kind"] == "outside") & (entries["taken_time"] <= entries["stay"].map(stays["admit_time"]))
     stay_names = ("stay " + entries["number"].astype(str)).mask(is_current, "this stay")
     places = stay_names.mask(is_before, "before " + stay_names).str.capitalize()
-    moment = calendar_of(study, study.rows(task)["stay"].iloc[row]).moment
-    where = [f"{place} · {moment(time)}" for place, time in zip(places, entries["taken_time"], strict=True)]
+    calendar = calendar_of(study, study.rows(task)["stay"].iloc[row])
+    moments = zip(places, map(calendar.moment, entries["taken_time"]), strict=True)
+    where = [moment.capitalize() if calendar.baseline else f"{place} · {moment}" for place, moment in moments]
     # A model that read only the latest result must not be said to have reacted to a course.
     was_read = events["read"] & events["key"].isin(entries["key"]) & reads_courses(study, task)
     course_of = courses(as_in_stay(events[was_read]))

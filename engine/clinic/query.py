@@ -15,7 +15,7 @@ GROUPS = {
     "closed": ("Past predictions, whose outcome is settled", "whose outcome is settled"),
     "died": ("Patients who have died", "who have died"),
     "seen": ("Patients the model was trained, tuned or calibrated on", "whom the model learned from"),
-    "outside": ("Stays not known to be in the model's population", "outside the model's population"),
+    "outside": ("Patients not known to be in the model's population", "outside the model's population"),
 }
 """The patients whom `EVERYONE` can leave out, with the words that offer them and those that follow their count. Each
 key is a column of `latest_predictions` and a field of `Query`."""

@@ -76,13 +76,17 @@ def stay_story(stay: pd.Series, calendar: Calendar = DATED) -> str:
 
 
 def stay_sentence(stay: pd.Series, calendar: Calendar) -> str:
-    return f"Stay {stay['number']} · {stay_story(stay, calendar)}"
+    name = calendar.stay(stay["number"])
+    return name if calendar.baseline else f"{name} · {stay_story(stay, calendar)}"
 
 
 def introduction(stays: pd.DataFrame, at: int, calendar: Calendar = DATED) -> str:
     """Describe the patient and one of their stays, and any death that came after it."""
     stay = stays.iloc[at - stays.index[0]]
     ending = ""
+    if calendar.baseline:
+        death = f"Died on {calendar.day(stay['patient_death'])}" if pd.notna(stay["patient_death"]) else ""
+        return " · ".join(filter(None, [person(stay["age"], stay["sex"]), death]))
     if pd.notna(stay["patient_death"]) and not stay["died"]:
         where = f"during stay {len(stays)}" if stays["died"].iloc[-1] else "after discharge"
         ending = f"Died {calendar.day(stay['patient_death'])}, {where}" if calendar.dated else "Died after this stay"

@@ -23,12 +23,12 @@ _MEANINGS = {
     SEEN["train"]: "the model learned from this patient's outcomes, so the risk may look better than it is",
     SEEN["tuning"]: "this patient's outcomes helped to choose the model",
     SEEN["calibration"]: "this patient's outcomes helped to calibrate the risks",
-    OUTSIDE: "the model was neither trained nor tested on stays like this one",
+    OUTSIDE: "the model was neither trained nor tested on patients like this one",
     UNSETTLED: "whether the model was made for this stay depends on its diagnoses, which are coded after discharge",
     "Not yet coded": "this stay has no diagnoses yet, so the risk may be too low",
     "Export may be out of date": "the export holds nothing from the last 24 hours, so the risk rests on older records",
     "Almost no data": "the score rests on very few records",
-    "Mostly unknown codes": "the model has not met most of what this stay holds",
+    "Mostly unknown codes": "the model has not met most of what this record holds",
     "Records unlike the study's": "this record lacks something that the model learned from, or has a value far outside "
     "it, so the risk may be wrong",
 }

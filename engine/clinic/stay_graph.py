@@ -150,7 +150,7 @@ def draw(seen: GraphInput, kinds: Collection[str], most: int) -> GraphLayout:
     step = max(_STAY_ROW, min(90, ROW * len(chosen) / 2 / len(seen.stays)))
     for y, (at, stay) in zip(column(len(seen.stays), step), seen.stays.iterrows(), strict=True):
         month = f" · {stay['admit_time']:%b %Y}" if seen.calendar.dated else ""
-        name, tooltip = f"Stay {stay['number']}{month}", stay_sentence(stay, seen.calendar)
+        name, tooltip = seen.calendar.stay(stay["number"]) + month, stay_sentence(stay, seen.calendar)
         nodes.append(Node(f"stay {at}", "stay", name, tooltip, 0, y, "centre", hollow=at != seen.stays.index[-1]))
 
     # The more stays share a concept, the further its links fade, unless they have a large effect.

@@ -178,7 +178,8 @@ def export_table(shown: Worklist, study: Study, task: str) -> pd.DataFrame:
         who = who.assign(**{f"not_seen_within_{days}_days": overdue >= days for days in SEEN_WITHIN})
     elif query.where != EVERYONE:
         who = who.assign(day_of_stay=table["day"])
-    when = table["prediction_time"] if has_dates(study) else table["days_in"].round(3).rename("days_from_admission")
+    start = "baseline" if study.is_registry else "admission"
+    when = table["prediction_time"] if has_dates(study) else table["days_in"].round(3).rename(f"days_from_{start}")
     risks = table[["risk", "low", "high"]].assign(change=table["risk"] - table["previous"]).round(4)
     details = table[["action", "reason", "age", "sex", "heart_failure", "status", "cautions"]]
     exported = pd.concat([who, when, risks, details], axis=1).assign(

@@ -22,7 +22,9 @@ def _days(time: np.datetime64, discharge: np.datetime64) -> int:
     return max(math.ceil((time - discharge) / DAY), 1)
 
 
-def _day(time: np.datetime64, discharge: np.datetime64) -> str:
+def _day(time: np.datetime64, discharge: np.datetime64, task: Task) -> str:
+    if task.from_baseline:
+        return f"on day {math.ceil((time - discharge) / DAY):,} after baseline"
     return f"on day {_days(time, discharge):,} after discharge"
 
 
@@ -41,7 +43,7 @@ def _readmission(timeline: Timeline, task: Task, later: np.ndarray, discharge: n
         aside = f", {'with' if len(counted) else 'without'} the diagnosis predicted"
     elif "unplanned-readmission" in task.events and not timeline.unplanned[stay]:
         aside = ", as planned" if timeline.typed[stay] else "; the records do not say whether it was planned"
-    return bool(len(counted)), [f"Readmitted {_day(timeline.admitted[stay], discharge)}{aside}."]
+    return bool(len(counted)), [f"Readmitted {_day(timeline.admitted[stay], discharge, task)}{aside}."]
 
 
 def follow_up(timeline: Timeline, task: Task, stay: int, time: np.datetime64, label: float) -> FollowUp:
@@ -70,13 +72,14 @@ def follow_up(timeline: Timeline, task: Task, stay: int, time: np.datetime64, la
         happened |= returned
         sentences += words
         if (death := timeline.death[stay]) <= until:
-            sentences.append(f"Died {_day(death, discharge)}.")
+            sentences.append(f"Died {_day(death, discharge, task)}.")
         elif task.days and (contact := last_contact(timeline, task)[stay]) < min(end, now) and not happened:
-            sentences.append(f"Last seen {_day(contact, discharge)}, of {task.days:,}.")
+            sentences.append(f"Last seen {_day(contact, discharge, task)}, of {task.days:,}.")
         elif task.days and end > now and not happened:
-            sentences.append(f"Still open: the records end {_day(now, discharge)}, of {_days(end, discharge):,}.")
+            sentences.append(f"Still open: the records end {_day(now, discharge, task)}, of {_days(end, discharge):,}.")
         elif not words:
             within = f" within {task.days:,} days" if task.days else ""
             events = "death or readmission" if task.counts_death else "readmission"
+            events = "death" if task.from_baseline else events
             sentences.append(f"No {events} is recorded{within}.")
     return FollowUp((happened or None) if math.isnan(label) else bool(label), " ".join(sentences))

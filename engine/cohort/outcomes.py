@@ -59,9 +59,10 @@ def as_recorded(timeline: Timeline, task: Task) -> Task:
 
 
 def _in_registry(timeline: Timeline, task: Task) -> Task:
-    """A registry that does not say who has heart failure is its own population."""
+    """Return the task from a baseline. A registry that does not say who has heart failure is its own population."""
     unsaid = task.population and task.population.codes == timeline.heart_failure_lists
-    return task.model_copy(update={"population": None}) if unsaid and not timeline.heart_failure.any() else task
+    population = None if unsaid and not timeline.heart_failure.any() else task.population
+    return task.model_copy(update={"population": population, "from_baseline": True})
 
 
 def _share_lost(timeline: Timeline, task: Task) -> float:

@@ -1,5 +1,6 @@
 """A task's rows: one for each prediction, with its time, its label, and the count at every cohort step."""
 
+import re
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -187,6 +188,17 @@ def _no_codes(timeline: Timeline, rows: pd.DataFrame) -> sparse.csr_array:
     return sparse.csr_array((len(rows), len(timeline.records.codes)), dtype=np.float32)
 
 
+def _of_patients(rules: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Reword a flow's rules for a registry, without those about its stand-in stays, which everybody passes."""
+    reworded = {}
+    for rule, passed in rules.items():
+        if not (passed.all() and rule.startswith(("Discharged", "Not handed over", "Followed up", "Deaths are"))):
+            reworded[re.sub("^From the first stay with (.*) on$", r"With \1", rule).replace("stays", "patients")] = (
+                passed
+            )
+    return reworded
+
+
 def defined_cohort(
     timeline: Timeline,
     task: Task,
@@ -220,7 +232,7 @@ def defined_cohort(
     else:
         reached, outcomes = np.bincount(stay, minlength=len(timeline)) > 0, outcomes_of(timeline, task)
         rules = {"All stays": everyone, **population, times.rule: reached, **outcomes.known}
-        flow = flow_of(timeline.patient, outcomes.positive, rules)
+        flow = flow_of(timeline.patient, outcomes.positive, _of_patients(rules) if task.from_baseline else rules)
     return Cohort(task, rows, outputs, labels.astype(np.float32), coded_later, flow, obstacle(timeline, task))
 
 

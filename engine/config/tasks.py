@@ -42,6 +42,8 @@ class Task(BaseModel, frozen=True):
     """A live discharge, `hours` after admission, each morning in hospital or at home, any end of a stay, or the times
     in a label file."""
     hours: float = 0
+    from_baseline: bool = False
+    """Whether the discharge only stands for a registry's baseline."""
     events: tuple[Event, ...] = ()
     codes: Codes | None = None
     """The condition that a later stay is to be coded with. That, or any of `events`, makes a positive."""
@@ -62,7 +64,7 @@ class Task(BaseModel, frozen=True):
     def predicted_at(self) -> str:
         """Completes "predicted at …"."""
         return {
-            "discharge": "discharge",
+            "discharge": "baseline" if self.from_baseline else "discharge",
             "admission": f"{self.hours:g} hour{'s' * (self.hours != 1)} after admission" if self.hours else "admission",
             "daily": f"{ROUND_HOUR:02}:00 on each day in hospital",
             "daily at home": f"{ROUND_HOUR:02}:00 on each of the {HOME_DAYS} days after discharge, while at home",

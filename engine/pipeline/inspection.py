@@ -73,7 +73,8 @@ def inspect(data: Path, settings: Settings) -> dict[str, Any]:
             "folds": settings.folds,
             "patients": int(timeline.patient.max()) + 1,
             "visits": len(timeline),
-            "deaths": int(timeline.died.sum()),
+            "registry": provenance.is_registry,
+            "deaths": int((timeline.dead if provenance.is_registry else timeline.died).sum()),
             "heart_failure_visits": int(timeline.heart_failure.sum()),
             "follow_up_end": None
             if timeline.follow_up_end == ENDLESS

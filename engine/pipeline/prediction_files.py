@@ -58,10 +58,13 @@ def as_in_source(ids: pd.Series) -> pd.Series:
 
 def with_source_keys(rows: pd.DataFrame, timeline: Timeline) -> pd.DataFrame:
     """Return a task's rows with the columns that name them outside a study: the ids, and the time. The dates of records
-    that have none are stand-ins, so their `prediction_time` is empty and `hours_in_hospital` takes its place."""
+    that have none are stand-ins, so their `prediction_time` is empty and `hours_in_hospital` takes its place.
+    A registry's patient has one prediction, which needs no time."""
     rows = rows.join(timeline.records.stays[["subject_id", "hadm_id"]].apply(as_in_source), on="stay")
     if timeline.records.provenance.dates != "absent":
         return rows
+    if timeline.records.provenance.is_registry:
+        return rows.assign(prediction_time=np.datetime64("NaT", "us"))
     hours = (rows["prediction_time"].to_numpy() - timeline.admitted[rows["stay"]]) / np.timedelta64(1, "h")
     return rows.assign(hours_in_hospital=hours, prediction_time=np.datetime64("NaT", "us"))
 

@@ -51,7 +51,7 @@ def _notes(study: Study, row: Row) -> list[str]:
     notes = {
         f"{band}: {span(row['low'], row['high'])} in 100.": band and study.task(row["task"]).task.binary,
         f"Warning: {row['warning']}.": row["warning"],
-        "This stay is not known to be in the model's population.": not row["in_population"],
+        "This patient is not known to be in the model's population.": not row["in_population"],
         "The risk is not calibrated.": not row["calibrated"],
         "The model was trained on synthetic data. Do not act on this risk.": study.synthetic,
         "The study is retrospective, so this risk could not have guided care.": study.retrospective,
@@ -86,7 +86,7 @@ def _assessment(study: Study, outputs: list[Row], zone: str) -> dict[str, Any]:
         "method": {"text": f"{_MAKER} {row['model']}, study {row['study']}"},
         "code": {"text": task.name},
         "subject": _reference("Patient", row["subject_id"]),
-        "encounter": _reference("Encounter", row["hadm_id"]),
+        **({} if task.from_baseline else {"encounter": _reference("Encounter", row["hadm_id"])}),
         **({"occurrenceDateTime": window["start"]} if "start" in window else {}),
         "prediction": [_prediction(task, output, window) for output in outputs],
     } | ({"note": notes} if notes else {})

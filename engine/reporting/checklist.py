@@ -44,7 +44,7 @@ def _limits(study: Study) -> list[Block]:
     limits = warnings_of(study)
     if not study.external:
         limits.append(design_of(study).limit)
-    limits.append("Outcomes come from the records, so a stay or a death that they lack is missed.")
+    limits.append("Outcomes come from the records, so an event that they lack is missed.")
     for task, entry in study.tasks.items():
         score, calibrators = verdict_text(study, task).verdict.score, study.model(task).calibrators
         some_codes = "That holds for some codes." if len(calibrators) > 1 else ""

@@ -26,10 +26,13 @@ def for_authors(what: str) -> Blank:
 def source(study: Study) -> str:
     provenance = study.manifest.provenance
     records = f"{'Simulated' if provenance.synthetic else 'Hospital'} records in the layout {provenance.source}"
+    if study.is_registry:
+        records = f"The registry {provenance.source}, with one row a patient"
     if not study.has_patients or (study.masked and is_small(study.stays["subject_id"].nunique())):
         return f"{records}."
     patients = study.stays["subject_id"]
-    return f"{records}: {counted(len(patients), 'stay')} of {counted(patients.nunique(), 'patient')}."
+    stays = "" if study.is_registry else f"{counted(len(patients), 'stay')} of "
+    return f"{records}: {stays}{counted(patients.nunique(), 'patient')}."
 
 
 def _data(study: Study) -> list[Block]:
@@ -51,6 +54,8 @@ def _predictors(study: Study) -> Text:
     model = PurePath(settings.text_model).name
     text = "Descriptions were not used." if model == "none" else f"Descriptions were encoded by {model}."
     measured = "courses of labs and vital signs" if settings.measurements == "courses" else "latest lab results"
+    if study.is_registry:
+        return Text(f"Age, sex and the mapped columns, all taken as known at the baseline. {text}")
     return Text(
         f"The diagnoses, procedures, drugs and {measured} known by the prediction time, in this stay and earlier ones "
         f"(at most {settings.max_visits} in all), with age, sex and the type and source of admission. Billing codes, "

@@ -25,7 +25,7 @@ _JOINED = f"{WITHHELD} What such a step removes is counted with the next."
 
 def split_table(study: Study, task: str) -> Table:
     counts = cohort_tables.counts_by_split(study, task)
-    notes = ["All of a patient's stays are in one split."]
+    notes = ["Each patient is in one split only."]
     if study.origin.cross_validated:
         notes = [
             "The study's own models learnt from all of these. Each test fold was scored by models fitted without it."
@@ -116,13 +116,13 @@ def baseline(study: Study, view: View) -> list[Block]:
 def by_code(study: Study, view: View) -> list[Block]:
     title, (labels, _, groups) = "Outcome by heart-failure code", cohort_tables.cohort_by_code(study, view.task)
     if not groups:
-        return [Blank(title, "No stay in this cohort is coded with heart failure.")]
+        return [Blank(title, "Nobody in this cohort is coded with heart failure.")]
     outcomes = cohort_tables.outcomes_by_code(study, view.task)
     blocks: list[Block] = [Text(f"All splits together. {CODE_NOTE} {INTERVALS}", "note")]
     rates = outcomes[(outcomes["metric"] == "rate") & outcomes["value"].notna()]
     if codes := rates["group"].tolist():
         figure = forest(codes, rates, axis("Outcome rate", ".0%"), reference=labels.mean())
-        caption = "Phi: the correlation between two yes-or-no facts about a stay."
+        caption = "Phi: the correlation between two yes-or-no facts about a prediction."
         if study.masked:
             caption += " A pair that overlaps in only a few patients is left empty."
         blocks += [
@@ -144,9 +144,11 @@ def _statistic_cells(statistics: pd.DataFrame) -> pd.DataFrame:
 @cached
 def data_set(study: Study, view: View) -> list[Block]:
     statistics = cohort_tables.data_set_statistics(study)
-    caption = "A code counts once a stay, however often it was recorded."
-    if statistics[statistics["Statistic"] == "Deaths in hospital"].isna().any(axis=None):
+    caption = "" if study.is_registry else "A code counts once a stay, however often it was recorded."
+    if statistics[statistics["Statistic"].str.startswith("Deaths")].isna().any(axis=None):
         caption += f" {WITHHELD}"
+    if study.is_registry:
+        return [Table("Data set", statistics, caption, _statistic_cells)]
     codes = cohort_tables.heart_failure_code_counts(study)
     note = f"{CODE_NOTE} Counts for fewer than {MIN_GROUP_PATIENTS} patients are suppressed."
     counts = formatted({"Stays": count_or_suppressed, "Patients": count_or_suppressed})

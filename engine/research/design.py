@@ -112,7 +112,9 @@ def design_of(study: Study) -> Design:
 def judged_on(study: Study) -> str:
     """Whom the figures are about, and so what they can claim."""
     if study.external:
-        stays = "synthetic stays" if study.manifest.provenance.synthetic else "stays"
+        stays = (
+            "patients" if study.is_registry else "synthetic stays" if study.manifest.provenance.synthetic else "stays"
+        )
         return f"External validation, on {stays} that are new to the study that trained the models."
     repeats = "Headline scores are means over the repeats; curves and breakdowns are the first repeat's."
     return f"{design_of(study).sentence} {repeats}" if study.repeats > 1 else design_of(study).sentence

@@ -63,6 +63,7 @@ def facts_label(study: Study, task: str) -> dict[str, list[str]]:
     """The label's sentences by heading. A sentence that does not apply is empty."""
     origin = study.origin
     entry, model = study.task(task), study.model(task)
+    inputs = "Age, sex and the registry's mapped columns" if study.is_registry else model.about.inputs
     label = {
         "What it says": [
             f"How many in 100 patients {entry.task.event}, predicted at {entry.task.predicted_at}.",
@@ -74,8 +75,7 @@ def facts_label(study: Study, task: str) -> dict[str, list[str]]:
         "Model": [
             f"From {model.about.phrase}, trained on {day(pd.Timestamp(origin.manifest.created))}.",
             weights_in_words(study, task),
-            f"{model.about.inputs}, as known at the prediction time. It does not read notes, "
-            "images, race, insurance or language.",
+            f"{inputs}, as known at the prediction time. It does not read notes, images, race, insurance or language.",
         ],
         "Made and tested on": _people(origin, task),
         "How well it did": _performance(origin, as_tested(study, task))
@@ -103,7 +103,7 @@ def facts_label(study: Study, task: str) -> dict[str, list[str]]:
         "At another hospital, or after coding practice changes, until it has been checked there.": True,
         "For a patient marked as outside the population, as having almost no data or mostly unknown codes.": True,
         "As a count of all such events: it sees only the stays in these records.": not (
-            entry.task.within_stay or entry.task.from_file
+            entry.task.within_stay or entry.task.from_file or study.is_registry
         ),
     }
     return label | {"Do not use it": [warning for warning, applies in warnings.items() if applies]}

@@ -43,7 +43,7 @@ _COHORT = [
     Section("Flow", cohort_page.flow, ("task",), _any),
     Section("Data set", cohort_page.data_set, (), _any),
     Section("Baseline by split", cohort_page.baseline, ("task",), _any),
-    Section("By heart-failure code", cohort_page.by_code, ("task",)),
+    Section("By heart-failure code", cohort_page.by_code, ("task",), needs=lambda study: not study.is_registry),
 ]
 _PERFORMANCE = [
     Section("Subtypes", many_outputs.subtypes, ("task", "model", "part"), _subtypes, essential=True),

@@ -49,7 +49,7 @@ def coverage_table(coverage: Sequence[Coverage], caption: str = "", masked: bool
 
 def known_concepts(study: Study) -> list[Block]:
     caption = (
-        f"Shares of the links from stays to concepts. A concept is known if {study.settings.min_patients} or more "
+        f"Shares of the links to concepts. A concept is known if {study.settings.min_patients} or more "
         "training patients had it. A rarer one counts through its code group, such as its ICD category."
     )
     unknown = ", ".join(kind.kind for kind in study.manifest.coverage if kind.known_share < MOSTLY_KNOWN)

@@ -90,7 +90,7 @@ def read_records(
     findings += [*extract.findings, *(finding for part in staged for finding in part.findings)]
     findings += code_findings + written.findings
     if "stays" in extract.lacks:
-        findings = [finding for finding in findings if finding.set_aside or not about_stand_ins(finding)]
+        findings = [finding for finding in findings if not about_stand_ins(finding)]
     provenance = Provenance(
         source=extract.source,
         synthetic=_is_synthetic(data, fingerprints),

@@ -128,6 +128,10 @@ class Study(SealedFolder, Displayed):
         return self.origin.manifest.shared_from or digest(checksums)
 
     @property
+    def is_registry(self) -> bool:
+        return self.manifest.provenance.is_registry
+
+    @property
     def synthetic(self) -> bool:
         """Whether no real patient is anywhere in the study."""
         simulated = self.manifest.provenance.synthetic and self.origin.manifest.provenance.synthetic

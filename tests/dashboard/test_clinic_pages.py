@@ -211,7 +211,7 @@ def test_what_if_offers_no_value_for_a_result_that_is_missing_or_in_words(app, m
     page = app("what_if", study, patient)
     checked(by_label(page.multiselect, "Change a result").set_value([result.key, missing]).run())
     assert [box.value for box in page.text_input[1:]] == ["", ""]
-    said = f"Recorded: {result.text}", "Not measured in this stay", "Nothing is changed"
+    said = f"Recorded: {result.text}", "Not measured this time", "Nothing is changed"
     assert all(part in words(page) for part in said)
 
 

@@ -76,7 +76,7 @@ def _feed(source: MappedTable, events: EventColumns, patient: str, stay: str) ->
             status=source.read(fields("status"), RawTable.raw) if source.has(fields("status")) else None,
         )
     elif kind == "context":
-        value = rf"regexp_replace(tidy({source.read(fields('value'))}), '^(-?\d+)[.,]0+$', '\1')"
+        value = rf"regexp_replace(tidy({source.read(fields('value'))}), '^(-?\d+)[.,]0+$|\.$', '\1')"
         feed = replace(feed, system="'category'", code=f"{source.read(fields('test'))} || ': ' || {value}")
     elif kind == "medication":
         amount, unit, route = (source.read(fields(name)) for name in ("dose", "unit", "route"))

@@ -13,6 +13,7 @@ from engine.sources.unknowns import too_many
 from engine.sources.words import with_meanings
 
 _MOST_DAYS = 36_500
+_NOBODY = Rule("No patient id, or a blank row", "Set aside.", "patient IS NULL", True)
 _NOT_FOLLOWED = Rule("Follow-up time or event missing", "Scored, with no label.", "days IS NULL OR died IS NULL")
 
 
@@ -44,7 +45,7 @@ class MappedRegistry:
             followed_until=last_contact,
             age="age",
             **{name: name for name in facts},  # type: ignore[arg-type]
-            rules=(_NOT_FOLLOWED,),
+            rules=(_NOBODY, _NOT_FOLLOWED),
         )
 
     def ids(self, source: MappedTable) -> tuple[str, str]:
@@ -73,6 +74,9 @@ class MappedRegistry:
         columns = {f"{name}_place": source.read(column, RawTable.place) for name, column in checked.items()}
         event = source.read(self._event)
         columns |= facts | {"patient": self._patient, "days": days, "age": source.read(fields.get("age"), RawTable.age)}
+        # Where commas may mark decimals, 1.200 days is more likely over a thousand.
+        grouped = rf"regexp_full_match({source.read(self._time, RawTable.raw)}, '\s*[1-9]\d?\.\d{{3}}\s*')"
+        columns["grouped"] = grouped if source.table.decimal_comma and "days" in fields else "false"
         columns["event"] = f"CASE WHEN NOT is_blank({event}) THEN {event} END"
         selected = ", ".join(f"{sql} AS {name}" for name, sql in columns.items())
         with source.table.reading():
@@ -89,6 +93,7 @@ class MappedRegistry:
         faults = [
             ("days", "days < 0", "has a negative follow-up. Correct it, or list such a placeholder under missing."),
             ("days", f"days > {_MOST_DAYS}", "has a follow-up of over 100 years. Correct it, or its unit."),
+            ("days", "grouped", "has days such as 1.200, in which the point could mark thousands. Save them without."),
             (
                 "event",
                 "event NOT NULL AND died IS NULL",
@@ -121,4 +126,5 @@ class MappedRegistry:
 
 def about_stand_ins(finding: Finding) -> bool:
     """Say whether a finding is only about the stays that stand in for a registry's baselines."""
-    return bool(re.search(r"(?i)\b(stay|discharge|admission)\b", finding.issue))
+    of_stays = re.search(r"(?i)\b(stay|discharge|admission|visit|encounter)", f"{finding.issue} {finding.rule}")
+    return bool(of_stays) and not (finding.set_aside and finding.rows)

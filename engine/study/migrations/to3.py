@@ -15,7 +15,12 @@ def _settings(old: Json) -> Json:
     return old | {"terminology_edition": 1, "learn_from": "population", "without": []}
 
 
+def _definition(old: Json) -> Json:
+    return old | {"from_baseline": False}
+
+
 def _task(old: Json) -> Json:
+    old = old | {"task": _definition(old["task"])}
     flow = [step | {"events_removed": None} for step in old["flow"]]
     models = {name: model | {"weights": []} for name, model in old["models"].items()}
     scores = {"lace": ""} if "lace" in models else {}
@@ -32,7 +37,8 @@ def _manifest(old: Json, folder: Path) -> Json:
 
 def _experiment(old: Json) -> Json:
     """An experiment does not say which source it read, so its time zone stays unrecorded."""
-    return old | {"setup": old["setup"] | {"settings": _settings(old["setup"]["settings"])}}
+    setup = old["setup"]
+    return old | {"setup": setup | {"settings": _settings(setup["settings"]), "task": _definition(setup["task"])}}
 
 
 def _characteristics(old: pd.DataFrame) -> pd.DataFrame:
