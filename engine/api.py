@@ -139,12 +139,14 @@ def add_scores(
     kind: str | None = None,
     date_order: str | None = None,
     overwrite: bool = False,
+    days: int | None = None,
 ) -> "AddedScores":
-    """Add another tool's scores, from a file or a table, to the study's comparisons. `kind` is "risk" or "points"."""
+    """Add another tool's scores, from a file or a table, to the study's comparisons. `kind` is "risk" or "points",
+    and `days` the horizon that they are for, if the task has several."""
     from engine.pipeline import score_import
 
     given = Path(scores) if isinstance(scores, str) else scores
-    return score_import.add_scores(open_study(study), given, name, task, column, kind, date_order, overwrite)
+    return score_import.add_scores(open_study(study), given, name, task, column, kind, date_order, overwrite, days)
 
 
 def remove_scores(study: PathLike | Study, name: str, *, task: str | None = None) -> list[str]:

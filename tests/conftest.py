@@ -8,6 +8,7 @@ from filelock import FileLock
 from engine import api
 from tests.engine.hospitals import make_hospitals
 from tests.engine.mornings import make_mornings
+from tests.engine.registries import QUICK, write_registry
 
 gc.set_threshold(50_000)  # with torch loaded, each full collection walks millions of objects
 
@@ -108,3 +109,15 @@ def hospitals(once):
 def mornings(once):
     """A folder with one hospital's export on each of five `DAYS`, and a `study` of an earlier one."""
     return once("mornings", make_mornings)
+
+
+@pytest.fixture(scope="session")
+def registry(once):
+    """A folder with a registry of 1,000 made-up patients and its mapping."""
+    return once("registry", lambda path: write_registry(path, 1000, seed=1)) / "data"
+
+
+@pytest.fixture(scope="session")
+def survival_study(once, registry):
+    """The task `survival` with its default models, on `registry`."""
+    return api.open_study(once("survival-study", lambda path: api.train(registry, path, **QUICK)))

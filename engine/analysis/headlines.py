@@ -94,7 +94,7 @@ def tables_to_store(study: Study) -> dict[str, pd.DataFrame]:
     """The `StoredTable`s of the study's large tasks, by file. A list of current patients has no outcomes to judge."""
     return {
         files.of_aggregate(table.name(study, view), task): table(study, view)
-        for task in study.tasks
+        for task in study.manifest.tasks
         if len(study.rows(task)) >= FEWEST_ROWS_TO_STORE and not study.manifest.as_of
         for table, view in _opening_tables(study, task)
     }

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from engine.analysis.development import masked_shares
+from engine.cohort.hazards import with_censored
 from engine.cohort.rows import not_yet_coded, rows_in, usable
 from engine.graph.bins import Distribution
 from engine.graph.edges import read_edges
@@ -79,7 +80,9 @@ def _rough(count: int) -> int:
 def training_inputs(origin: Study, task: str) -> pd.DataFrame:
     """Return, for each code that enough of about so many `patients` had, the `share` of their stays with it. If enough
     were `measured`, also its `median`, and its `mean` and `spread` once values are held between `low` and `high`."""
-    rows = _sampled(first_predictions(origin, origin.rows(task).iloc[rows_in(origin.rows(task), "train")]))
+    rows = _sampled(
+        first_predictions(origin, origin.rows(task).iloc[rows_in(with_censored(origin.rows(task)), "train")])
+    )
     inputs, numbers = in_stay_inputs(origin, task, rows), {}
     for code_id, results, distribution in _distributions(inputs):
         values = results["value"].astype(float)

@@ -181,6 +181,7 @@ def add_scores(
     scores: Annotated[Path, Argument(metavar="FILE", help="A .csv, .parquet or .xlsx file that scores each test row.")],
     name: ScoresName,
     task: Annotated[str | None, Option(help="Needed if the study has several.")] = None,
+    days: Annotated[int | None, Option(help="The task's horizon, unless FILE has a column days.")] = None,
     column: Annotated[str | None, Option(help="The column of scores, unless it is called risk or score.")] = None,
     kind: Annotated[
         str | None, Option(help="risk for probabilities, or points. Default: risk only if the column is called so.")
@@ -195,15 +196,19 @@ def add_scores(
 
     opened = api.open_study(study)
     added = api.add_scores(
-        opened, scores, name, task=task, column=column, kind=kind, date_order=date_order, overwrite=overwrite
+        opened, scores, name, task=task, days=days, column=column, kind=kind, date_order=date_order, overwrite=overwrite
     )
-    print(f"Added {added.name} to {added.task}, for all its {counted(added.rows, 'test row')}.")
+    tasks = [opened.horizons(added.task)[horizon] for horizon in added.horizons] or [added.task]
+    for scored in tasks:
+        tested = counted(len(opened.tested_rows(scored)), "test row")
+        print(f"Added {added.name} to {opened.task(scored).task.full_name}, for all its {tested}.")
     for lines, about in (added.other_lines, "rows that are not tested"), (added.unknown_lines, "no row of the study"):
         if lines:
             print(f"Passed over {counted(lines, 'line')} about {about}.")
     if added.kind == "points" and not opened.task(added.task).task.ranked:
         print("They are taken as points, which only rank. If they are probabilities, add --kind risk --overwrite.")
-    show_outside_scores(opened, added.task)
+    for scored in tasks:
+        show_outside_scores(opened, scored)
 
 
 def remove_scores(

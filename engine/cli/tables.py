@@ -136,7 +136,7 @@ def show_outside_scores(study: Study, task: str) -> None:
     if any(read_all(study, task)):
         *blocks, _sizes = one_task(study, View(task))
         scores = [replace(block, caption="") if isinstance(block, Table) else block for block in blocks]
-        _out.print(f"{task}, on the same test rows, with 95% intervals:")
+        _out.print(f"{study.task(task).task.full_name}, on the same test rows, with 95% intervals:")
         print_blocks(*scores, without=[METRICS[name] for name in compared_metrics(study.task(task).task)[1:]])
 
 
@@ -144,19 +144,21 @@ def show_study(study: Study) -> None:
     scored = {name: study.rows(name)["stay"] for name, entry in study.tasks.items() if not entry.task.from_file}
     _show_omissions(omissions(study.timeline, scored))
     _show_flows({task: entry.flow for task, entry in study.tasks.items()})
-    models = {(task, name): model for task, entry in study.tasks.items() for name, model in entry.models.items()}
+    names = {task: entry.task.full_name for task, entry in study.manifest.tasks.items()}
+    summaries = {(names[task], key): model.summary for task in names for key, model in study.task(task).models.items()}
     design = design_of(study)
     _out.print(sentences(design.sentence, design.repeats) + "\n")
-    _show_performance("Scores, with 95% intervals", {key: model.summary for key, model in models.items()})
-    for task in study.tasks:
+    _show_performance("Scores, with 95% intervals", summaries)
+    for task, name in names.items():
         if (verdict := verdict_text(study, task)).nearest:
-            _out.print(sentences(f"{task}.", verdict.evidence, *headlines_by_part(study, task)))
+            _out.print(sentences(f"{name}.", verdict.evidence, *headlines_by_part(study, task)))
         if verdict.missing_inputs:
-            _out.print(f"{task}. {verdict.missing_inputs}")
+            _out.print(f"{name}. {verdict.missing_inputs}")
         if spread := spread_in_words(study, task):
-            _out.print(f"{task}, {study.task(task).lead}. {spread}")
+            _out.print(f"{name}, {study.task(task).lead}. {spread}")
         show_outside_scores(study, task)
-    leads = {task: study.model(task).calibrators for task in study.tasks}
+    _show_notes((name, caveat) for name, entry in study.tasks.items() for caveat in entry.task.caveats)
+    leads = {name: study.model(task).calibrators for task, name in names.items()}
     _show_notes(
         (f"{task} (some codes)" if len(fits) > 1 else task, fit.reason) for task, fits in leads.items() for fit in fits
     )
@@ -193,7 +195,7 @@ def show_predictions(predictions: "Predictions") -> None:
 
 def show_recalibration(models: Study) -> None:
     names = ["observed_expected", "slope", "brier"]
-    for task, entry in models.tasks.items():
+    for task, entry in models.manifest.tasks.items():
         if record := entry.recalibration:
             rows = [
                 (model, METRICS[name], _figure(name, record.before[model][name]), _figure(name, after[name]))
@@ -201,7 +203,7 @@ def show_recalibration(models: Study) -> None:
                 for name in names
                 if after[name].value is not None
             ]
-            title = f"{task}, on {record.checked_on:,} patients whom it did not use, with 95% intervals"
+            title = f"{entry.task.full_name}, on {record.checked_on:,} patients whom it did not use, with 95% intervals"
             show(title, ["Model", "Figure", "Before", "After"], rows)
             before, after = record.before[entry.lead], record.after[entry.lead]
             _out.print(f"Fitted on {fitted_to(record)}. AUROC stays at {_figure('auroc', after['auroc'])}.")

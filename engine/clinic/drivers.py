@@ -1,6 +1,7 @@
 """What raises and lowers one risk, each tied to its place in the record, and which risks a study explains ahead."""
 
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -90,8 +91,10 @@ def drivers_of(study: Study, task: str, row: int, patient_stays: range) -> Drive
 def opening_rows(study: Study, task: str) -> np.ndarray:
     """Return the rows that a binary task's lists open on: every inpatient's, and the `RISKIEST` of each other list."""
     patients: list[str] = []
-    for where in (where for where in lists_of(study) if suits(study.task(task).task, where)):
-        table = worklist(study, task, opening_query(study, task, where)).table.dropna(subset="risk")
+    for name, where in product(study.up_to(task), lists_of(study)):
+        if not suits(study.task(task).task, where):
+            continue
+        table = worklist(study, name, opening_query(study, name, where)).table.dropna(subset="risk")
         patients.extend((table if where == IN_HOSPITAL else table.nlargest(RISKIEST, "risk"))["subject_id"])
     patient_of_row = study.stays["subject_id"].iloc[study.rows(task)["stay"]]
     return np.flatnonzero(patient_of_row.isin(patients) & ~patient_of_row.duplicated(keep="last"))

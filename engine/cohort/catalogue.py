@@ -10,10 +10,10 @@ from typing import get_args
 from engine.config import Section, Settings
 from engine.config.definitions import Codes, Definition, Event
 from engine.config.registry import declared
-from engine.config.tasks import Paper, Population, Task
+from engine.config.tasks import Paper, Population, Task, horizon_words, window_words
 from engine.errors import SettingsError
 
-REGISTRY_TASK = "one-year-mortality"
+REGISTRY_TASK = "survival"
 """A registry's default task."""
 _EVENT_WORDS = {
     "death": "die",
@@ -46,10 +46,14 @@ def _outcome_words(definition: Definition) -> str:
     conditions = " or ".join(_condition(part) if isinstance(part, Codes) else _CONDITIONS[part] for part in coded)
     if definition.next_stay:
         return f"have {conditions} coded if admitted again"
-    if not definition.days:
+    if not definition.longest:
         return "die during this stay"
     what = " or ".join([*events, f"are admitted with {conditions}"] if coded else events)
-    span = {1: "a day", 365: "a year"}.get(definition.days, f"{definition.days:,} days")
+    return _in_window(what, definition)
+
+
+def _in_window(what: str, definition: Definition) -> str:
+    span = window_words(definition.longest or 0)
     if definition.at == "daily at home":
         return f"{what} within the next {span.removeprefix('a ')}"
     return f"{what} within {span}" if definition.at == "discharge" else f"{what} by {span} after discharge"
@@ -69,16 +73,20 @@ def defined_task(name: str, definition: Definition, settings: Settings) -> Task:
     conditions = [part for part in outcome if isinstance(part, Codes)]
     conditions += [settings.heart_failure for _ in heart_failure]
     outputs = "codes" if "each-diagnosis" in outcome else "subtypes" if "each-subtype" in outcome else "binary"
+    title, event = definition.title or name, definition.event
+    if definition.horizons:  # the user's words name no window, since they serve every horizon
+        title, event = title + horizon_words(definition.horizons[-1]), event and _in_window(event, definition)
     return Task.model_validate(
         {
             "name": name,
-            "title": definition.title or name,
-            "event": definition.event or _outcome_words(definition),
+            "title": title,
+            "event": event or _outcome_words(definition),
             "at": definition.at if definition.hours is None else "admission",
             "hours": definition.hours or 0,
             "events": [part for part in outcome if part in get_args(Event)],
             "codes": reduce(or_, conditions) if conditions else None,
-            "days": definition.days,
+            "days": definition.longest,
+            "horizons": definition.horizons,
             "next_stay": definition.next_stay,
             "outputs": outputs,
             "about_heart_failure": len(heart_failure) == len(outcome),
@@ -168,7 +176,7 @@ def _default_models(task: Task) -> list[str]:
 def _able_models(task: Task, models: Iterable[str]) -> tuple[str, ...]:
     """Return the models that can predict the task, each followed by its parts."""
     groups = [(model, *declared(model).parts) for model in models]
-    able = [group for group in groups if all(declared(model).serves(task) for model in group)]
+    able = [group for group in groups if all(declared(model).predicts(task) for model in group)]
     return tuple(dict.fromkeys(model for group in able for model in group))
 
 

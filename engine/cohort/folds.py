@@ -97,5 +97,5 @@ def population_if_enough(rows: pd.DataFrame, chosen: np.ndarray) -> np.ndarray:
 def calibration_rows(rows: pd.DataFrame, members: int) -> tuple[np.ndarray, np.ndarray | None]:
     """Return the rows that fit the calibration and, if they are cross-fitted, the member that left each out."""
     left_out = np.unique(np.concatenate([left_out_rows(rows, member) for member in range(min(members, FOLDS))]))
-    left_out = population_if_enough(rows, left_out)
+    left_out = population_if_enough(rows, left_out[rows["label"].notna().to_numpy()[left_out]])  # less the censored
     return left_out, rows["fold"].to_numpy(int)[left_out] if cross_fitted(rows) else None

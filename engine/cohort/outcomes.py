@@ -1,10 +1,11 @@
 """Each stay's outcome for a task, and whether the records can tell it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy import sparse
 
+from engine.cohort.hazards import CENSORED, COMPETING, OUTCOME
 from engine.cohort.outputs import SUBTYPES, output_matrix
 from engine.cohort.prediction_times import PredictionTimes, time_by_date
 from engine.cohort.timeline import DAY, FOREVER, Timeline
@@ -26,10 +27,13 @@ class Outcomes:
     """By each rule's name, the stays that pass it. A stay has a label only if it passes all."""
     following: sparse.csr_array
     """[stays, stays]: the later stays that the outcome is read from."""
+    time_to_event: dict[str, np.ndarray] = field(default_factory=dict)
+    """For a task with horizons, the `days_observed` and the `event` that ended them."""
 
     def take(self, entries: np.ndarray) -> "Outcomes":
         known = {rule: passed[entries] for rule, passed in self.known.items()}
-        return Outcomes(self.positive[entries], known, self.following[entries])
+        time_to_event = {name: column[entries] for name, column in self.time_to_event.items()}
+        return Outcomes(self.positive[entries], known, self.following[entries], time_to_event)
 
 
 def as_recorded(timeline: Timeline, task: Task) -> Task:
@@ -116,7 +120,7 @@ def obstacle(timeline: Timeline, task: Task) -> str | None:
         return f"{refusal}\n\nThen run again"
     if "death" in task.events and provenance.dates != "real":
         longest = np.fmax.reduce(timeline.death_follow_up) // DAY
-        if longest < (task.days or 0):
+        if longest < min(task.horizons, default=task.days or 0):
             start = "baseline" if provenance.is_registry else "discharge"
             return f"These records follow deaths for only {longest:,} days after {start}. Define a task with fewer days"
     if "unplanned-readmission" in task.events and not timeline.typed.any():
@@ -180,6 +184,35 @@ def last_contact(timeline: Timeline, task: Task) -> np.ndarray:
     return np.where(complete, FOREVER, contact)
 
 
+def _records_end(timeline: Timeline, task: Task) -> np.datetime64:
+    return timeline.admissions_end if task.days and task.events != ("death",) else timeline.follow_up_end
+
+
+def _time_to_event(timeline: Timeline, task: Task) -> tuple[np.ndarray, np.ndarray]:
+    """Return the days from each stay's end to the outcome, a competing death or censoring, and which came first.
+
+    Follow-up ends with the records, at the last contact, or just before anything that leaves the outcome in doubt."""
+    last, start, instant = timeline.last_part, timeline.ended[timeline.last_part], np.timedelta64(1, "us")
+
+    def whole(stays: np.ndarray) -> np.ndarray:
+        return np.asarray((np.bincount(last, stays)[last] > 0) & ~timeline.continues)
+
+    counts, unsure = counted_returns(timeline, task), timeline.died & ~timeline.end_recorded & task.counts_death
+    if task.reads_diagnoses:
+        counts, unsure = counts & timeline.finished, unsure | ~timeline.fully_coded | ~timeline.finished
+    if "unplanned-readmission" in task.events:
+        unsure |= ~timeline.continues & ~timeline.typed
+    doubt = np.minimum(timeline.unclear_from, timeline.first_later(whole(unsure) & ~whole(counts))[last])
+    censored = np.minimum(np.minimum(doubt - instant, last_contact(timeline, task)), _records_end(timeline, task))
+    if "death" in task.events:
+        censored = np.minimum(censored, start + timeline.death_follow_up)
+    outcome = np.fmin(timeline.first_later(whole(counts))[last], counted_death(timeline, task))
+    end = np.minimum(np.fmin(outcome, timeline.death), censored)  # NaT where deaths are not followed at all
+    event = np.select([end == outcome, end == timeline.death], [OUTCOME, COMPETING], CENSORED).astype(np.int8)
+    days = (end - start) / DAY
+    return np.where((days > 0) | ((event != CENSORED) & (start <= censored)), days.clip(0), np.nan), event
+
+
 def row_outcomes(timeline: Timeline, task: Task, times: PredictionTimes) -> Outcomes:
     """Return the outcomes with one entry a prediction. Those at home each have a window of their own."""
     if not (task.at_home and len(times.stay)):
@@ -219,10 +252,16 @@ def outcomes_of(timeline: Timeline, task: Task, opens: np.ndarray | None = None)
         known["Not handed over to another stay"] = timeline.last_part == np.arange(len(timeline))
     elif not timeline.end_recorded.all():
         known["The discharge is recorded"] = (timeline.end_recorded | timeline.died)[timeline.last_part]
+    if task.horizons:
+        observed, event = _time_to_event(timeline, task)
+        known["Has some follow-up"] = ~np.isnan(observed)
+        observed[~np.all(list(known.values()), axis=0)] = np.nan
+        positive = (event == OUTCOME) & (observed <= task.horizons[-1])
+        return Outcomes(positive, known, following, {"days_observed": observed, "event": event})
     if task.next_stay:
         known["Has a later, finished stay"] = (following.sum(axis=1) > 0) & none_later(~timeline.finished)
     else:
-        followed_until = timeline.admissions_end if task.days and task.events != ("death",) else timeline.follow_up_end
+        followed_until = _records_end(timeline, task)
         known[f"Followed up for {days}" if task.days else "Outcome known"] = window_ends <= followed_until
     if "death" in task.events:
         known[f"Deaths are followed up for {days}"] = timeline.death_follow_up >= window_ends - ended

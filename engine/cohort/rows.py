@@ -8,13 +8,16 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from engine.cohort.hazards import CENSORED
 from engine.cohort.outcomes import obstacle, outcomes_of, row_outcomes, stay_outputs
 from engine.cohort.outputs import SUBTYPES, diagnosis_keys
 from engine.cohort.prediction_times import days_at_home, prediction_times
 from engine.cohort.timeline import FOREVER, Timeline
 from engine.config.tasks import Task
 from engine.errors import DataError
+from engine.limits import MIN_GROUP_PATIENTS
 from engine.schema import ADULT
+from engine.wording import counted, listed
 
 _FIXES = {
     "heart failure on": "Try --population all",
@@ -41,7 +44,10 @@ class Cohort:
     """Every prediction that can be made, by stay and time: `stay`, `prediction_time`, `label`, `in_population`,
     `prior_heart_failure` (known by the end of the stay) and `split`. The label is NaN if unknown; with several outputs
     it says whether any is positive. Models learn from, and are judged on, the labelled rows in the population, less
-    any that a split by time, site or file marks as `excluded`. They also learn from any marked `auxiliary`."""
+    any that a split by time, site or file marks as `excluded`. They also learn from any marked `auxiliary`.
+
+    With horizons, rows also have `days_observed` and `event`, and whoever was followed at all has a label: whether the
+    outcome was seen. `horizons.by_horizon` gives the labels that can be judged."""
     outputs: list[str]
     labels: sparse.csr_array
     """[rows, outputs]."""
@@ -73,6 +79,28 @@ class Cohort:
             )
         if not len(self.rows_in("train")) or not self.outputs:
             raise DataError(f"No training patient has an outcome for {self.task.name}. More patients are needed.")
+        train = self.rows.iloc[self.rows_in("train")]
+        if short := [days for days in self.task.horizons if not _reached(train, train["stay"].to_numpy(), days, 1)]:
+            raise DataError(
+                f"No training patient of {self.task.name} is followed up for {counted(short[0], 'day')}. "
+                "Define a task with fewer days."
+            )
+
+
+def _reached(rows: pd.DataFrame, patients: np.ndarray, horizon: int, fewest: int) -> bool:
+    """Return whether the `fewest` patients were followed up to a horizon, or else nobody was censored before it."""
+    beyond = (rows["days_observed"] >= horizon).to_numpy()
+    return len(np.unique(patients[beyond])) >= fewest or bool((rows["event"][~beyond] != CENSORED).all())
+
+
+def _within_follow_up(task: Task, rows: pd.DataFrame, patients: np.ndarray) -> Task:
+    """Return the task without the longer horizons that too few were followed up to, and with a caveat on them."""
+    kept = task.horizons[:1] + tuple(h for h in task.horizons[1:] if _reached(rows, patients, h, MIN_GROUP_PATIENTS))
+    if kept == task.horizons:
+        return task
+    dropped = listed([f"{days:,}" for days in task.horizons[len(kept) :]])
+    caveat = f"There is no risk at {dropped} days, since under {MIN_GROUP_PATIENTS} patients are followed up so long."
+    return task.model_copy(update={"horizons": kept, "caveats": (*task.caveats, caveat)}).at_horizon(kept[-1])
 
 
 def usable(rows: pd.DataFrame) -> np.ndarray:
@@ -173,9 +201,9 @@ def flow_of(patient: np.ndarray, positive: np.ndarray, rules: dict[str, np.ndarr
 
 def with_steps(cohort: Cohort, timeline: Timeline, rules: dict[str, np.ndarray]) -> Cohort:
     """Return the cohort with further steps in its flow. Each rule marks the rows that pass it."""
-    counted, rows = usable(cohort.rows), cohort.rows
+    kept, rows = usable(cohort.rows), cohort.rows
     patient, positive = timeline.patient[rows["stay"]], (rows["label"] == 1).to_numpy()
-    steps = flow_of(patient[counted], positive[counted], {rule: passed[counted] for rule, passed in rules.items()})
+    steps = flow_of(patient[kept], positive[kept], {rule: passed[kept] for rule, passed in rules.items()})
     return replace(cohort, flow=[*cohort.flow, *steps])
 
 
@@ -215,6 +243,11 @@ def defined_cohort(
     rows = _rows(timeline, splits, stay, prediction_time=times.time, label=label, in_population=in_population)
     if task.at_home:
         rows["days_at_home"] = days_at_home(timeline, stay, times.time).astype(np.int8)
+    rows = rows.assign(**outcomes.time_to_event)
+    if task.horizons and outputs is None:
+        followed = rows[usable(rows)]
+        if (shorter := _within_follow_up(task, followed, timeline.patient[followed["stay"]])) != task:
+            return defined_cohort(timeline, shorter, splits, outputs, moment)
 
     coded_later = outcomes.following @ timeline.diagnoses if task.ranked else _no_codes(timeline, rows)
     if outputs is None:

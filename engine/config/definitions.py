@@ -9,7 +9,7 @@ from engine.config.section import Section
 
 Event = Literal["death", "death-in-hospital", "readmission", "unplanned-readmission"]
 Named = Literal[Event, "heart-failure", "each-subtype", "each-diagnosis"]
-MOST_DAYS = 36_500
+MOST_DAYS, MOST_HORIZONS = 36_500, 12
 
 _SPAN = re.compile(r"admission(?: *\+ *(\d{1,4}(?:\.\d+)?) *(h|hours?|d|days?))?")
 _LISTED = 8
@@ -85,7 +85,8 @@ class Definition(Section):
     """Completes "18 in 100 …"."""
     at: str
     outcome: tuple[Named | Codes, ...]
-    days: int | None = None
+    days: int | tuple[int, ...] | None = None
+    """One window, or a list of horizons."""
     next_stay: bool = False
     population: Literal["heart-failure", "all"] | Codes | None = None
     """By default the study's."""
@@ -95,6 +96,15 @@ class Definition(Section):
         """The hours from admission to the prediction, or None unless `at` is counted from the admission."""
         span = _SPAN.fullmatch(self.at)
         return None if span is None else float(span[1] or 0) * (24 if (span[2] or "").startswith("d") else 1)
+
+    @property
+    def horizons(self) -> tuple[int, ...]:
+        return self.days if isinstance(self.days, tuple) else ()
+
+    @property
+    def longest(self) -> int | None:
+        """The days of the window, or of the longest horizon."""
+        return self.days[-1] if isinstance(self.days, tuple) else self.days
 
     @model_validator(mode="before")
     @classmethod
@@ -135,15 +145,20 @@ class Definition(Section):
     @field_validator("days", mode="before")
     @classmethod
     def _whole_days(cls, days: object) -> object:
-        if days is not None and not (type(days) is int and 1 <= days <= MOST_DAYS):
-            raise ValueError(f"should be a whole number from 1 to {MOST_DAYS:,}, without quotes")
-        return days
+        several = days if isinstance(days, list | tuple) else [days]
+        if days is not None and not all(type(count) is int and 1 <= count <= MOST_DAYS for count in several):
+            raise ValueError(f"should be a whole number from 1 to {MOST_DAYS:,}, without quotes, or a list of them")
+        if not 1 <= len(set(several)) <= MOST_HORIZONS:
+            raise ValueError(f"a list should have 1 to {MOST_HORIZONS} horizons, such as [30, 90, 180, 365]")
+        return tuple(sorted(set(several))) if several is days else days
 
     @model_validator(mode="after")
     def _makes_sense(self) -> Self:
         ranking = [outcome for outcome in self.outcome if outcome in ("each-subtype", "each-diagnosis")]
         if ranking and (len(self.outcome) > 1 or self.at != "discharge"):
             raise ValueError(f"{ranking[0]} must be the only outcome, and be predicted at discharge")
+        if self.horizons and (ranking or self.at == "daily at home"):
+            raise ValueError(f"{ranking[0] if ranking else self.at} takes one number of days, not a list")
         if self.next_stay:
             if self.days:
                 raise ValueError("give days or next_stay, not both")

@@ -41,6 +41,8 @@ class Declaration:
     parts: tuple[str, ...] = ()
     """In place of a class: the models whose logits it averages, with weights fitted out of fold."""
     serves: Callable[[Task], bool] = lambda task: True
+    hazards: bool = False
+    """Whether it also serves tasks with several horizons, for which its loss must use `Examples.loss_weights`."""
     settings: type[Section] = Section
     table: str = ""
     """The table of the configuration that holds its settings. By default, its name."""
@@ -54,6 +56,9 @@ class Declaration:
     """For a simple model that others should beat: its place, from 0 for the training rate to 4 for boosted trees."""
     bedside: bool = False
     """Whether it is a published table of points: a `PointsScore`, whose missing inputs a study reports."""
+
+    def predicts(self, task: Task) -> bool:
+        return self.serves(task) and (self.hazards or not task.horizons)
 
     @property
     def about(self) -> About:

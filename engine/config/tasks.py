@@ -1,6 +1,6 @@
 """A task: when to predict, for whom, what, and the words for it. A study keeps it whole."""
 
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import BaseModel
 
@@ -11,6 +11,15 @@ ROUND_HOUR = 6
 """When a daily task predicts."""
 HOME_DAYS = 30
 """On how many days after discharge a task predicts at home."""
+
+
+def window_words(days: int) -> str:
+    return {1: "a day", 365: "a year"}.get(days, f"{days:,} days")
+
+
+def horizon_words(days: int) -> str:
+    """Word the end of a horizon's title, as in "Death by 30 days"."""
+    return f" by {days:,} day{'s' * (days != 1)}"
 
 
 class Paper(BaseModel, frozen=True):
@@ -49,6 +58,8 @@ class Task(BaseModel, frozen=True):
     """The condition that a later stay is to be coded with. That, or any of `events`, makes a positive."""
     days: int | None = None
     """For how long the outcome counts: after discharge or, at home, after the prediction."""
+    horizons: tuple[int, ...] = ()
+    """The rising `days` of a task that learns hazards. The task stands for its longest, and `at_horizon` for others."""
     next_stay: bool = False
     """Whether the outcome is read at the next stay, however late, so that only patients who return have one."""
     outputs: Literal["binary", "subtypes", "codes"] = "binary"
@@ -71,6 +82,40 @@ class Task(BaseModel, frozen=True):
             "end": "the end of the stay",
             "given": "the time in the label file",
         }[self.at]
+
+    @property
+    def stem(self) -> str:
+        """The name of the task that has the models: for the horizon `survival@30` it is `survival`."""
+        return self.name.partition("@")[0] if self.horizons else self.name
+
+    @property
+    def full_name(self) -> str:
+        """The name with any horizon, such as "survival at 365 days"."""
+        return self.stem + horizon_words(self.days or 0).replace("by", "at") if self.horizons else self.name
+
+    @property
+    def stem_title(self) -> str:
+        """The title of all the horizons together."""
+        return self.title.removesuffix(horizon_words(self.days or 0)) + " over time" if self.horizons else self.title
+
+    @property
+    def causes(self) -> int:
+        """How many kinds of event end follow-up: the outcome, and death unless every death is the outcome."""
+        return 1 if "death" in self.events else 2
+
+    @property
+    def horizon_names(self) -> dict[int, str]:
+        return {days: self.stem if days == self.horizons[-1] else f"{self.stem}@{days}" for days in self.horizons}
+
+    def at_horizon(self, days: int) -> Self:
+        """Return the same task, named and worded for one of its horizons."""
+        assert self.days
+        changes = {
+            "name": self.horizon_names[days],
+            "title": self.title.removesuffix(horizon_words(self.days)) + horizon_words(days),
+            "event": window_words(days).join(self.event.rsplit(window_words(self.days), 1)),
+        }
+        return self.model_copy(update=changes | {"days": days})
 
     @property
     def binary(self) -> bool:

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import expit
 
-from engine.evaluation.calibration import MIN_CALIBRATION_EVENTS
+from engine.limits import MIN_CALIBRATION_EVENTS
 
 _PRIOR_SD = 0.15
 """Of each weight about the equal one. A hundred events then move the weights a little, and thousands decide them."""
@@ -11,11 +11,14 @@ _SMALLEST_WEIGHT = 0.01
 """A part that counted for nothing could not disagree with the others in the band."""
 
 
-def blend_weights(logits: np.ndarray, labels: np.ndarray, patients: int) -> tuple[float, ...]:
+def blend_weights(
+    logits: np.ndarray, labels: np.ndarray, patients: int, counts: np.ndarray | float = 1.0
+) -> tuple[float, ...]:
     """Return the parts' weights, which are positive and sum to 1. With too few events to calibrate on, they are equal.
 
     `logits` is [rows, outputs, parts], from members that never saw the rows, and `labels` is [rows, outputs]. The
     weights minimise the log loss after a linear calibration. Each of the `patients` counts as one row's evidence.
+    `counts` [rows, outputs] weighs each label, to make up for censoring.
     """
     from scipy.optimize import minimize
 
@@ -29,8 +32,8 @@ def blend_weights(logits: np.ndarray, labels: np.ndarray, patients: int) -> tupl
         weights, (slope,), intercepts = np.split(values, [parts, parts + 1])
         mixed = centred @ weights
         calibrated, departure = slope * mixed + intercepts, weights - equal
-        errors = (expit(calibrated) - labels) * patients / labels.size
-        loss = patients * np.mean(np.logaddexp(0, calibrated) - labels * calibrated)
+        errors = counts * (expit(calibrated) - labels) * patients / labels.size
+        loss = patients * np.mean(counts * (np.logaddexp(0, calibrated) - labels * calibrated))
         by_weight = slope * np.tensordot(errors, centred) + precision * departure
         gradient = np.r_[by_weight, np.sum(errors * mixed), errors.sum(axis=0)]
         return (loss + precision * departure @ departure / 2) / patients, gradient / patients

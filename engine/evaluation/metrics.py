@@ -55,10 +55,10 @@ def auprc(labels: ArrayLike, scores: ArrayLike) -> float:
     return float(_areas(labels, scores)[1])
 
 
-def log_loss(labels: ArrayLike, logits: ArrayLike) -> float:
+def log_loss(labels: ArrayLike, logits: ArrayLike, weights: Floats | None = None) -> float:
     """Mean cross-entropy in nats, of logits. NaN with one class or a NaN logit."""
     outcomes, values = as_labels(labels), np.asarray(logits, dtype=float)
-    return float(row_losses(outcomes, values).mean()) if _scorable(outcomes, values) else float("nan")
+    return float(np.average(row_losses(outcomes, values), weights=weights)) if _scorable(outcomes, values) else np.nan
 
 
 def row_losses(labels: Flags, logits: Floats) -> Floats:

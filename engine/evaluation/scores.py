@@ -24,13 +24,17 @@ class Scores:
     """[rows], for a blend: the standard error of the mean of its parts' logits."""
     inflation: np.ndarray | None = None
     """[rows], where they come from several fits: the band's factor in each row's own fit."""
+    earlier: "Scores | None" = None
+    """The horizon before, which has its own calibration and band. No risk or end here falls below its own."""
 
     def take(self, rows: np.ndarray | slice) -> Self:
         calibrator, between = self.calibrator, None if self.between is None else self.between[rows]
         if isinstance(calibrator, ByFold):
             calibrator = replace(calibrator, fold=calibrator.fold[rows])
         inflation = None if self.inflation is None else self.inflation[rows]
-        return replace(self, logits=self.logits[rows], between=between, inflation=inflation, calibrator=calibrator)
+        earlier = self.earlier and self.earlier.take(rows)
+        per_row = replace(self, logits=self.logits[rows], between=between, inflation=inflation)
+        return replace(per_row, calibrator=calibrator, earlier=earlier)
 
     @cached_property
     def mean_logit(self) -> np.ndarray:
@@ -39,11 +43,12 @@ class Scores:
 
     @cached_property
     def risk(self) -> np.ndarray:
-        return self.calibrator.risks(self.mean_logit)
+        return np.maximum(self.calibrator.risks(self.mean_logit), self.earlier.risk if self.earlier else 0)
 
     @cached_property
     def _ends(self) -> np.ndarray:
-        return self.calibrator.risks(np.column_stack(self.band.logits(self.logits, self.between, self.inflation))).T
+        ends = self.calibrator.risks(np.column_stack(self.band.logits(self.logits, self.between, self.inflation))).T
+        return np.maximum(ends, self.earlier._ends if self.earlier else 0)
 
     @property
     def low(self) -> np.ndarray:
@@ -55,7 +60,7 @@ class Scores:
 
     @property
     def member_risks(self) -> np.ndarray:
-        return self.calibrator.risks(self.logits)
+        return np.maximum(self.calibrator.risks(self.logits), self.earlier.member_risks if self.earlier else 0)
 
     @property
     def calibrated(self) -> bool:
@@ -85,9 +90,20 @@ class Logits:
         effective_parts = shares.sum() ** 2 / np.square(shares).sum()
         return cls(members, np.sqrt(np.average(np.square(gaps), axis=0, weights=shares) / (effective_parts - 1)))
 
-    def scores(self, output: int, calibrator: Calibrator | ByFold, band: Band) -> Scores:
+    def only(self, output: int) -> Self:
+        between = None if self.between is None else self.between[:, [output]]
+        return replace(self, members=self.members[:, :, [output]], between=between)
+
+    def scores(self, output: int, calibrator: Calibrator | ByFold, band: Band, earlier: Scores | None = None) -> Scores:
         between = None if self.between is None else self.between[:, output]
-        return Scores(self.members[:, :, output], calibrator, band, between, self.inflation)
+        return Scores(self.members[:, :, output], calibrator, band, between, self.inflation, earlier)
+
+    def curve(self, calibrators: Sequence[Calibrator], bands: Sequence[Band] = ()) -> list[Scores]:
+        """Return the scores of a task's first horizons, one for each calibrator. A yes-or-no task has one."""
+        curve = list[Scores]()
+        for output, calibrator in enumerate(calibrators):
+            curve.append(self.scores(output, calibrator, bands[output] if bands else Band(), *curve[-1:]))
+        return curve
 
 
 def left_out_logits(logits: np.ndarray, folds: np.ndarray | None) -> np.ndarray:

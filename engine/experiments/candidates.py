@@ -43,9 +43,12 @@ class Candidate:
 
 
 def _areas(restored: RestoredEnsemble, examples: Examples, noise: bool) -> Metrics:
-    """AUROC and AUPRC, pooled over the outputs."""
-    labels, logits = examples.labels.toarray().ravel(), restored.logits(examples).ravel()
-    error = score_noise(labels, logits, examples.patients.repeat(restored.outputs)) if noise else None
+    """AUROC and AUPRC, pooled over the outputs. For hazards those are the intervals that each patient entered."""
+    labels, member = examples.labels.toarray(), restored.parts[0][0]
+    logits = member.logits(member.prepare(examples)) if examples.survival else restored.logits(examples)[:, 0]
+    observed = np.nonzero(examples.observed)
+    labels, logits = labels[observed], logits[observed]
+    error = score_noise(labels, logits, examples.patients[observed[0]]) if noise else None
     return {"auroc": auroc(labels, logits), "auprc": auprc(labels, logits)}, error
 
 

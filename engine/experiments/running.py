@@ -147,7 +147,7 @@ class Plan(ABC, Generic[Kind]):
             training_patients=len(np.unique(self.train.patients)),
             scored_on=self.scored_on,
             scored_patients=len(np.unique(self.scored.patients)),
-            prevalence=self.scored.labels.mean(),
+            prevalence=self.scored.labels.sum() / np.count_nonzero(self.scored.observed),
         )
         return self.kind.model_validate({"setup": setup, **self.design()})
 

@@ -6,7 +6,9 @@ from tempfile import TemporaryFile
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
+from engine.cohort.hazards import TimeToEvent
 from engine.cohort.outputs import in_condition, output_matrix
 from engine.cohort.rows import Cohort, history_mask, training
 from engine.cohort.timeline import Timeline
@@ -212,16 +214,17 @@ def build(
     if unread.any():
         graph = graph.without(np.flatnonzero(np.take(unread, graph.concept)))
     sequences = np.split(snapshots.sequences, np.cumsum([len(cohort.rows) for cohort in cohorts])[:-1])
-    examples = {
-        cohort.task.name: Examples(
+    examples = {}
+    for cohort, task_sequences in zip(cohorts, sequences, strict=True):
+        survival = TimeToEvent.of(cohort.task, cohort.rows) if cohort.task.horizons else None
+        examples[cohort.task.name] = Examples(
             graph=graph,
             sequences=task_sequences,
             patients=timeline.patient[cohort.rows["stay"]],
-            labels=cohort.labels,
+            labels=sparse.csr_array(survival.labels()) if survival else cohort.labels,
             weights=np.ones(len(task_sequences), np.float32),
             output_concepts=output_matrix(cohort.task, cohort.outputs, graph.concepts.table),
             returns=None if cohort.task.next_stay else timeline.returns_before(cohort.cut)[cohort.rows["stay"]],
+            survival=survival,
         )
-        for cohort, task_sequences in zip(cohorts, sequences, strict=True)
-    }
     return Built(vocabulary, text, examples)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from engine.cohort.hazards import TimeToEvent
 from engine.cohort.outputs import SUBTYPES
 from engine.limits import MIN_GROUP_PATIENTS
 
@@ -176,6 +177,8 @@ class Examples:
     returns: np.ndarray | None = None
     """[rows]: whether the patient has a later stay. Like the labels, it is a target and never an input.
     None for the tasks in which every labelled row has one."""
+    survival: TimeToEvent | None = None
+    """For a task with horizons: the follow-up, from which the labels come. The outputs are then hazards."""
 
     def __len__(self) -> int:
         return len(self.sequences)
@@ -195,8 +198,19 @@ class Examples:
         patients[self.sequences[row, step]] = self.patients[row]
         return patients
 
+    @property
+    def loss_weights(self) -> np.ndarray:
+        """How much each label counts in a loss: [rows, 1], or for hazards [rows, outputs], with 0 where unobserved."""
+        return np.asarray(self.weights[:, None] * (self.survival.exposure() if self.survival else 1))
+
+    @property
+    def observed(self) -> np.ndarray:
+        """[rows, outputs]: whether a label counts at all. A hazard's does not once follow-up has ended."""
+        return np.broadcast_to(self.loss_weights > 0, self.labels.shape)
+
     def base_logits(self) -> np.ndarray:
-        return rate_logits(self.labels)
+        at_risk = self.survival.exposure().sum(axis=0) if self.survival else len(self)
+        return count_logits(self.labels.sum(axis=0), at_risk, self.labels.shape[1])
 
     def take(self, rows: np.ndarray | slice) -> Self:
         """Return some of the rows, over the same graph."""
@@ -207,6 +221,7 @@ class Examples:
             labels=self.labels[rows],
             weights=self.weights[rows],
             returns=None if self.returns is None else self.returns[rows],
+            survival=self.survival and self.survival.take(rows),
         )
 
     def compact(self) -> Self:

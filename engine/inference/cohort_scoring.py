@@ -7,7 +7,6 @@ from functools import partial
 import numpy as np
 
 from engine.config import Settings
-from engine.evaluation.scores import Logits
 from engine.graph.phkg import Examples
 from engine.inference.ensemble import ROWS_A_CHUNK, Ensemble, chunks
 from engine.inference.scoring import Assessment, score
@@ -29,7 +28,7 @@ def scoring_passes(ensemble: Ensemble, rows: int) -> int:
     """The work of scoring, for `choose_hardware`, which counts in passes of training. A member that only reads a row
     does about a fifth of one, unless it has thousands of outputs."""
     reads = rows * sum(len(part.states) for part in ensemble.parts)
-    return reads // 5 if ensemble.shape.outputs == 1 else reads
+    return reads // 5 if ensemble.shape.outputs == 1 or ensemble.shape.intervals else reads
 
 
 def _logits(ensemble: Ensemble, examples: Examples, device: str) -> np.ndarray:
@@ -53,7 +52,8 @@ def _predict_in_spans(
 
 
 def score_cohorts(prepared: Prepared, ensembles: dict[Key, Ensemble], origin: Study | None) -> dict[Key, Assessment]:
-    """Return each ensemble's assessment. `origin` is the trained study, when the patients are new."""
+    """Return each ensemble's assessment, for each name of `prepared.judged`. `origin` is the trained study, when the
+    patients are new."""
     cohorts, examples = {cohort.task.name: cohort for cohort in prepared.cohorts}, prepared.built.examples
     # Logits are passed on between jobs, except those of the next stay's codes, which are too many to keep.
     unranked = {key: ensemble for key, ensemble in ensembles.items() if not cohorts[key[0]].task.ranked}
@@ -65,8 +65,8 @@ def score_cohorts(prepared: Prepared, ensembles: dict[Key, Ensemble], origin: St
     def assess(keys: list[Key], known_logits: dict[Key, list[np.ndarray]], description: str) -> dict[Key, Assessment]:
         jobs = dict[Key, Callable[[str], Assessment]]()
         for task, model in keys:
-            ensemble, trained = ensembles[task, model], origin.model(task, model) if origin else None
-            logits = known_logits.get((task, model))
+            trained = [origin.model(name, model) for name in origin.up_to(task)] if origin else None
+            ensemble, logits = ensembles[task, model], known_logits.get((task, model))
             jobs[task, model] = partial(score, ensemble, cohorts[task], examples[task], trained, known=logits)
         cpu_only = {key for key in keys if key in known_logits or not has_network(ensembles[key])}
         return dict(run_jobs(jobs, settings, description, cpu_only))
@@ -74,8 +74,11 @@ def score_cohorts(prepared: Prepared, ensembles: dict[Key, Ensemble], origin: St
     networks = {key: ensemble for key, ensemble in unranked.items() if len(parts[key]) == 1 and has_network(ensemble)}
     longest_first = sorted(passes, key=lambda key: (not has_network(ensembles[key]), -passes[key]))
     scored = assess(longest_first, _predict_in_spans(networks, examples, settings), "Scoring")
-    logits = {
-        key: result.predictions.members for key, result in scored.items() if isinstance(result.predictions, Logits)
+    scored |= assess(blends, {key: [scored[part].member_logits for part in parts[key]] for key in blends}, "Blending")
+    return {
+        (name, model): scored[task, model].by_horizon[number]
+        for task, cohort in cohorts.items()
+        for number, name in enumerate(cohort.task.horizon_names.values() or [task])
+        for model in cohort.task.models
+        if (task, model) in ensembles
     }
-    scored |= assess(blends, {key: [logits[part] for part in parts[key]] for key in blends}, "Blending")
-    return {key: scored[key] for key in ensembles}

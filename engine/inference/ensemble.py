@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from engine.cohort.hazards import incidence_logits
 from engine.config import Settings
 from engine.errors import StudyError, TrainingError
 from engine.evaluation.scores import Logits
@@ -61,7 +62,8 @@ def chunks(rows: int, size: int) -> list[slice]:
 
 
 def _logits(members: list[Model], examples: Examples) -> np.ndarray:
-    """Return logits [rows, members, outputs]. They are checked, since a member may be a plug-in's."""
+    """Return logits [rows, members, outputs]. They are checked, since a member may be a plug-in's. Hazards become
+    the cumulative incidence at each horizon, which is all that the rest of the product knows of."""
     by_member = []
     for number, member in enumerate(members):
         if not number or not member.prepares_alike:
@@ -72,7 +74,7 @@ def _logits(members: list[Model], examples: Examples) -> np.ndarray:
         raise TrainingError(f"{type(members[0]).__name__}.logits must give an array of [rows, outputs].")
     if not np.isfinite(logits).all():
         raise TrainingError("A model gave a score that is not a number. Train again with a lower learning_rate.")
-    return logits
+    return incidence_logits(logits, intervals) if (intervals := members[0].shape.intervals) else logits
 
 
 @dataclass(frozen=True)
@@ -89,7 +91,8 @@ class RestoredEnsemble:
 
     @property
     def outputs(self) -> int:
-        return self.parts[0][0].shape.outputs
+        shape = self.parts[0][0].shape
+        return shape.intervals or shape.outputs
 
     def chunked(self, examples: Examples) -> Iterator[tuple[slice, Logits]]:
         """Yield each chunk's rows and their logits. With many outputs, a chunk has fewer rows."""

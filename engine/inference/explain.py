@@ -4,17 +4,19 @@ A record without one entry is a variant. Variants are scored in large batches, a
 has a copy of only the snapshot that it changes, and shares the other stays, the concepts and the courses.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
 from engine.errors import StudyError
 from engine.evaluation.calibration import Calibrator
-from engine.evaluation.scores import Scores
+from engine.evaluation.scores import Logits, Scores
 from engine.graph.phkg import Examples
 from engine.graph.vocabulary import code_keys
 from engine.inference.edit import WHOLE_STAY, Removals, without
 from engine.inference.ensemble import ROWS_A_CHUNK, RestoredEnsemble, chunks
-from engine.inference.stored import RowRecord, lead_is_restored, missing_plug_in, restored_lead
+from engine.inference.stored import RowRecord, lead_calibrators, lead_is_restored, missing_plug_in, restored_lead
 from engine.schema import KINDS, counts_home_days
 from engine.study.reader import Study
 
@@ -34,23 +36,28 @@ def _every_removal(ensemble: RestoredEnsemble, examples: Examples) -> Removals:
 
 
 def _logits_without_each(ensemble: RestoredEnsemble, examples: Examples, removals: Removals) -> np.ndarray:
-    """[removals, members]: the logits of each removal's row, with that removal alone."""
-    logits = np.empty((len(removals.row), ensemble.size), np.float32)
+    """[removals, members, outputs]: the logits of each removal's row, with that removal alone."""
+    logits = np.empty((len(removals.row), ensemble.size, ensemble.outputs), np.float32)
     for span in chunks(len(logits), ROWS_A_CHUNK):
         row, step, edge = (column[span] for column in removals)
         variants = without(examples.take(row), Removals(np.arange(len(row)), step, edge))
-        logits[span] = ensemble.logits(variants)[:, :, 0]
+        logits[span] = ensemble.logits(variants)
     return logits
 
 
 def measure_drivers(
-    ensemble: RestoredEnsemble, examples: Examples, rows: np.ndarray, calibrator: Calibrator
-) -> pd.DataFrame:
-    """The table of `OpenStudy.drivers` for all the examples, which have the numbers `rows` in their study."""
-    graph, removals = examples.graph, _every_removal(ensemble, examples)
-    before = Scores(ensemble.logits(examples)[removals.row, :, 0], calibrator)
-    after = Scores(_logits_without_each(ensemble, examples, removals), calibrator)
-    direction = np.sign(before.mean_logit - after.mean_logit)[:, None]
+    ensemble: RestoredEnsemble, examples: Examples, rows: np.ndarray, calibrators: Sequence[Calibrator]
+) -> list[pd.DataFrame]:
+    """The table of `OpenStudy.drivers` for all the examples, which have the numbers `rows` in their study. There is a
+    table for each of the `calibrators`: the task's one, or those of its first horizons."""
+    removals = _every_removal(ensemble, examples)
+    before = Logits(ensemble.logits(examples)[removals.row]).curve(calibrators)
+    after = Logits(_logits_without_each(ensemble, examples, removals)).curve(calibrators)
+    return [_effects(examples, rows, removals, *pair) for pair in zip(before, after, strict=True)]
+
+
+def _effects(examples: Examples, rows: np.ndarray, removals: Removals, before: Scores, after: Scores) -> pd.DataFrame:
+    graph, direction = examples.graph, np.sign(before.mean_logit - after.mean_logit)[:, None]
     is_entry = removals.edge != WHOLE_STAY
     code_id, value = np.full(len(is_entry), -1, np.int32), np.full(len(is_entry), np.nan, np.float32)
     code_id[is_entry] = graph.concepts.table["code_id"].to_numpy()[graph.concept[removals.edge[is_entry]]]
@@ -96,6 +103,6 @@ def row_drivers(study: Study, task: str, row: int) -> pd.DataFrame:
         return study.stored_drivers(task, row)
     examples, keys = record.examples()
     with restored_lead(study, task) as ensemble:
-        drivers = measure_drivers(ensemble, examples, np.array([row]), study.model(task).calibrators[0])
+        drivers = measure_drivers(ensemble, examples, np.array([row]), lead_calibrators(study, task))[-1]
     in_study = np.append(pd.Index(code_keys(study.codes)).get_indexer(pd.Index(keys)), -1).astype(np.int32)
     return drivers.assign(code_id=in_study[drivers["code_id"]])

@@ -10,6 +10,7 @@ from engine.graph.phkg import Examples
 from engine.inference.cohort_scoring import scoring_passes
 from engine.inference.ensemble import Ensemble, EnsemblePart, chunks
 from engine.inference.explain import measure_drivers
+from engine.inference.stored import lead_calibrators
 from engine.jobs.devices import choose_hardware, on_device
 from engine.jobs.pool import workers
 from engine.models import model_class
@@ -60,9 +61,9 @@ def add_drivers_and_embeddings(
     variants = {task: examples[task].take(rows).compact().graph.indptr[-1] for task, rows in explained_rows.items()}
     passes = sum(scoring_passes(leads[task], count) for task, count in variants.items())
 
-    def drivers(task: str, rows: np.ndarray) -> pd.DataFrame:
+    def drivers(task: str, rows: np.ndarray) -> list[pd.DataFrame]:
         ensemble = leads[task].on(device)  # threads share no member, since a model may keep state between calls
-        return measure_drivers(ensemble, examples[task].take(rows).compact(), rows, study.model(task).calibrators[0])
+        return measure_drivers(ensemble, examples[task].take(rows).compact(), rows, lead_calibrators(study, task))
 
     # With a Dask scheduler, the device that was asked for is the workers', and need not be on this machine.
     local = prepared.settings.model_copy(update={"device": "cpu"} if prepared.settings.scheduler else {})
@@ -73,4 +74,5 @@ def add_drivers_and_embeddings(
         tables = list(with_progress(threads.map(lambda span: drivers(*span), spans), "Explaining", len(spans)))
     for task in dict(spans):
         of_task = [table for span, table in zip(spans, tables, strict=True) if span[0] == task]
-        draft.add_drivers(task, pd.concat(of_task, ignore_index=True))
+        for name, of_horizon in zip(study.up_to(task), zip(*of_task, strict=True), strict=True):
+            draft.add_drivers(name, pd.concat(of_horizon, ignore_index=True))

@@ -2,16 +2,19 @@
 
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from engine.analysis import reference_risks
+from engine.cohort.hazards import censoring_weights, with_censored
 from engine.cohort.rows import Cohort
 from engine.cohort.splits import recalibrating
 from engine.errors import DataError
 from engine.evaluation.calibration import Calibrator, fit_calibrator, shifted
 from engine.evaluation.sample import Sample
+from engine.evaluation.scores import Logits
 from engine.evaluation.summary import summarise
 from engine.inference.scoring import Assessment
 from engine.study import files
@@ -31,6 +34,19 @@ class LabelledRows:
     rows: np.ndarray
     labels: np.ndarray
     patients: np.ndarray
+    weights: np.ndarray
+
+    @classmethod
+    def of(cls, cohort: Cohort, rows: np.ndarray, patient_of_stay: np.ndarray) -> Self:
+        """At a horizon, the censored among `rows` are left out, and the weights of the rest make up for them."""
+        chosen, weights = cohort.rows.iloc[rows], np.ones(len(rows))
+        if cohort.task.horizons:
+            days, event = chosen["days_observed"].to_numpy(), chosen["event"].to_numpy()
+            weights = censoring_weights(days, event, cohort.task.days or 0)
+        known = weights > 0
+        return cls(
+            rows[known], chosen["label"].to_numpy()[known] > 0, patient_of_stay[chosen["stay"][known]], weights[known]
+        )
 
     @property
     def rarer(self) -> int:
@@ -58,19 +74,18 @@ class Site:
 
     def parts(self, cohort: Cohort) -> tuple[LabelledRows, LabelledRows]:
         """Return the rows to fit on, and other patients' rows to check on."""
-        timeline, rows = self.prepared.timeline, held_out_rows(cohort.rows, scored=True)
+        timeline, rows = self.prepared.timeline, held_out_rows(with_censored(cohort.rows), scored=True)
         if self.since:
             rows = rows[cohort.rows["prediction_time"].to_numpy()[rows] >= np.datetime64(self.since)]
         if until := self.unsure_until:
             rows = rows[timeline.admitted[cohort.rows["stay"].to_numpy()[rows]] > until.to_datetime64()]
-        stay, labels = cohort.rows["stay"].to_numpy()[rows], cohort.rows["label"].to_numpy()[rows] > 0
-        fits = recalibrating(timeline.records.stays["subject_id"])[stay]
-        fit, check = (LabelledRows(rows[some], labels[some], timeline.patient[stay[some]]) for some in (fits, ~fits))
+        fits = recalibrating(timeline.records.stays["subject_id"])[cohort.rows["stay"].to_numpy()[rows]]
+        fit, check = (LabelledRows.of(cohort, rows[some], timeline.patient) for some in (fits, ~fits))
         return fit, check
 
     def require_enough_events(self, tasks: list[str]) -> None:
         counts = dict.fromkeys(tasks, (0, 0))
-        for cohort in self.prepared.cohorts:
+        for cohort in self.prepared.judged.values():
             fit, check = self.parts(cohort)
             counts[cohort.task.name] = fit.rarer, check.rarer
         short = {
@@ -79,7 +94,8 @@ class Site:
             if fit < FEWEST_TO_FIT or check < FEWEST_TO_CHECK
         }
         if short:
-            enough, until = [f"--task {task}" for task in tasks if task not in short], self.unsure_until
+            enough = [f"--task {task}" for task in tasks if short.keys().isdisjoint(self.study.up_to(task))]
+            until = self.unsure_until
             raise DataError(
                 f"Too few events. Recalibration needs {FEWEST_TO_FIT} patients with the outcome to fit on and "
                 f"{FEWEST_TO_CHECK} others to check on, and as many without it. Of those who were not in the study and "
@@ -94,16 +110,19 @@ class Site:
                 )
             )
 
-    def recalibrated(self, cohort: Cohort, entry: TaskEntry) -> tuple[TaskEntry, dict[str, pd.DataFrame]]:
-        """Return the task's recalibrated entry, and by file the aggregates that depend on its calibration."""
+    def recalibrated(self, cohort: Cohort, entries: dict[str, TaskEntry]) -> tuple[TaskEntry, dict[str, pd.DataFrame]]:
+        """Return the task's recalibrated entry, and by file the aggregates that depend on its calibration. Among the
+        `entries`, those of any earlier horizons are recalibrated already."""
         name, (fit, check) = cohort.task.name, self.parts(cohort)
-        records = self.prepared.timeline.records
+        records, entry = self.prepared.timeline.records, entries[name]
         models, before, after, risks = {}, {}, {}, {}
         for model, stored in entry.models.items():
             scores = self.scored[name, model].scores()
-            calibrator = _fit(scores.mean_logit[fit.rows], fit.labels, name if model == entry.lead else None)
+            calibrator = _fit(scores.mean_logit[fit.rows], fit, name if model == entry.lead else None)
             models[model] = stored.model_copy(update={"calibrators": [calibrator]})
-            risks[model] = calibrator.risks(scores.mean_logit[check.rows])
+            earlier = [entries[horizon].models[model].calibrators[0] for horizon in self.study.up_to(name)[:-1]]
+            logits = Logits(self.scored[name, model].member_logits[check.rows])
+            risks[model] = logits.curve([*earlier, calibrator])[-1].risk
             before[model] = summarise(check.labels, scores.risk[check.rows], check.patients)
             after[model] = summarise(check.labels, risks[model], check.patients)
         times, sample = cohort.rows["prediction_time"].iloc[fit.rows], Sample(fit.labels, fit.patients)
@@ -125,13 +144,13 @@ class Site:
         return entry.model_copy(update={"models": models, "recalibration": record}), aggregates
 
 
-def _fit(logits: np.ndarray, labels: np.ndarray, leads: str | None) -> Calibrator:
+def _fit(logits: np.ndarray, fit: LabelledRows, leads: str | None) -> Calibrator:
     """Fit a calibrator. A model whose scores say nothing here, as prevalence's never do, only gets the right average,
     and is refused if it `leads` a task."""
-    calibrator = fit_calibrator(logits, labels)
+    calibrator = fit_calibrator(logits, fit.labels, weights=fit.weights)
     if calibrator.reason and leads and np.ptp(logits):
         raise DataError(
             f"The risks for {leads} do not rise with the outcome in these records, and no calibration can mend that. "
             "Check the export, or train on these records."
         )
-    return shifted(logits, labels) if calibrator.reason else calibrator
+    return shifted(logits, fit.labels, fit.weights) if calibrator.reason else calibrator

@@ -15,6 +15,7 @@ from scipy import sparse
 from engine.cohort.outputs import output_matrix
 from engine.config.registry import declared, installed, table_of
 from engine.errors import StudyError
+from engine.evaluation.calibration import Calibrator
 from engine.graph.build import Snapshots, assemble, plan_snapshots
 from engine.graph.edges import edges_of
 from engine.graph.phkg import Examples
@@ -54,8 +55,15 @@ def stored_ensemble(study: Study, task: str, model: str) -> Ensemble:
         part_settings = restored(declared(part).settings, study.model(task, part).settings)
         settings = study.settings.model_copy(update={table_of(part): part_settings})
         parts.append(EnsemblePart(part, settings, [member.state for member in study.members(task, part)]))
-    shape = Shape(len(study.vocabulary.tokens), study.text.vectors.shape[1], len(study.task(task).outputs))
+    entry, intervals = study.task(task), len(study.horizons(task))
+    outputs = intervals * entry.task.causes or len(entry.outputs)
+    shape = Shape(len(study.vocabulary.tokens), study.text.vectors.shape[1], outputs, intervals)
     return Ensemble(shape, parts, study.model(task, model).weights)
+
+
+def lead_calibrators(study: Study, task: str) -> list[Calibrator]:
+    """What `Logits.curve` needs to reach a binary task's risk."""
+    return [study.model(name).calibrators[0] for name in study.up_to(task)]
 
 
 @contextmanager
@@ -65,7 +73,7 @@ def restored_lead(study: Study, task: str) -> Iterator[RestoredEnsemble]:
     Threads take turns with it, because a network keeps the concepts of the graph that it was last given.
     """
     with _LEADS_LOCK:
-        leads = _LEADS.setdefault(study, {})
+        leads, task = _LEADS.setdefault(study, {}), study.task(task).task.stem
         if task not in leads:
             leads[task] = stored_ensemble(study.origin, task, study.task(task).lead).on("cpu")
         yield leads[task]
@@ -73,7 +81,7 @@ def restored_lead(study: Study, task: str) -> Iterator[RestoredEnsemble]:
 
 def lead_is_restored(study: Study, task: str) -> bool:
     """Whether `restored_lead` has nothing left to import or read."""
-    return task in _LEADS.get(study, {})
+    return study.task(task).task.stem in _LEADS.get(study, {})
 
 
 def with_codes(study: Study, events: pa.Table) -> pd.DataFrame:

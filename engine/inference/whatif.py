@@ -12,7 +12,7 @@ from engine.graph.build import Snapshots
 from engine.graph.phkg import Graph
 from engine.graph.vocabulary import code_keys
 from engine.inference.edit import WHOLE_STAY, Edit, Removals, without
-from engine.inference.stored import RowRecord, restored_lead
+from engine.inference.stored import RowRecord, lead_calibrators, restored_lead
 from engine.schema import as_in_stay
 from engine.study.reader import Study
 from engine.terminology.measurements import possible_range
@@ -73,10 +73,10 @@ def what_if(study: Study, task: str, row: int, edits: Sequence[Edit] = ()) -> Sc
 
     Results are set first, as events, so that all that a model derives from them follows. Removals come last.
     """
-    record, lead = RowRecord.of(study, task, row), study.model(task)
+    record, bands = RowRecord.of(study, task, row), [study.model(name).band for name in study.up_to(task)]
     for edit in (edit for edit in edits if not edit.remove):
         record = _with_event(record, edit)
     examples, keys = record.examples()
     removals = _removals(examples.graph, keys, record.snapshots, [edit for edit in edits if edit.remove])
     with restored_lead(study, task) as ensemble:
-        return ensemble.run(without(examples, removals)).scores(0, lead.calibrators[0], lead.band)
+        return ensemble.run(without(examples, removals)).curve(lead_calibrators(study, task), bands)[-1]

@@ -11,8 +11,9 @@ from scipy import sparse
 
 from engine.errors import SettingsError
 from engine.graph.phkg import Concepts, rate_logits
+from engine.limits import MIN_GROUP_PATIENTS
 from engine.models.contract import MemberSplit, State
-from engine.models.tables import FeatureTable, Tabular, bin_columns, has_both_outcomes
+from engine.models.tables import Tabular, bin_columns, has_both_outcomes
 
 # On macOS, torch and LightGBM each load their own OpenMP, and crash unless torch's is first and LightGBM's is idle.
 if sys.platform == "darwin":
@@ -30,7 +31,7 @@ if sys.platform == "darwin":
 _SMALLEST_LEAF = 20
 _FIXED = {
     "objective": "binary", "learning_rate": 0.06, "feature_fraction": 0.2, "bagging_fraction": 0.8, "bagging_freq": 1,
-    "lambda_l2": 10.0, "min_data_in_leaf": _SMALLEST_LEAF, "max_bin": 63,
+    "lambda_l2": 10.0, "max_bin": 63,
     "deterministic": True, "force_col_wise": True, "verbosity": -1,
 }  # fmt: skip
 _MOST_COLUMNS, _ROWS_A_COLUMN = 2000, 10
@@ -64,30 +65,36 @@ class LightGBM(Tabular):
         commonest = np.argsort(-filled[columns], kind="stable")[: max(_MOST_COLUMNS, x.shape[0] // _ROWS_A_COLUMN)]
         return columns[np.sort(commonest)]
 
-    def learn_each(self, x: sparse.csr_array, labels: np.ndarray, splits: Sequence[MemberSplit]) -> Iterator[State]:
+    def learn_each(
+        self, x: sparse.csr_array, labels: np.ndarray, splits: Sequence[MemberSplit], weights: Sequence[np.ndarray]
+    ) -> Iterator[State]:
         """Bin the table once, and let spare cores grow whole members, which cannot change a sum's order."""
-        fixed = _FIXED | {"num_threads": self.settings.threads}
+        smallest_leaf = max(
+            _SMALLEST_LEAF, MIN_GROUP_PATIENTS * self.shape.intervals
+        )  # a row is there once an interval
+        fixed = _FIXED | {"num_threads": self.settings.threads, "min_data_in_leaf": smallest_leaf}
         binned = lightgbm.Dataset(sparse.csr_matrix(x), params=fixed)  # it takes no csr_array
         if x.shape[1]:
             binned.construct()
 
-        def rows(y: np.ndarray, chosen: np.ndarray) -> lightgbm.Dataset:
-            return binned.subset(chosen.tolist()).construct().set_label(y[chosen])
+        def rows(y: np.ndarray, weight: np.ndarray, chosen: np.ndarray) -> lightgbm.Dataset:
+            return binned.subset(chosen.tolist()).construct().set_label(y[chosen]).set_weight(weight[chosen])
 
-        def member(split: MemberSplit) -> State:
+        def member(split: MemberSplit, row_weights: np.ndarray) -> State:
             state, seeded = {"base": rate_logits(labels.T[split.train])}, fixed | {"seed": split.seed % 2**31}
             for output, y in enumerate(labels):
                 if not (has_both_outcomes(y[split.train]) and x.shape[1]):
                     continue
+                train = rows(y, row_weights[output], split.train)
                 if has_both_outcomes(y[split.tuning]):
-                    booster = _grow(seeded, rows(y, split.train), rows(y, split.tuning))
+                    booster = _grow(seeded, train, rows(y, row_weights[output], split.tuning))
                 else:
-                    booster = lightgbm.train(seeded | {"num_leaves": _LEAVES[0]}, rows(y, split.train), _WITHOUT_TUNING)
+                    booster = lightgbm.train(seeded | {"num_leaves": _LEAVES[0]}, train, _WITHOUT_TUNING)
                 state[f"trees.{output}"] = np.frombuffer(zlib.compress(booster.model_to_string().encode()), np.uint8)
             return state
 
         with ThreadPoolExecutor(self.spare_cores) as pool:
-            yield from pool.map(member, splits)
+            yield from pool.map(member, splits, weights)
 
     def restore(self, state: State) -> None:
         super().restore(state)
@@ -97,9 +104,8 @@ class LightGBM(Tabular):
             if (name := f"trees.{output}") in state
         }
 
-    def logits(self, prepared: FeatureTable) -> np.ndarray:
-        x = sparse.csr_matrix(prepared.columns(self.learned["columns"]))
+    def predict(self, x: sparse.csr_array) -> np.ndarray:
         logits = np.tile(self.learned["base"], (x.shape[0], 1))
         for output, booster in self.boosters.items():
-            logits[:, output] = booster.predict(x, raw_score=True, num_threads=self.settings.threads)
+            logits[:, output] = booster.predict(sparse.csr_matrix(x), raw_score=True, num_threads=self.settings.threads)
         return logits

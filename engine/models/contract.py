@@ -22,11 +22,13 @@ class Shape:
     tokens: int
     text_width: int
     outputs: int
+    intervals: int = 0
+    """Where the outputs are hazards, the number of horizons."""
 
     @classmethod
     def of(cls, examples: Examples) -> Self:
-        concepts = examples.graph.concepts
-        return cls(concepts.token_count, concepts.text.shape[1], examples.labels.shape[1])
+        concepts, intervals = examples.graph.concepts, len(examples.survival.horizons) if examples.survival else 0
+        return cls(concepts.token_count, concepts.text.shape[1], examples.labels.shape[1], intervals)
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,7 @@ SEQGNN = Declaration(
     phrase="the graph network SeqGNN",
     inputs=_ALL,
     model="engine.models.seqgnn:SeqGNN",
+    hazards=True,
     settings=SeqGNNSettings,
     grid=PAPER_GRID,
     preset=lambda settings, task: PRESETS[preset] if (preset := settings.preset or task.preset) else {},
@@ -47,21 +48,33 @@ CHET = replace(
     preset=lambda settings, task: drr_preset("chet", task.binary) if settings.protocol == "paper" else {},
 )
 RETAIN = Declaration(
-    title="RETAIN", phrase="the network RETAIN", inputs=_ALL, model="engine.models.retain:Retain", settings=FitSettings
+    title="RETAIN",
+    phrase="the network RETAIN",
+    inputs=_ALL,
+    model="engine.models.retain:Retain",
+    hazards=True,
+    settings=FitSettings,
 )
 
 
 def _rival(title: str, settings: type[FitSettings]) -> Declaration:
     model = f"engine.models.rivals.{title.lower()}:{title}"
     return Declaration(
-        title=title, phrase=f"the network {title}", inputs=_ALL, model=model, settings=settings, grid=RIVAL_GRID
+        title=title,
+        phrase=f"the network {title}",
+        inputs=_ALL,
+        model=model,
+        hazards=True,
+        settings=settings,
+        grid=RIVAL_GRID,
     )
 
 
 STAGENET, ADACARE = _rival("StageNet", StageNetSettings), _rival("AdaCare", AdaCareSettings)
 DIPOLE, HITANET = _rival("Dipole", DipoleSettings), _rival("HiTANet", HiTANetSettings)
 
-_tabular = partial(Declaration, inputs=_ALL, serves=lambda task: not task.ranked)  # they fit one model for each output
+# They fit one model for each output, which thousands of codes would make too slow.
+_tabular = partial(Declaration, inputs=_ALL, serves=lambda task: not task.ranked, hazards=True)
 LIGHTGBM = _tabular(title="LightGBM", model="engine.models.boosting:LightGBM", complexity=4)
 LOGISTIC = _tabular(
     title="Logistic regression", phrase="logistic regression", model="engine.models.ridge:Logistic", complexity=3
@@ -102,6 +115,7 @@ PREVALENCE = Declaration(
     phrase="giving everyone the average",
     inputs="Nothing about the patient",
     model="engine.models.rates:Prevalence",
+    hazards=True,
     complexity=0,
 )
 LOW_RANK = Declaration(

@@ -49,6 +49,7 @@ class LabelledBatch:
     positives: Tensor
     """The flat indices of the ones in the labels [rows, outputs]."""
     weights: Tensor
+    """`Examples.loss_weights`."""
     returns: Tensor | None
 
     def labels(self, logits: Tensor) -> Tensor:
@@ -131,7 +132,7 @@ class NeuralModel(Model):
         for rows in np.split(np.argsort(batch_id, kind="stable"), np.cumsum(np.bincount(batch_id))[:-1]):
             part = examples.take(rows)
             positives = tensor(np.ravel_multi_index(part.labels.nonzero(), part.labels.shape), self.device)
-            weights = tensor(part.weights[:, None], self.device, torch.float32)
+            weights = tensor(part.loss_weights, self.device, torch.float32)
             returns = None if part.returns is None else tensor(part.returns[:, None], self.device, torch.float32)
             batches.append(LabelledBatch(make_batch(part), positives, weights, returns))
         return batches

@@ -148,7 +148,8 @@ class SeqGNNNetwork(Network):
         loss = labelled.loss(self.head(vectors).float())
         if self.return_head is None or labelled.returns is None:
             return loss, 0.0
-        side = binary_cross_entropy_with_logits(self.return_head(vectors).float(), labelled.returns, labelled.weights)
+        weights = labelled.weights[:, :1]
+        side = binary_cross_entropy_with_logits(self.return_head(vectors).float(), labelled.returns, weights)
         return loss, self.settings.return_loss * side
 
 

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
 import numpy as np
@@ -11,7 +11,7 @@ from scipy import sparse
 
 from engine.graph.bins import Distribution
 from engine.graph.courses import LEVELS
-from engine.graph.phkg import Concepts, Examples, Graph
+from engine.graph.phkg import Concepts, Examples, Graph, count_logits
 from engine.limits import MIN_GROUP_PATIENTS
 from engine.models.contract import Baseline, Epoch, MemberSplit, State
 
@@ -106,15 +106,25 @@ def coarsen(x: sparse.csr_array, results: np.ndarray, patients: np.ndarray) -> N
         x.data[entries[column]] = coarse
 
 
+def person_periods(x: sparse.csr_array, entered: np.ndarray) -> sparse.csr_array:
+    """A copy of each row for each interval that it `entered` [rows, intervals], with columns that count the intervals
+    before it. One model of these learns every interval's hazard."""
+    row, interval = np.nonzero(entered)
+    later = sparse.csr_array(interval[:, None] > np.arange(entered.shape[1] - 1))
+    return sparse.hstack([x[row], later], format="csr", dtype=np.float32)
+
+
 @dataclass(frozen=True)
 class FeatureTable:
     whole: sparse.csr_array
     _cuts: dict[bytes, sparse.csr_array] = field(default_factory=dict)
 
-    def columns(self, chosen: np.ndarray) -> sparse.csr_array:
-        """The `chosen` columns. Members that were fitted together use the same ones, so they are picked once."""
+    def columns(self, chosen: np.ndarray, intervals: int = 0) -> sparse.csr_array:
+        """The `chosen` columns, as `person_periods` if there are `intervals`. Members that were fitted together use
+        the same ones, so they are picked once."""
         if (key := chosen.tobytes()) not in self._cuts:
-            self._cuts[key] = self.whole[:, chosen]
+            x = self.whole[:, chosen]
+            self._cuts[key] = person_periods(x, np.ones((x.shape[0], intervals))) if intervals else x
         return self._cuts[key]
 
 
@@ -126,17 +136,50 @@ class Tabular(Baseline):
         return np.flatnonzero(np.bincount(x.indices))
 
     @abstractmethod
-    def learn_each(self, x: sparse.csr_array, labels: np.ndarray, splits: Sequence[MemberSplit]) -> Iterator[State]:
-        """Each member's state, given the used columns of all their rows, and `labels` [outputs, rows]."""
+    def learn_each(
+        self, x: sparse.csr_array, labels: np.ndarray, splits: Sequence[MemberSplit], weights: Sequence[np.ndarray]
+    ) -> Iterator[State]:
+        """Each member's state, given the used columns of all their rows. `labels`, and each member's `weights`, are
+        [outputs, rows]."""
+
+    @abstractmethod
+    def predict(self, x: sparse.csr_array) -> np.ndarray:
+        """The logits [rows, outputs] of rows like those that `learn_each` was given."""
+
+    def _hazard_states(
+        self, x: sparse.csr_array, labels: np.ndarray, exposure: np.ndarray, splits: Sequence[MemberSplit]
+    ) -> Iterator[State]:
+        """Learn from `person_periods`, with an output for each cause.
+
+        A penalty or early stopping would leave the intervals' hazards too much alike. So non-events are weighted to
+        give every interval the same odds, and `offsets` undo that, as after case-control sampling."""
+        labels, exposure = (array.reshape(len(array), -1, self.shape.intervals) for array in (labels, exposure))
+        entered = exposure[:, 0] > 0
+        (row, interval), offsets = np.nonzero(entered), []
+        for split in splits:
+            events, at_risk = labels[split.train].sum(axis=0), exposure[split.train].sum(axis=0)
+            offsets.append(count_logits(events, at_risk, 1) - count_logits(events.sum(1), at_risk.sum(1), 1)[:, None])
+        y, observed = labels[row, :, interval].T, exposure[row, :, interval].T
+        weights = [observed * np.where(y, 1, np.exp(offset[:, interval])) for offset in offsets]
+        sides = [[np.flatnonzero(np.isin(row, rows)) for rows in (split.train, split.tuning)] for split in splits]
+        splits = [
+            replace(split, train=train, tuning=tuning) for split, (train, tuning) in zip(splits, sides, strict=True)
+        ]
+        states = self.learn_each(person_periods(x, entered), y, splits, weights)
+        return (state | {"offsets": offset} for state, offset in zip(states, offsets, strict=True))
 
     def _states(self, parts: list[Examples], splits: Sequence[MemberSplit]) -> Iterator[State]:
         x = sparse.vstack([self.prepare(part).whole for part in parts], format="csr")
-        labels = sparse.vstack([part.labels for part in parts], format="csr")
+        labels = sparse.vstack([part.labels for part in parts], format="csr").toarray()
         columns = self.used_columns(x, parts[0].graph.concepts)
         x = x[:, columns]
         if self.exact_values:
             coarsen(x, holds_results(columns, self.shape.tokens), np.concatenate([part.patients for part in parts]))
-        return (state | {"columns": columns} for state in self.learn_each(x, labels.T.toarray(), splits))
+        if self.shape.intervals:
+            states = self._hazard_states(x, labels, np.vstack([part.loss_weights for part in parts]), splits)
+        else:
+            states = self.learn_each(x, labels.T, splits, [np.ones_like(labels.T)] * len(splits))
+        return (state | {"columns": columns} for state in states)
 
     def learn(self, train: Examples, tuning: Examples, seed: int) -> State:
         split = MemberSplit(np.arange(len(train)), len(train) + np.arange(len(tuning)), seed)
@@ -149,6 +192,13 @@ class Tabular(Baseline):
 
     def prepare(self, examples: Examples) -> FeatureTable:
         return FeatureTable(table(examples, self.exact_values))
+
+    def logits(self, prepared: FeatureTable) -> np.ndarray:
+        logits = self.predict(prepared.columns(self.learned["columns"], self.shape.intervals))
+        if not self.shape.intervals:
+            return logits
+        by_cause = logits.reshape(-1, self.shape.intervals, logits.shape[1]).swapaxes(1, 2) + self.learned["offsets"]
+        return np.asarray(by_cause.reshape(-1, self.shape.outputs))
 
 
 def has_both_outcomes(y: np.ndarray) -> bool:

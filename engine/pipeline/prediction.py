@@ -59,7 +59,8 @@ class Predictions(Displayed):
 
 def tasks_to_score(study: Study, options: Settings, cutoff: Cutoff | None = None) -> list[Task]:
     """Return the study's tasks that the options choose, each with only the models asked for."""
-    tasks = [study.task(name).task for name in options.tasks or study.tasks]
+    stems = dict.fromkeys(study.task(name).task.stem for name in options.tasks or study.tasks)
+    tasks = [study.task(name).task for name in stems]
     custom = [task for task in tasks if task.from_file]
     needs_custom = bool(options.tasks) or custom == tasks
     if cutoff and (options.labels or (custom and needs_custom)):
@@ -162,20 +163,22 @@ def _risks(cohort: Cohort, scored: Assessment) -> Iterator[pd.DataFrame]:
         table = table.assign(
             row=table.index, happened=cohort.labels[:, [output]].toarray(), calibrated=scores.calibrated
         )
+        if cohort.task.horizons:
+            table["days"] = pd.Series(cohort.task.days, table.index, "Int32")
         yield table if cohort.task.binary else table.assign(code=code)
 
 
 def _prediction_table(results: ScoredCohorts, study: Study) -> pd.DataFrame:
-    """Return a row for each stay, task and model and, where a task has several outputs, for each `code`."""
+    """Return a row for each stay, task and model and, where a task has several outputs, for each `code` or `days`."""
     prepared, tables = results.prepared, []
-    for cohort in prepared.cohorts:
-        task, rows = cohort.task.name, with_source_keys(prepared.rows(cohort), prepared.timeline)
+    for task, cohort in prepared.judged.items():
+        rows = with_source_keys(prepared.rows(cohort), prepared.timeline)
         if prepared.as_of:
             active = active_predictions(prepared.timeline, cohort.task)[rows["stay"]]
             rows = rows[active].drop_duplicates("stay", keep="last")
         for model in cohort.task.models:
             for risks in _risks(cohort, results.scored[task, model]):
-                table = risks.join(rows, on="row", how="inner").assign(task=task, model=model)
+                table = risks.join(rows, on="row", how="inner").assign(task=cohort.task.stem, model=model)
                 tables.append(table.assign(label=table["happened"].astype("Int8").where(table["label"].notna())))
     table = pd.concat(tables, ignore_index=True).assign(
         retrospective=study.retrospective, study=study.models_id, scored_at=pd.Timestamp.now("UTC").floor("s")

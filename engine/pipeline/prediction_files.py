@@ -16,8 +16,9 @@ from engine.study.files import write_bytes, write_table
 from engine.study.reader import Study
 
 COLUMNS = [
-    *("subject_id", "hadm_id", "task", "model", "prediction_time", "hours_in_hospital", "risk", "low", "high", "label"),
-    *("code", "recurring", "calibrated", "in_population", "split", "warning", "retrospective", "study", "scored_at"),
+    *("subject_id", "hadm_id", "task", "model", "prediction_time", "hours_in_hospital", "days", "risk", "low", "high"),
+    *("label", "code", "recurring", "calibrated", "in_population", "split", "warning", "retrospective", "study"),
+    "scored_at",
 ]
 """Every column that predictions can have, in order."""
 _FHIR = ".ndjson"
@@ -117,6 +118,8 @@ def as_meds(table: pd.DataFrame) -> pd.DataFrame:
         raise SettingsError(
             "A MEDS predictions file holds one binary task and one model. Choose with --task and --model."
         )
+    if "days" in table and table["days"].nunique() > 1:
+        raise SettingsError("A MEDS predictions file has no place for several horizons. Drop --meds.")
     if table["subject_id"].dtype != "int64":
         raise SettingsError("MEDS needs patient ids that are whole numbers, and these are not. Drop --meds.")
     if table["prediction_time"].isna().any():

@@ -42,7 +42,7 @@ def _tasks(study: Study, options: Settings) -> list[str]:
     if not possible:
         raise StudyError(f"Only yes-or-no tasks can be recalibrated, and the study {study.name} has none.")
     timed = [name for name in possible if options.labels or not study.task(name).task.from_file]
-    return list(options.tasks) or timed or possible
+    return [study.task(name).task.stem for name in options.tasks] or timed or possible
 
 
 def recalibrate(
@@ -63,11 +63,11 @@ def recalibrate(
             console.print("Shared models cannot recognise their patients by shifted dates. Every one counts as new.")
         manifest = add_models(draft, study)
         entries = dict(manifest.tasks)
-        for cohort in site.prepared.cohorts:
-            entry, tables = site.recalibrated(cohort, entries[cohort.task.name])
+        for cohort in site.prepared.judged.values():
+            entry, tables = site.recalibrated(cohort, entries)
             entries[cohort.task.name] = with_shared_recalibration(entry)
             draft.add_aggregates(tables)
-        if kept := [name for name in entries if name not in tasks]:
+        if kept := [name for name in study.tasks if name not in tasks]:
             console.print(f"Left as they were: {listed(kept)}.")
         fitted = [
             [calibrator.model_dump() for calibrator in model.calibrators]

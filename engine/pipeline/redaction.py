@@ -25,7 +25,7 @@ from engine.graph.cooccurrence import pair_patients
 from engine.graph.phkg import Examples
 from engine.graph.vocabulary import NAMELESS
 from engine.hashing import digest
-from engine.inference.stored import missing_plug_in, stored_ensemble
+from engine.inference.stored import lead_calibrators, missing_plug_in, stored_ensemble
 from engine.limits import MIN_GROUP_PATIENTS
 from engine.models.contract import State
 from engine.models.tables import GRID_STEP, holds_results
@@ -146,7 +146,8 @@ class _RedactedStudy(Study):
     def __init__(self, original: Study, text_model: str | None) -> None:
         super().__init__(original.folder)
         self.original, self.refitted = original, _has_rare_vocabulary(original)
-        tasks = {task: self._entry(task) for task in original.tasks if _common_outputs(original, task).any()}
+        kept = [task for task in original.tasks if _common_outputs(original, task).any()]
+        tasks = {name: self._entry(name) for task in kept for name in original.up_to(task)}
         if not tasks:
             raise StudyError(f"The models of {original.name} learnt from {_FEW}, so they cannot be shared.")
         min_patients = {"min_patients": max(MIN_GROUP_PATIENTS, self.settings.min_patients)}
@@ -160,7 +161,7 @@ class _RedactedStudy(Study):
 
     def _entry(self, task: str) -> TaskEntry:
         entry = self.original.task(task)
-        outputs = np.array(entry.outputs)[_common_outputs(self.original, task)].tolist()
+        outputs = np.array(entry.outputs)[_common_outputs(self.original, entry.task.stem)].tolist()
         models = {
             name: model.model_copy(update={"calibrators": list(map(_without_exact_knots, model.calibrators))})
             for name, model in entry.models.items()
@@ -195,7 +196,7 @@ class _RedactedStudy(Study):
             for state in states:
                 for name in [name for name in state if name.startswith("trees.")]:
                     state[name] = _without_exact_results(state[name], state["columns"], len(nameless), results)
-        if model in _STORED_RATES and not self.task(task).task.ranked:
+        if model in _STORED_RATES and not (self.task(task).task.ranked or self.horizons(task)):
             for state in states:
                 state[_STORED_RATES[model]] = self._without_small_counts(task, state[_STORED_RATES[model]])
         return states
@@ -213,8 +214,8 @@ class _RedactedStudy(Study):
     def risk_changes(self, task: str) -> np.ndarray:
         """Return by how much the lead model's risk has moved, on some of the study's own rows."""
         rows = np.arange(0, len(self.rows(task)), -(-len(self.rows(task)) // _ROWS_COMPARED))
-        model, lead = self.model(task), stored_ensemble(self, task, self.task(task).lead).on("cpu")
-        risks = lead.run(self.built.examples[task].take(rows)).scores(0, model.calibrators[0], model.band).risk
+        lead = stored_ensemble(self, task, self.task(task).lead).on("cpu")
+        risks = lead.run(self.built.examples[task].take(rows)).curve(lead_calibrators(self, task))[-1].risk
         return np.asarray(np.abs(risks - self.original.scores(task).risk[rows]))
 
     def losses(self) -> list[str]:

@@ -53,13 +53,13 @@ class ScoredCohorts:
         if self.origin:
             return self.origin.model(task.name, model).model_copy(update={"summary": scored.summary, "verdict": None})
         assert fitting
-        seeds, seconds = fitting[task.name, model]
+        seeds, seconds = fitting[task.stem, model]
         return ModelEntry(
             about=declared(model).about,
             settings=stored(model_settings(model, self.prepared.settings, task)),
             seeds=seeds,
             seconds=seconds,
-            parameters=self.ensembles[task.name, model].parameters,
+            parameters=self.ensembles[task.stem, model].parameters,
             weights=scored.weights,
             calibrators=scored.calibrators,
             band=scored.band,
@@ -84,8 +84,8 @@ class ScoredCohorts:
             # The trained study's other descriptions may each be a single training patient's.
             text = text.only(pd.concat([built.vocabulary.descriptions, graph.concepts.table["description"]]))
         draft.add_vocabulary(built.vocabulary, text)
-        for cohort in self.prepared.cohorts:
-            name, models = cohort.task.name, {}
+        for name, cohort in self.prepared.judged.items():
+            models = {}
             subtypes = cohort.labels.toarray() > 0 if cohort.task.has_subtypes else None
             draft.add_rows(name, self._rows(cohort, true_risks), subtypes)
             for model in cohort.task.models:
@@ -99,7 +99,7 @@ class ScoredCohorts:
                 auxiliary=auxiliary_use(cohort, timeline, self.prepared.settings.members),
                 cross_fitted=is_cross_fitted,
                 models=models,
-                bedside_scores=self.prepared.bedside_scores.get(name, {}),
+                bedside_scores=self.prepared.bedside_scores.get(cohort.task.stem, {}),
             )
         manifest = Manifest(
             created=datetime.now(UTC).replace(microsecond=0),
@@ -114,7 +114,7 @@ class ScoredCohorts:
         )
         draft.seal(manifest)  # the rows to explain and the headline figures come from the study itself
         study = Study(draft.folder)
-        explained = {name: opening_rows(study, name) for name, entry in tasks.items() if entry.task.binary}
+        explained = {name: opening_rows(study, name) for name, entry in study.tasks.items() if entry.task.binary}
         add_drivers_and_embeddings(draft, study, self.prepared, self.ensembles, explained)
         draft.add_aggregates(tables_to_store(study))
         return draft.publish(with_headlines(study))

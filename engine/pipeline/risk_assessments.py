@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 
 from engine.clock import computer_zone, with_zone
-from engine.config.tasks import Task
+from engine.config.tasks import Task, horizon_words
 from engine.hashing import digest
 from engine.study.files import replacing
 from engine.study.reader import Study
@@ -46,37 +46,43 @@ def _window(task: Task, start: pd.Timestamp, zone: str) -> dict[str, Any]:
     return {"start": _date_time(start, zone)}
 
 
-def _notes(study: Study, row: Row) -> list[str]:
-    band = study.model(row["task"], row["model"]).band.name
+def _band_note(band: str, row: Row) -> str:
+    horizon = "" if pd.isna(row.get("days")) else horizon_words(row["days"])
+    return f"{band}{horizon}: {span(row['low'], row['high'])} in 100."
+
+
+def _notes(study: Study, outputs: list[Row]) -> list[str]:
+    row = outputs[0]
+    band = study.task(row["task"]).task.binary and study.model(row["task"], row["model"]).band.name
     notes = {
-        f"{band}: {span(row['low'], row['high'])} in 100.": band and study.task(row["task"]).task.binary,
+        **{_band_note(band, output): True for output in outputs if band},
         f"Warning: {row['warning']}.": row["warning"],
         "This patient is not known to be in the model's population.": not row["in_population"],
-        "The risk is not calibrated.": not row["calibrated"],
+        "The risk is not calibrated.": not all(output["calibrated"] for output in outputs),
         "The model was trained on synthetic data. Do not act on this risk.": study.synthetic,
         "The study is retrospective, so this risk could not have guided care.": study.retrospective,
     }
     return [note for note, applies in notes.items() if applies]
 
 
-def _prediction(task: Task, row: Row, window: dict[str, Any]) -> dict[str, Any]:
+def _prediction(task: Task, row: Row, zone: str) -> dict[str, Any]:
     """The risk of one output. R4 defines `probabilityDecimal` as a percentage but its own examples are fractions, so
     the risk is repeated with its unit. Without `when`, a risk would be for the patient's lifetime."""
-    percent = round(100 * row["risk"], 4)
+    task, percent = task.at_horizon(row["days"]) if task.horizons else task, round(100 * row["risk"], 4)
     return {
         "outcome": {"text": task.title if task.binary else row["code"]},
         "probabilityDecimal": percent,
         "qualitativeRisk": {"text": f"{percent:g}%"},
-        "whenPeriod": window,
+        "whenPeriod": _window(task, row["prediction_time"], zone),
         "rationale": f"An estimated {percent:g}% of such patients {task.event}.",
     }
 
 
 def _assessment(study: Study, outputs: list[Row], zone: str) -> dict[str, Any]:
-    """The resource for one stay, task and time, with a `prediction` for each of the task's outputs."""
+    """The resource for one stay, task and time, with a `prediction` for each output or horizon."""
     row, task = outputs[0], study.task(outputs[0]["task"]).task
     window = _window(task, row["prediction_time"], zone)
-    notes = [{"text": note} for note in _notes(study, row)]
+    notes = [{"text": note} for note in _notes(study, outputs)]
     return {
         "resourceType": "RiskAssessment",
         "id": digest(
@@ -88,7 +94,7 @@ def _assessment(study: Study, outputs: list[Row], zone: str) -> dict[str, Any]:
         "subject": _reference("Patient", row["subject_id"]),
         **({} if task.from_baseline else {"encounter": _reference("Encounter", row["hadm_id"])}),
         **({"occurrenceDateTime": window["start"]} if "start" in window else {}),
-        "prediction": [_prediction(task, output, window) for output in outputs],
+        "prediction": [_prediction(task, output, zone) for output in outputs],
     } | ({"note": notes} if notes else {})
 
 

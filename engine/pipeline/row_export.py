@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from scipy import sparse
 
+from engine.cohort.hazards import with_censored
 from engine.cohort.outcomes import outcomes_of
 from engine.cohort.outputs import diagnosis_keys
 from engine.cohort.rows import usable
@@ -23,6 +24,7 @@ from engine.study.reader import Study
 from engine.terminology.groups import groups
 
 _ROW_COLUMNS = ["row", "subject_id", "hadm_id", "prediction_time", "hours_in_hospital", "label", "split", "part"]
+_ROW_COLUMNS += ["days_observed", "event"]
 
 
 def coded_outcomes(study: Study, task: str, rows: np.ndarray) -> tuple[pd.Index, sparse.csr_array]:
@@ -87,17 +89,26 @@ def _folds(study: Study, task: str, rows: np.ndarray) -> pd.DataFrame:
     return pd.concat(tables)
 
 
+def _horizon_labels(study: Study, task: str, rows: np.ndarray) -> pd.DataFrame:
+    """Return each row's `label` and censoring `weight` at each horizon at which it has one."""
+    tables = [study.rows(name).iloc[rows].assign(row=rows, days=days) for days, name in study.horizons(task).items()]
+    return pd.concat(tables)[["row", "days", "label", "weight"]].dropna().astype({"label": np.int8})
+
+
 def _write_task(study: Study, task: str, folder: Path) -> None:
     definition, all_rows = study.task(task).task, study.rows(task)
-    chosen = np.flatnonzero(usable(all_rows))
+    chosen = np.flatnonzero(usable(with_censored(all_rows)))
     if not len(chosen):
         raise SettingsError(f"No row of {task} has a known outcome in {study.name}. Choose another --task.")
     rows = all_rows.iloc[chosen]
     table = with_source_keys(rows, study.timeline).rename(columns={"fold": "part"})
-    table = table.assign(row=chosen, label=rows["label"].astype(np.int8))
+    table = table.assign(row=chosen, label=(rows["label"] > 0).astype(np.int8))
     if study.cross_validated:  # every row trains in some folds, so only those can say what it is for
         table = table.drop(columns="split")
         files.write_table(folder / "folds.parquet", _folds(study, task, chosen))
+    if definition.horizons:
+        table = table.drop(columns="label")
+        files.write_table(folder / "labels.parquet", _horizon_labels(study, task, chosen))
     if not definition.binary:
         table = table.drop(columns="label")
         codes, happened = coded_outcomes(study, task, chosen)
@@ -117,7 +128,7 @@ def _write_task(study: Study, task: str, folder: Path) -> None:
 
 def write_rows(study: Study, out: Path, tasks: list[str]) -> dict[str, Path]:
     """Write the tables, and return each task's folder. `out` appears whole or not at all."""
-    for task in (tasks := list(dict.fromkeys(tasks or study.tasks))):
+    for task in (tasks := list(dict.fromkeys(study.task(name).task.stem for name in tasks or study.tasks))):
         study.rows(task)
     if out.is_symlink() or (out.exists() and (not out.is_dir() or any(out.iterdir()))):
         raise SettingsError(f"{out} is already in use. Choose a new or empty folder.")

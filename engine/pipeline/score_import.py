@@ -19,7 +19,7 @@ from engine.sources.side_files import GivenScores, ScoreKind, read_scores
 from engine.study.outside_scores import OutsideScores, ScoresHeading, file_of, rows_id, write_scores
 from engine.study.reader import Study
 from engine.study.workspace import workspace
-from engine.wording import count, counted
+from engine.wording import count, counted, listed
 
 _LONGEST_NAME, _CELLS = 60, 4_000_000
 
@@ -36,7 +36,9 @@ class AddedScores:
     other_lines: int
     """Lines about the study's other rows, such as its training rows. They are not kept."""
     unknown_lines: int
-    """Lines about no row of the study."""
+    """Lines about no row of the study, or about a horizon that was not asked for."""
+    horizons: tuple[int, ...] = ()
+    """Those that got scores. With several, `rows` counts the first one's, and the lines are of them all."""
 
 
 def _checked_name(name: str) -> str:
@@ -51,9 +53,28 @@ def _task_of(study: Study, task: str | None, given: GivenScores) -> str:
     choices = [task] if task else [name for name in study.tasks if name in named] or list(study.tasks)
     if len(choices) > 1:
         raise SettingsError(f"Say which task the scores are for, with --task: {', '.join(choices)}.")
-    if len(named) and choices[0] not in named:
+    if len(named) and study.task(choices[0]).task.stem not in named:
         raise DataError(f"{given.file} has a column task, and no line of it says {choices[0]}. Check --task.")
     return choices[0]
+
+
+def _by_horizon(study: Study, task: str, days: int | None, given: GivenScores) -> dict[str, GivenScores]:
+    """Return the lines for each horizon that is meant, by its name, or else the task's."""
+    horizons, definition = study.horizons(task), study.task(task).task
+    days = days or (None if task == definition.stem else definition.days)
+    if not horizons:
+        if days not in (None, definition.days):
+            raise SettingsError(f"{task} has no horizon of {counted(days or 0, 'day')}. Drop --days.")
+        return {task: given}
+    choices = f"{definition.stem} has the horizons {listed([str(horizon) for horizon in horizons])}"
+    if "days" not in given.lines:
+        if (days := days or (definition.days if len(horizons) == 1 else None)) not in horizons:
+            raise SettingsError(f"{choices}. Say which the scores are for, with --days or a column days.")
+        return {horizons[days]: given}
+    lines = {name: given.lines[given.lines["days"] == at] for at, name in horizons.items() if days in (None, at)}
+    if not any(map(len, lines.values())):
+        raise DataError(f"{choices}, and no line of {given.file} has {days or 'one'} in its column days.")
+    return {name: replace(given, lines=some) for name, some in lines.items() if len(some)}
 
 
 def _matched(study: Study, task: str, given: GivenScores) -> pd.DataFrame:
@@ -189,33 +210,40 @@ def add_scores(
     kind: str | None,
     date_order: str | None,
     overwrite: bool,
+    days: int | None = None,
 ) -> AddedScores:
     name = _checked_name(name)
     study.rows(task or next(iter(study.tasks)))  # refuses an unknown task, and models without patients
     given = _read_given(scores, column, kind, date_order, study.manifest.provenance.time_zone)
     task = _task_of(study, task, given)
+    stem = study.task(task).task.stem
     if "task" in given.lines:
-        given = replace(given, lines=given.lines[given.lines["task"] == task])
-    if not len(tested := study.tested_rows(task)):
-        raise StudyError(f"{study.name} has no test rows with an outcome for {task}, so nothing can be compared.")
-    matched = _matched(study, task, given)
-    lines = matched[matched["study_row"].isin(tested)]
-    values = _values(study, task, _cells(study, task, lines, given.file), given)
+        given = replace(given, lines=given.lines[given.lines["task"] == stem])
+    checked, matched_lines, tested_lines = {}, 0, 0
+    for scored, part in _by_horizon(study, task, days, given).items():
+        if not len(tested := study.tested_rows(scored)):
+            raise StudyError(f"{study.name} has no test rows with an outcome for {scored}, so nothing can be compared.")
+        matched = _matched(study, scored, part)
+        lines = matched[matched["study_row"].isin(tested)]
+        heading = ScoresHeading(task=scored, name=name, kind=given.kind, rows=rows_id(study, scored))
+        checked[scored] = OutsideScores(heading, _values(study, scored, _cells(study, scored, lines, given.file), part))
+        matched_lines, tested_lines = matched_lines + len(matched), tested_lines + len(lines)
     with workspace(study.folder):
-        if file_of(study, task, name).exists() and not overwrite:
-            raise StudyError(f"{task} already has scores called {name}. Choose another --name, or add --overwrite.")
-        write_scores(
-            study,
-            OutsideScores(ScoresHeading(task=task, name=name, kind=given.kind, rows=rows_id(study, task)), values),
-        )
-    return AddedScores(task, name, given.kind, len(tested), len(matched) - len(lines), len(given.lines) - len(matched))
+        if any(file_of(study, scored, name).exists() for scored in checked) and not overwrite:
+            raise StudyError(f"{stem} already has scores called {name}. Choose another --name, or add --overwrite.")
+        for outside in checked.values():
+            write_scores(study, outside)
+    counts = len(study.tested_rows(next(iter(checked)))), matched_lines - tested_lines, len(given.lines) - matched_lines
+    horizons = tuple(at for at, scored in study.horizons(task).items() if scored in checked)
+    return AddedScores(stem, name, given.kind, *counts, horizons)
 
 
 def remove_scores(study: Study, name: str, task: str | None) -> list[str]:
     """Remove outside scores, and return the tasks that had them."""
     name = _checked_name(name)
     with workspace(study.folder):
-        having = [scored for scored in ([task] if task else study.tasks) if file_of(study, scored, name).exists()]
+        tasks = [other for other, entry in study.manifest.tasks.items() if task in (None, other, entry.task.stem)]
+        having = [scored for scored in tasks if file_of(study, scored, name).exists()]
         for scored in having:
             file_of(study, scored, name).unlink()
     if not having:

@@ -152,7 +152,7 @@ def add_models(draft: Draft, origin: Study) -> Manifest:
             for number, member in enumerate(origin.members(task, model)):
                 draft.add_member(task, model, number, _shared_member(origin, task, number, member))
     for table in _AGGREGATES:
-        tasks = origin.tasks if table.per_task else [WHOLE_STUDY]
+        tasks = origin.manifest.tasks if table.per_task else [WHOLE_STUDY]
         draft.add_aggregates({files.of_aggregate(table.name, task): table.shared(origin, task) for task in tasks})
     if has_rare_entries(origin):
         console.print(

@@ -31,6 +31,7 @@ def conditions(setup: Setup, varied: Collection[str] = (), masked: bool = False)
     )
     rare = masked and is_small(min(setup.prevalence, 1 - setup.prevalence) * setup.scored_patients)
     pooled = ", pooled over the subtypes" if task.has_subtypes else ""
+    pooled = ", of the hazards pooled over the intervals between horizons" if task.horizons else pooled
     notes = [f"{model.title}, trained on {trained} patients and scored on {scored} {setup.scored_on}{pooled}."]
     if not (task.ranked or rare):
         notes.append(f"The outcome's rate there is {setup.prevalence:.1%}, which is the AUPRC of guessing.")

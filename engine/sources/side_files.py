@@ -114,6 +114,7 @@ _SCORE_KEYS = {
     "task": ("task",),
     "code": ("code",),
     "repeat": ("repeat",),
+    "days": ("days",),
 }
 _RISKS = ("risk", "probability", "prob", "y_prob", "predicted_boolean_probability")
 _POINTS = ("score", "points", "logit")
@@ -155,7 +156,8 @@ def read_scores(path: Path, column: str | None, kind: ScoreKind | None, conventi
         score = _score_column(table, column, list(keys.values()))
         if "row" in keys:
             keys.pop("prediction_time", None)  # it adds nothing, and a spreadsheet may have respelt it
-        readers = dict.fromkeys(["row", "repeat", "hours_in_hospital"], table.number) | {"prediction_time": table.time}
+        readers = dict.fromkeys(["row", "repeat", "days", "hours_in_hospital"], table.number)
+        readers |= {"prediction_time": table.time}
         columns = [f'{readers.get(key, table.id)(name)} AS "{key}"' for key, name in keys.items() if key != "code"]
         if "code" in keys:
             columns.append(f"tidy({table.raw('code')}) AS code")

@@ -1,12 +1,14 @@
 """Cohorts with their graph, ready to train on or to score. A study is made from these."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from engine.cohort.designs import Split
 from engine.cohort.folds import with_folds
+from engine.cohort.horizons import by_horizon
 from engine.cohort.rows import Cohort, record_warnings
 from engine.cohort.timeline import Timeline
 from engine.config import Settings
@@ -34,9 +36,15 @@ class Prepared:
     bedside_scores: dict[str, dict[str, str]] = field(default_factory=dict)
     """By task, as `TaskEntry` has them."""
 
+    @cached_property
+    def judged(self) -> dict[str, Cohort]:
+        """The cohorts by name, with one for each horizon in place of a task's that has horizons."""
+        divided = (by_horizon(cohort, self.timeline.patient[cohort.rows["stay"]]) for cohort in self.cohorts)
+        return {horizon.task.name: horizon for horizons in divided for horizon in horizons}
+
     def rows(self, cohort: Cohort) -> pd.DataFrame:
         """Return a cohort's rows with their `evidence`, and with every warning that applies joined in `warning`."""
-        name, rows = cohort.task.name, cohort.rows.join(evidence(self.built.examples[cohort.task.name]))
+        name, rows = cohort.task.stem, cohort.rows.join(evidence(self.built.examples[cohort.task.stem]))
         unknowns = record_warnings(self.timeline, rows)
         stale = ["export may be out of date" if self.as_of and self.as_of.stale else ""] * len(rows)
         by_row = zip(self.warnings.get(name, [""] * len(rows)), stale, *unknowns, rows["warning"], strict=True)

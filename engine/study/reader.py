@@ -14,6 +14,7 @@ from pydantic import TypeAdapter
 from safetensors.numpy import load_file
 
 from engine.cohort.folds import calibration_rows
+from engine.cohort.hazards import with_censored
 from engine.cohort.rows import rows_in
 from engine.cohort.splits import NEW
 from engine.cohort.timeline import Timeline
@@ -143,12 +144,22 @@ class Study(SealedFolder, Displayed):
 
     @property
     def tasks(self) -> dict[str, TaskEntry]:
-        return self.manifest.tasks
+        """Each task once. One with several horizons stands for its longest; `manifest.tasks` has the others too."""
+        return {name: entry for name, entry in self.manifest.tasks.items() if name == entry.task.stem}
 
     def task(self, name: str) -> TaskEntry:
-        if name not in self.tasks:
-            raise StudyError(f"The study {self.name} has no task {name}. It has {', '.join(self.tasks)}.")
-        return self.tasks[name]
+        if name not in self.manifest.tasks:
+            raise StudyError(f"The study {self.name} has no task {name}. It has {', '.join(self.manifest.tasks)}.")
+        return self.manifest.tasks[name]
+
+    def horizons(self, task: str) -> dict[int, str]:
+        """Return, by its days, the name under which each of a task's horizons can be given as a `task`."""
+        return self.task(task).task.horizon_names
+
+    def up_to(self, task: str) -> list[str]:
+        """Return the names of the task's horizons as far as this one, or else only its own."""
+        longest = self.task(task).task.days or 0
+        return [name for days, name in self.horizons(task).items() if days <= longest] or [task]
 
     def model(self, task: str, model: str | None = None) -> ModelEntry:
         """Return a model's entry. Here and below, `model` defaults to the task's lead."""
@@ -272,6 +283,11 @@ class Study(SealedFolder, Displayed):
         return self.tested_among(self.rows(task))
 
     @cached
+    def followed_rows(self, task: str) -> np.ndarray:
+        """Return the `tested_rows` together with the tested patients' rows that were censored before the horizon."""
+        return self.tested_among(with_censored(self.rows(task)))
+
+    @cached
     def tested_scores(self, task: str, model: str | None = None, output: int = 0, repeat: int = 0) -> Scores:
         """Return scores for every row. Those of `tested_rows` come from models that never saw the patient."""
         if not self.pooled:
@@ -283,7 +299,8 @@ class Study(SealedFolder, Displayed):
         if len(by_fold) > 1:
             calibrator = ByFold(by_fold, self.test_folds[self.rows(task)["stay"], repeat])
         logits = Logits(arrays["logits"], arrays.get("between"), arrays.get("inflation"))
-        return logits.scores(output, calibrator, self.model(task, model).band)
+        earlier = [self.tested_scores(name, model, output, repeat) for name in self.up_to(task)[-2:-1]]
+        return logits.scores(output, calibrator, self.model(task, model).band, *earlier)
 
     def fits(self, task: str, model: str | None = None) -> pd.DataFrame:
         """Return each fit's figures, if `pooled`: an estimate table by `repeat`, test `fold` and `metric`."""
@@ -297,7 +314,9 @@ class Study(SealedFolder, Displayed):
     def scores(self, task: str, model: str | None = None, output: int = 0) -> Scores:
         """Return a model's scores for every row. `next-diagnoses` has `ranked` and `recalls` instead."""
         arrays, entry = self._arrays(self._of_model(task, model, files.LOGITS)), self.model(task, model)
-        return Logits(arrays["logits"], arrays.get("between")).scores(output, entry.calibrators[output], entry.band)
+        logits = Logits(arrays["logits"], arrays.get("between"))
+        earlier = [self.scores(name, model) for name in self.up_to(task)[-2:-1]]
+        return logits.scores(output, entry.calibrators[output], entry.band, *earlier)
 
     def calibration(self, task: str, model: str | None = None, output: int = 0) -> tuple[np.ndarray, Scores]:
         """Return the rows that the calibration was fitted on, and the scores that it saw: those of members that left
@@ -344,14 +363,14 @@ class Study(SealedFolder, Displayed):
     def embeddings(self, task: str) -> dict[str, np.ndarray]:
         """Return the lead network's first member's embeddings: `trained` [rows, width], and for the held-out rows
         `sample`, `untrained` [sample, width]. Empty unless a network leads a binary task, alone or in a blend."""
-        name = files.of_task(task, files.EMBEDDINGS)
+        name = files.of_task(self.task(task).task.stem, files.EMBEDDINGS)
         return self._arrays(name) if name in self.manifest.files else {}
 
     def members(self, task: str, model: str | None = None) -> list[Member]:
         """Return a model's members. A blend has none of its own: see `about.parts`."""
         entry, model = self.model(task, model), model or self.task(task).lead
         count = 0 if entry.about.parts else len(entry.seeds)
-        return [self.origin.member(files.of_member(task, model, number)) for number in range(count)]
+        return [self.origin.member(files.of_member(self.task(task).task.stem, model, n)) for n in range(count)]
 
     def member(self, name: str) -> Member:
         stored = self._load(name, read_member)

@@ -101,7 +101,7 @@ class CrossValidation:
 
     def _fit(
         self, draft: Draft, settings: Settings, repeat: int, fold: int
-    ) -> tuple[list[Cohort], dict[Key, Assessment]]:
+    ) -> tuple[dict[str, Cohort], dict[Key, Assessment]]:
         prepared, timeline = self.prepared, self.prepared.timeline
         places = [("repeat", repeat, settings.repeats), ("test fold", fold, self.count)]
         console.print(", ".join(f"{name} {n + 1} of {total}" for name, n, total in places if total > 1).capitalize())
@@ -110,7 +110,7 @@ class CrossValidation:
         else:
             cohorts = [with_folds(cohort, timeline.patient, settings) for cohort in prepared.cohorts]
             prepared = replace(prepared, settings=settings, cohorts=cohorts)
-        return prepared.cohorts, score_cohorts(prepared, fit_ensembles(prepared, draft.beside(repeat, fold))[0], None)
+        return prepared.judged, score_cohorts(prepared, fit_ensembles(prepared, draft.beside(repeat, fold))[0], None)
 
     def _assessed(
         self, draft: Draft, kept: dict[Key, Assessment], repeat: int
@@ -119,15 +119,14 @@ class CrossValidation:
         settings = self.prepared.settings
         seeds = {"seed": (settings.seed + repeat) % 2**32, "split_seed": settings.splitting_seed}
         for fold in range(self.count):
-            cohorts, assessments = self.prepared.cohorts, kept
+            cohorts, assessments = self.prepared.judged, kept
             if settings.folds or repeat:
                 cohorts, assessments = self._fit(draft, settings.model_copy(update=seeds), repeat, fold)
-            outputs = {cohort.task.name: cohort.outputs for cohort in cohorts}
-            yield from ((fold, key, scored, outputs[key[0]]) for key, scored in assessments.items())
+            yield from ((fold, key, scored, cohorts[key[0]].outputs) for key, scored in assessments.items())
 
     def run(self, draft: Draft, kept: dict[Key, Assessment]) -> None:
         """Fit and score every test fold and repeat, and add the results to the draft. `kept` is the study's own fit."""
-        settings, cohorts = self.prepared.settings, {cohort.task.name: cohort for cohort in self.prepared.cohorts}
+        settings, cohorts = self.prepared.settings, self.prepared.judged
         if not settings.pooled:
             return
         figures: dict[Key, list[pd.DataFrame]] = {key: [] for key in kept}

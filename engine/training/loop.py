@@ -130,8 +130,9 @@ def _tuning_scores(network: Network, batches: list[LabelledBatch]) -> tuple[floa
         logits = network(labelled.batch)
         total, rows = total + float(labelled.loss(logits)) * len(logits), rows + len(logits)
         if logits.shape[1] <= _MOST_POOLED_OUTPUTS:
-            labels.append(labelled.labels(logits).flatten().cpu().numpy())
-            scores.append(logits.flatten().cpu().numpy())
+            observed = labelled.weights.expand_as(logits) > 0
+            labels.append(labelled.labels(logits)[observed].cpu().numpy())
+            scores.append(logits[observed].cpu().numpy())
     loss = total / rows if rows else math.nan
     if not labels or not math.isfinite(loss):
         return loss, math.nan, math.nan

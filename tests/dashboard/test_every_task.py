@@ -19,7 +19,7 @@ LABELS = "from-file"
 
 def kind_of(task):
     """What the pages tell tasks apart by."""
-    return task.at, task.outputs, task.within_stay, task.next_stay, task.about_heart_failure
+    return task.at, task.outputs, task.within_stay, task.next_stay, task.about_heart_failure, bool(task.horizons)
 
 
 def one_task_of_each_kind():

@@ -16,7 +16,7 @@ def _settings(old: Json) -> Json:
 
 
 def _definition(old: Json) -> Json:
-    return old | {"from_baseline": False}
+    return old | {"from_baseline": False, "horizons": []}
 
 
 def _task(old: Json) -> Json:
@@ -24,6 +24,7 @@ def _task(old: Json) -> Json:
     flow = [step | {"events_removed": None} for step in old["flow"]]
     models = {name: model | {"weights": []} for name, model in old["models"].items()}
     scores = {"lace": ""} if "lace" in models else {}
+    old = old | {"task": _definition(old["task"])}
     return old | {"flow": flow, "auxiliary": None, "models": models, "bedside_scores": scores}
 
 

@@ -53,8 +53,8 @@ def test_no_test_label_touches_the_weights(blend_study, simulated, tmp_path):
     def weights_with_flipped(split):
         labels = examples.labels.toarray()
         labels[cohort.rows_in(split)] = 1 - labels[cohort.rows_in(split)]
-        flipped = replace(examples, labels=sparse.csr_array(labels))
-        return score(stored_ensemble(blend_study, TASK, "blend"), cohort, flipped, None, "cpu", parts).weights
+        flipped = replace(cohort, labels=sparse.csr_array(labels))
+        return score(stored_ensemble(blend_study, TASK, "blend"), flipped, examples, None, "cpu", parts).weights
 
     assert weights_with_flipped("test") == pytest.approx(blend_study.model(TASK).weights)
     assert weights_with_flipped("train") != pytest.approx(blend_study.model(TASK).weights)

@@ -51,7 +51,7 @@ def test_a_model_that_reads_some_kinds_is_explained_by_those_and_moved_by_no_oth
     bare = replace(examples, graph=graph.without(np.flatnonzero(~read[graph.concept])))
     assert len(bare.graph.concept) < len(graph.concept) / 2
     np.testing.assert_allclose(tested.ensemble.logits(bare)[:, :, 0], scores.logits, atol=1e-5)
-    drivers = measure_drivers(tested.ensemble, examples, np.arange(len(examples)), Calibrator())
+    (drivers,) = measure_drivers(tested.ensemble, examples, np.arange(len(examples)), [Calibrator()])
     assert {-1} < set(drivers["code_id"]) <= {-1, *graph.concepts.table["code_id"][read]}
 
 
