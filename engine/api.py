@@ -28,6 +28,13 @@ if TYPE_CHECKING:
 PathLike = str | Path
 
 
+def _date(given: str | date | None, option: str) -> date | None:
+    try:
+        return date.fromisoformat(str(given).removesuffix(" 00:00:00")) if given else None
+    except ValueError:
+        raise SettingsError(f"{option} should be a date, such as 2026-01-01.") from None
+
+
 def open_study(study: PathLike | Study) -> OpenStudy:
     """Return the study in a folder. One that is open already comes back as it is."""
     if isinstance(study, OpenStudy):
@@ -111,10 +118,7 @@ def recalibrate(
 ) -> OpenStudy:
     """Write the study's models, without patients, calibrated to `data`. See each task's `recalibration`."""
     opened, settings = open_study(study), load_settings(config, **options)
-    try:
-        first_day = date.fromisoformat(str(since)) if since else None
-    except ValueError:
-        raise SettingsError("--since should be a date, such as 2026-01-01.") from None
+    first_day = _date(since, "--since")
     from engine.pipeline import recalibration
 
     return open_study(
@@ -156,11 +160,19 @@ def remove_scores(study: PathLike | Study, name: str, *, task: str | None = None
     return score_import.remove_scores(open_study(study), name, task)
 
 
-def monitor(study: PathLike | Study, task: str, model: str | None = None, by: "Length | None" = None) -> "Monitored":
-    """Return the numbers behind the Monitoring page. `by` is "month", "quarter" or "year"."""
+def monitor(
+    study: PathLike | Study,
+    task: str,
+    model: str | None = None,
+    by: "Length | None" = None,
+    *,
+    programme_start: str | date | None = None,
+) -> "Monitored":
+    """Return the numbers behind the Monitoring page. `by` is "month", "quarter" or "year". With the date on which a
+    programme began, `programme` compares observed with expected outcomes before and after it."""
     from engine.analysis.over_time import monitor
 
-    return monitor(open_study(study), task, model, by)
+    return monitor(open_study(study), task, model, by, _date(programme_start, "--programme-start"))
 
 
 def serve(study: PathLike | None = None, *, port: int | None = None, address: str | None = None) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from datetime import date
 from typing import TypeVar
 
 import streamlit as st
@@ -12,6 +13,7 @@ from dashboard.components.text import plain
 from dashboard.place import kept
 from engine.analysis.groupings import GROUPINGS, subtype_name
 from engine.analysis.held_out import commonest_output, training_rate
+from engine.analysis.programme import can_place_a_programme
 from engine.analysis.publication import for_publication
 from engine.analysis.view import parts_of
 from engine.research.design import judged_on
@@ -21,6 +23,7 @@ from engine.study.reader import Study
 from engine.wording import whole
 
 Choice = TypeVar("Choice")
+_ANY_DATE = date(1980, 1, 1), date(2099, 12, 31)
 
 
 def _choose(label: str, choices: Sequence[Choice], first: Choice, name: Callable[[Choice], str], scope: str) -> Choice:
@@ -47,6 +50,11 @@ def _view(study: Study, task: str, section: Section) -> View:
             view = replace(view, grouping=_choose("Group by", list(GROUPINGS), view.grouping, str, ""))
         if "confidence" in section.controls:
             view = replace(view, confidence=_choose("Target", [0.8, 0.9, 0.95], view.confidence, "{:.0%}".format, ""))
+        if "programme" in section.controls and can_place_a_programme(study, task):
+            hint = "To compare observed with expected outcomes before and after it."
+            keeping = kept(f"programme start {study.name}", None)
+            start = st.date_input("A programme began on", None, *_ANY_DATE, help=hint, width=200, **keeping)
+            view = replace(view, programme_start=start)
         if "threshold" in section.controls:
             choice = kept(f"research threshold {scope} {view.output}", whole(training_rate(study, view)))
             percent = st.slider("Risk threshold", 1, 99, format="%d%%", width=320, **choice)

@@ -1,6 +1,7 @@
 """A model's calibration, ranking and inputs over time, period by period."""
 
 from dataclasses import dataclass, replace
+from datetime import date
 from typing import get_args
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 from engine.analysis.development import split_counts
 from engine.analysis.input_shifts import input_shifts
 from engine.analysis.periods import Length, Periods, periods_of
+from engine.analysis.programme import BeforeAndAfter, before_and_after
 from engine.analysis.stored_tables import stored
 from engine.analysis.view import View
 from engine.errors import SettingsError, StudyError
@@ -41,6 +43,8 @@ class Monitored:
     tested: Estimate
     inputs: pd.DataFrame
     """Each input that has shifted, in the run of periods that shows it most clearly. See `input_shifts`."""
+    programme: BeforeAndAfter | None = None
+    """If the date on which a programme began was given."""
 
     @property
     def quiet(self) -> bool:
@@ -103,8 +107,9 @@ def _period_table(study: Study, view: View, by: Length | None, shifts: pd.DataFr
     return table[["period", "start", "status", "predictions", *_NUMBERS, "inputs_shifted"]]
 
 
-@cached
-def monitor(study: Study, task: str, model: str | None = None, by: Length | None = None) -> Monitored:
+def monitor(
+    study: Study, task: str, model: str | None = None, by: Length | None = None, programme_start: date | None = None
+) -> Monitored:
     """Follow the predictions that the models did not learn from. `by` defaults to the shortest that can be shown."""
     if not study.task(task).task.binary:
         raise StudyError(f"Only yes-or-no tasks can be monitored, and {task} is not one.")
@@ -112,7 +117,14 @@ def monitor(study: Study, task: str, model: str | None = None, by: Length | None
         raise StudyError(ONLY_CURRENT)
     if by not in (None, *get_args(Length)):
         raise SettingsError(f"There is no period '{by}'. Choose {', '.join(get_args(Length))}.")
-    periods, model = periods_of(study, task, by), model or study.task(task).lead
+    study.model(task, model := model or study.task(task).lead)  # refuses one that the task lacks
+    programme = before_and_after(study, task, model, programme_start) if programme_start else None
+    return replace(_monitored(study, task, model, by), programme=programme)
+
+
+@cached
+def _monitored(study: Study, task: str, model: str, by: Length | None) -> Monitored:
+    periods = periods_of(study, task, by)
     shifts, (tested, events) = input_shifts(study, task, periods), _reference(study, task, model)
     rows = periods.rows[periods.settled]
     risks, stays = study.tested_scores(task, model).risk[rows], study.rows(task)["stay"].to_numpy()[rows]

@@ -66,10 +66,8 @@ def _pending(study: Study, task: str, rows: pd.DataFrame) -> np.ndarray:
     return np.asarray(unknown & ~handed_over & (ends + _LATE_CODING > timeline.follow_up_end))
 
 
-def _periods(study: Study, task: str, length: Length | None) -> Periods:
-    definition, everything = study.task(task).task, study.rows(task)
-    numbers = study.tested_among(everything.assign(label=0.0))
-    rows = everything.iloc[numbers]
+def _periods(study: Study, task: str, length: Length | None, numbers: np.ndarray) -> Periods:
+    definition, rows = study.task(task).task, study.rows(task).iloc[numbers]
     period, settled = np.zeros(len(rows), np.intp), rows["label"].notna().to_numpy()
     if length:
         period = rows["prediction_time"].to_numpy("datetime64[M]").astype(np.intp) // _MONTHS[length]
@@ -82,10 +80,16 @@ def _periods(study: Study, task: str, length: Length | None) -> Periods:
     return Periods(length, numbers, patients_of(study, task, numbers), period, settled, rows["label"].to_numpy() > 0)
 
 
+def settled_rows(study: Study, task: str, numbers: np.ndarray) -> np.ndarray:
+    """Those of some rows that have an outcome, in a month whose windows have closed."""
+    return np.asarray(numbers[_periods(study, task, "month", numbers).settled])
+
+
 @cached
 def periods_of(study: Study, task: str, length: Length | None = None) -> Periods:
     """The task's predictions by period: by default the shortest periods of which at least half can be shown."""
+    numbers = study.tested_among(study.rows(task).assign(label=0.0))
     if study.manifest.provenance.dates != "real":
-        return _periods(study, task, None)
-    tried = [_periods(study, task, candidate) for candidate in ([length] if length else _MONTHS)]
+        return _periods(study, task, None, numbers)
+    tried = [_periods(study, task, candidate, numbers) for candidate in ([length] if length else _MONTHS)]
     return next((periods for periods in tried if periods.settled.any() and periods.mostly_shown), tried[0])

@@ -1,6 +1,7 @@
 """What a reader chooses to look at: a task, a model, and some of the patients."""
 
 from dataclasses import dataclass
+from datetime import date
 
 import numpy as np
 
@@ -25,6 +26,7 @@ class View:
     threshold: float | None = None
     """None for the outcome's rate among training patients."""
     confidence: float = CONFIDENCE
+    programme_start: date | None = None
 
 
 def population_name(task: Task) -> str:

@@ -25,6 +25,7 @@ for command in (
     study_commands.train,
     study_commands.predict,
     study_commands.share,
+    study_commands.monitor,
     study_commands.recalibrate,
     study_commands.serve,
     study_commands.report,

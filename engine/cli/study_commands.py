@@ -88,6 +88,28 @@ def share(
     print(f"Next: heartgraph predict {out} DATA --out risks.csv")
 
 
+def monitor(
+    study: Annotated[Path, Argument(help="A study, or a folder from `predict --browse` without --as-of.")],
+    task: Annotated[list[str] | None, Option(help="A yes-or-no task. Default: all of them. Repeatable.")] = None,
+    model: Annotated[str | None, Option(help="The model to follow in place of each task's lead.")] = None,
+    by: Annotated[str | None, Option(help="month, quarter or year. Default: the shortest that can be shown.")] = None,
+    programme_start: Annotated[
+        str | None, Option(help="When a programme began, such as 2026-01-01: compare outcomes before and after.")
+    ] = None,
+    config: o.Config = None,
+) -> None:
+    """Say whether the risks have stayed right over time, and whether outcomes changed when a programme began."""
+    from engine import api
+    from engine.cli.tables import show_monitoring
+    from engine.clinic.present import binary_tasks
+
+    opened = api.open_study(study)
+    usual = [name for name in binary_tasks(opened) if not (programme_start and opened.task(name).task.next_stay)]
+    for name in task or usual or opened.tasks:
+        monitored = api.monitor(opened, name, model, by, programme_start=programme_start)  # type: ignore[arg-type]
+        show_monitoring(opened, name, monitored)
+
+
 @o.also_takes(o.READING | o.HARDWARE)
 def recalibrate(
     context: Context,

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from engine.analysis.compared_models import compared_metrics
+from engine.analysis.over_time import Monitored
 from engine.analysis.view import View
 from engine.clinic.facts import fitted_to
 from engine.cohort.rows import FlowStep
@@ -19,6 +20,7 @@ from engine.research.cohort_page import flow_table
 from engine.research.comparison_page import one_task
 from engine.research.design import RETROSPECTIVE, design_of, more_folds
 from engine.research.estimates import FORMATS, METRICS
+from engine.research.monitoring import monitoring_blocks
 from engine.research.quality import coverage_table, findings_table
 from engine.research.spread import spread_in_words
 from engine.research.verdict import headlines_by_part, verdict_text
@@ -191,6 +193,11 @@ def show_predictions(predictions: "Predictions") -> None:
         _out.print(f"The warning “{warning}” is on {counted(stays.nunique(), 'stay')}.")
     if table["retrospective"].any():
         _out.print(RETROSPECTIVE)
+
+
+def show_monitoring(study: Study, task: str, monitored: Monitored) -> None:
+    _out.rule(task)
+    print_blocks(*monitoring_blocks(study, task, monitored))
 
 
 def show_recalibration(models: Study) -> None:

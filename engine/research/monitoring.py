@@ -1,8 +1,11 @@
 """Whether the risks stay right over time."""
 
+from functools import partial
+
 import pandas as pd
 
 from engine.analysis.over_time import ONLY_CURRENT, Monitored, masked, monitor
+from engine.analysis.programme import BeforeAndAfter
 from engine.analysis.publication import WITHHELD
 from engine.analysis.view import View
 from engine.clinic.facts import fitted_to
@@ -15,9 +18,13 @@ from engine.figures.theme import GREY, ORANGE
 from engine.research.blocks import Blank, Block, Chart, Table, Text, cautions
 from engine.research.estimates import INTERVALS, SUPPRESSED, with_intervals
 from engine.study.reader import Study, cached
-from engine.wording import count, counted, listed, number, percentage, rounded, sentences, written
+from engine.wording import count, counted, day, listed, number, percentage, rounded, sentences, written
 from engine.wording.plain import KIND_NAMES
 
+NOT_PROOF = (
+    "This is not proof: patients were not randomised, so anything else that changed at about the same time, such as "
+    "the season, other care or coding, would look the same."
+)
 _NAMED = 3
 _FEW = f"Under {MIN_GROUP_PATIENTS} patients"
 _DIRECTIONS = {
@@ -110,13 +117,54 @@ def _charts(monitored: Monitored) -> list[Block]:
     return blocks
 
 
+def _figure(table: pd.DataFrame, name: str, form: str) -> pd.Series:
+    return pd.Series(with_intervals(table, form, [name, f"{name}_low", f"{name}_high"]))
+
+
+def _programme_finding(programme: BeforeAndAfter) -> str:
+    change = programme.change
+    if change.value is None or change.low is None or change.high is None:
+        return str(change.reason)
+    before, after = (rounded(100 * ratio, ".0f") for ratio in programme.table["ratio"])
+    verdict = "fell" if change.high < 1 else "rose" if change.low > 1 else "did not clearly change"
+    return (
+        f"Since {day(programme.start)} there were {after} events for every 100 expected, against {before} before. "
+        f"Observed / expected {verdict}: after over before is {written(change, '.2f')}. {NOT_PROOF}"
+    )
+
+
+def _programme(programme: BeforeAndAfter | None) -> list[Block]:
+    if not programme:
+        return []
+
+    def layout(table: pd.DataFrame) -> pd.DataFrame:
+        cells = {
+            "Period": table["period"],
+            "Patients": table["patients"].map(count),
+            "Predictions": table["predictions"].map(count),
+            "Observed": _figure(table, "observed", ".1%").mask(table["observed"].isna(), SUPPRESSED),
+            "Expected": table["expected"].map(percentage),
+            "Observed / expected": _figure(table, "ratio", ".2f"),
+        }
+        return pd.DataFrame(cells)
+
+    caption = (
+        f"{INTERVALS} Only closed months count. Predictions whose window was still open on {day(programme.start)} are "
+        "in neither line, since the programme may have reached them."
+    )
+    return [
+        Text("Did it help?", "heading"),
+        Text(_programme_finding(programme), "caution" if programme.change.reason else "finding"),
+        Table("Before and after the programme", programme.table, caption, layout),
+        Text("Changes over time", "heading"),
+    ]
+
+
 def _by_period(monitored: Monitored, is_masked: bool) -> Table:
     length = monitored.periods.length
 
     def layout(table: pd.DataFrame) -> pd.DataFrame:
-        def figure(name: str, form: str) -> pd.Series:
-            return pd.Series(with_intervals(table, form, [name, f"{name}_low", f"{name}_high"]))
-
+        figure = partial(_figure, table)
         predictions, unshown = table["predictions"], {"open": "Still open", "suppressed": SUPPRESSED}
         cells = {
             (length or "period").capitalize(): table["period"],
@@ -174,18 +222,22 @@ def _inputs(monitored: Monitored) -> list[Block]:
 def monitoring(study: Study, view: View) -> list[Block]:
     if study.manifest.as_of:
         return [Blank("Monitoring", ONLY_CURRENT)]
-    monitored = monitor(study, view.task, view.model)
+    return monitoring_blocks(study, view.task, monitor(study, view.task, view.model, None, view.programme_start))
+
+
+def monitoring_blocks(study: Study, task: str, monitored: Monitored) -> list[Block]:
     monitored = masked(monitored) if study.masked else monitored
     if monitored.table.empty:
         return [Blank("Monitoring", "There is no prediction here that the models did not learn from.")]
-    record = study.origin.task(view.task).recalibration
+    record = study.origin.task(task).recalibration
     notes = [
         "A change is named only if it is large enough to matter, and so clear that chance would give one of its kind "
         f"on at most {percentage(FALSE_ALARMS, 0)} of looks, allowing for all the periods and inputs tested.",
         f"Calibration was fitted again on {fitted_to(record)}, who may be among these." if record else "",
     ]
     return [
-        *_limits(study, view.task, monitored),
+        *_programme(monitored.programme),
+        *_limits(study, task, monitored),
         *_findings(monitored),
         *_charts(monitored),
         *_inputs(monitored),

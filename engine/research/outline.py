@@ -71,6 +71,7 @@ _CALIBRATION = [
     Section("Methods", calibration_page.methods),
     Section("Subgroups", subgroups, ("task", "model", "output", "grouping")),
 ]
+_MONITORING = [Section("Monitoring", monitoring, ("task", "model", "programme"), _binary)]
 _UNCERTAINTY = [
     Section("By outcome", uncertainty_page.distributions, essential=True),
     Section("Entropy", uncertainty_page.entropy),
@@ -96,7 +97,7 @@ PAGES = [
     COHORT,
     Page("performance", "Performance", "show_chart", _PERFORMANCE),
     Page("calibration", "Calibration", "straighten", _CALIBRATION),
-    Page("monitoring", "Monitoring", "monitor_heart", [Section("Monitoring", monitoring, ("task", "model"), _binary)]),
+    Page("monitoring", "Monitoring", "monitor_heart", _MONITORING),
     Page("uncertainty", "Uncertainty", "blur_on", _UNCERTAINTY),
     Page("comparison", "Model comparison", "leaderboard", _COMPARISON),
     Page(

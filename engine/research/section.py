@@ -15,7 +15,7 @@ from engine.wording import counted, percentage
 
 __all__ = ["Section", "View", "estimable", "sample_size"]
 
-Control = Literal["task", "model", "reference", "output", "part", "grouping", "threshold", "confidence"]
+Control = Literal["task", "model", "reference", "output", "part", "grouping", "threshold", "confidence", "programme"]
 Blocks = Callable[[Study, View], list[Block]]
 
 
@@ -60,6 +60,8 @@ class Section:
             "part": ("population", view.part),
             "confidence": ("target", percentage(view.confidence, 0)),
         }
+        if view.programme_start:
+            named["programme"] = "programme_start", view.programme_start.isoformat()
         return dict(pair for control, pair in named.items() if self.offers(control, entry.task))
 
 

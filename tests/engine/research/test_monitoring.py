@@ -13,6 +13,7 @@ from engine.research.monitoring import monitoring
 from engine.research.section import View
 from engine.study import files
 from engine.study.manifest import AsOf
+from tests.engine.commands import heartgraph
 from tests.engine.hospitals import TASK
 
 
@@ -114,3 +115,37 @@ def test_a_list_of_current_patients_is_not_taken_for_a_history(hospitals):
     study.manifest = study.manifest.model_copy(update={"as_of": AsOf(time=now, exported=now)})
     (block,) = monitoring(study, View(TASK))
     assert "without --as-of" in block.reason
+
+
+def test_before_and_after_a_programme_are_those_of_their_rows_and_only_a_real_change_is_named(hospitals):
+    study, start = api.open_study(hospitals / "drifted-scored"), pd.Timestamp("2025-12-01")
+    rows = study.rows(TASK).assign(risk=study.scores(TASK).risk).query("in_population").dropna(subset="label")
+    time = rows["prediction_time"]
+    sides = rows[time + pd.Timedelta(days=30) < start], rows[(time >= start) & (time < "2026-05-01")]
+    programme = api.monitor(study, TASK, programme_start=start).programme
+    ratios = [side["label"].sum() / side["risk"].sum() for side in sides]
+    assert programme.table["predictions"].tolist() == list(map(len, sides))
+    assert programme.table["ratio"].tolist() == pytest.approx(ratios, rel=1e-4)
+    assert 1 < programme.change.low < programme.change.value == pytest.approx(ratios[1] / ratios[0], rel=1e-4)
+
+    printed = heartgraph("monitor", hospitals / "steady-scored", "--programme-start", "2025-12-01").stdout
+    printed = " ".join(printed.split())
+    assert "did not clearly change" in printed and "This is not proof" in printed
+
+
+def test_the_test_patients_of_a_study_stand_for_the_time_before_it_and_its_training_patients_do_not(hospitals):
+    study = api.open_study(hospitals / "steady-scored")
+    rows = study.rows(TASK)
+    early = rows.index[(rows["prediction_time"] < "2026-01-01") & rows["in_population"]]
+    rows.loc[early, "split"] = np.where(early % 2, "test", "train")
+    expected = ((rows["split"] == "test") & (rows["prediction_time"] < "2025-12-02") & rows["label"].notna()).sum()
+    assert api.monitor(study, TASK, programme_start="2026-01-01").programme.table["predictions"][0] == expected
+
+
+def test_a_programme_that_cannot_be_judged_says_why(hospitals, past_study):
+    programme = api.monitor(hospitals / "steady-scored", TASK, programme_start="2026-05-20").programme
+    assert "too little to compare after 20 May 2026" in programme.change.reason
+    assert programme.table["ratio"].isna().tolist() == [False, True]
+    for study, start, cause in (past_study, "2026-01-01", "real dates"), (hospitals / "study", "1/2/26", "a date"):
+        with pytest.raises(HeartGraphError, match=cause):
+            api.monitor(study, TASK, programme_start=start)
