@@ -10,6 +10,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from engine import wording as words
+from engine.clinic.medicines import CHANGES
 from engine.figures import theme
 from engine.wording.plain import merged_brackets
 
@@ -28,7 +29,7 @@ def templates() -> Environment:
     """Return the templates, which escape every value put into them."""
     loader = FileSystemLoader(Path(__file__).parents[1] / "templates")
     environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, auto_reload=False)
-    environment.globals.update(words=words, theme=theme, merged_brackets=merged_brackets)
+    environment.globals.update(words=words, theme=theme, merged_brackets=merged_brackets, drug_changes=CHANGES)
     return environment
 
 

@@ -14,12 +14,14 @@ from engine.analysis.reference_risks import typical_risk
 from engine.clinic.courses import courses
 from engine.clinic.focus import Focus
 from engine.clinic.heart_failure import panel
+from engine.clinic.medicines import medicines
 from engine.clinic.present import binary_tasks
 from engine.clinic.record import between_stays, changes, lab_names, lab_results
 from engine.clinic.risks import Risk
 from engine.config.tasks import Task
 from engine.figures.patient_charts import Trend, day_by_day, lab_trends, timeline
 from engine.study.reader import Study
+from engine.wording import sentences
 
 FIRST_COURSES, FIRST_DAYS, FIRST_LABS, MOST_LABS = 8, 3, 3, 8
 
@@ -65,6 +67,7 @@ def show(study: Study) -> None:
     if study.is_registry:
         _show_courses(focus, list(names))
         return
+    _show_medicines(focus)
     _show_history(focus, tasks)
     _show_courses(focus, list(names))
     left, right = st.columns(2, gap="large")
@@ -100,6 +103,19 @@ def _show_risks(focus: Focus, risks: list[Risk]) -> None:
                 st.subheader(plain(task.title))
             figure = day_by_day(_trend(focus.study, task, focus.mornings(task.name)), focus.time, focus.calendar)
             show_patient_chart(focus.study, focus.patient, figure, "The risk on each day of this stay", "days")
+
+
+def _show_medicines(focus: Focus) -> None:
+    """Draw the drugs as they stood at an earlier time, or else up to the present."""
+    drugs = medicines(focus.known if focus.is_past else focus.record, focus.stay)
+    st.header("Medicines")
+    if not drugs.listed:
+        st.caption("No drug is on record around this stay.")
+        return
+    show_piece("medicines", drugs, focus.calendar)
+    as_of = f"As of {focus.as_of}." if focus.is_past or not focus.hindsight else ""
+    hedge = "“Possibly” rests on a drug's absence from the records. They do not show what the patient really takes."
+    st.caption(plain(sentences(as_of, *drugs.gaps, hedge)))
 
 
 def _show_history(focus: Focus, tasks: list[Task]) -> None:

@@ -26,7 +26,7 @@ def records_clinic_visits(study: Study) -> bool:
     return bool(((study.codes["system"] == _VISIT) & (study.codes["code"] == "clinic")).any())
 
 
-def since_discharge(study: Study, stay: np.ndarray) -> pd.DataFrame:
+def contacts_since_discharge(study: Study, stay: np.ndarray) -> pd.DataFrame:
     """Return a row for each of these stays, which are their patients' last and have ended.
 
     It has when they were `discharged` and their `destination`; the time of the `last_contact` since, and its

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from engine.clinic.calendar import has_dates
-from engine.clinic.contacts import since_discharge
+from engine.clinic.contacts import contacts_since_discharge
 from engine.clinic.patient import for_display
 from engine.clinic.people import FURTHER, with_roster
 from engine.clinic.present import HOME, current_stays, day_of_stay, days_between, suits
@@ -119,7 +119,7 @@ def latest_predictions(study: Study, task: str, hindsight: bool = True) -> pd.Da
 @cached
 def census(study: Study, task: str, where: str) -> pd.DataFrame:
     """Return everyone on one of today's lists, with a risk if this stay has one, and the `day` of the stay or the days
-    at home. The `previous` risk is yesterday's. Those at home have the columns of `since_discharge` too."""
+    at home. The `previous` risk is yesterday's. At home, it has `contacts_since_discharge` too."""
     timeline, definition, rows = study.timeline, study.task(task).task, study.rows(task)
     stay, now = current_stays(timeline, definition, where), timeline.follow_up_end
     last_part, time = timeline.last_part[rows["stay"].to_numpy()], rows["prediction_time"].to_numpy("datetime64[us]")
@@ -128,7 +128,7 @@ def census(study: Study, task: str, where: str) -> pd.DataFrame:
     risks = _risks(study, task, row, follows, True).set_axis(last_part[row]).reindex(stay).reset_index(drop=True)
     table = _people(study, stay, np.full(len(stay), now)).join(risks.fillna({"reason": "", "cautions": ""}))
     if where == HOME:
-        table = table.join(since_discharge(study, stay)).assign(day=days_between(timeline.ended[stay], now))
+        table = table.join(contacts_since_discharge(study, stay)).assign(day=days_between(timeline.ended[stay], now))
     else:
         table = table.assign(day=day_of_stay(timeline, stay, now))
     return _ranked(table.assign(status=where))

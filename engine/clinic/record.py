@@ -47,6 +47,12 @@ def stays_at(stays: pd.DataFrame, time: pd.Timestamp) -> pd.DataFrame:
     return begun.assign(**ending, patient_death=death, death_undated=False)
 
 
+def whole_stay(stays: pd.DataFrame, stay: int) -> pd.DataFrame:
+    """Return a stay with those that it was handed over from and to."""
+    admission = (~stays["continues"]).cumsum()
+    return stays[admission == admission.get(stay)]
+
+
 def _leaving(destination: str) -> str:
     """Return a destination as a phrase. Some sources give a place, and some a whole phrase already."""
     if destination.startswith(("discharged", "left", "admitted", "transferred")):
