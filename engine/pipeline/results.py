@@ -67,17 +67,17 @@ class ScoredCohorts:
             summary=scored.summary,
         )
 
-    def _rows(self, cohort: Cohort, true_risks: pd.DataFrame | None) -> pd.DataFrame:
-        rows = self.prepared.rows(cohort)
+    def _rows(self, cohort: Cohort, data: Path) -> pd.DataFrame:
+        rows, records = self.prepared.rows(cohort), self.prepared.timeline.records
+        true_risks = read_true_risks(data, cohort.task.at_home) if records.provenance.synthetic else None
         if true_risks is not None and (of_task := true_risks[true_risks["task"] == cohort.task.name]).size:
-            stay = self.prepared.timeline.records.stays["hadm_id"].iloc[rows["stay"]]
-            rows["true_risk"] = of_task["true_risk"].set_axis(of_task["hadm_id"].astype(str)).reindex(stay).to_numpy()
+            keys = rows.join(records.stays["hadm_id"], on="stay")[["hadm_id", "prediction_time"]]
+            rows["true_risk"] = keys.merge(of_task.astype({"hadm_id": str}), how="left")["true_risk"].to_numpy()
         return rows
 
     def publish(self, draft: Draft, data: Path, fitting: Fitting | None = None, test_folds: int = 0) -> Study:
         """Write the results into the draft, and return it as a study. Newly fitted models need `fitting`."""
         timeline, built, tasks = self.prepared.timeline, self.prepared.built, {}
-        true_risks = read_true_risks(data) if timeline.records.provenance.synthetic else None
         graph, text = next(iter(built.examples.values())).graph, built.text
         if self.origin:
             draft.origin.seal(add_models(draft.origin, self.origin))  # unredacted, since they must give these risks
@@ -87,7 +87,7 @@ class ScoredCohorts:
         for name, cohort in self.prepared.judged.items():
             models = {}
             subtypes = cohort.labels.toarray() > 0 if cohort.task.has_subtypes else None
-            draft.add_rows(name, self._rows(cohort, true_risks), subtypes)
+            draft.add_rows(name, self._rows(cohort, data), subtypes)
             for model in cohort.task.models:
                 draft.add_scores(name, model, self.scored[name, model].predictions)
                 models[model] = self._entry(cohort.task, model, fitting)

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from engine.simulator.charts import Events, Item, StayCharts
 from engine.simulator.columns import ICD_VERSION, TURNAROUND, labels, numbers, texts, times, titles
-from engine.simulator.hospital import Visits
+from engine.simulator.hospital import SETTINGS, Visits
 from engine.simulator.sampler import Array, State
 from engine.simulator.variables import Code, Drug, Lab
 
@@ -47,14 +47,16 @@ class ClinicExport:
                 {
                     "patient_id": stays["patient"][visits.stay[seen]],
                     "time": times(visits.time[seen]),
-                    "setting": texts(["clinic", "emergency"], visits.emergency[seen].astype(np.int8)),
+                    "setting": texts(SETTINGS, visits.setting[seen]),
                 }
             ),
-            "diagnoses": pa.concat_tables([self._codes(chart.diagnoses, True), self._codes(visits.problems, False)]),
+            "diagnoses": pa.concat_tables(
+                [self._codes(chart.diagnoses, True), *(self._codes(listed, False) for listed in visits.problems)]
+            ),
             "procedures": self._codes(chart.procedures, True).drop_columns("time"),
-            "medications": pa.concat_tables([self._drugs(chart.drugs), self._drugs(visits.drugs)]),
-            "labs": pa.concat_tables([self._results(chart.labs), self._results(visits.labs)]),
-            "vitals": pa.concat_tables([self._results(vitals), self._results(visits.vitals)]).select(
+            "medications": pa.concat_tables(map(self._drugs, [chart.drugs, *visits.drugs])),
+            "labs": pa.concat_tables(map(self._results, [chart.labs, *visits.labs])),
+            "vitals": pa.concat_tables(map(self._results, [vitals, *visits.vitals])).select(
                 ["patient_id", "stay_id", "time", "test", "value", "unit"]
             ),
         }

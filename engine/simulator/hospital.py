@@ -25,19 +25,30 @@ AT_CLINIC, AT_EMERGENCY = 0.1, 0.7
 VISIT_LABS = ("creatinine", "urea", "sodium", "potassium", "haemoglobin", "natriuretic_peptide")
 REFILLED = ("beta_blocker", "renin_blocker", "oral_loop", "spironolactone", "empagliflozin")
 ECHO_AT_CLINIC = 0.2  # with heart failure
+SETTINGS = ("clinic", "emergency", "telephone")
+CLINIC, EMERGENCY, TELEPHONE = range(len(SETTINGS))
 
 
 @dataclass(frozen=True)
 class Visits:
-    """Clinic and emergency visits. Here and in the events, `stay` is the row of the stay that a visit follows."""
+    """Visits, and what else is recorded between stays. Here and in the events, `stay` is the row of the stay before."""
 
     stay: Array
     time: Array
-    emergency: Array
-    labs: Events[Lab]
-    vitals: Events[Lab]
-    problems: Events[Code]
-    drugs: Events[Drug]
+    setting: Array
+    labs: list[Events[Lab]]
+    vitals: list[Events[Lab]]
+    problems: list[Events[Code]]
+    drugs: list[Events[Drug]]
+
+    def __add__(self, other: "Visits") -> "Visits":
+        visits = (
+            np.append(self.stay, other.stay),
+            np.append(self.time, other.time),
+            np.append(self.setting, other.setting),
+        )
+        results = self.labs + other.labs, self.vitals + other.vitals
+        return Visits(*visits, *results, self.problems + other.problems, self.drugs + other.drugs)
 
 
 def admit(first: int, most: int, calendar: HospitalCalendar, rng: np.random.Generator) -> State:
@@ -82,8 +93,8 @@ def vitals(stays: State, rng: np.random.Generator) -> Events[Lab]:
     weighed = np.concatenate([np.ones(len(admitted), bool), half_day % 2 == 0, np.zeros(len(scanned), bool)])
     # How the stay will end must not show in its first day.
     progress = np.maximum(time - admitted[stay] - DAY, 0) / np.maximum(discharged - admitted - DAY, 1)[stay]
-    signs = _bedside(Vital=~echo, Weight=weighed, Echo=echo)
-    return _measure(stays, stay, time, illness_at(stays["died"][stay], progress), signs, rng)
+    signs = bedside(Vital=~echo, Weight=weighed, Echo=echo)
+    return measure(stays, stay, time, illness_at(stays["died"][stay], progress), signs, rng)
 
 
 def visits(stays: State, calendar: HospitalCalendar, rng: np.random.Generator) -> Visits:
@@ -102,7 +113,7 @@ def visits(stays: State, calendar: HospitalCalendar, rng: np.random.Generator) -
     bloods = emergency | (rng.random(len(stay)) < 0.6)
     sent = {name: bloods & failure if name == "natriuretic_peptide" else bloods for name in VISIT_LABS}
     echo = ~emergency & failure & (rng.random(len(stay)) < ECHO_AT_CLINIC)
-    signs = _bedside(Vital=np.ones(len(stay), bool), Weight=~emergency, Echo=echo)
+    signs = bedside(Vital=np.ones(len(stay), bool), Weight=~emergency, Echo=echo)
 
     def listed(variables: list[Variable]) -> tuple[Array, Array, Array]:
         visit, entry = present({v.name: stays[v.name][stay] & ~emergency for v in variables}, variables)
@@ -113,20 +124,20 @@ def visits(stays: State, calendar: HospitalCalendar, rng: np.random.Generator) -
     return Visits(
         stay,
         time,
-        emergency,
-        _measure(stays, stay, time + 20, illness, sent, rng),
-        _measure(stays, stay, time + 10, illness, signs, rng),
-        Events([v.diagnosis for v in problems if v.diagnosis], *listed(problems)),
-        Events([v.drug for v in drugs if v.drug], *listed(drugs)),
+        np.where(emergency, EMERGENCY, CLINIC),
+        [measure(stays, stay, time + 20, illness, sent, rng)],
+        [measure(stays, stay, time + 10, illness, signs, rng)],
+        [Events([v.diagnosis for v in problems if v.diagnosis], *listed(problems))],
+        [Events([v.drug for v in drugs if v.drug], *listed(drugs))],
     )
 
 
-def _bedside(**taken: Array) -> dict[str, Array]:
+def bedside(**taken: Array) -> dict[str, Array]:
     """Return the occasions on which each bedside variable is taken, given those of each category."""
     return {variable.name: taken[variable.lab.category] for variable in load_variables(BEDSIDE) if variable.lab}
 
 
-def _measure(
+def measure(
     stays: State, stay: Array, time: Array, illness: Array, taken: dict[str, Array], rng: np.random.Generator
 ) -> Events[Lab]:
     """Draw each named variable afresh on the occasions on which it is `taken`."""

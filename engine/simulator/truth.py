@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pyarrow as pa
 
+from engine.simulator.home import Episodes, morning_risks
 from engine.simulator.sampler import State, names_in
 from engine.simulator.trajectories import DAY
 from engine.simulator.variables import load_variables
@@ -42,6 +43,20 @@ def true_risks(stays: State, until: float = np.inf) -> pa.Table:
             }
         )
         for task, (rows, risk) in tasks.items()
+    )
+
+
+def true_risks_at_home(stays: State, episodes: Episodes, until: int) -> pa.Table:
+    """Return a row for each morning at home by the time `until`, with the columns of `true_risks` and the time."""
+    stay, time, risk = morning_risks(stays, episodes, until)
+    return pa.table(
+        {
+            "subject_id": stays["patient"][stay],
+            "hadm_id": stays["stay"][stay],
+            "task": pa.repeat(pa.scalar("home-round"), len(stay)),
+            "prediction_time": time.astype("datetime64[m]").astype("datetime64[us]"),
+            "true_risk": risk,
+        }
     )
 
 
