@@ -18,6 +18,7 @@ POOLED = "Rarer values"
 _SEXES = {"F": "Female", "M": "Male"}
 BY_CODE = "Heart-failure code"
 _FIRST_DAYS = {"Day 1": 1, "Day 2": 2, "Day 3": 3, "Days 4 to 5": 4, "Days 6 to 7": 6, "Days 8 to 14": 8, "Later": 15}
+_DAYS_AT_HOME = ((1, 3), (4, 7), (8, 14), (15, 21), (22, 30))
 
 
 def subtype_name(code: str) -> str:
@@ -71,6 +72,12 @@ def days_of_stay(study: Study, rows: pd.DataFrame) -> Groups:
     waited = rows["prediction_time"].to_numpy() - study.stays["admit_time"].to_numpy()[rows["stay"]]
     span = np.digitize(waited // pd.Timedelta(days=1) + 1, list(_FIRST_DAYS.values())) - 1
     return {name: span == place for place, name in enumerate(_FIRST_DAYS) if (span == place).any()}
+
+
+def days_at_home(rows: pd.DataFrame) -> Groups:
+    """Masks over the rows of a task at home, by spans of days since discharge."""
+    spans = {f"Days {first} to {last}": rows["days_at_home"].between(first, last) for first, last in _DAYS_AT_HOME}
+    return {name: inside.to_numpy() for name, inside in spans.items() if inside.any()}
 
 
 GROUPINGS: dict[str, Callable[[Study, np.ndarray], Groups]] = {

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from engine.analysis import fit_scores, performance
+from engine.analysis import fit_scores, home_rivals, performance
 from engine.analysis.cohort_tables import code_outcome_estimates
 from engine.analysis.compared_models import paired_estimates, verdict_on
 from engine.analysis.disagreement import deferral_estimates
@@ -81,7 +81,11 @@ def _opening_tables(study: Study, task: str) -> Iterator[tuple[StoredTable, View
         return
     yield from ((performance.summary_table, chosen) for chosen in [*parts, *models])
     yield from ((performance.net_benefit, model) for model in models)
-    groupings = [*GROUPINGS, performance.BY_DAY] if entry.task.at == "daily" else GROUPINGS
+    groupings = [*GROUPINGS, performance.BY_DAY] if entry.task.at == "daily" else list(GROUPINGS)
+    if entry.task.at_home:
+        groupings = [*groupings, performance.BY_DAY_AT_HOME]
+        if not home_rivals.rivals_obstacle(study, task):
+            yield from [(home_rivals.rivals_overall, view), (home_rivals.rivals_by_day, view)]
     yield from ((performance.subgroup_estimates, replace(view, grouping=grouping)) for grouping in groupings)
     tables = [performance.f1_scores, performance.ensemble_gain, deferral_estimates, code_outcome_estimates]
     tables.append(period_estimates if entry.task.binary else performance.subtype_estimates)

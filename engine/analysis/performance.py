@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from engine.analysis.groupings import GROUPINGS, Groups, days_of_stay, subtype_name
+from engine.analysis.groupings import GROUPINGS, Groups, days_at_home, days_of_stay, subtype_name
 from engine.analysis.held_out import (
     HeldOutPredictions,
     development,
@@ -30,8 +30,8 @@ from engine.evaluation.multilabel import code_scores
 from engine.evaluation.summary import PAIRED_METRICS, point_scores, score_intervals, score_statistic, summarise
 from engine.study.reader import Study, cached
 
-BY_DAY = "Day of stay"
-"""A `View.grouping` of rows, where those of `GROUPINGS` are of stays."""
+BY_DAY, BY_DAY_AT_HOME = "Day of stay", "Day at home"
+"""Each is a `View.grouping` of rows, where those of `GROUPINGS` are of stays."""
 MACRO = "Macro"
 
 
@@ -103,6 +103,8 @@ def _groups(study: Study, view: View) -> Groups:
     rows = held_out(study, view).rows
     if view.grouping == BY_DAY:
         return days_of_stay(study, rows)
+    if view.grouping == BY_DAY_AT_HOME:
+        return days_at_home(rows)
     return GROUPINGS[view.grouping](study, rows["stay"].to_numpy())
 
 

@@ -15,6 +15,7 @@ from engine.evaluation.estimate import Estimate
 from engine.pipeline.inspection import Omissions, omissions
 from engine.reporting.terminal import console as _out
 from engine.reporting.terminal import print_blocks
+from engine.research.at_home import home_finding
 from engine.research.blocks import Table
 from engine.research.cohort_page import flow_table
 from engine.research.comparison_page import one_task
@@ -154,6 +155,8 @@ def show_study(study: Study) -> None:
     for task, name in names.items():
         if (verdict := verdict_text(study, task)).nearest:
             _out.print(sentences(f"{name}.", verdict.evidence, *headlines_by_part(study, task)))
+        if study.task(task).task.at_home:
+            _out.print(f"{task}. {home_finding(study, View(task))}")
         if verdict.missing_inputs:
             _out.print(f"{name}. {verdict.missing_inputs}")
         if spread := spread_in_words(study, task):

@@ -14,7 +14,7 @@ from engine.clinic.present import IN_HOSPITAL, lists_of, suits
 from engine.clinic.record import numbered_stays, stay_story
 from engine.clinic.worklist import opening_query, worklist
 from engine.inference.explain import drivers_caveat
-from engine.schema import as_in_stay
+from engine.schema import HOME_NAME, as_in_stay, since_discharge
 from engine.study.reader import Study
 from engine.wording.plain import results
 
@@ -57,13 +57,14 @@ def _entries(study: Study, task: str, row: int, drivers: pd.DataFrame, stays: pd
     is_current = entries["stay"] == study.rows(task)["stay"].iloc[row]
     is_before = (entries["kind"] == "outside") & (entries["taken_time"] <= entries["stay"].map(stays["admit_time"]))
     stay_names = ("stay " + entries["number"].astype(str)).mask(is_current, "this stay")
-    places = stay_names.mask(is_before, "before " + stay_names).str.capitalize()
+    places = stay_names.mask(is_before, "before " + stay_names).mask(since_discharge(entries), "at home")
+    places, entries["name"] = places.str.capitalize(), entries["name"].str.removesuffix(HOME_NAME)
     calendar = calendar_of(study, study.rows(task)["stay"].iloc[row])
     moments = zip(places, map(calendar.moment, entries["taken_time"]), strict=True)
     where = [moment.capitalize() if calendar.baseline else f"{place} · {moment}" for place, moment in moments]
     # A model that read only the latest result must not be said to have reacted to a course.
     was_read = events["read"] & events["key"].isin(entries["key"]) & reads_courses(study, task)
-    course_of = courses(as_in_stay(events[was_read]))
+    course_of = courses(as_in_stay(events.assign(at_home=since_discharge(events))[was_read]))
     entry_courses = [course_of.get(item) for item in zip(entries["stay"], entries["key"], strict=True)]
     result = [
         course.words if course and course.points else latest

@@ -11,7 +11,7 @@ from engine.clinic.measured import effects_at_hand
 from engine.clinic.patient import for_display, reads_courses, seen_by
 from engine.errors import SettingsError
 from engine.graph.vocabulary import code_keys
-from engine.schema import MEASURED, as_in_stay
+from engine.schema import MEASURED, as_in_stay, counts_home_days, since_discharge
 from engine.study.reader import Study, cached
 from engine.terminology.measurements import possible_range
 from engine.wording import day, number
@@ -114,8 +114,10 @@ def choices(focus: Focus) -> Choices:
     # Before discharge no stay has a diagnosis, so the model's answer to one would mean nothing.
     discharged = study.timeline.discharged[focus.stay] <= focus.time
     kinds = ["medication", "procedure", "diagnosis"] if discharged else ["medication", "procedure"]
-    addable = known[~present & ~measured & known["kind"].isin(kinds)]
-    measurable = pd.concat([known[measured & present], known[measured & ~present & known["kind"].isin(MEASURED)]])
+    at_home = since_discharge(known) & ~counts_home_days(known) & study.task(focus.task).task.at_home
+    addable = known[~present & ~measured & (known["kind"].isin(kinds) | at_home)]
+    unmeasured = known[measured & ~present & (known["kind"].isin(MEASURED) | at_home)]
+    measurable = pd.concat([known[measured & present], unmeasured])
     removable = _removable(focus, events[events["linked"]])
     return Choices(removable, _by_key(addable), _by_key(measurable), focus, now)
 

@@ -9,6 +9,7 @@ import pandas as pd
 
 from engine.clinic.calendar import has_dates
 from engine.clinic.contacts import contacts_since_discharge
+from engine.clinic.home_reasons import home_reasons
 from engine.clinic.patient import for_display
 from engine.clinic.people import FURTHER, with_roster
 from engine.clinic.present import HOME, current_stays, day_of_stay, days_between, suits
@@ -36,6 +37,7 @@ def _reasons(study: Study, task: str, rows: np.ndarray) -> np.ndarray:
     source = np.select([named["outside"], earlier], [" (between stays)", " (earlier stay)"], "")
     values = quantities(named.assign(value=reasons["value"], bound=bound))
     written = (named["name"] + ": " + values).str.removesuffix(": ") + pd.Series(source, named.index, str)
+    written.update(home_reasons(study, task, reasons))
     written = written.map(merged_brackets).reindex(rows, fill_value="")
     return np.where(np.isin(rows, explained), written, NO_STORED_REASON)
 

@@ -159,6 +159,29 @@ def chosen_tasks(settings: Settings) -> list[Task]:
     return with_models(tasks, settings)
 
 
+def discharge_task(task: Task, among: Iterable[Task]) -> Task | None:
+    """Return the first of some tasks that asks at discharge what `task` asks."""
+
+    def question(asked: Task) -> list[object]:
+        return [set(asked.events), asked.codes, asked.days, asked.next_stay, asked.outputs, asked.population]
+
+    return next((other for other in among if other.at == "discharge" and question(other) == question(task)), None)
+
+
+def trained_tasks(settings: Settings) -> list[Task]:
+    """List the chosen tasks and then, for each at home, the same question at discharge, which it is judged against."""
+    tasks, offered = chosen_tasks(settings), offered_tasks(settings)
+    for task in [task for task in tasks if task.at_home]:
+        if discharge_task(task, tasks):
+            continue
+        changes = {"at": "discharge", "title": f"{task.title}, at discharge", "event": None}
+        definition, name = (_built_in().define | settings.define)[task.name], f"{task.name}-at-discharge"
+        if not (twin := discharge_task(task, offered.values())) and name in offered:
+            raise SettingsError(f"{name} is the name of the rival of {task.name}. Give [define.{name}] another name.")
+        tasks += with_models([twin or defined_task(name, definition.model_copy(update=changes), settings)], settings)
+    return tasks
+
+
 def _default_models(task: Task) -> list[str]:
     """List the models that a task gets unless others are chosen. The first is the main one."""
     blends = task.paper is None

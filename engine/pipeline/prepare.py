@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from engine.cohort.catalogue import REGISTRY_TASK, chosen_tasks, label_files, label_name
+from engine.cohort.catalogue import REGISTRY_TASK, label_files, label_name, trained_tasks
 from engine.cohort.rows import Cohort
 from engine.cohort.timeline import Timeline
 from engine.config import Settings
@@ -102,7 +102,7 @@ def _supported(cohorts: list[Cohort]) -> list[Cohort]:
 
 def prepare(data: Path, settings: Settings, events_file: Path) -> Prepared:
     """Read records, choose each task's rows and build the graph."""
-    tasks = chosen_tasks(settings)
+    tasks = trained_tasks(settings)
     timeline, splitter = read_for_tasks(data, settings, tasks, events_file)
     timeline = with_home_records(timeline, tasks, settings.reads_courses)
     split = splitter.split(timeline, tasks[0])

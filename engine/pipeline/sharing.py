@@ -14,6 +14,7 @@ from engine.analysis.cohort_tables import characteristics
 from engine.analysis.companions import companions
 from engine.analysis.development import labels_and_patients, split_counts
 from engine.analysis.headlines import with_headlines
+from engine.analysis.home_rivals import day_adjustment
 from engine.analysis.training_profile import training_inputs, training_profile
 from engine.clinic.facts import recalibration_note
 from engine.cohort.folds import member_rows
@@ -44,6 +45,7 @@ _AGGREGATES = [
     characteristics,
     training_inputs,
     training_profile,
+    day_adjustment,
 ]
 _PROVENANCE_THAT_LEAVES = ("source", "synthetic", "dates", "lacks", "time_zone")
 """Any other field may quote a value, a column or a file's name, or count a few rows."""

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from engine.cohort.catalogue import chosen_tasks
+from engine.cohort.catalogue import trained_tasks
 from engine.config import Settings
 from engine.config.registry import declared, model_settings, providers
 from engine.jobs.pool import require_workers
@@ -19,7 +19,7 @@ from engine.training.ensembles import fit_ensembles
 def train(data: Path, out: Path, settings: Settings, overwrite: bool = False) -> Study:
     """Read the records, fit and calibrate every ensemble, and return the study that is written to `out`."""
     settings = with_default_tasks(data, settings)
-    tasks = chosen_tasks(settings)  # a wrong choice is refused before any reading
+    tasks = trained_tasks(settings)  # a wrong choice is refused before any reading
     require_workers(settings)
     used = [(task, model) for task in tasks for model in task.models if not declared(model).parts]
     tables = [model_settings(model, settings, task).model_dump_json() for task, model in used]

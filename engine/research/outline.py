@@ -6,6 +6,7 @@ from operator import attrgetter
 from engine.analysis.view import has_parts
 from engine.config.tasks import Task
 from engine.research import calibration_page, cohort_page, comparison_page, many_outputs, members, uncertainty_page
+from engine.research.at_home import by_day_at_home
 from engine.research.discrimination import discrimination, patients_apart
 from engine.research.embedding_page import embedding_map
 from engine.research.monitoring import monitoring
@@ -60,6 +61,7 @@ _PERFORMANCE = [
     Section(
         "By day of stay", by_day_of_stay, ("task", "model", "part"), lambda task: task.at == "daily", essential=True
     ),
+    Section("By day at home", by_day_at_home, ("task", "model"), attrgetter("at_home"), essential=True),
     Section("Threshold", at_threshold, ("task", "model", "output", "part", "threshold"), essential=True),
     Section("Ensemble size", members.ensemble_size),
     Section("Learning curves", members.learning_curves, ("task", "model"), _any),
