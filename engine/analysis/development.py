@@ -54,20 +54,22 @@ def masked_shares(has: pd.DataFrame, patients: np.ndarray) -> pd.Series:
     return shares.mask(few_with, few).mask(few_without, 1 - few).mask(few_with & few_without, 0.5)
 
 
-def training_labels(origin: Study, task: str) -> tuple[np.ndarray, np.ndarray]:
-    """Return the training rows' labels [rows, subtypes or 1], and their patients."""
-    rows = rows_in(origin.rows(task), "train")
+def output_labels(origin: Study, task: str, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return some rows' labels [rows, subtypes or 1], and their patients."""
     labels, patients = labels_and_patients(origin, task, rows)
     return origin.subtype_labels(task)[rows] > 0 if origin.task(task).task.has_subtypes else labels[:, None], patients
 
 
-def _masked_training_rates(origin: Study, task: str) -> pd.DataFrame:
-    labels, patients = training_labels(origin, task)
+def training_labels(origin: Study, task: str) -> tuple[np.ndarray, np.ndarray]:
+    return output_labels(origin, task, rows_in(origin.rows(task), "train"))
+
+
+def masked_rates(labels: np.ndarray, patients: np.ndarray) -> pd.DataFrame:
     rates = masked_shares(pd.DataFrame(np.argwhere(labels), columns=["row", "item"]), patients)
     return pd.DataFrame({"rate": rates.reindex(range(labels.shape[1]), fill_value=0.0).round(2)})
 
 
-@aggregate("training-rates", _masked_training_rates)
+@aggregate("training-rates", lambda origin, task: masked_rates(*training_labels(origin, task)))
 def training_rates(origin: Study, task: str) -> pd.DataFrame:
     """Return each output's `rate` among training patients, to a whole percent."""
     return pd.DataFrame({"rate": training_labels(origin, task)[0].mean(axis=0).round(2)})

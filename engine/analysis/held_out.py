@@ -9,9 +9,11 @@ import pandas as pd
 from engine.analysis.development import training_rates
 from engine.analysis.view import View, tested_in_part
 from engine.cohort.rows import rows_in
+from engine.evaluation.estimate import Estimate
 from engine.evaluation.masking import holds_few
 from engine.evaluation.sample import Sample
 from engine.evaluation.scores import Scores
+from engine.evaluation.summary import summarise
 from engine.study.reader import Study, cached
 
 
@@ -79,6 +81,15 @@ def _held_out(study: Study, view: View) -> HeldOutPredictions:
 def held_out(study: Study, view: View) -> HeldOutPredictions:
     """The predictions that performance is judged on."""
     return _held_out(study, View(view.task, view.model or study.task(view.task).lead, view.output, view.part))
+
+
+@cached
+def auroc_among_adults(study: Study, task: str) -> Estimate:
+    """The lead's AUROC on every held-out adult, in the population or not. It is withheld if it rests on a few."""
+    rows = study.rows(task)
+    adults = study.tested_among(rows.assign(in_population=study.timeline.adult[rows["stay"]]))
+    predictions = _predictions(study, View(task), adults, study.tested_scores(task).take(adults))
+    return Estimate() if predictions.has_small_count else summarise(*predictions.arrays)["auroc"]
 
 
 def held_out_by_output(study: Study, view: View) -> list[HeldOutPredictions]:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from engine.analysis.development import masked_shares
 from engine.cohort.hazards import with_censored
-from engine.cohort.rows import not_yet_coded, rows_in, usable
+from engine.cohort.rows import auxiliary, not_yet_coded, rows_in, usable
 from engine.graph.bins import Distribution
 from engine.graph.edges import read_edges
 from engine.graph.vocabulary import code_keys
@@ -19,6 +19,7 @@ DISTRIBUTION_COLUMNS = ["low", "median", "high", "mean", "spread", "measured"]
 _RANGE_COLUMNS = ["signal", "stays", "least", "middle", "most"]
 _CODE_COLUMNS = ["key", "kind", "name", "unit"]
 _RUNS, _ROWS_A_RUN = 20, 250
+_FEWEST_STAYS_FOR_SHARES = 50
 _DRIFT_TAIL, _RANGE_TAIL, _RANGE_DEVIATIONS = 0.05, 0.005, 2.6
 
 
@@ -116,22 +117,35 @@ def _usual_range(distribution: Distribution) -> list[float]:
     return [min(least, low if positive or least < 0 else max(low, 0)), middle, max(most, high)]
 
 
+def _labelled_inputs(study: Study, task: str, rows: pd.DataFrame) -> pd.DataFrame:
+    """Return `_inputs` with each one's `kind`, and its row's `stay` and `label`."""
+    inputs = _inputs(study, task, rows)
+    of_row = {name: rows[name].to_numpy()[inputs["row"]] for name in ("stay", "label")}
+    return inputs.assign(kind=study.codes["kind"].to_numpy()[inputs["code_id"]], **of_row)
+
+
 @aggregate("usual-records")
 def training_profile(study: Study, task: str) -> pd.DataFrame:
     """Return a row for each `kind` of record, whose `key` is empty, and one for each code that has numeric results.
 
     `share` is the part of the predictions that had it. A code also has its `name` and `unit`, its `least`, `middle`
     and `most` usual result, about how many `stays` those rest on, and its `signal`: how clearly it follows the label.
+
+    Results are those of all whom the models learnt from. Shares are the population's, unless it is tiny, since the
+    new records may hold nobody else.
     """
-    rows = _sampled(study.rows(task)[usable(study.rows(task))])
-    inputs = _inputs(study, task, rows)
-    inputs = inputs.assign(kind=study.codes["kind"].to_numpy()[inputs["code_id"]])
-    inputs = inputs.assign(**{name: rows[name].to_numpy()[inputs["row"]] for name in ("stay", "label")})
+    all_rows = study.rows(task)
+    rows, others = (_sampled(all_rows[chosen(all_rows)]) for chosen in (usable, auxiliary))
+    if len(others) and rows["stay"].nunique() < _FEWEST_STAYS_FOR_SHARES:
+        rows, others = pd.concat([rows, others]).sort_index(), others[:0]
+    inputs = _labelled_inputs(study, task, rows)
+    learnt = pd.concat([inputs, _labelled_inputs(study, task, others)]) if len(others) else inputs
     numbers = {
         code_id: [_signal(results), _rough(results["stay"].nunique()), *_usual_range(distribution)]
-        for code_id, results, distribution in _distributions(inputs)
+        for code_id, results, distribution in _distributions(learnt)
     }
     measured = inputs[inputs["code_id"].isin(numbers) & inputs["value"].notna()]
-    codes = _described_codes(study, _common_shares(study, rows, measured, "code_id"), numbers, _RANGE_COLUMNS)
+    shares = _common_shares(study, rows, measured, "code_id").reindex(list(numbers), fill_value=0.0)
+    codes = _described_codes(study, shares, numbers, _RANGE_COLUMNS)
     kinds = _common_shares(study, rows, inputs, "kind").rename_axis("kind").reset_index().assign(key="")
     return pd.concat([kinds, codes], ignore_index=True)[codes.columns]

@@ -19,7 +19,7 @@ from engine.research.at_home import home_finding
 from engine.research.blocks import Table
 from engine.research.cohort_page import flow_table
 from engine.research.comparison_page import one_task
-from engine.research.design import RETROSPECTIVE, design_of, more_folds
+from engine.research.design import RETROSPECTIVE, among_all_adults, design_of, learnt_from, more_folds
 from engine.research.estimates import FORMATS, METRICS
 from engine.research.monitoring import monitoring_blocks
 from engine.research.quality import coverage_table, findings_table
@@ -151,6 +151,7 @@ def show_study(study: Study) -> None:
     summaries = {(names[task], key): model.summary for task in names for key, model in study.task(task).models.items()}
     design = design_of(study)
     _out.print(sentences(design.sentence, design.repeats) + "\n")
+    _show_notes((task, learnt_from(study, task)) for task in study.tasks)
     _show_performance("Scores, with 95% intervals", summaries)
     for task, name in names.items():
         if (verdict := verdict_text(study, task)).nearest:
@@ -159,6 +160,8 @@ def show_study(study: Study) -> None:
             _out.print(f"{task}. {home_finding(study, View(task))}")
         if verdict.missing_inputs:
             _out.print(f"{name}. {verdict.missing_inputs}")
+        if instead := among_all_adults(study, task):
+            _out.print(f"{name}. {instead}")
         if spread := spread_in_words(study, task):
             _out.print(f"{name}, {study.task(task).lead}. {spread}")
         show_outside_scores(study, task)

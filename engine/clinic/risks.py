@@ -32,6 +32,7 @@ _MEANINGS = {
     "Records unlike the study's": "this record lacks something that the model learned from, or has a value far outside "
     "it, so the risk may be wrong",
 }
+_OUTSIDE_BUT_LEARNT = "the model learned from stays like this one, but was not tested on them, so the risk may be off"
 _UNCLEAR = "the records leave this unclear, so check it before you rely on the risk"
 
 
@@ -87,7 +88,8 @@ def caution_marks(split: str, population: str, warning: str) -> list[str]:
 def cautions(study: Study, task: str, row: int, hindsight: bool) -> dict[str, str]:
     """Return each of a row's `caution_marks` with what it means."""
     marks = caution_marks(*caution_table(study, task, hindsight).iloc[row])
-    return {mark: _MEANINGS.get(mark.partition(":")[0], _UNCLEAR) for mark in marks}
+    meanings = _MEANINGS | ({OUTSIDE: _OUTSIDE_BUT_LEARNT} if study.origin.task(task).auxiliary else {})
+    return {mark: meanings.get(mark.partition(":")[0], _UNCLEAR) for mark in marks}
 
 
 def scores_at(study: Study, task: str, rows: range, output: int = 0) -> Scores:

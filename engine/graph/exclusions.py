@@ -68,7 +68,7 @@ def _icd_starts(version: str, code: str) -> set[str]:
 @cache
 def _code_keys(kind: str, system: str, code: str, unit: str, name: str, condition: str, edition: int) -> set[str]:
     """Return the keys of what a code, as a stay would have it, is. Its title is not among them."""
-    if system == "context":
+    if kind == "context" and system != "visit":
         fact = code.partition(":")[0]
         return {_plain(fact), _plain(CONTEXT_TITLES.get(fact, fact))}
     if kind == "diagnosis" and system in ("ICD9", "ICD10"):
@@ -127,9 +127,10 @@ def named(codes: pd.DataFrame, names: Sequence[str], edition: int = EDITION) -> 
 
 
 def input_titles(codes: pd.DataFrame) -> pd.Series:
-    """Name each code as an input: all the values of one fact about a stay, such as its destination, are one."""
+    """Name each code as an input: the values of one fact about a stay, or of one category, are one input."""
     facts = codes["code"].str.replace(":.*", "", regex=True).map(CONTEXT_TITLES).where(codes["system"] == "context")
-    return facts.fillna(codes["name"]).astype(str)
+    names = codes["name"].mask(codes["system"] == "category", codes["name"].str.replace(":.*", "", regex=True))
+    return facts.fillna(names).astype(str)
 
 
 def _nearest(codes: pd.DataFrame, name: str) -> list[str]:

@@ -98,8 +98,8 @@ class Site:
             until = self.unsure_until
             raise DataError(
                 f"Too few events. Recalibration needs {FEWEST_TO_FIT} patients with the outcome to fit on and "
-                f"{FEWEST_TO_CHECK} others to check on, and as many without it. Of those who were not in the study and "
-                "whose outcome is known, the records have:\n"
+                f"{FEWEST_TO_CHECK} others to check on, and as many without it. Of the population's patients who "
+                "were not in the study and whose outcome is known, the records have:\n"
                 + "".join(f"- {task}: {fit} to fit on, {check} to check on\n" for task, (fit, check) in short.items())
                 + f"Export more patients{', or give only ' + ' '.join(enough) if enough else ''}."
                 + (

@@ -13,8 +13,8 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import logit
 
-from engine.analysis.development import training_labels, training_rates
-from engine.cohort.rows import Cohort, rows_in, training
+from engine.analysis.development import masked_rates, output_labels
+from engine.cohort.rows import Cohort, learning_rows, rows_in, training
 from engine.config.registry import providers
 from engine.errors import StudyError
 from engine.evaluation.calibration import Calibrator, rounded_knots
@@ -27,6 +27,7 @@ from engine.graph.vocabulary import NAMELESS
 from engine.hashing import digest
 from engine.inference.stored import lead_calibrators, missing_plug_in, stored_ensemble
 from engine.limits import MIN_GROUP_PATIENTS
+from engine.models import model_class
 from engine.models.contract import State
 from engine.models.tables import GRID_STEP, holds_results
 from engine.pipeline.row_export import coded_outcomes
@@ -177,11 +178,12 @@ class _RedactedStudy(Study):
             text = replace(self.original.text, model=text_model)
             return build(self.timeline, cohorts, text, self.settings, self.original.vocabulary, refit=True)
 
-    def _without_small_counts(self, task: str, logits: np.ndarray) -> np.ndarray:
+    def _without_small_counts(self, task: str, model: str, logits: np.ndarray) -> np.ndarray:
         """Return stored rates [..., outputs] with those that count only a few patients as the aggregates have them."""
-        labels, patients = training_labels(self, task)
+        rows = (rows_in if model_class(model).population_only else learning_rows)(self.rows(task), "train")
+        labels, patients = output_labels(self, task, rows)
         few = [holds_few(patients, output) for output in labels.T]
-        masked = logit(training_rates.shared(self, task)["rate"].to_numpy().clip(0.001, 0.999))
+        masked = logit(masked_rates(labels, patients)["rate"].to_numpy().clip(0.001, 0.999))
         return np.where(few, masked, logits).astype(np.float32)
 
     def _refitted_states(self, task: str, model: str, states: list[State]) -> list[State]:
@@ -198,7 +200,7 @@ class _RedactedStudy(Study):
                     state[name] = _without_exact_results(state[name], state["columns"], len(nameless), results)
         if model in _STORED_RATES and not (self.task(task).task.ranked or self.horizons(task)):
             for state in states:
-                state[_STORED_RATES[model]] = self._without_small_counts(task, state[_STORED_RATES[model]])
+                state[_STORED_RATES[model]] = self._without_small_counts(task, model, state[_STORED_RATES[model]])
         return states
 
     def members(self, task: str, model: str | None = None) -> list[Member]:

@@ -11,7 +11,7 @@ from scipy import sparse
 from engine.cohort.hazards import with_censored
 from engine.cohort.outcomes import outcomes_of
 from engine.cohort.outputs import diagnosis_keys
-from engine.cohort.rows import usable
+from engine.cohort.rows import auxiliary, usable
 from engine.errors import SettingsError
 from engine.graph.build import Snapshots, plan_snapshots
 from engine.graph.edges import blocks, known_by
@@ -24,7 +24,7 @@ from engine.study.reader import Study
 from engine.terminology.groups import groups
 
 _ROW_COLUMNS = ["row", "subject_id", "hadm_id", "prediction_time", "hours_in_hospital", "label", "split", "part"]
-_ROW_COLUMNS += ["days_observed", "event"]
+_ROW_COLUMNS += ["auxiliary", "days_observed", "event"]
 
 
 def coded_outcomes(study: Study, task: str, rows: np.ndarray) -> tuple[pd.Index, sparse.csr_array]:
@@ -78,11 +78,13 @@ def _codes(study: Study) -> pd.DataFrame:
 
 
 def _folds(study: Study, task: str, rows: np.ndarray) -> pd.DataFrame:
-    """Return each test fold's training and test rows. A patient with a stay in the fold never trains for it."""
+    """Return each test fold's training and test rows. A patient with a stay in the fold never trains for it, and
+    an auxiliary row only ever trains."""
+    judged = ~auxiliary(study.rows(task))[rows]
     stay, patient, tables = study.rows(task)["stay"].to_numpy()[rows], study.timeline.patient, []
     for repeat, folds in enumerate(study.test_folds.T):
-        for fold in np.unique(folds[stay][folds[stay] >= 0]):
-            tested = folds[stay] == fold
+        for fold in np.unique(folds[stay][judged & (folds[stay] >= 0)]):
+            tested = judged & (folds[stay] == fold)
             used = tested | ~np.isin(patient[stay], patient[folds == fold])
             split = pd.Categorical.from_codes(tested[used].astype(np.int8), pd.Index(["train", "test"]))
             tables.append(pd.DataFrame({"repeat": repeat + 1, "fold": fold + 1, "row": rows[used], "split": split}))
@@ -97,12 +99,12 @@ def _horizon_labels(study: Study, task: str, rows: np.ndarray) -> pd.DataFrame:
 
 def _write_task(study: Study, task: str, folder: Path) -> None:
     definition, all_rows = study.task(task).task, study.rows(task)
-    chosen = np.flatnonzero(usable(with_censored(all_rows)))
+    chosen = np.flatnonzero(usable(with_censored(all_rows)) | auxiliary(all_rows))
     if not len(chosen):
         raise SettingsError(f"No row of {task} has a known outcome in {study.name}. Choose another --task.")
     rows = all_rows.iloc[chosen]
     table = with_source_keys(rows, study.timeline).rename(columns={"fold": "part"})
-    table = table.assign(row=chosen, label=(rows["label"] > 0).astype(np.int8))
+    table = table.assign(row=chosen, auxiliary=auxiliary(rows), label=(rows["label"] > 0).astype(np.int8))
     if study.cross_validated:  # every row trains in some folds, so only those can say what it is for
         table = table.drop(columns="split")
         files.write_table(folder / "folds.parquet", _folds(study, task, chosen))

@@ -1,5 +1,6 @@
 """The checklist's methods, as far as a study records them."""
 
+from collections.abc import Callable
 from pathlib import PurePath
 
 import pandas as pd
@@ -11,7 +12,7 @@ from engine.evaluation.masking import is_small
 from engine.reporting.html import Chapter
 from engine.research.blend import WEIGHING, weights_in_words
 from engine.research.blocks import Blank, Block, Table, Text
-from engine.research.design import calibrated_on, design_of, judged_on
+from engine.research.design import among_all_adults, calibrated_on, design_of, judged_on, learnt_from
 from engine.research.quality import findings, known_concepts
 from engine.study.manifest import ModelEntry
 from engine.study.reader import Study
@@ -54,6 +55,7 @@ def _predictors(study: Study) -> Text:
     model = PurePath(settings.text_model).name
     text = "Descriptions were not used." if model == "none" else f"Descriptions were encoded by {model}."
     measured = "courses of labs and vital signs" if settings.measurements == "courses" else "latest lab results"
+    text = sentences(f"Left out of every model: {listed(settings.without)}." if settings.without else "", text)
     if study.is_registry:
         return Text(f"Age, sex and the mapped columns, all taken as known at the baseline. {text}")
     return Text(
@@ -78,9 +80,10 @@ def _analysis(study: Study) -> list[Block]:
         if study.task(task).cross_fitted
         else f"An ensemble's members differ in their seeds{resampled}."
     )
-    calibration = (
-        f"{settings.calibration.capitalize()} calibration, given enough events, uses {calibrated_on(study, task)}."
-    )
+    whom = {entry.task.title: calibrated_on(study, name) for name, entry in study.tasks.items()}
+    calibrated = "; ".join(f"for “{title}”, {words}" for title, words in whom.items())
+    calibrated = calibrated if len(set(whom.values())) > 1 else calibrated_on(study, task)
+    calibration = f"{settings.calibration.capitalize()} calibration, given enough events, uses {calibrated}."
     if settings.calibration == "none":
         calibration = "Risks were not calibrated."
     models = [
@@ -109,6 +112,12 @@ def _analysis(study: Study) -> list[Block]:
     ]
 
 
+def _by_task(study: Study, sentence: Callable[[Study, str], str]) -> list[Block]:
+    """A paragraph for each task that the sentence applies to."""
+    said = {entry.task.title: sentence(study, task) for task, entry in study.tasks.items()}
+    return [Text(f"{title}. {words}") for title, words in said.items() if words]
+
+
 def methods(study: Study) -> Chapter:
     tasks = study.tasks.values()
     rules = [(entry.task.title, "; ".join(step.rule for step in entry.flow[1:] or entry.flow) + ".") for entry in tasks]
@@ -122,6 +131,7 @@ def methods(study: Study) -> Chapter:
         "Data": _data(study),
         "Participants": [
             Table("Eligibility", pd.DataFrame(rules, columns=["Task", "Rules, in order"])),
+            *_by_task(study, learnt_from),
             for_authors("The setting, the centres and the treatments received."),
         ],
         "Data preparation": findings(study),
@@ -162,7 +172,10 @@ def methods(study: Study) -> Chapter:
             ),
             for_authors("The threshold at which anybody would act, and why."),
         ],
-        "Training versus evaluation": [Text(f"{judged_on(study)} Item {compared}.")],
+        "Training versus evaluation": [
+            Text(f"{judged_on(study)} Item {compared}."),
+            *_by_task(study, among_all_adults),
+        ],
         "Ethical approval": [for_authors("The approving body, and consent or its waiver.")],
     }
     return Chapter(

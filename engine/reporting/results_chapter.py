@@ -16,7 +16,7 @@ from engine.research.section import Section
 from engine.study.reader import Study
 
 _GENERAL_SETTINGS = {"protocol", "population", "members", "epochs", "bootstrap", "calibration", "seed", "split"}
-_GENERAL_SETTINGS |= {"repeats", "terminology", "measurements", "min_patients", "max_visits"}
+_GENERAL_SETTINGS |= {"learn_from", "repeats", "terminology", "measurements", "min_patients", "max_visits"}
 
 
 def _sections(study: Study, task: str, page: Page) -> list[Section]:

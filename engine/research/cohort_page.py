@@ -14,6 +14,7 @@ from engine.evaluation.estimate import MIN_GROUP_PATIENTS, Estimate
 from engine.figures.categories import correlation_map, forest, stacked_bars
 from engine.figures.lines import axis
 from engine.research.blocks import Blank, Block, Chart, Table, Text, formatted
+from engine.research.design import learnt_from
 from engine.research.estimates import CODE_NOTE, INTERVALS, SUPPRESSED, count_or_suppressed, estimates_table
 from engine.study.reader import Study, cached
 from engine.wording import NOTHING, count, counted, percentage, rounded, written
@@ -34,6 +35,8 @@ def split_table(study: Study, task: str) -> Table:
         notes.append("Here the outcome is having any of the task's codes.")
     if study.task(task).cross_fitted:
         notes.append("The training patients also take turns to stop training and to calibrate.")
+    if others := learnt_from(study, task):
+        notes.append(others)
     if study.retrospective:
         notes.append("The tuning patients are also the calibration patients.")
     if study.external:

@@ -4,13 +4,15 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
+from engine.analysis.held_out import auroc_among_adults
 from engine.analysis.view import population_name
 from engine.clinic.facts import fitted_to
 from engine.config.tasks import Task
 from engine.evaluation.calibration import ByFold, Calibrator
 from engine.evaluation.estimate import AMPLE_EVENTS
+from engine.evaluation.masking import is_small
 from engine.study.reader import Study
-from engine.wording import counted, day, listed
+from engine.wording import counted, day, listed, written
 
 RETROSPECTIVE = "Retrospective: the papers' rules use hindsight, so these figures overstate use at the bedside."
 _SAME_SOURCE = "Internal validation says nothing about another hospital or a later year."
@@ -135,13 +137,50 @@ def why_apart(task: Task) -> str:
     return f"{known} {hindsight}" if task.population else known
 
 
+def learnt_from(study: Study, task: str) -> str:
+    """Sentences on whom the models learnt from besides the population, and on whom they were calibrated. Empty if
+    they learnt from the population alone."""
+    entry = study.origin.task(task)
+    if not (used := entry.auxiliary):
+        return ""
+    others = f"{'a random sample of the ' if used.sampled else 'the '}other adults among the training patients"
+    if used.rows and used.patients and not (study.masked and is_small(used.patients)):
+        others += f" ({counted(used.rows, 'prediction')} for {counted(used.patients, 'patient')})"
+    condition = population_name(entry.task)
+    judged = f"Calibration and every figure are for stays from the first with {condition} on."
+    if used.calibrated and not entry.recalibration and study.settings.calibration != "none":
+        judged = (
+            f"Those with {condition} had too few events to calibrate on, so the calibration used all of these adults, "
+            f"and the risks may run high or low for {condition}."
+        )
+    return f"The models also learnt from {others}. {judged}"
+
+
+def among_all_adults(study: Study, task: str) -> str:
+    """Where the population's test patients are too few to judge the lead on, a sentence on all held-out adults."""
+    entry = study.task(task)
+    if not (entry.auxiliary and entry.task.binary and study.has_patients) or study.model(task).summary["auroc"].value:
+        return ""
+    auroc = auroc_among_adults(study, task)
+    if auroc.value is None:
+        return ""
+    return (
+        f"The test patients with {population_name(entry.task)} have too few events to judge on. Among all held-out "
+        f"adults instead, AUROC is {written(auroc, '.3f')}, which may not hold for them."
+    )
+
+
 def calibrated_on(study: Study, task: str) -> str:
     """The words that complete "calibration was fitted on …"."""
     if record := study.origin.task(task).recalibration:
         return fitted_to(record)
-    if study.origin.task(task).cross_fitted:
-        return "training patients, each scored by a member that never saw them"
-    return f"the {'tuning' if study.retrospective else 'calibration'} patients"
+    entry, whose = study.origin.task(task), ""
+    if entry.auxiliary:
+        whose = f" with {population_name(entry.task)}"
+        whose = f" of any diagnosis, since those{whose} had too few events" if entry.auxiliary.calibrated else whose
+    if entry.cross_fitted:
+        return f"training patients{whose}, each scored by a member that never saw them"
+    return f"the {'tuning' if study.retrospective else 'calibration'} patients{whose}"
 
 
 def how_calibrated(study: Study, task: str, calibrator: Calibrator | ByFold, name: str) -> str:

@@ -6,7 +6,7 @@ from engine.analysis.development import split_counts
 from engine.clinic.facts import fitted_to
 from engine.evaluation.estimate import MIN_GROUP_PATIENTS
 from engine.research.blend import weights_in_words
-from engine.research.design import design_of
+from engine.research.design import among_all_adults, design_of, learnt_from
 from engine.research.spread import spread_in_words
 from engine.research.verdict import PAIRS, VerdictText, as_tested, headlines_by_part, verdict_text
 from engine.study.manifest import Recalibration
@@ -47,6 +47,7 @@ def _people(study: Study, task: str) -> list[str]:
         f"{'simulated' if source.synthetic else source.source} records. {how}",
         sentences(design.sentence, design.repeats),
         f"Included: {'; '.join(step.rule[0].lower() + step.rule[1:] for step in flow[1:] or flow)}.",
+        learnt_from(study, task),
     ]
 
 
@@ -76,10 +77,12 @@ def facts_label(study: Study, task: str) -> dict[str, list[str]]:
             f"From {model.about.phrase}, trained on {day(pd.Timestamp(origin.manifest.created))}.",
             weights_in_words(study, task),
             f"{inputs}, as known at the prediction time. It does not read notes, images, race, insurance or language.",
+            f"It was also made without {listed(study.settings.without)}." if study.settings.without else "",
         ],
         "Made and tested on": _people(origin, task),
         "How well it did": _performance(origin, as_tested(study, task))
-        + ([] if study.external else [*headlines_by_part(study, task), spread_in_words(study, task)]),
+        + ([] if study.external else [*headlines_by_part(study, task), spread_in_words(study, task)])
+        + [among_all_adults(origin, task)],
     }
     if record := origin.task(task).recalibration:
         label["Recalibrated"] = _recalibrated(record, entry.lead)
