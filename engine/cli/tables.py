@@ -22,6 +22,7 @@ from engine.research.comparison_page import one_task
 from engine.research.design import RETROSPECTIVE, among_all_adults, design_of, learnt_from, more_folds
 from engine.research.estimates import FORMATS, METRICS
 from engine.research.monitoring import monitoring_blocks
+from engine.research.predictors_page import leak_warning
 from engine.research.quality import coverage_table, findings_table
 from engine.research.spread import spread_in_words
 from engine.research.verdict import headlines_by_part, verdict_text
@@ -174,6 +175,7 @@ def show_study(study: Study) -> None:
         _out.print(RETROSPECTIVE)
     if advice := more_folds(study):
         _out.print(advice)
+    _show_notes((task, leak_warning(study, task)) for task in study.tasks)
 
 
 def _show_active_predictions(as_of: AsOf, table: pd.DataFrame) -> None:

@@ -1,6 +1,7 @@
 """A study's settings."""
 
 import re
+from collections.abc import Sequence
 from datetime import date, datetime, time
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -48,6 +49,11 @@ COMMAND_KEYS = {
     "ablation",
 }
 """Keys that belong to one command. They may share a file with the settings."""
+
+
+def names_history(names: Sequence[object]) -> bool:
+    """Whether some names of `without` include the earlier stays, which are the one input that has no code."""
+    return any(re.fullmatch(r"(?i)\s*(history|(earlier|previous)[ _-]stays?)\s*", str(name)) for name in names)
 
 
 class Settings(Section):
@@ -127,6 +133,16 @@ class Settings(Section):
     @classmethod
     def _papers_defaults(cls, values: Any) -> Any:
         return _PAPER_DEFAULTS | values if isinstance(values, dict) and values.get("protocol") == "paper" else values
+
+    @model_validator(mode="before")
+    @classmethod
+    def _one_stay_without_history(cls, values: Any) -> Any:
+        names = values.get("without", []) if isinstance(values, dict) else []
+        return (
+            values | {"max_visits": 1}
+            if names_history(names if isinstance(names, list | tuple) else [names])
+            else values
+        )
 
     @field_validator("split", mode="before")
     @classmethod

@@ -13,6 +13,7 @@ from engine.cohort.outputs import in_condition, output_matrix
 from engine.cohort.rows import Cohort, history_mask, training
 from engine.cohort.timeline import Timeline
 from engine.config import Settings
+from engine.config.settings import names_history
 from engine.config.tasks import Task
 from engine.graph.courses import joined, scaled
 from engine.graph.edges import Edges, Scope, read_edges
@@ -153,7 +154,7 @@ def assemble(
         token_count=len(vocabulary.tokens),
     )
     returning = (stay > 0) & (timeline.patient[stay - 1] == timeline.patient[stay])
-    returning &= timeline.records.provenance.dates != "absent"
+    returning &= timeline.records.provenance.dates != "absent" and not names_history(vocabulary.without)
     gap = np.where(returning, (timeline.admitted[stay] - timeline.admitted[stay - 1]) / np.timedelta64(1, "D"), 0)
     emergency = timeline.records.stays["unplanned"].fillna(False).to_numpy(bool)[stay]
     admission_types = timeline.records.codes[timeline.records.codes["code"].str.startswith("admission_type:")]

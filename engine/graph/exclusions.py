@@ -12,6 +12,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
+from engine.config.settings import names_history
 from engine.errors import SettingsError
 from engine.schema import MEASURED, as_in_stay
 from engine.terminology import EDITION
@@ -137,7 +138,7 @@ def _nearest(codes: pd.DataFrame, name: str) -> list[str]:
     """List the names in these records that hold the given one, or else are spelt most like it."""
     usual = as_in_stay(codes)
     titles = [others[0] for kind, others in KIND_WORDS.items() if of_kind(codes, kind).any()]
-    titles += input_titles(usual).tolist()
+    titles += ["earlier stays", *input_titles(usual)]
     titles += [group for drug in usual["code"][usual["system"] == "drug"] for group in drug_classes(drug)]
     offered, wanted = {title.lower(): title for title in sorted(set(titles), key=len)}, name.lower().strip()
     holding = [title for title in offered if wanted in title]
@@ -151,6 +152,7 @@ def checked_exclusions(codes: pd.DataFrame, names: Sequence[str], edition: int) 
     sentences = []
     for name in names:
         titles = input_titles(as_in_stay(codes))[named(codes, [name], edition)].unique().tolist()
+        titles += ["earlier stays"] if names_history([name]) else []
         if not titles and _plain(name) not in _KINDS:
             raise SettingsError(
                 f"These records have no test, drug, diagnosis or kind of record named “{name}”, so --without cannot "

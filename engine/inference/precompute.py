@@ -1,4 +1,5 @@
-"""What a new study stores about each binary task's lead model: some rows' drivers, and every row's embedding."""
+"""What a new study stores about each binary task's lead model: some rows' drivers, every row's embedding, and
+the weight of each input."""
 
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -6,10 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pandas as pd
 
+from engine.analysis import predictors
 from engine.graph.phkg import Examples
 from engine.inference.cohort_scoring import scoring_passes
 from engine.inference.ensemble import Ensemble, EnsemblePart, chunks
 from engine.inference.explain import measure_drivers
+from engine.inference.input_effects import input_effects
 from engine.inference.stored import lead_calibrators
 from engine.jobs.devices import choose_hardware, on_device
 from engine.jobs.pool import workers
@@ -17,6 +20,7 @@ from engine.models import model_class
 from engine.models.contract import Shape
 from engine.models.neural import NeuralModel
 from engine.progress import with_progress
+from engine.study import files
 from engine.study.draft import Draft
 from engine.study.prepared import Prepared
 from engine.study.reader import Study
@@ -76,3 +80,20 @@ def add_drivers_and_embeddings(
         of_task = [table for span, table in zip(spans, tables, strict=True) if span[0] == task]
         for name, of_horizon in zip(study.up_to(task), zip(*of_task, strict=True), strict=True):
             draft.add_drivers(name, pd.concat(of_horizon, ignore_index=True))
+
+
+def add_predictors(
+    draft: Draft, study: Study, prepared: Prepared, ensembles: Mapping[tuple[str, str], Ensemble]
+) -> None:
+    """Write each task's table of predictors to the draft. Its few thousand trials are too little work for a GPU."""
+
+    def tables(task: str) -> dict[str, pd.DataFrame]:
+        entry, inputs, effects = study.task(task), predictors.Inputs.of(study, task, prepared.built.examples[task]), None
+        if entry.task.binary:
+            effects = input_effects(ensembles[task, entry.lead].on(device), lead_calibrators(study, task), inputs)
+        return predictors.predictor_tables(study, task, inputs, effects)
+
+    local = prepared.settings.model_copy(update={"device": "cpu"})
+    with on_device(local) as device, ThreadPoolExecutor(workers(local)) as threads:
+        for of_task in with_progress(threads.map(tables, study.tasks), "Weighing inputs", len(study.tasks)):
+            draft.add_aggregates({files.of_aggregate(predictors.NAME, name): of_task[name] for name in of_task})

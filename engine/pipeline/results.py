@@ -17,7 +17,7 @@ from engine.config.tasks import Task
 from engine.inference.cohort_scoring import Key, score_cohorts
 from engine.inference.ensemble import Ensemble
 from engine.inference.mismatch import coverage
-from engine.inference.precompute import add_drivers_and_embeddings
+from engine.inference.precompute import add_drivers_and_embeddings, add_predictors
 from engine.inference.scoring import Assessment
 from engine.pipeline.sharing import add_models
 from engine.simulator import read_true_risks
@@ -116,5 +116,7 @@ class ScoredCohorts:
         study = Study(draft.folder)
         explained = {name: opening_rows(study, name) for name, entry in study.tasks.items() if entry.task.binary}
         add_drivers_and_embeddings(draft, study, self.prepared, self.ensembles, explained)
+        if not self.origin:
+            add_predictors(draft, study, self.prepared, self.ensembles)
         draft.add_aggregates(tables_to_store(study))
         return draft.publish(with_headlines(study))

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from engine.analysis import development, reference_risks
+from engine.analysis import development, predictors, reference_risks
 from engine.analysis.cohort_tables import characteristics
 from engine.analysis.companions import companions
 from engine.analysis.development import labels_and_patients, split_counts
@@ -156,6 +156,10 @@ def add_models(draft: Draft, origin: Study) -> Manifest:
     for table in _AGGREGATES:
         tasks = origin.manifest.tasks if table.per_task else [WHOLE_STUDY]
         draft.add_aggregates({files.of_aggregate(table.name, task): table.shared(origin, task) for task in tasks})
+    for task in (task for task in origin.manifest.tasks if predictors.is_stored(origin, task)):
+        masked = predictors.predictors(origin, task, to_share=True)
+        assert masked is not None
+        draft.add_aggregates({files.of_aggregate(predictors.NAME, task): masked})
     if has_rare_entries(origin):
         console.print(
             f"The copy of the models keeps their entries on fewer than {MIN_GROUP_PATIENTS} training patients, so do "

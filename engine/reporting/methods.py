@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from pathlib import PurePath
+from typing import Literal
 
 import pandas as pd
 
 from engine.analysis.groupings import GROUPINGS
+from engine.analysis.view import View
 from engine.config.tasks import Task
 from engine.evaluation.estimate import AMPLE_EVENTS, MIN_EVENTS, MIN_GROUP_PATIENTS
 from engine.evaluation.masking import is_small
@@ -13,6 +15,7 @@ from engine.reporting.html import Chapter
 from engine.research.blend import WEIGHING, weights_in_words
 from engine.research.blocks import Blank, Block, Table, Text
 from engine.research.design import among_all_adults, calibrated_on, design_of, judged_on, learnt_from
+from engine.research.predictors_page import leak_warning, predictors_section
 from engine.research.quality import findings, known_concepts
 from engine.study.manifest import ModelEntry
 from engine.study.reader import Study
@@ -66,6 +69,11 @@ def _predictors(study: Study) -> Text:
     )
 
 
+def _predictors_of(study: Study, task: str) -> Chapter:
+    title = study.task(task).task.title
+    return Chapter(title, predictors_section(study, View(task)), folded=True, subject={"task": title})
+
+
 def _with_members(model: ModelEntry) -> str:
     return f"{model.about.title} × {len(model.seeds)}" if len(model.seeds) > 1 else model.about.title
 
@@ -112,10 +120,12 @@ def _analysis(study: Study) -> list[Block]:
     ]
 
 
-def _by_task(study: Study, sentence: Callable[[Study, str], str]) -> list[Block]:
+def _by_task(
+    study: Study, sentence: Callable[[Study, str], str], tone: Literal["plain", "caution"] = "plain"
+) -> list[Block]:
     """A paragraph for each task that the sentence applies to."""
     said = {entry.task.title: sentence(study, task) for task, entry in study.tasks.items()}
-    return [Text(f"{title}. {words}") for title, words in said.items() if words]
+    return [Text(f"{title}. {words}", tone) for title, words in said.items() if words]
 
 
 def methods(study: Study) -> Chapter:
@@ -139,7 +149,7 @@ def methods(study: Study) -> Chapter:
             Table("Outcomes", outcomes),
             for_authors("Why these outcomes, and how reliably they are recorded."),
         ],
-        "Predictors": [_predictors(study)],
+        "Predictors": [_predictors(study), *_by_task(study, leak_warning, "caution")],
         "Sample size": [
             Text(
                 "Every eligible record was used; item 21 counts the events. No figure is given from fewer than "
@@ -178,6 +188,8 @@ def methods(study: Study) -> Chapter:
         ],
         "Ethical approval": [for_authors("The approving body, and consent or its waiver.")],
     }
-    return Chapter(
-        "Methods", parts=[Chapter(title, blocks, item=item) for item, (title, blocks) in enumerate(items.items(), 5)]
-    )
+    parts = {"Predictors": [_predictors_of(study, task) for task in study.tasks]}
+    chapters = [
+        Chapter(title, blocks, parts.get(title, []), item=item) for item, (title, blocks) in enumerate(items.items(), 5)
+    ]
+    return Chapter("Methods", parts=chapters)

@@ -11,7 +11,7 @@ from engine.research.blocks import Block, Table, Text
 from engine.research.cohort_page import SPLIT_LAYOUT, data_set
 from engine.research.comparison_page import every_model
 from engine.research.design import judged_on
-from engine.research.outline import COHORT, PUBLISHED, Page
+from engine.research.outline import COHORT, PREDICTORS, PUBLISHED, Page
 from engine.research.section import Section
 from engine.study.reader import Study
 
@@ -39,7 +39,7 @@ def _performance(study: Study, task: str) -> Chapter:
             subject=section.subject(study, View(task)),
         )
         for page in PUBLISHED
-        if page is not COHORT
+        if page not in (COHORT, PREDICTORS)
         for section in _sections(study, task, page)
     ]
     about = Text(f"Figures are {study.model(task).about.title}'s unless they name another model.", "note")

@@ -28,7 +28,7 @@ from engine.research import ablation_page, search_page
 from engine.research.blocks import Blank, Block, Card, Cards, Chart, Subject, Table, Text, cautions, slug
 from engine.research.design import judged_on
 from engine.research.experiment_notes import conditions, failures
-from engine.research.outline import COHORT, PUBLISHED, Page
+from engine.research.outline import PUBLISHED, Page
 from engine.research.section import Section
 from engine.study.reader import Study
 from engine.wording import sentences, written
@@ -137,7 +137,7 @@ def _if_possible(study: Study, title: str, blocks: Callable[[], list[Block]]) ->
 
 def _computed(study: Study, page: Page, section: Section, view: View) -> SectionBlocks:
     blocks = _if_possible(study, section.title, partial(section.in_full, study, view))
-    about = sentences("" if page is COHORT else judged_on(study), *study_warnings(study))
+    about = sentences("" if page.about else judged_on(study), *study_warnings(study))
     return SectionBlocks(section.title, blocks, section.subject(study, view), about)
 
 

@@ -10,6 +10,7 @@ from engine.research.at_home import by_day_at_home
 from engine.research.discrimination import discrimination, patients_apart
 from engine.research.embedding_page import embedding_map
 from engine.research.monitoring import monitoring
+from engine.research.predictors_page import predictors_section
 from engine.research.section import Section
 from engine.research.spread import across_fits
 from engine.research.subgroups import by_day_of_stay, subgroups
@@ -95,8 +96,16 @@ _COMPARISON = [
 ]
 
 COHORT = Page("cohort", "Cohort", "filter_alt", _COHORT, "Who is in the study, and who was left out.")
+PREDICTORS = Page(
+    "predictors",
+    "Predictors",
+    "input",
+    [Section("Predictors", predictors_section, ("task",), _any)],
+    "What the models read, when it counts as known, and how much it weighs.",
+)
 PAGES = [
     COHORT,
+    PREDICTORS,
     Page("performance", "Performance", "show_chart", _PERFORMANCE),
     Page("calibration", "Calibration", "straighten", _CALIBRATION),
     Page("monitoring", "Monitoring", "monitor_heart", _MONITORING),

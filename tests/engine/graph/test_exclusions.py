@@ -4,11 +4,13 @@ import pytest
 
 from engine import api
 from engine.clinic.patient import graph_of, seen_by
+from engine.config import load_settings
 from engine.errors import SettingsError
 from engine.graph.exclusions import checked_exclusions, named
 from engine.graph.vocabulary import code_keys
 from engine.inference.edit import Edit
 from engine.inference.whatif import what_if
+from engine.schema import HOME_NAME, HOME_SYSTEM
 
 CODES = pd.DataFrame(
     [
@@ -24,6 +26,8 @@ CODES = pd.DataFrame(
         ("medication", "drug", "furosemide, intravenous", "", "Furosemide, intravenous"),
         ("medication", "drug", "sacubitril/valsartan", "", "Sacubitril/valsartan"),
         ("outside", "lab measure", "creatinine", "mg/dL", "Creatinine (between stays)"),
+        ("outside", HOME_SYSTEM + "vital measure", "weight", "kg", "Weight" + HOME_NAME),
+        ("context", "category", "nyha class: iii", "", "NYHA class: III"),
         ("outside", "context visit", "emergency", "in a year", "Emergency visit (between stays)"),
         ("procedure", "ICD9", "4282", "", "Suture of esophagus"),
     ],
@@ -47,7 +51,9 @@ QUICK = {"task": "readmission", "model": ["logistic", "lace"], "members": 2, "te
         ("42.82", ["4282"]),
         ("diabetes", ["E109"]),
         ("labs", ["creatinine", "creat", "51082", "creatinine"]),
-        ("between stays", ["creatinine", "emergency"]),
+        ("between stays", ["creatinine", "weight", "emergency"]),
+        ("body weight", ["weight"]),
+        ("NYHA class", ["nyha class: iii"]),
         ("gender", ["sex:F"]),
         ("LOS", ["stay_days"]),
     ],
@@ -62,7 +68,7 @@ def test_a_name_that_the_records_lack_is_refused_with_the_nearest():
     with pytest.raises(SettingsError, match="“lactate”"):
         checked_exclusions(CODES, ["lactate"], 2)
     with pytest.raises(SettingsError, match="nothing to read"):
-        checked_exclusions(CODES, ["labs", "drugs", "diagnoses", "procedures", "context"], 2)
+        checked_exclusions(CODES, ["labs", "drugs", "diagnoses", "procedures", "context", "vitals"], 2)
 
 
 @pytest.fixture(scope="module")
@@ -101,7 +107,8 @@ def test_a_code_left_out_by_its_title_stays_out_of_records_without_that_dictiona
 def test_a_bedside_score_loses_the_points_of_what_is_left_out(demo_study):
     study, stays = api.open_study(demo_study.folder), range(300)
     whole = graph_of(study, stays)
-    study.vocabulary = study.vocabulary.leaving_out(["admission type", "visits"], study.codes)
+    study.vocabulary = study.vocabulary.leaving_out(["admission type", "visits", "earlier stays"], study.codes)
     graph = graph_of(study, stays)
-    assert whole.emergency.any() and whole.emergency_visits.any()
-    assert not graph.emergency.any() and not graph.emergency_visits.any()
+    assert whole.emergency.any() and whole.emergency_visits.any() and whole.gap_days.any()
+    assert not graph.emergency.any() and not graph.emergency_visits.any() and not graph.gap_days.any()
+    assert load_settings(without="Earlier stays").max_visits == 1
