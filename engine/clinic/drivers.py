@@ -96,6 +96,6 @@ def opening_rows(study: Study, task: str) -> np.ndarray:
         if not suits(study.task(task).task, where):
             continue
         table = worklist(study, name, opening_query(study, name, where)).table.dropna(subset="risk")
-        patients.extend((table if where == IN_HOSPITAL else table.nlargest(RISKIEST, "risk"))["subject_id"])
+        patients.extend((table if where == IN_HOSPITAL else table.head(RISKIEST))["subject_id"])
     patient_of_row = study.stays["subject_id"].iloc[study.rows(task)["stay"]]
     return np.flatnonzero(patient_of_row.isin(patients) & ~patient_of_row.duplicated(keep="last"))

@@ -1,4 +1,5 @@
-"""The patients of each list, one row each and highest risk first, before any filter.
+"""The patients of each list, one row each and highest risk first, before any filter. Where the models learnt from every
+adult, those known to be outside the population are `listed_last`.
 
 Outcomes are left out on purpose. A patient's latest stay is by definition one that no readmission followed, so a
 column of outcomes would make every model look wrong.
@@ -13,7 +14,7 @@ from engine.clinic.home_reasons import home_reasons
 from engine.clinic.patient import for_display
 from engine.clinic.people import FURTHER, with_roster
 from engine.clinic.present import HOME, current_stays, day_of_stay, days_between, suits
-from engine.clinic.risks import SEEN, UNSETTLED, caution_marks, caution_table
+from engine.clinic.risks import OUTSIDE, SEEN, UNSETTLED, caution_marks, caution_table
 from engine.cohort.timeline import DAY
 from engine.schema import as_in_stay
 from engine.study.reader import Study, cached
@@ -49,6 +50,7 @@ def _risks(study: Study, task: str, row: np.ndarray, follows: np.ndarray, hindsi
     risk, previous = scores.risk[row], np.where(follows, scores.risk[row - 1], np.nan)
     pairs = zip(previous.tolist(), risk, strict=True)
     marks = (caution_marks(*fields) for fields in cautions.itertuples(index=False))
+    adult = study.timeline.adult[study.rows(task)["stay"].to_numpy()[row]]  # an unknown age moves nobody down
     columns = {
         "prediction_time": study.rows(task)["prediction_time"].to_numpy()[row],
         "risk": risk,
@@ -58,6 +60,7 @@ def _risks(study: Study, task: str, row: np.ndarray, follows: np.ndarray, hindsi
         "change": [np.nan if np.isnan(before) else moved(before, after) for before, after in pairs],
         "reason": pd.Series(_reasons(study, task, row), dtype=str),
         "cautions": pd.Series(list(map("; ".join, marks)), dtype=str),
+        "listed_last": (cautions["population"] == OUTSIDE).to_numpy() & adult & bool(study.origin.task(task).auxiliary),
     }
     return pd.DataFrame(columns)
 
@@ -76,7 +79,8 @@ def _people(study: Study, stay: np.ndarray, time: np.ndarray) -> pd.DataFrame:
 
 
 def _ranked(table: pd.DataFrame) -> pd.DataFrame:
-    return table.sort_values("risk", ascending=False, kind="stable", ignore_index=True)
+    table = table.assign(listed_last=table["listed_last"].eq(True))  # it is empty for a patient without a risk
+    return table.sort_values(["listed_last", "risk"], ascending=[True, False], kind="stable", ignore_index=True)
 
 
 @cached

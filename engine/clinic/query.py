@@ -150,8 +150,11 @@ class Query:
         return hidden
 
     def ordered(self, table: pd.DataFrame) -> pd.DataFrame:
-        """Sort a table. Until the reader sorts it otherwise, those whom the search matches best come first."""
+        """Sort a table. Until the reader sorts it otherwise, those whom the search matches best come first, and then
+        the population."""
         table = self.sort.apply(table)
+        if self.sort == Sort() and "listed_last" in table:
+            table = table.sort_values("listed_last", kind="stable")
         if self.search.strip() and self.sort == Sort():
             return table.loc[match_patients(table, self.search).sort_values(ascending=False, kind="stable").index]
         return table

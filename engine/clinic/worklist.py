@@ -12,7 +12,7 @@ from engine.clinic.facts import study_warnings
 from engine.clinic.listed import census, latest_predictions
 from engine.clinic.people import FURTHER, further_columns, roster_of
 from engine.clinic.present import EVERYONE, HOME, lists_of, suits
-from engine.clinic.query import ABOVE, NO_WARD, NOT_GIVEN, REVIEW, Query, natural_order, values_of
+from engine.clinic.query import ABOVE, NO_WARD, NOT_GIVEN, REVIEW, Query, Sort, natural_order, values_of
 from engine.clinic.risks import SEEN
 from engine.cohort.rows import excluded
 from engine.spreadsheet import digits_as_text
@@ -56,6 +56,8 @@ class Worklist:
             parts.append(f"{count(actions.get(REVIEW, 0))} to review")
         if unscored := self.table["risk"].isna().sum():
             parts.append(f"{count(unscored)} with no risk yet")
+        if self.query.sort == Sort() and 0 < (last := self.table["listed_last"].sum()) < len(self.table):
+            parts.append(f"{count(last)} outside the population and listed last")
         return f"{counted(len(self.table), 'patient')}: {', '.join(parts)}. {self.omissions}".strip()
 
 
@@ -75,9 +77,12 @@ def _filtered(table: pd.DataFrame, query: Query) -> tuple[pd.DataFrame, dict[str
 
 
 def worklist(study: Study, task: str, query: Query) -> Worklist:
-    """Mark, filter and sort a list. The top N are exactly N patients, however close the next."""
+    """Mark, filter and sort a list. The top N are exactly N patients, however close the next, and come from the
+    population for as long as it lasts."""
     table = _unfiltered(study, task, query.where, query.hindsight)
-    ranked = _filtered(table, query.group)[0]["risk"].dropna()
+    group = _filtered(table, query.group)[0].dropna(subset="risk")
+    first = group[~group["listed_last"]]
+    ranked = (first if query.top and query.top < len(first) else group)["risk"]
     if query.top:
         action = np.where(table.index.isin(ranked.index[: query.top]), query.flag, "")
     else:
@@ -92,7 +97,9 @@ def top_yield(shown: Worklist, study: Study, task: str) -> str:
     if flagged == patients:
         return f"The top {shown.query.top} hold everyone here who has a risk."
     share, caught = per_100(flagged / patients), share_caught(study, task, flagged / patients)
-    size = f"The top {flagged:,} are {share}% of the {patients:,} patients here who have a risk."
+    last = shown.table.index[shown.table["listed_last"]]
+    where = "in the population" if len(last) and not last.isin(shown.ranked.index).any() else "here"
+    size = f"The top {flagged:,} are {share}% of the {patients:,} patients {where} who have a risk."
     if caught.value is None or caught.low is None or caught.high is None:
         return f"{size} {caught.reason}"
     whom = f"test patients with {population.condition}" if population else "test patients"

@@ -1,8 +1,13 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from engine import api
+from engine.clinic.query import Query, Sort
+from engine.clinic.risks import OUTSIDE, cautions
+from engine.clinic.worklist import worklist
 from engine.cohort import auxiliary as sampling
 from engine.cohort.catalogue import chosen_tasks
 from engine.cohort.folds import FOLDS, calibration_rows, left_out_rows, member_rows, with_folds
@@ -10,6 +15,8 @@ from engine.cohort.rows import auxiliary, usable
 from engine.config import load_settings
 from engine.errors import SettingsError
 from engine.pipeline.prepare import read_timeline
+from engine.research.design import among_all_adults, calibrated_on, learnt_from
+from engine.research.facts_label import facts_label
 from engine.training.splitting import Splitter
 
 QUICK = {"task": "readmission", "model": ["logistic", "prevalence"], "text_model": "none", "jobs": 1}
@@ -89,3 +96,50 @@ def test_both_settings_are_judged_on_the_same_rows_against_the_same_rate(studies
     assert not np.allclose(*(study.scores("readmission").risk for study in studies))
     assert wide.task("readmission").auxiliary.rows == auxiliary(wide.rows("readmission")).sum()
     assert narrow.task("readmission").auxiliary is None and demo_study.settings.learn_from == "population"
+
+
+def test_the_population_is_listed_first_and_has_the_first_calls(studies):
+    everyone = Query(seen=True, closed=True, died=True, outside=True)
+    wide, narrow = (worklist(study, "readmission", everyone) for study in studies)
+    assert wide.table["outside"].is_monotonic_increasing and "listed last" in wide.contents
+    assert all(part.is_monotonic_decreasing for _, part in wide.table.groupby("outside")["risk"])
+    assert narrow.table["risk"].is_monotonic_decreasing
+    upwards = worklist(studies[0], "readmission", replace(everyone, sort=Sort(descending=False))).table
+    assert upwards["risk"].is_monotonic_increasing
+    for top in 100, len(wide.table) - 5:
+        called = worklist(studies[0], "readmission", replace(everyone, top=top)).table["action"] != ""
+        assert called.tolist() == (np.arange(len(called)) < top).tolist()
+
+
+def test_pages_and_shared_models_say_whom_the_models_learnt_from(studies, tmp_path):
+    wide, narrow = studies
+    outside = int(np.flatnonzero(auxiliary(wide.rows("readmission")))[0])
+    assert "learned from stays like this one" in cautions(wide, "readmission", outside, True)[OUTSIDE]
+    assert "neither trained nor tested" in cautions(narrow, "readmission", outside, True)[OUTSIDE]
+    assert f"{wide.task('readmission').auxiliary.rows} predictions" in learnt_from(wide, "readmission")
+    assert not learnt_from(narrow, "readmission")
+    shared = api.share(wide, tmp_path / "models")
+    assert shared.task("readmission").auxiliary.rows is None
+    assert "other adults" in " ".join(facts_label(shared, "readmission")["Made and tested on"])
+
+
+def test_a_population_with_too_few_events_says_what_was_done_instead(simulated, tmp_path):
+    rare = {"at": "discharge", "outcome": "readmission", "days": 30, "population": {"icd9": ["1629"]}}
+    study = api.train(simulated, tmp_path / "rare", define={"rare": rare}, folds=2, **QUICK | {"task": "rare"})
+    assert study.task("rare").auxiliary.calibrated and study.model("rare").calibrators[0].method == "platt"
+    assert "too few events" in learnt_from(study, "rare") and "too few events" in calibrated_on(study, "rare")
+    assert study.model("rare").summary["auroc"].value is None and "all held-out adults" in among_all_adults(
+        study, "rare"
+    )
+
+
+def test_another_tool_gets_the_auxiliary_rows_to_train_on_and_never_to_test(simulated, tmp_path):
+    study = api.train(simulated, tmp_path / "study", folds=2, members=2, **QUICK)
+    folder = api.rows(study, tmp_path / "rows")["readmission"]
+    rows, folds = (pd.read_parquet(folder / f"{name}.parquet") for name in ("rows", "folds"))
+    folds = folds.merge(rows, on="row")
+    assert folds.query("split == 'test'")["row"].sort_values().tolist() == study.tested_rows("readmission").tolist()
+    assert set(folds.query("auxiliary")["row"]) == set(np.flatnonzero(auxiliary(study.rows("readmission"))))
+    assert (folds.groupby(["fold", "subject_id"])["split"].nunique() == 1).all()
+    added = api.add_scores(study, rows.assign(score=rows["row"])[["row", "score"]], "Row number")
+    assert added.other_lines == rows["auxiliary"].sum()
