@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from engine.simulator.charts import Events, Item, StayCharts
 from engine.simulator.columns import ICD_VERSION, TURNAROUND, labels, numbers, texts, times, titles
-from engine.simulator.hospital import SETTINGS, Visits
+from engine.simulator.hospital import Visits
 from engine.simulator.sampler import Array, State
 from engine.simulator.variables import Code, Drug, Lab
 
@@ -47,7 +47,7 @@ class ClinicExport:
                 {
                     "patient_id": stays["patient"][visits.stay[seen]],
                     "time": times(visits.time[seen]),
-                    "setting": texts(SETTINGS, visits.setting[seen]),
+                    "setting": texts(["clinic", "emergency"], visits.emergency[seen].astype(np.int8)),
                 }
             ),
             "diagnoses": pa.concat_tables(

@@ -11,7 +11,7 @@ import numpy as np
 
 from engine.config.tasks import HOME_DAYS, ROUND_HOUR
 from engine.simulator.charts import Events
-from engine.simulator.hospital import AT_CLINIC, CLINIC, EMERGENCY, TELEPHONE, VISIT_LABS, Visits, bedside, measure
+from engine.simulator.hospital import AT_CLINIC, VISIT_LABS, Visits, bedside, measure
 from engine.simulator.sampler import Array, State
 from engine.simulator.trajectories import DAY, HOUR, YEAR, returned_by
 from engine.simulator.variables import Drug, Lab
@@ -24,8 +24,8 @@ SHORTEST, LONGEST, FALLING = 3, 14, 5
 # What a day of rising adds in an episode of middling size: to the value, or to the logarithm of a lab.
 DAILY_CHANGE = {"Weight": (0.0, 0.35), "Heart rate": (1.2, 1.0), "Respiratory rate": (0.3, 0.4)}
 DAILY_LOG_CHANGE = {"Creatinine": (0.02, 0.025), "Urea Nitrogen": (0.03, 0.035), "NTproBNP": (0.0, 0.07)}
-# The shares of discharges with scales at home, with a telephone call in the first days, and with a clinic visit.
-WEIGHING, CALLED, SEEN = (0.0, 0.4), (0.15, 0.5), (0.25, 0.55)
+# The shares of discharges with scales at home and with a booked clinic visit, and that visit's first and last day.
+WEIGHING, SEEN, BOOKED_DAYS = (0.0, 0.4), (0.25, 0.55), (4, 18)
 DAYS_WEIGHED, SCALES_OFFSET_KG, DAILY_NOISE_KG = 0.8, 0.7, 0.35
 # The shares of episodes that would bring a patient to the emergency department, and to the clinic, if they lasted.
 TO_EMERGENCY, TO_CLINIC = 0.2, 0.25
@@ -106,20 +106,16 @@ def _worsened(results: Events[Lab], stays: State, episodes: Episodes) -> Events[
     return replace(results, value=np.where(has_decimals, value.round(1), value.round()))
 
 
-def _contacts(stays: State, episodes: Episodes, rng: np.random.Generator) -> tuple[Array, Array, Array]:
-    """Return the stay, time and setting of each booked contact, and of each that an episode prompts."""
-    size, parts = len(stays["patient"]), []
-    for setting, shares, first, last in (TELEPHONE, CALLED, 2, 4), (CLINIC, SEEN, 5, 18):
-        stay = np.flatnonzero(rng.random(size) < _by_failure(stays, shares))
-        parts.append((stay, stays["discharged"][stay] + rng.integers(first, last + 1, len(stay)) * DAY, setting))
-    for setting, share in (EMERGENCY, TO_EMERGENCY), (CLINIC, TO_CLINIC):
-        time = episodes.onset + rng.uniform(2, LONGEST, episodes.onset.shape) * DAY
-        prompted = (episodes.size > 0) & (time < episodes.peak) & (rng.random(time.shape) < share)
-        parts.append((np.nonzero(prompted)[0], time[prompted].astype(np.int64), setting))
-    stay, time = (np.concatenate([part[column] for part in parts]) for column in (0, 1))
-    settings = np.concatenate([np.full(len(part[0]), part[2]) for part in parts])
+def _visits(stays: State, episodes: Episodes, rng: np.random.Generator) -> tuple[Array, Array, Array]:
+    """Return the stay and time of each booked visit and each that an episode prompts, and which are emergencies."""
+    booked = np.flatnonzero(rng.random(len(stays["patient"])) < _by_failure(stays, SEEN))
+    due = stays["discharged"][booked] + rng.integers(*BOOKED_DAYS, len(booked), endpoint=True) * DAY
+    unwell, draw = episodes.onset + rng.uniform(2, LONGEST, episodes.size.shape) * DAY, rng.random(episodes.size.shape)
+    prompted = (episodes.size > 0) & (unwell < episodes.peak) & (draw < TO_EMERGENCY + TO_CLINIC)
+    stay, time = np.append(booked, np.nonzero(prompted)[0]), np.append(due, unwell[prompted].astype(np.int64))
+    emergency = np.append(np.zeros(len(booked), bool), draw[prompted] < TO_EMERGENCY)
     office_hours = time // DAY * DAY + 9 * HOUR + 15 * rng.integers(0, 28, len(stay))
-    return stay, np.where(settings == EMERGENCY, time, office_hours), settings
+    return stay, np.where(emergency, time, office_hours), emergency
 
 
 def _at_home(stays: State, stay: Array, time: Array) -> Array:
@@ -140,12 +136,12 @@ def _weights(stays: State, rng: np.random.Generator) -> Events[Lab]:
 
 def home_records(stays: State, episodes: Episodes, rng: np.random.Generator) -> Visits:
     """Draw what is recorded in the month after each discharge, beside the visits that come at any time."""
-    contacts = _contacts(stays, episodes, rng)
-    stay, time, setting = (column[_at_home(stays, *contacts[:2])] for column in contacts)
-    failure, illness, at_clinic = stays["heart_failure"][stay], np.full(len(stay), AT_CLINIC), setting == CLINIC
-    bloods = (setting == EMERGENCY) | (at_clinic & (rng.random(len(stay)) < 0.6))
+    visits = _visits(stays, episodes, rng)
+    stay, time, emergency = (column[_at_home(stays, *visits[:2])] for column in visits)
+    failure, illness, at_clinic = stays["heart_failure"][stay], np.full(len(stay), AT_CLINIC), ~emergency
+    bloods = emergency | (rng.random(len(stay)) < 0.6)
     sent = {name: bloods & failure if name == "natriuretic_peptide" else bloods for name in VISIT_LABS}
-    signs = bedside(Vital=setting != TELEPHONE, Weight=at_clinic, Echo=np.zeros(len(stay), bool))
+    signs = bedside(Vital=np.ones(len(stay), bool), Weight=at_clinic, Echo=np.zeros(len(stay), bool))
     labs, *vitals = (
         _worsened(results, stays, episodes)
         for results in (
@@ -161,4 +157,4 @@ def home_records(stays: State, episodes: Episodes, rng: np.random.Generator) -> 
     arrives = stays["returns"] & np.roll(stays["via_emergency"], -1) & (arrival < stays["discharged"] + _RECORDED)
     arriving = np.flatnonzero(arrives & (np.diff(stays["patient"], append=-1) == 0))
     stay, time = np.append(stay, arriving), np.append(time, arrival[arriving])
-    return Visits(stay, time, np.append(setting, np.full(len(arriving), EMERGENCY)), [labs], vitals, [], [drugs])
+    return Visits(stay, time, np.append(emergency, np.ones(len(arriving), bool)), [labs], vitals, [], [drugs])

@@ -25,8 +25,6 @@ AT_CLINIC, AT_EMERGENCY = 0.1, 0.7
 VISIT_LABS = ("creatinine", "urea", "sodium", "potassium", "haemoglobin", "natriuretic_peptide")
 REFILLED = ("beta_blocker", "renin_blocker", "oral_loop", "spironolactone", "empagliflozin")
 ECHO_AT_CLINIC = 0.2  # with heart failure
-SETTINGS = ("clinic", "emergency", "telephone")
-CLINIC, EMERGENCY, TELEPHONE = range(len(SETTINGS))
 
 
 @dataclass(frozen=True)
@@ -35,7 +33,7 @@ class Visits:
 
     stay: Array
     time: Array
-    setting: Array
+    emergency: Array
     labs: list[Events[Lab]]
     vitals: list[Events[Lab]]
     problems: list[Events[Code]]
@@ -45,7 +43,7 @@ class Visits:
         visits = (
             np.append(self.stay, other.stay),
             np.append(self.time, other.time),
-            np.append(self.setting, other.setting),
+            np.append(self.emergency, other.emergency),
         )
         results = self.labs + other.labs, self.vitals + other.vitals
         return Visits(*visits, *results, self.problems + other.problems, self.drugs + other.drugs)
@@ -124,7 +122,7 @@ def visits(stays: State, calendar: HospitalCalendar, rng: np.random.Generator) -
     return Visits(
         stay,
         time,
-        np.where(emergency, EMERGENCY, CLINIC),
+        emergency,
         [measure(stays, stay, time + 20, illness, sent, rng)],
         [measure(stays, stay, time + 10, illness, signs, rng)],
         [Events([v.diagnosis for v in problems if v.diagnosis], *listed(problems))],
