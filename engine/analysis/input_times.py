@@ -51,7 +51,7 @@ def input_times(study: Study, input_of_code: np.ndarray, kinds: pd.Series) -> pd
     known = kinds.map(by_kind | {"outside": _OWN_TIME, "history": _AT_ADMISSION}).fillna(_OWN_TIME).astype(str)
     for number, of_input in events.groupby("input"):
         if of_input["stay"].nunique() >= _FEWEST_STAYS:
-            known[number] = _fixed_time(of_input)
+            known[int(str(number))] = _fixed_time(of_input)
 
     facts = (codes["system"] == "context").to_numpy()  # their times are the stay's own
     at_end = codes["code"].str.match("stay_days|destination:").to_numpy()

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from engine.cohort.folds import FOLDS
-from engine.cohort.rows import Cohort, usable, with_steps
+from engine.cohort.rows import Cohort, learning_rows, usable, with_steps
 from engine.cohort.splits import NEW
 from engine.cohort.timeline import Timeline
 from engine.config.split_choices import MOST_FOLDS, FoldChoice
@@ -114,7 +114,9 @@ def excluding(cohort: Cohort, timeline: Timeline, rules: dict[str, np.ndarray]) 
 
 
 def require_enough(cohort: Cohort, timeline: Timeline, fewest_tested: int, design: str, fix: str) -> None:
-    train, test = (cohort.rows.iloc[cohort.rows_in(split)] for split in ("train", "test"))
+    """Refuse a split that leaves too little. Auxiliary rows count as training, once the population has any."""
+    learning = learning_rows(cohort.rows, "train") if len(cohort.rows_in("train")) else np.zeros(0, int)
+    train, test = cohort.rows.iloc[learning], cohort.rows.iloc[cohort.rows_in("test")]
     trained, tested = (len(np.unique(timeline.patient[rows["stay"]])) for rows in (train, test))
     if trained < FEWEST_PATIENTS or tested < fewest_tested:
         fewest = FEWEST_PATIENTS if trained < FEWEST_PATIENTS else fewest_tested

@@ -44,7 +44,7 @@ def flag_signals(has: sparse.csr_array, labels: Flags) -> pd.DataFrame:
     return signals.assign(
         auroc=signals["auroc"].where(flagged > 0),
         certain=(flagged >= _FEWEST_FLAGGED) & (hits >= _NEARLY_CERTAIN * flagged) & (events <= others),
-        has_small_cell=is_small([hits, false_alarms, events - hits, others - false_alarms]).any(axis=0),
+        has_small_cell=np.asarray(is_small([hits, false_alarms, events - hits, others - false_alarms]).any(axis=0)),
     )
 
 

@@ -88,12 +88,8 @@ def add_predictors(
     """Write each task's table of predictors to the draft. Its few thousand trials are too little work for a GPU."""
 
     def tables(task: str) -> dict[str, pd.DataFrame]:
-        entry, inputs, effects = (
-            study.task(task),
-            predictors.Inputs.of(study, task, prepared.built.examples[task]),
-            None,
-        )
-        if entry.task.binary:
+        inputs, effects = predictors.Inputs.of(study, task, prepared.built.examples[task]), None
+        if (entry := study.task(task)).task.binary:
             effects = input_effects(ensembles[task, entry.lead].on(device), lead_calibrators(study, task), inputs)
         return predictors.predictor_tables(study, task, inputs, effects)
 
