@@ -20,7 +20,6 @@ def _definition(old: Json) -> Json:
 
 
 def _task(old: Json) -> Json:
-    old = old | {"task": _definition(old["task"])}
     flow = [step | {"events_removed": None} for step in old["flow"]]
     models = {name: model | {"weights": []} for name, model in old["models"].items()}
     scores = {"lace": ""} if "lace" in models else {}
