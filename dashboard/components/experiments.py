@@ -31,7 +31,9 @@ def _readable(study: Study | Untrained, kind: type[Kind]) -> dict[str, tuple[Log
 
 def _pick(experiments: dict[str, Kind]) -> str:
     """Draw the pickers and return the experiment chosen: at first one of the reader's task, or else a running one."""
-    titles = {experiment.setup.task.name: experiment.setup.task.title for experiment in reversed(experiments.values())}
+    titles = {
+        experiment.setup.task.name: experiment.setup.task.stem_title for experiment in reversed(experiments.values())
+    }
     running = [experiment.setup.task.name for experiment in experiments.values() if not experiment.finished]
     with st.container(horizontal=True, gap="medium"):
         choice = kept("task", next(iter(running or titles)), titles)

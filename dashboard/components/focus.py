@@ -124,9 +124,9 @@ def _show_earlier_time(focus: Focus, here: Place, tasks: Sequence[str]) -> None:
         to_today = has_today and (todays_task or not focus.hindsight)
         if st.button("Back to today" if to_today else "Back to the latest", key="to latest", icon=":material/update:"):
             here.set_time(None)
-            if todays_task not in (None, focus.task):
+            if todays_task and todays_task != focus.task:
                 here.task = todays_task
-                if todays_task not in tasks:
+                if focus.study.task(todays_task).task.stem not in tasks:
                     navigation.go_to("patient")
             st.rerun()
 

@@ -11,7 +11,7 @@ from engine.clinic.focus import Focus
 from engine.clinic.heart_failure import Panel
 from engine.clinic.present import export_age, hospital_time, present_of, suits
 from engine.clinic.record import StayChanges
-from engine.clinic.risks import Risk
+from engine.clinic.risks import Risk, curve_of
 from engine.clinic.worklist import Worklist
 from engine.study.reader import Study
 
@@ -38,6 +38,7 @@ def summary_html(focus: Focus, risks: list[Risk], changes: StayChanges | None, p
         cautions={mark: meaning for shown in risks for mark, meaning in shown.cautions.items()},
         risks=risks,
         risk=risk,
+        curve=risk and curve_of(study, risk),
         drivers=risk and drivers_of(study, focus.task, risk.row, focus.stays),
         changes=changes,
         panel=panel,

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import pandas as pd
 import streamlit as st
 
-from dashboard.components.tasks import current_task
+from dashboard.components.tasks import chosen_stem, current_task
 from dashboard.components.text import plain
 from dashboard.place import kept, place
 from engine.clinic.contacts import SEEN_WITHIN, records_clinic_visits
@@ -36,8 +36,8 @@ def list_choice(study: Study) -> str:
 
 
 def current_list(study: Study) -> str:
-    chosen, task = place().choices.get(list_choice(study)), place().task
-    return str(chosen) if chosen in lists_of(study) else opening_list(study, task if task in study.tasks else None)
+    chosen = place().choices.get(list_choice(study))
+    return str(chosen) if chosen in lists_of(study) else opening_list(study, chosen_stem(study))
 
 
 def listable_tasks(study: Study, where: str) -> list[str]:
@@ -181,7 +181,7 @@ def followed_list(study: Study, page_task: str) -> FollowedList:
     if not binary_tasks(study):
         return FollowedList(opening_order(study, page_task), "Unseen patients", False)
     task, query = place().choices.get(f"followed {study.name}", (None, None))
-    if task not in study.tasks or query.where not in lists_of(study):
+    if task not in study.manifest.tasks or query.where not in lists_of(study):
         task = list_task(study, where := current_list(study))
         query = Controls(study, task, where).query
     query = replace(query, hindsight=place().hindsight)

@@ -17,9 +17,9 @@ from engine.clinic.heart_failure import panel
 from engine.clinic.medicines import medicines
 from engine.clinic.present import binary_tasks
 from engine.clinic.record import between_stays, changes, lab_names, lab_results
-from engine.clinic.risks import Risk
+from engine.clinic.risks import Risk, curve_of
 from engine.config.tasks import Task
-from engine.figures.patient_charts import Trend, day_by_day, lab_trends, timeline
+from engine.figures.patient_charts import Trend, day_by_day, lab_trends, risk_curve, timeline
 from engine.study.reader import Study
 from engine.wording import sentences
 
@@ -30,13 +30,15 @@ def show(study: Study) -> None:
     focus = pick_focus(study, "Patient", binary_tasks(study) or list(study.tasks))
     if focus.chosen is None:
         st.info(plain(focus.absence))
-    tasks = [study.task(name).task for name in binary_tasks(study)]
+    stem = study.task(focus.task).task.stem
+    tasks = [study.task(focus.task if name == stem else name).task for name in binary_tasks(study)]
     by_task = {task: focus.risk_for(task.name) for task in tasks}
     risks = [risk for risk in by_task.values() if risk]
     changed = changes(focus.record if focus.chosen is None else focus.known, focus.stay)
     heart_failure = panel(focus.known, focus.stay)
 
     _show_risks(focus, risks)
+    _show_curve(focus, risks)
     absent = [f"“{task.title}”, which is predicted at {task.predicted_at}" for task in tasks if not by_task[task]]
     if absent and focus.chosen is not None and not study.manifest.as_of:
         st.caption(plain(f"No risk at this point for {'; '.join(absent)}."))
@@ -103,6 +105,20 @@ def _show_risks(focus: Focus, risks: list[Risk]) -> None:
                 st.subheader(plain(task.title))
             figure = day_by_day(_trend(focus.study, task, focus.mornings(task.name)), focus.time, focus.calendar)
             show_patient_chart(focus.study, focus.patient, figure, "The risk on each day of this stay", "days")
+
+
+def _show_curve(focus: Focus, risks: list[Risk]) -> None:
+    """Draw a task's risk at each of its horizons: the chosen task's, or else the first that has several."""
+    having = [risk for risk in risks if len(risk.task.horizons) > 1]
+    for risk in sorted(having, key=lambda risk: risk.task.name != focus.task)[:1]:
+        curve, (sentences, chart) = curve_of(focus.study, risk), st.columns([2, 3], gap="large")
+        with sentences:
+            st.subheader(plain(risk.task.stem_title))
+            show_piece("horizons", curve, risk.task.name)
+            st.caption(f"As predicted at {risk.task.predicted_at}. Between horizons, the line only joins the points.")
+        with chart:
+            figure = risk_curve(curve, risk.task.days)
+            show_patient_chart(focus.study, focus.patient, figure, "The risk at each horizon", "curve")
 
 
 def _show_medicines(focus: Focus) -> None:

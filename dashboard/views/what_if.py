@@ -24,7 +24,8 @@ Option = TypeVar("Option")
 def show(study: Study) -> None:
     focus = pick_focus(study, "What-if")
     offered, here = choices(focus), place()
-    prediction = here.scoped("edits", focus.task, focus.row)  # they never carry over to another
+    # The edits never carry over to another prediction, but do to another of its horizons.
+    prediction = here.scoped("edits", study.task(focus.task).task.stem, focus.row)
     attempt = here.choices.get(prediction, 0)
     left, right = st.columns([2, 3], gap="large")
     with left:

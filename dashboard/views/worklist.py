@@ -36,7 +36,8 @@ def show(study: Study) -> None:
             keeping = kept(list_choice(study), where)
             st.segmented_control("List", lists, required=True, label_visibility="collapsed", **keeping)
     tasks = listable_tasks(study, where)
-    offered = where == EVERYONE or (len(tasks) > 1 and suits(study.task(tasks[0]).task, where))
+    has_choice = sum(len(study.up_to(name)) for name in tasks) > 1
+    offered = where == EVERYONE or (has_choice and suits(study.task(tasks[0]).task, where))
     task = pick_task(study, tasks) if offered else current_task(study, tasks)
     access.record(study, None, "worklist")
     st.markdown(plain(meaning := meaning_of(study, task, where)))

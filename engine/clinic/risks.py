@@ -131,6 +131,11 @@ def risk_of(study: Study, task: str, row: int, hindsight: bool = True, rerun: Sc
     )
 
 
+def curve_of(study: Study, risk: Risk) -> list[Risk]:
+    """Return the same prediction at each of its task's horizons, without what followed. Empty if it has none."""
+    return [risk_of(study, name, risk.row, hindsight=False) for name in study.horizons(risk.task.name).values()]
+
+
 def risk_history(study: Study, task: str, stays: range) -> pd.DataFrame:
     """Return the task's rows in these stays, indexed by row, with `risk`, `low` and `high`."""
     rows = rows_of(study, task, stays)

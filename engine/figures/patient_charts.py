@@ -11,6 +11,7 @@ import plotly.graph_objects as go
 
 from engine.clinic.calendar import Calendar
 from engine.clinic.record import stay_sentence
+from engine.clinic.risks import Risk
 from engine.figures.theme import AXIS, EVENT, GREEN, GREY, LAYOUT, RISK, label, tint
 from engine.wording import per_100, span
 
@@ -47,7 +48,7 @@ class _Panel:
     axis: Part
 
 
-def _stacked(panels: Sequence[_Panel], calendar: Calendar, **layout: Any) -> go.Figure:
+def _stacked(panels: Sequence[_Panel], calendar: Calendar | None, **layout: Any) -> go.Figure:
     """Return a figure of panels one above another on one time axis. Their titles must be escaped already."""
     height = top = sum(panel.height + _TITLE for panel in panels)
     traces, titles, axes = [], [], {}
@@ -61,7 +62,7 @@ def _stacked(panels: Sequence[_Panel], calendar: Calendar, **layout: Any) -> go.
         axes[f"yaxis{number}"] |= _AXIS | panel.axis
         top -= panel.height
     time = {"type": "date", "anchor": "free", "position": 0, "ticks": "outside", "tickcolor": tint(GREY, 0.5)}
-    if not calendar.dated:
+    if calendar and not calendar.dated:
         time |= {"type": "linear", "zeroline": False, "title": {"text": "Days from admission", "standoff": 4}}
     legend = {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "itemclick": False, "itemdoubleclick": False}
     axes["xaxis"] = _AXIS | time | {"fixedrange": True} | layout.pop("xaxis", {})
@@ -156,6 +157,31 @@ def day_by_day(trend: Trend, now: pd.Timestamp, calendar: Calendar) -> go.Figure
     axis = {"range": limits, "tickvals": positions[named], "ticktext": ticks[named], "tickangle": 0, "title": None}
     panel = replace(_risk_panel(trend, limits, set(), calendar), title="Day by day in this stay, in 100", height=170)
     return _stacked([panel], calendar, xaxis=axis, shapes=[_line_at(calendar.position(now))])
+
+
+def risk_curve(curve: Sequence[Risk], chosen_days: int | None) -> go.Figure:
+    """Draw one prediction's risk and band at each horizon, beside the typical risk, with a line at the chosen one."""
+    task, band, days = curve[0].task, curve[0].band.name, [risk.task.days or 0 for risk in curve]
+    origin = [] if task.before_discharge else [0]  # before discharge, some of the risk has passed by day 0
+    x, quiet = [*origin, *days], {"mode": "lines", "hoverinfo": "skip", "showlegend": True}
+    figures = np.array([[point.risk, point.low, point.high, point.typical] for point in curve], float)
+    risk, low, high, typical = (np.r_[origin, 100 * column] for column in figures.T)
+    traces: list[Part] = []
+    if band:
+        shaded = {"fill": "toself", "fillcolor": tint(RISK), "line": {"width": 0}, "name": label(band)}
+        traces.append({"x": [*x, *x[::-1]], "y": [*high, *low[::-1]], **quiet, **shaded})
+    if not np.isnan(figures[:, 3]).all():
+        dots = {"line": {"color": GREY, "dash": "dot", "width": 1.5}, "name": "Typical risk", "connectgaps": True}
+        traces.append({"x": x, "y": typical, **quiet, **dots})
+    traces.append({"x": x, "y": risk, "line": {"color": RISK, "width": 1.5}, **quiet, "showlegend": False})
+    text = [f"<b>{per_100(point.risk)} in 100</b><br>{label(point.task.title, 28)}" for point in curve]
+    marks = {"mode": "markers", "marker": _MARKS["Risk"], "text": text, "cliponaxis": False, "name": "This patient"}
+    traces.append({"x": days, "y": risk[len(origin) :], **marks, **_HOVER, "showlegend": True})
+    ceiling = min(102, 1.15 * np.nanmax([*high, *typical, 5]))
+    panel = _Panel(f"{label(task.stem_title)}, in 100", 170, traces, {"range": [0, ceiling]})
+    title = {"text": f"Days after {'baseline' if task.from_baseline else 'discharge'}", "standoff": 4}
+    axis = {"type": "linear", "range": [0, 1.03 * days[-1]], "tickvals": days, "title": title, "zeroline": False}
+    return _stacked([panel], None, xaxis=axis, shapes=[_line_at(chosen_days)] if chosen_days else [])
 
 
 def lab_trends(labs: Mapping[str, pd.DataFrame], calendar: Calendar) -> go.Figure:

@@ -32,6 +32,7 @@ def one_task_of_each_kind():
 
 TASKS = one_task_of_each_kind()
 CASES = [(protocol, task.name, False) for protocol, task in TASKS]
+CASES += [(protocol, task.at_horizon(task.horizons[1]).name, False) for protocol, task in TASKS if task.horizons]
 CASES += [(protocol, task.name, True) for protocol, task in TASKS if protocol != "paper"]  # which refuses folds
 
 
@@ -60,7 +61,11 @@ def test_every_page_and_tab_is_drawn(app, once, simulated, protocol, task, folds
         turn_to(page, view.module)
         assert page.title or page.warning, view.module
         assert "damaged" not in words(page), view.module
-        pickers = [widget for widget in (*page.selectbox, *page.button_group) if widget.key == "task picker"]
+        pickers = [
+            widget
+            for widget in (*page.selectbox, *page.button_group)
+            if widget.key in ("task picker", "horizon picker")
+        ]
         if any(picker.value == task for picker in pickers):  # or else this is another task's page
             for label in [tab.label for tab in page.tabs][1:]:
                 page.session_state["place"].choices[f"{view.title} section"] = label
