@@ -1,6 +1,6 @@
 """The Python API. Each function does what the command of the same name does, and takes its options as keywords.
 
-Heavy libraries are imported by the function that needs them.
+`data` is a folder, a file, or a database's URL as text. Heavy libraries are imported by the function that needs them.
 """
 
 from collections.abc import Sequence
@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from engine.config import AblationSettings, Config, SearchSettings, load_settings, read_config
+from engine.database_url import is_url, located
 from engine.errors import SettingsError
 from engine.open_study import OpenStudy
 from engine.study.reader import Study
@@ -39,6 +40,8 @@ def open_study(study: PathLike | Study) -> OpenStudy:
     """Return the study in a folder. One that is open already comes back as it is."""
     if isinstance(study, OpenStudy):
         return study
+    if not isinstance(study, Study) and is_url(str(study)):
+        raise SettingsError("A study is a folder, and this is a database's URL. Give the study first, and then DATA.")
     return OpenStudy(study.folder if isinstance(study, Study) else study)
 
 
@@ -46,14 +49,14 @@ def inspect(data: PathLike, config: Config = None, **options: Any) -> dict[str, 
     """Count the patients, stays and labels, and every row that is set aside, as `--json` prints them."""
     from engine.pipeline import inspection
 
-    return inspection.inspect(Path(data), load_settings(config, **options))
+    return inspection.inspect(located(data), load_settings(config, **options))
 
 
 def map(data: PathLike, out: PathLike | None = None, *, overwrite: bool = False) -> "MappingDraft":
-    """Draft a mapping of the records, by default as `DATA/mapping.toml`."""
+    """Draft a mapping of the records, by default as `mapping.toml` in their folder, or for a database in this one."""
     from engine.pipeline.mapping import draft_mapping
 
-    return draft_mapping(Path(data), Path(out) if out else None, overwrite)
+    return draft_mapping(located(data), Path(out) if out else None, overwrite)
 
 
 def train(
@@ -63,7 +66,7 @@ def train(
     settings = load_settings(config, **options)
     from engine.pipeline import training
 
-    return open_study(training.train(Path(data), Path(out), settings, overwrite))
+    return open_study(training.train(located(data), Path(out), settings, overwrite))
 
 
 def predict(
@@ -93,7 +96,7 @@ def predict(
     destination.check()  # before the work is done
     from engine.pipeline import prediction
 
-    return prediction.predict(opened, Path(data), settings, destination, allowed, cutoff)
+    return prediction.predict(opened, located(data), settings, destination, allowed, cutoff)
 
 
 def share(
@@ -122,7 +125,7 @@ def recalibrate(
     from engine.pipeline import recalibration
 
     return open_study(
-        recalibration.recalibrate(opened, Path(data), Path(out), settings, first_day, other_site, overwrite)
+        recalibration.recalibrate(opened, located(data), Path(out), settings, first_day, other_site, overwrite)
     )
 
 
@@ -191,7 +194,7 @@ def search(
     from engine.experiments.running import run_experiment
     from engine.experiments.search.halving import SearchPlan
 
-    return run_experiment(SearchPlan, Path(data), Path(out), settings, search_settings, overwrite)
+    return run_experiment(SearchPlan, located(data), Path(out), settings, search_settings, overwrite)
 
 
 def ablate(
@@ -203,7 +206,7 @@ def ablate(
     from engine.experiments.ablation.plan import AblationPlan
     from engine.experiments.running import run_experiment
 
-    return run_experiment(AblationPlan, Path(data), Path(out), settings, ablation_settings, overwrite)
+    return run_experiment(AblationPlan, located(data), Path(out), settings, ablation_settings, overwrite)
 
 
 def report(study: PathLike | Study, out: PathLike, *, unmasked: bool = False, overwrite: bool = False) -> None:

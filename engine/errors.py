@@ -9,6 +9,10 @@ class DataError(HeartGraphError):
     """The records or labels cannot be used as they are."""
 
 
+class DatabaseError(DataError):
+    """The database that holds the records cannot be reached, or one of its tables cannot be read."""
+
+
 class SettingsError(HeartGraphError):
     """An option or a configuration file is wrong."""
 

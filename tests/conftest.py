@@ -1,10 +1,12 @@
 import gc
 import os
+import shutil
 from pathlib import Path
 
 import pytest
 from filelock import FileLock
 
+from benchmarks.postgres import programs, running_postgres
 from engine import api
 from tests.engine.hospitals import make_hospitals
 from tests.engine.mornings import make_mornings
@@ -21,13 +23,31 @@ def no_installed_components():
         yield
 
 
+def lacking(reason):
+    """Skip a test that needs something from outside the repository. Under .ci/run, fail it."""
+    (pytest.fail if os.environ.get("HEARTGRAPH_REQUIRE_DATA") else pytest.skip)(reason)
+
+
+@pytest.fixture(scope="session")
+def program():
+    """`program(name)` gives the path of one of the system's programs."""
+    search = os.pathsep.join([os.environ["PATH"], "/usr/sbin"])
+    return lambda name: shutil.which(name, path=search) or lacking(f"{name} is not installed")
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """A real PostgreSQL on loopback."""
+    with running_postgres(programs() or lacking("PostgreSQL is not installed: apt install postgresql")) as server:
+        yield server
+
+
 @pytest.fixture(scope="session")
 def real_data():
     """The folder of real, openly licensed data sets, which is not part of the repository."""
     folder = Path(os.environ.get("HEARTGRAPH_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
     if not folder.is_dir():
-        stop = pytest.fail if os.environ.get("HEARTGRAPH_REQUIRE_DATA") else pytest.skip
-        stop(f"{folder} is absent; point HEARTGRAPH_TEST_DATA at the test data")
+        lacking(f"{folder} is absent; point HEARTGRAPH_TEST_DATA at the test data")
     return folder
 
 

@@ -43,4 +43,5 @@ def show(study: Study) -> None:
         show_blocks([findings_table("Checks passed", clear)], subject)
     with st.expander("Files read"):
         files = pd.DataFrame(provenance.fingerprints.items(), columns=["File", "SHA-256"])
-        show_blocks([Table("Fingerprints", files, "The same fingerprint means the same file, byte for byte.")], subject)
+        caption = "The same fingerprint means the same file, byte for byte, or the same rows from a database."
+        show_blocks([Table("Fingerprints", files, caption)], subject)

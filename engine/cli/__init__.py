@@ -9,6 +9,7 @@ import typer
 
 from engine.address_space import require_address_space
 from engine.cli import experiment_commands, record_commands, study_commands
+from engine.database_url import without_password
 from engine.errors import HeartGraphError
 from engine.scratch import scratch
 
@@ -53,10 +54,14 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
         signal.signal(signal.SIGHUP, _hang_up)
+    # A password is taken out before anything can quote it, as usage errors do, or hand it to a worker process.
+    arguments = sys.argv[1:]
+    sys.argv[1:] = map(without_password, arguments)
+    typed = dict(zip(sys.argv[1:], arguments, strict=True))
     try:
         with scratch() as folder:
             os.environ.setdefault("JOBLIB_TEMP_FOLDER", str(folder))  # where workers' copies of the graph go
-            app()
+            app(obj=typed)
     except HeartGraphError as error:
         sys.exit(f"Error: {error}")
     except MemoryError:

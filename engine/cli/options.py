@@ -19,13 +19,22 @@ def _defaults_from(context: typer.Context, file: Path | None) -> Path | None:
     return file
 
 
+def as_typed(context: typer.Context, data: str) -> str:
+    """Return `DATA` with the password that `main` took out of it."""
+    return str((context.obj or {}).get(data, data))
+
+
 def given(context: typer.Context) -> dict[str, Any]:
     """The command's arguments and options, as keywords for the function in `engine.api`."""
     params = context.params | {"config": context.meta.get("config")}
+    if "data" in params:
+        params["data"] = as_typed(context, context.params["data"])
     return {name: value for name, value in params.items() if value not in (None, (), [])}
 
 
-Data = Annotated[Path, Argument(help="A folder or file of records: MIMIC, OMOP, MEDS, FHIR or a clinic's export.")]
+Data = Annotated[
+    str, Argument(help="A folder, file or database URL of records: MIMIC, OMOP, MEDS, FHIR or a clinic's own.")
+]
 StudyFolder = Annotated[Path, Argument(help="A study made by `train`.")]
 Config = Annotated[
     Path | None, Option(help="A TOML file of options and settings.", callback=_defaults_from, is_eager=True)

@@ -33,17 +33,18 @@ def inspect(
 
 
 def draft_mapping(
+    context: Context,
     data: o.Data,
-    out: Annotated[Path | None, Option(help="The file to write. Default: DATA/mapping.toml.")] = None,
+    out: Annotated[Path | None, Option(help="The file to write. Default: mapping.toml in DATA, or here.")] = None,
     overwrite: o.Overwrite = False,
 ) -> None:
     """Draft a mapping of any export from its names and values, and mark what is left to decide."""
     from engine import api
 
-    draft = api.map(data, out, overwrite=overwrite)
+    draft = api.map(o.as_typed(context, data), out, overwrite=overwrite)
     option = "" if draft.found_by_itself else f" --mapping {quote(str(draft.file))}"
     print(f"Wrote {draft.file}. Lines marked as guessed: {draft.guesses}. Marked DECIDE: {draft.undecided}.")
-    print(f"Edit it, then: heartgraph inspect {quote(str(data))}{option}")
+    print(f"Edit it, then: heartgraph inspect {quote(data)}{option}")
 
 
 def simulate(

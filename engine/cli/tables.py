@@ -119,7 +119,8 @@ def show_inspection(counts: dict[str, Any]) -> None:
 
 def _show_ignored(files: list[str], columns: dict[str, list[str]]) -> None:
     if files:
-        _out.print(f"Ignored files: {', '.join(files)}.")
+        more = f" and {len(files) - _LISTED:,} more, which `inspect --json` lists" if len(files) > _LISTED else ""
+        _out.print(f"Ignored files or tables: {', '.join(files[:_LISTED])}{more}.")
     for table, names in columns.items():
         _out.print(f"Ignored columns of {table}: {', '.join(names)}.")
 

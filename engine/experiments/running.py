@@ -16,6 +16,7 @@ from engine.cohort.timeline import Timeline
 from engine.config import ExperimentSettings, Section, Settings, Value
 from engine.config.registry import declared, model_settings, table_of
 from engine.config.tasks import Task
+from engine.database_url import Data
 from engine.errors import DataError, SettingsError, TrainingError
 from engine.experiments.candidates import Candidate
 from engine.experiments.logbook import COHORT_SETTINGS, SPLIT_SETTINGS, Kind, Logbook
@@ -25,8 +26,9 @@ from engine.graph.since_discharge import with_home_records
 from engine.hashing import digest
 from engine.jobs.pool import require_workers
 from engine.models import code_version
-from engine.pipeline.prepare import given_labels, plan_of, read_timeline, scratch_events, with_default_tasks
+from engine.pipeline.prepare import given_labels, read_timeline, scratch_events, settings_plan, with_default_tasks
 from engine.progress import console
+from engine.sources import fingerprint
 from engine.study.files import MANIFEST
 from engine.study.prepared import with_graph
 from engine.study.reader import Study
@@ -180,7 +182,7 @@ def _complete(plan: Plan[Kind], logbook: Logbook[Kind], timeline: Timeline, earl
 
 
 def run_experiment(
-    plan_for: type[Plan[Kind]], data: Path, out: Path, settings: Settings, options: ExperimentSettings, overwrite: bool
+    plan_for: type[Plan[Kind]], data: Data, out: Path, settings: Settings, options: ExperimentSettings, overwrite: bool
 ) -> list[Kind]:
     """Run one experiment a task. Each identity gets a logbook of its own, so nothing finished is replaced."""
     settings = with_default_tasks(data, _with_definitions_of(out, settings, options))
@@ -189,12 +191,14 @@ def run_experiment(
         settings = settings.model_copy(update={"folds": None, "repeats": 1})
     plans = [plan_for(task, settings, options) for task in _tasks(settings, options)]
     require_workers(settings)
-    inputs = plan_of(data, settings) | {"settings": None}
+    inputs = settings_plan(settings) | {"settings": None}
+    hashed = fingerprint(data, settings.mapping) if isinstance(data, Path) else None  # files may need no reading
     experiments, refusals = [], []
     with workspace(out), scratch_events() as events_file:
         require_room(out, overwrite=True)
-        read = partial(read_timeline, data, settings, events_file, hashed=inputs["files"])
+        read = partial(read_timeline, data, settings, events_file, hashed=hashed)
         timeline = cache(lambda: with_home_records(read(), [plan.task for plan in plans], settings.reads_courses))
+        inputs["files"] = hashed or timeline().records.provenance.fingerprints
         for plan in plans:
             logbook = Logbook.of(out, plan.kind, plan.task.name, inputs | plan.identity())
             earlier = logbook.read() if logbook.exists() and not overwrite else None

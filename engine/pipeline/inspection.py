@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from engine.cohort.catalogue import chosen_tasks, offered_tasks
 from engine.cohort.rows import Cohort, usable
 from engine.cohort.timeline import ENDLESS, Timeline
 from engine.config import Settings
+from engine.database_url import Data
 from engine.pipeline.mapping import unrecognised_tests
 from engine.pipeline.prepare import read_for_tasks, scratch_events
 from engine.schema import Finding
@@ -57,7 +57,7 @@ def _counts(cohort: Cohort) -> dict[str, Any]:
     }
 
 
-def inspect(data: Path, settings: Settings) -> dict[str, Any]:
+def inspect(data: Data, settings: Settings) -> dict[str, Any]:
     """Return what `heartgraph inspect --json` prints. It covers every built-in and defined task unless the settings
     name some, or give label files."""
     tasks = chosen_tasks(settings) if settings.tasks or settings.labels else list(offered_tasks(settings).values())

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from engine.errors import DataError, SettingsError
+from engine.database_url import Data
+from engine.errors import DatabaseError, DataError, SettingsError
 from engine.pipeline.prepare import scratch_events
 from engine.schema import MEASURED, Records, as_in_stay
 from engine.sources import read_records
@@ -35,11 +36,13 @@ def unrecognised_tests(records: Records) -> pd.DataFrame:
     return codes[codes["kind"].isin(MEASURED) & (codes["system"] != SYSTEM)].drop_duplicates(["system", "code", "unit"])
 
 
-def _draft_text(data: Path) -> str:
+def _draft_text(data: Data) -> str:
     """Write the draft. Records that can be read as they are need only names for their tests."""
     with scratch_events() as events_file:
         try:
             records = read_records(data, events_file, mapping=SourceMapping())
+        except DatabaseError:
+            raise
         except DataError:
             samples, unread = samples_of(data)
             return registry_text(samples, unread) or drafting.draft_text(samples, unread)
@@ -53,8 +56,10 @@ def _draft_text(data: Path) -> str:
     return drafting.tests_text(records.provenance.source, sorted(names))
 
 
-def draft_mapping(data: Path, out: Path | None, overwrite: bool) -> MappingDraft:
-    file = out or (data / NAME if data.is_dir() else data.with_name(f"{data.name.partition('.')[0]}.toml"))
+def draft_mapping(data: Data, out: Path | None, overwrite: bool) -> MappingDraft:
+    inside = data / NAME if isinstance(data, Path) and data.is_dir() else None
+    beside = data.with_name(f"{data.name.partition('.')[0]}.toml") if isinstance(data, Path) and not inside else None
+    file = out or inside or beside or Path(NAME)
     if file.suffix.lower() != ".toml" or file.is_dir():
         raise SettingsError(f"A mapping is a .toml file, and {file} is not one. Change --out.")
     if file.exists() and not overwrite:
@@ -65,4 +70,4 @@ def draft_mapping(data: Path, out: Path | None, overwrite: bool) -> MappingDraft
     except OSError as error:
         raise SettingsError(f"{file} cannot be written ({error.strerror}). Give another place as --out.") from None
     marked = text.count("  # guessed"), text.count(f"# {drafting.MARK}:")
-    return MappingDraft(file, file.resolve() == (data / NAME).resolve(), *marked)
+    return MappingDraft(file, bool(inside and file.resolve() == inside.resolve()), *marked)

@@ -14,6 +14,7 @@ from engine.cohort.catalogue import label_files, label_name
 from engine.cohort.rows import Cohort
 from engine.config import Settings
 from engine.config.tasks import Task
+from engine.database_url import Data
 from engine.display import Displayed
 from engine.errors import DataError, SettingsError
 from engine.evaluation.estimate import Estimate
@@ -103,7 +104,7 @@ def _with_rows(cohorts: list[Cohort]) -> list[Cohort]:
 def score_records(
     study: Study,
     tasks: list[Task],
-    data: Path,
+    data: Data,
     options: Settings,
     allow_mismatch: bool,
     cutoff: Cutoff | None = None,
@@ -199,7 +200,7 @@ def _predictions(study: Study, tasks: list[Task], results: ScoredCohorts) -> Pre
 
 
 def predict(
-    study: Study, data: Path, options: Settings, to: Destination, allow_mismatch: bool, cutoff: Cutoff | None
+    study: Study, data: Data, options: Settings, to: Destination, allow_mismatch: bool, cutoff: Cutoff | None
 ) -> Predictions:
     """Score `data`, and write the predictions. With `cutoff`, give only those that are active then."""
     study = study.origin

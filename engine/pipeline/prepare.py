@@ -13,12 +13,13 @@ from engine.cohort.rows import Cohort
 from engine.cohort.timeline import Timeline
 from engine.config import Settings
 from engine.config.tasks import Task
+from engine.database_url import Data
 from engine.graph.exclusions import checked_exclusions
 from engine.graph.since_discharge import with_home_records
 from engine.graph.text_model import model_identity
 from engine.progress import console, stage
 from engine.scratch import scratch
-from engine.sources import Conventions, Cutoff, fingerprint, read_labels, read_records
+from engine.sources import Conventions, Cutoff, read_labels, read_records
 from engine.sources.mapping.document import mapping_of
 from engine.sources.side_files import label_fingerprint
 from engine.study.prepared import Prepared, with_graph
@@ -39,7 +40,7 @@ def given_labels(settings: Settings, tasks: list[Task], timeline: Timeline | Non
     return {name: read_labels(file, conventions) for name, file in label_files(settings.labels, tasks).items()}
 
 
-def with_default_tasks(data: Path, settings: Settings) -> Settings:
+def with_default_tasks(data: Data, settings: Settings) -> Settings:
     """Return the settings with a registry's default task, if they choose none. The usual ones all need stays."""
     if settings.tasks or settings.define or settings.labels:
         return settings
@@ -57,13 +58,8 @@ def settings_plan(settings: Settings) -> dict[str, Any]:
     }
 
 
-def plan_of(data: Path, settings: Settings) -> dict[str, Any]:
-    """Return the plan with the input files' hashes, for work that may not need the records read at all."""
-    return settings_plan(settings) | {"files": fingerprint(data, settings.mapping)}
-
-
 def read_timeline(
-    data: Path,
+    data: Data,
     settings: Settings,
     events_file: Path,
     cutoff: Cutoff | None = None,
@@ -71,7 +67,7 @@ def read_timeline(
     hashed: dict[str, str] | None = None,
 ) -> Timeline:
     """Return the records' timeline. A `trained` study lends its time zone, and its lab names for a mapping to use.
-    `hashed` is the input files' hashes, if `plan_of` has just computed them."""
+    `hashed` is the input files' hashes, if the caller has them already."""
     usual_zone, codes = (trained.manifest.provenance.time_zone, trained.vocabulary.codes) if trained else (None, None)
     conventions = Conventions(
         settings.date_order, settings.time_zone, usual_zone, bool(trained and not trained.has_patients)
@@ -85,7 +81,7 @@ def read_timeline(
     return Timeline.of(records, settings)
 
 
-def read_for_tasks(data: Path, settings: Settings, tasks: list[Task], events_file: Path) -> tuple[Timeline, Splitter]:
+def read_for_tasks(data: Data, settings: Settings, tasks: list[Task], events_file: Path) -> tuple[Timeline, Splitter]:
     """Return the records' timeline, and what divides it into cohorts. A bad label or split file is refused first."""
     splitter = Splitter.of(settings, given_labels(settings, tasks))
     timeline = read_timeline(data, settings, events_file)
@@ -100,7 +96,7 @@ def _supported(cohorts: list[Cohort]) -> list[Cohort]:
     return learnable or cohorts
 
 
-def prepare(data: Path, settings: Settings, events_file: Path) -> Prepared:
+def prepare(data: Data, settings: Settings, events_file: Path) -> Prepared:
     """Read records, choose each task's rows and build the graph."""
     tasks = trained_tasks(settings)
     timeline, splitter = read_for_tasks(data, settings, tasks, events_file)

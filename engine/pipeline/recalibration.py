@@ -4,6 +4,7 @@ from datetime import date
 from pathlib import Path
 
 from engine.config import Settings
+from engine.database_url import Data
 from engine.errors import DataError, SettingsError, StudyError
 from engine.hashing import digest
 from engine.inference.site_calibration import Site
@@ -46,7 +47,7 @@ def _tasks(study: Study, options: Settings) -> list[str]:
 
 
 def recalibrate(
-    study: Study, data: Path, out: Path, options: Settings, since: date | None, other_site: bool, overwrite: bool
+    study: Study, data: Data, out: Path, options: Settings, since: date | None, other_site: bool, overwrite: bool
 ) -> Study:
     require_own_folder(study, out)
     study = redacted(study.origin, options.text_model if "text_model" in options.model_fields_set else None)

@@ -14,6 +14,7 @@ from engine.cohort.folds import cross_fitted
 from engine.cohort.rows import Cohort
 from engine.config.registry import declared, model_settings, providers
 from engine.config.tasks import Task
+from engine.database_url import Data
 from engine.inference.cohort_scoring import Key, score_cohorts
 from engine.inference.ensemble import Ensemble
 from engine.inference.mismatch import coverage
@@ -67,15 +68,17 @@ class ScoredCohorts:
             summary=scored.summary,
         )
 
-    def _rows(self, cohort: Cohort, data: Path) -> pd.DataFrame:
+    def _rows(self, cohort: Cohort, data: Data) -> pd.DataFrame:
         rows, records = self.prepared.rows(cohort), self.prepared.timeline.records
-        true_risks = read_true_risks(data, cohort.task.at_home) if records.provenance.synthetic else None
+        true_risks = None
+        if records.provenance.synthetic and isinstance(data, Path):
+            true_risks = read_true_risks(data, cohort.task.at_home)
         if true_risks is not None and (of_task := true_risks[true_risks["task"] == cohort.task.name]).size:
             keys = rows.join(records.stays["hadm_id"], on="stay")[["hadm_id", "prediction_time"]]
             rows["true_risk"] = keys.merge(of_task.astype({"hadm_id": str}), how="left")["true_risk"].to_numpy()
         return rows
 
-    def publish(self, draft: Draft, data: Path, fitting: Fitting | None = None, test_folds: int = 0) -> Study:
+    def publish(self, draft: Draft, data: Data, fitting: Fitting | None = None, test_folds: int = 0) -> Study:
         """Write the results into the draft, and return it as a study. Newly fitted models need `fitting`."""
         timeline, built, tasks = self.prepared.timeline, self.prepared.built, {}
         graph, text = next(iter(built.examples.values())).graph, built.text

@@ -5,6 +5,7 @@ from pathlib import Path
 from engine.cohort.catalogue import trained_tasks
 from engine.config import Settings
 from engine.config.registry import declared, model_settings, providers
+from engine.database_url import Data
 from engine.jobs.pool import require_workers
 from engine.models import code_version
 from engine.pipeline.bedside_scores import with_bedside_scores
@@ -16,7 +17,7 @@ from engine.training.cross_validation import CrossValidation
 from engine.training.ensembles import fit_ensembles
 
 
-def train(data: Path, out: Path, settings: Settings, overwrite: bool = False) -> Study:
+def train(data: Data, out: Path, settings: Settings, overwrite: bool = False) -> Study:
     """Read the records, fit and calibrate every ensemble, and return the study that is written to `out`."""
     settings = with_default_tasks(data, settings)
     tasks = trained_tasks(settings)  # a wrong choice is refused before any reading

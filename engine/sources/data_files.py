@@ -61,6 +61,11 @@ class DataFile:
         return f"{name} in {self.path.name}" if self.member else name
 
     @property
+    def exact_names(self) -> tuple[str, ...]:
+        """The only table names that it answers to. A file has none, as it may also be one part of a table."""
+        return ()
+
+    @property
     def saved_as(self) -> str:
         """Where the file on disk is in `DATA`."""
         inner = len(_parts(self.member)) + (1 if self.sheet else 0)
@@ -190,7 +195,7 @@ def find_tables(files: list[DataFile], names: Collection[str]) -> dict[str, list
     workbooks_of_tables = {file.within.parent for file in files if named[file] and file.sheet}
     copies: dict[str, dict[tuple[PurePosixPath, str], list[DataFile]]] = {}
     for file in files:
-        containers = [] if file.within.parent in workbooks_of_tables else _container_names(file)
+        containers = [] if file.exact_names or file.within.parent in workbooks_of_tables else _container_names(file)
         by_container = ((wanted[key], place) for key, place in containers if key in wanted)
         if match := named[file] or next(by_container, None):
             copies.setdefault(match[0], {}).setdefault((match[1], file.form), []).append(file)
@@ -206,6 +211,8 @@ def _key(name: str) -> str:
 
 def _file_names(file: DataFile) -> list[tuple[str, PurePosixPath]]:
     """List the table names that a file answers to, each with the place that its fellow shards share."""
+    if file.exact_names:
+        return [(_key(name), file.within) for name in file.exact_names]
     folder = file.within.parent
     whole = folder if _key(folder.name) == _key(file.stem) else file.within
     return [(_key(file.stem), whole), (_key(_SHARD_NUMBER.sub("", file.stem)), folder)]

@@ -74,7 +74,8 @@ def _stays(database: Database, data: RawTable, splits: RawTable | None) -> StayC
             {data.text("insurance")} AS insurance, {data.text("language")} AS language""",
         f"WHERE {_matches(data, _STAY_CODES)}",
     )
-    if not database.count("facts WHERE parts[1] = 'HOSPITAL_ADMISSION'"):
+    admissions = database.count("facts WHERE parts[1] = 'HOSPITAL_ADMISSION'")
+    if not admissions and database.count(f"(FROM {data.rows} LIMIT 1)"):
         raise DataError(
             "The MEDS data has no HOSPITAL_ADMISSION codes, and so no stays. "
             "Mark each stay with HOSPITAL_ADMISSION and HOSPITAL_DISCHARGE events."

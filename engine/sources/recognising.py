@@ -20,9 +20,12 @@ from engine.sources.meds import MEDS
 from engine.sources.mimic import MIMIC
 from engine.sources.omop import OMOP
 from engine.sources.table import RawTable
+from engine.sources.warehouse.tables import Place, Warehouse, all_data
 
 CLINIC, EICU = map(layout_of, shipped())  # declared in mapping/shipped/*.toml
 LAYOUTS = (MIMIC, OMOP, CLINIC, MEDS)
+
+_CHOOSE_SCHEMAS = "Say which schemas to read, by ending the URL with ?schema=NAME,NAME."
 
 Copies = dict[str, list[list[DataFile]]]
 
@@ -35,15 +38,15 @@ class Recognised:
     """Any layout may have one beside it."""
 
 
-def recognise(data: Path, mapping: SourceMapping | None = None) -> Recognised:
-    """Return the layout of a folder or a file, with the files of each of its tables."""
-    files = data_files(data)
+def recognise(data: Place, mapping: SourceMapping | None = None) -> Recognised:
+    """Return the layout of a folder, a file or a database, with the files of each of its tables."""
+    files = all_data(data) if isinstance(data, Warehouse) else data_files(data)
     mapped = layout_of(mapping) if mapping and mapping.stands_alone else None
     described = (mapping and roster.NAME in mapping.tables) or (mapped and roster.NAME in mapped.tables)
     rosters = {} if described else find_tables(files, [roster.NAME])
     files = sorted(set(files).difference(*rosters.get(roster.NAME, [])))
     has_tables = mapped or any(layout.required.keys() <= _find(files, layout).keys() for layout in LAYOUTS)
-    resources = [] if has_tables else fhir_files(data)
+    resources = [] if has_tables or isinstance(data, Warehouse) else fhir_files(data)
     layout = mapped or (FHIR if resources else _built_in(data, files))
     if mapping and not mapped:
         if base := next((base for base in shipped() if base.name.lower() == layout.name.lower()), None):
@@ -51,24 +54,25 @@ def recognise(data: Path, mapping: SourceMapping | None = None) -> Recognised:
         else:
             mapping.require_no_tables(layout.name)
     tables = {"Encounter": [resources]} if resources else _find(files, layout)
-    if data.is_file() and len(files) == len(layout.required) == 1 and not tables:  # one table can only be the stays
+    if _is_file(data) and len(files) == len(layout.required) == 1 and not tables:  # one table can only be the stays
         tables = {name: [files] for name in layout.required}
     for name in (name for name in layout.required if name not in tables):
         _refuse_faults(data)
         wanted = layout.files[name]
         hint = nearest(ANY_DATA.sub("", wanted), [file.stem for file in files])
-        raise DataError(f"{data} has no file or sheet named {wanted}.{hint} Add it, or correct the mapping.")
+        kind = "table or view" if isinstance(data, Warehouse) else "file or sheet"
+        raise DataError(f"{data} has no {kind} named {wanted}.{hint} Add it, or correct the mapping.")
     for name, copies in (tables | rosters).items():
         if len(copies) > 1:
             first, second, *_ = (shards[0].within for shards in copies)
-            raise DataError(
-                f"The {name} table is in {data} twice, as {first} and {second}. "
-                f"Move one away, or, if they are parts of one table, name them {name}-1 and {name}-2."
-            )
+            fix = f"Move one away, or, if they are parts of one table, name them {name}-1 and {name}-2."
+            if isinstance(data, Warehouse):
+                fix = f'{_CHOOSE_SCHEMAS} A mapping can also say file = "{first}".'
+            raise DataError(f"The {name} table is in {data} twice, as {first} and {second}. {fix}")
     return Recognised(layout, {name: copies[0] for name, copies in tables.items()}, rosters.get(roster.NAME, [[]])[0])
 
 
-def _built_in(data: Path, files: list[DataFile]) -> Layout:
+def _built_in(data: Place, files: list[DataFile]) -> Layout:
     """Return the built-in layout whose tables the files hold, or say what is missing."""
     tables_of = {layout.name: _find(files, layout) for layout in LAYOUTS}
     layout = max(LAYOUTS, key=lambda layout: len(layout.required.keys() & tables_of[layout.name].keys()))
@@ -77,32 +81,37 @@ def _built_in(data: Path, files: list[DataFile]) -> Layout:
         return EICU
     if missing:
         _refuse_faults(data)
-    if data.is_file() and len(files) == 1 and not any(tables_of.values()):
+    if _is_file(data) and len(files) == 1 and not any(tables_of.values()):
         return CLINIC
     other_names = (
         "For tables with other names, `heartgraph map DATA` drafts a mapping, which names a file under [stays]."
     )
+    saved_as, give_one = " as CSV, Parquet or Excel", "Give the folder of just one."
+    fhir = "FHIR comes as .ndjson or .json files. "
+    if isinstance(data, Warehouse):
+        saved_as, give_one, fhir = " as a table or a view", _CHOOSE_SCHEMAS, ""
     if len(missing) == len(layout.required):
         expected = "; ".join(f"{', '.join(layout.required)} ({layout.name})" for layout in (*LAYOUTS, EICU))
-        raise DataError(
-            f"{data} holds no known tables. It needs, as CSV, Parquet or Excel: {expected}. "
-            f"FHIR comes as .ndjson or .json files. {other_names}"
-        )
+        raise DataError(f"{data} holds no known tables. It needs,{saved_as}: {expected}. {fhir}{other_names}")
     if missing:
         raise DataError(
             f"{data} looks like {layout.name} data but has no {' or '.join(missing)} table. "
-            f"Add it as CSV, Parquet or Excel. {other_names}"
+            f"Add it{saved_as}. {other_names}"
         )
     for other in LAYOUTS:  # one file called "stays", or a folder called "data", does not make a second data set
         tables = tables_of[other.name].keys()
         if other not in (layout, MEDS) and other.required.keys() <= tables and len(tables) > 1:
-            raise DataError(f"{data} holds both {layout.name} and {other.name} tables. Give the folder of just one.")
+            raise DataError(f"{data} holds both {layout.name} and {other.name} tables. {give_one}")
     return layout
 
 
-def _refuse_faults(data: Path) -> None:
+def _is_file(data: Place) -> bool:
+    return isinstance(data, Path) and data.is_file()
+
+
+def _refuse_faults(data: Place) -> None:
     """Refuse any file that cannot be read, since it may be the table that seems to be missing."""
-    if fault := next((file.fault for file in data_files(data, ANY_DATA) if file.fault), None):
+    if isinstance(data, Path) and (fault := next((file.fault for file in all_data(data) if file.fault), None)):
         raise DataError(fault)
 
 
@@ -138,7 +147,7 @@ def refuse_lookalikes(
     for number, file in enumerate(unread):
         words = f" {re.sub(r'[^a-z]+', ' ', file.stem.lower())} "
         for name, table in tables.items():
-            if layout in (MEDS, FHIR) or f" {name.replace('_', ' ')} " not in words:
+            if layout in (MEDS, FHIR) or file.exact_names or f" {name.replace('_', ' ')} " not in words:
                 continue
             columns = []
             with suppress(DataError):

@@ -3,12 +3,14 @@
 import json
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import cast
 
 import pandas as pd
 
+from engine.database_url import Data
 from engine.errors import DataError
 from engine.hashing import sha256
 from engine.schema import Finding, Provenance, Records, SourceTable
@@ -16,7 +18,7 @@ from engine.sources import roster
 from engine.sources.absences import read_absences
 from engine.sources.codebook import build_codes
 from engine.sources.cutoff import Cutoff
-from engine.sources.data_files import ANY_DATA, DataFile, data_files, unreadable
+from engine.sources.data_files import DataFile, unreadable
 from engine.sources.database import Conventions, Database, open_database
 from engine.sources.event_file import stage_context, write_events
 from engine.sources.layout import Layout
@@ -30,11 +32,12 @@ from engine.sources.stays import clean_stays, stays_frame
 from engine.sources.table import RawTable
 from engine.sources.text_files import NoHeaderError
 from engine.sources.unknowns import weigh_diagnoses
+from engine.sources.warehouse.tables import DatabaseTable, Warehouse, all_data, opened
 from engine.terminology import EDITION, Terminology
 
 
 def read_records(
-    data: Path,
+    data: Data,
     events_file: Path,
     conventions: Conventions | None = None,
     terminology: Terminology = "standard",
@@ -44,7 +47,7 @@ def read_records(
     hashed: dict[str, str] | None = None,
     edition: int = EDITION,
 ) -> Records:
-    """Return the stays and codes in a folder or a file, and write their events to `events_file`.
+    """Return the stays and codes in a folder, a file or a database, and write their events to `events_file`.
 
     Scratch files go beside `events_file`, which appears only when whole. `trained` is a study's codes, whose names a
     mapping may use. `hashed` is the result of `fingerprint`, if the caller has it already.
@@ -52,12 +55,18 @@ def read_records(
     mapping = mapping if isinstance(mapping, SourceMapping) else mapping_of(data, mapping)
     if mapping and trained is not None:
         mapping = mapping.for_new_patients()
-    recognised, declared = recognise(data, mapping), mapping or SourceMapping()
-    layout, conventions = recognised.layout, declared.conventions(conventions or Conventions())
-    with open_database(events_file.parent, conventions) as database, ThreadPoolExecutor(1) as background:
+    declared = mapping or SourceMapping()
+    conventions = declared.conventions(conventions or Conventions())
+    with ExitStack() as stack:
+        place = stack.enter_context(opened(data))
+        recognised = recognise(place, mapping)
+        database = stack.enter_context(open_database(events_file.parent, conventions))
+        if isinstance(place, Warehouse):  # a registry without ids numbers its patients by their rows
+            recognised = _fetched(place, recognised, database.scratch, ordered=declared.is_registry)
+        layout, background = recognised.layout, stack.enter_context(ThreadPoolExecutor(1))
         tables = _tables(database, layout, recognised.files)
         used_files = {*recognised.roster, *(file for table in tables.values() for file in table.files)}
-        unread = [file for file in data_files(data, ANY_DATA) if file not in used_files and file.path != events_file]
+        unread = [file for file in all_data(place) if file not in used_files and file.path != events_file]
         refuse_lookalikes(database, layout, tables, unread)
         extract = layout.extract(database, tables)
         extract = replace(extract, lacks=extract.lacks or declared.lacks, assumed=extract.assumed + declared.assume)
@@ -129,6 +138,23 @@ def read_records(
     )
 
 
+def _fetched(warehouse: Warehouse, recognised: Recognised, folder: Path, ordered: bool) -> Recognised:
+    """Fetch the recognised tables. To learn which columns it needs, the layout first reads them without any rows."""
+    with open_database() as rehearsal:
+        tables = _tables(rehearsal, recognised.layout, recognised.files)
+        recognised.layout.extract(rehearsal, tables)
+        if recognised.roster:
+            tables[roster.NAME] = roster.roster_columns(rehearsal, recognised.roster).table
+    wanted: dict[DatabaseTable, set[str]] = {}
+    for table in tables.values():
+        (source,) = cast(list[DatabaseTable], table.files)
+        headers = dict(zip(table.headers, (column.header for column in source.columns()), strict=True))
+        wanted.setdefault(source, set()).update(headers[name] for name in table.used)
+    fetched = cast(dict[DataFile, DataFile], warehouse.fetch(wanted, folder, ordered))
+    files = {name: [fetched[source]] for name, (source,) in recognised.files.items()}
+    return replace(recognised, files=files, roster=[fetched[source] for source in recognised.roster])
+
+
 def _tables(database: Database, layout: Layout, files: dict[str, list[DataFile]]) -> dict[str, RawTable]:
     if layout.opened:
         return layout.opened(database, files)
@@ -159,9 +185,12 @@ def _inputs(recognised: Recognised, mapping: SourceMapping | None) -> dict[str, 
 
 
 def _fingerprints(files: dict[str, list[DataFile]]) -> dict[str, str]:
-    paths = {file.saved_as: file.path for file in sorted(file for shards in files.values() for file in shards)}
+    saved = {file.saved_as: file for file in sorted(file for shards in files.values() for file in shards)}
     try:
-        return {name: sha256(path) for name, path in paths.items()}
+        return {
+            name: file.fingerprint if isinstance(file, DatabaseTable) else sha256(file.path)
+            for name, file in saved.items()
+        }
     except OSError as error:
         raise DataError(unreadable(error.filename, error)) from None
 
@@ -174,8 +203,10 @@ def _combined(findings: list[Finding], tables: list[str]) -> list[Finding]:
     return [replace(finding, rows=int(count)) for finding, count in rows.items()]
 
 
-def _is_synthetic(data: Path, fingerprints: dict[str, str]) -> bool:
+def _is_synthetic(data: Data, fingerprints: dict[str, str]) -> bool:
     """Whether the files are exactly as the simulator wrote them, so that real records are never shown as made up."""
+    if not isinstance(data, Path):
+        return False
     try:
         return bool(fingerprints.items() <= json.loads((data / "simulation.json").read_bytes())["files"].items())
     except (OSError, ValueError, LookupError, TypeError, AttributeError):

@@ -1,19 +1,21 @@
 """One file of a table, in any format, as a query."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
 import pyarrow.parquet as pq
 
-from engine.errors import DataError
+from engine.errors import DatabaseError, DataError
 from engine.sources.data_files import DataFile, contents, on_disk
 from engine.sources.database import Database, file_list
 from engine.sources.faults import VALUE_LENGTH
 from engine.sources.text_files import NoHeaderError, TextFile, column_name, open_text
 from engine.sources.times import MIDNIGHT_SHARE, SAMPLE_ROWS
 from engine.sources.values import literal
+from engine.sources.warehouse.tables import DatabaseTable
 from engine.sources.workbooks import write_sheet
 
 
@@ -28,11 +30,15 @@ class Scan:
     text: TextFile | None = None
     short_numbers: dict[str, int] = field(default_factory=dict)
     """By column of a sheet, the first row with a number that, as a code, may have lost zeros."""
+    unfetched: Collection[str] = ()
+    """The columns that were left behind when a database's table was fetched."""
+    numbers: Collection[str] = ()
+    """Those that it stores as numbers, although they come as text."""
 
     def line_of(self, database: Database, column: str, value: str, repeat: bool = False) -> str | None:
         """Say where the first cell that is `value` stands, such as "on line 5", or with `repeat` the second. A long
         value's start is enough."""
-        if column not in self.headers:
+        if column not in self.headers or column in self.unfetched:
             return None
         if self.text:
             whole = len(value) < VALUE_LENGTH
@@ -40,11 +46,12 @@ class Scan:
             lines = (n for n, cell in cells if (cell.strip() == value if whole else cell.strip().startswith(value)))
             line = next(islice(lines, repeat, None), None)
             return f"{'in row' if self.file.sheet else 'on line'} {line}" if line else None
+        in_file = [name for name in self.headers if name not in self.unfetched]
         with database.connection.cursor() as cursor:
             ((row,),) = cursor.execute(
                 f"""SELECT min(number, 2)[{1 + repeat}] FROM (
                     SELECT "{column}"::VARCHAR AS cell, file.file_row_number + 1 AS number
-                    FROM {_parquet(self.path, list(self.headers), numbered=True)})
+                    FROM {_parquet(self.path, in_file, numbered=True)})
                     WHERE coalesce(cell[:{VALUE_LENGTH}], '') = ?""",
                 [value],
             ).fetchall()
@@ -53,6 +60,8 @@ class Scan:
 
 def open_scans(database: Database, files: list[DataFile], key: str | None, vocabulary: bool) -> list[Scan]:
     """Return a scan of each file. A sheet without a header is skipped as notes, unless it is as wide as the table."""
+    if isinstance(files[0], DatabaseTable):
+        return [_table_scan(database, files[0])]
     scans, headerless = [], []
     for file, content in contents(files):
         path = on_disk(file, content, database.scratch)
@@ -80,6 +89,23 @@ def open_scans(database: Database, files: list[DataFile], key: str | None, vocab
             if not scans or lines.readline().count(",") + 1 == len(scans[0].headers):
                 raise refusal
     return scans
+
+
+def _table_scan(database: Database, table: DatabaseTable) -> Scan:
+    """Return a scan of what has been fetched of a database's table. Before that it has all its columns, and no row."""
+    if table.fault:
+        raise DatabaseError(table.fault)
+    headers = _column_names(table, [column.header for column in table.columns()])
+    columns = dict(zip(headers, table.columns(), strict=True))
+    fetched = [name for name, column in columns.items() if column.header in table.fetched]
+    unfetched, rows = [], "SELECT 1 WHERE false"
+    if fetched:
+        unfetched = [name for name in columns if name not in fetched]
+        types = [row[1] for row in database.run(f"DESCRIBE FROM {_parquet(table.path)}")]
+        rows = _parquet_query(database, table.path, fetched, types)
+    selected = ", ".join(f'"{name}"' if name in fetched else f'NULL::VARCHAR AS "{name}"' for name in columns)
+    numbers = [name for name, column in columns.items() if column.is_number]
+    return Scan(table, table.path, f"SELECT {selected} FROM ({rows})", headers, unfetched=unfetched, numbers=numbers)
 
 
 def _parquet_query(database: Database, path: Path, names: list[str], types: list[str]) -> str:

@@ -47,6 +47,7 @@ class RawTable:
         """Each column's header, as the file writes it."""
         self.by_header = {" ".join(header.lower().split()): name for name, header in self.headers.items()}
         self.decimal_comma = any(part.text and part.text.delimiter == ";" for part in self._parts)
+        self._left_behind = {name for part in self._parts for name in part.unfetched}
         self._in_every_file = set.intersection(*(set(part.headers) for part in self._parts))
         if key:
             self.require(key)
@@ -59,6 +60,11 @@ class RawTable:
     def ignored(self) -> list[str]:
         """The named columns that no expression has asked for."""
         return [name for name in self.headers if name not in self._used and not name.startswith("unnamed_")]
+
+    @property
+    def used(self) -> list[str]:
+        """The columns that an expression has asked for."""
+        return [name for name in self.headers if name in self._used]
 
     def has(self, column: str) -> bool:
         return column in self._types
@@ -115,9 +121,10 @@ class RawTable:
 
     def code(self, column: str) -> str:
         """Read text whose leading zeros matter."""
-        if self._is_number(column):
+        if self._is_number(column) or any(column in part.numbers for part in self._parts):
             cause = literal("is stored as numbers, which lose a code's leading zeros. Export it again as text.")
-            return f"CASE WHEN {self.raw(column)} IS NOT NULL THEN refuse({self.place(column)}, {cause}) END::VARCHAR"
+            return f"""CASE WHEN try_cast({self.raw(column)} AS DOUBLE) IS NULL THEN {self.text(column)}
+                            ELSE refuse({self.place(column)}, {cause}) END"""
         original = self._original(column)
         for part in self._parts:
             if row := part.short_numbers.get(original):
@@ -256,6 +263,7 @@ class RawTable:
         return bool(share and share > MIDNIGHT_SHARE)
 
     def _column(self, column: str) -> str:
+        assert column not in self._left_behind, f"{column} was not fetched, and would pass for empty"
         self._used.add(column)
         return f'{self.rows}."{column}"'
 

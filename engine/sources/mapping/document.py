@@ -10,6 +10,7 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from engine.clock import named_zone
+from engine.database_url import Data
 from engine.errors import SettingsError
 from engine.limits import MAX_MAPPING_BYTES
 from engine.schema import Assumption, StatedLack
@@ -164,9 +165,9 @@ def shipped() -> list[SourceMapping]:
     return [SourceMapping.read(Path(__file__).with_name("shipped") / file, called) for called, file in SHIPPED.items()]
 
 
-def mapping_of(data: Path, file: Path | None) -> SourceMapping | None:
+def mapping_of(data: Data, file: Path | None) -> SourceMapping | None:
     """Read the mapping given, or else the one in the data folder. Notepad adds .txt to a name, and Windows hides it."""
-    if not file and data.is_dir():
+    if not file and isinstance(data, Path) and data.is_dir():
         files = sorted(path for path in data.glob("*.*") if path.name.lower().removesuffix(".txt") == NAME)
         if len(files) > 1:
             raise SettingsError(f"{data} holds both {files[0].name} and {files[1].name}. Remove one.")

@@ -3,6 +3,7 @@
 import re
 import tomllib
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path, PurePosixPath
@@ -10,10 +11,13 @@ from typing import Any, Self
 
 import pandas as pd
 
+from engine.database_url import Data
 from engine.errors import DataError
-from engine.sources.data_files import ANY_DATA, DataFile, data_files
+from engine.limits import MAX_SURVEYED_TABLES
+from engine.sources.data_files import DataFile, data_files
 from engine.sources.database import Database, open_database
 from engine.sources.table import RawTable
+from engine.sources.warehouse.tables import Warehouse, all_data, opened
 from engine.terminology.tables import words
 
 _ROWS = 5_000
@@ -123,22 +127,42 @@ class TableSample:
         return orders
 
 
-def samples_of(data: Path) -> tuple[list[TableSample], list[str]]:
-    """Sample each table, with a sentence for each file that cannot be read. Numbered files are one table."""
+def _first_files(data: Path) -> Iterator[tuple[str, DataFile]]:
+    """Yield each table's name for a mapping, and its first file. Numbered files are one table."""
     tables: dict[tuple[PurePosixPath, str, str], list[DataFile]] = {}
     for file in data_files(data):
         tables.setdefault((file.within.parent, re.sub(r"[-_. ]?\d+$", "", file.stem), file.form), []).append(file)
-    samples, unread, stems = [], [], Counter(stem.lower() for _, stem, _ in tables)
-    with open_database(None, None) as database:
-        for number, ((folder, stem, _), files) in enumerate(tables.items()):
-            name = stem if len(files) > 1 and stem else files[0].sheet or files[0].file_name
+    stems = Counter(stem.lower() for _, stem, _ in tables)
+    for (folder, stem, _), files in tables.items():
+        name = stem if len(files) > 1 and stem else files[0].sheet or files[0].file_name
+        yield name if stems[stem.lower()] == 1 else str(folder / name), files[0]
+
+
+def _first_rows(warehouse: Warehouse, folder: Path) -> Iterator[tuple[str, DataFile]]:
+    """Yield each table's name for a mapping, and its first rows."""
+    if (readable := sum(not table.fault for table in warehouse.tables)) > MAX_SURVEYED_TABLES:
+        raise DataError(
+            f"{warehouse} has {readable:,} tables that this role may read, and a draft covers {MAX_SURVEYED_TABLES}. "
+            "End the URL with ?schema=NAME, for a schema that has the tables you need, or views of them."
+        )
+    names = Counter(table.stem.lower() for table in warehouse.tables)
+    for table in warehouse.tables:
+        name = table.stem if names[table.stem.lower()] == 1 else table.name
+        yield name, table if table.fault else warehouse.first_rows(table, _ROWS, folder)
+
+
+def samples_of(data: Data) -> tuple[list[TableSample], list[str]]:
+    """Sample each table, with a sentence for each one that cannot be read."""
+    samples, unread = [], []
+    with opened(data) as place, open_database(None, None) as database:
+        tables = _first_rows(place, database.scratch) if isinstance(place, Warehouse) else _first_files(place)
+        for number, (name, file) in enumerate(tables):
             try:
-                table = RawTable(database, str(number), files[:1], None)
-                file_name = name if stems[stem.lower()] == 1 else str(folder / name)
-                samples.append(TableSample.of(database, file_name, table))
+                samples.append(TableSample.of(database, name, RawTable(database, str(number), [file], None)))
             except DataError as error:
                 unread.append(str(error))
-    unread += [file.fault for file in data_files(data, ANY_DATA) if file.fault and file.fault not in unread]
+        unread += [file.fault for file in all_data(place) if file.fault and file.fault not in unread]
     if not samples:
-        raise DataError(unread[0] if unread else f"{data} holds no tables. Save them as CSV, Parquet or Excel.")
+        advice = " Save them as CSV, Parquet or Excel." if isinstance(data, Path) else ""
+        raise DataError(unread[0] if unread else f"{data} holds no tables.{advice}")
     return samples, unread
