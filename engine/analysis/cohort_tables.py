@@ -1,31 +1,23 @@
 """Who is in the records and in each task's cohort. A count that may not be shown is left empty."""
 
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from engine.analysis.development import SPLIT_COUNTS, count_splits, labels_and_patients, rows_by_split, split_counts
+from engine.analysis.development import SPLIT_COUNTS, count_splits, labels_and_patients, split_counts
 from engine.analysis.groupings import BY_CODE, GROUPINGS, Groups, subtype_name, subtypes_coded
-from engine.analysis.held_out import patients_of
 from engine.analysis.publication import masked_groups
 from engine.analysis.stored_tables import stored
 from engine.analysis.view import View
 from engine.cohort.outputs import SUBTYPES
 from engine.cohort.rows import FlowStep, usable
-from engine.cohort.timeline import DAY
-from engine.evaluation.estimate import MIN_GROUP_PATIENTS
 from engine.evaluation.groups import correlation_matrix, outcome_rates
-from engine.evaluation.masking import holds_few, is_small, withheld_groups
+from engine.evaluation.masking import holds_few, is_small
 from engine.schema import KINDS, since_discharge
-from engine.study.aggregates import aggregate
 from engine.study.reader import Study
 
 ALL_SPLITS = "All splits"
-LENGTH_OF_STAY = "Length of stay, days"
-FIGURES = ["value", "low", "high", "share"]
-"""The numeric columns of `characteristics`."""
 
 
 def _steps_to_show(counts: np.ndarray) -> list[int]:
@@ -68,76 +60,6 @@ def counts_by_split(study: Study, task: str) -> pd.DataFrame:
     tables = [split_counts(study, task), *([count_splits(study, task)] if study.external else [])]
     counts = pd.concat(map(_masked_splits, tables) if study.masked else tables, ignore_index=True)
     return counts.assign(Rate=(counts["With the outcome"] / counts["Predictions"]).astype(float))
-
-
-def _describe(study: Study, task: str, split: str, rows: np.ndarray, to_share: bool = False) -> pd.DataFrame:
-    """The lines of `characteristics` for some rows."""
-    table, patients = study.rows(task).iloc[rows], patients_of(study, task, rows)
-    stays, hidden = study.stays.iloc[table["stay"]], {"suppressed": True}
-
-    def count(chosen: np.ndarray | pd.Series) -> dict[str, float] | dict[str, bool]:
-        chosen = np.asarray(chosen, dtype=bool)
-        return hidden if holds_few(patients, chosen) else {"value": chosen.sum(), "share": chosen.mean().round(3)}
-
-    def quartiles(values: np.ndarray | pd.Series, decimals: int = 0) -> dict[str, float]:
-        """A quantile can be one patient's value, so a shared one has a full group of patients on each side."""
-        numbers = np.asarray(values, dtype=float)
-        groups = len(np.unique(patients[~np.isnan(numbers)])) // MIN_GROUP_PATIENTS
-        return {
-            name: round(float(np.nanquantile(numbers, level)), decimals)
-            for name, level in {"value": 0.5, "low": 0.25, "high": 0.75}.items()
-            if (min(level, 1 - level) if to_share else 1) * groups >= 1
-        }
-
-    lines: dict[str, dict[str, float] | dict[str, bool]] = {"Patients": hidden, "Predictions": hidden}
-    if (people := len(np.unique(patients))) >= MIN_GROUP_PATIENTS:
-        lines = {
-            "Patients": {"value": float(people)},
-            "Predictions": {"value": float(len(rows))},
-            "Age, years": quartiles(stays["age"]),
-            "Age unknown": count(stays["age"].isna()),
-            LENGTH_OF_STAY: quartiles((stays["discharge_time"] - stays["admit_time"]).to_numpy() / DAY, 1),
-            "Earlier stays": quartiles(table["stay"] - np.searchsorted(study.timeline.patient, patients)),
-            "Clinical concepts known at the prediction": quartiles(table["concepts"]),
-            "Unplanned admission": count(stays["unplanned"].fillna(False)),
-            "Heart failure in this stay or before": count(table["prior_heart_failure"]),
-        }
-        cohort = np.flatnonzero(usable(study.rows(task)))
-        for grouping in "Sex", "Race", "Insurance":
-            # Groups are formed over the whole cohort, so that every split has the same lines.
-            groups = GROUPINGS[grouping](study, study.rows(task)["stay"].to_numpy()[cohort])
-            groups = {name: inside[np.isin(cohort, rows)] for name, inside in groups.items()}
-            withheld = withheld_groups(np.zeros(len(rows), bool), patients, groups)
-            lines |= {f"{grouping}: {name}": hidden if name in withheld else count(groups[name]) for name in groups}
-    records = [{"split": split, "name": name, "suppressed": False, **line} for name, line in lines.items()]
-    described = pd.DataFrame(records, columns=["split", "name", *FIGURES, "suppressed"])
-    return described.astype(dict.fromkeys(FIGURES, float))
-
-
-def _characteristics(study: Study, task: str, to_share: bool = False) -> pd.DataFrame:
-    """A line for each `split` and `name`: a count and its `share`, or a median with quartiles as `low` and `high`."""
-    splits = rows_by_split(study, task) or {ALL_SPLITS: np.zeros(0, int)}
-    return pd.concat(
-        [_describe(study, task, split, rows, to_share) for split, rows in splits.items()], ignore_index=True
-    )
-
-
-characteristics = aggregate("characteristics")(partial(_characteristics, to_share=True))
-
-
-def baseline_characteristics(study: Study, task: str) -> pd.DataFrame | None:
-    """The trained study's `characteristics`, then those of any new patients. None if masking leaves nothing."""
-    tables = [_characteristics(study.origin, task) if study.origin.has_patients else characteristics(study, task)]
-    if study.external:
-        tables.append(_characteristics(study, task))
-    if study.masked:  # a small split would be the cohort less the others
-        tables = [table for table in tables if not table["suppressed"][table["name"] == "Patients"].any()]
-    if tables:
-        return pd.concat(tables, ignore_index=True)
-    if not study.has_patients:
-        return None
-    rows = np.sort(np.concatenate([[], *rows_by_split(study, task).values()])).astype(int)
-    return _describe(study, task, ALL_SPLITS, rows)
 
 
 def cohort_by_code(study: Study, task: str) -> tuple[np.ndarray, np.ndarray, Groups]:

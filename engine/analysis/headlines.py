@@ -21,6 +21,7 @@ from engine.analysis.held_out import (
 from engine.analysis.observed_rates import calibration_methods
 from engine.analysis.over_time import period_estimates
 from engine.analysis.stored_tables import StoredTable
+from engine.analysis.table_one import described_cohort
 from engine.analysis.view import View, parts_of
 from engine.evaluation.estimate import Estimate
 from engine.evaluation.multilabel import code_scores
@@ -73,6 +74,7 @@ def _opening_tables(study: Study, task: str) -> Iterator[tuple[StoredTable, View
     entry = study.task(task)
     view = View(task, output=commonest_output(study, task) if entry.task.has_subtypes else 0)
     parts = [replace(view, part=part) for part in parts_of(entry.task)]
+    yield described_cohort, view
     models = [replace(view, model=model) for model in entry.models]
     yield from ((paired_estimates, part) for part in parts)
     if study.pooled:

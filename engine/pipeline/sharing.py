@@ -10,11 +10,11 @@ from pathlib import Path
 import numpy as np
 
 from engine.analysis import development, predictors, reference_risks
-from engine.analysis.cohort_tables import characteristics
 from engine.analysis.companions import companions
 from engine.analysis.development import labels_and_patients, split_counts
 from engine.analysis.headlines import with_headlines
 from engine.analysis.home_rivals import day_adjustment
+from engine.analysis.table_one import characteristics
 from engine.analysis.training_profile import training_inputs, training_profile
 from engine.clinic.facts import recalibration_note
 from engine.cohort.folds import member_rows

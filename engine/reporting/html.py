@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from engine.research.blocks import Blank, Block, Cards, Chart, Subject, Table, Text, lines
+from engine.research.blocks import Blank, Block, Cards, Chart, Subject, Table, Text, is_heading, lines
 
 _LONG_CELL = 60
 _MOST_ROWS = 40
@@ -49,7 +49,9 @@ def table_html(table: Table) -> str:
     shown = table.shown
     head = "".join(f'<th scope="col">{escape(str(name))}</th>' for name in shown.columns)
     rows = (
-        f'<tr><th scope="row">{_cell(name)}</th>{"".join(f"<td>{_cell(cell)}</td>" for cell in cells)}</tr>'
+        f'<tr><th scope="rowgroup" colspan="{len(shown.columns)}">{_cell(name)}</th></tr>'
+        if is_heading(cells)
+        else f'<tr><th scope="row">{_cell(name)}</th>{"".join(f"<td>{_cell(cell)}</td>" for cell in cells)}</tr>'
         for name, *cells in shown.itertuples(index=False)
     )
     classes = "hg-table hg-long" if len(shown) > _MOST_ROWS else "hg-table"

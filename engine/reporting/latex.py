@@ -5,7 +5,7 @@ import unicodedata
 
 import pandas as pd
 
-from engine.research.blocks import Chart, Table
+from engine.research.blocks import Chart, Table, is_heading
 
 PREAMBLE = r"""\documentclass{article}
 \usepackage[margin=2cm]{geometry}
@@ -68,16 +68,20 @@ def _width(heading: str, *cells: str, stacked: bool) -> int:
     return min(_WIDEST_COLUMN, max(2, len(heading) // 3 + 1, *map(len, [*heading.split(), *pieces])))
 
 
+def _line(row: tuple[str, ...]) -> str:
+    cells = [re.sub(r"\([^()]* to [^()a-z]*\)$", r"\\mbox{\g<0>}", escaped(cell)) for cell in row]
+    if is_heading(row[1:]):
+        cells[0] = rf"\textbf{{{cells[0]}}}"
+    return " & ".join(cells) + r" \\"
+
+
 def table_tex(table: Table, name: str) -> str:
     columns = [
         [str(head), *("" if pd.isna(cell) else str(cell) for cell in cells)] for head, cells in table.shown.items()
     ]
     stacked = sum(_width(*column, stacked=False) + 2 for column in columns) > _WIDEST_TABLE
     widths, rows = [_width(*column, stacked=stacked) for column in columns], list(zip(*columns, strict=True))
-    head, *body = (
-        " & ".join(re.sub(r"\([^()]* to [^()a-z]*\)$", r"\\mbox{\g<0>}", escaped(cell)) for cell in row) + r" \\"
-        for row in rows
-    )
+    head, *body = map(_line, rows)
     height = sum(max(-(-len(cell) // width) for cell, width in zip(row, widths, strict=True)) for row in rows)
     long, total = height > _MOST_LINES, sum(width + 2 for width in widths)
     sizes = [

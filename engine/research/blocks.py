@@ -1,7 +1,7 @@
 """What a section is made of. Every string is plain text, which whoever draws a block must escape."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -108,6 +108,11 @@ class Table(Displayed):
     def download(self, subject: Subject) -> pd.DataFrame:
         """The numbers for a file, led by a column for each part of their subject."""
         return pd.concat([pd.DataFrame(dict(subject), index=self.frame.index), self.frame], axis=1)
+
+
+def is_heading(cells: Sequence[object]) -> bool:
+    """Whether a line of a table, given its cells after the first, only heads the lines below it."""
+    return len(cells) > 1 and all(isinstance(cell, str) and not cell for cell in cells)
 
 
 @dataclass(frozen=True)

@@ -5,19 +5,18 @@ from collections.abc import Sequence
 import pandas as pd
 
 from engine.analysis import cohort_tables
-from engine.analysis.cohort_tables import FIGURES, LENGTH_OF_STAY
 from engine.analysis.development import SPLIT_COUNTS
 from engine.analysis.publication import WITHHELD
 from engine.analysis.view import View
 from engine.cohort.rows import FlowStep
-from engine.evaluation.estimate import MIN_GROUP_PATIENTS, Estimate
+from engine.evaluation.estimate import MIN_GROUP_PATIENTS
 from engine.figures.categories import correlation_map, forest, stacked_bars
 from engine.figures.lines import axis
 from engine.research.blocks import Blank, Block, Chart, Table, Text, formatted
 from engine.research.design import learnt_from
 from engine.research.estimates import CODE_NOTE, INTERVALS, SUPPRESSED, count_or_suppressed, estimates_table
 from engine.study.reader import Study, cached
-from engine.wording import NOTHING, count, counted, percentage, rounded, written
+from engine.wording import count, counted, percentage, rounded
 
 SPLIT_LAYOUT = formatted({**dict.fromkeys(SPLIT_COUNTS, count_or_suppressed), "Rate": percentage})
 _NO_EVENTS = "Shared models and older studies hold no count of events."
@@ -78,41 +77,6 @@ def flow(study: Study, view: View) -> list[Block]:
     ]
     figure, caption = stacked_bars(names, bars, axis("Rows", ",")), _JOINED if steps["Rows"].hasnans else ""
     return [Chart("From records to cohort", figure, caption), table, split_table(study, view.task)]
-
-
-def _characteristic(line: pd.Series) -> str:
-    if pd.isna(line["value"]):
-        return SUPPRESSED if line["suppressed"] else NOTHING
-    if pd.notna(line["share"]):
-        return f"{count(line['value'])} ({percentage(line['share'])})"
-    quartiles = Estimate.model_validate(line[["value", "low", "high"]].dropna().to_dict())
-    return written(quartiles, ".1f" if line["name"] == LENGTH_OF_STAY else ",.0f")
-
-
-@cached
-def baseline(study: Study, view: View) -> list[Block]:
-    title, lines = "Baseline characteristics", cohort_tables.baseline_characteristics(study, view.task)
-    if lines is None:
-        return [Blank(title, WITHHELD)]
-    # A scored study's groups may differ from its origin's, so gather each grouping's lines.
-    topics, splits = list(lines["name"].str.partition(":")[0].unique()), list(lines["split"].unique())
-    names = sorted(lines["name"].unique(), key=lambda name: topics.index(name.partition(":")[0]))
-
-    def by_split(values: pd.Series) -> pd.DataFrame:
-        table = lines.assign(values=values).pivot(index="name", columns="split", values="values")
-        return table.reindex(pd.Index(names, name="Characteristic"))[splits].rename_axis(columns=None)
-
-    def layout(_: pd.DataFrame) -> pd.DataFrame:
-        """Write the cells from `lines`, since only those say whether an empty number was suppressed."""
-        return by_split(lines.apply(_characteristic, axis=1)).fillna(NOTHING).reset_index()
-
-    figures = {figure: by_split(lines[figure]) for figure in FIGURES}
-    columns = {
-        f"{split} {figure}".removesuffix(" value"): figures[figure][split] for split in splits for figure in FIGURES
-    }
-    numbers = pd.DataFrame(columns).dropna(axis=1, how="all").reset_index()
-    caption = f"Median (quartiles) or count (share) of predictions. Age 90 stands for 90 and over. {WITHHELD}"
-    return [Table(title, numbers, caption, layout)]
 
 
 @cached

@@ -14,6 +14,7 @@ from engine.research.predictors_page import predictors_section
 from engine.research.section import Section
 from engine.research.spread import across_fits
 from engine.research.subgroups import by_day_of_stay, subgroups
+from engine.research.table_one import baseline
 from engine.research.threshold import at_threshold
 from engine.study.reader import Study
 
@@ -44,7 +45,7 @@ _binary, _subtypes, _ranked = attrgetter("binary"), attrgetter("has_subtypes"), 
 _COHORT = [
     Section("Flow", cohort_page.flow, ("task",), _any),
     Section("Data set", cohort_page.data_set, (), _any),
-    Section("Baseline by split", cohort_page.baseline, ("task",), _any),
+    Section("Table 1", baseline, ("task",), _any),
     Section("By heart-failure code", cohort_page.by_code, ("task",), needs=lambda study: not study.is_registry),
 ]
 _PERFORMANCE = [

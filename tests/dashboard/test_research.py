@@ -37,7 +37,7 @@ def test_each_page_explains_itself_on_a_study_too_small_to_estimate_anything(tab
         tab.go(title).get_by_text(expected).first.wait_for()
         tab.wait()
         assert "Synthetic" not in tab.text
-    tab.go("Cohort").get_by_role("tab", name="Baseline by split").click()
+    tab.go("Cohort").get_by_role("tab", name="Table 1").click()
     tab.page.get_by_role("row", name="Sex: Female").wait_for()
 
 

@@ -46,7 +46,11 @@ def _characteristics(old: pd.DataFrame) -> pd.DataFrame:
     cell = r"^(?P<value>[\d.]+)(?: \((?:(?P<low>[\d.]+) to (?P<high>[\d.]+)|(?P<share>[\d.]+)%)\))?$"
     numbers = old["cell"].str.replace(",", "").str.extract(cell).astype(float)
     numbers["share"] = (numbers["share"] / 100).round(3)
-    return old[["split", "name"]].join(numbers).assign(suppressed=old["cell"] == "Suppressed")
+    is_median = numbers["share"].isna() & ~old["name"].isin(["Patients", "Predictions"])
+    numbers["decimals"] = old["name"].str.startswith("Length of stay").astype(float).where(is_median)
+    unknown = dict.fromkeys(["mean", "sd", "missing"], np.nan)
+    lines = pd.DataFrame({"group": old["split"], "topic": "", "name": old["name"]})
+    return lines.join(numbers).assign(**unknown, suppressed=old["cell"] == "Suppressed")
 
 
 def _stays(old: pd.DataFrame) -> pd.DataFrame:
