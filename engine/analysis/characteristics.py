@@ -56,7 +56,7 @@ def _of_the_stays(study: Study, task: str, stays: np.ndarray) -> Iterator[Charac
         values = pd.Categorical.from_codes(np.argmax(list(groups.values()), axis=0), pd.Index(list(groups)))
         named = [name for name in groups if name != UNKNOWN]
         yield Characteristic(PATIENTS, grouping, pd.Series(values.set_categories(named)))
-    if study.manifest.provenance.is_registry:
+    if study.is_registry:
         return
     planned = table["unplanned"].map({True: "Unplanned", False: "Planned"})
     yield Characteristic(STAY, "Admission", planned.astype(pd.CategoricalDtype(["Unplanned", "Planned"])))
@@ -75,7 +75,7 @@ def _described_codes(study: Study) -> pd.DataFrame:
     """The `topic` and `line` that each described `code_id` counts towards, in the table's order. A registry's columns
     were chosen by its authors, so they are all described. `level` is a category's value."""
     codes = as_in_stay(study.codes)[~since_discharge(study.codes)].reset_index(names="code_id")
-    is_registry, tests = study.manifest.provenance.is_registry, codes[codes["kind"].isin(MEASURED)]
+    is_registry, tests = study.is_registry, codes[codes["kind"].isin(MEASURED)]
     categories = codes[codes["system"] == "category"]
     named = categories["name"].str.extract("(?P<line>.*?): (?P<level>.*)")
     parts = [categories.assign(topic=PATIENTS, line=named["line"], level=named["level"])]

@@ -10,6 +10,7 @@ from engine.analysis.characteristics import Characteristic, characteristics_of
 from engine.analysis.groupings import Groups
 from engine.analysis.stored_tables import stored
 from engine.analysis.view import View
+from engine.cohort.hazards import with_censored
 from engine.cohort.rows import usable
 from engine.cohort.splits import NEW, SPLITS
 from engine.evaluation.masking import holds_few, is_small, withheld_groups
@@ -17,8 +18,8 @@ from engine.limits import MIN_GROUP_PATIENTS
 from engine.study.aggregates import aggregate
 from engine.study.reader import Study
 
-ALL, WITH, WITHOUT = "All", "With the outcome", "Without"
-OUTCOME_GROUPS = [WITH, WITHOUT]
+ALL, WITH, WITHOUT, CENSORED = "All", "With the outcome", "Without", "Censored"
+OUTCOME_GROUPS = [WITH, WITHOUT, CENSORED]
 _NUMBERS = ["value", "low", "high", "share", "mean", "sd", "missing", "decimals"]
 _MISSING = ""
 """Stands for the missing among a characteristic's levels."""
@@ -109,6 +110,9 @@ def _sizes(patients: np.ndarray, divisions: list[Groups]) -> Iterator[Cell]:
 def _divisions(study: Study, task: str, rows: pd.DataFrame, patients: np.ndarray) -> list[Groups]:
     """Divide the rows by outcome and by split, unless that leaves a group of only a few patients."""
     by_outcome = {WITH: (rows["label"] > 0).to_numpy(), WITHOUT: (rows["label"] == 0).to_numpy()}
+    by_outcome[CENSORED] = rows["label"].isna().to_numpy()
+    if holds_few(patients[by_outcome[CENSORED]]):
+        by_outcome[WITHOUT] = by_outcome[WITHOUT] | by_outcome.pop(CENSORED)
     by_split = {split.capitalize(): (rows["split"] == split).to_numpy() for split in [*SPLITS, NEW]}
     divisions = [by_split] if study.task(task).task.ranked else [by_outcome, by_split]
     divisions = [{name: inside for name, inside in groups.items() if inside.any()} for groups in divisions]
@@ -123,7 +127,7 @@ def described_cohort(study: Study, view: View) -> pd.DataFrame:
     `patients`. `mean` and `sd` are for standardised differences. The group `ALL` has the share `missing`.
     """
     rows = study.rows(view.task)
-    rows = rows[usable(rows) & ((rows["split"] == NEW) | (not study.external))].drop_duplicates("stay")
+    rows = rows[usable(with_censored(rows)) & ((rows["split"] == NEW) | (not study.external))].drop_duplicates("stay")
     patients, cells = study.timeline.patient[rows["stay"].to_numpy()], list[Cell]()
     if _people(patients) >= MIN_GROUP_PATIENTS:
         divisions = _divisions(study, view.task, rows, patients)

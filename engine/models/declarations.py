@@ -79,7 +79,7 @@ LIGHTGBM = _tabular(title="LightGBM", model="engine.models.boosting:LightGBM", c
 LOGISTIC = _tabular(
     title="Logistic regression", phrase="logistic regression", model="engine.models.ridge:Logistic", complexity=3
 )
-_bedside = partial(Declaration, complexity=2, bedside=True)
+_bedside = partial(Declaration, complexity=2, bedside=True, hazards=True)
 LACE = _bedside(
     title="LACE",
     phrase="the LACE index",

@@ -12,7 +12,7 @@ from scipy import sparse
 from engine.cohort.outputs import in_condition
 from engine.config.definitions import Codes
 from engine.evaluation.calibration import softened
-from engine.evaluation.logistic import fit_line
+from engine.evaluation.logistic import fit_logistic
 from engine.graph.courses import SUMMARIES
 from engine.graph.phkg import Examples
 from engine.limits import MIN_GROUP_PATIENTS
@@ -157,9 +157,15 @@ class PointsScore(Baseline):
         for place, (column, known) in enumerate(zip(points.T, ~np.isnan(points.T), strict=True)):
             if len(np.unique(train.patients[known])) >= MIN_GROUP_PATIENTS:
                 means[place] = column[known].mean().round(1)
-        line = fit_line(_total(points, means), softened(train.labels.toarray()[:, 0] > 0))
-        coefficients = line.coefficients if line else [train.base_logits()[0], 0]
-        return {"line": np.array(coefficients, np.float32), "mean_points": means}
+        total, offsets = _total(points, means), train.base_logits()
+        labels, weights = train.labels.toarray() > 0, np.broadcast_to(train.loss_weights, train.labels.shape)
+        line = np.stack([offsets, np.zeros_like(offsets)])
+        for outputs in np.split(np.arange(len(offsets)), train.survival.causes if train.survival else 1):
+            row, place = np.nonzero(weights[:, outputs])  # a cause's hazards share one slope
+            at, design = (row, outputs[place]), np.column_stack([np.ones(len(row)), total[row]])
+            if fit := fit_logistic(design, softened(labels[at]), offsets[at[1]], weights[at]):
+                line[:, outputs] += fit.coefficients[:, None]
+        return {"line": line, "mean_points": means}
 
     def learn(self, train: Examples, tuning: Examples, seed: int) -> State:
         return self._fitted(self.prepare(train), train)
@@ -172,7 +178,7 @@ class PointsScore(Baseline):
 
     def logits(self, prepared: np.ndarray) -> np.ndarray:
         intercept, slope = self.learned["line"]
-        return np.asarray(intercept + slope * _total(prepared, self.learned["mean_points"]))[:, None]
+        return np.asarray(intercept + slope * _total(prepared, self.learned["mean_points"])[:, None])
 
 
 def _total(points: np.ndarray, means: np.ndarray) -> np.ndarray:

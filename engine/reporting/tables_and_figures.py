@@ -2,7 +2,7 @@
 they open, the report's own tables, and the experiments."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import cached_property, partial
@@ -23,6 +23,7 @@ from engine.experiments.ablation.effects import Ablation
 from engine.experiments.logbook import Untrained, logbooks, mismatch
 from engine.experiments.runs import Experiment
 from engine.experiments.search.trials import Search
+from engine.reporting import manuscript
 from engine.reporting.checklist import study_tables
 from engine.research import ablation_page, search_page
 from engine.research.blocks import Blank, Block, Card, Cards, Chart, Subject, Table, Text, cautions, slug
@@ -125,6 +126,22 @@ class Folder:
         return contents
 
 
+class ManuscriptFolder(Folder):
+    """The chosen blocks of a task's sections, under a manuscript's names for them."""
+
+    @cached_property
+    def contents(self) -> list[NamedBlock]:
+        contents = []
+        for section in self.sections():
+            stems, named = manuscript.CHOSEN[section.title], Folder("", "", partial(list, [section])).contents
+            chosen = [(stems[block.title], block) for _, block, _ in named if block.title in stems]
+            blanks = [(next(iter(stems.values())), block) for _, block, _ in named if isinstance(block, Blank)]
+            contents += [
+                NamedBlock(f"{self.name}/{stem}", block, section.subject) for stem, block in chosen or blanks[:1]
+            ]
+        return sorted(contents, key=lambda named: named.name)
+
+
 def _if_possible(study: Study, title: str, blocks: Callable[[], list[Block]]) -> list[Block]:
     try:
         return blocks()
@@ -141,11 +158,18 @@ def _computed(study: Study, page: Page, section: Section, view: View) -> Section
     return SectionBlocks(section.title, blocks, section.subject(study, view), about)
 
 
-def _task_sections(study: Study, page: Page, task: str, model: str | None) -> list[SectionBlocks]:
+def _task_sections(
+    study: Study, pages: list[Page], task: str, model: str | None, titles: Container[str] | None = None
+) -> list[SectionBlocks]:
     entry = study.task(task)
     output = commonest_output(study, task) if entry.task.has_subtypes else 0
     view = View(task, model if model in entry.models else None, output)
-    return [_computed(study, page, section, view) for section in page.sections_on(study, task)]
+    return [
+        _computed(study, page, section, view)
+        for page in pages
+        for section in page.sections_on(study, task)
+        if titles is None or section.title in titles
+    ]
 
 
 def _study_sections(study: Study) -> list[SectionBlocks]:
@@ -173,13 +197,17 @@ def experiment_sections(experiment: Experiment, masked: bool, warning: str | Non
 
 def _folders(place: Path, study: Study | None, model: str | None, masked: bool) -> Iterator[Folder]:
     """The export's folders. `study` is None if `place` has only experiments. A task without `model` shows its lead."""
-    taken = {"study"}
+    taken = {"study", manuscript.FOLDER}
     if study:
+        for task, entry in study.tasks.items():
+            name = _unique(f"{manuscript.FOLDER}/{slug(task) or 'task'}", taken)
+            sections = partial(_task_sections, study, PUBLISHED, task, model, manuscript.CHOSEN)
+            yield ManuscriptFolder(name, f"For a manuscript: {entry.task.title}", sections)
         yield Folder("study", "The whole study", partial(_study_sections, study))
         for task, entry in study.tasks.items():
             name = _unique(slug(task) or "task", taken)
             for page in PUBLISHED:
-                sections = partial(_task_sections, study, page, task, model)
+                sections = partial(_task_sections, study, [page], task, model)
                 yield Folder(f"{name}/{page.name}", f"{entry.task.title}: {page.name}", sections)
     kinds: list[type[Any]] = [Search, Ablation]
     for kind in kinds:

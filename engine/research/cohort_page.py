@@ -9,14 +9,16 @@ from engine.analysis.development import SPLIT_COUNTS
 from engine.analysis.publication import WITHHELD
 from engine.analysis.view import View
 from engine.cohort.rows import FlowStep
+from engine.cohort.splits import NEW
 from engine.evaluation.estimate import MIN_GROUP_PATIENTS
 from engine.figures.categories import correlation_map, forest, stacked_bars
+from engine.figures.flow import Stage, flow_diagram
 from engine.figures.lines import axis
 from engine.research.blocks import Blank, Block, Chart, Table, Text, formatted
 from engine.research.design import learnt_from
 from engine.research.estimates import CODE_NOTE, INTERVALS, SUPPRESSED, count_or_suppressed, estimates_table
 from engine.study.reader import Study, cached
-from engine.wording import count, counted, percentage, rounded
+from engine.wording import count, counted, percentage, rounded, sentences
 
 SPLIT_LAYOUT = formatted({**dict.fromkeys(SPLIT_COUNTS, count_or_suppressed), "Rate": percentage})
 _NO_EVENTS = "Shared models and older studies hold no count of events."
@@ -64,6 +66,32 @@ def flow_table(steps: Sequence[FlowStep], masked: bool, title: str = "Cohort flo
     return Table(title, flow, " ".join(notes), layout)
 
 
+def _sizes(rows: float, patients: float) -> list[str]:
+    people = counted(patients, "patient")
+    return [people] if rows == patients else [counted(rows, "prediction"), people]
+
+
+def _diagram(steps: pd.DataFrame, splits: pd.DataFrame) -> Chart:
+    """Draw the steps that removed anything. A masked step's rule goes with the next step's."""
+    stages, rules = list[Stage](), []
+    for step in steps.to_dict("records"):
+        rules.append(step["Step"])
+        if pd.isna(step["Rows"]):
+            continue
+        removed, events = step["Rows removed"], step["Events removed"]
+        if not stages or removed:
+            lost = [f"{count(removed)} left out"] if stages else []
+            lost += [f"({counted(events, 'event')})"] if lost and not pd.isna(events) else []
+            stages.append(Stage([*rules, ", ".join(_sizes(step["Rows"], step["Patients"]))], lost))
+        rules = []
+    ends = []
+    for split, patients, rows, events in splits[["Split", *SPLIT_COUNTS]].dropna(subset="Patients").to_numpy():
+        ends.append([split, *_sizes(rows, patients), *([] if pd.isna(events) else [counted(events, "event")])])
+    caption = "Each box counts what passes its rule and all above it. Rules that left nothing out are not drawn."
+    figure = flow_diagram(stages or [Stage([SUPPRESSED])], ends)
+    return Chart("Flow diagram", figure, sentences(caption, _JOINED if steps["Rows"].hasnans else ""))
+
+
 @cached
 def flow(study: Study, view: View) -> list[Block]:
     table = flow_table(study.task(view.task).flow, study.masked)
@@ -76,7 +104,9 @@ def flow(study: Study, view: View) -> list[Block]:
         for step, lost in zip(steps["Step"], events, strict=True)
     ]
     figure, caption = stacked_bars(names, bars, axis("Rows", ",")), _JOINED if steps["Rows"].hasnans else ""
-    return [Chart("From records to cohort", figure, caption), table, split_table(study, view.task)]
+    splits = split_table(study, view.task)
+    own_splits = splits.frame[splits.frame["Split"] == NEW.capitalize()] if study.external else splits.frame
+    return [_diagram(steps, own_splits), Chart("From records to cohort", figure, caption), table, splits]
 
 
 @cached

@@ -8,7 +8,7 @@ import pandas as pd
 from engine.analysis import table_one
 from engine.analysis.characteristics import CONDITIONS, TOPICS, TREATMENT
 from engine.analysis.publication import WITHHELD
-from engine.analysis.table_one import ALL, WITH, WITHOUT, standardised_differences
+from engine.analysis.table_one import ALL, CENSORED, WITH, WITHOUT, standardised_differences
 from engine.analysis.view import View
 from engine.evaluation.estimate import Estimate
 from engine.research.blocks import Blank, Block, Table
@@ -88,13 +88,16 @@ def baseline(study: Study, view: View) -> list[Block]:
             "Median (quartiles) or count (share).",
             difference and f"SMD is the standardised mean difference, {difference}; beyond ±0.1 is often called large.",
             "Missing is the share of all that have no record of it.",
-            "" if study.origin.manifest.provenance.is_registry else _OF_STAYS,
+            "" if study.is_registry else _OF_STAYS,
             "Age 90 stands for 90 and over.",
             WITHHELD,
         )
 
     if {WITH, WITHOUT} <= set(outcomes["group"]):
         event = f"With the outcome are those who {entry.task.event}." if entry.task.binary else ""
+        if entry.task.horizons:
+            lost = "are censored" if CENSORED in set(outcomes["group"]) else "are too few to show, and count as without"
+            event += f" Any who were lost to follow-up sooner {lost}."
         text = sentences(event or "The outcome is having any of the task's codes.", caption("with it less without"))
         blocks.append(_table(BY_OUTCOME, outcomes, {"SMD": (WITH, WITHOUT)}, text))
     elif not entry.task.ranked:

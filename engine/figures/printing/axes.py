@@ -106,7 +106,9 @@ def draw_note(note: Properties, panels: dict[Scale, Axes]) -> None:
         panels[below].set_title(words, loc="left", fontsize=size, fontweight="bold", pad=3)
         note.skip("x", "xref", "xanchor", "yanchor")
     else:
-        box = {"facecolor": colour(note.get("bgcolor", "white")), "linewidth": 0, "pad": 1.5}
+        border, pad = note.get("bordercolor"), POINTS * note.get("borderpad", 2.4)
+        box = {"facecolor": colour(note.get("bgcolor", "white")), "linewidth": 0, "pad": pad}
+        box |= {"edgecolor": colour(border), "linewidth": POINTS} if border else {}
         look = {"color": colour(note.get("font.color", "black")), "fontsize": size, "bbox": box}
         next(iter(panels.values())).text(note.get("x"), note.get("y"), words, ha="center", va="center", **look)
     note.finish()

@@ -12,6 +12,7 @@ from engine.pipeline.bedside_scores import with_bedside_scores
 from engine.pipeline.prepare import prepare
 from engine.research.verdict import verdict_text
 from tests.engine.models.scoring import points_of
+from tests.engine.registries import MAPPING, QUICK, write_registry
 from tests.engine.sources.hospital import save
 
 NEWS2_BANDS = {
@@ -147,3 +148,17 @@ def test_a_hospitals_study_is_compared_with_both_scores_and_says_what_they_lacke
     np.testing.assert_allclose(
         np.sort(again["risk"]), np.sort(study.scores("one-year-mortality", "maggic").risk), atol=1e-4
     )
+
+
+def test_maggic_serves_a_registry_at_every_horizon_and_reads_its_categories(tmp_path):
+    data = write_registry(tmp_path, 600, seed=3)
+    table = pd.read_csv(data / "cohort.csv")
+    table.assign(nyha=np.resize(["I", "II", "III", "IV"], 600), ef=30).to_csv(data / "cohort.csv", index=False)
+    columns = 'ef = { name = "LVEF", unit = "%" }\n[registry.categories]\nnyha = "NYHA class"\n'
+    (data / "mapping.toml").write_text(MAPPING + columns)
+    study = api.train(data, tmp_path / "study", model="maggic", **QUICK)
+    assert "NYHA" not in study.task("survival").bedside_scores["maggic"]
+    risks = np.array([study.scores(name).risk for name in study.horizons("survival").values()])
+    assert (np.diff(risks, axis=0) >= 0).all()
+    assert risks.mean(axis=1) == pytest.approx(pd.read_csv(tmp_path / "truth.csv").mean(), abs=0.07)
+    assert study.model("survival").summary["auroc"].value > 0.55

@@ -188,3 +188,23 @@ def test_a_study_shows_itself_in_a_notebook_however_it_was_opened(past_study):
 def test_tex_gets_no_command_ligature_or_character_that_it_would_stop_at():
     assert escaped("\\input{x} --a [é]\n\n") == r"\textbackslash{}input\{x\} -{}-a {[}\'{e}{]}  "
     assert escaped("心") == r"{\ifdefined\Umathcode 心\else U+5FC3\fi}"
+
+
+def test_a_manuscripts_short_set_comes_first_and_copies_the_pages_blocks(demo_study, tmp_path):
+    exhibits = api.exhibits(demo_study)
+    assert exhibits.folders[0].name == "manuscript/ward-round"
+    index = api.export(demo_study, tmp_path, only="manuscript/ward-round", jobs=1)
+    assert index["name"].str.removeprefix("manuscript/ward-round/").tolist() == [
+        *("1-flow-diagram", "2-table-1-by-outcome", "2-table-1-by-split", "3-performance", "3-roc-curve"),
+        *("4-calibration", "4-calibration-measures", "5-decision-curve"),
+    ]
+    copy, original = (
+        exhibits[name] for name in ("manuscript/ward-round/3-performance", "ward-round/comparison/scores")
+    )
+    assert copy.frame.equals(original.frame) and copy.caption == original.caption
+    flow, diagram = (
+        exhibits["ward-round/cohort/cohort-flow"].frame,
+        tmp_path / "manuscript/ward-round/1-flow-diagram.svg",
+    )
+    for line in flow.dropna(subset="Rows").iloc[[0, -1]].itertuples():
+        assert f"{line.Rows:,} predictions, {line.Patients:,} patients" in diagram.read_text()

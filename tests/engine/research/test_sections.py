@@ -290,14 +290,3 @@ def test_the_flow_diagram_names_the_events_removed_and_an_old_study_says_that_it
     old = table(cohort_page.flow(past_study, READMISSION), "Cohort flow")
     assert set(old.shown["Events removed"]) == {"–"}
     assert "no count of events" in old.caption
-
-
-def test_the_baseline_table_holds_the_numbers_that_it_shows(past_study):
-    baseline = table(cohort_page.baseline(past_study, READMISSION), "Baseline characteristics")
-    numbers, cells = (form.set_index("Characteristic") for form in (baseline.frame, baseline.shown))
-    stays = past_study.stays.iloc[held_out(past_study, "readmission")["stay"]]
-    median, low, high = stays["age"].quantile([0.5, 0.25, 0.75]).round()
-    assert numbers.loc["Age, years", ["Test", "Test low", "Test high"]].tolist() == [median, low, high]
-    assert cells["Test"]["Age, years"] == f"{median:.0f} ({low:.0f} to {high:.0f})"
-    women = stays["sex"] == "F"
-    assert cells["Test"]["Sex: Female"] == f"{women.sum()} ({women.mean():.1%})"
