@@ -160,7 +160,7 @@ def show_study(study: Study) -> None:
             _out.print(sentences(f"{name}.", verdict.evidence, *headlines_by_part(study, task)))
         if study.task(task).task.at_home:
             _out.print(f"{task}. {home_finding(study, View(task))}")
-        if verdict.missing_inputs:
+        if verdict.missing_inputs and task in study.tasks:  # once for all the horizons
             _out.print(f"{name}. {verdict.missing_inputs}")
         if instead := among_all_adults(study, task):
             _out.print(f"{name}. {instead}")
