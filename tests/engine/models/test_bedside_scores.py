@@ -156,9 +156,9 @@ def test_maggic_serves_a_registry_at_every_horizon_and_reads_its_categories(tmp_
     table.assign(nyha=np.resize(["I", "II", "III", "IV"], 600), ef=30).to_csv(data / "cohort.csv", index=False)
     columns = 'ef = { name = "LVEF", unit = "%" }\n[registry.categories]\nnyha = "NYHA class"\n'
     (data / "mapping.toml").write_text(MAPPING + columns)
-    study = api.train(data, tmp_path / "study", model="maggic", **QUICK)
+    study = api.train(data, tmp_path / "study", model="maggic", **QUICK | {"members": 10})
     assert "NYHA" not in study.task("survival").bedside_scores["maggic"]
     risks = np.array([study.scores(name).risk for name in study.horizons("survival").values()])
     assert (np.diff(risks, axis=0) >= 0).all()
-    assert risks.mean(axis=1) == pytest.approx(pd.read_csv(tmp_path / "truth.csv").mean(), abs=0.07)
+    assert risks.mean(axis=1) == pytest.approx(pd.read_csv(tmp_path / "truth.csv").mean(), abs=0.05)
     assert study.model("survival").summary["auroc"].value > 0.55
