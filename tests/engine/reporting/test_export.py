@@ -111,7 +111,9 @@ def test_the_command_writes_each_form_and_an_index_and_keeps_users_text_as_text(
 
     study = Study(blend_study.folder)
     entry = study.task("ward-round")
-    study.manifest.tasks["ward-round"] = entry.model_copy(update={"task": entry.task.model_copy(update={"title": AWKWARD})})
+    study.manifest.tasks["ward-round"] = entry.model_copy(
+        update={"task": entry.task.model_copy(update={"title": AWKWARD})}
+    )
     api.export(study, out, only=only[0], overwrite=True)
     scores = pd.read_csv(out / f"{only[0]}.csv")
     assert set(scores["task"]) == {f"'{AWKWARD}"}
