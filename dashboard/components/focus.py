@@ -14,7 +14,7 @@ from engine.clinic.calendar import calendar_of
 from engine.clinic.focus import Focus
 from engine.clinic.patient import IdentifyingStay, rows_of, stays_of
 from engine.clinic.people import patients_called, person_of
-from engine.clinic.present import binary_tasks, present_of
+from engine.clinic.present import binary_tasks, present_of, standing_tasks
 from engine.clinic.risks import Risk
 from engine.clinic.worklist import first_with_risk
 from engine.errors import StudyError
@@ -84,11 +84,12 @@ def _show_switcher(study: Study, here: Place, followed: FollowedList) -> None:
 def _pick_time(focus: Focus, here: Place) -> None:
     """Draw the list of the task's predictions. With outcomes hidden, it cannot tell whether there is a later one."""
     study, moments = focus.study, focus.moments
-    by_day = study.task(focus.task).task.at == "daily" and focus.calendar.dated
+    task = study.task(focus.task).task
+    by_day, day_name = task.daily and focus.calendar.dated, "home day" if task.at_home else "day"
     times = {}
     for (stay, time), day in zip(moments.itertuples(index=False), focus.days(moments), strict=True):
         number = stay - focus.stays.start + 1
-        stay_name = f"Stay {number}, day {day}" if by_day else f"Stay {number}"
+        stay_name = f"Stay {number}, {day_name} {day}" if by_day else f"Stay {number}"
         times[f"{stay_name} · {calendar_of(study, stay).moment(time)}"] = time
     key = here.scoped("as of", focus.patient)
     st.session_state[key] = next((name for name in times if times[name] == focus.time), None)
@@ -110,7 +111,7 @@ def _pick_time(focus: Focus, here: Place) -> None:
             placeholder=focus.as_of,
             label_visibility="collapsed",
             icon=":material/schedule:",
-            width=330 if by_day or not focus.calendar.dated else 270,
+            width=370 if task.at_home else 330 if by_day or not focus.calendar.dated else 270,
         )
 
 
@@ -151,6 +152,7 @@ def pick_focus(study: Study, title: str, tasks: Sequence[str] | None = None) -> 
     heading.title(plain(f"{title} · {name}"), anchor="patient")  # an anchor of its own would put the name in a link
     if study.manifest.as_of:  # it holds ward risks for those in hospital, and others for those at home
         tasks = [task for task in tasks if rows_of(study, task, stays)] or tasks
+        tasks = standing_tasks(study, stays[-1], tasks) or tasks
 
     introduction, bar = (
         st.container(horizontal=True, vertical_alignment="center", key=key) for key in ("introduction", "bar")

@@ -28,7 +28,7 @@ def current_task(study: Study, among: Sequence[str]) -> str:
         raise StudyError(f"The study {study.name} has no task for this page. Train one with `--task readmission`.")
     usual = [name for name in among if study.task(name).task.counts_return]  # what a programme is judged on
     if present_of(study) is not None:  # the one that is fresh each morning
-        usual = [name for name in among if study.task(name).task.at == "daily"] + usual
+        usual = [name for name in among if study.task(name).task.daily] + usual
     return str(place().task) if chosen_stem(study) in among else [*usual, *among][0]
 
 

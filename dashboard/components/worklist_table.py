@@ -14,7 +14,7 @@ from engine.analysis.reference_risks import typical_risk
 from engine.clinic.calendar import has_dates
 from engine.clinic.contacts import records_clinic_visits
 from engine.clinic.people import FURTHER, further_columns, ward_and_bed
-from engine.clinic.present import EVERYONE, HOME, IN_HOSPITAL, export_age, hospital_time, suits
+from engine.clinic.present import EVERYONE, HOME, IN_HOSPITAL, export_age, hospital_time, place_away, suits
 from engine.clinic.worklist import Worklist, top_yield
 from engine.study.reader import Study
 from engine.wording import capitalised, day, moment, per_100, span, trend
@@ -23,7 +23,7 @@ from engine.wording.plain import person
 _REASON = "The entry that raises this risk most."
 _UNSUITED = {
     IN_HOSPITAL: "This study has no risks for patients in hospital. The task ward-round gives them one each morning.",
-    HOME: "This study has no risks for patients at home. A task at discharge, such as readmission, gives them one.",
+    HOME: "This study has no risks for patients at home. The task home-round gives them one each morning.",
 }
 
 
@@ -33,10 +33,11 @@ def meaning_of(study: Study, task: str, where: str) -> str:
     if not suits(definition, where):
         return _UNSUITED[where]
     when = "at each patient's latest prediction" if where == EVERYONE else f"as predicted at {definition.predicted_at}"
-    if where == IN_HOSPITAL and definition.at == "daily" and study.manifest.as_of:
+    if where != EVERYONE and definition.daily and study.manifest.as_of:
         when = f"as of {moment(pd.Timestamp(study.manifest.as_of.time))}"
     usual = "" if typical is None else f" Typical is {per_100(typical)}."
-    fixed = " This is the risk at discharge: it does not change at home." if where == HOME else ""
+    is_fixed = where == HOME and not definition.at_home
+    fixed = " This is the risk at discharge: it does not change at home." if is_fixed else ""
     return f"How many in 100 {definition.event}, {when}.{usual}{fixed}"
 
 
@@ -71,7 +72,8 @@ def _stacked(first: Iterable[str], second: Iterable[str]) -> list[str]:
 def _risk_columns(study: Study, task: str, table: pd.DataFrame, where: str) -> list[ListColumn]:
     band, at_discharge = study.model(task).band, where == HOME and study.task(task).task.at == "discharge"
     risks = list(zip(table["risk"].tolist(), table["low"].tolist(), table["high"].tolist(), strict=True))
-    gauges = ["No risk yet" if pd.isna(risk) else piece("listed_risk", risk, low, high) for risk, low, high in risks]
+    absent = ["No risk here" if away else "No risk yet" for away in table.get("away", [""] * len(table))]
+    gauges = [why if pd.isna(risk[0]) else piece("listed_risk", *risk) for risk, why in zip(risks, absent, strict=True)]
     ranges = [span(low, high) if band.name and pd.notna(risk) else "" for risk, low, high in risks]
     heading, look = ("Risk at discharge, in 100", "risk then") if at_discharge else ("Risk in 100", "risk")
     return [
@@ -84,7 +86,8 @@ def _risk_columns(study: Study, task: str, table: pd.DataFrame, where: str) -> l
 def _home_columns(table: pd.DataFrame) -> list[ListColumn]:
     """Return the columns on the discharge and on the contacts since."""
     contact_days = [day(time) if pd.notna(time) else "" for time in table["last_contact"]]
-    contacts = zip(table["contact_kind"], contact_days, table["not_seen_within"], table["seen_since"], strict=True)
+    since = table["not_seen_within"], table["seen_since"], map(place_away, table["away"])
+    contacts = zip(table["contact_kind"], contact_days, *since, strict=True)
     discharges = _stacked(map(day, table["discharged"]), map(capitalised, table["destination"]))
     return [
         ListColumn("Last ward", table["ward"].tolist(), "bed", look="place"),
@@ -120,18 +123,18 @@ def columns(study: Study, task: str, table: pd.DataFrame, where: str) -> list[Li
         change = ListColumn(
             "Since yesterday", trends, "change", "The change, in 100, since yesterday morning.", "named"
         )
+        times_differ = times.nunique() > 1 and (where == IN_HOSPITAL or study.task(task).task.at_home)
+        moments = [moment(time) if times_differ and pd.notna(time) else "" for time in times]
+        as_of = ListColumn("As of", moments, "prediction_time", look="named")
         if where == HOME:
-            chosen = [who, *risk_columns, change, reason, *_home_columns(table), *further, caution]
+            chosen = [who, *risk_columns, change, reason, *_home_columns(table), *further, caution, as_of]
         else:
             beds = _stacked(table["ward"], (ward_and_bed("", bed) for bed in table["bed"]))
-            moments = [moment(time) if pd.notna(time) else "" for time in times] if times.nunique() > 1 else []
             chosen = [
                 who,
                 ListColumn("Ward and bed", beds, "bed", look="place"),
                 ListColumn("Day of stay", list(map(str, table["day"])), "day", look="named"),
-                *(*risk_columns, change, reason, caution),
-                ListColumn("As of", moments, "prediction_time", look="named"),
-                *further,
+                *(*risk_columns, change, reason, caution, as_of, *further),
             ]
     return [column for column in chosen if any(column.cells)]
 

@@ -12,10 +12,11 @@ from dashboard.components.text import plain, show_piece
 from dashboard.place import kept
 from engine.analysis.reference_risks import typical_risk
 from engine.clinic.courses import courses
+from engine.clinic.episode import episode_of
 from engine.clinic.focus import Focus
 from engine.clinic.heart_failure import panel
 from engine.clinic.medicines import medicines
-from engine.clinic.present import binary_tasks
+from engine.clinic.present import binary_tasks, standing_tasks
 from engine.clinic.record import between_stays, changes, lab_names, lab_results
 from engine.clinic.risks import Risk, curve_of
 from engine.config.tasks import Task
@@ -31,7 +32,8 @@ def show(study: Study) -> None:
     if focus.chosen is None:
         st.info(plain(focus.absence))
     stem = study.task(focus.task).task.stem
-    tasks = [study.task(focus.task if name == stem else name).task for name in binary_tasks(study)]
+    standing = standing_tasks(study, focus.stays[-1], binary_tasks(study)) if study.manifest.as_of else None
+    tasks = [study.task(focus.task if name == stem else name).task for name in standing or binary_tasks(study)]
     by_task = {task: focus.risk_for(task.name) for task in tasks}
     risks = [risk for risk in by_task.values() if risk]
     changed = changes(focus.record if focus.chosen is None else focus.known, focus.stay)
@@ -81,7 +83,8 @@ def show(study: Study) -> None:
             st.caption("These records have no dates, so a patient's stays cannot be put in order or compared.")
         else:
             st.caption("This is the patient's first recorded stay, so there is nothing to compare it with.")
-        if days := between_stays(focus.record, focus.stay):
+        at_home = study.task(focus.task).task.at_home  # in the whole record, a return takes over those days' entries
+        if days := between_stays(focus.known if at_home else focus.record, focus.stay):
             st.header("Outside hospital")
             show_piece("days", days, FIRST_DAYS)
     with right:
@@ -94,25 +97,31 @@ def _trend(study: Study, task: Task, rows: pd.DataFrame) -> Trend:
 
 
 def _show_risks(focus: Focus, risks: list[Risk]) -> None:
-    """Draw the risks' cards. A daily risk has its chart beside its card, or under the cards if there are several."""
-    daily = sorted((risk.task for risk in risks if risk.task.at == "daily"), key=lambda task: task.name != focus.task)
-    cards, days = st.columns([2, 3], gap="large") if daily and len(risks) == 1 else [st.container()] * 2
+    """Draw the risks' cards. The stay's timeline goes beside a lone card, or else under the cards."""
+    episode = episode_of(focus)
+    cards, days = st.columns([2, 3], gap="large") if episode and len(risks) == 1 else [st.container()] * 2
     with cards:
         show_piece("cards", risks, focus.task)
-    for task in daily[:1]:
-        with days:
-            if len(risks) > 1:
-                st.subheader(plain(task.title))
-            figure = day_by_day(_trend(focus.study, task, focus.mornings(task.name)), focus.time, focus.calendar)
-            show_patient_chart(focus.study, focus.patient, figure, "The risk on each day of this stay", "days")
+    if not episode:
+        return
+    with days:
+        if len(risks) > 1:
+            daily = [task for task in episode.risks if task.daily]
+            st.subheader("From admission to home" if len(daily) > 1 else plain([*episode.risks, *daily][-1].title))
+        trends = {task: _trend(focus.study, task, rows) for task, rows in episode.risks.items()}
+        figure = day_by_day(episode, trends, focus.time, focus.calendar)
+        show_patient_chart(focus.study, focus.patient, figure, "The risk on each day in hospital and at home", "days")
+        if pd.notna(episode.discharged):
+            parts = "Each part has its own model, so the risk can step at discharge." if len(trends) > 1 else ""
+            st.caption(sentences("The shaded days were in hospital.", parts))
 
 
 def _show_curve(focus: Focus, risks: list[Risk]) -> None:
     """Draw a task's risk at each of its horizons: the chosen task's, or else the first that has several."""
     having = [risk for risk in risks if len(risk.task.horizons) > 1]
     for risk in sorted(having, key=lambda risk: risk.task.name != focus.task)[:1]:
-        curve, (sentences, chart) = curve_of(focus.study, risk), st.columns([2, 3], gap="large")
-        with sentences:
+        curve, (in_words, chart) = curve_of(focus.study, risk), st.columns([2, 3], gap="large")
+        with in_words:
             st.subheader(plain(risk.task.stem_title))
             show_piece("horizons", curve, risk.task.name)
             st.caption(f"As predicted at {risk.task.predicted_at}. Between horizons, the line only joins the points.")
@@ -137,11 +146,7 @@ def _show_medicines(focus: Focus) -> None:
 def _show_history(focus: Focus, tasks: list[Task]) -> None:
     """Draw the stays and risks over time. A daily task gives each stay's last morning."""
     st.header("Over time")
-    trends = [
-        _trend(focus.study, task, rows.drop_duplicates("stay", keep="last") if task.at == "daily" else rows)
-        for task in tasks
-        if len(rows := focus.history(task.name))
-    ]
+    trends = [_trend(focus.study, task, rows) for task in tasks if len(rows := focus.history(task.name))]
     figure = timeline(focus.record.stays, trends, focus.time, focus.calendar)
     show_patient_chart(focus.study, focus.patient, figure, "The patient's stays and risks over time", "timeline")
 

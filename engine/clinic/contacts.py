@@ -10,8 +10,8 @@ NO_CONTACT, NOT_KNOWN = "None", "Not known"
 SEEN_WITHIN = (7, 14)
 """The days after discharge by which a patient is usually due to be seen."""
 _VISIT = "context visit"
-_CALL = "Telephone call"
-_MANNERS = {"telephone": _CALL, "video": "Video visit", "home": "Home visit"}
+CALL = "Telephone call"
+_MANNERS = {"telephone": CALL, "video": "Video visit", "home": "Home visit"}
 
 
 def contacts_in(events: pd.DataFrame) -> pd.DataFrame:
@@ -40,7 +40,7 @@ def contacts_since_discharge(study: Study, stay: np.ndarray) -> pd.DataFrame:
     contacts = contacts_in(events.to_table().to_pandas().join(study.codes, on="code_id"))
     contacts = contacts[(contacts["time"] > timeline.ended[contacts["stay"]]) & (contacts["time"] <= now)]
     last = contacts.groupby("stay").last().reindex(stay)
-    first_seen = contacts[contacts["kind"] != _CALL].groupby("stay")["time"].first().reindex(stay)
+    first_seen = contacts[contacts["kind"] != CALL].groupby("stay")["time"].first().reindex(stay)
     watched_until = pd.Timestamp(as_of.exported if as_of and as_of.stale else now)
     waited = days_between(discharged, first_seen.fillna(watched_until).to_numpy("datetime64[us]"))
     missed, known = (

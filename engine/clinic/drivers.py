@@ -10,7 +10,7 @@ from engine.clinic.calendar import calendar_of
 from engine.clinic.courses import courses
 from engine.clinic.measured import measured_drivers
 from engine.clinic.patient import reads_courses, seen_by
-from engine.clinic.present import IN_HOSPITAL, lists_of, suits
+from engine.clinic.present import IN_HOSPITAL, is_superseded, lists_of, suits
 from engine.clinic.record import numbered_stays, stay_story
 from engine.clinic.worklist import opening_query, worklist
 from engine.inference.explain import drivers_caveat
@@ -93,7 +93,7 @@ def opening_rows(study: Study, task: str) -> np.ndarray:
     """Return the rows that a binary task's lists open on: every inpatient's, and the `RISKIEST` of each other list."""
     patients: list[str] = []
     for name, where in product(study.up_to(task), lists_of(study)):
-        if not suits(study.task(task).task, where):
+        if not suits(study.task(task).task, where) or is_superseded(study, name, where):
             continue
         table = worklist(study, name, opening_query(study, name, where)).table.dropna(subset="risk")
         patients.extend((table if where == IN_HOSPITAL else table.head(RISKIEST))["subject_id"])

@@ -12,10 +12,10 @@ import pandas as pd
 from engine.clinic.calendar import Calendar, calendar_of
 from engine.clinic.patient import events_of, rows_of, stays_of
 from engine.clinic.people import Person, person_of, ward_and_bed
-from engine.clinic.present import binary_tasks, day_of_stay, in_hospital_now, present_of
+from engine.clinic.present import binary_tasks, day_of_stay, in_hospital_now, place_away, present_of, standing_tasks
 from engine.clinic.record import PatientRecord, introduction, numbered_stays, stays_at
 from engine.clinic.risks import Risk, follow_up_of, risk_history, risk_of
-from engine.cohort.active_predictions import active_predictions
+from engine.cohort.prediction_times import days_at_home
 from engine.errors import StudyError
 from engine.study.reader import Study
 
@@ -89,6 +89,8 @@ class Focus:
         task = self.study.task(self.task).task
         if not self.hindsight:
             why = f"there was none by {self.as_of}"
+        elif task.at_home and self._away:
+            why = f"this patient is in {self._away}"
         elif self.study.manifest.as_of:
             why = "this patient has no such risk that stands now"
         elif not self.study.timeline.finished[self.stays[-1]]:
@@ -118,14 +120,15 @@ class Focus:
             return has_present and not (self.is_today and self.is_latest)
         if not has_present or self.chosen is None:
             return self.calendar.dated and not self.is_latest
-        stands = active_predictions(timeline, task)[last] or (task.from_file and in_hospital_now(self.study, last))
+        stands = standing_tasks(self.study, last, [self.task]) or (task.from_file and in_hospital_now(self.study, last))
         return not (self.is_latest and timeline.last_part[self.stay] == last and stands)
 
     def todays_task(self) -> str | None:
         """Return a task whose prediction for this patient stands now: this one if it can be, or else a binary one."""
         if present_of(self.study) is None:
             return None
-        tasks = dict.fromkeys([self.task, *binary_tasks(self.study)])
+        daily_first = sorted(binary_tasks(self.study), key=lambda name: not self.study.task(name).task.daily)
+        tasks = dict.fromkeys([self.task, *daily_first])
         latest = (Focus.on(self.study, self.patient, task) for task in tasks)
         return next((focus.task for focus in latest if focus.chosen is not None and not focus.is_past), None)
 
@@ -169,8 +172,18 @@ class Focus:
         return person_of(self.study, self.patient)
 
     @property
+    def _away(self) -> str:
+        """Where the patient is now, if in no stay and yet not at home, such as "another hospital"."""
+        timeline, last = self.study.timeline, self.stays[-1]
+        if present_of(self.study) is None or timeline.dead[last] or not self.hindsight:
+            return ""
+        return place_away(timeline.whereabouts(np.array([last]), timeline.follow_up_end.repeat(1))[0])
+
+    @property
     def _whereabouts(self) -> str:
         """The roster's ward and bed are today's, so at any earlier time they are hindsight."""
+        if self._away:
+            return f"Now in {self._away}"
         if not in_hospital_now(self.study, self.stays[-1]) or (self.is_past and not self.hindsight):
             return ""
         bed = ward_and_bed(self.person.ward, self.person.bed)
@@ -190,15 +203,15 @@ class Focus:
         return " · ".join(filter(None, [*self.person.numbers, self._whereabouts, story]))
 
     def days(self, rows: pd.DataFrame) -> np.ndarray:
-        """Return the day of the stay at each of these predictions."""
-        times = rows["prediction_time"].to_numpy("datetime64[us]")
-        return day_of_stay(self.study.timeline, rows["stay"].to_numpy(), times)
+        """Return the day of the stay at each of these predictions or, for a task at home, the day at home."""
+        count = days_at_home if self.study.task(self.task).task.at_home else day_of_stay
+        return count(self.study.timeline, rows["stay"].to_numpy(), rows["prediction_time"].to_numpy("datetime64[us]"))
 
-    def mornings(self, task: str) -> pd.DataFrame:
-        """Return a daily task's `history` in this stay and its hand-overs, with each `day`."""
-        rows, last_part = self.history(task), self.study.timeline.last_part
+    def risks_in_stay(self, task: str) -> pd.DataFrame:
+        """Return a task's `history` in this stay, its hand-overs and its days at home, without the outcomes."""
+        rows, last_part = self._known_risks(task), self.study.timeline.last_part
         in_stay: pd.DataFrame = rows[last_part[rows["stay"]] == last_part[self.stay]]
-        return in_stay.assign(day=self.days(in_stay), label=np.nan)
+        return in_stay.assign(label=np.nan)
 
     @property
     def moments(self) -> pd.DataFrame:
@@ -216,18 +229,21 @@ class Focus:
     def risk(self) -> Risk:
         return risk_of(self.study, self.task, self.row, self.hindsight)
 
-    def history(self, task: str) -> pd.DataFrame:
-        """Return a binary task's `risk_history`. Its `label` is whether the outcome is shown to have come about."""
+    def _known_risks(self, task: str) -> pd.DataFrame:
         rows = risk_history(self.study, task, self._ordered_stays)
+        return (
+            rows if self.hindsight else rows[rows["prediction_time"] <= (self.time if task == self.task else self.cut)]
+        )
+
+    def history(self, task: str) -> pd.DataFrame:
+        """Return a binary task's `risk_history`, with only each stay's last morning if it is daily. Its `label` is
+        whether the outcome is shown to have come about."""
+        rows = self._known_risks(task)
+        rows = rows.drop_duplicates("stay", keep="last") if self.study.task(task).task.daily else rows
         if not self.hindsight:
-            return rows[rows["prediction_time"] <= (self.time if task == self.task else self.cut)].assign(label=np.nan)
-        unlabelled = rows["stay"][rows["label"].isna()].drop_duplicates()
-        happened = [
-            stay
-            for row, stay in zip(unlabelled.index, unlabelled, strict=True)
-            if follow_up_of(self.study, task, row).happened
-        ]
-        return rows.assign(label=rows["label"].mask(rows["label"].isna() & rows["stay"].isin(happened), 1))
+            return rows.assign(label=np.nan)
+        happened = [row for row in rows.index[rows["label"].isna()] if follow_up_of(self.study, task, row).happened]
+        return rows.assign(label=rows["label"].mask(rows.index.isin(happened), 1))
 
     def risk_for(self, task: str) -> Risk | None:
         """Return a binary task's risk in this stay: the last one by now, or with hindsight the first to come."""

@@ -125,16 +125,20 @@ def latest_predictions(study: Study, task: str, hindsight: bool = True) -> pd.Da
 @cached
 def census(study: Study, task: str, where: str) -> pd.DataFrame:
     """Return everyone on one of today's lists, with a risk if this stay has one, and the `day` of the stay or the days
-    at home. The `previous` risk is yesterday's. At home, it has `contacts_since_discharge` too."""
+    at home. The `previous` risk is yesterday's. At home, it has `contacts_since_discharge` too, and where a
+    patient is who is `away` from home now."""
     timeline, definition, rows = study.timeline, study.task(task).task, study.rows(task)
     stay, now = current_stays(timeline, definition, where), timeline.follow_up_end
     last_part, time = timeline.last_part[rows["stay"].to_numpy()], rows["prediction_time"].to_numpy("datetime64[us]")
-    row = np.flatnonzero((np.diff(last_part, append=-1) != 0) & np.isin(last_part, stay) & suits(definition, where))
+    away = timeline.whereabouts(stay, now.repeat(len(stay))) if where == HOME else np.full(len(stay), "")
+    scored = stay[away == ""] if definition.at_home else stay
+    row = np.flatnonzero((np.diff(last_part, append=-1) != 0) & np.isin(last_part, scored) & suits(definition, where))
     follows = (np.diff(last_part, prepend=-1)[row] == 0) & (days_between(time[row - 1], time[row]) == 1)
     risks = _risks(study, task, row, follows, True).set_axis(last_part[row]).reindex(stay).reset_index(drop=True)
     table = _people(study, stay, np.full(len(stay), now)).join(risks.fillna({"reason": "", "cautions": ""}))
     if where == HOME:
-        table = table.join(contacts_since_discharge(study, stay)).assign(day=days_between(timeline.ended[stay], now))
+        table = table.join(contacts_since_discharge(study, stay))
+        table = table.assign(day=days_between(timeline.ended[stay], now), away=pd.array(away, str))
     else:
         table = table.assign(day=day_of_stay(timeline, stay, now))
     return _ranked(table.assign(status=where))

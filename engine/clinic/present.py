@@ -1,5 +1,6 @@
 """A study's present, where it has one: who is in hospital, who is recently home, and how old the export is."""
 
+from collections.abc import Sequence
 from datetime import timedelta
 
 import numpy as np
@@ -7,9 +8,10 @@ import pandas as pd
 
 from engine.clock import now as clock_now
 from engine.cohort.active_predictions import RECENT_DAYS, active_predictions
+from engine.cohort.prediction_times import days_at_home
 from engine.cohort.timeline import DAY, Timeline
-from engine.config.tasks import Task
-from engine.study.reader import Study
+from engine.config.tasks import HOME_DAYS, Task
+from engine.study.reader import Study, cached
 from engine.wording import elapsed, moment
 
 IN_HOSPITAL, HOME, EVERYONE = "In hospital", "Recently home", "All patients"
@@ -25,6 +27,21 @@ def present_of(study: Study) -> pd.Timestamp | None:
 def in_hospital_now(study: Study, stay: int) -> bool:
     timeline = study.timeline
     return present_of(study) is not None and not timeline.finished[stay] and not timeline.dead[stay]
+
+
+def place_away(whereabouts: str) -> str:
+    """Return one of `Timeline.whereabouts` as the words that follow "in"."""
+    return f"an {whereabouts}" if whereabouts.startswith("emergency") else whereabouts
+
+
+def standing_tasks(study: Study, stay: int, tasks: Sequence[str]) -> list[str]:
+    """Return those of the tasks whose prediction for a patient's last stay is active now."""
+    return [name for name in tasks if _active(study, name)[stay]]
+
+
+@cached
+def _active(study: Study, task: str) -> np.ndarray:
+    return active_predictions(study.timeline, study.task(task).task)
 
 
 def lists_of(study: Study) -> list[str]:
@@ -44,13 +61,24 @@ def suits(task: Task, where: str) -> bool:
     return task.binary and {IN_HOSPITAL: task.before_discharge or task.from_file, HOME: at_home, EVERYONE: True}[where]
 
 
+def is_superseded(study: Study, task: str, where: str) -> bool:
+    """Return whether a list has today's risk at home, in place of this task's risk of a return at discharge."""
+    definition = study.task(task).task
+    return (where == HOME and definition.at == "discharge" and definition.counts_return) and any(
+        entry.task.at_home and (definition.days or np.inf) <= (entry.task.days or 0) for entry in study.tasks.values()
+    )
+
+
 def current_stays(timeline: Timeline, task: Task, where: str) -> np.ndarray:
     """Return the last stay of each living patient who is in hospital, or at home with the task's window still open."""
     now = timeline.follow_up_end
     living = (timeline.remaining == 0) & ~timeline.dead & (timeline.admitted <= now)
     if where == IN_HOSPITAL:
         return np.flatnonzero(living & ~timeline.finished)
-    recent = active_predictions(timeline, task) if suits(task, HOME) else timeline.ended + RECENT_DAYS * DAY > now
+    if task.at_home:  # one who is in an emergency department has no such risk, but must not drop out of sight
+        recent = days_at_home(timeline, np.arange(len(timeline)), now) <= HOME_DAYS
+    else:
+        recent = active_predictions(timeline, task) if suits(task, HOME) else timeline.ended + RECENT_DAYS * DAY > now
     return np.flatnonzero(living & timeline.finished & timeline.end_recorded & recent)
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from engine.clinic.calendar import DATED, Calendar
 from engine.graph.vocabulary import code_keys
-from engine.schema import MEASURED, as_in_stay
+from engine.schema import MEASURED, OUTSIDE_NAME, as_in_stay
 from engine.study.reader import Study
 from engine.terminology.icd import has_twin
 from engine.wording import counted
@@ -29,8 +29,19 @@ class PatientRecord:
         return events.assign(key=code_keys(events))
 
     def known_at(self, time: pd.Timestamp) -> "PatientRecord":
-        """Return the record without anything that was learned later, such as how a stay in progress would end."""
-        return PatientRecord(stays_at(self.stays, time), self.events[self.events["known_time"] <= time], self.calendar)
+        """Return the record without anything that was learned later, such as how a stay in progress would end.
+
+        What is filed with a stay yet to begin would tell of that stay. It goes where an export cut then would have it:
+        after the last stay, as from outside."""
+        stays, events = stays_at(self.stays, time), self.events[self.events["known_time"] <= time]
+        if len(stays) and (is_ahead := events["stay"] > stays.index[-1]).any():
+            ahead = events[is_ahead & (events["kind"] != "outside")]
+            ahead = ahead.assign(
+                kind="outside", system=ahead["kind"] + " " + ahead["system"], name=ahead["name"] + OUTSIDE_NAME
+            )
+            events = pd.concat([events.drop(ahead.index), ahead.assign(key=code_keys(ahead))]).sort_index()
+            events = events.assign(stay=events["stay"].clip(upper=stays.index[-1]))
+        return PatientRecord(stays, events, self.calendar)
 
 
 def numbered_stays(study: Study, stays: range) -> pd.DataFrame:

@@ -11,9 +11,10 @@ from engine.clinic.contacts import SEEN_WITHIN
 from engine.clinic.facts import study_warnings
 from engine.clinic.listed import census, latest_predictions
 from engine.clinic.people import FURTHER, further_columns, roster_of
-from engine.clinic.present import EVERYONE, HOME, lists_of, suits
+from engine.clinic.present import EVERYONE, HOME, is_superseded, lists_of, suits
 from engine.clinic.query import ABOVE, NO_WARD, NOT_GIVEN, REVIEW, Query, Sort, natural_order, values_of
 from engine.clinic.risks import SEEN
+from engine.cohort.active_predictions import active_predictions
 from engine.cohort.rows import excluded
 from engine.spreadsheet import digits_as_text
 from engine.study.reader import Study, cached
@@ -31,7 +32,9 @@ class Worklist:
     left_out: dict[str, int]
     """How many patients each filter takes from those whom the filters before it left, if any."""
     ranked: pd.Series
-    """The risks of the query's `group`, highest first."""
+    """The risks that the top N are taken from, in order: those of the query's `group`, or of its population."""
+    is_of_population: bool
+    """Whether `ranked` leaves out patients who are listed last."""
 
     @property
     def top_risks(self) -> pd.Series:
@@ -55,7 +58,7 @@ class Worklist:
             parts = [f"{flagged} above the threshold of {self.query.threshold}"]
             parts.append(f"{count(actions.get(REVIEW, 0))} to review")
         if unscored := self.table["risk"].isna().sum():
-            parts.append(f"{count(unscored)} with no risk yet")
+            parts.append(f"{count(unscored)} with no risk")
         if self.query.sort == Sort() and 0 < (last := self.table["listed_last"].sum()) < len(self.table):
             parts.append(f"{count(last)} outside the population and listed last")
         return f"{counted(len(self.table), 'patient')}: {', '.join(parts)}. {self.omissions}".strip()
@@ -88,7 +91,7 @@ def worklist(study: Study, task: str, query: Query) -> Worklist:
     else:
         action = np.select([table["low"] >= query.cut, table["high"] >= query.cut], [ABOVE, REVIEW], "")
     passing, left_out = _filtered(table.assign(action=action), query)
-    return Worklist(query, query.ordered(passing), left_out, ranked)
+    return Worklist(query, query.ordered(passing), left_out, ranked, len(ranked) < len(group))
 
 
 def top_yield(shown: Worklist, study: Study, task: str) -> str:
@@ -97,8 +100,7 @@ def top_yield(shown: Worklist, study: Study, task: str) -> str:
     if flagged == patients:
         return f"The top {shown.query.top} hold everyone here who has a risk."
     share, caught = per_100(flagged / patients), share_caught(study, task, flagged / patients)
-    last = shown.table.index[shown.table["listed_last"]]
-    where = "in the population" if len(last) and not last.isin(shown.ranked.index).any() else "here"
+    where = "in the population" if shown.is_of_population else "here"
     size = f"The top {flagged:,} are {share}% of the {patients:,} patients {where} who have a risk."
     if caught.value is None or caught.low is None or caught.high is None:
         return f"{size} {caught.reason}"
@@ -111,7 +113,8 @@ def top_yield(shown: Worklist, study: Study, task: str) -> str:
 
 def tasks_for(study: Study, where: str) -> list[str]:
     """Return the tasks that can give a risk to the patients of a list."""
-    return [name for name, entry in study.tasks.items() if suits(entry.task, where)]
+    suited = (name for name, entry in study.tasks.items() if suits(entry.task, where))
+    return [name for name in suited if not is_superseded(study, name, where)]
 
 
 def wards_of(study: Study, task: str, where: str) -> list[str]:
@@ -138,7 +141,7 @@ def opening_list(study: Study, task: str | None = None) -> str:
     """Return the first of today's lists that has a risk to show, of this task if one is given."""
     lists = lists_of(study)
     for where in (name for name in lists if name != EVERYONE):
-        tasks = [name for name in tasks_for(study, where) if task in (None, name)]
+        tasks = [name for name in ([task] if task else tasks_for(study, where)) if suits(study.task(name).task, where)]
         if any(census(study, name, where)["risk"].notna().any() for name in tasks):
             return where
     return EVERYONE if EVERYONE in lists else lists[0]
@@ -150,6 +153,7 @@ def _opening_threshold(study: Study, task: str) -> int:
     inside = rows["in_population"].to_numpy() & ~excluded(rows)
     if study.manifest.as_of:  # today's alone, or a long stay would count once for each morning
         inside = inside & (np.diff(study.timeline.patient[rows["stay"]], append=-1) != 0)
+        inside &= active_predictions(study.timeline, study.task(task).task)[rows["stay"]]
     risks = next(filter(len, [risk[inside & (rows["split"] != "test").to_numpy()], risk, np.array([FLAGGED_SHARE])]))
     return int(np.clip(round(100 * np.quantile(risks, 1 - FLAGGED_SHARE)), 1, 99))
 
@@ -179,7 +183,7 @@ def export_table(shown: Worklist, study: Study, task: str) -> pd.DataFrame:
     who = table[["subject_id", *(name for name in roster_of(study) if name in table and table[name].ne("").any())]]
     who = who.assign(**{FURTHER + header: digits_as_text(cells) for header, cells in further_columns(who).items()})
     if query.where == HOME:
-        since = table[["discharged", "destination", "last_contact", "contact_kind"]]
+        since = table[["discharged", "destination", "last_contact", "contact_kind", "away"]]
         overdue = table["not_seen_within"].astype("Int64")
         who = who.assign(days_home=table["day"]).join(since)
         who = who.assign(**{f"not_seen_within_{days}_days": overdue >= days for days in SEEN_WITHIN})

@@ -23,9 +23,12 @@ def active_predictions(timeline: Timeline, task: Task) -> np.ndarray:
     return np.asarray(current & (end > timeline.follow_up_end) & (timeline.finished | task.before_discharge))
 
 
-def active_cohort(timeline: Timeline, task: Task, splits: np.ndarray, outputs: list[str]) -> Cohort:
-    """Return the active rows. A daily task also keeps the mornings that led up to them, through any hand-overs."""
+def active_cohort(timeline: Timeline, task: Task, splits: np.ndarray, outputs: list[str], beside: list[Task]) -> Cohort:
+    """Return the active rows. A daily task also keeps the mornings that led up to them, through any hand-overs, and
+    in hospital those that led up to the active rows at home of a task `beside` it."""
     cohort = defined_cohort(timeline, task, splits, outputs, timeline.follow_up_end)
     stay = cohort.rows["stay"].to_numpy()
     deciding_stay = timeline.last_part[stay] if task.at == "daily" else stay
-    return cohort.take(np.flatnonzero(active_predictions(timeline, task)[deciding_stay]))
+    at_home_after = [other for other in beside if other.at_home and task.at == "daily" and other.events == task.events]
+    active = np.any([active_predictions(timeline, asked) for asked in (task, *at_home_after)], axis=0)
+    return cohort.take(np.flatnonzero(active[deciding_stay]))

@@ -10,24 +10,35 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from engine.clinic.calendar import Calendar
+from engine.clinic.contacts import CALL
+from engine.clinic.episode import DIED, READMITTED, Episode
 from engine.clinic.record import stay_sentence
 from engine.clinic.risks import Risk
+from engine.config.tasks import ROUND_HOUR, Task
 from engine.figures.theme import AXIS, EVENT, GREEN, GREY, LAYOUT, RISK, label, tint
 from engine.wording import per_100, span
 
 Part = dict[str, Any]
 """A trace, shape or annotation, as Plotly takes it. Building these as objects would triple a page's time."""
 
-_TITLE, _MOST_DAYS = 34, 7
+_TITLE, _MOST_DAYS = 34, 6
 _DAY_MARGIN = pd.Timedelta(hours=8)
 # Fixed margins, because Plotly draws a figure again for each one that it has to widen.
 _AXIS, _MARGIN = AXIS | {"automargin": False}, {"l": 46, "r": 20, "t": 42, "b": 44}
 _HOVER = {"hovertemplate": "%{text}<extra></extra>", "showlegend": False}
 _MARKS = {
     "Risk": {"color": RISK, "symbol": "circle", "size": 9},
+    "At discharge": {"color": RISK, "symbol": "square", "size": 11},
     "It happened": {"color": EVENT, "symbol": "diamond", "size": 12},
     "It did not happen": {"color": RISK, "symbol": "circle-open", "size": 9, "line": {"width": 2}},
 }
+_CONTACTS = {
+    "Emergency visit": ("▲", "triangle-up", EVENT, "Emergency"),
+    CALL: ("○", "circle-open", GREEN, "Call"),
+    READMITTED: ("◆", "diamond", EVENT, READMITTED),
+    DIED: ("×", "x", EVENT, DIED),
+}
+"""Each kind's sign in a title, its symbol and colour, and its short name. Any other kind is a visit."""
 
 
 @dataclass(frozen=True)
@@ -91,7 +102,9 @@ def _stay_panel(stays: pd.DataFrame, ends: pd.Series, calendar: Calendar) -> _Pa
     return _Panel("Stays", 22, traces, {"visible": False})
 
 
-def _risk_panel(trend: Trend, limits: list[pd.Timestamp | float], listed: set[str], calendar: Calendar) -> _Panel:
+def _risk_panel(
+    trend: Trend, limits: list[pd.Timestamp | float], listed: set[str], calendar: Calendar, mark: str = "Risk"
+) -> _Panel:
     """Return one task's risks as a panel. `listed` gathers the names that are in the legend already."""
 
     def named(name: str) -> Part:
@@ -113,7 +126,7 @@ def _risk_panel(trend: Trend, limits: list[pd.Timestamp | float], listed: set[st
     whiskers = {"array": high - risk, "arrayminus": risk - low, "color": tint(RISK, 0.4), "thickness": 5, "width": 0}
     traces.append({"x": list(x), "y": risk, "line": {"color": RISK, "width": 1.5}, "error_y": whiskers, **quiet})
     happened = history["label"].to_numpy()
-    outcome = np.select([happened == 1, happened == 0], ["It happened", "It did not happen"], "Risk")
+    outcome = np.select([happened == 1, happened == 0], ["It happened", "It did not happen"], mark)
 
     def tooltip(risk: float, low: float, high: float, time: pd.Timestamp, outcome: str) -> str:
         figure = f"<b>{per_100(risk)} in 100</b>" + (f" ({span(low, high)})" if trend.band else "")
@@ -146,17 +159,55 @@ def timeline(stays: pd.DataFrame, trends: Sequence[Trend], now: pd.Timestamp, ca
     return _stacked(panels, calendar, xaxis={"range": limits}, shapes=[_line_at(calendar.position(now))])
 
 
-def day_by_day(trend: Trend, now: pd.Timestamp, calendar: Calendar) -> go.Figure:
-    """Draw one stay's risks on each `day`, with a line at the prediction that the page is about."""
-    times, days = trend.history["prediction_time"], trend.history["day"]
-    limits = [calendar.position(times.min() - _DAY_MARGIN), calendar.position(times.max() + _DAY_MARGIN)]
-    named = slice((len(times) - 1) % (step := -(-len(times) // _MOST_DAYS)), None, step)  # the last is always named
-    dates = [f"<br>{time.day} {time:%b}" if calendar.dated else "" for time in times]
-    ticks = [f"Day {day}{date}" for day, date in zip(days, dates, strict=True)]
-    positions = [calendar.position(time) for time in times]
-    axis = {"range": limits, "tickvals": positions[named], "ticktext": ticks[named], "tickangle": 0, "title": None}
-    panel = replace(_risk_panel(trend, limits, set(), calendar), title="Day by day in this stay, in 100", height=170)
-    return _stacked([panel], calendar, xaxis=axis, shapes=[_line_at(calendar.position(now))])
+def _day_axis(episode: Episode, first: pd.Timestamp, calendar: Calendar) -> Part:
+    """Return an axis from `first` that names some mornings by their day of the stay or at home, the last always."""
+    last = episode.end
+    days = pd.date_range(first.normalize(), last.normalize(), unit="us")
+    days = days[::-1][:: -(-len(days) // _MOST_DAYS)][::-1]
+    times, ticks = [min(max(day + pd.Timedelta(hours=ROUND_HOUR), first), last) for day in days], []
+    for day in days:
+        is_home = day > episode.discharged
+        number = (
+            (day - episode.discharged.normalize()).days if is_home else (day - episode.admitted.normalize()).days + 1
+        )
+        ticks.append(f"{'Home' if is_home else 'Day'} {number}" + (f"<br>{day.day} {day:%b}" if calendar.dated else ""))
+    margin = max(_DAY_MARGIN, (last - first) / 40)
+    limits, positions = (list(map(calendar.position, moments)) for moments in ([first - margin, last + margin], times))
+    return {"range": limits, "tickvals": positions, "ticktext": ticks, "tickangle": 0, "title": None}
+
+
+def _contact_panel(marks: pd.DataFrame, calendar: Calendar) -> _Panel:
+    """Return the contacts at home, and any readmission or death. The panel's title is their legend."""
+    traces, legend = [], {}
+    for kind, times in marks.groupby("kind", sort=False)["time"]:
+        sign, symbol, colour, name = _CONTACTS.get(str(kind), ("●", "circle", GREEN, "Visit"))
+        legend[name] = f"{sign} {name}"
+        text = [f"{kind}<br>{calendar.moment(time)}" for time in times]
+        look = {"mode": "markers", "marker": {"symbol": symbol, "color": colour, "size": 11}, "cliponaxis": False}
+        traces.append({"x": list(map(calendar.position, times)), "y": [0] * len(text), "text": text, **look, **_HOVER})
+    return _Panel("  ".join(legend.values()), 18, traces, {"visible": False})
+
+
+def day_by_day(episode: Episode, trends: Mapping[Task, Trend], now: pd.Timestamp, calendar: Calendar) -> go.Figure:
+    """Draw a stay's risks through its discharge and the days at home, with a line at the prediction that the page is
+    about. The typical risk is drawn only for a lone task in hospital, since at home it falls from day to day."""
+    has_left, start = (
+        pd.notna(episode.discharged),
+        min(rows["prediction_time"].min() for rows in episode.risks.values()),
+    )
+    axis, listed, parts = _day_axis(episode, episode.admitted if has_left else start, calendar), set[str](), []
+    for task, trend in trends.items():
+        trend = replace(trend, typical=None) if task.at_home or len(trends) > 1 else trend
+        parts.append(_risk_panel(trend, axis["range"], listed, calendar, "Risk" if task.daily else "At discharge"))
+    traces, tallest = [trace for part in parts for trace in part.traces], max(part.axis["range"] for part in parts)
+    title = "In hospital and at home, in 100" if has_left else "Day by day in this stay, in 100"
+    panels, shapes = [_Panel(title, 170, traces, {"range": tallest})], [_line_at(calendar.position(now))]
+    if has_left:
+        stay = {"x0": calendar.position(episode.admitted), "x1": calendar.position(episode.discharged)}
+        shapes.append(shapes[0] | stay | {"type": "rect", "fillcolor": tint(GREY, 0.13), "line": {"width": 0}})
+    if len(episode.marks):
+        panels.append(_contact_panel(episode.marks, calendar))
+    return _stacked(panels, calendar, xaxis=axis, shapes=shapes)
 
 
 def risk_curve(curve: Sequence[Risk], chosen_days: int | None) -> go.Figure:

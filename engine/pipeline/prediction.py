@@ -137,7 +137,7 @@ def score_records(
         splits = splits_of(timeline.records.stays, study)
         outputs = {name: entry.outputs for name, entry in study.tasks.items()}
         if cutoff:
-            cohorts = [active_cohort(timeline, task, splits, outputs[task.name]) for task in tasks]
+            cohorts = [active_cohort(timeline, task, splits, outputs[task.name], tasks) for task in tasks]
             cohorts = [cohort for cohort in cohorts if len(cohort.rows)]
         else:
             labels = given_labels(settings, tasks, timeline)

@@ -69,7 +69,7 @@ def test_at_an_earlier_time_with_outcomes_hidden_no_page_or_file_tells_of_today(
     assert f"bed {today.person.bed}" in words(page)
     picker = by_label(page.selectbox, "As of")
     checked(picker.select(next(option for option in picker.options if ", day 2 " in option)).run())
-    later = today.mornings(WARD).query("day > 2")["prediction_time"]
+    later = (mornings := today.risks_in_stay(WARD))["prediction_time"][today.days(mornings) > 2]
     giveaways = [today.person.ward, "It happened", "Still in hospital", "on the list", *map(day, later)]
     giveaways += [f"{time:%Y-%m-%d}" for time in later]
     shown = {"printout": " ".join(saved(page, "Printable summary"))}

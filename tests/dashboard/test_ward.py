@@ -166,7 +166,7 @@ def test_a_team_filters_prints_and_opens_its_list_and_the_page_follows_the_next_
     page = tab.open("worklist", "daily")
     assert set(ids(page)) == set(morning.inpatients().index)
     assert "it ends on 3 Jun 2026" in tab.text
-    risks = Focus.on(study, patient, WARD).mornings(WARD)["risk"].tolist()
+    risks = Focus.on(study, patient, WARD).risks_in_stay(WARD)["risk"].tolist()
     row, ward = page.locator(f"tr[data-patient='{patient}']"), roster["ward"][patient]
     parts = NAME, NUMBER, f"{ward}\nbed {roster['bed'][patient]}", trend(*risks[-2:]), "Records unlike the study's"
     assert [part for part in parts if part not in row.inner_text()] == []

@@ -1,9 +1,9 @@
-from dataclasses import replace
-
+import pandas as pd
 import plotly.graph_objects as go
 import pytest
 
 from engine.clinic.calendar import DATED, Calendar
+from engine.clinic.episode import DIED, Episode
 from engine.clinic.focus import Focus
 from engine.clinic.record import lab_names, lab_results
 from engine.clinic.risks import risk_history
@@ -20,11 +20,13 @@ def test_the_figures_that_skip_plotlys_checks_would_pass_them_and_can_be_saved(p
     calendar = DATED if dated else Calendar(record.stays["admit_time"].min())
     trend = Trend("Readmission", risk_history(past_study, "readmission", stays), 0.1, "Range")
     labs = {name: lab_results(record, key) for key, name in list(lab_names(record, stays[-1]).items())[:3]}
-    now, days = record.stays["admit_time"].max(), replace(trend, history=trend.history.assign(day=1))
+    now, first = record.stays["admit_time"].max(), record.stays.iloc[0]
+    task, marks = past_study.task("readmission").task, pd.DataFrame({"time": now, "kind": ["Clinic visit", DIED]})
+    episode = Episode({task: trend.history}, first["admit_time"], first["discharge_time"], marks, now)
     for figure in (
         timeline(record.stays, [trend], now, calendar),
         lab_trends(labs, calendar),
-        day_by_day(days, now, calendar),
+        day_by_day(episode, {task: trend}, now, calendar),
     ):
         assert len(go.Figure(figure.to_dict()).data) == len(figure.data) > 3
         saved = Chart("", figure).drawn("svg", "Patient 1").decode()
