@@ -45,9 +45,13 @@ def _reasons(study: Study, task: str, rows: np.ndarray) -> np.ndarray:
 
 def _risks(study: Study, task: str, row: np.ndarray, follows: np.ndarray, hindsight: bool) -> pd.DataFrame:
     """Return the risk columns of some rows. Where a row `follows` the one before it, `change` is from that one's
-    `previous` risk, in 100."""
+    `previous` risk, in 100. What yesterday's list showed comes first."""
     scores, cautions = study.scores(task), caution_table(study, task, hindsight).iloc[row]
     risk, previous = scores.risk[row], np.where(follows, scores.risk[row - 1], np.nan)
+    if (yesterday := study.listed_yesterday) is not None:
+        stays = study.stays[["subject_id", "hadm_id"]].iloc[study.rows(task)["stay"].to_numpy()[row]]
+        shown = stays.merge(yesterday[yesterday["task"] == task], "left")["risk"].to_numpy()
+        previous = np.where(np.isnan(shown), previous, shown)
     pairs = zip(previous.tolist(), risk, strict=True)
     marks = (caution_marks(*fields) for fields in cautions.itertuples(index=False))
     adult = study.timeline.adult[study.rows(task)["stay"].to_numpy()[row]]  # an unknown age moves nobody down

@@ -90,6 +90,21 @@ def previous_list(folder: Path) -> Study | None:
     return study if study.manifest.as_of else None
 
 
+def listed_yesterday(previous: Study, now: datetime) -> pd.DataFrame | None:
+    """Return `Study.listed_yesterday` for a list that replaces one of the day before, or of the same day."""
+    assert previous.manifest.as_of
+    then = previous.manifest.as_of.time
+    with suppress(StudyError):  # it is damaged, which `previous_census` has said
+        if then.date() == now.date():
+            return previous.listed_yesterday
+        daily = [name for name, entry in previous.tasks.items() if entry.task.daily and entry.task.binary]
+        if daily and then.date() + timedelta(days=1) == now.date():
+            rows = pd.concat(previous.rows(name).assign(task=name, risk=previous.scores(name).risk) for name in daily)
+            listed = rows[rows["prediction_time"] == then][["task", "stay", "risk"]]
+            return listed.join(previous.stays[["subject_id", "hadm_id"]], on="stay").drop(columns="stay")
+    return None
+
+
 def census_beside(out: Path) -> Path:
     """Return where a morning without `--browse` keeps its census. It outlasts a file that is collected or renamed."""
     return out.with_name(f".{out.name}.census")

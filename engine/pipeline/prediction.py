@@ -26,7 +26,7 @@ from engine.inference.mismatch import check, coverage
 from engine.inference.morning_check import MorningCheck
 from engine.inference.scoring import Assessment
 from engine.inference.stored import stored_ensemble
-from engine.pipeline.as_of import census_beside, current_patients, previous_census, previous_list
+from engine.pipeline.as_of import census_beside, current_patients, listed_yesterday, previous_census, previous_list
 from engine.pipeline.bedside_scores import with_bedside_scores
 from engine.pipeline.inspection import Omissions, omissions
 from engine.pipeline.prediction_files import COLUMNS, Destination, with_source_keys
@@ -224,6 +224,9 @@ def predict(
             draft.add_records(results.prepared.timeline.records)
             if census:
                 census.write(draft.folder / files.CENSUS)
+            as_of = results.prepared.as_of
+            if earlier and same_models and as_of and (shown := listed_yesterday(earlier, as_of.time)) is not None:
+                files.write_table(draft.folder / files.YESTERDAY, shown)
             results.publish(draft, data)
     else:
         with scratch_events() as events_file:

@@ -18,6 +18,7 @@ ORIGIN = "origin"
 ORIGIN_MANIFEST = f"{ORIGIN}/{MANIFEST}"
 STAYS, CODES, EVENTS = (f"records/{table}.parquet" for table in ("stays", "codes", "events"))
 ROSTER = "records/roster.parquet"
+YESTERDAY = "records/yesterday.parquet"
 ABSENCES = "records/absences.parquet"
 CENSUS = "records/census.parquet"
 KNOWN_CODES, LEVELS, TOKENS, DESCRIPTIONS = (

@@ -217,6 +217,12 @@ class Study(SealedFolder, Displayed):
         listed = self._read(files.ROSTER) if files.ROSTER in self.manifest.files else ROSTER.empty_table().to_pandas()
         return listed.set_index("subject_id")
 
+    @property
+    def listed_yesterday(self) -> pd.DataFrame | None:
+        """In a morning's list, the `risk` that yesterday's gave each daily `task`, `subject_id` and `hadm_id`. The rows
+        have yesterday too, but as today's export tells it, with whatever has since arrived without a time."""
+        return self._table(files.YESTERDAY) if files.YESTERDAY in self.manifest.files else None
+
     def scope(self, task: str, codes: pd.DataFrame | None = None) -> Scope:
         """Return what a task's models read of the events of some codes, by default the study's own."""
         codes, definition = self.codes if codes is None else codes, self.task(task).task
