@@ -40,9 +40,9 @@ def launched(folder, *arguments, port, python=(sys.executable,), **variables):
     assert not (noted := folder / "outside.txt").exists(), noted.read_text()
 
 
-def first_page(port, host="127.0.0.1", **options):
+def first_page(port, host="127.0.0.1", link=None, **options):
     """Everything that the server on `port` sends to draw its first page. `host` is only what the request calls it."""
-    link = socket.create_connection(("127.0.0.1", port))
+    link = link or socket.create_connection(("127.0.0.1", port))
     with connect(f"ws://{host}:{port}/_stcore/stream", sock=link, proxy=None, max_size=None, **options) as stream:
         stream.send(BackMsg(rerun_script={}).SerializeToString())
         sent = [ForwardMsg.FromString(stream.recv(60))]

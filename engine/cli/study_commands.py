@@ -84,7 +84,7 @@ def share(
     shared = api.share(study, out, overwrite=overwrite, text_model=text_model)
     print(f"Wrote the models {shared.models_id} to {out}, with no patient's rows.")
     if not shared.synthetic:
-        print("Weights can still disclose something of the training patients: read Sharing in docs/deployment.md.")
+        print("Weights can still disclose something of the training patients: read docs/sharing.md.")
     print(f"Next: heartgraph predict {out} DATA --out risks.csv")
 
 

@@ -29,6 +29,7 @@ from tests.engine.sources.warehouses import (
     PASSWORD,
     USUAL_TYPES,
     Hospital,
+    certificate,
     read_url,
     relay,
     sqlite_of,
@@ -307,9 +308,7 @@ def test_the_password_may_come_from_the_environment_the_drivers_file_or_the_quer
 def test_the_servers_certificate_is_checked(clinic, program, tmp_path):
     folder = clinic.server.folder
     for name in "server", "other":
-        files = ["-keyout", folder / f"{name}.key", "-out", folder / f"{name}.crt"]
-        request = ["req", "-x509", "-nodes", "-newkey", "rsa:2048", "-subj", "/CN=127.0.0.1", *files]
-        subprocess.run([program("openssl"), *request], check=True, capture_output=True)
+        certificate(program("openssl"), folder / name)
     os.chown(folder / "server.key", folder.stat().st_uid, -1)
     clinic.run("ALTER SYSTEM SET ssl = on", "SELECT pg_reload_conf(), pg_sleep(0.3)")
     try:

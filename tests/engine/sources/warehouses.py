@@ -4,6 +4,7 @@ import re
 import secrets
 import socket
 import sqlite3
+import subprocess
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from threading import Thread
@@ -83,6 +84,14 @@ def sqlite_of(tables, file, types=USUAL_TYPES):
         for name, frame in tables.items():
             frame.to_sql(name, connection, index=False, dtype={column: type_of(column, types) for column in frame})
     return f"sqlite:///{file}"
+
+
+def certificate(openssl, stem):
+    """Write STEM.crt and STEM.key, self-signed for 127.0.0.1."""
+    name = ["-subj", "/CN=127.0.0.1", "-addext", "subjectAltName=IP:127.0.0.1"]
+    files = ["-keyout", f"{stem}.key", "-out", f"{stem}.crt"]
+    request = [openssl, "req", "-x509", "-nodes", "-newkey", "rsa:2048", *name, *files]
+    subprocess.run(request, check=True, capture_output=True)
 
 
 def read_url(url, scratch, **options):
