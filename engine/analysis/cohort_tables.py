@@ -14,6 +14,7 @@ from engine.cohort.outputs import SUBTYPES
 from engine.cohort.rows import FlowStep, usable
 from engine.evaluation.groups import correlation_matrix, outcome_rates
 from engine.evaluation.masking import holds_few, is_small
+from engine.evaluation.sample import Patients
 from engine.schema import KINDS, since_discharge
 from engine.study.reader import Study
 
@@ -62,7 +63,7 @@ def counts_by_split(study: Study, task: str) -> pd.DataFrame:
     return counts.assign(Rate=(counts["With the outcome"] / counts["Predictions"]).astype(float))
 
 
-def cohort_by_code(study: Study, task: str) -> tuple[np.ndarray, np.ndarray, Groups]:
+def cohort_by_code(study: Study, task: str) -> tuple[np.ndarray, Patients, Groups]:
     """The labels and patients of the whole cohort's rows, and which of them have each heart-failure code."""
     rows = np.flatnonzero(usable(study.rows(task)))
     groups = GROUPINGS[BY_CODE](study, study.rows(task)["stay"].to_numpy()[rows])

@@ -143,7 +143,7 @@ def scores_by_repeat(study: Study, view: View) -> pd.DataFrame:
     for repeat, (model, repeats) in product(range(study.repeats), values.items()):
         columns = repeats.take(repeat, axis=2, mode="clip")  # a lone outside score stands for every repeat
         by_output = [
-            point_scores(predictions.labels, risks, threshold)
+            point_scores(predictions.sample, risks, threshold)
             for (predictions, threshold), risks in zip(outputs, columns.T, strict=False)
             if not predictions.sample.reason
         ]
@@ -156,9 +156,10 @@ def scores_by_repeat(study: Study, view: View) -> pd.DataFrame:
 def every_models_headline(study: Study) -> pd.DataFrame:
     """An estimate table by `task` and `model`, with the `seconds` of training, which an outside score lacks."""
     rows: list[tuple[dict[str, object], Estimate]] = []
-    for task, entry in study.tasks.items():
+    for task, entry in study.tasks_and_horizons.items():
         for name, model in entry.models.items():
-            rows.append(({"task": task, "model": name, "seconds": model.seconds}, verdict_on(study, task, name).score))
+            seconds = model.seconds if task in study.tasks else 0  # horizons share their members
+            rows.append(({"task": task, "model": name, "seconds": seconds}, verdict_on(study, task, name).score))
         for scores in read_all(study, task)[0]:
             rows.append(({"task": task, "model": scores.title}, compared_models(study, task).headline(scores.title)))
     return estimate_table(rows, ["task", "model", "seconds"])

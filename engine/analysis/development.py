@@ -3,9 +3,11 @@
 import numpy as np
 import pandas as pd
 
+from engine.cohort.hazards import row_weights
 from engine.cohort.rows import rows_in
 from engine.cohort.splits import NEW, SPLITS
 from engine.evaluation.masking import holds_few, is_small
+from engine.evaluation.sample import Patients
 from engine.limits import MIN_GROUP_PATIENTS
 from engine.study.aggregates import aggregate
 from engine.study.reader import Study
@@ -19,10 +21,10 @@ def rows_by_split(study: Study, task: str) -> dict[str, np.ndarray]:
     return {name: rows for name, rows in splits.items() if len(rows)}
 
 
-def labels_and_patients(study: Study, task: str, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def labels_and_patients(study: Study, task: str, rows: np.ndarray) -> tuple[np.ndarray, Patients]:
     """Return whether each of some rows has the outcome, or any of the task's codes, and its patient."""
     chosen = study.rows(task).iloc[rows]
-    return chosen["label"].to_numpy() > 0, study.timeline.patient[chosen["stay"].to_numpy()]
+    return chosen["label"].to_numpy() > 0, Patients(study.timeline.patient[chosen["stay"]], row_weights(chosen))
 
 
 def count_splits(study: Study, task: str, masked: bool = False) -> pd.DataFrame:
@@ -30,7 +32,7 @@ def count_splits(study: Study, task: str, masked: bool = False) -> pd.DataFrame:
     lines = []
     for split, rows in rows_by_split(study, task).items():
         labels, patients = labels_and_patients(study, task, rows)
-        counts: list[int | None] = [len(np.unique(patients)), len(rows), int(labels.sum())]
+        counts: list[int | None] = [patients.count, len(rows), int(labels.sum())]
         if masked and holds_few(patients, labels):
             counts = [None] * 3 if holds_few(patients) else [*counts[:2], None]
         lines.append((split, *counts))
@@ -54,22 +56,28 @@ def masked_shares(has: pd.DataFrame, patients: np.ndarray) -> pd.Series:
     return shares.mask(few_with, few).mask(few_without, 1 - few).mask(few_with & few_without, 0.5)
 
 
-def output_labels(origin: Study, task: str, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def output_labels(origin: Study, task: str, rows: np.ndarray) -> tuple[np.ndarray, Patients]:
     """Return some rows' labels [rows, subtypes or 1], and their patients."""
     labels, patients = labels_and_patients(origin, task, rows)
     return origin.subtype_labels(task)[rows] > 0 if origin.task(task).task.has_subtypes else labels[:, None], patients
 
 
-def training_labels(origin: Study, task: str) -> tuple[np.ndarray, np.ndarray]:
+def training_labels(origin: Study, task: str) -> tuple[np.ndarray, Patients]:
     return output_labels(origin, task, rows_in(origin.rows(task), "train"))
 
 
-def masked_rates(labels: np.ndarray, patients: np.ndarray) -> pd.DataFrame:
-    rates = masked_shares(pd.DataFrame(np.argwhere(labels), columns=["row", "item"]), patients)
-    return pd.DataFrame({"rate": rates.reindex(range(labels.shape[1]), fill_value=0.0).round(2)})
+def _rates(labels: np.ndarray, patients: Patients) -> np.ndarray:
+    return np.round([patients.mean(of_output) for of_output in labels.T], 2)
+
+
+def masked_rates(labels: np.ndarray, patients: Patients) -> pd.DataFrame:
+    shares = masked_shares(pd.DataFrame(np.argwhere(labels), columns=["row", "item"]), patients.index)
+    few = [holds_few(patients, of_output) for of_output in labels.T]
+    stand_ins = shares.reindex(range(labels.shape[1]), fill_value=0.0).round(2)
+    return pd.DataFrame({"rate": np.where(few, stand_ins, _rates(labels, patients))})
 
 
 @aggregate("training-rates", lambda origin, task: masked_rates(*training_labels(origin, task)))
 def training_rates(origin: Study, task: str) -> pd.DataFrame:
     """Return each output's `rate` among training patients, to a whole percent."""
-    return pd.DataFrame({"rate": training_labels(origin, task)[0].mean(axis=0).round(2)})
+    return pd.DataFrame({"rate": _rates(*training_labels(origin, task))})

@@ -76,7 +76,7 @@ def deferrals(study: Study, view: View) -> dict[str, pd.DataFrame]:
 def calls_near_threshold(study: Study, view: View, threshold: float) -> dict[str, Estimate]:
     """The share of bands `crossing` the threshold, and the shares of wrong calls `inside` those and `outside` them."""
     predictions = held_out(study, view)
-    scores, patients = predictions.scores, predictions.sample.patients.index
+    scores, patients = predictions.scores, predictions.patients
     crossing = crosses_threshold(scores.low, scores.high, threshold)
     wrong = (scores.risk >= threshold) != predictions.labels
     shares = {

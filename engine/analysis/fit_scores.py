@@ -14,7 +14,7 @@ from engine.analysis.view import View
 from engine.evaluation.estimate import estimate_table, metric_table
 from engine.evaluation.metrics import Ordering
 from engine.evaluation.multilabel import code_scores
-from engine.evaluation.sample import Patients, Sample, Statistic, interval, mean_of, weighted_ratio
+from engine.evaluation.sample import Sample, Statistic, interval, mean_of, weighted_ratio
 from engine.study.reader import Study
 
 
@@ -89,7 +89,7 @@ def pooled_headline(study: Study, view: View) -> pd.DataFrame:
     if not included:
         return estimate_table([], [])
     statistic = mean_of([_headline_among(study, view, repeat, rows) for repeat, rows in included.items()])
-    (draws,) = Patients(patients_of(study, view.task, study.tested_rows(view.task))).resample(statistic)
+    (draws,) = patients_of(study, view.task, study.tested_rows(view.task)).resample(statistic)
     return estimate_table([({}, interval(draws))], [])
 
 
@@ -101,7 +101,7 @@ def scores_by_fit(study: Study, view: View) -> pd.DataFrame:
     for repeat in range(study.repeats):
         groups = {fit.name: fit.tested for fit in _fits(study, view.task) if fit.repeat == repeat}
         table = estimates[estimates["fit"].isin(groups)].copy()
-        table["patients"] = table["fit"].map({fit: len(np.unique(patients[tested])) for fit, tested in groups.items()})
+        table["patients"] = table["fit"].map({fit: patients[tested].count for fit, tested in groups.items()})
         if binary:
             table["events"] = table["fit"].map({fit: labels[tested].sum() for fit, tested in groups.items()})
         tables.append(masked_groups(study, table, "fit", labels, patients, groups))

@@ -21,6 +21,7 @@ from engine.analysis.held_out import (
 from engine.analysis.observed_rates import calibration_methods
 from engine.analysis.over_time import period_estimates
 from engine.analysis.stored_tables import StoredTable
+from engine.analysis.survival import concordance_estimate
 from engine.analysis.table_one import described_cohort
 from engine.analysis.view import View, parts_of
 from engine.evaluation.estimate import Estimate
@@ -91,6 +92,8 @@ def _opening_tables(study: Study, task: str) -> Iterator[tuple[StoredTable, View
     yield from ((performance.subgroup_estimates, replace(view, grouping=grouping)) for grouping in groupings)
     tables = [performance.f1_scores, performance.ensemble_gain, deferral_estimates, code_outcome_estimates]
     tables.append(period_estimates if entry.task.binary else performance.subtype_estimates)
+    if entry.task.horizons:
+        tables.append(concordance_estimate)
     if has_development_rows(study):
         tables.append(calibration_methods)
     yield from ((table, view) for table in tables)

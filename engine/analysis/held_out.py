@@ -8,10 +8,11 @@ import pandas as pd
 
 from engine.analysis.development import training_rates
 from engine.analysis.view import View, tested_in_part
+from engine.cohort.hazards import row_weights
 from engine.cohort.rows import rows_in
 from engine.evaluation.estimate import Estimate
 from engine.evaluation.masking import holds_few
-from engine.evaluation.sample import Sample
+from engine.evaluation.sample import Patients, Sample
 from engine.evaluation.scores import Scores
 from engine.evaluation.summary import summarise
 from engine.study.reader import Study, cached
@@ -21,7 +22,7 @@ from engine.study.reader import Study, cached
 class HeldOutPredictions:
     rows: pd.DataFrame
     labels: np.ndarray
-    patients: np.ndarray
+    patients: Patients
     scores: Scores
     """The scores of the first repeat."""
     later_repeats: tuple[Scores, ...] = ()
@@ -32,7 +33,7 @@ class HeldOutPredictions:
         return np.column_stack([scores.risk for scores in (self.scores, *self.later_repeats)])
 
     @property
-    def arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def arrays(self) -> tuple[np.ndarray, np.ndarray, Patients]:
         """Labels, the first repeat's risks and patients, as `engine.evaluation` takes them."""
         return self.labels, self.scores.risk, self.patients
 
@@ -56,8 +57,10 @@ def _patient_of_stay(study: Study) -> np.ndarray:
     return pd.factorize(study.stays["subject_id"])[0]
 
 
-def patients_of(study: Study, task: str, rows: np.ndarray) -> np.ndarray:
-    return np.asarray(_patient_of_stay(study)[study.rows(task)["stay"].to_numpy()[rows]])
+def patients_of(study: Study, task: str, rows: np.ndarray) -> Patients:
+    """The patients of some rows, with the rows' weights for censoring."""
+    table = study.rows(task)
+    return Patients(_patient_of_stay(study)[table["stay"].to_numpy()[rows]], row_weights(table)[rows])
 
 
 def labels_of(study: Study, task: str, rows: np.ndarray, output: int = 0) -> np.ndarray:
@@ -96,7 +99,7 @@ def held_out_by_output(study: Study, view: View) -> list[HeldOutPredictions]:
     return [held_out(study, replace(view, output=output)) for output in range(len(study.task(view.task).outputs))]
 
 
-def stacked(outputs: list[HeldOutPredictions]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def stacked(outputs: list[HeldOutPredictions]) -> tuple[np.ndarray, np.ndarray, Patients]:
     """Labels [rows, outputs], risks [rows, outputs, repeats] and patients."""
     labels, risks = [output.labels for output in outputs], [output.risks for output in outputs]
     return np.column_stack(labels), np.stack(risks, axis=1), outputs[0].patients

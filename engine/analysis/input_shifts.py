@@ -17,7 +17,7 @@ def input_shifts(study: Study, task: str, periods: Periods) -> pd.DataFrame:
     """A line for each input, `measure` ("share" or "median") and run of periods in which it has shifted, the clearest
     first. `now` is empty where it would describe a few patients, and `training` where that would."""
     trained = training_inputs(study, task)
-    rows = study.rows(task).iloc[periods.rows].assign(period=periods.period, patient=periods.patients)
+    rows = study.rows(task).iloc[periods.rows].assign(period=periods.period, patient=periods.patients.index)
     rows = first_predictions(study, rows)
     if trained.empty or rows.empty:
         return pd.DataFrame(columns=SHIFT_COLUMNS)

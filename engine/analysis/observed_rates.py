@@ -23,15 +23,14 @@ _CODES_OF_A_KIND = 6
 def calibration_methods(study: Study, view: View) -> pd.DataFrame:
     """An estimate table by `method` and `metric`: each is fitted on the calibration rows and judged on the held-out."""
     fitting, judged = development(study, view, "calibration"), held_out(study, view)
-    return compare_calibrators(
-        fitting.scores.mean_logit, fitting.labels, judged.scores.mean_logit, judged.labels, judged.patients
-    )
+    arrays = fitting.scores.mean_logit, fitting.labels, judged.scores.mean_logit, judged.labels, judged.patients
+    return compare_calibrators(*arrays, fitting.patients.weights)
 
 
 def reliability_under(study: Study, view: View, method: Method) -> Curve:
     """The binned reliability that the held-out predictions would have if `method` calibrated them."""
     fitting, judged = development(study, view, "calibration"), held_out(study, view)
-    calibrator = fit_calibrator(fitting.scores.mean_logit, fitting.labels, method)
+    calibrator = fit_calibrator(fitting.scores.mean_logit, fitting.labels, method, fitting.patients.weights)
     if calibrator.reason:
         return Curve(reason=calibrator.reason)
     risks = calibrator.risks(judged.scores.mean_logit)
@@ -43,7 +42,7 @@ def rates_by_subtype(study: Study, view: View) -> pd.DataFrame:
     rows = []
     for code, predictions in zip(study.task(view.task).outputs, held_out_by_output(study, view), strict=True):
         if not (predictions.sample.reason or (study.masked and predictions.has_small_count)):
-            scores, observed = predictions.scores, rate(predictions.labels, predictions.sample.patients.index)
+            scores, observed = predictions.scores, rate(predictions.labels, predictions.patients)
             keys = {"code": subtype_name(code), "predicted": scores.risk.mean(), "calibrated": scores.calibrated}
             rows.append(({**keys, "metric": "rate"}, observed))
     return estimate_table(rows, ["code", "predicted", "calibrated", "metric"])
@@ -58,7 +57,7 @@ def listed_codes(study: Study, view: View) -> pd.DataFrame | None:
     if "risk" not in ranked:
         return None
     kind = np.where(ranked["recurring"], "Recurring", "New")
-    return ranked.assign(kind=kind, patient=patients_of(study, view.task, ranked["row"].to_numpy()))
+    return ranked.assign(kind=kind, patient=patients_of(study, view.task, ranked["row"].to_numpy()).index)
 
 
 def listed_rates(listed: pd.DataFrame, by: list[str]) -> pd.DataFrame:

@@ -18,7 +18,7 @@ from engine.evaluation.drift import Change, level_changes, ranking_changes
 from engine.evaluation.estimate import MIN_GROUP_PATIENTS, Estimate
 from engine.evaluation.masking import withheld_groups
 from engine.evaluation.metrics import Ordering
-from engine.evaluation.sample import Sample, interval, rate, weighted_ratio
+from engine.evaluation.sample import Patients, Sample, interval, rate, weighted_ratio
 from engine.study.reader import Study, cached
 
 ONLY_CURRENT = (
@@ -63,15 +63,15 @@ def _reference(study: Study, task: str, model: str) -> tuple[Estimate, float]:
     return entry.models[model].summary["auroc"], float(np.fmax(events, 1))
 
 
-def _figures(labels: np.ndarray, risks: np.ndarray, patients: np.ndarray) -> dict[str, object]:
+def _figures(labels: np.ndarray, risks: np.ndarray, patients: Patients) -> dict[str, object]:
     if not len(labels):
         return {"status": "open"}
     sample = Sample(labels, patients)
     if sample.suppression:
         return {"status": "suppressed"}
     ratio, areas = sample.patients.resample(weighted_ratio(labels, risks), Ordering(labels, risks).areas)
-    estimates = zip(FIGURES, [rate(labels, sample.patients.index), interval(ratio), interval(areas[:, 0])], strict=True)
-    figures: dict[str, object] = {"status": "closed", "expected": risks.mean()}
+    estimates = zip(FIGURES, [rate(labels, patients), interval(ratio), interval(areas[:, 0])], strict=True)
+    figures: dict[str, object] = {"status": "closed", "expected": patients.mean(risks)}
     for name, estimate in estimates:
         figures |= {name: estimate.value, f"{name}_low": estimate.low, f"{name}_high": estimate.high}
     return figures
@@ -98,7 +98,7 @@ def _period_table(study: Study, view: View, by: Length | None, shifts: pd.DataFr
             "period": periods.name(period),
             "start": periods.start(period) if periods.length else None,
         }
-        if len(np.unique(periods.patients[within])) >= MIN_GROUP_PATIENTS:
+        if periods.patients[within].count >= MIN_GROUP_PATIENTS:
             line |= {"predictions": within.sum(), "inputs_shifted": shifted_alone.get(period, 0)}
         lines.append(line)
     counts = pd.DataFrame(lines, columns=["period", "start", "predictions", "inputs_shifted"])
@@ -128,7 +128,8 @@ def _monitored(study: Study, task: str, model: str, by: Length | None) -> Monito
     shifts, (tested, events) = input_shifts(study, task, periods), _reference(study, task, model)
     rows = periods.rows[periods.settled]
     risks, stays = study.tested_scores(task, model).risk[rows], study.rows(task)["stay"].to_numpy()[rows]
-    labels, patients, period = (array[periods.settled] for array in (periods.labels, periods.patients, periods.period))
+    labels, period = periods.labels[periods.settled], periods.period[periods.settled]
+    patients = periods.patients[periods.settled]
     return Monitored(
         periods,
         _period_table(study, View(task, model), by, shifts),

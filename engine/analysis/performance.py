@@ -20,6 +20,7 @@ from engine.analysis.held_out import (
 from engine.analysis.publication import masked_groups, withhold
 from engine.analysis.stored_tables import stored
 from engine.analysis.view import EVERYONE, View, parts_of
+from engine.cohort.hazards import censoring_weights
 from engine.evaluation.curves import POINTS
 from engine.evaluation.decisions import best_f1_threshold, decision_curve
 from engine.evaluation.ensemble_gain import gain_over_members
@@ -72,7 +73,7 @@ def member_scores(study: Study, view: View) -> pd.DataFrame:
     predictions, threshold = held_out(study, view), training_rate(study, view)
     models = [predictions.scores.risk, *predictions.scores.member_risks.T]
     return pd.DataFrame(
-        [point_scores(predictions.labels, risks, threshold) for risks in models], columns=PAIRED_METRICS
+        [point_scores(predictions.sample, risks, threshold) for risks in models], columns=PAIRED_METRICS
     )
 
 
@@ -108,9 +109,23 @@ def _groups(study: Study, view: View) -> Groups:
     return GROUPINGS[view.grouping](study, rows["stay"].to_numpy())
 
 
+def _weighted_within(study: Study, view: View) -> Groups:
+    """Each group as its own weights for censoring, since one group may be lost to follow-up more than another."""
+    followed, days = study.rows(view.task).iloc[study.followed_rows(view.task)], study.task(view.task).task.days or 0
+    judged, weighted = held_out(study, view).rows.index, {}
+    for name, inside in GROUPINGS[view.grouping](study, followed["stay"].to_numpy()).items():
+        group = followed[inside]
+        weights = censoring_weights(group["days_observed"].to_numpy(), group["event"].to_numpy(), days)
+        weighted[name] = pd.Series(weights, group.index).reindex(judged, fill_value=0).to_numpy()
+    return {name: weighted[name] for name in _groups(study, view)}
+
+
 @stored("model", "output", "part", "grouping")
 def subgroup_estimates(study: Study, view: View) -> pd.DataFrame:
-    return subgroup_table(*held_out(study, view).arrays, _groups(study, view))
+    groups = _groups(study, view)
+    if study.task(view.task).task.horizons:
+        groups = _weighted_within(study, view)
+    return subgroup_table(*held_out(study, view).arrays, groups)
 
 
 def scores_by_group(study: Study, view: View) -> pd.DataFrame:
@@ -119,7 +134,8 @@ def scores_by_group(study: Study, view: View) -> pd.DataFrame:
     table = masked_groups(
         study, subgroup_estimates(study, view), "group", predictions.labels, predictions.patients, groups
     )
-    predicted = table["group"].map({name: predictions.scores.risk[rows].mean() for name, rows in groups.items()})
+    means = {name: predictions.patients[rows].mean(predictions.scores.risk[rows]) for name, rows in groups.items()}
+    predicted = table["group"].map(means)
     return table.assign(predicted=predicted.where(table["rows"].notna()))
 
 

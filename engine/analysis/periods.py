@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 
 from engine.analysis.held_out import patients_of
+from engine.cohort.hazards import censoring_weights
 from engine.cohort.outcomes import row_window_end
 from engine.cohort.timeline import DAY
 from engine.evaluation.drift import PeriodRun
-from engine.evaluation.sample import Sample
+from engine.evaluation.sample import Patients, Sample
 from engine.study.reader import Study, cached
 
 Length = Literal["month", "quarter", "year"]
@@ -27,7 +28,7 @@ class Periods:
     length: Length | None
     """None where the dates are not real, so that there is one period."""
     rows: np.ndarray
-    patients: np.ndarray
+    patients: Patients
     period: np.ndarray
     """Counted in `length`s from 1970."""
     settled: np.ndarray
@@ -77,7 +78,13 @@ def _periods(study: Study, task: str, length: Length | None, numbers: np.ndarray
         settled = (
             settled & (waiting <= MOST_PENDING) & (ends <= study.timeline.follow_up_end) & (not definition.next_stay)
         )
-    return Periods(length, numbers, patients_of(study, task, numbers), period, settled, rows["label"].to_numpy() > 0)
+    patients = patients_of(study, task, numbers)
+    if definition.horizons:  # each period has its own censoring
+        days, event, weights = rows["days_observed"].to_numpy(), rows["event"].to_numpy(), np.zeros(len(rows))
+        for within in (period == number for number in np.unique(period)):
+            weights[within] = censoring_weights(days[within], event[within], definition.days or 0)
+        patients, settled = Patients(patients, weights), settled & (weights > 0)
+    return Periods(length, numbers, patients, period, settled, rows["label"].to_numpy() > 0)
 
 
 def settled_rows(study: Study, task: str, numbers: np.ndarray) -> np.ndarray:

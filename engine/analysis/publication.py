@@ -10,6 +10,7 @@ from engine.analysis.stored_tables import StoredTable
 from engine.evaluation.curves import distribution_by_outcome
 from engine.evaluation.estimate import MIN_GROUP_PATIENTS, Flags, Floats
 from engine.evaluation.masking import smoothed_histogram, withheld_groups
+from engine.evaluation.sample import Patients
 from engine.study.reader import Study, cached
 
 WITHHELD = f"Suppressed: a count of under {MIN_GROUP_PATIENTS} patients, or what would give one away."
@@ -41,13 +42,13 @@ def withhold(estimates: pd.DataFrame, by: str, names: Collection[str]) -> pd.Dat
 
 
 def masked_groups(
-    study: Study, estimates: pd.DataFrame, by: str, labels: Flags, patients: np.ndarray, groups: Mapping[str, Flags]
+    study: Study, estimates: pd.DataFrame, by: str, labels: Flags, patients: Patients, groups: Mapping[str, Flags]
 ) -> pd.DataFrame:
     """An estimate table with lines for `groups` of the rows, as the study may show it."""
     return withhold(estimates, by, withheld_groups(labels, patients, groups)) if study.masked else estimates
 
 
-def histogram(study: Study, labels: Flags, values: Floats, patients: np.ndarray, bins: int) -> pd.DataFrame:
+def histogram(study: Study, labels: Flags, values: Floats, patients: Patients, bins: int) -> pd.DataFrame:
     if study.masked:
         return smoothed_histogram(labels, values, patients, bins)
     return distribution_by_outcome(labels, values, patients, bins).points

@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy.special import expit
 
 from engine.analysis.development import labels_and_patients
@@ -15,14 +16,14 @@ from engine.evaluation.estimate import Estimate
 from engine.evaluation.masking import holds_few, withheld_groups
 from engine.evaluation.metrics import logits_of
 from engine.evaluation.reliability import SIMILAR_LOGITS, ObservedRate, SimilarScores
-from engine.evaluation.sample import Sample, rate
+from engine.evaluation.sample import Patients, Sample, rate
 from engine.study.aggregates import aggregate
 from engine.study.reader import Study, cached
 
 _BAND_COLUMNS = {"band": int, "patients": int, "value": float, "low": float, "high": float}
 
 
-def typical_of(labels: np.ndarray, patients: np.ndarray, masked: bool = True) -> pd.DataFrame:
+def typical_of(labels: np.ndarray, patients: ArrayLike, masked: bool = True) -> pd.DataFrame:
     """Return one `rate`, or none if the patients are too few. If `masked`, there is also none where only a few have the
     outcome or lack it, since the rate would give their number back."""
     value = None if masked and holds_few(patients, labels) else rate(labels, patients).value
@@ -45,16 +46,16 @@ def _band(risks: np.ndarray | float) -> np.ndarray:
     return np.asarray(logits_of(risks) // SIMILAR_LOGITS, int)
 
 
-def by_risk(labels: np.ndarray, risks: np.ndarray, patients: np.ndarray) -> pd.DataFrame:
+def by_risk(labels: np.ndarray, risks: np.ndarray, patients: ArrayLike) -> pd.DataFrame:
     """Return the outcome's rate, to a whole percent, and the `patients`, in each fixed `band` of risk that gives no
     small count away: neither its own, nor one that is left when the bands are taken from the total."""
-    labels, bands = labels > 0, _band(risks)
+    labels, bands, patients = labels > 0, _band(risks), Patients(patients)
     groups = {} if Sample(labels, patients).reason else {str(band): bands == band for band in np.unique(bands)}
     lines, withheld = [], withheld_groups(labels, patients, groups)
     for band, within in groups.items():
         if band not in withheld:
             observed = rate(labels[within], patients[within])
-            lines.append((int(band), len(np.unique(patients[within])), observed.value, observed.low, observed.high))
+            lines.append((int(band), patients[within].count, observed.value, observed.low, observed.high))
     return pd.DataFrame(lines, columns=list(_BAND_COLUMNS)).astype(_BAND_COLUMNS).round(2)
 
 

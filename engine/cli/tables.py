@@ -92,10 +92,7 @@ def show_inspection(counts: dict[str, Any]) -> None:
         ["Task", "Predicted at", "Patients who"],
         [(n, t["predicted_at"], t["event"]) for n, t in tasks.items()],
     )
-    rates = [
-        (name, t["rows"], t["positives"], f"{t['positives'] / t['rows']:.1%}" if t["rows"] else "")
-        for name, t in tasks.items()
-    ]
+    rates = [(name, t["rows"], t["positives"], f"{t['rate']:.1%}" if t["rows"] else "") for name, t in tasks.items()]
     show(f"Labels ({counts['protocol']}, {counts['population']})", ["Task", "Rows", "Positives", "Rate"], rates)
     if not counts["folds"]:
         tested = [(name, t["test_rows"], t["test_positives"]) for name, t in tasks.items() if t["rows"]]

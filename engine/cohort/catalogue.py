@@ -189,7 +189,7 @@ def _default_models(task: Task) -> list[str]:
         wanted = {"code-blend": blends, "drr": True, "prevalence": True}
     elif task.binary:
         wanted = {"blend": blends, "seqgnn": True, "drr": task.next_stay, "lightgbm": True, "logistic": True}
-        wanted |= {"prevalence": True, "lace": task.counts_return, "news2": blends}
+        wanted |= {"cox": True, "prevalence": True, "lace": task.counts_return, "news2": blends}
         wanted |= {"maggic": task.at == "discharge" and task.events == ("death",) and not task.codes}
     else:
         wanted = {"seqgnn": True, "prevalence": True}

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from engine.evaluation.estimate import Curve, Flags, Floats
+from engine.evaluation.estimate import Curve
 from engine.evaluation.sample import Sample
 
 POINTS = 200
@@ -15,7 +15,7 @@ def roc_curve(labels: ArrayLike, risks: ArrayLike, patients: ArrayLike, points: 
     sample = Sample(labels, patients)
     if sample.reason:
         return Curve(reason=sample.reason)
-    table = operating_points(sample.labels, sample.risks(risks))[["threshold", "false_positive_rate", "recall"]]
+    table = operating_points(sample, risks)[["threshold", "false_positive_rate", "recall"]]
     origin = pd.DataFrame([[np.inf, 0.0, 0.0]], columns=table.columns)
     return Curve(_thinned(pd.concat([origin, table]), points), caution=sample.caution)
 
@@ -25,7 +25,7 @@ def precision_recall_curve(labels: ArrayLike, risks: ArrayLike, patients: ArrayL
     sample = Sample(labels, patients)
     if sample.reason:
         return Curve(reason=sample.reason)
-    table = operating_points(sample.labels, sample.risks(risks))[["threshold", "recall", "precision"]]
+    table = operating_points(sample, risks)[["threshold", "recall", "precision"]]
     return Curve(_thinned(table, points), caution=sample.caution)
 
 
@@ -38,15 +38,16 @@ def distribution_by_outcome(labels: ArrayLike, values: ArrayLike, patients: Arra
     edges = np.linspace(0, numbers.max() or 1, bins + 1)
     table = pd.DataFrame({"left": edges[:-1], "right": edges[1:]})
     for name, rows in ("events", sample.labels), ("non_events", ~sample.labels):
-        table[name] = np.histogram(numbers[rows], edges)[0]
-        table[f"{name}_share"] = table[name] / rows.sum()
+        table[name], weights = np.histogram(numbers[rows], edges)[0], sample.patients.weights[rows]
+        table[f"{name}_share"] = np.histogram(numbers[rows], edges, weights=weights)[0] / weights.sum()
     return Curve(table, caution=sample.caution)
 
 
-def operating_points(labels: Flags, risks: Floats) -> pd.DataFrame:
+def operating_points(sample: Sample, risks: ArrayLike) -> pd.DataFrame:
     """What flagging at or above each distinct risk does, highest threshold first. Needs both classes."""
-    thresholds, steps = np.unique(-risks, return_inverse=True)
-    flagged, caught = np.bincount(steps).cumsum(), np.bincount(steps, weights=labels).cumsum()
+    thresholds, steps = np.unique(-sample.risks(risks), return_inverse=True)
+    weights = sample.patients.weights
+    flagged, caught = np.bincount(steps, weights).cumsum(), np.bincount(steps, weights * sample.labels).cumsum()
     return pd.DataFrame(
         {
             "threshold": -thresholds,

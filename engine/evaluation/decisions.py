@@ -35,7 +35,7 @@ def workload(labels: ArrayLike, risks: ArrayLike, patients: ArrayLike, threshold
     events, flagged = sample.labels, sample.risks(risks) >= threshold
 
     def share(hits: Flags, among: Flags | slice = slice(None), per: int = 1) -> Estimate:
-        estimate = rate(hits[among], sample.patients.index[among])
+        estimate = rate(hits[among], sample.patients[among])
         if estimate.value is None or estimate.low is None or estimate.high is None:
             return estimate
         return Estimate(
@@ -53,7 +53,7 @@ def workload(labels: ArrayLike, risks: ArrayLike, patients: ArrayLike, threshold
     )
 
 
-def gains(labels: Flags, risks: Floats, patients: np.ndarray, masked: bool) -> pd.DataFrame:
+def gains(labels: Flags, risks: Floats, patients: ArrayLike, masked: bool) -> pd.DataFrame:
     """The cumulative gains curve: flagging the riskiest `share` of the rows catches the share `value` of the events,
     from `low` to `high`. It has a point at about every percent or, if `masked`, those that lie enough patients apart.
     Too few events give no point."""
@@ -62,8 +62,8 @@ def gains(labels: Flags, risks: Floats, patients: np.ndarray, masked: bool) -> p
         cuts = np.unique(np.quantile(risks, np.arange(1, 100) / 100, method="higher"))
         cuts = cuts[safe_cuts(labels, risks, patients, cuts)] if masked else cuts
         for cut in cuts[cuts > risks.min()][::-1]:
-            caught = rate(risks[labels] >= cut, sample.patients.index[labels])
-            points.append([np.mean(risks >= cut), caught.value, caught.low, caught.high])
+            caught = rate(risks[labels] >= cut, sample.patients[labels])
+            points.append([sample.patients.mean(risks >= cut), caught.value, caught.low, caught.high])
     curve = pd.DataFrame(points, columns=["share", "value", "low", "high"], dtype=float).dropna()
     return curve.round(2) if masked else curve
 
@@ -73,7 +73,7 @@ def best_f1_threshold(labels: ArrayLike, risks: ArrayLike, patients: ArrayLike) 
     sample = Sample(labels, patients)
     if sample.reason:
         return None
-    table = operating_points(sample.labels, sample.risks(risks))
+    table = operating_points(sample, risks)
     return float(table["threshold"].to_numpy()[table["f1"].argmax()])
 
 
@@ -97,6 +97,6 @@ def decision_curve(
         return np.asarray((caught[-2::-1].T - alarms[-2::-1].T * odds) / (caught[-1] + alarms[-1])[:, None])
 
     value, low, high = band(sample.patients.resample(net_benefit)[0])
-    treat_all = (sample.events - (len(values) - sample.events) * odds) / len(values)
+    treat_all = sample.prevalence - (1 - sample.prevalence) * odds
     table = pd.DataFrame({"threshold": cuts, "net_benefit": value, "low": low, "high": high, "treat_all": treat_all})
     return Curve(table, caution=sample.caution)

@@ -8,10 +8,11 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
+from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
 from engine.evaluation.estimate import LEVEL, MIN_EVENTS, Estimate, Flags, Floats, Indices
+from engine.evaluation.sample import Patients
 
 FALSE_ALARMS = 0.01
 """The chance, at most, that one look finds a change where there is none: in the level, in ranking, or in the inputs."""
@@ -68,41 +69,47 @@ def _changes(period: Indices, test: Callable[[Flags], tuple[float, float] | None
 
 
 def level_changes(
-    labels: Flags, risks: Floats, patients: Indices, stays: Indices, period: Indices, fitted_events: float
+    labels: Flags, risks: Floats, patients: ArrayLike, stays: Indices, period: Indices, fitted_events: float
 ) -> list[Change]:
     """Runs in which observed / expected, the `size`, is not 1.
 
     The calibration is itself only as sure as the `fitted_events` that it saw. A stay's rows count as one.
     """
+    ids, weights = np.asarray(patients), Patients(patients).weights
 
     def test(rows: Flags) -> tuple[float, float] | None:
-        observed, expected, risk = labels[rows].sum(), risks[rows].sum(), risks[rows]
+        risk, weight = risks[rows], weights[rows]
+        observed, expected = float(weight @ labels[rows]), float(weight @ risk)
         ratio, stays_a_row = observed / expected, np.unique(stays[rows]).size / rows.sum()
         if max(observed, expected) * stays_a_row < MIN_EVENTS or 1 / LEAST_RATIO < ratio < LEAST_RATIO:
             return None
-        by_stay = _clustered(np.sqrt(risk * (1 - risk)), stays[rows])
-        by_patient = _clustered(labels[rows] - ratio * risk, patients[rows]) / max(ratio, 1)
+        by_stay = _clustered(weight * np.sqrt(risk * (1 - risk)), stays[rows])
+        by_patient = _clustered(weight * (labels[rows] - ratio * risk), ids[rows]) / max(ratio, 1)
         variance = max(by_stay, by_patient) / expected**2 + 1 / fitted_events
         return ratio, 2 * (np.sqrt(ratio) - 1) / np.sqrt(variance)  # a count's root is nearly normal
 
     return _changes(period, test)
 
 
-def ranking_changes(labels: Flags, risks: Floats, patients: Indices, period: Indices, tested: Estimate) -> list[Change]:
+def ranking_changes(
+    labels: Flags, risks: Floats, patients: ArrayLike, period: Indices, tested: Estimate
+) -> list[Change]:
     """Runs whose AUROC, the `size`, is below the `tested` one. The variance is DeLong's, summed by patient."""
     if tested.value is None or tested.low is None or tested.high is None:
         return []
     reference, reference_error = tested.value, (tested.high - tested.low) / 2 / ndtri((1 + LEVEL) / 2)
 
     def test(rows: Flags) -> tuple[float, float] | None:
-        event, risk, ids = labels[rows], risks[rows], patients[rows]
+        event, risk, ids = labels[rows], risks[rows], np.asarray(patients)[rows]
         if min(np.unique(ids[event]).size, np.unique(ids[~event]).size) < MIN_EVENTS:
             return None
-        ranked, influence = pd.Series(risk), np.zeros(len(risk))
-        others_below = (ranked.rank() - ranked.groupby(event).rank()).to_numpy()
-        outranks, outranked = others_below[event] / (~event).sum(), 1 - others_below[~event] / event.sum()
-        auroc = outranks.mean()
-        influence[event], influence[~event] = (outranks - auroc) / event.sum(), (outranked - auroc) / (~event).sum()
+        weight, rank = Patients(patients).weights[rows], np.unique(risk, return_inverse=True)[1]
+        share = weight / np.where(event, weight[event].sum(), weight[~event].sum())
+        at_rank = (np.bincount(rank, share * of_class) for of_class in (event, ~event))
+        events_below, others_below = ((shares.cumsum() - shares / 2)[rank] for shares in at_rank)
+        placement = np.where(event, others_below, 1 - events_below)
+        auroc = share[event] @ placement[event]
+        influence = share * (placement - auroc)
         if auroc > reference - LEAST_FALL:
             return None
         return auroc, (auroc - reference) / np.sqrt(_clustered(influence, ids) + reference_error**2)

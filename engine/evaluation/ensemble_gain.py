@@ -33,7 +33,7 @@ def gain_with_size(
     for size in spread + 1:
         choices = ((first + np.arange(size)) % count for first in (spread if size < count else [0]))
         ensembles = (sample.risks(calibrator.risks(members[choice].mean(axis=0))) for choice in choices)
-        scores = np.vstack([point_scores(sample.labels, risks) for risks in ensembles])
+        scores = np.vstack([point_scores(sample, risks) for risks in ensembles])
         points += [(size, name, s.mean(), s.min(), s.max()) for name, s in zip(PAIRED_METRICS, scores.T, strict=True)]
     return Curve(pd.DataFrame(points, columns=["size", "metric", "mean", "lowest", "highest"]), caution=sample.caution)
 

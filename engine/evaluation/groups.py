@@ -28,34 +28,35 @@ def subgroup_table(
 ) -> pd.DataFrame:
     """An estimate table of `summarise`, by group and metric, with each group's patients, rows and events.
 
-    A suppressed group keeps its name and reason, and loses its counts too.
+    A suppressed group keeps its name and reason, and loses its counts too. In place of a mask, a group may have its own
+    weights for censoring, with 0 outside it.
     """
-    outcomes, values, ids = np.asarray(labels), np.asarray(risks), np.asarray(patients)
+    outcomes, values = np.asarray(labels), np.asarray(risks)
     rows = []
     for name, mask in groups.items():
         inside = np.asarray(mask, dtype=bool)
-        group = Sample(outcomes[inside], ids[inside])
+        group = Sample(outcomes[inside], Patients(patients, None if np.asarray(mask).dtype == bool else mask)[inside])
         if group.suppression:
             estimates = dict.fromkeys(METRICS, Estimate(reason=group.suppression))
         else:
-            estimates = summarise(group.labels, values[inside], ids[inside])
+            estimates = summarise(group.labels, values[inside], group.patients)
         rows.append((name, group, estimates))
     return _by_group(rows)
 
 
 def outcome_rates(labels: ArrayLike, patients: ArrayLike, groups: Mapping[str, ArrayLike]) -> pd.DataFrame:
     """A table like `subgroup_table`'s, of the outcome's `rate` and its `correlation` (phi) with being in the group."""
-    everyone, ids = Sample(labels, patients), np.asarray(patients)
+    everyone = Sample(labels, patients)
     masks = {name: np.asarray(mask, dtype=bool) for name, mask in groups.items()}
     ample = {name: _phi(mask, everyone.labels) for name, mask in masks.items() if _ample(mask, everyone.patients)}
     draws = dict(zip(ample, everyone.patients.resample(*ample.values()), strict=True)) if ample else {}
     few_outside = Estimate(reason=f"Not estimable: fewer than {MIN_GROUP_PATIENTS} patients are outside the group.")
     rows = []
     for name, inside in masks.items():
-        group = Sample(everyone.labels[inside], ids[inside])
+        group = Sample(everyone.labels[inside], everyone.patients[inside])
         estimates = dict.fromkeys(["rate", "correlation"], Estimate(reason=group.suppression))
         if not group.suppression:
-            estimates["rate"] = rate(group.labels, group.patients.index).model_copy(update={"caution": group.caution})
+            estimates["rate"] = rate(group.labels, group.patients).model_copy(update={"caution": group.caution})
             estimates["correlation"] = interval(draws[name], group.caution) if name in draws else few_outside
         rows.append((name, group, estimates))
     return _by_group(rows)

@@ -17,14 +17,15 @@ def is_small(counts: ArrayLike) -> Flags:
     return np.asarray((numbers > 0) & (numbers < MIN_GROUP_PATIENTS))
 
 
-def holds_few(patients: np.ndarray, *facts: Flags, among: Flags | None = None) -> bool:
+def holds_few(patients: ArrayLike, *facts: Flags, among: Flags | None = None) -> bool:
     """Whether the table of these yes-or-no facts about the rows has a cell of only a few patients."""
+    patients = np.asarray(patients)
     cell = sum((fact * 2**place for place, fact in enumerate(facts)), np.zeros(len(patients), int))
     rows = slice(None) if among is None else among
     return any(is_small(len(pd.unique(patients[rows][cell[rows] == number]))) for number in range(2 ** len(facts)))
 
 
-def withheld_groups(labels: Flags, patients: np.ndarray, groups: Mapping[str, Flags]) -> list[str]:
+def withheld_groups(labels: Flags, patients: ArrayLike, groups: Mapping[str, Flags]) -> list[str]:
     """The groups whose counts may not stand beside the total: those with a small count inside or outside them, and
     then the smallest others, until the total less what is shown is no small count either."""
     shown = [name for name, inside in groups.items() if not holds_few(patients, labels, inside)]
@@ -36,10 +37,10 @@ def withheld_groups(labels: Flags, patients: np.ndarray, groups: Mapping[str, Fl
     return [name for name in groups if name not in shown]
 
 
-def pooled(bins: Indices, labels: Flags, patients: np.ndarray) -> Indices:
+def pooled(bins: Indices, labels: Flags, patients: ArrayLike) -> Indices:
     """For each bin up to the last in use, its pool: neighbours are joined until they hold enough patients with the
     outcome and without it. Too few in all make one pool."""
-    rows = pd.DataFrame({"bin": bins, "label": labels, "patient": patients}).drop_duplicates()
+    rows = pd.DataFrame({"bin": bins, "label": labels, "patient": np.asarray(patients)}).drop_duplicates()
     enough = rows.groupby(["bin", "label"]).head(MIN_GROUP_PATIENTS).sort_values("bin")
     starts, seen, full = np.zeros(bins.max() + 1, np.intp), (set[object](), set[object]()), None
     for place, label, patient in enough.itertuples(index=False):
@@ -52,7 +53,7 @@ def pooled(bins: Indices, labels: Flags, patients: np.ndarray) -> Indices:
     return np.asarray(np.minimum(pools, max(pools[-1] - (full is None), 0)))
 
 
-def coarsened(labels: Flags, risks: Floats, patients: np.ndarray) -> Floats:
+def coarsened(labels: Flags, risks: Floats, patients: ArrayLike) -> Floats:
     """Each risk as the mean of its pool. A curve of these joins true points of the full curve, many patients apart."""
     cuts = np.unique([np.quantile(risks[rows], _CANDIDATES, method="lower") for rows in (labels, ~labels)])
     bins = np.searchsorted(cuts, risks)
@@ -60,14 +61,14 @@ def coarsened(labels: Flags, risks: Floats, patients: np.ndarray) -> Floats:
     return np.asarray((np.bincount(pools, risks) / np.bincount(pools))[pools])
 
 
-def safe_cuts(labels: Flags, values: Floats, patients: np.ndarray, cuts: Floats) -> Flags:
+def safe_cuts(labels: Flags, values: Floats, patients: ArrayLike, cuts: Floats) -> Flags:
     """Which of some rising thresholds can be shown together, each with what lies at or above it."""
     bins = np.searchsorted(cuts, values, side="right")
     sizes = np.bincount(pooled(bins, labels, patients)[bins])
     return np.isin(np.searchsorted(np.sort(values), cuts), np.r_[0, sizes.cumsum()])
 
 
-def smoothed_histogram(labels: Flags, values: Floats, patients: np.ndarray, bins: int) -> pd.DataFrame:
+def smoothed_histogram(labels: Flags, values: Floats, patients: ArrayLike, bins: int) -> pd.DataFrame:
     """The table of `distribution_by_outcome` for values from 0 to 1, each pool's counts spread over its bins."""
     top = min(1, float(f"{1.05 * values.max():.2g}")) or 1  # the highest value is one patient's
     edges = np.linspace(0, top, bins + 1)

@@ -9,7 +9,15 @@ from pydantic import BaseModel, ConfigDict
 from scipy.special import expit
 
 from engine.evaluation.calibration import Method, fit_calibrator
-from engine.evaluation.estimate import AMPLE_EVENTS, MIN_GROUP_PATIENTS, Curve, Estimate, Floats, estimate_table
+from engine.evaluation.estimate import (
+    AMPLE_EVENTS,
+    MIN_GROUP_PATIENTS,
+    Curve,
+    Estimate,
+    Floats,
+    Indices,
+    estimate_table,
+)
 from engine.evaluation.logistic import fit_logistic
 from engine.evaluation.masking import pooled
 from engine.evaluation.metrics import logits_of
@@ -22,25 +30,30 @@ _ROWS_A_BIN, _SMOOTH_POINTS = 25, 60
 _FEWEST_SIMILAR, _MOST_SIMILAR = 100, 1000
 
 
-def binned_reliability(labels: ArrayLike, risks: ArrayLike, patients: ArrayLike, masked: bool = False) -> Curve:
-    """Columns risk (the bin's mean), observed, low, high, rows and events, for bins of about equal counts.
+def reliability_bins(risks: Floats) -> Indices:
+    """Each row's bin, of about equal counts. Small samples get fewer bins."""
+    return risk_bins(risks, max(1, min(BINS, len(risks) // _ROWS_A_BIN)))
 
-    Small samples get fewer bins. A bin of too few patients is left out. If `masked`, bins are `pooled`.
+
+def binned_reliability(labels: ArrayLike, risks: ArrayLike, patients: ArrayLike, masked: bool = False) -> Curve:
+    """Columns risk (the bin's mean), observed, low, high, rows and events, for each of the `reliability_bins`.
+
+    A bin of too few patients is left out. If `masked`, bins are `pooled`.
     """
     sample = Sample(labels, patients)
     if sample.reason:
         return Curve(reason=sample.reason)
     values = sample.risks(risks)
-    places = risk_bins(values, max(1, min(BINS, len(values) // _ROWS_A_BIN)))
+    places = reliability_bins(values)
     if masked:
         places = pooled(places, sample.labels, sample.patients.index)[places]
     points = []
     for place in np.unique(places):
         rows = places == place
-        outcomes = sample.labels[rows]
-        observed = rate(outcomes, sample.patients.index[rows])
+        outcomes, in_bin = sample.labels[rows], sample.patients[rows]
+        observed = rate(outcomes, in_bin)
         if observed.value is not None:
-            risk = values[rows].mean()
+            risk = in_bin.mean(values[rows])
             points.append((risk, observed.value, observed.low, observed.high, len(outcomes), outcomes.sum()))
     if not points:
         return Curve(reason=f"Not estimable: every bin has fewer than {MIN_GROUP_PATIENTS} patients.")
@@ -57,7 +70,7 @@ def smooth_reliability(labels: ArrayLike, risks: ArrayLike, patients: ArrayLike)
     scarcer = min(sample.events, len(logits) - sample.events)
     places = [0.1, 0.5, 0.9] if scarcer < AMPLE_EVENTS else [0.05, 0.35, 0.65, 0.95]  # Harrell's knots.
     knots = np.unique(np.quantile(logits, places, method="nearest"))
-    fit = fit_logistic(_spline(logits, knots), sample.labels)
+    fit = fit_logistic(_spline(logits, knots), sample.labels, weights=sample.patients.weights)
     if fit is None:
         return Curve(reason="Not estimable: the risks are all alike, or separate the outcomes completely.")
     first, last = expit(np.quantile(logits, [0.01, 0.99]))
@@ -82,6 +95,7 @@ def compare_calibrators(
     logits: ArrayLike,
     labels: ArrayLike,
     patients: ArrayLike,
+    calibration_weights: Floats | float = 1.0,
 ) -> pd.DataFrame:
     """Every method, fitted on the calibration rows and judged on the others: an estimate table by method and metric.
 
@@ -89,7 +103,7 @@ def compare_calibrators(
     """
     rows = []
     for method in get_args(Method):
-        calibrator = fit_calibrator(calibration_logits, calibration_labels, method)
+        calibrator = fit_calibrator(calibration_logits, calibration_labels, method, calibration_weights)
         for metric, estimate in summarise(labels, calibrator.risks(logits), patients).items():
             shown = Estimate(reason=calibrator.reason) if calibrator.reason else estimate
             rows.append(({"method": method, "metric": metric}, shown))
@@ -117,7 +131,7 @@ class SimilarScores:
         values = sample.risks(risks)
         order = np.argsort(values)
         self._reason = sample.reason
-        self._risks, self._labels, self._patients = values[order], sample.labels[order], sample.patients.index[order]
+        self._risks, self._labels, self._patients = values[order], sample.labels[order], sample.patients[order]
         self._logits = logits_of(self._risks)
         self._wanted = int(np.clip(len(order) // 10, _FEWEST_SIMILAR, _MOST_SIMILAR))
 
@@ -137,7 +151,7 @@ class SimilarScores:
         return ObservedRate(
             rate=observed,
             rows=len(outcomes),
-            patients=len(np.unique(patients)),
+            patients=patients.count,
             events=int(outcomes.sum()),
             lowest=risks[0],
             highest=risks[-1],

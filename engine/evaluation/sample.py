@@ -1,11 +1,12 @@
 """Rows grouped by patient: whether they can support a figure, and intervals from resampling the patients.
 
-A resample is a vector of row weights (how often each row's patient was drawn), so a statistic sorts its data once
-and is then evaluated on a block of resamples at a time. Within a block, a row's weights are adjacent in memory, so
-that summing rows is a matrix product.
+A resample is a vector of row weights (how often each row's patient was drawn, times any weight for censoring), so a
+statistic sorts its data once and is then evaluated on a block of resamples at a time. Within a block, a row's weights
+are adjacent in memory, so that summing rows is a matrix product.
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -35,12 +36,40 @@ _SMALLEST_BLOCK = 8  # Resamples. A row's weights then fill a cache line.
 
 
 class Patients:
-    """The patient of each row. The same ids give the same resamples, so intervals repeat and comparisons are paired."""
+    """The patient of each row. The same ids give the same resamples, so intervals repeat and comparisons are paired.
 
-    def __init__(self, patients: ArrayLike) -> None:
-        self.index, distinct = pd.factorize(np.asarray(patients), sort=True)
-        self.count = len(distinct)
-        self.rows = len(self.index)
+    Rows may have `weights`, by which those with a known outcome stand in for the censored. It serves wherever an array
+    of ids does, and every figure of this package is then weighted.
+    """
+
+    def __init__(self, patients: ArrayLike, weights: ArrayLike | None = None) -> None:
+        self._ids = np.asarray(patients)
+        self.rows = len(self._ids)
+        if weights is None:
+            weights = patients.weights if isinstance(patients, Patients) else np.ones(self.rows)
+        self.weights: Floats = np.asarray(weights, dtype=float)
+
+    def __array__(self, dtype: None = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self._ids, dtype, copy=copy)
+
+    def __len__(self) -> int:
+        return self.rows
+
+    def __getitem__(self, rows: np.ndarray | slice) -> "Patients":
+        return Patients(self._ids[rows], self.weights[rows])
+
+    @cached_property
+    def index(self) -> Indices:
+        """Each row's patient, numbered from 0."""
+        return pd.factorize(self._ids, sort=True)[0]
+
+    @cached_property
+    def count(self) -> int:
+        return int(self.index.max(initial=-1)) + 1
+
+    def mean(self, values: ArrayLike) -> float:
+        """The weighted mean of one value a row, or NaN without rows."""
+        return float(np.average(np.asarray(values), weights=self.weights)) if self.rows else np.nan
 
     @property
     def reason(self) -> str | None:
@@ -69,13 +98,15 @@ class Patients:
         return [np.concatenate(draws) for draws in zip(*blocks, strict=True)]
 
     def _weights(self) -> Iterator[Floats]:
-        yield np.ones((1, self.rows))
+        yield self.weights[None]
+        weighted = (self.weights != 1).any()
         generator, block = np.random.default_rng(SEED), max(_SMALLEST_BLOCK, _BLOCK_WEIGHTS // self.rows)
         for start in range(0, RESAMPLES, block):
             drawn = generator.integers(self.count, size=(min(block, RESAMPLES - start), self.count))
             drawn += self.count * np.arange(len(drawn))[:, None]  # so that one bincount serves the whole block
             times_drawn = np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape)
-            yield np.ascontiguousarray(times_drawn.T, dtype=float).take(self.index, axis=0).T
+            weights = np.ascontiguousarray(times_drawn.T, dtype=float).take(self.index, axis=0).T
+            yield weights * self.weights if weighted else weights
 
 
 class Sample:
@@ -98,6 +129,10 @@ class Sample:
             elif rows.sum() < AMPLE_EVENTS:
                 few = f"only {rows.sum()}" if rows.sum() >= MIN_GROUP_PATIENTS else "very few"
                 self.caution = f"Imprecise: {few} {name}, where at least {AMPLE_EVENTS} are advised."
+
+    @property
+    def prevalence(self) -> float:
+        return self.patients.mean(self.labels)
 
     @property
     def suppression(self) -> str | None:
@@ -146,19 +181,20 @@ def binned_weights(bins: Indices, count: int) -> Callable[[Floats], Floats]:
     return lambda weights: np.asarray(membership @ weights.T)
 
 
-def rate(hits: Flags, patient_index: Indices) -> Estimate:
-    """The share of rows that are hits; `patient_index` is their `Patients.index`.
+def rate(hits: Flags, patients: ArrayLike) -> Estimate:
+    """The share of rows that are hits.
 
     It has Wilson's interval, at the effective number of independent rows. It needs no resampling, and unlike a
     resampled interval it does not collapse when there are no hits.
     """
-    patients = np.count_nonzero(np.bincount(patient_index))
-    if patients < MIN_GROUP_PATIENTS:
-        return Estimate(reason=TOO_FEW_PATIENTS)
-    share, effective_rows = float(hits.mean()), float(patients)
+    sampled = Patients(patients)
+    if sampled.reason:
+        return Estimate(reason=sampled.reason)
+    share, effective_rows = sampled.mean(hits), float(sampled.count)
     if 0 < share < 1:
         independent = len(hits) * share * (1 - share)
-        clustered = np.square(np.bincount(patient_index, weights=hits - share)).sum()
+        residuals = (hits - share) * sampled.weights / sampled.weights.mean()
+        clustered = np.square(np.bincount(sampled.index, weights=residuals)).sum()
         effective_rows = len(hits) / max(1, clustered / independent)
     low, high = wilson(share * effective_rows, effective_rows)
     return Estimate(value=share, low=min(float(low), share), high=max(float(high), share))
@@ -177,7 +213,7 @@ def mean_estimate(values: ArrayLike, patients: ArrayLike) -> Estimate:
     """The mean over rows, with an interval from resampling patients. Rows that are NaN are left out."""
     numbers = np.asarray(values, dtype=float)
     known = ~np.isnan(numbers)
-    sampled = Patients(np.asarray(patients)[known])
+    sampled = Patients(patients)[known]
     if sampled.reason:
         return Estimate(reason=sampled.reason)
     return interval(sampled.resample(weighted_mean(numbers[known]))[0], sampled.caution)

@@ -26,10 +26,10 @@ def summarise(
     if sample.reason:
         return dict.fromkeys(METRICS, Estimate(reason=sample.reason))
     repeats = values.reshape(len(values), -1).T
-    intercept_only = np.ones((len(values), 1))
+    intercept_only, weights = np.ones((len(values), 1)), sample.patients.weights
     fits = {
-        "slope": [fit_line(logits, outcomes) for logits in logits_of(repeats)],
-        "intercept": [fit_logistic(intercept_only, outcomes, offset=logits) for logits in logits_of(repeats)],
+        "slope": [fit_line(logits, outcomes, weights) for logits in logits_of(repeats)],
+        "intercept": [fit_logistic(intercept_only, outcomes, logits, weights) for logits in logits_of(repeats)],
     }
     fitted = {name: mean_of([fit.resampled() for fit in runs if fit]) for name, runs in fits.items() if all(runs)}
     gaps = [np.eye(BINS)[risk_bins(repeat)] * (outcomes - repeat)[:, None] / len(repeats) for repeat in repeats]
@@ -69,9 +69,9 @@ def score_statistic(labels: Flags, risks: Floats, threshold: float | None = None
     return statistic
 
 
-def point_scores(labels: Flags, risks: Floats, threshold: float | None = None) -> Floats:
+def point_scores(sample: Sample, risks: Floats, threshold: float | None = None) -> Floats:
     """`PAIRED_METRICS` of the rows as they are, without intervals."""
-    return np.asarray(score_statistic(labels, risks, threshold)(np.ones((1, len(labels))))[0])
+    return np.asarray(score_statistic(sample.labels, risks, threshold)(sample.patients.weights[None])[0])
 
 
 def score_intervals(scores: Floats, caution: str | None) -> dict[str, Estimate]:

@@ -58,7 +58,7 @@ def deferral_table(
     together, so `deferred` can fall short of the share asked for. Read them beside the metric `rate`: deferring the
     sickest lowers the Brier score without making any prediction better.
     """
-    outcomes, values, ids = as_labels(labels), np.asarray(risks), np.asarray(patients)
+    outcomes, values, ids = as_labels(labels), np.asarray(risks), Patients(patients)
     doubt = np.asarray(uncertainty, dtype=float)
     rows = []
     for cut in np.unique(np.quantile(doubt, 1 - np.asarray(shares), method="lower"))[::-1] if len(doubt) else ():
@@ -68,7 +68,7 @@ def deferral_table(
         estimates = dict.fromkeys([*PAIRED_METRICS, "rate"], Estimate(reason=left.reason))
         if not left.reason:
             (draws,) = left.patients.resample(score_statistic(left.labels, left.risks(values[kept])))
-            estimates = score_intervals(draws, left.caution) | {"rate": rate(left.labels, left.patients.index)}
+            estimates = score_intervals(draws, left.caution) | {"rate": rate(left.labels, left.patients)}
         rows += [({**lost, "metric": metric}, estimate) for metric, estimate in estimates.items()]
     return estimate_table(rows, ["deferred", "events_deferred", "metric"])
 
@@ -79,6 +79,6 @@ def band_coverage(low: ArrayLike, high: ArrayLike, true_risks: ArrayLike, patien
     known = ~np.isnan(truth)
     ids = np.asarray(patients)[known]
     return {
-        "coverage": rate(((bottom <= truth) & (truth <= top))[known], Patients(ids).index),
+        "coverage": rate(((bottom <= truth) & (truth <= top))[known], ids),
         "width": mean_estimate((top - bottom)[known], ids),
     }

@@ -33,7 +33,7 @@ class Line:
     band: tuple[ArrayLike, ArrayLike] | None = None
     marks: Literal["lines", "lines+markers", "markers"] = "lines"
     """Markers alone show their band as whiskers."""
-    shape: Literal["linear", "vh"] = "linear"
+    shape: Literal["linear", "vh", "hv"] = "linear"
 
 
 def guide(name: str, x: ArrayLike, y: ArrayLike) -> Line:

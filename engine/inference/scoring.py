@@ -14,6 +14,7 @@ from engine.evaluation.blending import blend_weights
 from engine.evaluation.calibration import Calibrator, fit_calibrator
 from engine.evaluation.estimate import Estimate
 from engine.evaluation.multilabel import code_scores
+from engine.evaluation.sample import Patients
 from engine.evaluation.scores import Logits, Scores, left_out_logits
 from engine.evaluation.summary import summarise
 from engine.graph.phkg import Examples
@@ -117,7 +118,8 @@ def _assess(
     risks = np.column_stack([assessed.scores(k).take(held_out).risk for k in range(len(calibrators))])
     truth = cohort.labels[held_out].toarray()
     if cohort.task.binary:
-        return replace(assessed, summary=summarise(truth[:, 0], risks[:, 0], patients[held_out]))
+        weighted = Patients(patients, row_weights(cohort.rows))[held_out]
+        return replace(assessed, summary=summarise(truth[:, 0], risks[:, 0], weighted))
     return replace(assessed, summary=code_scores(truth, risks, patients[held_out], cohort.outputs).macro)
 
 

@@ -13,7 +13,7 @@ from engine.cohort.rows import Cohort
 from engine.cohort.splits import recalibrating
 from engine.errors import DataError
 from engine.evaluation.calibration import Calibrator, fit_calibrator, shifted
-from engine.evaluation.sample import Sample
+from engine.evaluation.sample import Patients, Sample
 from engine.evaluation.scores import Logits
 from engine.evaluation.summary import summarise
 from engine.inference.scoring import Assessment
@@ -33,8 +33,7 @@ class LabelledRows:
 
     rows: np.ndarray
     labels: np.ndarray
-    patients: np.ndarray
-    weights: np.ndarray
+    patients: Patients
 
     @classmethod
     def of(cls, cohort: Cohort, rows: np.ndarray, patient_of_stay: np.ndarray) -> Self:
@@ -44,14 +43,13 @@ class LabelledRows:
             days, event = chosen["days_observed"].to_numpy(), chosen["event"].to_numpy()
             weights = censoring_weights(days, event, cohort.task.days or 0)
         known = weights > 0
-        return cls(
-            rows[known], chosen["label"].to_numpy()[known] > 0, patient_of_stay[chosen["stay"][known]], weights[known]
-        )
+        patients = Patients(patient_of_stay[chosen["stay"]], weights)
+        return cls(rows[known], chosen["label"].to_numpy()[known] > 0, patients[known])
 
     @property
     def rarer(self) -> int:
         """The number of patients with the outcome or without it, whichever are fewer."""
-        return min(len(np.unique(self.patients[self.labels == outcome])) for outcome in (True, False))
+        return min(self.patients.among(self.labels == outcome) for outcome in (True, False))
 
 
 @dataclass(frozen=True)
@@ -132,7 +130,7 @@ class Site:
             fingerprints=records.provenance.fingerprints,
             patients=sample.patients.count,
             with_outcome=sample.patients.among(sample.labels),
-            checked_on=len(np.unique(check.patients)),
+            checked_on=check.patients.count,
             before=before,
             after=after,
         )
@@ -147,10 +145,10 @@ class Site:
 def _fit(logits: np.ndarray, fit: LabelledRows, leads: str | None) -> Calibrator:
     """Fit a calibrator. A model whose scores say nothing here, as prevalence's never do, only gets the right average,
     and is refused if it `leads` a task."""
-    calibrator = fit_calibrator(logits, fit.labels, weights=fit.weights)
+    calibrator = fit_calibrator(logits, fit.labels, weights=fit.patients.weights)
     if calibrator.reason and leads and np.ptp(logits):
         raise DataError(
             f"The risks for {leads} do not rise with the outcome in these records, and no calibration can mend that. "
             "Check the export, or train on these records."
         )
-    return shifted(logits, fit.labels, fit.weights) if calibrator.reason else calibrator
+    return shifted(logits, fit.labels, fit.patients.weights) if calibrator.reason else calibrator

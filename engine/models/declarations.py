@@ -79,6 +79,13 @@ LIGHTGBM = _tabular(title="LightGBM", model="engine.models.boosting:LightGBM", c
 LOGISTIC = _tabular(
     title="Logistic regression", phrase="logistic regression", model="engine.models.ridge:Logistic", complexity=3
 )
+COX = _tabular(
+    title="Cox regression",
+    phrase="Cox regression",
+    model="engine.models.cox:Cox",
+    serves=lambda task: bool(task.horizons),
+    complexity=3,
+)
 _bedside = partial(Declaration, complexity=2, bedside=True, hazards=True)
 LACE = _bedside(
     title="LACE",

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from engine.cohort.catalogue import chosen_tasks, offered_tasks
+from engine.cohort.hazards import row_weights
 from engine.cohort.rows import Cohort, usable
 from engine.cohort.timeline import ENDLESS, Timeline
 from engine.config import Settings
@@ -49,6 +50,7 @@ def _counts(cohort: Cohort) -> dict[str, Any]:
         "predicted_at": task.predicted_at,
         "rows": len(labels),
         "positives": int(labels.sum()),
+        "rate": np.average(labels, weights=row_weights(cohort.rows)[usable(cohort.rows)]) if len(labels) else None,
         "test_rows": len(tested),
         "test_positives": int(tested.sum()),
         "steps": [asdict(step) for step in cohort.flow],

@@ -104,6 +104,11 @@ def _analysis(study: Study) -> list[Block]:
         "Intervals are 95%. Those of scores come from resampling patients, and those of differences from scoring "
         "both models on each resample. Those of rates are Wilson's, at the effective number of independent rows."
     )
+    if any(entry.task.horizons for entry in study.tasks.values()):
+        intervals += (
+            " At each horizon, patients with a known outcome were weighted by the inverse of their Kaplan-Meier chance "
+            "of being uncensored. Observed rates are Kaplan-Meier or, where death competes, Aalen-Johansen estimates."
+        )
     if study.repeats > 1:
         intervals += " Repeats are averaged within each resample, so they do not count as more patients."
     return [

@@ -43,7 +43,8 @@ def _performance(study: Study, task: str) -> Chapter:
         for section in _sections(study, task, page)
     ]
     about = Text(f"Figures are {study.model(task).about.title}'s unless they name another model.", "note")
-    return Chapter(study.task(task).task.title, [about], sorted(parts, key=lambda part: part.folded))
+    parts.sort(key=lambda part: part.folded)
+    return Chapter(study.task(task).task.title, [about], parts, folded=task not in study.tasks)
 
 
 def _setting_cells(columns: dict[str, dict[str, Any]]) -> pd.DataFrame:
@@ -83,7 +84,7 @@ def results(study: Study) -> Chapter:
             Chapter(
                 "Model performance",
                 [Text(judged_on(study)), every_model(study)],
-                [_performance(study, task) for task in study.tasks],
+                [_performance(study, task) for task in study.tasks_and_horizons],
                 item=23,
             ),
             Chapter("Model updating", [Text(updating)], item=24),
@@ -96,7 +97,7 @@ def _event_cells(counts: pd.DataFrame) -> pd.DataFrame:
 
 
 def events(study: Study) -> Table:
-    by_task = {entry.task.title: counts_by_split(study, task) for task, entry in study.tasks.items()}
+    by_task = {entry.task.title: counts_by_split(study, task) for task, entry in study.tasks_and_horizons.items()}
     counts = pd.concat(by_task, names=["Task"]).reset_index(0)
     caption = "Where a task has many codes, the outcome here is having any of them."
     return Table("Patients and events in each analysis", counts, caption, _event_cells)

@@ -204,9 +204,9 @@ def _folders(place: Path, study: Study | None, model: str | None, masked: bool) 
             sections = partial(_task_sections, study, PUBLISHED, task, model, manuscript.CHOSEN)
             yield ManuscriptFolder(name, f"For a manuscript: {entry.task.title}", sections)
         yield Folder("study", "The whole study", partial(_study_sections, study))
-        for task, entry in study.tasks.items():
+        for task, entry in study.tasks_and_horizons.items():
             name = _unique(slug(task) or "task", taken)
-            for page in PUBLISHED:
+            for page in (page for page in PUBLISHED if page.each_horizon or task in study.tasks):
                 sections = partial(_task_sections, study, [page], task, model)
                 yield Folder(f"{name}/{page.name}", f"{entry.task.title}: {page.name}", sections)
     kinds: list[type[Any]] = [Search, Ablation]

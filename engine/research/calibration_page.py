@@ -6,6 +6,7 @@ from engine.analysis.held_out import HeldOutPredictions, development
 from engine.analysis.observed_rates import calibration_methods, reliability_under
 from engine.analysis.performance import summary
 from engine.analysis.publication import histogram
+from engine.analysis.survival import reliability_against_incidence
 from engine.analysis.view import View
 from engine.evaluation.calibration import Method
 from engine.evaluation.estimate import Curve, Estimate
@@ -15,6 +16,7 @@ from engine.research.blocks import Blank, Block, Cards, Chart, Table, Text
 from engine.research.design import how_calibrated, without_development
 from engine.research.estimates import INTERVALS, estimates_table, metric_cards, with_intervals, with_pooling_note
 from engine.research.section import estimable, sample_size
+from engine.research.survival import estimator
 from engine.study.reader import Study, cached
 from engine.wording import count, listed, percentage
 
@@ -82,8 +84,12 @@ def _bin_cells(bins: pd.DataFrame) -> pd.DataFrame:
 @estimable("Reliability")
 def reliability(study: Study, view: View, predictions: HeldOutPredictions) -> list[Block]:
     scores, smooth = summary(study, view), smooth_reliability(*predictions.arrays)
-    binned = binned_reliability(*predictions.arrays, masked=study.masked)
     in_bins = "Bins of about equal counts, with 95% intervals. The bars show where the risks lie."
+    if (task := study.task(view.task).task).horizons:
+        binned = reliability_against_incidence(study, view)
+        in_bins += f" Each bin's observed rate is its {estimator(task)} estimate."
+    else:
+        binned = binned_reliability(*predictions.arrays, masked=study.masked)
     spline = f"A spline with a pointwise 95% band. {smooth.caution or ''}"
     curves = {"Reliability in bins": (binned, with_pooling_note(study, in_bins)), _SMOOTH: (smooth, spline)}
     return [

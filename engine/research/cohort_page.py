@@ -34,6 +34,8 @@ def split_table(study: Study, task: str) -> Table:
         ]
     if not study.task(task).task.binary:
         notes.append("Here the outcome is having any of the task's codes.")
+    if study.task(task).task.horizons:
+        notes.append("These leave out the censored, so the rate is above the cumulative incidence.")
     if study.task(task).cross_fitted:
         notes.append("The training patients also take turns to stop training and to calibrate.")
     if others := learnt_from(study, task):
@@ -111,14 +113,14 @@ def flow(study: Study, view: View) -> list[Block]:
 
 @cached
 def by_code(study: Study, view: View) -> list[Block]:
-    title, (labels, _, groups) = "Outcome by heart-failure code", cohort_tables.cohort_by_code(study, view.task)
+    title, (labels, patients, groups) = "Outcome by heart-failure code", cohort_tables.cohort_by_code(study, view.task)
     if not groups:
         return [Blank(title, "Nobody in this cohort is coded with heart failure.")]
     outcomes = cohort_tables.outcomes_by_code(study, view.task)
     blocks: list[Block] = [Text(f"All splits together. {CODE_NOTE} {INTERVALS}", "note")]
     rates = outcomes[(outcomes["metric"] == "rate") & outcomes["value"].notna()]
     if codes := rates["group"].tolist():
-        figure = forest(codes, rates, axis("Outcome rate", ".0%"), reference=labels.mean())
+        figure = forest(codes, rates, axis("Outcome rate", ".0%"), reference=patients.mean(labels))
         caption = "Phi: the correlation between two yes-or-no facts about a prediction."
         if study.masked:
             caption += " A pair that overlaps in only a few patients is left empty."

@@ -60,7 +60,7 @@ def _scores(study: Study, view: View, compared: ComparedModels) -> Table:
         outputs = held_out_by_output(study, view)
         if len(outputs) > 1:
             notes.append("Scores are means over the estimable codes.")
-        prevalence = np.mean([output.labels.mean() for output in outputs if not output.sample.reason])
+        prevalence = float(np.mean([output.sample.prevalence for output in outputs if not output.sample.reason]))
         notes += [f"The prevalence, which is AUPRC's chance level, is {percentage(prevalence)}.", F1_NOTE]
     if compared.outside:
         notes.append(UNKNOWN_TRAINING)
@@ -169,7 +169,7 @@ def every_model(study: Study) -> Table:
 def every_task(study: Study, view: View) -> list[Block]:
     answers = [
         (entry.task.title, study.model(task).about.title, verdict_text(study, task).evidence)
-        for task, entry in study.tasks.items()
+        for task, entry in study.tasks_and_horizons.items()
     ]
     table = pd.DataFrame(answers, columns=["Task", "Lead", "Answer"])
     return [Table("Is the lead better than something simpler?", table, TIES), every_model(study)]

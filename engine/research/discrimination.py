@@ -47,7 +47,7 @@ def _curves(study: Study, named: Mapping[str, HeldOutPredictions], with_members:
         return lines
 
     roc = [guide("Chance", [0, 1], [0, 1]), *drawn(roc_curve, "false_positive_rate", "recall")]
-    precision = [guide("Prevalence", [0, 1], [predictions.labels.mean()] * 2) for predictions in named.values()]
+    precision = [guide("Prevalence", [0, 1], [predictions.sample.prevalence] * 2) for predictions in named.values()]
     for line in drawn(precision_recall_curve, "recall", "precision"):
         # Each precision holds back to the recall before it, the first back to 0.
         across, up = np.asarray(line.x), np.asarray(line.y)

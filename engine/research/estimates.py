@@ -24,6 +24,8 @@ METRICS = {
     "slope": "Calibration slope",
     "intercept": "Calibration intercept",
     "observed_expected": "Observed / expected",
+    "concordance": "Concordance",
+    "difference": "Difference",
     "rate": "Outcome rate",
     "correlation": "Correlation",
     "recall_10": "Recall at 10",
@@ -32,6 +34,7 @@ METRICS = {
 }
 FORMATS = (
     dict.fromkeys(METRICS, ".3f")
+    | {"difference": "+.3f"}
     | dict.fromkeys(["prevalence", "rate"], ".1%")
     | dict.fromkeys(["slope", "intercept", "observed_expected", "correlation"], ".2f")
 )

@@ -5,7 +5,15 @@ from operator import attrgetter
 
 from engine.analysis.view import has_parts
 from engine.config.tasks import Task
-from engine.research import calibration_page, cohort_page, comparison_page, many_outputs, members, uncertainty_page
+from engine.research import (
+    calibration_page,
+    cohort_page,
+    comparison_page,
+    many_outputs,
+    members,
+    survival,
+    uncertainty_page,
+)
 from engine.research.at_home import by_day_at_home
 from engine.research.discrimination import discrimination, patients_apart
 from engine.research.embedding_page import embedding_map
@@ -30,10 +38,15 @@ class Page:
     about: str = ""
     """The line under the title. By default that says whom the figures were measured on."""
     published: bool = True
+    each_horizon: bool = False
+    """Whether a report and an export repeat it for a task's shorter horizons."""
 
     def sections_on(self, study: Study, task: str) -> list[Section]:
-        """The sections that suit the task, without those about the whole study."""
-        return [section for section in self.sections if section.controls and section.suits(study, task)]
+        """The sections to publish about a task or a shorter horizon, without those about the whole study."""
+        sections = [section for section in self.sections if section.controls and section.suits(study, task)]
+        if task in study.tasks:
+            return sections
+        return [section for section in sections if self.each_horizon and section is not BY_HORIZON]
 
 
 def _any(task: Task) -> bool:
@@ -41,6 +54,8 @@ def _any(task: Task) -> bool:
 
 
 _binary, _subtypes, _ranked = attrgetter("binary"), attrgetter("has_subtypes"), attrgetter("ranked")
+_horizons = attrgetter("horizons")
+BY_HORIZON = Section("By horizon", survival.by_horizon, ("task", "model"), _horizons, essential=True)
 
 _COHORT = [
     Section("Flow", cohort_page.flow, ("task",), _any),
@@ -52,6 +67,8 @@ _PERFORMANCE = [
     Section("Subtypes", many_outputs.subtypes, ("task", "model", "part"), _subtypes, essential=True),
     Section("Recall and F1", many_outputs.next_diagnoses, ("task", "model"), _ranked, essential=True),
     Section("Discrimination", discrimination, ("task", "model", "output", "part"), essential=True),
+    BY_HORIZON,
+    Section("Curves by risk group", survival.curves_by_risk, ("task", "model"), _horizons, essential=True),
     Section("Spread", across_fits, ("task", "model"), _any, essential=True, needs=lambda study: study.pooled),
     Section("Onset and recurrence", patients_apart, fits=lambda task: task.about_heart_failure, essential=True),
     Section(
@@ -93,6 +110,7 @@ _COMPARISON = [
         essential=True,
         needs=lambda study: study.repeats > 1,
     ),
+    Section("Concordance", survival.concordance, ("task", "reference"), _horizons),
     Section("Every task", comparison_page.every_task, (), _any),
 ]
 
@@ -107,11 +125,11 @@ PREDICTORS = Page(
 PAGES = [
     COHORT,
     PREDICTORS,
-    Page("performance", "Performance", "show_chart", _PERFORMANCE),
-    Page("calibration", "Calibration", "straighten", _CALIBRATION),
+    Page("performance", "Performance", "show_chart", _PERFORMANCE, each_horizon=True),
+    Page("calibration", "Calibration", "straighten", _CALIBRATION, each_horizon=True),
     Page("monitoring", "Monitoring", "monitor_heart", _MONITORING),
     Page("uncertainty", "Uncertainty", "blur_on", _UNCERTAINTY),
-    Page("comparison", "Model comparison", "leaderboard", _COMPARISON),
+    Page("comparison", "Model comparison", "leaderboard", _COMPARISON, each_horizon=True),
     Page(
         "embedding_map",
         "Embedding map",

@@ -68,7 +68,10 @@ class Section:
 def sample_size(predictions: HeldOutPredictions) -> str:
     patients, events = predictions.sample.patients.count, predictions.sample.events
     rows = counted(len(predictions.labels), "prediction")
-    return f"{rows} for {counted(patients, 'patient')}, with {counted(events, 'event')}."
+    size = f"{rows} for {counted(patients, 'patient')}, with {counted(events, 'event')}."
+    return (
+        f"{size} They are weighted to stand in for the censored." if (predictions.patients.weights > 1).any() else size
+    )
 
 
 def estimable(title: str) -> Callable[[Callable[[Study, View, HeldOutPredictions], list[Block]]], Blocks]:

@@ -69,7 +69,7 @@ def read_records(
         unread = [file for file in all_data(place) if file not in used_files and file.path != events_file]
         refuse_lookalikes(database, layout, tables, unread)
         extract = layout.extract(database, tables)
-        extract = replace(extract, lacks=extract.lacks or declared.lacks, assumed=extract.assumed + declared.assume)
+        extract = replace(extract, lacks=extract.lacks or [*declared.lacks], assumed=extract.assumed + declared.assume)
         cleaned = clean_stays(database, extract, cutoff and cutoff.on_clock(database.time_zone))
         hashing = background.submit(lambda: hashed or _inputs(recognised, mapping))
         checks = background.map(RawTable.check, tables.values())

@@ -156,6 +156,11 @@ class Study(SealedFolder, Displayed):
         """Return, by its days, the name under which each of a task's horizons can be given as a `task`."""
         return self.task(task).task.horizon_names
 
+    @property
+    def tasks_and_horizons(self) -> dict[str, TaskEntry]:
+        """The `tasks`, each after its shorter horizons."""
+        return {name: self.task(name) for task in self.tasks for name in self.up_to(task)}
+
     def up_to(self, task: str) -> list[str]:
         """Return the names of the task's horizons as far as this one, or else only its own."""
         longest = self.task(task).task.days or 0

@@ -18,7 +18,7 @@ _SYMBOLS = {
     **{"cross": "P", "x": "X", "pentagon": "p", "line-ns": "|"},
 }
 _MODES = {"lines": (True, False), "markers": (False, True), "lines+markers": (True, True), "none": (False, False)}
-_STEPS = {"linear": "default", "vh": "steps-pre"}
+_STEPS = {"linear": "default", "vh": "steps-pre", "hv": "steps-post"}
 
 
 @dataclass

@@ -49,7 +49,7 @@ class Resources(RawTable):
         super().__init__(database, name, [DataFile(PurePosixPath(flat.name), flat)], "id")
         self.file, self.files, self.headers = f"the export ({name})", files, {}
 
-    def locate(self, column: str, value: str) -> str:
+    def locate(self, column: str, value: str, repeat: bool = False) -> str:
         return f"The {column.replace('_', ' ')} of a FHIR {self.name} in {line_with(self.files, value) or 'the export'}"
 
     def time(self, column: str) -> str:
