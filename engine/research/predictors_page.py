@@ -67,7 +67,9 @@ def _cells(table: pd.DataFrame) -> pd.DataFrame:
 def _caption(study: Study, task: str, table: pd.DataFrame) -> str:
     entry, weighed = study.task(task), table["weight"].notna().any()
     return sentences(
-        "Rows counts the cohort's predictions that read the input, in their own stay or an earlier one.",
+        "Rows counts the cohort's predictions that read the input."
+        if study.is_registry
+        else "Rows counts the cohort's predictions that read the input, in their own stay or an earlier one.",
         "An input that is known at discharge comes from earlier stays alone." if entry.task.before_discharge else "",
         "“Declared” marks an input with no time of its own in the records." if table["declared"].any() else "",
         _WEIGHT if weighed else "",
