@@ -20,8 +20,8 @@ _HEAVIEST = 15
 _MOST_NAMED = 5
 _COLUMNS = ["input", "kind", "rows", "share", "known", "declared", "weight", "auroc", "suspicious"]
 _WEIGHT = (
-    "Weight is how far the risk moves on average, in 100, when the input is removed from every record, over a sample of "
-    "the cohort. It describes the model and not a cause, and inputs that stand in for each other all weigh little."
+    "Weight is how far the risk moves on average, in 100, when the input is removed from every record, over a sample "
+    "of the cohort. It describes the model and not a cause, and inputs that stand in for each other all weigh little."
 )
 
 
