@@ -62,7 +62,8 @@ def map(data: PathLike, out: PathLike | None = None, *, overwrite: bool = False)
 def train(
     data: PathLike, out: PathLike, config: Config = None, *, overwrite: bool = False, **options: Any
 ) -> OpenStudy:
-    """Train a study on the records, write it to `out`, and return it."""
+    """Train a study on the records, write it to `out`, and return it. An interrupted run resumes, and a finished study
+    is replaced only with `overwrite`."""
     settings = load_settings(config, **options)
     from engine.pipeline import training
 
@@ -82,7 +83,8 @@ def predict(
     overwrite: bool = False,
     **options: Any,
 ) -> "Predictions":
-    """Score other patients with a study. `out` is a file for the risks, and `browse` a folder for the dashboard."""
+    """Score other patients with a study, under the settings that it was trained with. `out` is a file for the risks,
+    and `browse` a folder for the dashboard. With `as_of`, only the risks that stand at that time are given."""
     from engine.pipeline.as_of import cutoff_of
     from engine.pipeline.prediction_files import Destination
 
@@ -119,7 +121,8 @@ def recalibrate(
     overwrite: bool = False,
     **options: Any,
 ) -> OpenStudy:
-    """Write the study's models, without patients, calibrated to `data`. See each task's `recalibration`."""
+    """Write the study's models, without patients, calibrated to `data`, and return them. The figures before and after
+    are in `models.task(name).recalibration`."""
     opened, settings = open_study(study), load_settings(config, **options)
     first_day = _date(since, "--since")
     from engine.pipeline import recalibration
@@ -210,7 +213,7 @@ def ablate(
 
 
 def report(study: PathLike | Study, out: PathLike, *, unmasked: bool = False, overwrite: bool = False) -> None:
-    """Write the model report as one HTML file."""
+    """Write the model report as one HTML file. Counts of under 11 patients are masked, unless `unmasked`."""
     from engine.analysis.publication import for_publication
     from engine.reporting.report import write_report
 
@@ -219,8 +222,8 @@ def report(study: PathLike | Study, out: PathLike, *, unmasked: bool = False, ov
 
 
 def exhibits(study: PathLike | Study, model: str | None = None, *, unmasked: bool = False) -> "TablesAndFigures":
-    """Every table and figure, under the names that `export` gives them. Each shows itself in a notebook. A table's
-    `frame` is a DataFrame, and a figure's `figure` is Plotly's."""
+    """Return every table and figure, under the names that `export` gives them. Each shows itself in a notebook. A
+    table's `frame` is a DataFrame, and a figure's `figure` is Plotly's."""
     from engine.reporting.tables_and_figures import TablesAndFigures
 
     return TablesAndFigures(study if isinstance(study, Study) else Path(study), model, not unmasked)
@@ -244,7 +247,8 @@ def export(
 
 
 def simulate(out: PathLike, patients: int, **options: Any) -> None:
-    """Write synthetic patients, with their true risks, to a new folder."""
+    """Write synthetic patients, with their true risks, to a new folder. `options` are `seed` and `shape`, and for a
+    hospital `today`, `as_of`, `years`, `drift` and `drift_from`."""
     from engine.simulator import simulate
 
     simulate(Path(out), patients, **options)

@@ -9,10 +9,10 @@ from engine.study.reader import Study
 
 
 class OpenStudy(Study):
-    """`Study` only reads, and lies below the models. This adds the methods that run them."""
+    """A study: its records, models and predictions. To `Study`, which only reads, it adds what runs the models."""
 
     def drivers(self, task: str, row: int) -> pd.DataFrame:
-        """The effect on one risk of removing each entry and each earlier stay in turn, the most raising first.
+        """Return the effect on one risk of removing each entry and each earlier stay in turn, the most raising first.
 
         The columns are `row`, `stay`, `code_id` (-1 for a whole stay), `value`, `effect` (the risk minus the risk
         without it) and `agreeing` (how many members move the same way). The first call may have to load the models.

@@ -76,7 +76,7 @@ COHORT: dict[str, Any] = {
     "protocol": Annotated[str | None, Option(help="prospective (default), or paper for the papers' hindsight rules.")],
     "sample": Annotated[
         int | None,
-        Option(help="Draw this many patients, or 0 for all. Default: all; under DRR's paper's protocol 10,000."),
+        Option(help="Draw this many patients, or 0 for all. Default: all, but the DRR paper's protocol draws 10,000."),
     ],
     "split": Annotated[
         str | None,
@@ -90,7 +90,7 @@ COHORT: dict[str, Any] = {
 FITTING: dict[str, Any] = {
     "epochs": Annotated[int | None, Option(help="The most epochs a member trains for. Default 100.")],
     "source_splits": Annotated[
-        bool | None, Option("--source-splits", help="Use a MEDS, FHIR data set's own patient splits.")
+        bool | None, Option("--source-splits", help="Use a MEDS data set's own patient splits.")
     ],
     "text_model": Annotated[str | None, Option(help="A sentence-transformer's hub name, a local folder, or none.")],
     "scheduler": Annotated[str | None, Option(help="The address of a Dask scheduler to run the jobs on.")],
@@ -98,7 +98,7 @@ FITTING: dict[str, Any] = {
 }
 HARDWARE: dict[str, Any] = {
     "device": Annotated[str | None, Option(help="auto (default), cpu, cuda or cuda:N.")],
-    "jobs": Annotated[int | None, Option(help="Jobs at once. Default: one a core.")],
+    "jobs": Annotated[int | None, Option(help="Jobs at once. Default: one a core, and one for small work.")],
 }
 
 Command = Callable[..., None]

@@ -16,7 +16,7 @@ _SHAPES = "clinic for MIMIC's tables, hospital for an export with a present day,
 def inspect(
     context: Context,
     data: o.Data,
-    json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+    json: Annotated[bool, Option("--json", help="Print everything as JSON, for a script.")] = False,
     task: o.Tasks = None,
     config: o.Config = None,
     **_: object,
@@ -50,14 +50,14 @@ def draft_mapping(
 def simulate(
     context: Context,
     out: Annotated[Path, Argument(help="A new folder.")],
-    patients: Annotated[int, Option(help="How many.")] = 2000,
+    patients: Annotated[int, Option(help="How many patients.")] = 2000,
     shape: Annotated[str, Option(help=_SHAPES)] = "clinic",
     today: Annotated[str | None, Option(help="A hospital's last day, such as 2026-06-05. Default: now.")] = None,
     as_of: Annotated[str | None, Option(help="Export the same hospital as it stood at this earlier time.")] = None,
     years: Annotated[float | None, Option(help="The years that a hospital's export covers. Default 3.")] = None,
     drift: Annotated[list[str] | None, Option(help="A change, such as readmission=2 or urea=1.3. Repeatable.")] = None,
     drift_from: Annotated[str | None, Option(help="The date of the change. Default: halfway.")] = None,
-    seed: o.Seed = None,
+    seed: Annotated[int | None, Option(help="Another seed gives other patients. Default 0.")] = None,
     config: o.Config = None,
 ) -> None:
     """Write synthetic patients as MIMIC-shaped files or a hospital's export, with their true risks."""

@@ -20,7 +20,7 @@ def train(
     task: o.Tasks = None,
     model: o.Models = None,
     without: o.Without = None,
-    members: Annotated[int | None, Option(help="Networks in each ensemble. Default 10.")] = None,
+    members: Annotated[int | None, Option(help="Members of each model's ensemble. Default 10.")] = None,
     preset: Annotated[str | None, Option(help="A SeqGNN from the paper: diagnosis, readmission or mortality.")] = None,
     bootstrap: Annotated[bool | None, Option(help="Train each member on a bootstrap sample of patients.")] = None,
     folds: Annotated[

@@ -78,7 +78,7 @@ def _show_flows(flows: Mapping[str, Sequence[FlowStep]]) -> None:
 
 
 def show_inspection(counts: dict[str, Any]) -> None:
-    tasks, deaths, heart_failure = counts["tasks"], f"{counts['deaths']:,} deaths", counts["heart_failure_visits"]
+    tasks, deaths, heart_failure = counts["tasks"], counted(counts["deaths"], "death"), counts["heart_failure_visits"]
     held = f"{counts['visits']:,} stays, {deaths}, {heart_failure:,} stays with heart failure"
     if counts["registry"]:  # most tasks need stays, and one sentence can say so
         held = f"{deaths}, {heart_failure:,} marked as having heart failure"

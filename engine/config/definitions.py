@@ -81,15 +81,20 @@ def _choice(given: object, names: tuple[str, ...]) -> object:
 
 class Definition(Section):
     title: str | None = None
+    """The task's title on every page. By default, its name."""
     event: str | None = None
-    """Completes "18 in 100 …"."""
+    """The words that complete "18 in 100 …". By default they are made from the outcome."""
     at: str
+    """When to predict: `discharge`, a span such as `admission + 24h`, `daily`, or `daily at home`."""
     outcome: tuple[Named | Codes, ...]
+    """What counts as a positive: one outcome, or any of a list. Code lists, such as `{icd10 = ["I21"]}`, mean a later
+    stay with such a diagnosis."""
     days: int | tuple[int, ...] | None = None
-    """One window, or a list of horizons."""
+    """For how many days after discharge the outcome counts, or a list of such horizons."""
     next_stay: bool = False
+    """In place of `days`: ask what the next stay is coded with, however late it comes."""
     population: Literal["heart-failure", "all"] | Codes | None = None
-    """By default the study's."""
+    """Who is judged and listed first. Code lists name another condition. By default, the study's population."""
 
     @property
     def hours(self) -> float | None:

@@ -51,6 +51,7 @@ class SearchSettings(ExperimentSettings):
     grid: dict[str, Annotated[list[Value], Field(min_length=1)]] | None = Field(None, min_length=1)
     """The values to try of each setting. By default the model's own grid, for the settings that are not `fixed`."""
     exhaustive: bool = False
+    """Train every trial in full, in place of [successive halving](docs/search.md#successive-halving)."""
     reduction: int = Field(6, ge=2, le=100)
     """One trial in this many goes on to the next round."""
     first_epochs: int = Field(1, ge=1, le=10_000)
@@ -61,6 +62,7 @@ class SearchSettings(ExperimentSettings):
 
 class AblationSettings(ExperimentSettings):
     seeds: int = Field(5, ge=1, le=1000)
+    """Runs of each variant."""
     text: Annotated[list[TextVariant], OneOrMany] | None = None
     """The text variants to try. By default SeqGNN tries all."""
     encoders: Annotated[list[str], OneOrMany] = []

@@ -12,11 +12,13 @@ class FitSettings(Section):
     """How a network is fitted."""
 
     learning_rate: float = Field(0.003, gt=0, le=1)
+    """Adam's step size."""
     weight_decay: float = Field(0.0, ge=0, le=100)
+    """Adam's decoupled weight decay."""
     shrinkage: float = Field(100.0, ge=0)
-    """The precision of a normal prior on concept vectors. Its pull fades as the training rows grow in number."""
+    """The precision of a normal prior on concept vectors, or 0 for none. Its pull fades as training rows grow."""
     batch_size: int | None = Field(None, ge=1)
-    """Patients a step. By default it grows with the cohort."""
+    """Patients a step. By default a 32nd of the training patients, from 32 to 1,024."""
     patience: int = Field(5, ge=1)
     """Epochs without a better tuning log loss before training stops."""
     averaging: Share = 0.98
@@ -35,31 +37,56 @@ HEADS = 4
 
 
 class SeqGNNSettings(FitSettings):
+    """The sizes of [SeqGNN](docs/models.md#seqgnn), and its additions to the paper's network."""
+
     learning_rate: float = Field(0.005, gt=0, le=1)
     patience: int = Field(4, ge=1)
     dim: Width = 32
+    """The width of a concept's identity."""
     text_dim: Width = 32
+    """The width that a concept's text vector is projected to."""
     value_dim: Width = 32
+    """The width of an embedded value, and of the time gap."""
     course_dim: Width = 32
+    """The width of a window's state."""
     encoder: Encoder = "gin"
+    """The graph layer that gives each stay its vector."""
     encoder_layers: Depth = 1
+    """The number of those layers."""
     hidden: Width = 128
+    """The encoder's inner width."""
     output: Width = 64
+    """The encoder's final width."""
     decoder: Decoder = "gru"
+    """The network that reads a patient's stays in order."""
     decoder_layers: Depth = 1
+    """The decoder's depth."""
     decoder_width: Width = 64
+    """The decoder's width."""
     dropout: Share = 0.2
+    """The dropout rate."""
     concept_dropout: Share = 0.3
+    """The rate at which training hides codes. Measurements and context are hidden at a third of it."""
     initial_scale: float = Field(0.02, gt=0)
+    """The standard deviation of the identities at the start."""
     code_groups: bool = True
+    """Add the vectors of a concept's group and family to its identity."""
     value_slopes: bool = False
+    """Learn a vector for each measured item, which its value multiplies."""
     interactions: bool = False
+    """Read the products of the identities of all pairs of a stay's concepts."""
     changes: bool = False
+    """Read how the measured concepts differ from the previous stay's."""
     return_loss: float = Field(0.5, ge=0)
+    """The weight of a second target, whether the patient has a later stay. 0 turns it off."""
     direct_path: bool = True
+    """Let the head read the current stay directly too."""
     time_gap: bool = True
+    """Read the time since the previous admission, through an MLP."""
     lab_values: bool = True
+    """Read each result's value, through an MLP."""
     course: bool = True
+    """Read [each measured item's course](docs/models.md#the-course-of-a-stay)."""
 
     @validator(mode="after")
     def _widths_divide_among_heads(self) -> Self:
@@ -86,17 +113,22 @@ PRESETS: dict[Preset, dict[str, Any]] = {
 
 
 class DRRSettings(FitSettings):
-    """DRR and its backbone, Chet."""
+    """DRR and its backbone, Chet. The paper protocol has [other defaults](docs/drr.md#settings)."""
 
     learning_rate: float = Field(0.01, gt=0, le=1)
     weight_decay: float = Field(0.1, ge=0, le=100)
     shrinkage: float = Field(0.0, ge=0)
     patience: int = Field(3, ge=1)
     code_dim: Width = 32
+    """The width of a present code's vector, and of a neighbour's."""
     graph_dim: Width = 16
+    """The width of an unrelated code's vector, and of the features."""
     attention_dim: Width = 16
+    """The width of queries and keys."""
     hidden: Width = 64
+    """The width of the states, and of the patient's vector."""
     dropout: Share = 0.3
+    """The dropout rate before the head."""
     threshold: Share = 0.01
     """The least share of a code's co-occurrences that makes another code its neighbour."""
     direct_path: bool = True
@@ -106,7 +138,9 @@ class DRRSettings(FitSettings):
     mask_rate: Share = 0.1
     """The chance that training hides a diagnosis. This and the settings below are DRR's alone."""
     fusion: bool = True
+    """Whether summaries of the present, neighbouring and unrelated codes give each stay a second vector."""
     channels: Width = 8
+    """The rows of such a summary."""
     exact_summaries: bool = False
     """Whether fusion recomputes every absent code's features at every stay, as the paper does."""
 
@@ -147,6 +181,7 @@ class RivalSettings(FitSettings):
     width: Width = 32
     """The width of a stay's vector, and of the hidden states."""
     dropout: Share = 0.5
+    """The dropout rate."""
 
 
 class StageNetSettings(RivalSettings):
@@ -159,6 +194,7 @@ class StageNetSettings(RivalSettings):
 class AdaCareSettings(RivalSettings):
     width: Width = 96
     kernel: Depth = 2
+    """The size of the convolutions' kernels."""
     reduction: int = Field(4, ge=1)
     """How many times narrower the middle of a recalibration is."""
 
@@ -167,11 +203,14 @@ class DipoleSettings(RivalSettings):
     width: Width = 96
     dropout: Share = 0.2
     attention: Literal["location", "general", "concatenation"] = "concatenation"
+    """How an earlier stay's attention is scored."""
 
 
 class HiTANetSettings(RivalSettings):
     layers: Depth = 1
+    """The Transformer's depth."""
     heads: Depth = 4
+    """The attention heads, which must divide `width`."""
 
     @validator(mode="after")
     def _width_divides_among_heads(self) -> Self:

@@ -34,6 +34,7 @@ class Declaration:
     """A model, as far as it can be known without importing it."""
 
     title: str
+    """Its name on the pages."""
     inputs: str
     """What it reads, in a clinician's words."""
     model: str | type = ""
@@ -41,9 +42,11 @@ class Declaration:
     parts: tuple[str, ...] = ()
     """In place of a class: the models whose logits it averages, with weights fitted out of fold."""
     serves: Callable[[Task], bool] = lambda task: True
+    """Whether it can predict a task, from properties such as `binary`, `ranked` and `before_discharge`."""
     hazards: bool = False
     """Whether it also serves tasks with several horizons, for which its loss must use `Examples.loss_weights`."""
     settings: type[Section] = Section
+    """The class of its settings: a `Section`, or for a network a `FitSettings`. The model gets them as `self.own`."""
     table: str = ""
     """The table of the configuration that holds its settings. By default, its name."""
     preset: Callable[[Settings, Task], dict[str, Any]] = lambda settings, task: {}
@@ -152,6 +155,6 @@ def checked_tables(settings: Settings) -> Settings:
         names += [name for name in settings.models if table_of(name) == table]
         if not names or table_of(names[0]) != table:
             where = f"those of {names[0]} go under [{table_of(names[0])}]" if names else "no such setting or model"
-            raise SettingsError(f"Bad setting. {table}: {where}. See docs/configuration.md for the choices.")
+            raise SettingsError(f"Bad setting. {table}: {where}. See docs/reference/settings.md.")
         tables[table] = declared(names[0]).settings.checked(values, table).model_dump(mode="json", exclude_unset=True)
     return settings.model_copy(update=tables)

@@ -38,4 +38,4 @@ class Section(BaseModel):
                 unknown = no_table or problem["type"] == "extra_forbidden"
                 problems.append(f"{place or 'settings'}: {'no such setting' if unknown else problem['msg']}")
             message = "; ".join(problems).replace("Value error, ", "")
-            raise SettingsError(f"Bad setting. {message}. See docs/configuration.md for the choices.") from None
+            raise SettingsError(f"Bad setting. {message}. See docs/reference/settings.md.") from None

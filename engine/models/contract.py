@@ -106,7 +106,8 @@ class Baseline(Model):
     learned: State
 
     @abstractmethod
-    def learn(self, train: Examples, tuning: Examples, seed: int) -> State: ...
+    def learn(self, train: Examples, tuning: Examples, seed: int) -> State:
+        """Return all that is learnt from `train`, as a dictionary of arrays. `logits` finds it in `self.learned`."""
 
     def fit(self, train: Examples, tuning: Examples, seed: int) -> list[Epoch]:
         self.restore(self.learn(train, tuning, seed))

@@ -69,6 +69,8 @@ class SequenceBatch:
 
 
 class SequenceNetwork(Network):
+    """A network that is given one vector of `width_in` for each stay. A subclass writes `read`."""
+
     def __init__(self, shape: Shape, width_in: int, width_out: int, dropout: float = 0.2) -> None:
         super().__init__(width_out, shape.outputs, dropout)
         self.identity = nn.Parameter(torch.randn(shape.tokens, width_in) * _INITIAL_SCALE)
@@ -93,6 +95,8 @@ class SequenceNetwork(Network):
 
 
 class SequenceModel(NeuralModel):
+    """A model that fits a `SequenceNetwork`. A subclass sets `network_class`."""
+
     prepares_alike = True
     network_class: ClassVar[Callable[..., SequenceNetwork]]
     """The network's class, which is called with the shape and the model's settings."""

@@ -23,15 +23,17 @@ from engine.study.migrations import FORMAT
 
 
 class ModelEntry(BaseModel, frozen=True):
+    """What a study keeps about one model of one task."""
+
     about: About
     settings: dict[str, Any]
-    """The model's own, as this task used them, with any preset applied."""
+    """The model's own settings, as this task used them, with any preset applied."""
     seeds: list[int]
     """One for each member."""
     seconds: float
     """Fitting time, summed over the members."""
     parameters: int | None = None
-    """Of the first member, and for a blend of its parts together. See `count_parameters`."""
+    """How many the first member has, or for a blend its parts' first members together."""
     weights: tuple[float, ...] = ()
     """Of a blend's `about.parts`. It is empty where they count equally by design: in formats 1 and 2, and for codes."""
     calibrators: list[Calibrator]
@@ -40,7 +42,7 @@ class ModelEntry(BaseModel, frozen=True):
     threshold: float | None = None
     """For `next-diagnoses`: the risk at which a code counts as predicted, chosen on patients left out of training."""
     summary: dict[str, Estimate]
-    """Headline figures on the tested rows: pooled over any test folds, and the mean over any repeats."""
+    """Figures on the tested rows by name, such as "auroc": pooled over any test folds, and the mean over repeats."""
     verdict: Verdict | None = None
     """Against the task's other models, on the same rows. Format 1 stored none."""
 

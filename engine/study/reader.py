@@ -148,6 +148,7 @@ class Study(SealedFolder, Displayed):
         return {name: entry for name, entry in self.manifest.tasks.items() if name == entry.task.stem}
 
     def task(self, name: str) -> TaskEntry:
+        """Return a task's entry: its definition as `task`, its `lead` model, its `models` and its cohort's `flow`."""
         if name not in self.manifest.tasks:
             raise StudyError(f"The study {self.name} has no task {name}. It has {', '.join(self.manifest.tasks)}.")
         return self.manifest.tasks[name]
@@ -167,7 +168,7 @@ class Study(SealedFolder, Displayed):
         return [name for days, name in self.horizons(task).items() if days <= longest] or [task]
 
     def model(self, task: str, model: str | None = None) -> ModelEntry:
-        """Return a model's entry. Here and below, `model` defaults to the task's lead."""
+        """Return a model's entry, with its figures in `summary`. `model` always defaults to the task's lead."""
         entry = self.task(task)
         if model and model not in entry.models:
             raise StudyError(f"The study has no {model} for {task}. It has {', '.join(entry.models)}.")
@@ -207,6 +208,7 @@ class Study(SealedFolder, Displayed):
 
     @property
     def stays(self) -> pd.DataFrame:
+        """One row a stay, with `subject_id`, `hadm_id` and its times. Other tables' `stay` is a row number here."""
         return self._table(files.STAYS)
 
     visits = stays
@@ -214,6 +216,7 @@ class Study(SealedFolder, Displayed):
 
     @property
     def codes(self) -> pd.DataFrame:
+        """One row a code, with its `kind`, `system`, `code` and `name`. A `code_id` is a row number here."""
         return self._table(files.CODES)
 
     @cached_property
@@ -254,8 +257,8 @@ class Study(SealedFolder, Displayed):
         return self._table(files.of_aggregate(name, task))
 
     def rows(self, task: str) -> pd.DataFrame:
-        """Return one row a prediction: the columns of `Cohort.rows` and `graph.evidence`, and `true_risk` for simulated
-        patients. A row's number identifies it in everything below."""
+        """Return one row a prediction, with its `stay`, `prediction_time`, `label`, `split` and `warning`, and for
+        simulated patients its `true_risk`. A row's number identifies it in every other method."""
         self.task(task)
         return self._table(files.of_task(task, files.ROWS))
 
@@ -337,7 +340,7 @@ class Study(SealedFolder, Displayed):
         return rows, Scores(left_out_logits(scores.logits[rows], folds)[:, None], scores.calibrator)
 
     def ranked(self, task: str, row: int | None = None, model: str | None = None) -> pd.DataFrame:
-        """Return `Rankings.ranked`, for one row or all."""
+        """Return the likeliest next diagnoses of one row or all, in the columns of `Rankings.ranked`."""
         return self._read(self._of_model(task, model, files.RANKED), row)
 
     def tested_ranked(self, task: str, model: str | None = None) -> pd.DataFrame:
