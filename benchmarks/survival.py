@@ -45,7 +45,7 @@ def train(folder: Path, task: str, options: list[str]) -> np.ndarray:
 
 
 def accuracy(folder: Path) -> pd.DataFrame:
-    """Return each model's mean risk, the rate observed and the AUROC, for the test patients followed to each horizon."""
+    """Return each model's mean risk, the rate observed and the AUROC, for test patients followed to each horizon."""
     survival, single, lines = api.open_study(folder / "survival"), api.open_study(folder / "single"), []
     for study, task in [*((survival, name) for name in survival.horizons("survival").values()), (single, "single")]:
         rows = study.tested_rows(task)

@@ -11,7 +11,7 @@ from dashboard.components.blocks import show_blocks
 from dashboard.components.tasks import pick_task
 from dashboard.components.text import plain
 from dashboard.place import kept
-from engine.analysis.groupings import GROUPINGS, subtype_name
+from engine.analysis.groupings import groupings_of, subtype_name
 from engine.analysis.held_out import commonest_output, training_rate
 from engine.analysis.programme import can_place_a_programme
 from engine.analysis.publication import for_publication
@@ -47,7 +47,7 @@ def _view(study: Study, task: str, section: Section) -> View:
         if section.offers("part", entry.task):
             view = replace(view, part=_choose("Patients", parts_of(entry.task), view.part, str, scope))
         if "grouping" in section.controls:
-            view = replace(view, grouping=_choose("Group by", list(GROUPINGS), view.grouping, str, ""))
+            view = replace(view, grouping=_choose("Group by", groupings_of(study), view.grouping, str, ""))
         if "confidence" in section.controls:
             view = replace(view, confidence=_choose("Target", [0.8, 0.9, 0.95], view.confidence, "{:.0%}".format, ""))
         if "programme" in section.controls and can_place_a_programme(study, task):

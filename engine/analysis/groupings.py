@@ -85,3 +85,8 @@ GROUPINGS: dict[str, Callable[[Study, np.ndarray], Groups]] = {
     **{column.capitalize(): _by_column(column) for column in ("sex", "race", "insurance", "language")},
     BY_CODE: _by_code,
 }
+
+
+def groupings_of(study: Study) -> list[str]:
+    """The `GROUPINGS` on offer. A registry has no coded stays."""
+    return [name for name in GROUPINGS if not (name == BY_CODE and study.is_registry)]

@@ -10,7 +10,9 @@ from engine.analysis.compared_models import compared_metrics
 from engine.analysis.over_time import Monitored
 from engine.analysis.view import View
 from engine.clinic.facts import fitted_to
+from engine.cohort.outcomes import NO_STAYS
 from engine.cohort.rows import FlowStep
+from engine.cohort.splits import NEW
 from engine.evaluation.estimate import Estimate
 from engine.pipeline.inspection import Omissions, omissions
 from engine.reporting.terminal import console as _out
@@ -77,12 +79,16 @@ def _show_flows(flows: Mapping[str, Sequence[FlowStep]]) -> None:
     print_blocks(*(replace(flow_table(steps, False, ", ".join(names)), caption="") for steps, names in tasks.items()))
 
 
+def _rate(counts: dict[str, Any]) -> str:
+    return "" if counts["rate"] is None else f"{counts['rate']:.1%}"
+
+
 def show_inspection(counts: dict[str, Any]) -> None:
     tasks, deaths, heart_failure = counts["tasks"], counted(counts["deaths"], "death"), counts["heart_failure_visits"]
     held = f"{counts['visits']:,} stays, {deaths}, {heart_failure:,} stays with heart failure"
-    if counts["registry"]:  # most tasks need stays, and one sentence can say so
+    if counts["registry"]:  # most tasks need stays
         held = f"{deaths}, {heart_failure:,} marked as having heart failure"
-        tasks = {name: task for name, task in tasks.items() if not task["refused"]} or tasks
+        tasks = {name: task for name, task in tasks.items() if task["refused"] != f"{NO_STAYS}."} or tasks
     source = f"{counts['source']}{', synthetic' if counts['synthetic'] else ''}"
     _out.print(f"{source}: {counts['patients']:,} patients, {held}.\n")
     if counts["follow_up_end"]:
@@ -92,12 +98,18 @@ def show_inspection(counts: dict[str, Any]) -> None:
         ["Task", "Predicted at", "Patients who"],
         [(n, t["predicted_at"], t["event"]) for n, t in tasks.items()],
     )
-    rates = [(name, t["rows"], t["positives"], f"{t['rate']:.1%}" if t["rows"] else "") for name, t in tasks.items()]
+    rates = [
+        (f"{name} at {part['days']:,} days" if t["horizons"] else name, t["rows"], part["positives"], _rate(part))
+        for name, t in tasks.items()
+        for part in t["horizons"] or [t]
+    ]
     show(f"Labels ({counts['protocol']}, {counts['population']})", ["Task", "Rows", "Positives", "Rate"], rates)
+    if any(task["horizons"] for task in tasks.values()):
+        _out.print("The rate at a horizon counts a lost patient for the time observed.\n")
     if not counts["folds"]:
         tested = [(name, t["test_rows"], t["test_positives"]) for name, t in tasks.items() if t["rows"]]
         show(f"Tested, with the split {counts['split']}", ["Task", "Rows", "Positives"], tested)
-    _show_notes((name, task["refused"]) for name, task in counts["tasks"].items())
+    _show_notes((name, task["refused"]) for name, task in tasks.items())
     _show_notes((name, note) for name, task in tasks.items() for note in task["caveats"])
     _show_flows({name: [FlowStep(**step) for step in task["steps"]] for name, task in tasks.items()})
     print_blocks(findings_table("Untidy records", [Finding(**finding) for finding in counts["findings"]]))
@@ -187,8 +199,11 @@ def _show_active_predictions(as_of: AsOf, table: pd.DataFrame) -> None:
 def show_predictions(predictions: "Predictions") -> None:
     _show_omissions(predictions.omissions)
     print_blocks(coverage_table(predictions.coverage))
-    _show_performance("On records that are new to the study", predictions.validation)
     table = predictions.table
+    if (table["label"].notna() & (table["split"] == NEW)).any():
+        summaries = predictions.validation.items()
+        named = {(predictions.task_names[task], model): summary for (task, model), summary in summaries}
+        _show_performance("On records that are new to the study", named)
     if predictions.as_of:
         _show_active_predictions(predictions.as_of, table)
     for mismatch in predictions.mismatches:

@@ -13,6 +13,7 @@ from engine.config.tasks import Task
 from engine.wording import counted
 
 _NO_DEATHS = "These records hold no deaths after discharge"
+NO_STAYS = "A registry has no stays or readmissions, only death after its baseline. Map stays under [stays]"
 _NOT_LOST, _FEW_LOST = "Not lost to follow-up", 0.05
 _STAYS_WITH_A_DEATH = 200
 """Among so many finished stays in hospital, the lack of any death is a fault of the export."""
@@ -84,7 +85,8 @@ def _replaced(task: Task, old: str, new: str, aside: str, caveat: str) -> Task:
 
 
 def _with_caveat(task: Task, aside: str, caveat: str) -> Task:
-    event = f"{task.event.removesuffix(')')}; {aside})" if task.caveats else f"{task.event} ({aside})"
+    has_aside = task.caveats and task.event.endswith(")")
+    event = f"{task.event.removesuffix(')')}; {aside})" if has_aside else f"{task.event} ({aside})"
     return task.model_copy(update={"event": event, "caveats": (*task.caveats, caveat)})
 
 
@@ -99,7 +101,7 @@ def obstacle(timeline: Timeline, task: Task) -> str | None:
     provenance = timeline.records.provenance
     if provenance.is_registry:
         if task.at != "discharge" or task.events != ("death",) or task.reads_diagnoses:
-            return "A registry has no stays or readmissions, only death after its baseline. Map stays under [stays]"
+            return NO_STAYS
         if not timeline.has_deaths_after_discharge:
             return "Nobody in this registry is known to have died. Check days and died under [registry]"
     elif (task.days or task.next_stay) and provenance.dates == "absent":

@@ -5,10 +5,11 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from engine.cohort.catalogue import chosen_tasks, offered_tasks
-from engine.cohort.hazards import row_weights
+from engine.cohort.hazards import OUTCOME, censoring_weights
 from engine.cohort.rows import Cohort, usable
 from engine.cohort.timeline import ENDLESS, Timeline
 from engine.config import Settings
@@ -41,16 +42,25 @@ def omissions(timeline: Timeline, scored_stays: Mapping[str, ArrayLike]) -> Omis
     )
 
 
+def _at_horizon(followed: pd.DataFrame, horizon: int) -> dict[str, Any]:
+    """Return the events by a horizon, and their Aalen-Johansen rate."""
+    days, event = followed["days_observed"].to_numpy(), followed["event"].to_numpy()
+    happened, weights = (event == OUTCOME) & (days <= horizon), censoring_weights(days, event, horizon)
+    return {"positives": int(happened.sum()), "rate": np.average(happened, weights=weights) if weights.any() else None}
+
+
 def _counts(cohort: Cohort) -> dict[str, Any]:
-    task, labels = cohort.task, cohort.rows["label"][usable(cohort.rows)]
-    tested = cohort.rows["label"].iloc[cohort.rows_in("test")]
+    task, rows = cohort.task, cohort.rows[usable(cohort.rows)]
+    labels, tested = rows["label"], cohort.rows["label"].iloc[cohort.rows_in("test")]
+    horizons = [{"days": days, **_at_horizon(rows, days)} for days in task.horizons if len(rows)]
     return {
         "title": task.title,
         "event": task.event,
         "predicted_at": task.predicted_at,
         "rows": len(labels),
         "positives": int(labels.sum()),
-        "rate": np.average(labels, weights=row_weights(cohort.rows)[usable(cohort.rows)]) if len(labels) else None,
+        "rate": horizons[-1]["rate"] if horizons else float(labels.mean()) if len(labels) else None,
+        "horizons": horizons,
         "test_rows": len(tested),
         "test_positives": int(tested.sum()),
         "steps": [asdict(step) for step in cohort.flow],

@@ -59,6 +59,8 @@ class Predictions(Displayed):
     mismatches: list[str]
     """How the records are unlike the study's. They were scored because mismatches were allowed."""
     as_of: AsOf | None
+    task_names: dict[str, str]
+    """For each task of `validation`, such as `survival@30`, its name in words."""
 
 
 def tasks_to_score(study: Study, options: Settings, cutoff: Cutoff | None = None) -> list[Task]:
@@ -199,7 +201,8 @@ def _predictions(study: Study, tasks: list[Task], results: ScoredCohorts) -> Pre
     left_out = omissions(prepared.timeline, {task: scored_stays.get(task, []) for task in awaited})
     known = coverage(next(iter(prepared.built.examples.values())).graph)
     table = _prediction_table(results, study)
-    return Predictions(table, known, validation, left_out, prepared.mismatches, prepared.as_of)
+    names = {name: cohort.task.full_name for name, cohort in prepared.judged.items()}
+    return Predictions(table, known, validation, left_out, prepared.mismatches, prepared.as_of, names)
 
 
 def predict(

@@ -6,7 +6,7 @@ from typing import Literal
 
 import pandas as pd
 
-from engine.analysis.groupings import GROUPINGS
+from engine.analysis.groupings import groupings_of
 from engine.analysis.view import View
 from engine.config.tasks import Task
 from engine.evaluation.estimate import AMPLE_EVENTS, MIN_EVENTS, MIN_GROUP_PATIENTS
@@ -176,8 +176,8 @@ def methods(study: Study) -> Chapter:
         "Class imbalance": [Text("Classes were neither reweighted nor rebalanced, since that distorts risks.")],
         "Fairness": [
             Text(
-                f"For yes-or-no tasks, item 23 gives performance by {listed(list(GROUPINGS)).lower()}. Groups under "
-                f"{MIN_GROUP_PATIENTS} patients are pooled or suppressed. No model was adjusted for fairness."
+                f"For yes-or-no tasks, item 23 gives performance by {listed(groupings_of(study)).lower()}. Groups "
+                f"under {MIN_GROUP_PATIENTS} patients are pooled or suppressed. No model was adjusted for fairness."
             )
         ],
         "Model output": [

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from engine.analysis.groupings import GROUPINGS, subtype_name
+from engine.analysis.groupings import groupings_of, subtype_name
 from engine.analysis.held_out import HeldOutPredictions, held_out
 from engine.analysis.publication import WITHHELD
 from engine.analysis.view import View, has_parts
@@ -40,7 +40,7 @@ class Section:
 
     def in_full(self, study: Study, view: View) -> list[Block]:
         """The blocks for a reader who cannot choose: those of every grouping, with no sentence repeated."""
-        groupings = GROUPINGS if "grouping" in self.controls else [view.grouping]
+        groupings = groupings_of(study) if "grouping" in self.controls else [view.grouping]
         blocks = [block for name in groupings for block in self.blocks(study, replace(view, grouping=name))]
         return [
             block for place, block in enumerate(blocks) if not (isinstance(block, Text) and block in blocks[:place])

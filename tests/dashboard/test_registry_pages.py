@@ -54,8 +54,6 @@ def test_no_file_speaks_of_a_stay_or_a_date(study, data, tmp_path):
     api.report(study, tmp_path / "report.html")
     texts = {file.name: file.read_text() for file in tmp_path.iterdir() if file.is_file()}
     texts["report.html"] = re.sub(r"(?s)<(style|script).*?</\1>|<[^>]*>", "\n", texts["report.html"])
-    texts["report.html"] = re.sub(
-        "Length of stay|Earlier stays|Unplanned admission|in this stay or", "", texts["report.html"]
-    )
+    texts["captions"] = "\n".join(block.caption for block in api.exhibits(study).values())
     assert "baseline" in texts["report.html"] and "Encounter" not in texts["risks.ndjson"]
     assert not {name: invented(text) for name, text in texts.items() if invented(text)}

@@ -112,3 +112,24 @@ def test_missing_data_gets_a_sentence(run, simulated, tmp_path):
     assert "admittime" in run("train", data, "--out", tmp_path / "study")[0]
     stays.unlink()
     assert "admissions" in run("inspect", data)[0]
+
+
+def test_inspect_gives_each_horizon_a_rate_that_allows_for_censoring(run, registry):
+    task = json.loads(run("inspect", registry, "--json")[1])["tasks"]["survival"]
+    truth = pd.read_csv(registry.with_name("truth.csv")).mean()
+    assert [horizon["rate"] for horizon in task["horizons"]] == pytest.approx(truth.tolist(), abs=0.04)
+    assert task["positives"] / task["rows"] < truth["365"] - 0.08 < task["rate"]
+    printed = run("inspect", registry)[1]
+    assert "survival at 90 days" in printed and "readmission" not in printed
+
+
+def test_new_patients_without_follow_up_get_risks_and_no_table_of_scores(run, survival_study, registry, tmp_path):
+    patients = pd.read_csv(registry / "cohort.csv").assign(id=lambda table: table["id"] + 10**6)
+    command = "predict", survival_study.folder, tmp_path / "cohort.csv", "--mapping", registry / "mapping.toml"
+    command += "--model", "logistic", "--jobs", 1, "--out"
+    patients.to_csv(tmp_path / "cohort.csv", index=False)
+    assert "survival at 30 days" in run(*command, tmp_path / "followed.csv")[1]
+    patients.drop(columns=["follow_up", "event"]).to_csv(tmp_path / "cohort.csv", index=False)
+    assert "AUROC" not in run(*command, tmp_path / "new.csv")[1]
+    followed, new = (pd.read_csv(tmp_path / name) for name in ("followed.csv", "new.csv"))
+    assert new["label"].isna().all() and new["risk"].equals(followed["risk"])
