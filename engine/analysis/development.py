@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from engine.cohort.hazards import row_weights
+from engine.cohort.hazards import row_weights, with_censored
 from engine.cohort.rows import rows_in
 from engine.cohort.splits import NEW, SPLITS
 from engine.evaluation.masking import holds_few, is_small
@@ -16,8 +16,9 @@ SPLIT_COUNTS = ["Patients", "Predictions", "With the outcome"]
 
 
 def rows_by_split(study: Study, task: str) -> dict[str, np.ndarray]:
-    """Return the rows of each split that has any. An external study has only its new patients."""
-    splits = {split.capitalize(): rows_in(study.rows(task), split) for split in ([NEW] if study.external else SPLITS)}
+    """Return the rows of each split that has any, censored or not. An external study has only its new patients."""
+    followed = with_censored(study.rows(task))
+    splits = {split.capitalize(): rows_in(followed, split) for split in ([NEW] if study.external else SPLITS)}
     return {name: rows for name, rows in splits.items() if len(rows)}
 
 
@@ -27,13 +28,21 @@ def labels_and_patients(study: Study, task: str, rows: np.ndarray) -> tuple[np.n
     return chosen["label"].to_numpy() > 0, Patients(study.timeline.patient[chosen["stay"]], row_weights(chosen))
 
 
+def has_few_events(study: Study, task: str, rows: np.ndarray) -> bool:
+    """Return whether the count of some rows' events gives a small one away: its own, that of the rest, or that of
+    the events since an earlier horizon."""
+    labels, patients = labels_and_patients(study, task, rows)
+    since = [labels & ~labels_and_patients(study, earlier, rows)[0] for earlier in study.up_to(task)[:-1]]
+    return holds_few(patients, labels) or bool(is_small([patients.among(events) for events in since]).any())
+
+
 def count_splits(study: Study, task: str, masked: bool = False) -> pd.DataFrame:
     """Return each split's counts. If `masked`, those that rest on only a few patients are empty."""
     lines = []
     for split, rows in rows_by_split(study, task).items():
         labels, patients = labels_and_patients(study, task, rows)
         counts: list[int | None] = [patients.count, len(rows), int(labels.sum())]
-        if masked and holds_few(patients, labels):
+        if masked and has_few_events(study, task, rows):
             counts = [None] * 3 if holds_few(patients) else [*counts[:2], None]
         lines.append((split, *counts))
     return pd.DataFrame(lines, columns=["Split", *SPLIT_COUNTS]).astype(dict.fromkeys(SPLIT_COUNTS, "Int64"))

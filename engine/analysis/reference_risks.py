@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import expit
 
-from engine.analysis.development import labels_and_patients
+from engine.analysis.development import has_few_events, labels_and_patients
 from engine.analysis.held_out import held_out
 from engine.analysis.view import View
 from engine.cohort.outputs import diagnosis_keys
@@ -31,7 +31,9 @@ def typical_of(labels: np.ndarray, patients: ArrayLike, masked: bool = True) -> 
 
 
 def _typical(origin: Study, task: str, masked: bool) -> pd.DataFrame:
-    return typical_of(*labels_and_patients(origin, task, origin.tested_rows(task)), masked)
+    rows = origin.tested_rows(task)
+    shown = rows[:0] if masked and has_few_events(origin, task, rows) else rows
+    return typical_of(*labels_and_patients(origin, task, shown), masked)
 
 
 typical = aggregate("typical", partial(_typical, masked=True))(partial(_typical, masked=False))

@@ -6,11 +6,10 @@ import numpy as np
 from scipy import sparse
 
 from engine.cohort.hazards import OUTCOME, censoring_weights
-from engine.cohort.rows import Cohort, excluded, flow_of, usable
-from engine.wording import counted
+from engine.cohort.rows import Cohort, excluded
 
 
-def _at_horizon(cohort: Cohort, patients: np.ndarray, horizon: int) -> Cohort:
+def _at_horizon(cohort: Cohort, horizon: int) -> Cohort:
     rows, task = cohort.rows, cohort.task.at_horizon(horizon)
     days, event, weight = rows["days_observed"].to_numpy(), rows["event"].to_numpy(), np.zeros(len(rows))
     # Follow-up can differ by design between the splits, and no test patient's may shape a calibration.
@@ -18,15 +17,12 @@ def _at_horizon(cohort: Cohort, patients: np.ndarray, horizon: int) -> Cohort:
         followed = group[~np.isnan(days[group])]
         weight[followed] = censoring_weights(days[followed], event[followed], horizon)
     happened = (event == OUTCOME) & (days <= horizon)
-    rule = f"Followed up for {counted(horizon, 'day')} or until an event (the rest count for the time observed)"
-    kept = usable(rows)
-    flow = [*cohort.flow, *flow_of(patients[kept], happened[kept], {rule: weight[kept] > 0})]
     rows = rows.assign(label=np.where(weight > 0, happened, np.nan).astype(np.float32), weight=weight)
     labels = sparse.csr_array(happened[:, None], dtype=np.float32)
-    return replace(cohort, task=task, rows=rows, outputs=[task.name], labels=labels, flow=flow)
+    return replace(cohort, task=task, rows=rows, outputs=[task.name], labels=labels)
 
 
-def by_horizon(cohort: Cohort, patients: np.ndarray) -> list[Cohort]:
-    """Return a cohort for each horizon, the shortest first, or else the cohort itself. All have the same rows, of
-    these `patients`. Those censored before a horizon have no label there, and the others' `weight` makes up for it."""
-    return [_at_horizon(cohort, patients, horizon) for horizon in cohort.task.horizons] or [cohort]
+def by_horizon(cohort: Cohort) -> list[Cohort]:
+    """Return a cohort for each horizon, the shortest first, or else the cohort itself. All have the same rows.
+    Those censored before a horizon have no label there, and the others' `weight` makes up for it."""
+    return [_at_horizon(cohort, horizon) for horizon in cohort.task.horizons] or [cohort]

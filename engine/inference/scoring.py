@@ -137,7 +137,7 @@ def score(
     if cohort.task.ranked:
         return _rank(ensemble, cohort, examples, trained[0] if trained else None, device)
     parts = known or [Ensemble(ensemble.shape, [part]).on(device).logits(examples) for part in ensemble.parts]
-    horizons, patients = by_horizon(cohort, examples.patients), examples.patients
+    horizons, patients = by_horizon(cohort), examples.patients
     ensemble = replace(ensemble, weights=trained[0].weights if trained else _weights(parts, horizons, patients))
     logits, assessed = Logits.blended(parts, ensemble.weights), None
     if cohort.task.has_subtypes:  # fifteen outputs would otherwise be most of a study

@@ -11,7 +11,7 @@ import numpy as np
 
 from engine.analysis import development, predictors, reference_risks
 from engine.analysis.companions import companions
-from engine.analysis.development import labels_and_patients, split_counts
+from engine.analysis.development import has_few_events, labels_and_patients, split_counts
 from engine.analysis.headlines import with_headlines
 from engine.analysis.home_rivals import day_adjustment
 from engine.analysis.table_one import characteristics
@@ -98,8 +98,7 @@ def _shared_entry(origin: Study, task: str, entry: TaskEntry) -> TaskEntry:
     patients, rows = split_counts.shared(origin, task)[["Patients", "Predictions"]].sum()
     rules = "; ".join(step.rule[0].lower() + step.rule[1:] for step in entry.flow[1:])
     flow = [FlowStep(f"Used to train or test the models ({rules})", int(rows), int(patients), events_removed=None)]
-    labels, tested = labels_and_patients(origin, task, origin.tested_rows(task))
-    few_events = entry.task.binary and holds_few(tested, labels)
+    few_events = entry.task.binary and has_few_events(origin, task, origin.tested_rows(task))
 
     def masked(figures: dict[str, Estimate]) -> dict[str, Estimate]:
         return {

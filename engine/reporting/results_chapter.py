@@ -8,7 +8,7 @@ from engine.analysis.cohort_tables import counts_by_split
 from engine.analysis.view import View
 from engine.reporting.html import Chapter
 from engine.research.blocks import Block, Table, Text
-from engine.research.cohort_page import SPLIT_LAYOUT, data_set
+from engine.research.cohort_page import CRUDE_RATE, SPLIT_LAYOUT, data_set
 from engine.research.comparison_page import every_model
 from engine.research.design import judged_on
 from engine.research.outline import COHORT, PREDICTORS, PUBLISHED, Page
@@ -100,4 +100,6 @@ def events(study: Study) -> Table:
     by_task = {entry.task.title: counts_by_split(study, task) for task, entry in study.tasks_and_horizons.items()}
     counts = pd.concat(by_task, names=["Task"]).reset_index(0)
     caption = "Where a task has many codes, the outcome here is having any of them."
+    if any(entry.task.horizons for entry in study.tasks.values()):
+        caption += f" {CRUDE_RATE}"
     return Table("Patients and events in each analysis", counts, caption, _event_cells)

@@ -21,6 +21,7 @@ from engine.study.reader import Study, cached
 from engine.wording import count, counted, percentage, rounded, sentences
 
 SPLIT_LAYOUT = formatted({**dict.fromkeys(SPLIT_COUNTS, count_or_suppressed), "Rate": percentage})
+CRUDE_RATE = "At a horizon the censored are counted too, so the rate can be below the cumulative incidence."
 _NO_EVENTS = "Shared models and older studies hold no count of events."
 _JOINED = f"{WITHHELD} What such a step removes is counted with the next."
 
@@ -35,7 +36,7 @@ def split_table(study: Study, task: str) -> Table:
     if not study.task(task).task.binary:
         notes.append("Here the outcome is having any of the task's codes.")
     if study.task(task).task.horizons:
-        notes.append("These leave out the censored, so the rate is above the cumulative incidence.")
+        notes.append(CRUDE_RATE)
     if study.task(task).cross_fitted:
         notes.append("The training patients also take turns to stop training and to calibrate.")
     if others := learnt_from(study, task):

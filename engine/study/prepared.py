@@ -39,8 +39,7 @@ class Prepared:
     @cached_property
     def judged(self) -> dict[str, Cohort]:
         """The cohorts by name, with one for each horizon in place of a task's that has horizons."""
-        divided = (by_horizon(cohort, self.timeline.patient[cohort.rows["stay"]]) for cohort in self.cohorts)
-        return {horizon.task.name: horizon for horizons in divided for horizon in horizons}
+        return {horizon.task.name: horizon for cohort in self.cohorts for horizon in by_horizon(cohort)}
 
     def rows(self, cohort: Cohort) -> pd.DataFrame:
         """Return a cohort's rows with their `evidence`, and with every warning that applies joined in `warning`."""

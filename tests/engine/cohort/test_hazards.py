@@ -66,7 +66,7 @@ def test_death_competes_with_readmission_and_never_with_death(tmp_path):
     assert len(competed) > 3
     np.testing.assert_array_equal(competed["days_observed"], died_after)
     assert COMPETING not in death.rows["event"].to_numpy()
-    longest = by_horizon(readmission, timeline.patient[readmission.rows["stay"]])[-1].rows
+    longest = by_horizon(readmission)[-1].rows
     assert (longest["label"][competed.index[died_after <= 365]] == 0).all()
 
 

@@ -8,6 +8,8 @@ import pandas as pd
 import pytest
 
 from engine import api
+from engine.analysis.development import split_counts
+from engine.analysis.reference_risks import typical_risk
 from engine.errors import SettingsError
 from engine.inference.whatif import what_if
 from engine.study.outside_scores import read_all
@@ -90,6 +92,22 @@ def test_shared_models_give_the_same_risks(survival_study, registry, predicted, 
     again = api.predict(shared, registry, browse=tmp_path / "browsed", model="blend", jobs=1).table
     np.testing.assert_allclose(again["risk"], predicted.loc[predicted["model"] == "blend", "risk"], atol=1e-6)
     assert len(api.open_study(tmp_path / "browsed").scores("survival@30").risk) == len(again) / 4
+
+
+def test_the_censored_stay_in_the_flow_and_in_the_counts_of_each_split(survival_study):
+    for task in survival_study.horizons("survival").values():
+        assert survival_study.task(task).flow[-1].patients == 1000
+        assert split_counts(survival_study, task)["Patients"].sum() == 1000
+
+
+def test_shared_models_do_not_tell_of_a_few_deaths_between_two_horizons(registry, tmp_path):
+    define = {"close": {"at": "discharge", "outcome": "death", "days": [90, 120, 365]}}
+    study = api.train(registry, tmp_path / "study", define=define, model="logistic", **QUICK)
+    assert 0 < np.ptp([split_counts(study, task)["With the outcome"][1] for task in ("close@90", "close@120")]) < 11
+    shared = api.share(study, tmp_path / "shared")
+    assert split_counts(shared, "close@120")["With the outcome"].isna()[1]
+    assert typical_risk(shared, "close@120") is shared.model("close@120").summary["prevalence"].value is None
+    assert typical_risk(shared, "close@90") and typical_risk(shared, "close")
 
 
 def test_recalibration_mends_every_horizon_and_keeps_the_risks_rising(survival_study, tmp_path):

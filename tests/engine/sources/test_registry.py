@@ -127,6 +127,13 @@ def test_a_last_contact_withholds_only_the_labels_that_reach_beyond_it(tmp_path)
     assert categories(records)["known_time"].to_dict() == dict.fromkeys("12", pd.Timestamp("2020-01-06 12:00"))
 
 
+def test_a_category_of_a_wide_table_is_known_from_its_rows_time(tmp_path):
+    mapping = f'{STAYS}[[wide]]\nfile = "echo"\npatient_id = "P"\ntime = "At"\n[wide.categories]\nMR = "Mitral leak"'
+    visits, echo = "P,V,In,Out,Dead\na,1,2020-01-02 10:00,2020-01-06 12:00,0", "P,At,MR\na,2020-01-04 09:00,Severe"
+    (row,) = categories(mapped(tmp_path, mapping, visits=visits, echo=echo)).itertuples()
+    assert (row.name, row.known_time) == ("Mitral leak: Severe", pd.Timestamp("2020-01-04 09:00"))
+
+
 def omop(folder, periods, people=4):
     ids = np.arange(people)
     visits = {"visit_concept_id": 9201, "visit_start_date": "2020-01-01", "visit_end_date": "2020-01-05"}
