@@ -1,7 +1,7 @@
 """What Table 1 says of each stay: who the patient was, their conditions, their latest results and their drugs."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -36,6 +36,7 @@ _MEASUREMENTS = [
     *("oxygen-saturation", "temperature", "coma-score", "nt-probnp", "bnp", "creatinine", "egfr", "urea-nitrogen"),
     *("sodium", "potassium", "hemoglobin", "white-cells", "lactate"),
 ]
+_MOST_COLUMNS = 80
 _STAYS_AT_ONCE = 20_000
 _FOR_EVER, _A_YEAR = np.timedelta64(10**6, "D"), np.timedelta64(365, "D")
 
@@ -46,6 +47,12 @@ class Characteristic:
     name: str
     values: pd.Series
     """For each stay: a number, a yes or no, or a category. NaN is missing."""
+
+
+def _describes_all(study: Study) -> bool:
+    """Whether the records are a table of chosen columns, as a registry or a list of admissions is."""
+    kinds = study.codes["kind"]
+    return study.is_registry or not ((kinds == "outside").any() or (kinds != "context").sum() > _MOST_COLUMNS)
 
 
 def _of_the_stays(study: Study, task: str, stays: np.ndarray) -> Iterator[Characteristic]:
@@ -65,23 +72,31 @@ def _of_the_stays(study: Study, task: str, stays: np.ndarray) -> Iterator[Charac
         yield Characteristic(STAY, "Length of stay, days", pd.Series(days.round(1)))
     if (earlier := stays - np.searchsorted(study.timeline.patient, patients)).any():
         yield Characteristic(STAY, "Earlier stays", pd.Series(earlier))
-    known = {"Heart failure": study.timeline.heart_failure_by_end}
-    for name, (icd9, icd10) in _CONDITIONS.items():
-        known[name] = study.timeline.known_by_end(Codes(icd9=tuple(icd9.split()), icd10=tuple(icd10.split())))
+
+
+def _conditions(study: Study, stays: np.ndarray) -> Iterator[Characteristic]:
+    timeline = study.timeline
+    if _describes_all(study):
+        coded, diagnoses = timeline.diagnoses, study.codes[study.codes["kind"] == "diagnosis"]
+        known = {str(name): coded[:, ids].sum(axis=1) > 0 for name, ids in diagnoses.groupby("name").groups.items()}
+    else:
+        known = {"Heart failure": timeline.heart_failure_by_end}
+        for name, (icd9, icd10) in _CONDITIONS.items():
+            known[name] = timeline.known_by_end(Codes(icd9=tuple(icd9.split()), icd10=tuple(icd10.split())))
     yield from (Characteristic(CONDITIONS, name, pd.Series(marked[stays])) for name, marked in known.items())
 
 
 def _described_codes(study: Study) -> pd.DataFrame:
-    """The `topic` and `line` that each described `code_id` counts towards, in the table's order. A registry's columns
-    were chosen by its authors, so they are all described. `level` is a category's value."""
+    """The `topic` and `line` that each described `code_id` counts towards, in the table's order. `level` is a
+    category's value."""
     codes = as_in_stay(study.codes)[~since_discharge(study.codes)].reset_index(names="code_id")
-    is_registry, tests = study.is_registry, codes[codes["kind"].isin(MEASURED)]
+    tests = codes[codes["kind"].isin(MEASURED)]
     categories = codes[codes["system"] == "category"]
     named = categories["name"].str.extract("(?P<line>.*?): (?P<level>.*)")
     parts = [categories.assign(topic=PATIENTS, line=named["line"], level=named["level"])]
-    if is_registry:
-        topics = codes["kind"].map({"diagnosis": CONDITIONS, "medication": TREATMENT, "procedure": TREATMENT})
-        parts.append(codes.assign(topic=topics, line=codes["name"]).dropna(subset="topic"))
+    if _describes_all(study):
+        treatments = codes[codes["kind"].isin(["medication", "procedure"])]
+        parts.append(treatments.assign(topic=TREATMENT, line=treatments["name"]))
     else:
         measures = map(identify, *(tests[column].tolist() for column in ("system", "code", "unit", "name")))
         places = pd.Index(_MEASUREMENTS).get_indexer(pd.Index([known and known.measurement.code for known in measures]))
@@ -130,9 +145,10 @@ def characteristics_of(study: Study, task: str, rows: pd.DataFrame) -> list[Char
     """Describe some rows of a task, one a stay. Whatever fewer than 11 of their patients have is left out."""
     stays = rows["stay"].to_numpy()
     cuts = np.minimum(rows["prediction_time"].to_numpy("datetime64[us]"), study.timeline.discharged[stays])
-    patients, kept = study.timeline.patient[stays], []
-    for line in *_of_the_stays(study, task, stays), *_of_the_events(study, stays, cuts):
+    patients, kept = study.timeline.patient[stays], dict[str, Characteristic]()
+    for line in *_of_the_stays(study, task, stays), *_conditions(study, stays), *_of_the_events(study, stays, cuts):
         held = line.values if line.values.dtype == bool else line.values.notna()
         if len(np.unique(patients[held])) >= MIN_GROUP_PATIENTS:
-            kept.append(line)
-    return sorted(kept, key=lambda line: TOPICS.index(line.topic))
+            name = f"{line.name} ({line.topic.lower()})" if line.name in kept else line.name
+            kept[name] = replace(line, name=name)
+    return sorted(kept.values(), key=lambda line: TOPICS.index(line.topic))

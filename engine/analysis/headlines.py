@@ -31,8 +31,8 @@ from engine.study import files
 from engine.study.manifest import Manifest
 from engine.study.reader import Study
 
-FEWEST_ROWS_TO_STORE = 10_000
-"""A task with fewer rows is resampled when a page asks, which is about as quick as reading a file."""
+FEWEST_ROWS_TO_STORE = 2_000
+"""A task with fewer rows is resampled when a page asks, which is quick for so few."""
 
 
 def _pooled_recalls(study: Study, task: str, model: str) -> dict[str, Estimate]:

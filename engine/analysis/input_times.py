@@ -31,11 +31,11 @@ def _sampled_events(study: Study) -> pd.DataFrame:
 def _fixed_time(events: pd.DataFrame) -> str:
     """Return the one time in their stays at which nearly all of some events became known, in words, or else
     `_OWN_TIME`. A delay after the admission may be cut short by the discharge."""
-    at_discharge = events["discharge"] == pd.Timedelta(0)
-    for start in "discharge", "admission":
-        delays = events[start] if start == "discharge" else events[start][~at_discharge]
-        delay = delays.mode().iloc[0]
-        if ((events[start] == delay) | (at_discharge & (start == "admission"))).mean() >= _NEARLY_ALL:
+    before_discharge = events["admission"].to_numpy()[events["discharge"].to_numpy() != np.timedelta64(0)]
+    for start, delays in ("discharge", events["discharge"].to_numpy()), ("admission", before_discharge):
+        distinct, counts = np.unique(delays, return_counts=True)
+        delay = pd.Timedelta(distinct[counts.argmax()])
+        if 1 - (len(delays) - counts.max()) / len(events) >= _NEARLY_ALL:
             side = "after" if delay > pd.Timedelta(0) else "before"
             return f"{elapsed(abs(delay)).capitalize()} {side} {start}" if delay else f"At {start}"
     return _OWN_TIME

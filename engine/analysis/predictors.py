@@ -42,6 +42,18 @@ _DECLARED_LIMIT, _TIMED_LIMIT, _DIAGNOSIS_LIMIT = 0.8, 0.88, 0.95
 time of its own has passed the time rule, and a diagnosis may follow closely from its own test."""
 
 
+@cached
+def _named_inputs(study: Study) -> tuple[pd.DataFrame, np.ndarray]:
+    """Return `Inputs.table` and `Inputs.of_code`, which all of a study's tasks share."""
+    codes = study.codes
+    is_rare = ~code_keys(codes).isin(code_keys(study.vocabulary.codes)) & (codes["kind"] != "context")
+    names = codes[["kind"]].assign(input=input_titles(codes).mask(is_rare, codes["kind"].map(_POOLED)))
+    history = pd.DataFrame({"input": ["Earlier stays"], "kind": [HISTORY]})
+    table = pd.concat([names.drop_duplicates(), history], ignore_index=True)[["input", "kind"]]
+    of_code = names.groupby(["input", "kind"], sort=False).ngroup().to_numpy()
+    return table.join(input_times(study, of_code, table["kind"])), of_code
+
+
 @dataclass(frozen=True)
 class Inputs:
     """A task's examples, with their codes gathered into the inputs that a reader would name."""
@@ -51,21 +63,13 @@ class Inputs:
     cohort: np.ndarray
     """The rows of the population that train or test."""
     table: pd.DataFrame
-    """Each `input`'s name and `kind`. The last is the earlier stays."""
+    """Each `input`'s name and `kind`, with its `input_times`. The last is the earlier stays."""
     of_code: np.ndarray
     """[codes]: the row of `table`."""
 
     @classmethod
     def of(cls, study: Study, task: str, examples: Examples) -> Self:
-        codes = study.codes
-        is_rare = ~code_keys(codes).isin(code_keys(study.vocabulary.codes)) & (codes["kind"] != "context")
-        names = pd.DataFrame(
-            {"input": input_titles(codes).mask(is_rare, codes["kind"].map(_POOLED)), "kind": codes["kind"]}
-        )
-        history = pd.DataFrame({"input": ["Earlier stays"], "kind": [HISTORY]})
-        table = pd.concat([names.drop_duplicates(), history], ignore_index=True)
-        cohort = np.flatnonzero(usable(with_censored(study.rows(task))))
-        return cls(examples, cohort, table, names.groupby(["input", "kind"], sort=False).ngroup().to_numpy())
+        return cls(examples, np.flatnonzero(usable(with_censored(study.rows(task)))), *_named_inputs(study))
 
     @cached_property
     def of_concept(self) -> np.ndarray:
@@ -133,11 +137,11 @@ def predictor_tables(
     """Return the task's table, or one for each of its horizons, by name. It has a line for each input that a row of
     the cohort has, the heaviest or else the commonest first.
 
-    Besides the columns of `Inputs.table`, `_counts`, `input_times` and `_alone`, it has `weight`: the mean absolute
+    Besides the columns of `Inputs.table`, `_counts` and `_alone`, it has `weight`: the mean absolute
     change in the lead's risk without the input, over all rows. `effects` [inputs, horizons] is that among the rows that
     have it.
     """
-    described = inputs.table.join(_counts(inputs)).join(input_times(study, inputs.of_code, inputs.table["kind"]))
+    described = inputs.table.join(_counts(inputs))
     is_binary, tables = study.task(task).task.binary, {}
     for horizon, name in enumerate(study.up_to(task)):
         signals = _alone(study, name, inputs, described["declared"].to_numpy()) if is_binary else pd.DataFrame()

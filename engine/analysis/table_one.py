@@ -23,6 +23,8 @@ OUTCOME_GROUPS = [WITH, WITHOUT, CENSORED]
 _NUMBERS = ["value", "low", "high", "share", "mean", "sd", "missing", "decimals"]
 _MISSING = ""
 """Stands for the missing among a characteristic's levels."""
+_FEWEST_CENSORED = 0.05
+"""A smaller share has no column of its own, since its small counts would have the other columns masked too."""
 _HIDDEN: dict[str, Any] = {"suppressed": True}
 
 Cell = dict[str, Any]
@@ -111,7 +113,7 @@ def _divisions(study: Study, task: str, rows: pd.DataFrame, patients: np.ndarray
     """Divide the rows by outcome and by split, unless that leaves a group of only a few patients."""
     by_outcome = {WITH: (rows["label"] > 0).to_numpy(), WITHOUT: (rows["label"] == 0).to_numpy()}
     by_outcome[CENSORED] = rows["label"].isna().to_numpy()
-    if holds_few(patients[by_outcome[CENSORED]]):
+    if holds_few(patients[by_outcome[CENSORED]]) or by_outcome[CENSORED].mean() < _FEWEST_CENSORED:
         by_outcome[WITHOUT] = by_outcome[WITHOUT] | by_outcome.pop(CENSORED)
     by_split = {split.capitalize(): (rows["split"] == split).to_numpy() for split in [*SPLITS, NEW]}
     divisions = [by_split] if study.task(task).task.ranked else [by_outcome, by_split]

@@ -48,8 +48,10 @@ def outcome_rates(labels: ArrayLike, patients: ArrayLike, groups: Mapping[str, A
     """A table like `subgroup_table`'s, of the outcome's `rate` and its `correlation` (phi) with being in the group."""
     everyone = Sample(labels, patients)
     masks = {name: np.asarray(mask, dtype=bool) for name, mask in groups.items()}
-    ample = {name: _phi(mask, everyone.labels) for name, mask in masks.items() if _ample(mask, everyone.patients)}
-    draws = dict(zip(ample, everyone.patients.resample(*ample.values()), strict=True)) if ample else {}
+    draws = {}
+    if ample := {name: mask for name, mask in masks.items() if _ample(mask, everyone.patients)}:
+        (phi,) = everyone.patients.resample(_phi(np.column_stack(list(ample.values())), everyone.labels))
+        draws = dict(zip(ample, phi.T, strict=True))
     few_outside = Estimate(reason=f"Not estimable: fewer than {MIN_GROUP_PATIENTS} patients are outside the group.")
     rows = []
     for name, inside in masks.items():
@@ -74,11 +76,12 @@ def _ample(inside: Flags, patients: Patients) -> bool:
     return min(patients.among(inside), patients.among(~inside)) >= MIN_GROUP_PATIENTS
 
 
-def _phi(first: Flags, second: Flags) -> Statistic:
-    means = weighted_mean(np.column_stack([first, second, first & second]))
+def _phi(groups: Flags, labels: Flags) -> Statistic:
+    """Phi between the labels and each column of `groups`."""
+    means = weighted_mean(np.column_stack([labels, groups, groups & labels[:, None]]))
 
     def statistic(weights: Floats) -> Floats:
-        a, b, both = means(weights).T
+        a, b, both = np.split(means(weights), [1, 1 + groups.shape[1]], axis=1)
         return np.asarray((both - a * b) / np.sqrt(a * (1 - a) * b * (1 - b)))
 
     return statistic

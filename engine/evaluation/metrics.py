@@ -25,10 +25,14 @@ class Ordering:
 
     def areas(self, weights: Floats) -> Floats:
         """AUROC (ties count half) and AUPRC (average precision): [resamples, 2]."""
-        events, tied, above = self._sums(weights).reshape(3, -1, len(weights))
-        caught, alarms = events.cumsum(axis=0), (above + tied).cumsum(axis=0)
-        roc = 1 - np.einsum("tb,tb->b", events, alarms - tied / 2) / (caught[-1] * alarms[-1])
-        precision = np.einsum("tb,tb->b", events, caught / np.maximum(caught + alarms, 1)) / caught[-1]
+        events, tied, alarms = self._sums(weights).reshape(3, -1, len(weights))
+        # New arrays of this size cost more than the arithmetic, so these three are written over.
+        half_ties = np.einsum("tb,tb->b", events, tied) / 2
+        alarms += tied
+        caught, alarms = events.cumsum(axis=0, out=tied), alarms.cumsum(axis=0, out=alarms)
+        roc = 1 - (np.einsum("tb,tb->b", events, alarms) - half_ties) / (caught[-1] * alarms[-1])
+        flagged = np.maximum(np.add(alarms, caught, out=alarms), 1, out=alarms)
+        precision = np.einsum("tb,tb->b", events, np.divide(caught, flagged, out=flagged)) / caught[-1]
         return np.column_stack([roc, precision])
 
 

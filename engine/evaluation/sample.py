@@ -159,6 +159,8 @@ def as_labels(labels: ArrayLike) -> Flags:
 
 
 def mean_of(statistics: Sequence[Statistic]) -> Statistic:
+    if len(statistics) == 1:
+        return statistics[0]
     return lambda weights: np.mean([statistic(weights) for statistic in statistics], axis=0)
 
 

@@ -15,6 +15,7 @@ import pandas as pd
 from engine.config.settings import names_history
 from engine.errors import SettingsError
 from engine.schema import MEASURED, as_in_stay
+from engine.sources.mapping.feeds import NO_FLAG
 from engine.terminology import EDITION
 from engine.terminology.conditions import condition_named, conditions, conditions_of
 from engine.terminology.drugs import drug_classes, drug_code
@@ -124,7 +125,10 @@ def named(codes: pd.DataFrame, names: Sequence[str], edition: int = EDITION) -> 
     marked = np.array([not keys.isdisjoint(_code_keys(*code, edition)) for code in described.to_numpy()], bool)
     for kind in keys & _KINDS.keys():
         marked |= of_kind(codes, _KINDS[kind])
-    return np.asarray(marked | titled(codes, names))
+    marked |= titled(codes, names)
+    if (marked & (codes["kind"] == "diagnosis")).any():  # a stay that lacks this and every other must have that one
+        marked |= titled(codes, [NO_FLAG])
+    return np.asarray(marked)
 
 
 def input_titles(codes: pd.DataFrame) -> pd.Series:

@@ -14,6 +14,7 @@ from engine.graph.edges import Edges
 from engine.graph.exclusions import named, titled
 from engine.graph.parts import release_memory, slices
 from engine.schema import as_in_stay, since_discharge
+from engine.sources.mapping.feeds import NO_FLAG
 from engine.terminology import EDITION, Terminology
 from engine.terminology.conditions import conditions_of
 from engine.terminology.groups import groups
@@ -143,7 +144,8 @@ class Vocabulary:
 
     def leaving_out(self, names: Sequence[str], codes: pd.DataFrame) -> Self:
         """Return the vocabulary with what `--without` means in the training records, whose codes these are."""
-        return replace(self, without=names, titled_keys=code_keys(as_in_stay(codes))[titled(codes, names)].tolist())
+        by_title = titled(codes, [*names, NO_FLAG]) & named(codes, names, self.edition)
+        return replace(self, without=names, titled_keys=code_keys(as_in_stay(codes))[by_title].tolist())
 
     def left_out(self, codes: pd.DataFrame) -> np.ndarray:
         """Mark the codes that `--without` keeps from the models."""

@@ -1,14 +1,15 @@
 """Every figure as SVG and PDF, and every table as CSV and LaTeX, with indexes to read, to parse and to typeset."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from html import escape
+from itertools import chain
 from pathlib import Path
 from urllib.parse import quote
 
 import pandas as pd
 from joblib import Parallel, cpu_count, delayed
 
-from engine.figures.printing import PrintableFigure
+from engine.figures.printing import Form, PrintableFigure
 from engine.progress import with_progress
 from engine.reporting.export_folder import check_room, put
 from engine.reporting.html import Chapter, block_html, image_html, page_html
@@ -18,8 +19,8 @@ from engine.research.blocks import Blank, Block, Chart, Subject, Table, Text
 from engine.research.estimates import masking_note
 from engine.spreadsheet import spreadsheet_csv
 
-_FIGURES_A_JOB = 15
-"""Drawing fewer figures than this would not repay starting a process."""
+_FOLDERS_A_JOB = 4
+"""The figures of fewer folders than this would not repay starting a process."""
 
 
 def _index_html(title: str, note: str, folders: list[tuple[str, list[NamedBlock]]]) -> str:
@@ -44,19 +45,25 @@ def _index_tex(title: str, note: str, folders: list[tuple[str, list[NamedBlock]]
     return "\n".join([*document, "\\end{document}\n"])
 
 
+def _start_drawing(charts: list[Chart], jobs: int) -> Iterable[dict[Form, bytes]]:
+    """Hand the charts to other processes, which draw them while this one goes on. Return their files as they come."""
+    calls = [delayed(PrintableFigure.of(chart.figure, chart.half).files)(title=chart.title) for chart in charts]
+    return Parallel(jobs, return_as="generator", pre_dispatch="all")(calls) if calls else []
+
+
 def export(study: TablesAndFigures, out: Path, only: Sequence[str], jobs: int | None, overwrite: bool) -> pd.DataFrame:
     """Write all that lies under the names in `only`, or else everything, and return its `listing`."""
     check_room(out, study.study_folder, ["index.html", "index.csv", "index.tex"], overwrite)
     wanted = {named.name for name in only for named in study.under(name)}
     needed = [folder for folder in study.folders if not only or any(folder in study.folders_of(name) for name in only)]
-    folders = [
-        (folder.title, blocks)
-        for folder in with_progress(needed, "Computing", len(needed))
-        if (blocks := [named for named in folder.contents if not only or named.name in wanted])
-    ]
+    jobs, folders, drawings = jobs or max(1, min(cpu_count(), len(needed) // _FOLDERS_A_JOB)), [], []
+    for folder in with_progress(needed, "Computing", len(needed)):
+        if blocks := [named for named in folder.contents if not only or named.name in wanted]:
+            folders.append((folder.title, blocks))
+            drawings.append(_start_drawing([block for _, block, _ in blocks if isinstance(block, Chart)], jobs))
     everything = [named for _, blocks in folders for named in blocks]
     title, note, index = f"Tables and figures of {study.name}", masking_note(study.masked), listing(everything)
-    charts = {name: block for name, block, _ in everything if isinstance(block, Chart)}
+    charts = [name for name, block, _ in everything if isinstance(block, Chart)]
     contents = {
         "index.html": _index_html(title, note, folders).encode(),
         "index.csv": spreadsheet_csv(index),
@@ -68,11 +75,7 @@ def export(study: TablesAndFigures, out: Path, only: Sequence[str], jobs: int | 
             contents[f"{name}.tex"] = table_tex(block, name).encode()
         elif isinstance(block, Chart):
             contents[f"{name}.tex"] = figure_tex(block, name).encode()
-    parallel = Parallel(jobs or max(1, min(cpu_count(), len(charts) // _FIGURES_A_JOB)), return_as="generator")
-    drawn = parallel(
-        delayed(PrintableFigure.of(chart.figure, chart.half).files)(title=chart.title) for chart in charts.values()
-    )
-    for files, name in zip(with_progress(drawn, "Drawing", len(charts)), charts, strict=True):
+    for files, name in zip(with_progress(chain(*drawings), "Drawing", len(charts)), charts, strict=True):
         contents |= {f"{name}.{form}": content for form, content in files.items()}
     put(out, study.study_folder, contents, overwrite)
     return index

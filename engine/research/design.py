@@ -147,7 +147,7 @@ def learnt_from(study: Study, task: str) -> str:
     if used.rows and used.patients and not (study.masked and is_small(used.patients)):
         others += f" ({counted(used.rows, 'prediction')} for {counted(used.patients, 'patient')})"
     condition = population_name(entry.task)
-    judged = f"Calibration and every figure are for stays from the first with {condition} on."
+    judged = f"Calibration and every figure are for patients with {condition}."
     if used.calibrated and not entry.recalibration and study.settings.calibration != "none":
         judged = (
             f"Those with {condition} had too few events to calibrate on, so the calibration used all of these adults, "

@@ -10,10 +10,9 @@ from engine.figures.categories import stacked_bars
 from engine.figures.lines import axis
 from engine.limits import MIN_GROUP_PATIENTS
 from engine.research.blocks import Blank, Block, Chart, Table, Text, cautions
-from engine.research.estimates import count_or_suppressed
 from engine.schema import OUTSIDE_NAME
 from engine.study.reader import Study, cached
-from engine.wording import NOTHING, counted, listed, percentage, rounded, sentences
+from engine.wording import NOTHING, count, counted, listed, percentage, rounded, sentences
 from engine.wording.plain import KIND_NAMES
 
 _HEAVIEST = 15
@@ -49,11 +48,14 @@ def _or_nothing(values: pd.Series, form: str) -> list[str]:
 
 
 def _cells(table: pd.DataFrame) -> pd.DataFrame:
-    shares = [f" ({percentage(share, 0)})" if pd.notna(share) else "" for share in table["share"]]
+    rows = [
+        "Nearly all" if pd.isna(share) else f"{count(number)} ({percentage(share, 0)})"  # masked, since few lack it
+        for number, share in zip(table["rows"], table["share"], strict=True)
+    ]
     cells = {
         "Input": table["input"],
         "Kind": table["kind"].map({HISTORY: KIND_NAMES["context"]} | KIND_NAMES),
-        "Rows": table["rows"].map(count_or_suppressed).astype(str) + pd.Series(shares, dtype=str),
+        "Rows": rows,
         "Known": table["known"].mask(table["declared"], table["known"] + " (declared)"),
     }
     if table["weight"].notna().any():

@@ -21,9 +21,7 @@ _NAME, _MISSING, _TRAIN = "Characteristic", "Missing", "Train"
 _FIGURES = ["value", "low", "high", "share"]
 _YES_OR_NO = [CONDITIONS, TREATMENT]
 """Under these topics, what was not recorded counts as absent."""
-_OF_STAYS = (
-    "Conditions were coded in the stay or before it. Results and drugs are those known at the stay's first prediction."
-)
+_OF_STAYS = "Conditions are those known by the stay's end; results and drugs, those known at its first prediction."
 
 
 def _cell(cell: Any) -> str:
@@ -96,7 +94,7 @@ def baseline(study: Study, view: View) -> list[Block]:
     if {WITH, WITHOUT} <= set(outcomes["group"]):
         event = f"With the outcome are those who {entry.task.event}." if entry.task.binary else ""
         if entry.task.horizons:
-            lost = "are censored" if CENSORED in set(outcomes["group"]) else "are too few to show, and count as without"
+            lost = "are censored" if CENSORED in set(outcomes["group"]) else "are few, and count as without"
             event += f" Any who were lost to follow-up sooner {lost}."
         text = sentences(event or "The outcome is having any of the task's codes.", caption("with it less without"))
         blocks.append(_table(BY_OUTCOME, outcomes, {"SMD": (WITH, WITHOUT)}, text))

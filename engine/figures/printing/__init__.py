@@ -14,8 +14,10 @@ import plotly.graph_objects as go
 from matplotlib import style
 from matplotlib.artist import Artist
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from engine.figures.printing.axes import Scale, draw_note, draw_shape
+from engine.figures.printing.fonts import use_short_fonts
 from engine.figures.printing.properties import POINTS, Properties, text
 from engine.figures.printing.traces import KINDS, Panel
 from engine.figures.theme import PALETTE
@@ -27,6 +29,7 @@ _COLUMN, _PAGE = 3.5, 7.0
 _STYLE = {
     "font.size": 8,
     "text.parse_math": False,
+    "text.hinting": "none",  # text is then measured as a vector file sets it
     "axes.axisbelow": True,
     "axes.formatter.useoffset": False,
     "axes.linewidth": 0.6,
@@ -64,13 +67,16 @@ class PrintableFigure:
             figure, contents = self._drawn(), {}
             if note:
                 figure.supxlabel(note, fontsize=7, wrap=True)
-            for form in forms:
+            ConstrainedLayoutEngine().execute(figure)  # once, where saving would draw everything twice
+            figure.set_layout_engine(None)
+            for form in sorted(forms, reverse=True):  # an SVG names the whole font, so it goes first
+                if form == "pdf":
+                    use_short_fonts(figure)
                 figure.savefig(
                     file := io.BytesIO(),
                     format=form,
                     metadata={"Title": " ".join(filter(str.isprintable, title.split())), **_UNDATED[form]},
                 )
-                figure.set_layout_engine(None)  # it has been laid out
                 contents[form] = file.getvalue()
             return contents
 

@@ -98,6 +98,13 @@ def test_no_small_count_is_published_or_shared(leaky, tmp_path):
 def test_the_export_has_the_table_with_its_warning(leaky):
     table = api.exhibits(leaky)["death/predictors/predictors"]
     assert "suspiciously well" in table.caption and "Six hours after admission (declared)" in set(table.shown["Known"])
+    assert table.shown.set_index("Input")["Rows"]["Nearly_all"] == "Nearly all"
+
+
+def test_table_one_describes_a_mapped_tables_own_columns_even_before_they_are_inputs(leaky):
+    table = api.exhibits(leaky)["death/cohort/baseline-characteristics-by-outcome"].shown.set_index("Characteristic")
+    assert table["All"]["gout"] == "100 (25.0%)" and "Follow_up" in table.index and "very_rare" not in table.index
+    assert table["Missing"]["Nearly_all"] == "Suppressed"
 
 
 def test_an_older_study_lists_its_inputs_without_weights_and_publishes_no_rare_one(past_study):

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -33,6 +35,18 @@ CODES = pd.DataFrame(
     ],
     columns=["kind", "system", "code", "unit", "name"],
 )
+FLAGS = """
+date_order = "dmy"
+[stays]
+file = "admissions.csv"
+patient_id = "Record No."
+admit_time = "Admitted"
+discharge_time = "Discharged"
+age = "Age"
+died = { column = "Outcome", values = { EXPIRED = true, "WENT HOME" = false } }
+admission_type = { column = "Type", values = { E = "emergency", P = "elective" } }
+diagnoses = { HF = "Heart failure", DM = "Diabetes", AF = true }
+"""
 LEFT_OUT = ["Creatinine", "heart failure", "drugs", "admission type", "visits", "Thoracentesis"]
 QUICK = {"task": "readmission", "model": ["logistic", "lace"], "members": 2, "text_model": "none", "jobs": 1}
 
@@ -102,6 +116,25 @@ def test_a_code_left_out_by_its_title_stays_out_of_records_without_that_dictiona
     untitled = study.codes.assign(name="")
     left_out = code_keys(untitled)[~study.scope("readmission", untitled).counted.any(axis=1)]
     assert "procedure|ICD9|3491|" in set(left_out)
+
+
+def test_neither_a_flag_that_is_left_out_nor_joining_the_population_moves_an_earlier_risk(tmp_path):
+    """A stay with no flag has a code that says so, and its absence could give away the flag that is left out."""
+    example = Path(__file__).parents[3] / "docs" / "mapping-example" / "admissions.csv"
+    stays = pd.read_csv(example, dtype=str)
+    (mapping := tmp_path / "mapping.toml").write_text(FLAGS)
+    last = ~stays["Record No."].duplicated(keep="last")
+    versions = {"given": stays, "no-af": stays.assign(AF="0"), "coded": stays.assign(HF=stays["HF"].mask(last, "1"))}
+    for name, table in versions.items():
+        (tmp_path / name).mkdir()
+        table.to_csv(tmp_path / name / "admissions.csv", index=False)
+    options = QUICK | {"task": ["mortality", "readmission"], "model": "logistic", "mapping": mapping}
+    study = api.train(tmp_path / "given", tmp_path / "study", without="AF", **options)
+    given, no_af, coded = (api.predict(study, tmp_path / name, mapping=mapping, jobs=1).table for name in versions)
+    assert given["risk"].equals(no_af["risk"])
+    early = given["task"] == "mortality"
+    assert given["risk"][early].equals(coded["risk"][early]) and not given["risk"].equals(coded["risk"])
+    assert given["in_population"][early].sum() < coded["in_population"][early].sum()
 
 
 def test_a_bedside_score_loses_the_points_of_what_is_left_out(demo_study):

@@ -11,6 +11,9 @@ COUNTS = re.compile(r"patients|predictions|(rows|events)( removed)?|stays|with t
 
 def small_counts(table):
     counts = table.frame[[name for name in table.frame if COUNTS.fullmatch(name)]].select_dtypes("number")
+    if "Characteristic" in table.frame:  # in Table 1 a count has a share beside it, and the other numbers are medians
+        shares = table.frame.filter(like=" share").rename(columns=lambda name: name.removesuffix(" share"))
+        counts = table.frame[shares.columns].where(shares.notna())
     return int(((counts > 0) & (counts < 11)).sum().sum())
 
 

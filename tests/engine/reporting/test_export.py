@@ -1,19 +1,23 @@
+import io
 import json
 import re
 import shutil
 import subprocess
 import sys
+import zlib
 from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 import pytest
+from fontTools.ttLib import TTFont
 from typer.testing import CliRunner
 
 from engine import api
 from engine.cli import app
 from engine.errors import SettingsError
+from engine.figures.categories import stacked_bars
 from engine.figures.lines import Line, axis, line_chart
 from engine.figures.printing.properties import UndrawableError
 from engine.reporting import export_folder
@@ -70,6 +74,14 @@ def test_a_saved_figure_is_vectors_with_its_points_in_place_and_its_words_as_tex
     assert pdf.startswith(b"%PDF")
     assert not re.search(rb"/Subtype /Image|/Type3|<image", pdf + svg)
     assert (svg, pdf) == (chart.drawn("svg"), chart.drawn("pdf"))
+
+
+@pytest.mark.parametrize("word", ["Créatinine ≥ 2 µmol", "Креатинин β"])
+def test_a_pdf_embeds_every_letter_of_its_figure(word):
+    pdf = Chart("A", stacked_bars([word], {"Weight": [1]}, axis("Across"))).drawn("pdf")
+    streams = [zlib.decompress(stream) for stream in re.findall(rb"(?s)>>\nstream\n(.*?)\nendstream", pdf)]
+    fonts = [TTFont(io.BytesIO(stream)) for stream in streams if stream.startswith(b"\0\1\0\0")]
+    assert set(word) <= {chr(letter) for font in fonts for letter in font.getBestCmap()}
 
 
 def test_a_small_study_shows_its_small_counts_only_when_asked(mimic4_study):

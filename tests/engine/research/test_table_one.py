@@ -4,7 +4,7 @@ import pytest
 
 from engine import api
 from engine.analysis.characteristics import Characteristic
-from engine.analysis.table_one import _cells
+from engine.analysis.table_one import _cells, _divisions
 from engine.analysis.view import View
 from engine.cohort.rows import usable
 from engine.research.table_one import baseline
@@ -63,6 +63,13 @@ def test_a_registrys_own_columns_are_described_with_the_censored_apart(survival_
     assert groups.sum() == outcomes["All"]["Patients"] == len(survival_study.stays)
     assert outcomes["SMD"]["Creatinine, mg/dL"] > 0.3 > abs(splits["SMD"]["Creatinine, mg/dL"])
     pd.testing.assert_frame_equal(tables(api.share(survival_study, tmp_path / "shared"), "survival")[0][0], outcomes)
+
+
+@pytest.mark.parametrize(("lost", "has_column"), [(10, False), (12, False), (100, True)])
+def test_a_handful_of_censored_patients_do_not_cost_the_other_columns_their_counts(survival_study, lost, has_column):
+    rows = pd.DataFrame({"label": [np.nan] * lost + [0, 1] * 500, "split": "train"})
+    by_outcome, _ = _divisions(survival_study, "survival", rows, np.arange(len(rows)))
+    assert ("Censored" in by_outcome) == has_column and sum(by_outcome.values()).sum() == len(rows)
 
 
 def test_new_patients_are_set_beside_the_training_patients(rescored):
