@@ -15,7 +15,8 @@ def read_absences(database: Database, arrivals: list[Visits], staged: list[Stage
 
     A visit without an end lasts 12 hours, or 72 where most have an end, since that one is then still open. A patient
     who is admitted has been away since the first sign of it: an emergency visit that began in the 24 hours before, or
-    ended in the 6 before; or, in those 24 hours, a record that has the stay's id, or a lab that was taken at night.
+    ended in the 6 before; or, in those 24 hours, a record that has the stay's id, or any from the night but a vital
+    sign, which patients also take at home.
     """
     for visits in arrivals:
         with visits.table.reading():
@@ -29,7 +30,7 @@ def read_absences(database: Database, arrivals: list[Visits], staged: list[Stage
         f"""UNION ALL
             SELECT stay, min(taken_time) FROM {part.in_stays} JOIN admissions USING (stay)
             WHERE taken_time < admit_time AND taken_time >= admit_time - INTERVAL 24 HOURS
-              AND (NOT unnamed OR {at_night if part.feed.kind == "lab" else "false"})
+              AND (NOT unnamed OR {"false" if part.feed.kind == "vital" else at_night})
             GROUP BY stay """
         for part in staged
     )
