@@ -45,11 +45,12 @@ def _summaries(graph: Graph, squares: bool) -> sparse.csr_array:
     """[snapshots, tokens × summaries]: each item's summaries side by side, and perhaps the squares of its levels."""
     edges, _, token = graph.with_courses()
     edges, token = edges[token > 0], token[token > 0]
-    summaries = graph.courses.summaries[graph.course[edges]].astype(np.float32)
+    course, distinct = pd.factorize(graph.course[edges])  # the variants of a record in Why share their courses
+    summaries = graph.courses.summaries[distinct].astype(np.float32)
     if squares:
         summaries = np.hstack([summaries, summaries[:, : len(LEVELS)] ** 2])
     width = summaries.shape[1]
-    blocks = summaries[:, None], token, np.searchsorted(edges, graph.indptr)
+    blocks = summaries.take(course, axis=0)[:, None], token, np.searchsorted(edges, graph.indptr)
     return sparse.bsr_array(blocks, shape=(len(graph), graph.concepts.token_count * width)).tocsr()
 
 
@@ -77,9 +78,10 @@ def table(examples: Examples, exact_values: bool) -> sparse.csr_array:
         held.data = np.log2(1 + held.data)
     current, history = examples.current, earlier_stays(examples, decay=0.5)
     timing = np.column_stack([examples.lengths > 1, np.log(examples.lengths), np.log1p(graph.gap_days[current]) / 4])
-    blocks = [held[current], values[current], history @ held / 2, earlier_stays(examples, 0.0) @ values / 2]
-    blocks += [sparse.csr_array(timing), _summaries(graph.copies(current), squares=not exact_values)]
-    return sparse.hstack(blocks, format="csr", dtype=np.float32)
+    # Every block is float32 already, since SciPy sorts a matrix to convert it, and converts one to divide it.
+    blocks = [held[current], values[current], history * 0.5 @ held, earlier_stays(examples, 0.0) * 0.5 @ values]
+    blocks += [sparse.csr_array(timing.astype(np.float32)), _summaries(graph.copies(current), not exact_values)]
+    return sparse.hstack(blocks, format="csr")
 
 
 def holds_results(columns: np.ndarray, token_count: int) -> np.ndarray:
