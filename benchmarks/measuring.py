@@ -1,5 +1,6 @@
 """Time whole commands, and print comparisons."""
 
+import os
 import subprocess
 import sys
 import time
@@ -19,14 +20,20 @@ class Cost:
     """The most that the command and its workers held at once, as summed resident memory."""
     cores: float
     """How many of the machine's cores were busy, on average."""
+    cpu_seconds: float
+    """Of the command and its workers. Other work on the machine changes it far less than `seconds`."""
 
     def __str__(self) -> str:
         return f"{self.seconds:7.1f} s {self.gigabytes:5.2f} GB {self.cores:4.1f} cores"
 
 
+def _children_cpu_seconds() -> float:
+    return os.times().children_user + os.times().children_system
+
+
 def cost(command: Sequence[object], show: bool = False) -> Cost:
     psutil.cpu_percent()
-    started, peak = time.perf_counter(), 0
+    started, cpu_before, peak = time.perf_counter(), _children_cpu_seconds(), 0
     process = psutil.Popen([str(part) for part in command], stdout=None if show else subprocess.DEVNULL)
     while True:
         with suppress(psutil.NoSuchProcess):
@@ -35,4 +42,4 @@ def cost(command: Sequence[object], show: bool = False) -> Cost:
             if process.wait(0.2):
                 raise SystemExit(f"This failed: {command}")
             busy = psutil.cpu_percent() / 100 * (psutil.cpu_count() or 1)
-            return Cost(time.perf_counter() - started, peak / 1e9, busy)
+            return Cost(time.perf_counter() - started, peak / 1e9, busy, _children_cpu_seconds() - cpu_before)
