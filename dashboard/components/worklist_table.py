@@ -127,7 +127,7 @@ def columns(study: Study, task: str, table: pd.DataFrame, where: str) -> list[Li
         moments = [moment(time) if times_differ and pd.notna(time) else "" for time in times]
         as_of = ListColumn("As of", moments, "prediction_time", look="named")
         if where == HOME:
-            chosen = [who, *risk_columns, change, reason, *_home_columns(table), *further, caution, as_of]
+            chosen = [who, *risk_columns, change, reason, caution, *_home_columns(table), *further, as_of]
         else:
             beds = _stacked(table["ward"], (ward_and_bed("", bed) for bed in table["bed"]))
             chosen = [

@@ -44,8 +44,8 @@ def show(study: Study) -> None:
     absent = [f"“{task.title}”, which is predicted at {task.predicted_at}" for task in tasks if not by_task[task]]
     if absent and focus.chosen is not None and not study.manifest.as_of:
         st.caption(plain(f"No risk at this point for {'; '.join(absent)}."))
-    for band in dict.fromkeys(risk.band for risk in risks if risk.band.name):
-        st.caption(plain(f"{band.name}: {band.meaning}"))
+    for meaning in dict.fromkeys(f"{risk.band.name}: {risk.band.meaning}" for risk in risks if risk.band.name):
+        st.caption(plain(meaning))
     with st.container(horizontal=True, vertical_alignment="center"):
         navigation.link("why", "Why this risk?")
         navigation.link("model_facts", "How far to trust it")

@@ -26,6 +26,8 @@ from engine.study.reader import Study
 
 AT_HOME, ADJUSTED, AT_DISCHARGE = "Risk at home", "Discharge risk, adjusted for days", "Discharge risk"
 GAIN, EVERY_DAY = "Gain over the adjusted risk", "All days"
+FIRST_MORNING, GAIN_SINCE = "First morning's risk, adjusted for days", "Gain over the first morning's risk"
+"""The model at home may beat the one at discharge merely by reading the stay better. Its own first risk shows that."""
 
 
 def _discharge_task(study: Study, task: str) -> str | None:
@@ -33,29 +35,34 @@ def _discharge_task(study: Study, task: str) -> str | None:
     return twin.name if twin and study.task(task).task.at_home else None
 
 
-def _design(discharge_logits: np.ndarray, days: pd.Series) -> np.ndarray:
-    """A curve along the days moves everyone's log-odds, and the discharge risk's own weight may fade along them."""
+def _design(start_logits: np.ndarray, days: pd.Series) -> np.ndarray:
+    """A curve along the days moves everyone's log-odds, and the starting risk has a weight that may fade along them."""
     passed = days.to_numpy() / HOME_DAYS
-    return np.column_stack([np.ones(len(passed)), passed, np.sqrt(passed), passed * discharge_logits])
+    return np.column_stack([np.ones(len(passed)), passed, np.sqrt(passed), start_logits, passed * start_logits])
+
+
+def _coefficients(origin: Study, task: str, start_task: str) -> np.ndarray | None:
+    """Fit `_design` to the mornings of `task`, given each stay's first risk of `start_task`. The patients are those who
+    calibrated that risk, each scored by a member that never saw them."""
+    left_out, scores = origin.calibration(start_task)
+    start = pd.Series(scores.risk).groupby(origin.rows(start_task)["stay"].to_numpy()[left_out]).first()
+    rows = origin.rows(task).assign(risk=lambda rows: rows["stay"].map(start))
+    rows = rows[~excluded(rows)].dropna(subset=["label", "risk"])
+    if rows.empty or Sample(rows["label"], origin.timeline.patient[rows["stay"]]).suppression:
+        return None
+    logits, targets = logits_of(rows["risk"].to_numpy()), softened(rows["label"].to_numpy() > 0)
+    design = _design(logits, rows["days_at_home"])
+    fit = fit_logistic(design, targets, logits) or fit_logistic(design[:, :3], targets, logits)  # one risk for all
+    return np.pad(fit.coefficients, (0, design.shape[1] - len(fit.coefficients))) if fit else None
 
 
 @aggregate("days-passed", optional=True)
 def day_adjustment(origin: Study, task: str) -> pd.DataFrame:
-    """Return the `coefficient`s of `_design`, or none. They are fitted on the mornings of the patients who calibrated
-    the discharge risk, each scored by a member that never saw them."""
-    unfitted = pd.DataFrame({"coefficient": np.zeros(0)})
-    if not (twin := _discharge_task(origin, task)):
-        return unfitted
-    left_out, scores = origin.calibration(twin)
-    rows = origin.rows(task)
-    rows = rows.assign(risk=rows["stay"].map(pd.Series(scores.risk, origin.rows(twin)["stay"].iloc[left_out])))
-    rows = rows[~excluded(rows)].dropna(subset=["label", "risk"])
-    if rows.empty or Sample(rows["label"], origin.timeline.patient[rows["stay"]]).suppression:
-        return unfitted
-    logits, targets = logits_of(rows["risk"].to_numpy()), softened(rows["label"].to_numpy() > 0)
-    design = _design(logits, rows["days_at_home"])
-    fit = fit_logistic(design, targets, logits) or fit_logistic(design[:, :-1], targets, logits)  # one risk for all
-    return pd.DataFrame({"coefficient": fit.coefficients}) if fit else unfitted
+    """Return the coefficients of `_design` for the risk at `discharge` and for the `first_morning`'s, or no rows."""
+    twin = _discharge_task(origin, task)
+    fits = [_coefficients(origin, task, start_task) for start_task in (twin, task)] if twin else [None]
+    table = np.zeros((0, 2)) if any(fit is None for fit in fits) else np.array(fits).T
+    return pd.DataFrame(table, columns=["discharge", "first_morning"])
 
 
 def rivals_obstacle(study: Study, task: str) -> str | None:
@@ -69,14 +76,19 @@ def rivals_obstacle(study: Study, task: str) -> str | None:
 
 
 def compared_risks(study: Study, view: View) -> dict[str, np.ndarray]:
-    """Return the three risks of the tested mornings, each as [rows, repeats]. It needs no `rivals_obstacle`."""
+    """Return the risks of the tested mornings, each as [rows, repeats]. It needs no `rivals_obstacle`."""
     predictions, twin = held_out(study, view), _discharge_task(study, view.task)
     assert twin
     row = np.searchsorted(study.rows(twin)["stay"], predictions.rows["stay"])
     risks = np.column_stack([study.tested_scores(twin, None, 0, n).take(row).risk for n in range(study.repeats)])
-    weights, days = day_adjustment(study, view.task)["coefficient"].to_numpy(), predictions.rows["days_at_home"]
-    adjusted = [expit(logits + _design(logits, days)[:, : len(weights)] @ weights) for logits in logits_of(risks.T)]
-    return {AT_HOME: predictions.risks, ADJUSTED: np.column_stack(adjusted), AT_DISCHARGE: risks}
+    first = pd.DataFrame(predictions.risks).groupby(predictions.rows["stay"].to_numpy()).transform("first").to_numpy()
+    weights, days = day_adjustment(study, view.task), predictions.rows["days_at_home"]
+
+    def adjusted(start: np.ndarray, name: str) -> np.ndarray:
+        return np.column_stack([expit(z + _design(z, days) @ weights[name].to_numpy()) for z in logits_of(start.T)])
+
+    rivals = {ADJUSTED: adjusted(risks, "discharge"), AT_DISCHARGE: risks}
+    return {AT_HOME: predictions.risks, **rivals, FIRST_MORNING: adjusted(first, "first_morning")}
 
 
 def _estimates(study: Study, view: View, groups: dict[str, np.ndarray]) -> pd.DataFrame:
@@ -84,7 +96,8 @@ def _estimates(study: Study, view: View, groups: dict[str, np.ndarray]) -> pd.Da
     for group, inside in groups.items():
         labels, patients = predictions.labels[inside, None], predictions.patients[inside]
         comparison = Comparison.of_risks(labels, {name: risk[inside, None] for name, risk in risks.items()}, patients)
-        scores = {name: comparison.scores(name) for name in risks} | {GAIN: comparison.scores(AT_HOME, ADJUSTED)}
+        scores = {name: comparison.scores(name) for name in (AT_HOME, ADJUSTED, AT_DISCHARGE)}
+        scores |= {GAIN: comparison.scores(AT_HOME, ADJUSTED), GAIN_SINCE: comparison.scores(AT_HOME, FIRST_MORNING)}
         for name, estimates in scores.items():
             rows += [({"days": group, "risk": name, "metric": m}, estimates[m]) for m in ("auroc", "brier")]
     return estimate_table(rows, ["days", "risk", "metric"])
@@ -92,7 +105,7 @@ def _estimates(study: Study, view: View, groups: dict[str, np.ndarray]) -> pd.Da
 
 @stored("model")
 def rivals_overall(study: Study, view: View) -> pd.DataFrame:
-    """An estimate table by `days`, `risk` and `metric`, for `EVERY_DAY`. The risk `GAIN` is a paired difference."""
+    """An estimate table by `days`, `risk` and `metric`, for `EVERY_DAY`. The two gains are paired differences."""
     return _estimates(study, view, {EVERY_DAY: np.ones(len(held_out(study, view).labels), bool)})
 
 
@@ -118,12 +131,13 @@ def mean_risks_by_day(study: Study, view: View) -> pd.DataFrame:
 
 @dataclass(frozen=True)
 class HomeVerdict:
-    """The AUROCs over all days, and the paired gain of the risk at home over the adjusted one."""
+    """The AUROCs over all days, and the paired gains of the risk at home over the two adjusted ones."""
 
     at_home: Estimate
     adjusted: Estimate
     at_discharge: Estimate
     gain: Estimate
+    gain_since_first_morning: Estimate
 
 
 def home_verdict(study: Study, view: View) -> HomeVerdict:

@@ -74,7 +74,9 @@ def follow_up(timeline: Timeline, task: Task, stay: int, time: np.datetime64, la
         if (death := timeline.death[stay]) <= until:
             sentences.append(f"Died {_day(death, discharge, task)}.")
         elif task.days and (contact := last_contact(timeline, task)[stay]) < min(end, now) and not happened:
-            sentences.append(f"Last seen {_day(contact, discharge, task)}, of {task.days:,}.")
+            sentences.append(f"Last seen {_day(contact, discharge, task)}, of {_days(end, discharge):,}.")
+        elif task.at_home and end > now and not happened:
+            sentences.append(f"Still open: {_days(end, now):,} of the {task.days:,} days lie past the records' end.")
         elif task.days and end > now and not happened:
             sentences.append(f"Still open: the records end {_day(now, discharge, task)}, of {_days(end, discharge):,}.")
         elif not words:

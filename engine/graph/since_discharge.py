@@ -33,7 +33,7 @@ def _twins(codes: pd.DataFrame) -> pd.DataFrame:
     twins = usual.assign(
         kind="outside",
         system=HOME_SYSTEM + usual["kind"] + " " + usual["system"],
-        unit=usual["unit"].mask(usual["system"] == "visit", ""),
+        unit=usual["unit"].mask(usual["system"] == "visit", "so far"),
         name=usual["name"] + HOME_NAME,
     )
     return twins[CODES.names]

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pandas as pd
 
 from engine.analysis import home_rivals, performance
-from engine.analysis.home_rivals import ADJUSTED, AT_DISCHARGE, AT_HOME, GAIN
+from engine.analysis.home_rivals import ADJUSTED, AT_DISCHARGE, AT_HOME, GAIN, GAIN_SINCE
 from engine.analysis.view import View
 from engine.figures.lines import Line, axis, line_chart
 from engine.figures.theme import BLUE, EVENT, GREEN, GREY
@@ -18,7 +18,8 @@ from engine.wording import sentences, written
 _LATER_DAYS = (
     "Day 1 is the morning after discharge. Later days hold only those still at home, whose risk is lower. A risk that "
     "merely counts the days therefore ranks all mornings together better than the discharge risk does, so the adjusted "
-    "risk is the one to beat."
+    "risk is the one to beat. The records get the credit only if the risk at home also beats its own first morning, "
+    "adjusted in the same way."
 )
 _ADJUSTMENT = (
     "The discharge risk is that of the lead model for the same outcome. Its adjustment is a logistic curve along the "
@@ -33,8 +34,13 @@ def home_finding(study: Study, view: View) -> str:
     if obstacle := home_rivals.rivals_obstacle(study, view.task):
         return sentences(unread or "Whether the records at home add anything is unknown.", obstacle)
     verdict = home_rivals.home_verdict(study, view)
-    if (verdict.gain.low or 0) > 0:
+    if (verdict.gain.low or 0) > 0 and (verdict.gain_since_first_morning.low or 0) > 0:
         finding = "The records at home add to the discharge risk and the days passed."
+    elif (verdict.gain.low or 0) > 0:
+        finding = (
+            "The records at home add nothing that can be measured here: the risk at home beats the discharge risk, but "
+            "not its own first morning, once both are adjusted for the days passed."
+        )
     elif (verdict.gain.high or 0) < 0:
         finding = "The records at home add nothing: the discharge risk does better, once adjusted for the days passed."
     else:
@@ -52,10 +58,10 @@ def home_finding(study: Study, view: View) -> str:
 def _against_rivals(estimates: pd.DataFrame, metric: str, better: str) -> Table:
     def layout(frame: pd.DataFrame) -> pd.DataFrame:
         cells = {
-            name: with_intervals(frame[frame["risk"] == name], "+.3f" if name == GAIN else ".3f")
+            name: with_intervals(frame[frame["risk"] == name], "+.3f" if name in (GAIN, GAIN_SINCE) else ".3f")
             for name in frame["risk"].unique()
         }
-        difference = {"At home minus adjusted": cells.pop(GAIN)}
+        difference = {"At home minus adjusted": cells.pop(GAIN), "Minus its first morning": cells.pop(GAIN_SINCE)}
         return pd.DataFrame({"Days at home": frame["days"].unique(), **cells, **difference})
 
     kept = estimates[estimates["metric"] == metric].drop(columns="caution")  # a caution counts events
