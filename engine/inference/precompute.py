@@ -3,6 +3,8 @@ the weight of each input."""
 
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from threading import get_ident
 
 import numpy as np
 import pandas as pd
@@ -10,7 +12,7 @@ import pandas as pd
 from engine.analysis import predictors
 from engine.graph.phkg import Examples
 from engine.inference.cohort_scoring import scoring_passes
-from engine.inference.ensemble import Ensemble, EnsemblePart, chunks
+from engine.inference.ensemble import Ensemble, EnsemblePart, RestoredEnsemble, chunks
 from engine.inference.explain import measure_drivers
 from engine.inference.input_effects import input_effects
 from engine.inference.stored import lead_calibrators
@@ -65,8 +67,13 @@ def add_drivers_and_embeddings(
     variants = {task: examples[task].take(rows).compact().graph.indptr[-1] for task, rows in explained_rows.items()}
     passes = sum(scoring_passes(leads[task], count) for task, count in variants.items())
 
+    @cache
+    def restored(task: str, thread: int) -> RestoredEnsemble:
+        """Threads share no member, since a model may keep state between calls."""
+        return leads[task].on(device)
+
     def drivers(task: str, rows: np.ndarray) -> list[pd.DataFrame]:
-        ensemble = leads[task].on(device)  # threads share no member, since a model may keep state between calls
+        ensemble = restored(task, get_ident())
         return measure_drivers(ensemble, examples[task].take(rows).compact(), rows, lead_calibrators(study, task))
 
     # With a Dask scheduler, the device that was asked for is the workers', and need not be on this machine.

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from engine.clinic.present import HOME, current_stays
 from engine.clock import now
 from engine.cohort.active_predictions import active_predictions
 from engine.cohort.prediction_times import prediction_times
@@ -77,6 +78,8 @@ def current_patients(timeline: Timeline, tasks: list[Task], cutoff: Cutoff) -> t
             f"Nobody has a current risk of {names} on {moment(pd.Timestamp(as_of.time))}. Check the time, and that "
             "the export holds stays in progress. Patients in hospital are scored by the task ward-round."
         )
+    for task in (task for task in tasks if task.at_home):  # one in an emergency department has no risk, but is listed
+        listed[current_stays(timeline, task, HOME)] = True
     kept = np.isin(timeline.patient, timeline.patient[listed | ~timeline.finished])
     return replace(timeline, records=narrowed(timeline.records, kept)), as_of
 

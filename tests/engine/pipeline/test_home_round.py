@@ -81,6 +81,16 @@ def test_a_weight_gain_is_the_main_reason_and_what_if_agrees(study, tmp_path):
     assert (window["start"][:16], window["end"][:16]) == ("2026-06-05T06:00", "2026-07-05T06:00")
 
 
+def test_a_patient_in_an_emergency_department_is_listed_without_a_risk(study, tmp_path):
+    tables, visit = export(0), {"patient_id": "gaining", "time": TODAY + DAY / 24, "setting": "ED"}
+    tables["encounters"] = pd.DataFrame([visit])
+    options = {"task": TASK, "as_of": TODAY.date(), "browse": tmp_path / "list", "jobs": 1}
+    risks = api.predict(study, save(tables, tmp_path / "data"), **options).table
+    listed = census(Study(tmp_path / "list"), TASK, HOME).set_index("subject_id").loc["gaining"]
+    assert listed["away"] == "emergency department" and np.isnan(listed["risk"])
+    assert "gaining" not in set(risks["subject_id"])
+
+
 def test_the_verdict_says_whether_the_records_at_home_add_anything_also_with_folds(study, tmp_path):
     assert home_finding(study, View(TASK)).startswith("The records at home add to")
     unheralded = api.train(saved(tmp_path / "data", 1, gain=0), tmp_path / "study", folds=2, **OPTIONS)
@@ -89,7 +99,8 @@ def test_the_verdict_says_whether_the_records_at_home_add_anything_also_with_fol
 
 
 def test_shared_and_recalibrated_models_predict_at_home_and_hold_no_roster(study, tmp_path):
-    other, shared = saved(tmp_path / "other", 2), api.share(study, tmp_path / "shared")
+    other = saved(tmp_path / "other", 2)
+    api.share(study, tmp_path / "shared")
     api.recalibrate(tmp_path / "shared", other, tmp_path / "recalibrated", other_site=True, task=TASK, jobs=1)
     own, given, mended = (
         api.predict(models, other, tmp_path / f"{number}.csv", as_of=TODAY.date(), task=TASK, jobs=1).table["risk"]

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from engine.errors import SettingsError
-from engine.simulator import simulate
+from engine.simulator import read_true_risks, simulate
 from engine.sources import read_records
 
 HOSPITAL = {"shape": "hospital", "today": "2026-06-05", "years": 1, "drift": "readmission=3"}
@@ -98,6 +98,17 @@ def test_true_risks_hold_before_and_after_a_drift(exports):
         error = np.sqrt((rows.risk * (1 - rows.risk)).groupby(after).sum()) / rows.groupby(after).size()
         assert ((means.label - means.risk).abs() < 3 * error).all()
         assert means.risk[True] > 1.6 * means.risk[False]
+
+
+def test_each_morning_at_home_has_a_true_risk_that_holds_at_every_level(exports):
+    stays, deaths = read(exports[1], "stays"), read(exports[1], "deaths").set_index("patient_id")
+    stays["event"] = stays.groupby("patient_id").admit_time.shift(-1).fillna(stays.patient_id.map(deaths.death_time))
+    rows = read_true_risks(exports[1], at_home=True).merge(stays, left_on="hadm_id", right_on="stay_id")
+    rows = rows[rows.prediction_time + 30 * DAY <= NOW]
+    assert not (rows.event <= rows.prediction_time).any()
+    rows["error"] = (rows.event <= rows.prediction_time + 30 * DAY) - rows.true_risk
+    by_level = rows.groupby([pd.cut(rows.true_risk, [0, 0.1, 0.3, 0.6, 1]), "stay_id"]).error.sum().unstack(0)
+    assert (by_level.count() > 50).all() and (by_level.sum().abs() < 3 * np.sqrt((by_level**2).sum())).all()
 
 
 def test_a_lab_drifts_by_its_factor_from_its_date(tmp_path):
