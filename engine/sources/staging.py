@@ -151,9 +151,10 @@ def _stage(feed: Feed, name: str, terminology: Terminology, database: Database) 
         SELECT system, code, unit, route, marks, decimal_mark, count(*) AS rows FROM {rows} GROUP BY ALL""")
     if database.count(f"(SELECT DISTINCT decimal_mark FROM {counts} WHERE decimal_mark IS NOT NULL)") > 1:
         ((value,),) = database.run(f"""
-            SELECT {feed.text} FROM {feed.rows or feed.table.rows}
-            WHERE {feed.decimal_mark} = (SELECT decimal_mark FROM {counts} WHERE decimal_mark NOT NULL
-                                         GROUP BY ALL ORDER BY sum(rows), 1 LIMIT 1) LIMIT 1""")
+            SELECT text FROM (SELECT {feed.text} AS text, {feed.decimal_mark} AS mark
+                              FROM {feed.rows or feed.table.rows})
+            WHERE mark = (SELECT decimal_mark FROM {counts} WHERE decimal_mark NOT NULL
+                          GROUP BY ALL ORDER BY sum(rows), 1 LIMIT 1) LIMIT 1""")
         raise DataError(
             f"{feed.table.origin(feed.decimal_mark, value or '')} has the rarer of two decimal marks. With both commas "
             "and points in the results, 1.234 could mean two things. Use one mark and no thousands separator."

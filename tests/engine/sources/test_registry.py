@@ -81,6 +81,14 @@ def test_a_faulty_row_of_a_registry_is_refused_with_its_line(tmp_path, row, mess
         mapped(tmp_path, REGISTRY, cohort=f"{HEADER}\na,9,1,70,1,I\n{row}")
 
 
+def test_two_decimal_marks_among_wide_columns_are_refused(tmp_path):
+    mapping = REGISTRY.replace("[registry.labs]", "[registry.labs]\nplatelets = true")
+    (tmp_path / "data").mkdir()
+    table(COHORT).assign(ef="30,5", platelets="237.000").to_csv(tmp_path / "data" / "cohort.csv", sep=";", index=False)
+    with pytest.raises(DataError, match="has the rarer of two decimal marks"):
+        mapped(tmp_path, mapping)
+
+
 def test_patients_without_ids_are_numbered_and_follow_up_may_be_in_months(tmp_path):
     mapping = REGISTRY.replace('patient_id = "id"', "").replace("days =", "months =")
     records = mapped(tmp_path, mapping, cohort=f"{HEADER}\n,0.5,1,70,20,I\n,,,,,\n,1,0,60,30,II")
