@@ -186,7 +186,8 @@ def _with_format_fault(file: DataFile) -> DataFile:
 
 def find_tables(files: list[DataFile], names: Collection[str]) -> dict[str, list[list[DataFile]]]:
     """Return each copy of each named table: one file or sheet, `labs.csv`; shards such as `labs-01.csv`; or all that is
-    in a folder, archive or workbook of that name. A copy that cannot be read counts only if there is no other."""
+    in a folder, archive or workbook of that name. A file that cannot be read counts only if there is no other. A
+    database's table always counts, lest one from another schema stand in for it."""
     wanted = {_key(name): name for name in names}
     named = {
         file: next(((wanted[key], place) for key, place in _file_names(file) if key in wanted), None) for file in files
@@ -200,7 +201,8 @@ def find_tables(files: list[DataFile], names: Collection[str]) -> dict[str, list
         if match := named[file] or next(by_container, None):
             copies.setdefault(match[0], {}).setdefault((match[1], file.form), []).append(file)
     return {
-        name: [shards for shards in places.values() if not shards[0].fault] or list(places.values())[:1]
+        name: [shards for shards in places.values() if shards[0].exact_names or not shards[0].fault]
+        or list(places.values())[:1]
         for name, places in copies.items()
     }
 

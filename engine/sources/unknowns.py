@@ -18,6 +18,7 @@ _QUOTED_FROM_ROWS = 3
 _MOST_QUOTED = 12
 _READ_SYSTEMS = ("ICD9", "ICD10", "ICD", "SNOMED", "OMOP", "Local code", NAMED)
 _ICD_SHAPE = r"([A-Z]\d\d|\d{3})\.?\w{0,4}"
+_MAPPING = "the mapping (DATA/mapping.toml, or --mapping FILE)"
 
 DOUBTS = "CREATE TABLE doubts (subject_id TEXT, since TIMESTAMP, until TIMESTAMP, warning TEXT)"
 WITH_SAID = "JOIN (SELECT reading_id, said FROM readings) USING (reading_id)"
@@ -30,7 +31,7 @@ def too_many(unknown: int, known: int) -> bool:
 
 
 def assumption_advice(assumption: str, meaning: str) -> str:
-    return f'If {meaning}, put this line at the top of the mapping (DATA/mapping.toml):\n\nassume = ["{assumption}"]'
+    return f'If {meaning}, put this line at the top of {_MAPPING}:\n\nassume = ["{assumption}"]'
 
 
 def unknown_codes(database: Database, columns: StayColumns, rows: str, question: str) -> str:
@@ -53,7 +54,7 @@ def unknown_codes(database: Database, columns: StayColumns, rows: str, question:
     ]
     return (
         f"{place} does not say {question}. Not understood: {listed(values)}. Correct the records, or add these lines "
-        f"to the mapping (DATA/mapping.toml) with a meaning for each “?”:\n\n{_as_toml(lines)}"
+        f"to {_MAPPING} with a meaning for each “?”:\n\n{_as_toml(lines)}"
     )
 
 

@@ -25,6 +25,8 @@ DAY_ZERO = "TIMESTAMP '2200-01-01'"
 """Stands in for a start that is not known. Such dates count as shifted."""
 _LONGEST_OFFSET = 300 * 366 * SECONDS["days"]
 _LISTED = 12
+_BOOLEANS = {"true": ("1", "t", "yes", "y"), "false": ("0", "f", "no", "n")}
+"""A boolean column's text, with the ways in which an export writes it."""
 _DAYS_OFF = 7
 """How far a length of stay may be from its dates. The two readings of a date are at least 27 days apart."""
 
@@ -74,9 +76,10 @@ class MappedTable:
             table.date_order = section.date_order or table.date_order
         self._recode([events.given for events in section.events() if events.given], self._missing)
         self._where = " AND ".join(
-            f"{sign} {_among(self._raw(implied_column(section.place.at(key, header), column=header)), values)}"
+            f"{sign} {_among(self._raw(implied_column(section.place.at(key, header), column=header)), codes)}"
             for key, sign, filters in [("only", "", section.only), ("skip", "NOT", section.skip)]
             for header, values in filters.items()
+            for codes in [_with_booleans(dict.fromkeys(values, ""))]
         )
 
     @property
@@ -215,7 +218,7 @@ class MappedTable:
             return None
         cell, listed = (
             RawTable.raw(*located),
-            [*column.values, *column.values.values(), *column.missing, *self._missing],
+            [*_with_booleans(column.values), *column.values.values(), *column.missing, *self._missing],
         )
         with self.table.reading():
             rest = self._database.run(f"""
@@ -322,7 +325,20 @@ class MappedTable:
 
 
 def _meanings(column: Column, missing: tuple[str, ...]) -> dict[str, str]:
-    return dict.fromkeys(filter(None, (*missing, *column.missing)), "") | column.values
+    blanks = dict.fromkeys(filter(None, (*missing, *column.missing)), "")
+    return _with_booleans(column.values) | blanks | column.values
+
+
+def _with_booleans(values: dict[str, str]) -> dict[str, str]:
+    """Return codes' meanings, with a boolean's other spellings, so that one mapping serves a table and its export."""
+    implied = {}
+    for code, meaning in values.items():
+        for boolean, spellings in _BOOLEANS.items():
+            if code.lower() == boolean:
+                implied |= dict.fromkeys(spellings, meaning)
+            elif code.lower() in spellings:
+                implied[boolean] = meaning
+    return implied | values
 
 
 def _forms(code: str) -> list[str]:

@@ -31,6 +31,7 @@ _CONNECTION_FAULTS = {
     ),
 }
 _READING_FAULTS = {
+    "row-level security": "shows this role no rows: give it a row security policy.",
     "permission (was )?denied|42501": FORBIDDEN,
     "lock timeout|is locked|55P03": LOCKED,
     "canceling statement|57014": "was not read to its end, as the server cancelled the query: check its time limits.",
@@ -153,9 +154,8 @@ class Connection:
         """Return about how many rows a query has, or 0 if that is not cheap to know."""
         return 0
 
-    def hides_rows(self, schema: str, table: str) -> bool:
-        """Say whether the database shows this role only some of a table's rows."""
-        return False
+    def confirm_empty(self, query: str) -> None:
+        """Raise the driver's error if a query may have given no rows only because they are hidden from this role."""
 
     def rows(self, sql: str, *parameters: str) -> list[tuple[Any, ...]]:
         self._execute(sql, parameters)

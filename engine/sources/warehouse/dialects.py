@@ -25,6 +25,7 @@ class PostgreSQL(Connection):
         "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY",
         "SET LOCAL DateStyle = ISO",
         "SET LOCAL extra_float_digits = 1",
+        "SET LOCAL synchronize_seqscans = off",  # or another's scan would decide at which row ours starts
         "SET LOCAL lock_timeout = 200",  # milliseconds: we give way before a deadlock could end the other's load
     )
     batch_size: ClassVar[Mapping[str, str]] = {"adbc.postgresql.batch_size_hint_bytes": str(16 << 20)}
@@ -101,8 +102,10 @@ class PostgreSQL(Connection):
         ((plan,), *_) = self._start(self._cursor.fetchall).result()
         return int(re.findall(r"rows=(\d+)", plan)[-1])
 
-    def hides_rows(self, schema: str, table: str) -> bool:
-        return bool(self.rows("SELECT row_security_active($1::text)", quoted(schema, table))[0][0])
+    def confirm_empty(self, query: str) -> None:
+        """With `row_security` off, a query fails if a policy would filter any of its tables, even under a view."""
+        for statement in "SET LOCAL row_security = off", query, "SET LOCAL row_security = on":
+            self.rows(statement)
 
 
 class SQLite(Connection):

@@ -115,8 +115,8 @@ class Warehouse:
         headers = tuple(column.header for column in columns)
         with self._connection.explained(table.name):
             rows, checksum = _write(self._connection.batches(query), file, advance, ordered)
-            if not rows and self._connection.hides_rows(table.schema, table.table):
-                raise DatabaseError(f"The table {table.name} shows this role no rows: give it a row security policy.")
+            if not rows:
+                self._connection.confirm_empty(query)
         file.flush()
         path = Path(file.name if os.name == "nt" else f"/dev/fd/{file.fileno()}")
         fingerprint = hashlib.sha256(repr((headers, rows, checksum)).encode()).hexdigest()

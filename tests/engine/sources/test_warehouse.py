@@ -94,11 +94,13 @@ def test_real_mimic_across_schemas_reads_as_its_files(empty, real, real_data, tm
     [
         {},
         {"patient_id|stay_id|age|icd_version": "numeric(20, 2)", "died": "boolean", ".*time": "timestamp(0)"},
+        {"sex": "sex", "unit|test": "varchar(20)", ".*time": "moment"},
         {"stay_id|age|icd_version|died": "real", "icd_code|sex|unit|test": "char(12)", ".*time": "timestamptz"},
     ],
 )
 def test_column_types_change_nothing(types, empty, tidy, tmp_path):
     empty.run(f"ALTER DATABASE {empty.name} SET DateStyle = 'SQL, DMY'")
+    empty.run("CREATE TYPE sex AS ENUM ('M', 'F'); CREATE DOMAIN moment AS timestamp")
     assert_same(read_url(empty.load(TIDY, types=types).url(), tmp_path), tidy())
 
 
@@ -154,6 +156,38 @@ def test_schemas_are_chosen_in_the_url(clinic, tidy, tmp_path):
         read_url(clinic.url(), tmp_path)
     read_url(clinic.url("schema=cdm,other"), tmp_path).assert_same(tidy())
     assert "no schema named cmd (it has cdm, other, public)" in refusal(clinic.url("schema=cmd"), tmp_path)
+
+
+def test_another_schemas_table_does_not_stand_in_for_a_forbidden_one(clinic, tmp_path):
+    clinic.load({"labs": TIDY["labs"][:1]}, "staging").run(f"REVOKE ALL ON cdm.labs FROM {clinic.name}")
+    with pytest.raises(DataError, match=r"twice, as cdm.labs and staging.labs"):
+        read_url(clinic.url(), tmp_path)
+
+
+def test_an_empty_table_leaves_the_policies_of_others_in_force(clinic, tmp_path):
+    clinic.run(
+        "DELETE FROM cdm.procedures; ALTER TABLE cdm.labs ENABLE ROW LEVEL SECURITY",
+        "CREATE POLICY ours ON cdm.labs USING (patient_id = 1)",
+    )
+    shown = TIDY | {"procedures": TIDY["procedures"][:0], "labs": TIDY["labs"][:3]}
+    assert_same(read_url(clinic.url(), tmp_path), read(save(shown, tmp_path)))
+
+
+@pytest.mark.parametrize(("yes", "no"), [("true", "false"), ('"t"', '"f"'), ("1", "0")])
+def test_a_mapping_may_spell_a_boolean_as_its_export_does(yes, no, empty, tidy, tmp_path):
+    labs = pd.concat([TIDY["labs"].assign(cancelled="0"), TIDY["labs"].assign(value="9", cancelled="1")])
+    stays = TIDY["stays"].assign(sex=TIDY["stays"]["sex"].map({"F": "0", "M": "1"}))
+    tables, types = TIDY | {"labs": labs, "stays": stays}, {"cancelled|sex": "boolean"}
+    (mapping := tmp_path / "ward.toml").write_text(
+        f'labs.skip.cancelled = {yes}\nstays.sex = {{ column = "sex", values = {{ {yes} = "M", {no} = "F" }} }}'
+    )
+    urls = [empty.load(tables, types=types).url()]
+    if yes != '"t"':  # SQLite keeps a boolean as 1 or 0
+        urls.append(sqlite_of(tables, tmp_path / "records.db", types))
+    for url in urls:
+        got = read_url(url, tmp_path, mapping=mapping)
+        got.assert_same(tidy())
+        assert got.records.provenance.unmapped == []
 
 
 def test_names_stay_names_from_the_draft_to_the_reading(empty, tidy, tmp_path, monkeypatch):
@@ -253,6 +287,11 @@ def as_view(selected):
         ("REVOKE ALL ON cdm.labs FROM {role}; GRANT SELECT (test) ON cdm.labs TO {role}", "cdm.labs may not be read"),
         ("CREATE SCHEMA s; ALTER TABLE cdm.labs SET SCHEMA s; REVOKE ALL ON SCHEMA s FROM {role}", "s.labs may not"),
         ("ALTER TABLE cdm.labs ENABLE ROW LEVEL SECURITY", "cdm.labs shows this role no rows"),
+        (
+            as_view("*").replace(" AS ", " WITH (security_invoker) AS ")
+            + "; ALTER TABLE cdm.kept ENABLE ROW LEVEL SECURITY",
+            "cdm.labs shows this role no rows",
+        ),
         (as_view("patient_id, time, test, value::float8"), "cdm.labs could not be read"),
         (as_view("patient_id, time, test, nextval('n') AS value").replace(";", "; CREATE SEQUENCE n;"), "cdm.labs "),
     ],
