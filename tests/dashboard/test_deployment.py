@@ -62,6 +62,7 @@ def test_the_role_is_enough_for_the_morning(postgres, mornings, tmp_path, monkey
         "SET ROLE loader; CREATE TABLE cdm.labs AS TABLE cdm.old",
     )
     variables = dict(line.split("=", 1) for line in shlex.split(FILES["database.env"], comments=True))
+    assert variables.pop("TMPDIR") in setting("morning", "ReadWritePaths")
     url = variables.pop("DATA").replace("db.example.org", f"127.0.0.1:{postgres.port}").partition("&ssl")[0]
     words = {"${DATA}": url, "now": f"{DAYS[0]:%F}", "study": str(mornings / "study")}
     _, *arguments = (words.get(word, word) for word in setting("morning", "ExecStart"))

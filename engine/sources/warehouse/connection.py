@@ -23,6 +23,7 @@ LOCKED = "is locked, probably by a load: run this again when that has finished."
 FORBIDDEN = "may not be read by this role: grant it SELECT there, and USAGE on the schema."
 
 _CONNECTION_FAULTS = {
+    r"\[Driver Manager] Could not load": "needs an ADBC driver that is not installed: see docs/databases.md.",
     "no password": f"needs a password: put it in {PASSWORD_VARIABLE} or ~/.pgpass.",
     "authentication failed|login failed": f"refused the user or the password: check {PASSWORD_VARIABLE} and the URL.",
     "invalid URI query|invalid connection option": "has an option that its driver does not know: correct the URL.",
@@ -40,7 +41,7 @@ _READING_FAULTS = {
     "not a database|malformed": "cannot be read, as the file is damaged: copy it again.",
     "UTF-?8|22021": "holds text that is not in the database's encoding: correct it there.",
 }
-_OTHER_FAULT = "could not be read: select from it as this role to see the reason, which may quote a patient's values."
+_OTHER_FAULT = "could not be read: select from it yourself to see the reason, which may quote a patient's values."
 
 
 @dataclass(frozen=True)
@@ -108,7 +109,9 @@ class Connection:
         except DatabaseError:
             raise
         except Exception as error:
-            reason = re.sub(r"^.*(failed|FATAL|\[libpq\]):? +", "", str(error).partition("\n")[0]).rstrip(". ")
+            reason = re.sub(
+                r"^.*(failed|FATAL|Failed to connect|\[libpq\]):? +", "", str(error).partition("\n")[0]
+            ).rstrip(". ")
             if any(secret and secret in reason for secret in (self.url.password, *self.url.secrets.values())):
                 reason = "the driver's reason is withheld, since it quotes the URL"
             words = _wording(_CONNECTION_FAULTS, error) or f"cannot be opened: {reason}."

@@ -312,6 +312,14 @@ def test_a_connection_lost_half_way_is_an_error(clinic, tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
+def test_a_query_that_the_server_ends_half_way_is_an_error(clinic, tmp_path):
+    clinic.run(
+        as_view("*, generate_series(1, 9999) AS n").replace("VIEW cdm.labs", "VIEW cdm.many"),
+        "CREATE VIEW cdm.labs AS SELECT * FROM cdm.many WHERE n < 9999 OR pg_cancel_backend(pg_backend_pid())",
+    )
+    assert "cdm.labs was not read to its end, as the server cancelled" in refusal(clinic.url(), tmp_path)
+
+
 def test_each_failure_to_connect_is_one_sentence(clinic, tmp_path, monkeypatch):
     monkeypatch.setenv("PGPASSFILE", str(tmp_path / "none"))
     assert "refused the user or the password" in refusal(clinic.url(password="Tr0ub"), tmp_path)
@@ -322,6 +330,8 @@ def test_each_failure_to_connect_is_one_sentence(clinic, tmp_path, monkeypatch):
     assert 'database "other" does not exist' in refusal(clinic.url("dbname=other"), tmp_path)
     assert "SSL was required" in refusal(clinic.url("sslmode=require"), tmp_path)
     assert "does not know" in refusal(clinic.url("password=a&Tr0ub=c", password=""), tmp_path)
+    assert 'opened: invalid sslmode value: "yes"' in refusal(clinic.url("sslmode=yes"), tmp_path)
+    assert "driver that is not installed" in refusal(f"mssql://u:{ENCODED}@127.0.0.1:{free_port()}/x", tmp_path)
     assert "There is no database at" in refusal(f"sqlite:///{tmp_path}/none.db", tmp_path)
     assert "one of postgresql" in refusal(f"oracle://u:{ENCODED}@127.0.0.1:{free_port()}/x", tmp_path)
     (tmp_path / "text.db").write_text("No database. " * 99)
