@@ -331,7 +331,7 @@ def _meanings(column: Column, missing: tuple[str, ...]) -> dict[str, str]:
 
 def _with_booleans(values: dict[str, str]) -> dict[str, str]:
     """Return codes' meanings, with a boolean's other spellings, so that one mapping serves a table and its export."""
-    implied = {}
+    implied: dict[str, str] = {}
     for code, meaning in values.items():
         for boolean, spellings in _BOOLEANS.items():
             if code.lower() == boolean:
