@@ -13,6 +13,7 @@ from engine.evaluation.groups import UNKNOWN
 from engine.graph.edges import Scope, latest_known
 from engine.limits import MIN_GROUP_PATIENTS
 from engine.schema import MEASURED, as_in_stay, since_discharge
+from engine.sources.mapping.feeds import NO_FLAG
 from engine.study.reader import Study
 from engine.terminology.drugs import HEART_FAILURE_CLASSES, drug_classes
 from engine.terminology.measurements import identify
@@ -77,8 +78,8 @@ def _of_the_stays(study: Study, task: str, stays: np.ndarray) -> Iterator[Charac
 def _conditions(study: Study, stays: np.ndarray) -> Iterator[Characteristic]:
     timeline = study.timeline
     if _describes_all(study):
-        coded, diagnoses = timeline.diagnoses, study.codes[study.codes["kind"] == "diagnosis"]
-        known = {str(name): coded[:, ids].sum(axis=1) > 0 for name, ids in diagnoses.groupby("name").groups.items()}
+        by_name = study.codes[(study.codes["kind"] == "diagnosis") & (study.codes["name"] != NO_FLAG)].groupby("name")
+        known = {str(name): timeline.diagnoses[:, ids].sum(axis=1) > 0 for name, ids in by_name.groups.items()}
     else:
         known = {"Heart failure": timeline.heart_failure_by_end}
         for name, (icd9, icd10) in _CONDITIONS.items():

@@ -102,7 +102,8 @@ def _cells(line: Characteristic, patients: np.ndarray, divisions: list[Groups]) 
 def _sizes(patients: np.ndarray, divisions: list[Groups]) -> Iterator[Cell]:
     for groups in {ALL: np.ones(len(patients), bool)}, *divisions:
         people = {group: _people(patients[rows]) for group, rows in groups.items()}
-        in_several = is_small(sum(people.values()) - _people(patients))
+        # A patient may be in several groups. Subtraction counts those who are, and those outside any one group.
+        in_several = is_small(_people(patients) - np.array([sum(people.values()), *people.values()])).any()
         for group, rows in groups.items():
             yield {"group": group, "name": "Patients", **(_HIDDEN if in_several else {"value": people[group]})}
             if _people(patients) < len(patients):

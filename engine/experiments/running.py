@@ -15,6 +15,7 @@ from engine.cohort.rows import Cohort, auxiliary
 from engine.cohort.timeline import Timeline
 from engine.config import ExperimentSettings, Section, Settings, Value
 from engine.config.registry import declared, model_settings, table_of
+from engine.config.settings import names_history
 from engine.config.tasks import Task
 from engine.database_url import Data
 from engine.errors import DataError, SettingsError, TrainingError
@@ -154,11 +155,17 @@ class Plan(ABC, Generic[Kind]):
         return self.kind.model_validate({"setup": setup, **self.design()})
 
 
-def _with_definitions_of(study: Path, settings: Settings, options: ExperimentSettings) -> Settings:
-    """A task that the study was trained on need not be defined again."""
-    if set(options.tasks or settings.tasks) <= offered_tasks(settings).keys() or not (study / MANIFEST).exists():
+def _following(study: Path, settings: Settings, options: ExperimentSettings) -> Settings:
+    """A task that the study was trained on need not be defined again, and what it left out stays out."""
+    if not (study / MANIFEST).exists():
         return settings
-    return settings.model_copy(update={"define": Study(study).settings.define | settings.define})
+    trained = Study(study).settings
+    if trained.without and "without" not in settings.model_fields_set:
+        max_visits = 1 if names_history(trained.without) else settings.max_visits
+        settings = settings.model_copy(update={"without": trained.without, "max_visits": max_visits})
+    if set(options.tasks or settings.tasks) <= offered_tasks(settings).keys():
+        return settings
+    return settings.model_copy(update={"define": trained.define | settings.define})
 
 
 def _tasks(settings: Settings, options: ExperimentSettings) -> list[Task]:
@@ -185,7 +192,7 @@ def run_experiment(
     plan_for: type[Plan[Kind]], data: Data, out: Path, settings: Settings, options: ExperimentSettings, overwrite: bool
 ) -> list[Kind]:
     """Run one experiment a task. Each identity gets a logbook of its own, so nothing finished is replaced."""
-    settings = with_default_tasks(data, _with_definitions_of(out, settings, options))
+    settings = with_default_tasks(data, _following(out, settings, options))
     if settings.pooled:
         console.print("Only train takes folds and repeats. This uses one split.")
         settings = settings.model_copy(update={"folds": None, "repeats": 1})

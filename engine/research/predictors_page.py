@@ -35,11 +35,12 @@ def leak_warning(study: Study, task: str) -> str:
         for name, auroc in suspects[["input", "auroc"]].head(_MOST_NAMED).itertuples(index=False)
     ]
     names += [f"{len(suspects) - _MOST_NAMED:,} more"] if len(suspects) > _MOST_NAMED else []
-    first = suspects["input"].iloc[0].removesuffix(OUTSIDE_NAME)
+    inputs = suspects["input"].head(_MOST_NAMED).str.removesuffix(OUTSIDE_NAME).unique()
+    options = " ".join(f"--without {quote(name)}" for name in inputs)
     verb, subject = ("predicts", "it") if len(suspects) == 1 else ("each predict", "each")
     return (
         f"{listed(names)} {verb} the outcome suspiciously well alone. Check that {subject} was really known by the "
-        f"prediction. If not, every score here is too good: train again with --without {quote(first)}."
+        f"prediction. If not, every score here is too good: train again with {options}."
     )
 
 

@@ -21,7 +21,7 @@ _NAME, _MISSING, _TRAIN = "Characteristic", "Missing", "Train"
 _FIGURES = ["value", "low", "high", "share"]
 _YES_OR_NO = [CONDITIONS, TREATMENT]
 """Under these topics, what was not recorded counts as absent."""
-_OF_STAYS = "Conditions are those known by the stay's end; results and drugs, those known at its first prediction."
+_OF_STAYS = "Conditions include those coded at a stay's end. Results and drugs are as at its first prediction."
 
 
 def _cell(cell: Any) -> str:

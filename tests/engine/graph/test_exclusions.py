@@ -1,3 +1,5 @@
+import shutil
+import tomllib
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +15,7 @@ from engine.graph.vocabulary import code_keys
 from engine.inference.edit import Edit
 from engine.inference.whatif import what_if
 from engine.schema import HOME_NAME, HOME_SYSTEM
+from tests.experimenting import search
 
 CODES = pd.DataFrame(
     [
@@ -110,6 +113,13 @@ def test_why_what_if_and_predict_agree_with_training(study, simulated, tmp_path)
     table = api.predict(api.share(study, tmp_path / "models"), simulated, jobs=1).table
     for model in QUICK["model"]:
         assert np.allclose(table["risk"][table["model"] == model], study.scores("readmission", model).risk, atol=1e-5)
+
+
+def test_a_search_in_the_studys_folder_leaves_out_what_the_study_did(study, simulated, tmp_path):
+    folder = shutil.copytree(study.folder, tmp_path / "study")
+    searched = search(simulated, folder, grid={"dropout": [0.0, 0.1]}, epochs=1)
+    assert searched.setup.settings["without"] == LEFT_OUT
+    assert tomllib.loads(searched.config(searched.best.candidate))["without"] == LEFT_OUT
 
 
 def test_a_code_left_out_by_its_title_stays_out_of_records_without_that_dictionary(study):

@@ -4,7 +4,7 @@ import pytest
 
 from engine import api
 from engine.analysis.characteristics import Characteristic
-from engine.analysis.table_one import _cells, _divisions
+from engine.analysis.table_one import _cells, _divisions, _sizes
 from engine.analysis.view import View
 from engine.cohort.rows import usable
 from engine.research.table_one import baseline
@@ -53,6 +53,15 @@ def test_no_small_count_is_shown_or_left_by_a_subtraction(seed):
     left = [*shown.to_numpy().ravel(), *(sizes - shown.sum()), sizes["All"] - shown["All"].sum() - missing, missing]
     left += [*(shown["All"] - shown[list(groups)].sum(axis=1))]
     assert not any(0 < count < 11 for count in left)
+
+
+@pytest.mark.parametrize(("only", "both", "shown"), [(5, 30, False), (30, 5, False), (30, 30, True), (30, 0, True)])
+def test_patients_in_both_columns_leave_no_small_count_to_subtract(only, both, shown):
+    """Of 200 patients, some have `only` a stay with the outcome, and some have `both` kinds."""
+    patients = np.r_[np.arange(only + both), np.arange(only, 200)]
+    has_outcome = np.arange(len(patients)) < only + both
+    cells = pd.DataFrame(_sizes(patients, [{"With": has_outcome, "Without": ~has_outcome}]))
+    assert cells.query("name == 'Patients'")["value"].notna().tolist() == [True, shown, shown]
 
 
 def test_a_registrys_own_columns_are_described_with_the_censored_apart(survival_study, tmp_path):
