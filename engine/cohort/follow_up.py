@@ -74,7 +74,8 @@ def follow_up(timeline: Timeline, task: Task, stay: int, time: np.datetime64, la
         if (death := timeline.death[stay]) <= until:
             sentences.append(f"Died {_day(death, discharge, task)}.")
         elif task.days and (contact := last_contact(timeline, task)[stay]) < min(end, now) and not happened:
-            sentences.append(f"Last seen {_day(contact, discharge, task)}, of {_days(end, discharge):,}.")
+            seen = f"Last seen {_day(contact, discharge, task)}, of {_days(end, discharge):,}."
+            sentences.append(seen if contact > discharge else "No follow-up is recorded.")
         elif task.at_home and end > now and not happened:
             sentences.append(f"Still open: {_days(end, now):,} of the {task.days:,} days lie past the records' end.")
         elif task.days and end > now and not happened:

@@ -50,6 +50,7 @@ _AGGREGATES = [
 _PROVENANCE_THAT_LEAVES = ("source", "synthetic", "dates", "lacks", "time_zone")
 """Any other field may quote a value, a column or a file's name, or count a few rows."""
 _UNNAMED_SPLITS = {"file": "a split file", "site": "site:name withheld"}
+_FOLLOW_THE_RATE = ("prevalence", "auprc", "brier", "log_loss", "ece", "intercept", "observed_expected")
 _ALL_FILES = "all files"
 _WITHHELD = Estimate(reason=f"Not shared: it could give away a count of under {MIN_GROUP_PATIENTS} patients.")
 
@@ -66,6 +67,11 @@ def same_files(fingerprints: dict[str, str], given: Provenance) -> bool:
 def _shared_figures(summary: dict[str, Estimate]) -> dict[str, Estimate]:
     """Return headline figures without F1, whose digits give the few patients that a risk of 0.5 flags."""
     return summary | {"f1": _WITHHELD} if "f1" in summary else summary
+
+
+def _without_count(name: str, figure: Estimate) -> Estimate:
+    vague = figure.model_copy(update={"caution": figure.caution and "Imprecise: few events or non-events."})
+    return _WITHHELD if name in _FOLLOW_THE_RATE else vague
 
 
 def with_shared_recalibration(entry: TaskEntry) -> TaskEntry:
@@ -98,9 +104,13 @@ def _shared_entry(origin: Study, task: str, entry: TaskEntry) -> TaskEntry:
     patients, rows = split_counts.shared(origin, task)[["Patients", "Predictions"]].sum()
     rules = "; ".join(step.rule[0].lower() + step.rule[1:] for step in entry.flow[1:])
     flow = [FlowStep(f"Used to train or test the models ({rules})", int(rows), int(patients), events_removed=None)]
-    few_events = entry.task.binary and has_few_events(origin, task, origin.tested_rows(task))
+    labels, tested = labels_and_patients(origin, task, origin.tested_rows(task))
+    few_events = entry.task.binary and holds_few(tested, labels)
+    few_since = not few_events and entry.task.horizons and has_few_events(origin, task, origin.tested_rows(task))
 
     def masked(figures: dict[str, Estimate]) -> dict[str, Estimate]:
+        if few_since:  # the horizon before has nearly the same events, so their count stays behind
+            return {name: _without_count(name, figure) for name, figure in figures.items()}
         return {
             name: _WITHHELD if few_events and figure.value is not None else figure for name, figure in figures.items()
         }

@@ -48,6 +48,12 @@ def test_no_page_speaks_of_a_stay_or_a_date(app, study):
     assert not {view: invented(text) for view, text in said.items() if invented(text)}
 
 
+def test_a_new_patient_has_no_follow_up(app, study, data, tmp_path):
+    pd.read_csv(data / "cohort.csv").drop(columns=["follow_up", "event"]).head(30).to_csv(tmp_path / "cohort.csv")
+    api.predict(study, tmp_path / "cohort.csv", mapping=data / "mapping.toml", browse=tmp_path / "new", jobs=1)
+    assert "No follow-up is recorded." in words(app("patient", Study(tmp_path / "new"), "3"))
+
+
 def test_no_file_speaks_of_a_stay_or_a_date(study, data, tmp_path):
     for name in "risks.csv", "risks.ndjson":
         api.predict(study, data, tmp_path / name, jobs=1)

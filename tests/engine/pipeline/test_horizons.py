@@ -107,6 +107,8 @@ def test_shared_models_do_not_tell_of_a_few_deaths_between_two_horizons(registry
     shared = api.share(study, tmp_path / "shared")
     assert split_counts(shared, "close@120")["With the outcome"].isna()[1]
     assert typical_risk(shared, "close@120") is shared.model("close@120").summary["prevalence"].value is None
+    auroc = shared.model("close@120").summary["auroc"]
+    assert auroc.value and "only" not in auroc.caution
     assert typical_risk(shared, "close@90") and typical_risk(shared, "close")
 
 
