@@ -115,7 +115,7 @@ def _latest(study: Study, stays: np.ndarray, cuts: np.ndarray, described: pd.Dat
     """The `code_id` and `value` of each described code's latest event that was known at a `row`'s cut."""
     records, wanted = study.records, study.codes.index.isin(described["code_id"])
     lasts = np.where(study.codes["kind"] == "outside", _A_YEAR, _FOR_EVER)
-    scope, parts = Scope(np.column_stack([wanted, wanted]), wanted, True, lasts), []
+    scope, parts = Scope(np.column_stack([wanted, wanted]), wanted, True, lasts), list[pd.DataFrame]()
     for start in range(0, len(stays), _STAYS_AT_ONCE):
         block, stay = slice(start, start + _STAYS_AT_ONCE), records.column("stay")
         within = (stay >= int(stays[block][0])) & (stay <= int(stays[block][-1]))

@@ -1,5 +1,6 @@
 """Commands that train a study, use it, share it, publish it, and compare it with other tools."""
 
+import atexit
 import gc
 from pathlib import Path
 from typing import Annotated
@@ -7,9 +8,6 @@ from typing import Annotated
 from typer import Argument, Context, Option
 
 from engine.cli import options as o
-
-_OBJECTS_A_COLLECTION = 100_000
-"""At Python's default of 700, looking for garbage is a fifth of writing figures and tables."""
 
 ScoresName = Annotated[str, Option(help="What the comparisons call these scores.")]
 MovedTextModel = Annotated[str | None, Option(help="Where the study's text model is now, if it has moved.")]
@@ -153,6 +151,12 @@ def serve(
     api.serve(study, port=port, address=address)
 
 
+def _collect_garbage_rarely() -> None:
+    """Figures and tables are many small objects, which Python would search again and again, and once more at exit."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+
+
 def report(
     study: o.StudyFolder,
     out: Annotated[Path, Option(help="An .html file.")],
@@ -161,7 +165,7 @@ def report(
     config: o.Config = None,
 ) -> None:
     """Write one offline model report in TRIPOD+AI's order, without patient rows."""
-    gc.set_threshold(_OBJECTS_A_COLLECTION)
+    _collect_garbage_rarely()
     from engine import api
 
     api.report(study, out, unmasked=unmasked, overwrite=overwrite)
@@ -181,7 +185,7 @@ def export(
     config: o.Config = None,
 ) -> None:
     """Write every figure as SVG and PDF and every table as CSV and LaTeX, with captions, for a manuscript."""
-    gc.set_threshold(_OBJECTS_A_COLLECTION)
+    _collect_garbage_rarely()
     from engine import api
     from engine.wording import counted
 

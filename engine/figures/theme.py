@@ -69,7 +69,7 @@ def named_hover(values: str) -> str:
 
 def styled(figure: go.Figure, height: int = 340, **layout: Any) -> go.Figure:
     """Give a figure the shared look, then any `layout` of its own."""
-    shared = LAYOUT | {"height": height, "xaxis": AXIS, "yaxis": AXIS}
+    shared: dict[str, Any] = LAYOUT | {"height": height, "xaxis": AXIS, "yaxis": AXIS}
     for name, value in (shared | layout).items():  # `update_layout` would take eight times as long
         figure.layout[name] = shared.get(name, {}) | value if isinstance(value, dict) else value
     return figure

@@ -161,8 +161,8 @@ class PointsScore(Baseline):
         labels, weights = train.labels.toarray() > 0, np.broadcast_to(train.loss_weights, train.labels.shape)
         line = np.stack([offsets, np.zeros_like(offsets)])
         for outputs in np.split(np.arange(len(offsets)), train.survival.causes if train.survival else 1):
-            row, place = np.nonzero(weights[:, outputs])  # a cause's hazards share one slope
-            at, design = (row, outputs[place]), np.column_stack([np.ones(len(row)), total[row]])
+            row, output = np.nonzero(weights[:, outputs])  # a cause's hazards share one slope
+            at, design = (row, outputs[output]), np.column_stack([np.ones(len(row)), total[row]])
             if fit := fit_logistic(design, softened(labels[at]), offsets[at[1]], weights[at]):
                 line[:, outputs] += fit.coefficients[:, None]
         return {"line": line, "mean_points": means}

@@ -35,7 +35,7 @@ def _has_enough(inputs: dict[str, Input]) -> bool:
 def _assessed(prepared: Prepared, cohort: Cohort, rows: np.ndarray, optional: bool) -> tuple[Cohort, dict[str, str]]:
     """Return the cohort, and a note by score on what some of its rows lack. `optional` scores may be dropped."""
     task, examples = cohort.task, prepared.built.examples[cohort.task.name].take(rows)
-    names, notes, dropped = [name for name in task.models if declared(name).bedside], {}, set()
+    names, notes, dropped = [name for name in task.models if declared(name).bedside], {}, set[str]()
     if task.from_file and optional:  # only the rows can say whether a label file's predictions are made in hospital
         chosen = cohort.rows.iloc[rows]
         in_hospital = chosen["prediction_time"].to_numpy() < prepared.timeline.discharged[chosen["stay"]]

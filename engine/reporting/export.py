@@ -6,8 +6,8 @@ from itertools import chain
 from pathlib import Path
 from urllib.parse import quote
 
+import joblib
 import pandas as pd
-from joblib import Parallel, cpu_count, delayed
 
 from engine.figures.printing import Form, PrintableFigure
 from engine.progress import with_progress
@@ -45,10 +45,27 @@ def _index_tex(title: str, note: str, folders: list[tuple[str, list[NamedBlock]]
     return "\n".join([*document, "\\end{document}\n"])
 
 
-def _start_drawing(charts: list[Chart], jobs: int) -> Iterable[dict[Form, bytes]]:
-    """Hand the charts to other processes, which draw them while this one goes on. Return their files as they come."""
-    calls = [delayed(PrintableFigure.of(chart.figure, chart.half).files)(title=chart.title) for chart in charts]
-    return Parallel(jobs, return_as="generator", pre_dispatch="all")(calls) if calls else []
+class _Drawings:
+    """Figures' files by name. Other processes draw them while this one goes on, and a copy is not drawn again."""
+
+    def __init__(self, jobs: int) -> None:
+        self._jobs, self._digests, self._results = jobs, dict[str, str](), list[Iterable[dict[Form, bytes]]]()
+
+    def start(self, blocks: list[NamedBlock]) -> None:
+        calls = []
+        for name, chart, _ in blocks:
+            if isinstance(chart, Chart):
+                figure = PrintableFigure.of(chart.figure, chart.half)
+                if (digest := joblib.hash((figure, chart.title))) not in self._digests.values():
+                    calls.append(joblib.delayed(figure.files)(title=chart.title))
+                self._digests[name] = digest
+        if calls:
+            self._results.append(joblib.Parallel(self._jobs, return_as="generator", pre_dispatch="all")(calls))
+
+    def files(self) -> dict[str, bytes]:
+        distinct = dict.fromkeys(self._digests.values())
+        drawn = dict(zip(distinct, with_progress(chain(*self._results), "Drawing", len(distinct)), strict=True))
+        return {f"{name}.{form}": file for name, key in self._digests.items() for form, file in drawn[key].items()}
 
 
 def export(study: TablesAndFigures, out: Path, only: Sequence[str], jobs: int | None, overwrite: bool) -> pd.DataFrame:
@@ -56,14 +73,13 @@ def export(study: TablesAndFigures, out: Path, only: Sequence[str], jobs: int | 
     check_room(out, study.study_folder, ["index.html", "index.csv", "index.tex"], overwrite)
     wanted = {named.name for name in only for named in study.under(name)}
     needed = [folder for folder in study.folders if not only or any(folder in study.folders_of(name) for name in only)]
-    jobs, folders, drawings = jobs or max(1, min(cpu_count(), len(needed) // _FOLDERS_A_JOB)), [], []
+    folders, drawings = [], _Drawings(jobs or max(1, min(joblib.cpu_count(), len(needed) // _FOLDERS_A_JOB)))
     for folder in with_progress(needed, "Computing", len(needed)):
         if blocks := [named for named in folder.contents if not only or named.name in wanted]:
             folders.append((folder.title, blocks))
-            drawings.append(_start_drawing([block for _, block, _ in blocks if isinstance(block, Chart)], jobs))
+            drawings.start(blocks)
     everything = [named for _, blocks in folders for named in blocks]
     title, note, index = f"Tables and figures of {study.name}", masking_note(study.masked), listing(everything)
-    charts = [name for name, block, _ in everything if isinstance(block, Chart)]
     contents = {
         "index.html": _index_html(title, note, folders).encode(),
         "index.csv": spreadsheet_csv(index),
@@ -75,7 +91,5 @@ def export(study: TablesAndFigures, out: Path, only: Sequence[str], jobs: int | 
             contents[f"{name}.tex"] = table_tex(block, name).encode()
         elif isinstance(block, Chart):
             contents[f"{name}.tex"] = figure_tex(block, name).encode()
-    for files, name in zip(with_progress(chain(*drawings), "Drawing", len(charts)), charts, strict=True):
-        contents |= {f"{name}.{form}": content for form, content in files.items()}
-    put(out, study.study_folder, contents, overwrite)
+    put(out, study.study_folder, contents | drawings.files(), overwrite)
     return index
