@@ -1,6 +1,7 @@
 """`[define.NAME]`: a task, as a user or the built-in file declares it."""
 
 import re
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BeforeValidator, SerializerFunctionWrapHandler, field_validator, model_serializer, model_validator
@@ -150,7 +151,7 @@ class Definition(Section):
     @field_validator("days", mode="before")
     @classmethod
     def _whole_days(cls, days: object) -> object:
-        several = days if isinstance(days, list | tuple) else [days]
+        several: Sequence[Any] = days if isinstance(days, list | tuple) else [days]
         if days is not None and not all(type(count) is int and 1 <= count <= MOST_DAYS for count in several):
             raise ValueError(f"should be a whole number from 1 to {MOST_DAYS:,}, without quotes, or a list of them")
         if not 1 <= len(set(several)) <= MOST_HORIZONS:
