@@ -44,10 +44,9 @@ def _movement(value: np.ndarray, written: list[str], unit: str, slight: float) -
 def _movement_at_home(value: np.ndarray, time: np.ndarray, written: list[str], unit: str) -> str:
     """Describe the latest result by how far it has come in the last week or, if that is much further, since discharge.
     Of the starting points that make about the same change, the latest is taken."""
-    distance, lately = np.abs(value[-1] - value), time >= min(time[-1] - _LATELY, time[time < time[-1]][-1])
-    start = np.flatnonzero(lately & (time < time[-1]) & (distance >= 0.9 * distance[lately & (time < time[-1])].max()))[
-        -1
-    ]
+    distance, earlier = np.abs(value[-1] - value), time < time[-1]
+    lately = earlier & (time >= min(time[-1] - _LATELY, time[earlier][-1]))
+    start = np.flatnonzero(lately & (distance >= 0.9 * distance[lately].max()))[-1]
     start = 0 if distance[0] > 1.5 * distance[start] else start
     if not distance[start]:
         return f"stayed at {written[-1]}{unit} for {elapsed(pd.Timedelta(time[-1] - time[lately][0]))}"

@@ -107,6 +107,8 @@ def test_shared_and_recalibrated_models_predict_at_home_and_hold_no_roster(study
         for number, models in enumerate([study, tmp_path / "shared", tmp_path / "recalibrated"])
     )
     assert given.tolist() == pytest.approx(own.tolist()) and mended.tolist() != pytest.approx(own.tolist())
+    api.predict(tmp_path / "shared", other, browse=tmp_path / "scored", jobs=1)
+    assert home_finding(Study(tmp_path / "scored"), View(TASK)).startswith("The records at home add to")
     assert mended.corr(own, "spearman") > 0.999 and (study.roster["Nurse"] == NURSE).all()
     for file in (file for name in ("shared", "recalibrated") for file in (tmp_path / name).rglob("*.*")):
         content = pd.read_parquet(file).to_csv().encode() if file.suffix == ".parquet" else file.read_bytes()
