@@ -12,11 +12,14 @@ from engine.evaluation.scores import Logits
 from engine.graph.phkg import Examples
 from engine.models import new_model
 from engine.models.contract import Model, Shape, State
+from engine.models.points import PointsScore
 from engine.study.members import count_parameters
 
 _LOGITS_A_CHUNK = 20_000_000
 ROWS_A_CHUNK = 1024
 """How many rows are scored at once. With more, a network's arrays outgrow the CPU's cache."""
+_POINTS_A_CHUNK = 32_768
+"""The same for a bedside score, which spends most of its time on each chunk in looking up codes."""
 
 
 @dataclass(frozen=True)
@@ -96,7 +99,8 @@ class RestoredEnsemble:
 
     def chunked(self, examples: Examples) -> Iterator[tuple[slice, Logits]]:
         """Yield each chunk's rows and their logits. With many outputs, a chunk has fewer rows."""
-        size = int(np.clip(_LOGITS_A_CHUNK // (sum(map(len, self.parts)) * self.outputs), 1, ROWS_A_CHUNK))
+        most = _POINTS_A_CHUNK if all(isinstance(part[0], PointsScore) for part in self.parts) else ROWS_A_CHUNK
+        size = int(np.clip(_LOGITS_A_CHUNK // (sum(map(len, self.parts)) * self.outputs), 1, most))
         for rows in chunks(len(examples), size):
             yield rows, Logits.blended([_logits(members, examples.take(rows)) for members in self.parts], self.weights)
 

@@ -70,6 +70,9 @@ def current_patients(timeline: Timeline, tasks: list[Task], cutoff: Cutoff) -> t
     as_of, timeline = _as_of(timeline, cutoff), replace(timeline, data_end=cutoff.time)
     listed = np.zeros(len(timeline), bool)
     for task in tasks:
+        if task.at_home:  # one who is in an emergency department has no risk, but is listed
+            listed[current_stays(timeline, task, HOME)] = True
+            continue
         reached = prediction_times(timeline, task, timeline.follow_up_end).stay
         listed[reached] |= active_predictions(timeline, task)[reached]
     if not listed.any():
@@ -78,8 +81,6 @@ def current_patients(timeline: Timeline, tasks: list[Task], cutoff: Cutoff) -> t
             f"Nobody has a current risk of {names} on {moment(pd.Timestamp(as_of.time))}. Check the time, and that "
             "the export holds stays in progress. Patients in hospital are scored by the task ward-round."
         )
-    for task in (task for task in tasks if task.at_home):  # one in an emergency department has no risk, but is listed
-        listed[current_stays(timeline, task, HOME)] = True
     kept = np.isin(timeline.patient, timeline.patient[listed | ~timeline.finished])
     return replace(timeline, records=narrowed(timeline.records, kept)), as_of
 
