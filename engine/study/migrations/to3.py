@@ -75,7 +75,7 @@ def _table(name: str, old: pd.DataFrame) -> pd.DataFrame:
 
 def _state(model: str, old: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     """Format 2's LACE counted only emergency admissions, and no visits."""
-    added = {"counts_visits": np.zeros(1, np.uint8), "mean_points": np.zeros(4, np.float32)}
+    added: dict[str, np.ndarray] = {"counts_visits": np.zeros(1, np.uint8), "mean_points": np.zeros(4, np.float32)}
     return old | added if model == "lace" else old
 
 

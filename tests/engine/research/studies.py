@@ -15,6 +15,8 @@ def planted(study, **logits):
     copy = Study(study.folder)
     for entry in copy.tasks.values():
         entry.models.update({name: model.model_copy(update={"verdict": None}) for name, model in entry.models.items()})
+    for name in [name for name in copy.manifest.files if "/aggregates/intervals-" in name]:
+        del copy.manifest.files[name]
     stored = copy.scores
     copy.scores = lambda task, model="seqgnn", output=0: (
         Scores(logits[model], Calibrator()) if model in logits else stored(task, model, output)

@@ -284,7 +284,8 @@ def test_the_flow_gives_the_events_that_each_step_removed_and_masks_a_few():
 def test_the_flow_diagram_names_the_events_removed_and_an_old_study_says_that_it_has_none(blend_study, past_study):
     study = Study(blend_study.folder)
     study.task("ward-round").flow[:] = [FlowStep("All", 1000, 500, 0), FlowStep("Adults", 900, 450, 40)]
-    chart = cohort_page.flow(study, View("ward-round"))[0].figure
+    diagram, chart = (block.figure for block in cohort_page.flow(study, View("ward-round"))[:2])
+    assert "100 left out<br>(40 events)" in [note.text for note in diagram.layout.annotations]
     assert [bar.x.tolist() for bar in chart.data] == [[1000, 900], [0, 60], [0, 40]]
     assert "40 events" in chart.layout.yaxis.ticktext[1].replace("<br>", " ")
     old = table(cohort_page.flow(past_study, READMISSION), "Cohort flow")
