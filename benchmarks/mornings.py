@@ -94,7 +94,7 @@ def main() -> None:
         "define": tasks,
         "text_model": "none",
         "jobs": 1,
-        "seqgnn": {"patience": options.epochs},
+        "seqgnn": {"cycle_epochs": options.epochs},
     }
     with scratch() as folder:
         (data := folder / "data").mkdir()

@@ -1,5 +1,6 @@
 """Each network's table of settings, and the presets from the papers."""
 
+import math
 from typing import Any, Literal, Self
 
 from pydantic import Field
@@ -27,6 +28,10 @@ class FitSettings(Section):
     def patients_a_batch(self, patients: int) -> int:
         return self.batch_size or min(max(patients // 32, 32), 1024)
 
+    def planned_epochs(self, events: int) -> int:
+        """The length of a one-cycle schedule, given how many patients have the rarer outcome. 0 is early stopping."""
+        return 0
+
 
 Encoder = Literal["gcn", "gat", "gin", "rgcn"]
 Decoder = Literal["gru", "lstm", "transformer"]
@@ -41,6 +46,10 @@ class SeqGNNSettings(FitSettings):
 
     learning_rate: float = Field(0.005, gt=0, le=1)
     patience: int = Field(4, ge=1)
+    averaging: Share = 0.0
+    cycle_epochs: int | None = Field(None, ge=0, le=10_000)
+    """The epochs over which the learning rate rises and then falls to 0. By default from 5 to 12, growing with the
+    patients who have the outcome. With 0 the rate is constant, and training stops early by `patience`."""
     dim: Width = 32
     """The width of a concept's identity."""
     text_dim: Width = 32
@@ -66,7 +75,13 @@ class SeqGNNSettings(FitSettings):
     dropout: Share = 0.2
     """The dropout rate."""
     concept_dropout: Share = 0.3
-    """The rate at which training hides codes. Measurements and context are hidden at a third of it."""
+    """The rate at which training hides codes. Context, such as age, is hidden at a third of it."""
+    measurement_dropout: Share = 0.2
+    """The rate at which training hides a lab or a vital sign, with its whole course."""
+    measurement_scale: float = Field(0.25, ge=0)
+    """What a lab's or vital sign's vector is multiplied by in the graph encoder, if courses are read too."""
+    course_shrinkage: float = Field(5.0, ge=0)
+    """As `shrinkage`, for each item's weights in the reader of courses."""
     initial_scale: float = Field(0.02, gt=0)
     """The standard deviation of the identities at the start."""
     code_groups: bool = True
@@ -88,6 +103,14 @@ class SeqGNNSettings(FitSettings):
     course: bool = True
     """Read [each measured item's course](docs/models.md#the-course-of-a-stay)."""
 
+    def planned_epochs(self, events: int) -> int:
+        return min(max(round(1.4 * events**0.25), 5), 12) if self.cycle_epochs is None else self.cycle_epochs
+
+    def patients_a_batch(self, patients: int) -> int:
+        """A cycle has few epochs, so a large cohort needs more steps in each."""
+        usual = super().patients_a_batch(patients)
+        return usual if self.batch_size or self.cycle_epochs == 0 else min(usual, max(32, math.isqrt(2 * patients)))
+
     @validator(mode="after")
     def _widths_divide_among_heads(self) -> Self:
         if self.encoder == "gat" and (self.hidden % HEADS or self.output % HEADS):
@@ -97,12 +120,17 @@ class SeqGNNSettings(FitSettings):
         return self
 
 
+EARLY_STOPPED: dict[str, Any] = {
+    "cycle_epochs": 0, "averaging": 0.98, "measurement_dropout": 0.1, "measurement_scale": 1.0, "course_shrinkage": 0.0,
+}  # fmt: skip
+"""SeqGNN's defaults under the paper protocol, and for a task with many outputs, whose rare ones need more epochs."""
+
 _SEQGNN_PAPER: dict[str, Any] = {
     "encoder": "gin", "hidden": 512, "output": 256, "decoder_width": 128, "text_dim": 32, "value_dim": 32,
     "dropout": 0.2, "learning_rate": 0.001, "weight_decay": 0.0, "batch_size": 256, "averaging": 0.0,
     "concept_dropout": 0.0, "initial_scale": 1.0, "code_groups": False, "direct_path": False,
     "value_slopes": False, "interactions": False, "changes": False, "return_loss": 0.0, "shrinkage": 0.0,
-    "course": False,
+    "course": False, "cycle_epochs": 0, "measurement_dropout": 0.0, "measurement_scale": 1.0, "course_shrinkage": 0.0,
 }  # fmt: skip
 PRESETS: dict[Preset, dict[str, Any]] = {
     "diagnosis": _SEQGNN_PAPER | {"dim": 300, "encoder_layers": 5, "decoder": "transformer", "decoder_layers": 5},

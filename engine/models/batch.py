@@ -10,7 +10,7 @@ from torch import Tensor
 from engine.graph.phkg import Concepts, Examples, Graph, offsets, spans
 from engine.models.course import CourseBatch
 from engine.models.links import Links, tensor
-from engine.schema import KINDS, MEASURED
+from engine.schema import KINDS
 
 
 @dataclass(frozen=True)
@@ -144,10 +144,9 @@ class Batch:
         return self.gap.new_zeros(len(self.concepts)).index_fill_(0, self.measured, 1)
 
     @cached_property
-    def dropout_share(self) -> Tensor:
-        """[edges]: the share of the concept dropout rate that applies to each."""
-        reduced = tensor(np.isin(KINDS, ["context", *MEASURED]), str(self.concepts.device), torch.bool)[self.relation]
-        return torch.where(reduced, 1 / 3, 1.0)[self.links.source]
+    def edge_relation(self) -> Tensor:
+        """[edges]: the `relation` of each one's concept."""
+        return self.relation.int()[self.links.source]
 
     @cached_property
     def by_relation(self) -> Links:

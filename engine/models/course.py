@@ -140,6 +140,9 @@ class CourseReader(nn.Module):
         self.windows = Windows(len(items), settings.course_dim)
         self.width = 4 * settings.course_dim
 
+    def item_weights(self) -> list[Tensor]:
+        return [self.summaries.first.weight, self.windows.vectors]
+
     def forward(self, batch: CourseBatch, weights: Tensor | None) -> Tensor:
         numbers = self.number.index_select(0, batch.items)
         return torch.cat([part(batch, numbers, weights) for part in (self.summaries, self.windows)], dim=1)

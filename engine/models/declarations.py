@@ -2,9 +2,11 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
-from engine.config import PAPER_GRID, PRESETS, DRRSettings, FitSettings, SeqGNNSettings
+from engine.config import PAPER_GRID, PRESETS, DRRSettings, FitSettings, SeqGNNSettings, Settings
 from engine.config.networks import (
+    EARLY_STOPPED,
     RIVAL_GRID,
     AdaCareSettings,
     DipoleSettings,
@@ -14,9 +16,17 @@ from engine.config.networks import (
     drr_preset,
 )
 from engine.config.registry import Declaration
+from engine.config.tasks import Task
 
 _ALL = "Diagnoses, procedures, drugs, labs, vital signs, age, sex, and how the stay began and ended"
 _DIAGNOSES = "Diagnosis codes only"
+
+
+def _seqgnn_preset(settings: Settings, task: Task) -> dict[str, Any]:
+    if preset := settings.preset or task.preset:
+        return PRESETS[preset]
+    return EARLY_STOPPED if settings.protocol == "paper" or not task.binary else {}
+
 
 SEQGNN = Declaration(
     title="SeqGNN",
@@ -26,7 +36,7 @@ SEQGNN = Declaration(
     hazards=True,
     settings=SeqGNNSettings,
     grid=PAPER_GRID,
-    preset=lambda settings, task: PRESETS[preset] if (preset := settings.preset or task.preset) else {},
+    preset=_seqgnn_preset,
 )
 DRR = Declaration(
     title="DRR",

@@ -40,6 +40,10 @@ class Network(nn.Module):
         """The parameters that the `shrinkage` setting pulls towards 0."""
         return []
 
+    def priors(self, fitting: FitSettings) -> list[tuple[list[Tensor], float]]:
+        """Each group of parameters that has a normal prior, with the prior's precision."""
+        return [(self.shrunk(), fitting.shrinkage)]
+
 
 @dataclass(frozen=True)
 class LabelledBatch:

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, pad
 
-from engine.config import SeqGNNSettings, Settings
+from engine.config import FitSettings, SeqGNNSettings, Settings
 from engine.graph.phkg import Examples
 from engine.models.batch import Batch
 from engine.models.contract import Shape, State
@@ -13,6 +13,7 @@ from engine.models.course import CourseReader, course_items
 from engine.models.decoders import Recurrent, Transformer
 from engine.models.encoders import GraphEncoder, Norm
 from engine.models.neural import LabelledBatch, Network, NeuralModel
+from engine.schema import KINDS, MEASURED
 
 
 def _mlp(width_in: int, width: int) -> nn.Sequential:
@@ -107,20 +108,31 @@ class SeqGNNNetwork(Network):
             Recurrent(step_width, seqgnn) if recurrent else Transformer(step_width, seqgnn, settings.max_visits)
         )
         self.return_head = nn.Linear(self.head.in_features, 1) if seqgnn.return_loss else None
+        other_rates = dict.fromkeys(MEASURED, seqgnn.measurement_dropout) | {"context": seqgnn.concept_dropout / 3}
+        rates = [other_rates.get(kind, seqgnn.concept_dropout) for kind in KINDS]
+        self.hides, self.dropout_rates = any(rates), nn.Buffer(torch.tensor(rates), persistent=False)
+        # A stay's many results would drown its few codes in the encoder's sum, and their courses are read apart.
+        scales = [seqgnn.measurement_scale if course and kind in MEASURED else 1.0 for kind in KINDS]
+        self.scales = nn.Buffer(torch.tensor(scales), persistent=False)
 
     def shrunk(self) -> list[Tensor]:
         return [self.inputs.identity, *([self.inputs.text.weight] if self.inputs.text else [])]
 
+    def priors(self, fitting: FitSettings) -> list[tuple[list[Tensor], float]]:
+        """Adam moves a rare test's weights as fast as a common one's, so without a prior they fit a few patients."""
+        courses = self.course.item_weights() if self.course else []
+        return [*super().priors(fitting), (courses, self.settings.course_shrinkage)]
+
     def _dropped(self, batch: Batch) -> Tensor:
         """Random edge weights that hide some concepts. Codes are many and weak, so they are hidden more often than
         measurements and the stay's own facts."""
-        rate = self.settings.concept_dropout * batch.dropout_share
+        rate = self.dropout_rates.index_select(0, batch.edge_relation)
         return (torch.rand_like(rate) >= rate) / (1 - rate)
 
     def embed(self, batch: Batch) -> Tensor:
         """Return [rows, width]: concepts are encoded into snapshots, which the decoder reads in order of stay."""
-        concepts = self.inputs(batch)
-        edge_weights = self._dropped(batch) if self.training and self.settings.concept_dropout else None
+        concepts = self.inputs(batch) * self.scales.index_select(0, batch.relation)[:, None]
+        edge_weights = self._dropped(batch) if self.training and self.hides else None
         stays = self.encoder(concepts, batch, edge_weights)
         if self.interactions:
             stays = stays + self.interactions(concepts, batch, edge_weights)

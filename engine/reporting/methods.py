@@ -78,6 +78,20 @@ def _with_members(model: ModelEntry) -> str:
     return f"{model.about.title} × {len(model.seeds)}" if len(model.seeds) > 1 else model.about.title
 
 
+def _training(study: Study) -> str:
+    tables = [model.settings for entry in study.tasks.values() for model in entry.models.values()]
+    networks = [table for table in tables if "patience" in table]
+    cycled = sum(table.get("cycle_epochs", 0) != 0 for table in networks)
+    cycle = "SeqGNN trained on a one-cycle schedule whose length was set beforehand, and kept its last weights."
+    stopped = (
+        f"Each {'other ' if cycled else ''}network trained for at most {counted(study.settings.epochs, 'epoch')}, "
+        "stopping early on its tuning patients' log loss."
+    )
+    if cycled and any(table.get("cycle_epochs") == 0 for table in networks):
+        cycle = f"For yes-or-no outcomes, {cycle}"
+    return sentences(cycle if cycled else "", stopped if cycled < len(networks) else "")
+
+
 def _analysis(study: Study) -> list[Block]:
     settings = study.settings
     design = design_of(study)
@@ -114,9 +128,8 @@ def _analysis(study: Study) -> list[Block]:
     return [
         Text(sentences(design.method, design.repeats)),
         Text(
-            f"The vocabulary, lab bands and models were fitted on training patients. Each "
-            f"network trained for at most {counted(settings.epochs, 'epoch')}, stopping early on its tuning patients' "
-            f"log loss. {members} The members' logits are averaged, and so are those of a blend's parts. {calibration}"
+            f"The vocabulary, lab bands and models were fitted on training patients. {_training(study)} "
+            f"{members} The members' logits are averaged, and so are those of a blend's parts. {calibration}"
         ),
         *([Text(sentences(WEIGHING, *weights))] if weights else []),
         Table("Models", pd.DataFrame(models, columns=["Task", "Models, of which the first leads"])),

@@ -1,4 +1,4 @@
-"""The training loop: networks learn side by side, and each stops when its own tuning loss no longer falls."""
+"""The training loop: networks learn side by side, each for one planned cycle or until its tuning loss stops falling."""
 
 import copy
 import math
@@ -23,12 +23,17 @@ from engine.training.cuda_graphs import CaptureError, MemberStream, new_stream
 
 _TUNING_PATIENTS_A_BATCH = 1024
 _MOST_POOLED_OUTPUTS = 16
+_WARM_UP = 0.15
+"""The share of a cycle in which the learning rate rises."""
 
 
 class Trainer:
-    """Adam over fixed batches, with a running average of the weights. Make it and use it with its stream active."""
+    """Adam over fixed batches, with a running average of the weights. Make it and use it with its stream active.
 
-    def __init__(self, model: NeuralModel, batches: list[LabelledBatch], stream: MemberStream) -> None:
+    The learning rate rises and then falls to 0 over `cycle` epochs, or without that is constant.
+    """
+
+    def __init__(self, model: NeuralModel, batches: list[LabelledBatch], stream: MemberStream, cycle: int = 0) -> None:
         self.fitting, self.batches, self.stream, self.eager_steps = model.fitting, batches, stream, 0
         self.network = model.network.to(model.device)
         # Moving the copy, even to where it is, packs an RNN's weights again as cuDNN needs them.
@@ -38,12 +43,16 @@ class Trainer:
             for network in (self.averaged, self.network)
         )
         self.steps, self.total_loss = (torch.zeros((), device=model.device) for _ in range(2))
-        shrunk, rows = set(self.network.shrunk()), sum(len(labelled.weights) for labelled in batches)
-        parameters = list(self.network.parameters())
-        decayed = {"params": [p for p in parameters if p not in shrunk], "decoupled_weight_decay": True}
-        prior = {"params": [p for p in parameters if p in shrunk], "weight_decay": self.fitting.shrinkage / rows}
+        rows, priors = sum(len(labelled.weights) for labelled in batches), self.network.priors(self.fitting)
+        groups = [{"params": group, "weight_decay": precision / rows} for group, precision in priors]
+        shrunk = {parameter for group, _ in priors for parameter in group}
+        decayed = {"params": [p for p in self.network.parameters() if p not in shrunk], "decoupled_weight_decay": True}
+        progress = np.arange(1, cycle * len(batches) + 1) / (cycle * len(batches) + 1)
+        self.rates = iter(np.interp(progress, [0, _WARM_UP, 1], [0, self.fitting.learning_rate, 0]).tolist())
+        # A replayed step would keep a number as it was at the capture, but reads a tensor afresh.
+        self.rate = torch.zeros((), device=model.device) if cycle else self.fitting.learning_rate
         self.optimiser = torch.optim.Adam(
-            [decayed, prior], self.fitting.learning_rate, weight_decay=self.fitting.weight_decay, fused=True
+            [decayed, *groups], self.rate, weight_decay=self.fitting.weight_decay, fused=True
         )
         device = torch.device(model.device).type
         has_bfloat16 = device == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
@@ -72,6 +81,8 @@ class Trainer:
         workspaces, and the indices that each batch works out on the host when it is first used.
         """
         step, replays = partial(self.step, self.batches[number]), self.stream.replays
+        if isinstance(self.rate, Tensor):
+            self.rate.fill_(next(self.rates))
         if not self.stream.captures or self.eager_steps < len(self.batches):
             self.eager_steps += 1
             step()
@@ -153,7 +164,7 @@ class FitSpec:
 
 
 class FitState:
-    """A network in training, with its learning curve and its best weights so far."""
+    """A network in training, with its learning curve and the weights to keep: a cycle's last, or else the best."""
 
     def __init__(self, spec: FitSpec, stream: MemberStream) -> None:
         model, train = spec.model, spec.train
@@ -166,24 +177,30 @@ class FitState:
             model.network.head.bias.data = torch.tensor(train.base_logits())
             size, shared = model.fitting.patients_a_batch(len(np.unique(train.patients))), spec.shared_batches
             batches = shared(model, size) if shared else model.labelled_batches(train, size, spec.seed)
-            self.trainer = Trainer(model, batches, stream)
+            has_event = train.labels.sum(axis=1) > 0
+            events = min(len(np.unique(train.patients[rows])) for rows in (has_event, ~has_event))
+            self.cycle = min(model.fitting.planned_epochs(events), model.settings.epochs)
+            self.trainer = Trainer(model, batches, stream, self.cycle)
             self.tuning_batches = model.labelled_batches(spec.tuning, _TUNING_PATIENTS_A_BATCH)
         model.network = self.trainer.averaged
 
     @property
     def finished(self) -> bool:
         epochs = len(self.curve)
+        if self.cycle:
+            return epochs >= self.cycle
         return epochs >= self.model.settings.epochs or epochs - self.best_epoch > self.model.fitting.patience
 
     def evaluate(self) -> tuple[float, float, float, float]:
-        """Return the losses and scores of the epoch just run, and keep the weights if they are the best so far."""
+        """Return the losses and scores of the epoch just run, and keep the weights if they may be the member's."""
         epoch = len(self.curve)
         with self.stream.active():
             train_loss = float(self.trainer.total_loss) / len(self.trainer.batches)
             tuning_loss, tuning_auroc, tuning_auprc = _tuning_scores(self.model.network, self.tuning_batches)
             if not math.isfinite(train_loss + (tuning_loss if self.tuning_batches else 0)):
                 raise TrainingError(f"The loss stopped being a number in epoch {epoch + 1}. Lower learning_rate.")
-            if not self.tuning_batches or tuning_loss < self.best_loss:
+            improved = not self.tuning_batches or tuning_loss < self.best_loss
+            if epoch + 1 == self.cycle or (improved and not self.cycle):
                 self.best_state, self.best_epoch, self.best_loss = copy.deepcopy(self.model.state()), epoch, tuning_loss
         return train_loss, tuning_loss, tuning_auroc, tuning_auprc
 

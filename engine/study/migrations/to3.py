@@ -10,9 +10,15 @@ from engine.study import files
 from engine.study.migrations.step import Json, Step
 
 
+def _seqgnn(old: Json) -> Json:
+    measurements = {"measurement_dropout": old["concept_dropout"] / 3, "measurement_scale": 1.0}
+    return old | measurements | {"cycle_epochs": 0, "course_shrinkage": 0.0}
+
+
 def _settings(old: Json) -> Json:
     """Give each new setting the value that does what format 2 did."""
-    return old | {"terminology_edition": 1, "learn_from": "population", "without": []}
+    tables = {"seqgnn": _seqgnn(old["seqgnn"])} if "seqgnn" in old else {}
+    return old | tables | {"terminology_edition": 1, "learn_from": "population", "without": []}
 
 
 def _definition(old: Json) -> Json:
@@ -22,6 +28,8 @@ def _definition(old: Json) -> Json:
 def _task(old: Json) -> Json:
     flow = [step | {"events_removed": None} for step in old["flow"]]
     models = {name: model | {"weights": []} for name, model in old["models"].items()}
+    if "seqgnn" in models:
+        models["seqgnn"]["settings"] = _seqgnn(models["seqgnn"]["settings"])
     scores = {"lace": ""} if "lace" in models else {}
     old = old | {"task": _definition(old["task"])}
     return old | {"flow": flow, "auxiliary": None, "models": models, "bedside_scores": scores}
@@ -37,7 +45,9 @@ def _manifest(old: Json, folder: Path) -> Json:
 
 def _experiment(old: Json) -> Json:
     """An experiment does not say which source it read, so its time zone stays unrecorded."""
-    setup = old["setup"]
+    setup, model = old["setup"], old["setup"]["model"]
+    if model["table"] == "seqgnn":
+        setup = setup | {"model": model | {"settings": _seqgnn(model["settings"])}}
     return old | {"setup": setup | {"settings": _settings(setup["settings"]), "task": _definition(setup["task"])}}
 
 

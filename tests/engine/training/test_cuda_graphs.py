@@ -28,7 +28,7 @@ cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 NARROW = {"dim": 8, "hidden": 8, "output": 8, "decoder_width": 8, "value_dim": 4, "course_dim": 4}
 EXTRAS = {"interactions": True, "changes": True, "value_slopes": True}
 DEEP = {"encoder_layers": 2, "decoder_layers": 2}
-SEQGNNS = [{}, DEEP | {"averaging": 0.0}, DEEP | EXTRAS | {"decoder": "lstm"}]
+SEQGNNS = [{}, DEEP | {"cycle_epochs": 0, "averaging": 0.98}, DEEP | EXTRAS | {"decoder": "lstm"}]
 SEQGNNS += [{"encoder": encoder, "decoder": "transformer"} for encoder in get_args(Encoder) if encoder != "gin"]
 NETWORKS = [("seqgnn", seqgnn) for seqgnn in SEQGNNS]
 OTHERS = ("drr", "chet", "retain", "low-rank", "stagenet", "adacare", "dipole", "hitanet")
@@ -95,7 +95,7 @@ def test_nothing_is_captured_until_every_batch_has_had_an_eager_step(learning, s
 
 
 def test_members_end_together_as_they_do_alone_however_many_there_is_room_for(learning, stand_in):
-    seqgnn = {"patience": 1, "learning_rate": 0.1, "batch_size": 100}
+    seqgnn = {"cycle_epochs": 0, "patience": 1, "learning_rate": 0.1, "batch_size": 100}
     fit, streams = partial(fitted, learning, "cpu", seqgnn=seqgnn, epochs=6), stand_in(room=2)
     together = fit(members=range(3))
     assert all(stream.captured and not stream.replays for stream in streams)
