@@ -22,10 +22,15 @@ SHOTS: dict[str, tuple[int, Literal["light", "dark"]]] = {
 SETTLING_MS = 2000
 
 
+def pictured_patient(demo: Study) -> str:
+    """Return the inpatient whom the pictures show, and whom the clinicians' guide quotes."""
+    ward = census(demo, "ward-round", IN_HOSPITAL).query("heart_failure and day > 3 and cautions == ''")
+    return str(next(patient for patient in ward["subject_id"] if len(stays_of(demo, patient)) > 1))
+
+
 def main() -> None:
     demo, folder = Study(ROOT / "artifacts" / "demo"), ROOT / "docs" / "images"
-    ward = census(demo, "ward-round", IN_HOSPITAL).query("heart_failure and day > 3 and cautions == ''")
-    patient = next(each for each in ward["subject_id"] if len(stays_of(demo, each)) > 1)
+    patient = pictured_patient(demo)
     folder.mkdir(exist_ok=True)
     with serving(demo.folder) as address, chromium() as browser:
         for path, (height, theme) in SHOTS.items():

@@ -95,15 +95,15 @@ def show_inspection(counts: dict[str, Any]) -> None:
         _out.print(f"Follow-up ends at {counts['follow_up_end']}. If that is wrong, set --data-end.\n")
     show(
         "Tasks",
-        ["Task", "Predicted at", "Patients who"],
-        [(n, t["predicted_at"], t["event"]) for n, t in tasks.items()],
+        ["Task", "Population", "Predicted at", "Patients who"],
+        [(n, t["population"], t["predicted_at"], t["event"]) for n, t in tasks.items()],
     )
     rates = [
         (f"{name} at {part['days']:,} days" if t["horizons"] else name, t["rows"], part["positives"], _rate(part))
         for name, t in tasks.items()
         for part in t["horizons"] or [t]
     ]
-    show(f"Labels ({counts['protocol']}, {counts['population']})", ["Task", "Rows", "Positives", "Rate"], rates)
+    show(f"Labels ({counts['protocol']})", ["Task", "Rows", "Positives", "Rate"], rates)
     if any(task["horizons"] for task in tasks.values()):
         _out.print("The rate at a horizon counts a lost patient for the time observed.\n")
     if not counts["folds"]:

@@ -57,6 +57,7 @@ def _counts(cohort: Cohort) -> dict[str, Any]:
         "title": task.title,
         "event": task.event,
         "predicted_at": task.predicted_at,
+        "population": task.population.condition if task.population else "all",
         "rows": len(labels),
         "positives": int(labels.sum()),
         "rate": horizons[-1]["rate"] if horizons else float(labels.mean()) if len(labels) else None,

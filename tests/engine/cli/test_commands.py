@@ -42,6 +42,8 @@ def test_inspect_train_and_predict_work_on_real_records(run, real_data, tmp_path
     quick = ["--members", 2, "--epochs", 2, "--jobs", 1, "--text-model", "none"]
     if source == "mimic3-demo":
         assert "Events removed" in run("inspect", data)[1]
+        tasks = json.loads(printed)["tasks"]
+        assert [tasks[name]["population"] for name in ("readmission", "heart-failure")] == ["heart failure", "all"]
     else:
         quick += ["--task", "readmission"]
     status, printed = run("train", data, "--out", study, *quick)
