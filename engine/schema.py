@@ -95,8 +95,8 @@ and their system is the usual kind and system together, such as "lab measure". `
 def as_in_stay(codes: pd.DataFrame) -> pd.DataFrame:
     """Any table with a code's columns, with those from outside a stay as a stay would have them, and `outside`."""
     outside, system = codes["kind"] == "outside", codes["system"]
-    few: pd.Series = system.astype("category")  # each is then rewritten once
-    few = few.str.removeprefix(HOME_SYSTEM).astype("category")
+    given: pd.Series = system.astype("category")  # each is then rewritten once
+    few: pd.Series = given.str.removeprefix(HOME_SYSTEM).astype("category")
     usual = codes.assign(
         kind=codes["kind"].mask(outside, few.str.replace(" .*", "", regex=True)),
         system=system.mask(outside, few.str.replace(r"^\w+ ", "", regex=True)),

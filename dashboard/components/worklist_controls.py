@@ -93,7 +93,8 @@ class Controls:
         chosen = {field: choices.get(self._choice(field), value) for field, value in opening.items()}
         chosen.update(actions=tuple(chosen["actions"]), wards=tuple(chosen["wards"]), hindsight=place().hindsight)
         chosen["further"] = tuple((header, values) for header in self._further if (values := self._kept_values(header)))
-        query = Query(**chosen | {"not_seen": chosen["not_seen"] and self._knows_visits})
+        chosen["not_seen"] = chosen["not_seen"] and self._knows_visits
+        query = Query(**chosen)
         if query.top:
             return replace(query, actions=(query.flag,) if choices.get(self._choice("only top")) else ())
         return query

@@ -59,7 +59,7 @@ def episode_of(focus: Focus) -> Episode | None:
         return None
     parts = whole_stay(focus.record.stays, focus.stay)
     last, present = parts.iloc[-1], present_of(focus.study)
-    left = pd.NaT if last["discharge_missing"] else last["discharge_time"]
+    left = parts["discharge_time"].mask(parts["discharge_missing"]).iloc[-1]
     is_followed = pd.notna(left) and focus.calendar.dated
     marks = _marks(focus, last) if is_followed else pd.DataFrame(columns=["time", "kind"])
     times = [left, *marks["time"], *(rows["prediction_time"].max() for rows in risks.values())]

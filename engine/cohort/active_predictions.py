@@ -18,7 +18,8 @@ def active_predictions(timeline: Timeline, task: Task) -> np.ndarray:
     if task.at == "daily":
         return np.asarray(current & ~timeline.finished)
     if task.at_home:
-        return current & at_home(timeline, np.arange(len(timeline)), timeline.follow_up_end.repeat(len(timeline)))
+        now = timeline.follow_up_end.repeat(len(timeline))
+        return np.asarray(current & at_home(timeline, np.arange(len(timeline)), now))
     end = timeline.ended + RECENT_DAYS * DAY if task.next_stay else window_end(timeline, task)
     return np.asarray(current & (end > timeline.follow_up_end) & (timeline.finished | task.before_discharge))
 

@@ -49,7 +49,7 @@ def _readmission(timeline: Timeline, task: Task, later: np.ndarray, discharge: n
 def follow_up(timeline: Timeline, task: Task, stay: int, time: np.datetime64, label: float) -> FollowUp:
     """Say what followed the row with this `stay`, `time` and `label`. Where there is a label, `happened` agrees."""
     last, now = int(timeline.last_part[stay]), timeline.follow_up_end
-    discharge, end = timeline.ended[last], row_window_end(timeline, task, np.array(stay), np.array(time))[()]
+    discharge, end = timeline.ended[last], row_window_end(timeline, task, np.array([stay]), np.array([time]))[0]
     sentences = ["Handed over to another stay, which continued this one."] if last != stay else []
     happened = bool(counted_death(timeline, task)[stay] <= min(end, now))
     if not timeline.end_recorded[last]:

@@ -30,13 +30,13 @@ def _twins(codes: pd.DataFrame) -> pd.DataFrame:
     usual = as_in_stay(codes)
     tests = usual["kind"].isin(MEASURED) & ~usual["outside"]
     usual.loc[tests, "name"] = [readable_name(name, True) for name in usual["name"][tests]]
-    twins = usual.assign(
+    twins: pd.DataFrame = usual.assign(
         kind="outside",
         system=HOME_SYSTEM + usual["kind"] + " " + usual["system"],
         unit=usual["unit"].mask(usual["system"] == "visit", "so far"),
         name=usual["name"] + HOME_NAME,
     )
-    return twins[CODES.names]
+    return twins.filter(CODES.names)
 
 
 def _days_covered(timeline: Timeline) -> np.ndarray:
@@ -69,7 +69,8 @@ def _days_at_home(timeline: Timeline) -> pd.DataFrame:
     stay, day = np.repeat(np.arange(len(timeline)), count), spans(np.zeros_like(count), count)
     time = np.maximum(first[stay] + day * DAY, timeline.discharged[stay] + SECOND)
     facts = {"stay": stay, "known_time": time, "taken_time": time, "value": day, "abnormal": False, "bound": 0}
-    return pd.DataFrame(facts)[time <= timeline.follow_up_end]
+    days: pd.DataFrame = pd.DataFrame(facts)[time <= timeline.follow_up_end]
+    return days
 
 
 def _with_baselines(events: pd.DataFrame, copies: pd.DataFrame, twin: np.ndarray, timeline: Timeline) -> pd.DataFrame:

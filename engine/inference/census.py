@@ -30,7 +30,8 @@ def events_of(records: Records, stays: np.ndarray | None = None) -> pd.DataFrame
     events: pd.DataFrame = records.scan(["stay", "code_id", "known_time"], chosen).to_table().to_pandas()
     code_id = events.pop("code_id").to_numpy()
     outside = (records.codes["kind"] == "outside").to_numpy()
-    events, code_id = (column[~since_discharge(records.codes)[code_id]] for column in (events, code_id))
+    exported = ~since_discharge(records.codes)[code_id]
+    events, code_id = events.loc[exported], code_id[exported]
     return events.assign(sort=sorts_of(records.codes)[code_id], outside=outside[code_id]).dropna(subset="sort")
 
 

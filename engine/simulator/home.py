@@ -131,6 +131,7 @@ def _weights(stays: State, rng: np.random.Generator) -> Events[Lab]:
     stay, time = (column[_at_home(stays, stay, time)] for column in (stay, time))
     weights = measure(stays, stay, time, np.full(len(stay), AT_CLINIC), {"weight": np.ones(len(stay), bool)}, rng)
     noise = rng.normal(0, SCALES_OFFSET_KG, len(has_scales))[stay] + rng.normal(0, DAILY_NOISE_KG, len(stay))
+    assert weights.value is not None
     return replace(weights, value=weights.value + noise)
 
 
