@@ -1,4 +1,4 @@
-"""The tables of docs/results.md that explain the scores on the next stay's diagnoses."""
+"""The tables of docs/reference/results.md that explain the scores on the next stay's diagnoses."""
 
 import shutil
 from pathlib import Path

@@ -2,7 +2,6 @@
 
 import ast
 import inspect
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from itertools import pairwise
@@ -208,14 +207,12 @@ def python() -> Iterator[str]:
 
 
 def pages() -> dict[Path, str]:
-    """Return each page as it should be. A docstring's links start at the repository's root."""
+    """Return each page as it should be. A docstring's links are relative to the reference's folder."""
     written = {}
     for write in commands, settings, python:
         page = FOLDER / f"{write.__name__}.md"
         introduction = page.read_text("utf-8").partition(MARK)[0]
-        body = re.sub(
-            r"\]\(docs/(reference/)?", lambda link: "](" if link[1] else "](../", "\n\n".join(filter(None, write()))
-        )
+        body = "\n\n".join(filter(None, write()))
         written[page] = f"{introduction}{MARK}\n\n{body}\n"
     return written
 

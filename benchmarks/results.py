@@ -1,4 +1,4 @@
-"""Measure accuracy, and rewrite the tables of docs/results.md: `python -m benchmarks.results DATA [TABLE ...]`."""
+"""Measure accuracy, and rewrite the tables of the results page: `python -m benchmarks.results DATA [TABLE ...]`."""
 
 import argparse
 import re
@@ -20,7 +20,7 @@ from engine.evaluation.sample import mean_estimate
 from engine.inference.scoring import Assessment
 from engine.simulator import read_true_risks
 
-PAGE = Path(__file__).parents[1] / "docs" / "results.md"
+PAGE = Path(__file__).parents[1] / "docs" / "reference" / "results.md"
 SIMULATED_PATIENTS, FEW = 3000, 3
 BINARY, AUROC = {"auroc": "AUROC", "auprc": "AUPRC", "slope": "Calibration slope"}, {"auroc": "AUROC"}
 RECALLS = {"recall_10": "Recall at 10", "new_only_recall_10": "Recall at 10 of new codes"}

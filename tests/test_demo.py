@@ -44,7 +44,7 @@ def test_it_never_ages_and_an_inpatient_leads_on_to_next_diagnoses(demo_study, m
 
 
 def test_one_patient_is_followed_with_real_rows_and_real_output(tmp_path, monkeypatch):
-    page = ROOT / "docs" / "one-patient.md"
+    page = ROOT / "docs" / "reference" / "one-patient.md"
     quoted = re.findall(r"`(\w+\.csv)`\n\n```csv\n(.*?)```", page.read_text(), re.S)
     assert len(quoted) == 3
     for name, rows in quoted:

@@ -64,7 +64,7 @@ def _let_in(study: Study | Untrained, subject_id: str | None, what: str, every_t
         wrong = ", ".join(f"`{'.'.join(map(str, problem['loc']))}`" for problem in error.errors())
         st.error(
             "This study holds real patients and others may be able to reach this server, so it needs sign-in, which "
-            f"is not set up. Correct {wrong} in secrets.toml, as docs/deployment.md describes."
+            f"is not set up. Correct {wrong} in secrets.toml, as docs/reference/deployment.md describes."
         )
         return False
     if not lifetime.save_sign_outs():

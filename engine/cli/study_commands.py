@@ -86,7 +86,7 @@ def share(
     shared = api.share(study, out, overwrite=overwrite, text_model=text_model)
     print(f"Wrote the models {shared.models_id} to {out}, with no patient's rows.")
     if not shared.synthetic:
-        print("Weights can still disclose something of the training patients: read docs/sharing.md.")
+        print("Weights can still disclose something of the training patients: read docs/reference/sharing.md.")
     print(f"Next: heartgraph predict {out} DATA --out risks.csv")
 
 
@@ -204,7 +204,7 @@ def rows(
 
     for name, folder in api.rows(study, out, task=task).items():
         print(f"Wrote {name} to {folder}.")
-    print("This is patient data, as the study is. docs/rivals.md describes the tables.")
+    print("This is patient data, as the study is. docs/reference/rivals.md describes the tables.")
     print(f"Next: heartgraph add-scores {study} FILE --name NAME")
 
 

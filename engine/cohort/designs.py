@@ -65,8 +65,8 @@ def _sites(timeline: Timeline) -> pd.Series:
     """Return each stay's site, with one spelling however it is spaced or capitalised."""
     if timeline.records.stays["site"].isna().all():
         raise DataError(
-            "These records do not say at which site each stay was. Add a site column to the stays, as docs/data.md "
-            "describes, or use --folds with a number."
+            "These records do not say at which site each stay was. Add a site column to the stays, as "
+            "docs/reference/data.md describes, or use --folds with a number."
         )
     return _plain(timeline.records.stays["site"])
 

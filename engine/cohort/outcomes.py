@@ -111,7 +111,7 @@ def obstacle(timeline: Timeline, task: Task) -> str | None:
     if "readmissions" in provenance.lacks and (task.counts_return or task.reads_diagnoses):
         return "The mapping says that these records lack readmissions. Add every stay of each patient"
     if "death" in task.events and not timeline.has_deaths_after_discharge:
-        return f"{_NO_DEATHS}. Add them, as docs/data.md describes"
+        return f"{_NO_DEATHS}. Add them, as docs/reference/data.md describes"
     if (
         task.counts_death
         and timeline.finished.sum() >= _STAYS_WITH_A_DEATH

@@ -51,7 +51,7 @@ class SearchSettings(ExperimentSettings):
     grid: dict[str, Annotated[list[Value], Field(min_length=1)]] | None = Field(None, min_length=1)
     """The values to try of each setting. By default the model's own grid, for the settings that are not `fixed`."""
     exhaustive: bool = False
-    """Train every trial in full, in place of [successive halving](docs/search.md#successive-halving)."""
+    """Train every trial in full, in place of [successive halving](search.md#successive-halving)."""
     reduction: int = Field(6, ge=2, le=100)
     """One trial in this many goes on to the next round."""
     first_epochs: int = Field(1, ge=1, le=10_000)

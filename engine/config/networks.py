@@ -42,7 +42,7 @@ HEADS = 4
 
 
 class SeqGNNSettings(FitSettings):
-    """The sizes of [SeqGNN](docs/models.md#seqgnn), and its additions to the paper's network."""
+    """The sizes of [SeqGNN](models.md#seqgnn), and its additions to the paper's network."""
 
     learning_rate: float = Field(0.005, gt=0, le=1)
     patience: int = Field(4, ge=1)
@@ -101,7 +101,7 @@ class SeqGNNSettings(FitSettings):
     lab_values: bool = True
     """Read each result's value, through an MLP."""
     course: bool = True
-    """Read [each measured item's course](docs/models.md#the-course-of-a-stay)."""
+    """Read [each measured item's course](models.md#the-course-of-a-stay)."""
 
     def planned_epochs(self, events: int) -> int:
         return min(max(round(1.4 * events**0.25), 5), 12) if self.cycle_epochs is None else self.cycle_epochs
@@ -141,7 +141,7 @@ PRESETS: dict[Preset, dict[str, Any]] = {
 
 
 class DRRSettings(FitSettings):
-    """DRR and its backbone, Chet. The paper protocol has [other defaults](docs/drr.md#settings)."""
+    """DRR and its backbone, Chet. The paper protocol has [other defaults](drr.md#settings)."""
 
     learning_rate: float = Field(0.01, gt=0, le=1)
     weight_decay: float = Field(0.1, ge=0, le=100)
@@ -203,7 +203,7 @@ RIVAL_GRID: dict[str, list[float]] = {"learning_rate": [0.002, 0.008], "width": 
 
 
 class RivalSettings(FitSettings):
-    """The published networks that the two papers compare with. docs/rivals.md says how the defaults were chosen."""
+    """The published networks that the two papers compare with. [Rivals](rivals.md) explains the defaults."""
 
     learning_rate: float = Field(0.002, gt=0, le=1)
     width: Width = 32

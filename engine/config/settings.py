@@ -63,20 +63,20 @@ class Settings(Section):
     __pydantic_extra__: dict[str, dict[str, Any]] = Field(init=False)
 
     tasks: Annotated[list[str], OneOrMany] = Field([], validation_alias=AliasChoices("task", "tasks"))
-    """The [tasks](docs/tasks.md) to run. By default your own, or else `mortality`, `readmission` and
+    """The [tasks](tasks.md) to run. By default your own, or else `mortality`, `readmission` and
     `heart-failure`."""
     models: Annotated[list[str], OneOrMany] = Field([], validation_alias=AliasChoices("model", "models"))
-    """The [models](docs/models.md) to train, of which the first leads. By default each task has its own list."""
+    """The [models](models.md) to train, of which the first leads. By default each task has its own list."""
     labels: list[Path] = []
-    """[Label files](docs/tasks.md#your-own-labels), each of which becomes a task."""
+    """[Label files](tasks.md#your-own-labels), each of which becomes a task."""
     define: dict[str, Definition] = {}
-    """[Tasks of your own](docs/tasks.md#define-your-own), each in a table `[define.NAME]`."""
+    """[Tasks of your own](tasks.md#define-your-own), each in a table `[define.NAME]`."""
     population: Literal["heart-failure", "all"] = "heart-failure"
-    """[Who is judged, and listed first](docs/tasks.md#population)."""
+    """[Who is judged, and listed first](tasks.md#population)."""
     learn_from: Literal["all", "population"] = "all"
     """Whether models learn from every adult, or only from the population, as under the paper protocol."""
     protocol: Literal["prospective", "paper"] = "prospective"
-    """`paper` applies [the SeqGNN and DRR papers' rules](docs/tasks.md#the-papers-protocol), which use hindsight."""
+    """`paper` applies [the SeqGNN and DRR papers' rules](tasks.md#the-papers-protocol), which use hindsight."""
     sample: int | None = Field(None, ge=0)
     """The most patients in a task's population, or 0 for all. By default all, but 10,000 for `next-*` under the paper
     protocol. They are drawn by a hash of the id, whatever the seed. `predict` scores everyone."""
@@ -85,7 +85,7 @@ class Settings(Section):
     heart_failure_icd10: CodeStarts = ("I50", "I0981", "I110", "I130", "I132")
     """The same for ICD-10. Under the paper protocol, I50 alone."""
     heart_failure_snomed: WholeCodes = Field(default_factory=lambda: tuple(heart_failure_concepts()))
-    """Whole SNOMED CT ids that count as heart failure. By default [the usual list](docs/tasks.md#built-in-tasks)."""
+    """Whole SNOMED CT ids that count as heart failure. By default [the usual list](tasks.md#built-in-tasks)."""
     heart_failure_other: WholeCodes = _HEART_FAILURE_NAMES
     """Whole codes or names that count as heart failure in any other system, such as a mapped flag's."""
     data_end: datetime | None = None
@@ -93,48 +93,48 @@ class Settings(Section):
     date_order: Literal["dmy", "mdy"] | None = None
     """The order of day and month, where dates could be read either way."""
     time_zone: Annotated[str, AfterValidator(named_zone)] | None = None
-    """[The hospital's zone](docs/time-rule.md#the-hospitals-clock), such as `Europe/Berlin`. Without it, times with
+    """[The hospital's zone](time-rule.md#the-hospitals-clock), such as `Europe/Berlin`. Without it, times with
     offsets keep their clock, and those in UTC take this computer's zone."""
     mapping: Path | None = Field(None, exclude=True)
-    """A [mapping](docs/mappings.md) of the records. By default `DATA/mapping.toml`, if it is there. A study keeps its
+    """A [mapping](mappings.md) of the records. By default `DATA/mapping.toml`, if it is there. A study keeps its
     fingerprint, and not its path."""
     terminology: Terminology = "standard"
-    """`source` keeps the records' own names and units, in place of [the standard ones](docs/terminology.md)."""
+    """`source` keeps the records' own names and units, in place of [the standard ones](terminology.md)."""
     terminology_edition: int = Field(EDITION, ge=1, le=EDITION)
-    """An earlier [edition](docs/terminology.md#editions) reads records as older studies do."""
+    """An earlier [edition](terminology.md#editions) reads records as older studies do."""
 
     source_splits: bool = False
     """Use a MEDS data set's own splits."""
     split: str = "random"
-    """[Who is tested](docs/validation.md): `random`, `time:DATE`, `site:NAME` or a file. A study keeps a file's name
+    """[Who is tested](validation.md): `random`, `time:DATE`, `site:NAME` or a file. A study keeps a file's name
     and digest in place of its path."""
     split_seed: int | None = Field(None, ge=0, lt=2**32)
     """Seeds a random split, and the test folds. By default, `seed`."""
     label_days: int | None = Field(None, ge=0, le=36_500)
     """The most days from a prediction in a label file until its outcome is known. Only a time split needs it."""
     folds: int | str | None = None
-    """[Test folds](docs/validation.md#test-folds): 2 to 1,000 folds of patients, `sites` or `sites:K`."""
+    """[Test folds](validation.md#test-folds): 2 to 1,000 folds of patients, `sites` or `sites:K`."""
     repeats: int = Field(1, ge=1, le=100)
-    """[Runs to average](docs/validation.md#repeats), each with other seeds and other folds."""
+    """[Runs to average](validation.md#repeats), each with other seeds and other folds."""
 
     text_model: str = "sentence-transformers/all-MiniLM-L6-v2"
     """The sentence transformer that embeds concepts' names: a hub name, a folder, or `none`."""
     min_patients: int = Field(MIN_GROUP_PATIENTS, ge=1)
     """Training patients that a concept needs for an identity of its own; 3 under the paper protocol. With fewer than
-    11, DRR keeps every pair of diagnoses, and [`share`](docs/sharing.md#older-studies) has to drop some entries."""
+    11, DRR keeps every pair of diagnoses, and [`share`](sharing.md#older-studies) has to drop some entries."""
     max_visits: int = Field(16, ge=1, le=64)
     """The most stays that a prediction reads."""
     measurements: Literal["courses", "latest-labs"] = "courses"
     """`latest-labs` reads only each lab's latest result, and no vital signs, as the paper protocol always does."""
     look_back_days: int = Field(365, ge=0, le=36_500)
-    """How old a visit, result or drug from [between stays](docs/data.md#between-stays) may be for a model to read it. A
+    """How old a visit, result or drug from [between stays](data.md#between-stays) may be for a model to read it. A
     diagnosis never expires. With 0, nothing from there is read, diagnoses included."""
     without: Annotated[list[Annotated[str, Field(pattern=r"\w")]], OneOrMany] = []
-    """[Tests, drugs, diagnoses and kinds of record](docs/predictors.md#leave-something-out) that no model reads. Labels
+    """[Tests, drugs, diagnoses and kinds of record](predictors.md#leave-something-out) that no model reads. Labels
     and populations still do."""
 
     members: int = Field(10, ge=1, le=1000)
-    """The [members](docs/models.md#ensembles-and-calibration) of each model's ensemble."""
+    """The [members](models.md#ensembles-and-calibration) of each model's ensemble."""
     epochs: int = Field(100, ge=1, le=10_000)
     """The most epochs that a member trains for."""
     bootstrap: bool = False
@@ -144,12 +144,12 @@ class Settings(Section):
     seed: int = Field(0, ge=0, lt=2**32)
     """Seeds the members, and which training patients each leaves out."""
     preset: Preset | None = None
-    """One of [the SeqGNN paper's networks](docs/models.md#presets). What `[seqgnn]` sets still wins."""
+    """One of [the SeqGNN paper's networks](models.md#presets). What `[seqgnn]` sets still wins."""
     seqgnn: SeqGNNSettings = SeqGNNSettings.model_validate({})
     drr: DRRSettings = DRRSettings.model_validate({})
 
     device: str = "auto"
-    """`auto` takes the GPUs for [large work](docs/search.md#several-cores-or-gpus), and otherwise the CPU. Also `cpu`,
+    """`auto` takes the GPUs for [large work](search.md#several-cores-or-gpus), and otherwise the CPU. Also `cpu`,
     `cuda` or `cuda:N`."""
     precision: Literal["auto", "full", "mixed"] = "auto"
     """`mixed` trains in bfloat16, except in the decoder. `auto` is mixed on GPUs that support it, and otherwise full.
@@ -160,7 +160,7 @@ class Settings(Section):
     threads: int = Field(1, ge=1, le=1024)
     """Threads for each job. Raise it to train one large member on many cores."""
     scheduler: str | None = None
-    """The address of a [Dask scheduler](docs/search.md#a-dask-cluster) to run the jobs on."""
+    """The address of a [Dask scheduler](search.md#a-dask-cluster) to run the jobs on."""
 
     @field_validator("device")
     @classmethod

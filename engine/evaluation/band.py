@@ -1,4 +1,4 @@
-"""The band round a risk. `docs/models.md` derives it."""
+"""The band round a risk. `docs/reference/models.md` derives it."""
 
 from typing import Literal, Self
 

@@ -66,8 +66,8 @@ class LabelledBatch:
 class NeuralModel(Model):
     ensemble = True
     recordable: ClassVar[bool] = False
-    """Whether its training steps may be captured as CUDA graphs: `docs/plugins.md` has the conditions. A breach can
-    go unnoticed, so each class must say so for itself."""
+    """Whether its training steps may be captured as CUDA graphs: `docs/reference/plugins.md` has the conditions.
+    A breach can go unnoticed, so each class must say so for itself."""
     training_loop: Callable[["NeuralModel", Examples, Examples, int], list[Epoch]]
     """What `fit` calls. `engine.training.members.trainable_model` sets it."""
     network: Network

@@ -1,4 +1,4 @@
-"""What the author of a model needs: see `docs/plugins.md`. Importing this does not import torch."""
+"""What the author of a model needs: see `docs/reference/plugins.md`. Importing this does not import torch."""
 
 from typing import Any
 

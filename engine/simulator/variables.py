@@ -1,4 +1,4 @@
-"""The clinical tables as typed records. docs/simulator.md describes their fields."""
+"""The clinical tables as typed records. docs/reference/simulator.md describes their fields."""
 
 import re
 import tomllib

@@ -1,4 +1,4 @@
-"""The files that docs/deployment.md shows, each tried with the program that reads it."""
+"""The files that docs/reference/deployment.md shows, each tried with the program that reads it."""
 
 import os
 import re
@@ -26,7 +26,7 @@ from tests.engine.mornings import DAYS
 from tests.engine.sources.warehouses import Hospital, certificate, tables_in
 from tests.launching import first_page, launched
 
-GUIDE = (ROOT / "docs" / "deployment.md").read_text("utf-8")
+GUIDE = (ROOT / "docs" / "reference" / "deployment.md").read_text("utf-8")
 FILES = {Path(path).name: text for text, path in re.findall(r"(?s)```\w+\n((?:#|--) (\S+)\n.*?)```", GUIDE)}
 HOST = "heartgraph.example.org"
 

@@ -1,4 +1,4 @@
-"""DRR and its backbone, Chet, reconstructed from their papers. `docs/drr.md` has the equations."""
+"""DRR and its backbone, Chet, reconstructed from their papers. `docs/reference/drr.md` has the equations."""
 
 from engine.models.drr.model import DRR, Chet
 

@@ -1,1 +1,1 @@
-"""Published networks over one vector a stay. docs/rivals.md lists where each departs from its paper."""
+"""Published networks over one vector a stay. docs/reference/rivals.md lists where each departs from its paper."""

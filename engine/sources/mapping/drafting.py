@@ -25,7 +25,8 @@ _MEANINGS = {
 }
 _INTRODUCTION = (
     "A draft by `heartgraph map`, from the headers and first rows. Check each line that says “guessed”, and settle "
-    f'each that says {MARK}. A "{UNDECIDED}" outside a comment stops the reading. docs/mappings.md explains every key.'
+    f'each that says {MARK}. A "{UNDECIDED}" outside a comment stops the reading. '
+    "docs/reference/mappings.md explains every key."
 )
 _OF_A_PATIENT = ("sex", "birth_date", "birth_year", "death_time", "race", "language")
 

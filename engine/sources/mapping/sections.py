@@ -1,5 +1,5 @@
 """What a mapping can say about one table and its columns. Its sections and fields are the clinic layout's tables and
-columns, and docs/mappings.md explains each key."""
+columns, and docs/reference/mappings.md explains each key."""
 
 import re
 from contextlib import suppress

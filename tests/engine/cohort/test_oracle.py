@@ -1,4 +1,4 @@
-"""Every time with every outcome, against a reading of docs/tasks.md that goes a row at a time."""
+"""Every time with every outcome, against a reading of docs/reference/tasks.md that goes a row at a time."""
 
 from dataclasses import replace
 from datetime import datetime, timedelta

@@ -14,7 +14,7 @@ from engine.errors import SettingsError, StudyError
 from engine.inference.whatif import what_if
 from engine.plugins import Baseline, Declaration, check_model
 
-MANUAL = (Path(__file__).parents[3] / "docs" / "plugins.md").read_text()
+MANUAL = (Path(__file__).parents[3] / "docs" / "reference" / "plugins.md").read_text()
 
 
 @pytest.fixture(autouse=True)
