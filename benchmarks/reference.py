@@ -3,7 +3,6 @@
 import ast
 import inspect
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
@@ -57,7 +56,6 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "\n".join([head, "|---" * len(header) + "|", *body])
 
 
-@cache
 def field_docs(cls: type) -> dict[str, str]:
     """Return the docstring under each of a class's fields, its ancestors' included."""
     docs = {}
@@ -130,10 +128,12 @@ def _allowed(field: FieldInfo) -> str:
 
 
 def _settings_table(section: type[Section], names: Iterable[str]) -> str:
+    docs = field_docs(section)
+
     def row(name: str) -> tuple[str, ...]:
         field = section.model_fields[name]
         key = getattr(field.validation_alias, "choices", [name])[0]
-        return f"`{key}`", _default(field), _allowed(field), field_docs(section)[name]
+        return f"`{key}`", _default(field), _allowed(field), docs[name]
 
     return table(["Setting", "Default", "Allowed", "Meaning"], map(row, names))
 
@@ -155,7 +155,11 @@ def settings() -> Iterator[str]:
     rows = ([f"`[{name}]`", *(_default(fields[key]) for key in fitting)] for name, fields in sorted(fitted.items()))
     yield table(["Table", *(f"`{key}`" for key in fitting)], rows)
 
-    others = {"define.NAME": Definition, "search": SearchSettings, "ablation": AblationSettings}
+    others: dict[str, type[Section]] = {
+        "define.NAME": Definition,
+        "search": SearchSettings,
+        "ablation": AblationSettings,
+    }
     for name, section in (dict(sorted(tables.items(), key=lambda item: item[0] != "seqgnn")) | others).items():
         if names := [key for key in section.model_fields if key not in fitting or name not in fitted]:
             yield f"## `[{name}]`"
