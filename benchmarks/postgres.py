@@ -49,7 +49,7 @@ def running_postgres(programs: Path, *settings: str) -> Iterator[Postgres]:
         server = Postgres(programs, Path(scratch), free_port())
         account: dict[str, Any] = {"cwd": scratch, "user": "nobody" if os.getuid() == 0 else None}
         shutil.chown(scratch, account["user"] or os.getuid())
-        initdb = [programs / "initdb", scratch, "--no-sync", "--encoding=UTF8", "--locale=C", "--username", OWNER]
+        initdb = [str(programs / "initdb"), scratch, "--no-sync", "--encoding=UTF8", "--locale=C", "--username", OWNER]
         subprocess.run(initdb, check=True, capture_output=True, **account)
         rules = f"host all {OWNER} 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 scram-sha-256\n"
         (server.folder / "pg_hba.conf").write_text(rules)

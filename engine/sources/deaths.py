@@ -206,7 +206,7 @@ def require_outcomes(database: Database, extract: Extract) -> None:
         database.count("ended_stays WHERE died"),
     )
     if count := database.count(f"({unreadable_marks})"):
-        unknown, unsettled = count, unreadable_marks
+        unknown, unsettled, stays = count, unreadable_marks, database.count("stay_rows")
     elif not (too_many(unknown, stays) or too_many(written, deaths) or (too_many(unknown, 0) and unknown > deaths)):
         return
     raise DataError(

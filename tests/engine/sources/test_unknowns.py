@@ -261,6 +261,13 @@ def test_every_layout_refuses_outcomes_that_it_does_not_understand(layout, tmp_p
         read_timeline(save(layout(TABLES | {"stays": stays}), tmp_path))
 
 
+def test_a_refusal_counts_stays_in_progress_on_both_sides(tmp_path):
+    stays = STAYS.assign(died="perhaps")
+    stays.loc[stays.index[-1], "discharge_time"] = ""
+    with pytest.raises(DataError, match=rf"whether {len(stays):,} of {len(stays):,} stays"):
+        read_timeline(with_stays(stays, tmp_path))
+
+
 def test_a_rare_value_is_never_quoted_and_costs_only_its_own_labels(clean, tmp_path):
     stays = STAYS.drop(columns="died")
     fatal = stays.index[stays["destination"] == "died"]
