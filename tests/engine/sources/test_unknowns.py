@@ -263,7 +263,7 @@ def test_every_layout_refuses_outcomes_that_it_does_not_understand(layout, tmp_p
 
 def test_a_refusal_counts_stays_in_progress_on_both_sides(tmp_path):
     stays = STAYS.assign(died="perhaps")
-    stays.loc[stays.index[-1], "discharge_time"] = ""
+    stays.loc[stays["admit_time"].idxmax(), ["discharge_time", "destination"]] = ""
     with pytest.raises(DataError, match=rf"whether {len(stays):,} of {len(stays):,} stays"):
         read_timeline(with_stays(stays, tmp_path))
 
