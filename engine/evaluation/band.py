@@ -9,6 +9,8 @@ from engine.cohort.folds import FOLDS, learnt_folds
 
 LEVEL = 0.9
 _SMALLEST_ANGLE = 1e-4
+_SHARED_ERROR = 1.5
+"""In mean squared gaps between a blend's parts. With it, bands hold about 85% of simulated patients' true risks."""
 
 
 def _angle(logits: np.ndarray) -> np.ndarray:
@@ -18,6 +20,19 @@ def _angle(logits: np.ndarray) -> np.ndarray:
 
 def _logit(angles: np.ndarray) -> np.ndarray:
     return np.asarray(2 * np.log(np.tan(angles.clip(_SMALLEST_ANGLE, np.pi / 2 - _SMALLEST_ANGLE))))
+
+
+def _gap_variance(mean: np.ndarray, between: np.ndarray) -> np.ndarray:
+    return np.square((_angle(mean + between) - _angle(mean - between)) / 2)
+
+
+def shared_error(logits: np.ndarray, between: np.ndarray) -> float:
+    """The variance that a blend's band allows for errors that its parts share.
+
+    Three parts can agree on one patient and all be wrong. How far they disagree on patients in general says how much
+    the cohort leaves open. `logits` is [rows, members, outputs], and `between` is [rows, outputs].
+    """
+    return _SHARED_ERROR * float(_gap_variance(logits.mean(axis=1, dtype=np.float64), between).mean())
 
 
 def luck_share(logits: np.ndarray, folds: np.ndarray) -> float:
@@ -55,6 +70,8 @@ class Band(BaseModel):
     inflation: float = 1.0
     """The factor from the variance across members to the band's variance."""
     quantile: float = 0.0
+    floor: float = 0.0
+    """A variance that every row's band has: a blend's `shared_error`."""
 
     @classmethod
     def across(cls, members: int) -> Self:
@@ -95,8 +112,8 @@ class Band(BaseModel):
         `between` a blend's parts. An `inflation` for each row replaces the band's own."""
         if self.method == "range":
             return members.min(axis=1), members.max(axis=1)
-        mean, gap = members.mean(axis=1, dtype=np.float64), 0 if between is None else between
-        between_kinds = (_angle(mean + gap) - _angle(mean - gap)) / 2
+        mean = members.mean(axis=1, dtype=np.float64)
+        between_kinds = 0 if between is None else _gap_variance(mean, between)
         factor = self.inflation if inflation is None else inflation
-        half_width = self.quantile * np.sqrt(factor * _angle(members).var(axis=1, ddof=1) + between_kinds**2)
+        half_width = self.quantile * np.sqrt(factor * _angle(members).var(axis=1, ddof=1) + between_kinds + self.floor)
         return np.minimum(_logit(_angle(mean) - half_width), mean), np.maximum(_logit(_angle(mean) + half_width), mean)

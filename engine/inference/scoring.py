@@ -9,7 +9,7 @@ from engine.cohort.folds import calibration_rows, cross_fitted
 from engine.cohort.hazards import row_weights, with_censored
 from engine.cohort.horizons import by_horizon
 from engine.cohort.rows import Cohort
-from engine.evaluation.band import Band, luck_share
+from engine.evaluation.band import Band, luck_share, shared_error
 from engine.evaluation.blending import blend_weights
 from engine.evaluation.calibration import Calibrator, fit_calibrator
 from engine.evaluation.estimate import Estimate
@@ -112,6 +112,9 @@ def _assess(
 ) -> Assessment:
     """Calibrate and judge the logits of a task, or of one horizon."""
     band = trained.band if trained else _band(ensemble, cohort, lambda rows: logits.members[rows])
+    if not trained and band.method == "jackknife" and logits.between is not None:
+        train = cohort.rows_in("train")
+        band = band.model_copy(update={"floor": shared_error(logits.members[train], logits.between[train])})
     calibrators = trained.calibrators if trained else _calibrators(ensemble, cohort, logits)
     assessed = Assessment(logits, calibrators, band, None, {}, ensemble.weights, earlier)
     held_out = held_out_rows(cohort.rows, scored=trained is not None)

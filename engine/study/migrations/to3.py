@@ -27,7 +27,9 @@ def _definition(old: Json) -> Json:
 
 def _task(old: Json) -> Json:
     flow = [step | {"events_removed": None} for step in old["flow"]]
-    models = {name: model | {"weights": []} for name, model in old["models"].items()}
+    models = {
+        name: model | {"weights": [], "band": model["band"] | {"floor": 0.0}} for name, model in old["models"].items()
+    }
     if "seqgnn" in models:
         models["seqgnn"]["settings"] = _seqgnn(models["seqgnn"]["settings"])
     scores = {"lace": ""} if "lace" in models else {}

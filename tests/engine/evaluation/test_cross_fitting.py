@@ -7,7 +7,7 @@ from scipy.special import expit
 from engine.cohort.folds import FOLDS, calibration_rows, learnt_folds, left_out_rows, member_rows, with_folds
 from engine.cohort.rows import Cohort
 from engine.config import load_settings
-from engine.evaluation.band import Band, luck_share
+from engine.evaluation.band import Band, luck_share, shared_error
 from engine.evaluation.calibration import Calibrator, fit_calibrator
 from engine.evaluation.scores import Logits, left_out_logits
 
@@ -90,6 +90,21 @@ def test_a_blends_band_widens_where_its_parts_disagree():
     scores = Logits.blended(parts).scores(0, Calibrator(), Band.jackknife(10, blended=True, bootstrap=False))
     np.testing.assert_allclose([scores.low, scores.high], [[0.5, 0.346], [0.5, 0.978]], atol=2e-3)
     assert "another kind of model" in scores.band.meaning
+
+
+def test_parts_that_agree_on_one_patient_still_give_a_band_if_they_disagree_on_others():
+    widths = []
+    for gap in 0.0, 0.5, 1.0:
+        logits = Logits.blended([np.zeros((2, 10, 1)), np.array([0.0, gap])[:, None, None]])
+        band = Band.jackknife(10, blended=True, bootstrap=False)
+        band = band.model_copy(update={"floor": shared_error(logits.members, logits.between)})
+        scores = logits.scores(0, Calibrator(), band)
+        widths.append(scores.high[0] - scores.low[0])
+    assert (
+        widths[0] == pytest.approx(0, abs=1e-9)
+        and widths[2] == pytest.approx(2 * widths[1], rel=0.1)
+        and widths[1] > 0.1
+    )
 
 
 def test_models_that_all_give_a_high_risk_have_a_high_band():

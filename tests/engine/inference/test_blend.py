@@ -45,7 +45,7 @@ def test_shared_models_give_the_blends_risks(blend_study, simulated, tmp_path):
         assert nearest.max() < 1e-5
 
 
-def test_no_test_label_touches_the_weights(blend_study, simulated, tmp_path):
+def test_no_test_patient_touches_the_weights_or_the_bands_floor(blend_study, simulated, tmp_path):
     prepared = prepare(simulated, load_settings(task=TASK, text_model="none"), tmp_path / "events.parquet")
     (cohort,), examples = prepared.cohorts, prepared.built.examples[TASK]
     parts = [blend_study.scores(TASK, part).logits[..., None] for part in blend_study.model(TASK).about.parts]
@@ -59,8 +59,19 @@ def test_no_test_label_touches_the_weights(blend_study, simulated, tmp_path):
     assert weights_with_flipped("test") == pytest.approx(blend_study.model(TASK).weights)
     assert weights_with_flipped("train") != pytest.approx(blend_study.model(TASK).weights)
 
+    def floor_with_disagreement_on(split):
+        """Two members have only a range, so each counts twice here."""
+        stored, doubled = stored_ensemble(blend_study, TASK, "blend"), [np.tile(part, (1, 2, 1)) for part in parts]
+        doubled[0][cohort.rows_in(split)] += 2
+        ensemble = replace(stored, parts=[replace(part, states=part.states * 2) for part in stored.parts])
+        return score(ensemble, cohort, examples, None, "cpu", doubled).band.floor
+
+    assert 0 < floor_with_disagreement_on("new") == floor_with_disagreement_on("test")
+    assert floor_with_disagreement_on("train") > floor_with_disagreement_on("test")
+
 
 def test_an_old_blend_keeps_its_two_equal_parts(demo_study):
     blend = demo_study.model(TASK)
     assert (blend.about.parts, blend.weights) == (("seqgnn", "lightgbm"), ())
+    assert blend.band.floor == 0
     assert what_if(demo_study, TASK, 0).high == pytest.approx(demo_study.scores(TASK).high[:1], abs=1e-5)
