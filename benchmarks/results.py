@@ -1,4 +1,4 @@
-"""Measure accuracy, and rewrite the tables of the results page: `python -m benchmarks.results DATA [TABLE ...]`."""
+"""Measure accuracy, and rewrite its tables in docs/: `python -m benchmarks.results DATA [TABLE ...]`."""
 
 import argparse
 import re
@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from benchmarks.additions import additions_table
+from benchmarks import small_cohorts
 from benchmarks.bench import Bench, benches, shown, table
 from benchmarks.diagnoses import by_density, by_frequency, parts
 from engine import api
@@ -20,7 +20,7 @@ from engine.evaluation.sample import mean_estimate
 from engine.inference.scoring import Assessment
 from engine.simulator import read_true_risks
 
-PAGE = Path(__file__).parents[1] / "docs" / "reference" / "results.md"
+PAGES = [Path(__file__).parents[1] / "docs" / "reference" / name for name in ("results.md", "validation.md")]
 SIMULATED_PATIENTS, FEW = 3000, 3
 BINARY, AUROC = {"auroc": "AUROC", "auprc": "AUPRC", "slope": "Calibration slope"}, {"auroc": "AUROC"}
 RECALLS = {"recall_10": "Recall at 10", "new_only_recall_10": "Recall at 10 of new codes"}
@@ -67,12 +67,16 @@ class Tables:
         return bench
 
     @cached_property
+    def _courses(self) -> Bench:
+        return self._intensive_care()
+
+    @cached_property
     def _diabetes(self) -> dict[str, Bench]:
         data, tasks = self.data / "diabetes130", ["next-heart-failure", "next-diagnoses"]
         return benches(data, self.folder, tasks=tasks, labels=data / "readmitted_30d.parquet", jobs=self.jobs)
 
     def death(self) -> str:
-        bench, latest = self._intensive_care(), self._intensive_care(measurements="latest-labs", terminology="source")
+        bench, latest = self._courses, self._intensive_care(measurements="latest-labs", terminology="source")
         runs = _runs(bench, "retain")
         runs |= {f"{model}, latest results only": latest.run(model) for model in ("blend", "seqgnn", "lightgbm")}
         return models_table(bench, runs, BINARY, AUROC)
@@ -115,10 +119,14 @@ class Tables:
     def density(self) -> str:
         return by_density(self.folder, self.jobs)
 
-    def additions(self) -> str:
-        titles = {"Readmission": "readmitted_30d", "Heart failure": "next-heart-failure"}
-        others = {title: self._diabetes[task] for title, task in titles.items()}
-        return additions_table({"Death": self._intensive_care()} | others)
+    def registry(self) -> str:
+        return small_cohorts.registry(self.data / "support2", self.folder / "registry", self.jobs)
+
+    def hospitals(self) -> str:
+        return small_cohorts.hospitals(self.data / "eicu-demo", self.folder / "hospitals", self.jobs)
+
+    def withheld(self) -> str:
+        return small_cohorts.withheld(self._courses)
 
     def simulated(self) -> str:
         data, distances = self.folder / "simulated", {}
@@ -137,11 +145,9 @@ class Tables:
 
 
 def main() -> None:
-    names = re.findall(r"<!-- (\w+) -->", PAGE.read_text("utf-8"))
+    names = {name: page for page in PAGES for name in re.findall(r"<!-- (\w+) -->", page.read_text("utf-8"))}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "data", type=Path, help="the folder that holds physionet2012 and diabetes130, with their labels"
-    )
+    parser.add_argument("data", type=Path, help="the folder that holds the data sets, with their labels")
     parser.add_argument("tables", nargs="*", metavar="TABLE", help=f"any of {', '.join(names)}; by default all")
     parser.add_argument("--jobs", type=int)
     chosen = parser.parse_args()
@@ -151,9 +157,9 @@ def main() -> None:
         tables = Tables(chosen.data, Path(folder), chosen.jobs)
         for name in chosen.tables or names:
             measure: Callable[[], str] = getattr(tables, name)
-            measured = measure()
-            before, start, rest = PAGE.read_text("utf-8").partition(f"<!-- {name} -->")
-            PAGE.write_text(f"{before}{start}\n\n{measured}\n\n{rest[rest.index('<!-- /') :]}", "utf-8")
+            measured, page = measure(), names[name]
+            before, start, rest = page.read_text("utf-8").partition(f"<!-- {name} -->")
+            page.write_text(f"{before}{start}\n\n{measured}\n\n{rest[rest.index('<!-- /') :]}", "utf-8")
 
 
 if __name__ == "__main__":
