@@ -21,7 +21,7 @@ from engine.training.members import member_seeds
 
 
 def plan_rounds(trials: int, epochs: int, search: SearchSettings) -> list[Round]:
-    """The rounds of a search. The last is always a full training: every patient, and `epochs` with early stopping."""
+    """The rounds of a search. The last is always a full training: every patient, and up to `epochs`."""
     rounds: list[Round] = []
     while trials > search.reduction and not search.exhaustive:
         growth = 2 ** len(rounds)
