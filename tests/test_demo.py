@@ -1,7 +1,5 @@
-"""The committed demo, and the page of the manual that is run on it."""
+"""The committed demo."""
 
-import doctest
-import re
 from pathlib import Path
 
 from engine import api
@@ -41,17 +39,3 @@ def test_it_never_ages_and_an_inpatient_leads_on_to_next_diagnoses(demo_study, m
     page = run_app("next_diagnoses", first["subject_id"][first["discharge_time"].isna()].iloc[0], {})
     assert "still in hospital" in words(page)
     assert "If admitted again" in words(checked(page.button[-1].click().run()))
-
-
-def test_one_patient_is_followed_with_real_rows_and_real_output(tmp_path, monkeypatch):
-    page = ROOT / "docs" / "reference" / "one-patient.md"
-    quoted = re.findall(r"`(\w+\.csv)`\n\n```csv\n(.*?)```", page.read_text(), re.S)
-    assert len(quoted) == 3
-    for name, rows in quoted:
-        assert {*rows.splitlines()} <= {*(ROOT / "docs" / "clinic-template" / name).read_text().splitlines()}
-    for name in "artifacts/demo", "docs/clinic-template":
-        (tmp_path / name).parent.mkdir()
-        (tmp_path / name).symlink_to(ROOT / name)
-    monkeypatch.chdir(tmp_path)
-    failed, tried = doctest.testfile(str(page), module_relative=False)
-    assert tried > 10 and not failed

@@ -50,7 +50,7 @@ class Predictions(Displayed):
     """The risks that `predict` gave, and what it found out about the records."""
 
     table: pd.DataFrame
-    """The risks, with [the columns](getting-started.md#score-new-patients) that `predict` writes."""
+    """The risks, with [the columns](predictions.md#columns) that `predict` writes."""
     coverage: list[Coverage]
     """How much of the data the model knows."""
     validation: dict[tuple[str, str], dict[str, Estimate]]

@@ -23,7 +23,7 @@ LOCKED = "is locked, probably by a load: run this again when that has finished."
 FORBIDDEN = "may not be read by this role: grant it SELECT there, and USAGE on the schema."
 
 _CONNECTION_FAULTS = {
-    r"\[Driver Manager] Could not load": "needs an ADBC driver that is not installed: see docs/reference/databases.md.",
+    r"\[Driver Manager] Could not load": "needs an ADBC driver that is not installed: see docs/reference/files.md.",
     "no password": f"needs a password: put it in {PASSWORD_VARIABLE} or ~/.pgpass.",
     "authentication failed|login failed": f"refused the user or the password: check {PASSWORD_VARIABLE} and the URL.",
     "invalid URI query|invalid connection option": "has an option that its driver does not know: correct the URL.",

@@ -17,7 +17,7 @@ from engine.sources.mapping.extracting import layout_of
 from tests.engine.sources.hospital import TIDY, mimic4, read, save, table
 
 DOCS = Path(__file__).parents[3] / "docs"
-EXAMPLE = re.search(r"```toml\n(.*?)```", (DOCS / "reference" / "mappings.md").read_text(), re.DOTALL)[1]
+EXAMPLE = re.search(r"```toml\n(.*?)```", (DOCS / "guides" / "your-own-records.md").read_text(), re.DOTALL)[1]
 STAYS = """
 [stays]
 file = "visits"
