@@ -18,8 +18,12 @@ KINDS: tuple[Kind, ...] = get_args(Kind)
 """The kinds of concept, which are also the graph's relations, in the order that codes are sorted."""
 MEASURED: tuple[Kind, ...] = ("lab", "vital")
 """The kinds whose events are results."""
+BILLED_KINDS: tuple[Kind, ...] = ("diagnosis", "procedure")
+"""Those that are coded once the stay has ended."""
 OUTSIDE_NAME = " (between stays)"
 """Ends the name of every code of the kind "outside"."""
+NO_FLAG = "None of the listed diagnoses"
+"""The diagnosis of a mapped stay whose flags all say no, which would otherwise pass for one that is not yet coded."""
 HOME_NAME, HOME_SYSTEM, HOME_DAYS_CODE = " (since discharge)", "home ", "home_days"
 """A study that predicts at home has further codes of that kind, whose names end and whose systems begin so, and one
 context code for the days at home: see `graph/since_discharge.py`."""

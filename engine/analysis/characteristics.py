@@ -12,8 +12,7 @@ from engine.config.definitions import Codes
 from engine.evaluation.groups import UNKNOWN
 from engine.graph.edges import Scope, latest_known
 from engine.limits import MIN_GROUP_PATIENTS
-from engine.schema import MEASURED, as_in_stay, since_discharge
-from engine.sources.mapping.feeds import NO_FLAG
+from engine.schema import MEASURED, NO_FLAG, as_in_stay, since_discharge
 from engine.study.reader import Study
 from engine.terminology.drugs import HEART_FAILURE_CLASSES, drug_classes
 from engine.terminology.measurements import identify

@@ -6,8 +6,7 @@ A declared time shows in the events themselves: all of an input's lie at one dis
 import numpy as np
 import pandas as pd
 
-from engine.schema import counts_home_days
-from engine.sources.billing import BILLED_KINDS
+from engine.schema import BILLED_KINDS, counts_home_days
 from engine.study.reader import Study
 from engine.wording import elapsed
 

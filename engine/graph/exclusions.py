@@ -14,8 +14,7 @@ import pandas as pd
 
 from engine.config.settings import names_history
 from engine.errors import SettingsError
-from engine.schema import MEASURED, as_in_stay
-from engine.sources.mapping.feeds import NO_FLAG
+from engine.schema import MEASURED, NO_FLAG, as_in_stay
 from engine.terminology import EDITION
 from engine.terminology.conditions import condition_named, conditions, conditions_of
 from engine.terminology.drugs import drug_classes, drug_code

@@ -13,8 +13,7 @@ from engine.graph.bins import bin_of, fit_bins
 from engine.graph.edges import Edges
 from engine.graph.exclusions import named, titled
 from engine.graph.parts import release_memory, slices
-from engine.schema import as_in_stay, since_discharge
-from engine.sources.mapping.feeds import NO_FLAG
+from engine.schema import NO_FLAG, as_in_stay, since_discharge
 from engine.terminology import EDITION, Terminology
 from engine.terminology.conditions import conditions_of
 from engine.terminology.groups import groups

@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 
 from engine.cohort.timeline import DAY, Timeline
-from engine.schema import Records, as_in_stay, since_discharge
-from engine.sources.billing import BILLED_KINDS
+from engine.schema import BILLED_KINDS, Records, as_in_stay, since_discharge
 from engine.study.files import write_table
 
 EVENT_SORTS = ("diagnosis", "procedure", "medication", "lab", "vital", "visit")

@@ -17,8 +17,7 @@ from engine.cohort.rows import Cohort
 from engine.errors import DataError
 from engine.graph.phkg import Examples, Graph
 from engine.graph.vocabulary import code_keys
-from engine.schema import KINDS, MEASURED, Records
-from engine.sources.billing import BILLED_KINDS
+from engine.schema import BILLED_KINDS, KINDS, MEASURED, Records
 from engine.study.manifest import Coverage
 from engine.study.prepared import Prepared
 from engine.study.reader import Study

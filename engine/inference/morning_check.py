@@ -17,7 +17,7 @@ from engine.inference.census import EVENT_SORTS, Census, events_of, patient_keys
 from engine.inference.gaps import BEYOND_CHANCE, UNLIKELY, Arrivals, missing_tail, silence
 from engine.inference.mismatch import NOUNS, Anomaly
 from engine.progress import console
-from engine.sources.billing import BILLED_KINDS
+from engine.schema import BILLED_KINDS
 from engine.study.manifest import AsOf
 from engine.study.reader import Study
 from engine.wording import count, counted, day, moment

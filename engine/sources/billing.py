@@ -31,7 +31,6 @@ RULES = (
     OTHER_VERSION,
     Rule("ICD code that fits either version", "Kept apart from both. Give its version.", "system = 'ICD'"),
 )
-BILLED_KINDS = tuple(_CODE)
 
 
 def read_codes(rows: str, kind: Kind) -> str:

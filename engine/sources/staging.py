@@ -8,9 +8,8 @@ from dataclasses import dataclass
 from functools import partial
 
 from engine.errors import DataError
-from engine.schema import MEASURED, Finding, SourceTable
+from engine.schema import BILLED_KINDS, MEASURED, Finding, SourceTable
 from engine.sources import billing, result_values
-from engine.sources.billing import BILLED_KINDS
 from engine.sources.cutoff import known
 from engine.sources.database import Database, file_list
 from engine.sources.layout import Feed, Rule, own_columns, own_rules

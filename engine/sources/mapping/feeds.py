@@ -3,16 +3,12 @@
 from dataclasses import replace
 from itertools import groupby
 
-from engine.schema import MEASURED
-from engine.sources.billing import BILLED_KINDS
+from engine.schema import BILLED_KINDS, MEASURED, NO_FLAG
 from engine.sources.layout import Dictionary, Feed, dose
 from engine.sources.mapping.mapped_table import MappedTable, Moment
 from engine.sources.mapping.sections import Column, Delay, EventColumns
 from engine.sources.table import RawTable
 from engine.sources.values import NAMED, literal
-
-NO_FLAG = "None of the listed diagnoses"
-"""For a stay whose flags all say no, which would otherwise pass for one that is not yet coded."""
 
 _BLOOD = "blood|bld|serum|plas|^ser|venous|arterial|capillary|blut|bloed|sang"
 _STACKED = (
