@@ -38,7 +38,8 @@ def export(seed, patients=400, gain=0.75):
     stays = stays[["patient_id"]].assign(
         stay_id=stays.index, admit_time=stays["left"] - 3 * DAY, discharge_time=stays["left"], age=70
     )
-    days = first.merge(pd.Series(np.arange(30) * DAY, name="since"), "cross").eval("time = left + since")
+    days = first.merge(pd.Series(np.arange(30) * DAY, name="since"), "cross")
+    days["time"] = days["left"] + days["since"]
     days = days[(days["time"] < TODAY) & ~(days["time"] >= days["back"])]
     rising = (10 - (days["back"] - days["time"]) / DAY).clip(0).fillna(0) * gain + rng.normal(0, 0.2, len(days))
     rising = rising.mask(days["patient_id"] == "gaining", 0.75 * (days["since"] / DAY - 4).clip(0))

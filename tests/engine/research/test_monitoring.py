@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from engine import api
+from engine.analysis.programme import before_and_after
 from engine.analysis.training_profile import training_inputs
 from engine.cohort.rows import usable
 from engine.errors import HeartGraphError
@@ -117,7 +118,7 @@ def test_a_list_of_current_patients_is_not_taken_for_a_history(hospitals):
     assert "without --as-of" in block.reason
 
 
-def test_before_and_after_a_programme_are_those_of_their_rows_and_only_a_real_change_is_named(hospitals):
+def test_before_and_after_a_programme_are_those_of_their_rows_and_a_real_change_is_named(hospitals):
     study, start = api.open_study(hospitals / "drifted-scored"), pd.Timestamp("2025-12-01")
     rows = study.rows(TASK).assign(risk=study.scores(TASK).risk).query("in_population").dropna(subset="label")
     time = rows["prediction_time"]
@@ -128,9 +129,25 @@ def test_before_and_after_a_programme_are_those_of_their_rows_and_only_a_real_ch
     assert programme.table["ratio"].tolist() == pytest.approx(ratios, rel=1e-4)
     assert 1 < programme.change.low < programme.change.value == pytest.approx(ratios[1] / ratios[0], rel=1e-4)
 
-    printed = heartgraph("monitor", hospitals / "steady-scored", "--programme-start", "2025-12-01").stdout
+    printed = heartgraph("monitor", hospitals / "drifted-scored", "--programme-start", "2025-12-01").stdout
     printed = " ".join(printed.split())
-    assert "did not clearly change" in printed and "This is not proof" in printed
+    assert "Observed / expected rose" in printed and "This is not proof" in printed
+
+
+def test_a_programme_that_changed_nothing_is_seldom_credited(hospitals):
+    """Outcomes are drawn from the risks themselves, so a 95% interval should name a change about once in 20."""
+    named = 0
+    for seed in range(40):
+        study = api.open_study(hospitals / "steady-scored")
+        rows, risks = study.rows(TASK), study.scores(TASK).risk
+        drawn = np.random.default_rng(seed).random(len(rows)) < risks
+        rows["label"] = np.where(rows["label"].isna(), np.nan, drawn)
+        change = before_and_after(study, TASK, "logistic", datetime(2025, 12, 1)).change
+        named += not change.low <= 1 <= change.high
+        if not seed:
+            blocks = monitoring(study, View(TASK, programme_start=datetime(2025, 12, 1)))
+            assert any("did not clearly change" in block.text for block in blocks if isinstance(block, Text))
+    assert named <= 5
 
 
 def test_the_test_patients_of_a_study_stand_for_the_time_before_it_and_its_training_patients_do_not(hospitals):
