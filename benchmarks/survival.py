@@ -2,7 +2,8 @@
 `python -m benchmarks.survival FILE [TRAIN OPTIONS]`.
 
 `FILE` is the published support2.csv. It may be gzipped. A fifth of the patients are tested, and keep their whole
-follow-up. Half of the others are censored at a random day from 3 to 300.
+follow-up. Half of the others are censored at a random day from 3 to 300. One fifth's AUROC is off by about 0.01, so
+`survival` is then tested on each of the other fifths.
 """
 
 import argparse
@@ -19,14 +20,16 @@ from benchmarks.physicians import MAPPING
 from engine import api
 from engine.evaluation.metrics import auroc
 
+HEADINGS = ["Task", "File", "Days", "Tested", "Died", "Mean risk", "AUROC"]
 SINGLE = '[define.single]\nat = "discharge"\noutcome = "death"\ndays = 180\n'
 STUDIES = [("survival", "censored"), ("single", "censored"), ("single", "published")]
 """Each one's task and file. A yes-or-no task drops the censored, so only the last has as many patients as the first."""
 
 
-def write_inputs(patients: pd.DataFrame, folder: Path) -> None:
+def write_inputs(patients: pd.DataFrame, folder: Path, fifth: int) -> None:
     generator = np.random.default_rng(0)
-    tested, chosen = generator.random((2, len(patients))) < [[0.2], [0.5]]
+    place, chance = generator.random((2, len(patients)))
+    tested, chosen = np.floor(5 * place) == fifth, chance < 0.5
     day = generator.integers(3, 301, len(patients))
     lost = ~tested & chosen & (day < patients["d.time"])
     censored = {"d.time": patients["d.time"].mask(lost, day), "death": patients["death"].mask(lost, 0)}
@@ -75,11 +78,15 @@ def main() -> None:
     parser.add_argument("file", type=Path)
     arguments, options = parser.parse_known_args()
     with TemporaryDirectory() as name:
-        write_inputs(pd.read_csv(arguments.file), folder := Path(name))
+        write_inputs(patients := pd.read_csv(arguments.file), folder := Path(name), 0)
         train(folder, *STUDIES[-1], ["--model", "seqgnn", "--members", "1", "--epochs", "1"])  # caches the text vectors
         seconds = [train(folder, *study, options) for study in STUDIES]
         lines = [line for study in STUDIES for line in accuracy(folder, *study)]
-    print(table(["Task", "File", "Days", "Tested", "Died", "Mean risk", "AUROC"], lines))
+        print(table(HEADINGS, lines))
+        for fifth in range(1, 5):
+            write_inputs(patients, folder, fifth)
+            train(folder, *STUDIES[0], options)
+            print(f"\nFifth {fifth + 1}\n\n{table(HEADINGS, accuracy(folder, *STUDIES[0]))}\n")
     for (task, file), taken in zip(STUDIES, seconds, strict=True):
         print(f"{task}, {file}: {taken:.0f} CPU seconds. Four horizons take {seconds[0] / taken:.2f} times that.")
 
