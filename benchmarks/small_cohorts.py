@@ -49,7 +49,7 @@ def withheld(bench: Bench) -> str:
     item = graph.concepts.tokens[graph.concept, 1]
     is_test = graph.concepts.table["kind"].isin(["lab", "vital"]).to_numpy()[graph.concept]
     tests, generator = np.intersect1d(course_items(graph), item[is_test]), np.random.default_rng(0)
-    draws = [[], *(generator.choice(tests, WITHHELD, replace=False) for _ in range(DRAWS))]
+    draws = [tests[:0], *(generator.choice(tests, WITHHELD, replace=False) for _ in range(DRAWS))]
     variants = [replace(examples, graph=graph.without(np.flatnonzero(np.isin(item, draw)))) for draw in draws]
     losses, lines = {}, []
     for model in "seqgnn", "lightgbm":

@@ -23,7 +23,7 @@ def _logit(angles: np.ndarray) -> np.ndarray:
 
 
 def _gap_variance(mean: np.ndarray, between: np.ndarray) -> np.ndarray:
-    return np.square((_angle(mean + between) - _angle(mean - between)) / 2)
+    return np.asarray(np.square((_angle(mean + between) - _angle(mean - between)) / 2))
 
 
 def shared_error(logits: np.ndarray, between: np.ndarray) -> float:
