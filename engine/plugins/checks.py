@@ -11,6 +11,7 @@ from scipy import sparse
 
 from engine.cohort.catalogue import offered_tasks
 from engine.cohort.folds import left_out_rows
+from engine.cohort.hazards import CENSORED, OUTCOME
 from engine.config import load_settings
 from engine.config.registry import declared
 from engine.errors import SettingsError
@@ -65,7 +66,11 @@ class ModelUnderTest:
                 assert_allclose(self.ensemble.logits(other), self.ensemble.logits(examples)[row], atol=_ROUNDING)
 
     def labelled(self, labels: np.ndarray) -> Examples:
-        """The examples with the same `labels` [rows] for every output."""
+        """The examples with the same `labels` [rows] for every output. With horizons, an event is on the first day."""
+        if survival := self.examples.survival:
+            event = np.where(labels, OUTCOME, CENSORED)
+            survival = replace(survival, days=np.where(labels, 1.0, survival.horizons[-1]), event=event)
+            return replace(self.examples, labels=sparse.csr_array(survival.labels()), survival=survival)
         outputs = self.examples.labels.shape[1]
         return replace(self.examples, labels=sparse.csr_array(labels[:, None].repeat(outputs, 1).astype(np.float32)))
 
@@ -125,7 +130,7 @@ def saving_and_loading_changes_nothing(tested: ModelUnderTest) -> None:
     with scratch() as folder:
         write_member(folder / "member", tested.member)
         loaded = tested.restored(read_member(folder / "member").state)
-    assert_array_equal(loaded.logits(tested.examples)[:, 0], model.logits(model.prepare(tested.examples)).astype("f4"))
+    assert_array_equal(loaded.logits(tested.examples), RestoredEnsemble([[model]]).logits(tested.examples))
 
 
 def fitted_state_does_not_change_with_test_patients(tested: ModelUnderTest) -> None:

@@ -21,7 +21,15 @@ from engine.simulator import simulate
 from engine.study.prepared import Prepared
 from engine.training.splitting import cohort_of
 
-TASKS = ("heart-failure", "readmission", "mortality", "next-heart-failure", "heart-failure-subtypes", "next-diagnoses")
+TASKS: tuple[str, ...] = (
+    "heart-failure",
+    "readmission",
+    "mortality",
+    "next-heart-failure",
+    "heart-failure-subtypes",
+    "next-diagnoses",
+)
+TASKS += ("survival",)
 _PATIENTS = 400
 _MIRROR = 10**9
 """Renumbered ids are taken from this, which reverses their order as numbers and as text."""
