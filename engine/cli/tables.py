@@ -105,7 +105,7 @@ def show_inspection(counts: dict[str, Any]) -> None:
     ]
     show(f"Labels ({counts['protocol']})", ["Task", "Rows", "Positives", "Rate"], rates)
     if any(task["horizons"] for task in tasks.values()):
-        _out.print("The rate at a horizon counts a lost patient for the time observed.\n")
+        _out.print("The rates allow for patients who were lost to follow-up.\n")
     if not counts["folds"]:
         tested = [(name, t["test_rows"], t["test_positives"]) for name, t in tasks.items() if t["rows"]]
         show(f"Tested, with the split {counts['split']}", ["Task", "Rows", "Positives"], tested)

@@ -82,7 +82,7 @@ def censoring_weights(days: np.ndarray, event: np.ndarray, horizon: float) -> np
 
 
 def row_weights(rows: pd.DataFrame) -> np.ndarray:
-    """Return how much each row's label counts: its `censoring_weights` at a horizon, and 1 in any other task."""
+    """Return how much each row's label counts: its `censoring_weights` where patients are lost, and else 1."""
     return rows["weight"].to_numpy(float) if "weight" in rows else np.ones(len(rows))
 
 

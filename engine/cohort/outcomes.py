@@ -29,7 +29,8 @@ class Outcomes:
     following: sparse.csr_array
     """[stays, stays]: the later stays that the outcome is read from."""
     time_to_event: dict[str, np.ndarray] = field(default_factory=dict)
-    """For a task with horizons, the `days_observed` and the `event` that ended them."""
+    """For a task with horizons, the `days_observed` and the `event` that ended them. For a yes-or-no task that loses
+    patients, the `days_followed` until the outcome was settled or the patient was lost."""
 
     def take(self, entries: np.ndarray) -> "Outcomes":
         known = {rule: passed[entries] for rule, passed in self.known.items()}
@@ -49,8 +50,9 @@ def as_recorded(timeline: Timeline, task: Task) -> Task:
         task = _in_registry(timeline, task)
     if task.days and task.binary and (lost := _share_lost(timeline, task)) > _FEW_LOST:
         caveat = (
-            f"{lost:.0%} of those at risk are lost to follow-up within {counted(task.days, 'day')} and have no label, "
-            "so these risks are too high. A task with a list of days counts them for the time observed."
+            f"{lost:.0%} of those at risk are lost to follow-up within {counted(task.days, 'day')} and have no label. "
+            "The others are weighted to make up for them, in calibration and in the scores. A task with a list of days "
+            "also learns from them."
         )
         task = task.model_copy(update={"caveats": (*task.caveats, caveat)})
     if task.at == "admission" and timeline.admitted_by_date:
@@ -75,8 +77,12 @@ def _share_lost(timeline: Timeline, task: Task) -> float:
     if (timeline.followed_until == FOREVER).all():
         return 0
     known = outcomes_of(timeline, task).known
-    others = np.all([passed for rule, passed in known.items() if not rule.startswith(_NOT_LOST)], axis=0)
+    others = _known_unless_lost(known)
     return float(1 - np.all(list(known.values()), axis=0)[others].mean()) if others.any() else 0
+
+
+def _known_unless_lost(known: dict[str, np.ndarray]) -> np.ndarray:
+    return np.asarray(np.all([passed for rule, passed in known.items() if not rule.startswith(_NOT_LOST)], axis=0))
 
 
 def _replaced(task: Task, old: str, new: str, aside: str, caveat: str) -> Task:
@@ -228,6 +234,7 @@ def row_outcomes(timeline: Timeline, task: Task, times: PredictionTimes) -> Outc
         np.concatenate([part.positive for part in parts]),
         {rule: np.concatenate([part.known[rule] for part in parts]) for rule in parts[0].known},
         sparse.vstack([part.following for part in parts], "csr"),
+        {name: np.concatenate([part.time_to_event[name] for part in parts]) for name in parts[0].time_to_event},
     )
     return joined.take(np.argsort(np.argsort(morning, kind="stable")))
 
@@ -268,7 +275,8 @@ def outcomes_of(timeline: Timeline, task: Task, opens: np.ndarray | None = None)
     if "death" in task.events:
         known[f"Deaths are followed up for {days}"] = timeline.death_follow_up >= window_ends - ended
     # What is missing from a later stay leaves a negative in doubt, but not a positive that is already there.
-    if task.days and (contact := last_contact(timeline, task)).min() < FOREVER:
+    contact = last_contact(timeline, task)
+    if loses_patients := task.days and contact.min() < FOREVER:
         known[f"{_NOT_LOST} within {days}"] = (window_ends <= contact) | (positive & task.binary)
     if task.reads_diagnoses:
         settled = none_later(~timeline.fully_coded) | (positive & task.binary)
@@ -286,4 +294,9 @@ def outcomes_of(timeline: Timeline, task: Task, opens: np.ndarray | None = None)
             clear = (window_ends < doubt) | (happened & task.binary)
         clear &= starts < doubt
         known["Nothing unclear could change the outcome"] = clear | (doubt == FOREVER)
-    return Outcomes(positive, known, following)
+    if not (loses_patients and task.binary):
+        return Outcomes(positive, known, following)
+    settled_at = np.fmin(timeline.first_later(counts_as_return)[timeline.last_part], timeline.death)
+    followed = (np.minimum(np.minimum(settled_at, contact), window_ends) - starts) / DAY
+    days_followed = np.where(_known_unless_lost(known), followed.clip(0), np.nan)
+    return Outcomes(positive, known, following, {"days_followed": days_followed})

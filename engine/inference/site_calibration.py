@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from engine.analysis import reference_risks
-from engine.cohort.hazards import censoring_weights, with_censored
+from engine.cohort.hazards import censoring_weights, row_weights, with_censored
 from engine.cohort.rows import Cohort
 from engine.cohort.splits import recalibrating
 from engine.errors import DataError
@@ -38,7 +38,7 @@ class LabelledRows:
     @classmethod
     def of(cls, cohort: Cohort, rows: np.ndarray, patient_of_stay: np.ndarray) -> Self:
         """At a horizon, the censored among `rows` are left out, and the weights of the rest make up for them."""
-        chosen, weights = cohort.rows.iloc[rows], np.ones(len(rows))
+        chosen, weights = cohort.rows.iloc[rows], row_weights(cohort.rows)[rows]
         if cohort.task.horizons:
             days, event = chosen["days_observed"].to_numpy(), chosen["event"].to_numpy()
             weights = censoring_weights(days, event, cohort.task.days or 0)

@@ -9,7 +9,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from engine.cohort.catalogue import chosen_tasks, offered_tasks
-from engine.cohort.hazards import OUTCOME, censoring_weights
+from engine.cohort.hazards import OUTCOME, censoring_weights, row_weights
+from engine.cohort.horizons import by_horizon
 from engine.cohort.rows import Cohort, usable
 from engine.cohort.timeline import ENDLESS, Timeline
 from engine.config import Settings
@@ -51,6 +52,7 @@ def _at_horizon(followed: pd.DataFrame, horizon: int) -> dict[str, Any]:
 
 def _counts(cohort: Cohort) -> dict[str, Any]:
     task, rows = cohort.task, cohort.rows[usable(cohort.rows)]
+    weights = None if task.horizons else row_weights(by_horizon(cohort)[0].rows)[usable(cohort.rows)]
     labels, tested = rows["label"], cohort.rows["label"].iloc[cohort.rows_in("test")]
     horizons = [{"days": days, **_at_horizon(rows, days)} for days in task.horizons if len(rows)]
     return {
@@ -60,7 +62,11 @@ def _counts(cohort: Cohort) -> dict[str, Any]:
         "population": task.population.condition if task.population else "all",
         "rows": len(labels),
         "positives": int(labels.sum()),
-        "rate": horizons[-1]["rate"] if horizons else float(labels.mean()) if len(labels) else None,
+        "rate": horizons[-1]["rate"]
+        if horizons
+        else float(np.average(labels, weights=weights))
+        if len(labels)
+        else None,
         "horizons": horizons,
         "test_rows": len(tested),
         "test_positives": int(tested.sum()),

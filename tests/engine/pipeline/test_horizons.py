@@ -154,3 +154,14 @@ def test_horizons_beyond_follow_up_are_dropped_and_folds_keep_the_risks_rising(t
 def test_a_search_scores_the_hazards(registry, tmp_path):
     (search,) = api.search(registry, tmp_path / "study", grid={"dim": [8, 16]}, epochs=1, text_model="none", jobs=1)
     assert all(run.auroc and not run.failure for run in search.runs)
+
+
+def test_a_yes_or_no_task_makes_up_for_the_lost_patients_that_it_drops(tmp_path):
+    data = write_registry(tmp_path, 3000, seed=2, longest=300)
+    define = {"death": {"at": "discharge", "outcome": "death", "days": 180}}
+    study = api.train(data, tmp_path / "study", {"define": define}, model="logistic", **QUICK)
+    truth = pd.read_csv(tmp_path / "truth.csv")["180"].mean()
+    assert study.rows("death")["label"].mean() > truth + 0.15
+    inspected = api.inspect(data, {"define": define}, task="death")["tasks"]["death"]["rate"]
+    assert [study.scores("death").risk.mean(), inspected] == pytest.approx([truth] * 2, abs=0.03)
+    assert typical_risk(study, "death") == pytest.approx(truth, abs=0.06)  # from the test patients alone
