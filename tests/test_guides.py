@@ -1,9 +1,18 @@
 """The guides' commands, run with tiny models. `python -m benchmarks.guides` refreshes their output."""
 
+import sys
+from types import ModuleType
+
 import pytest
 
 from benchmarks.guides import GUIDES, misquoted, with_real_output
 from engine.errors import DataError
+
+
+@pytest.fixture(autouse=True)
+def no_main_script(monkeypatch):
+    """An earlier `AppTest` leaves a page as `__main__`, which a spawned process would run first."""
+    monkeypatch.setitem(sys.modules, "__main__", ModuleType("__main__"))
 
 
 @pytest.mark.parametrize("page", GUIDES, ids=lambda page: page.stem)
