@@ -10,7 +10,7 @@ from engine.config import Settings
 from engine.graph.phkg import Examples
 from engine.inference.ensemble import ROWS_A_CHUNK, Ensemble, chunks
 from engine.inference.scoring import Assessment, score
-from engine.jobs.devices import choose_hardware
+from engine.jobs.devices import choose_hardware, gpus
 from engine.jobs.pool import run_jobs, workers
 from engine.models import uses_gpu
 from engine.study.prepared import Prepared
@@ -18,6 +18,8 @@ from engine.study.reader import Study
 
 Key = tuple[str, str]
 """A task and a model."""
+_PASSES_FOR_PROCESSES = 1_000_000
+"""Less scoring goes to threads, which release the GIL for most of it and need not import torch again."""
 
 
 def has_network(ensemble: Ensemble) -> bool:
@@ -36,7 +38,7 @@ def _logits(ensemble: Ensemble, examples: Examples, device: str) -> np.ndarray:
 
 
 def _predict_in_spans(
-    networks: dict[Key, Ensemble], examples: dict[str, Examples], settings: Settings
+    networks: dict[Key, Ensemble], examples: dict[str, Examples], settings: Settings, threaded: bool
 ) -> dict[Key, list[np.ndarray]]:
     """The logits of those networks whose rows are more than one worker's share, computed a span of rows a job."""
     share = sum(len(examples[task]) for task, _ in networks) / workers(settings)
@@ -47,7 +49,7 @@ def _predict_in_spans(
         for key in spans
         for span in spans[key]
     }
-    logits = dict(run_jobs(jobs, settings, "Predicting"))
+    logits = dict(run_jobs(jobs, settings, "Predicting", threaded=threaded))
     return {key: [np.concatenate([logits.pop((key, span.start)) for span in spans[key]])] for key in spans}
 
 
@@ -61,6 +63,9 @@ def score_cohorts(prepared: Prepared, ensembles: dict[Key, Ensemble], origin: St
     blends = [key for key in unranked if len(parts[key]) > 1 and unranked.keys() >= set(parts[key])]
     passes = {key: scoring_passes(ensembles[key], len(examples[key[0]])) for key in ensembles if key not in blends}
     settings = choose_hardware(prepared.settings, sum(passes.values()))
+    needs_processes = prepared.settings.jobs or settings.scheduler or gpus(settings)
+    if threaded := not needs_processes and sum(passes.values()) < _PASSES_FOR_PROCESSES:
+        settings = settings.model_copy(update={"jobs": None})
 
     def assess(keys: list[Key], known_logits: dict[Key, list[np.ndarray]], description: str) -> dict[Key, Assessment]:
         jobs = dict[Key, Callable[[str], Assessment]]()
@@ -69,11 +74,11 @@ def score_cohorts(prepared: Prepared, ensembles: dict[Key, Ensemble], origin: St
             ensemble, logits = ensembles[task, model], known_logits.get((task, model))
             jobs[task, model] = partial(score, ensemble, cohorts[task], examples[task], trained, known=logits)
         cpu_only = {key for key in keys if key in known_logits or not has_network(ensembles[key])}
-        return dict(run_jobs(jobs, settings, description, cpu_only))
+        return dict(run_jobs(jobs, settings, description, cpu_only, threaded=threaded))
 
     networks = {key: ensemble for key, ensemble in unranked.items() if len(parts[key]) == 1 and has_network(ensemble)}
     longest_first = sorted(passes, key=lambda key: (not has_network(ensembles[key]), -passes[key]))
-    scored = assess(longest_first, _predict_in_spans(networks, examples, settings), "Scoring")
+    scored = assess(longest_first, _predict_in_spans(networks, examples, settings, threaded), "Scoring")
     scored |= assess(blends, {key: [scored[part].member_logits for part in parts[key]] for key in blends}, "Blending")
     return {
         (name, model): scored[task, model].by_horizon[number]

@@ -1,6 +1,7 @@
 """Run independent jobs. A job takes all it needs as arguments and returns its result, so it can run anywhere."""
 
 from collections.abc import Callable, Container, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from functools import partial
 from itertools import count
@@ -70,17 +71,25 @@ def _results(
         ) from None
 
 
+def _threaded_results(jobs: Mapping[Key, Callable[[str], Result]], settings: Settings) -> Iterator[tuple[Key, Result]]:
+    with on_device(settings) as device, ThreadPoolExecutor(workers(settings)) as threads:
+        yield from zip(jobs, threads.map(lambda job: job(device), jobs.values()), strict=True)
+
+
 def run_jobs(
     jobs: Mapping[Key, Callable[[str], Result]],
     settings: Settings,
     description: str,
     cpu_only: Container[Key] = (),
     isolate_gpu: bool = False,
+    threaded: bool = False,
 ) -> Iterator[tuple[Key, Result]]:
     """Start the jobs in order, each with a device, and yield each key and result as they come.
 
     With `isolate_gpu`, no GPU job runs in this process, even one at a time. Joblib ends all its workers when a job
-    raises, so whatever that job did to CUDA goes with them.
+    raises, so whatever that job did to CUDA goes with them. `threaded` jobs share this process, and so torch's random
+    generator: they may score, but not train.
     """
     if jobs:
-        yield from with_progress(_results(jobs, settings, cpu_only, isolate_gpu), description, len(jobs))
+        results = _threaded_results(jobs, settings) if threaded else _results(jobs, settings, cpu_only, isolate_gpu)
+        yield from with_progress(results, description, len(jobs))
