@@ -13,9 +13,13 @@ Part = TypeVar("Part")
 Result = TypeVar("Result")
 
 
+def thread_count() -> int:
+    return min(int(pa.cpu_count()), _MOST_THREADS)
+
+
 def ahead(work: Callable[[Part], Result], parts: Iterable[Part]) -> Iterator[Result]:
     """`map`, on threads that keep only a few parts ahead of the reader."""
-    count = min(pa.cpu_count(), _MOST_THREADS)
+    count = thread_count()
     with ThreadPoolExecutor(count) as threads:
         running: deque[Future[Result]] = deque()
         for part in parts:

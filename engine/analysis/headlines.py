@@ -1,9 +1,13 @@
 """What a study stores about its own performance once its scores are written: summaries, verdicts and intervals."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
+from operator import call
 
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from engine.analysis import fit_scores, home_rivals, performance
 from engine.analysis.cohort_tables import code_outcome_estimates
@@ -23,6 +27,7 @@ from engine.analysis.over_time import period_estimates
 from engine.analysis.stored_tables import StoredTable
 from engine.analysis.survival import concordance_estimate
 from engine.analysis.table_one import described_cohort
+from engine.analysis.training_profile import training_inputs, training_profile
 from engine.analysis.view import View, parts_of
 from engine.evaluation.estimate import Estimate
 from engine.evaluation.multilabel import code_scores
@@ -30,6 +35,7 @@ from engine.evaluation.sample import mean_estimate
 from engine.study import files
 from engine.study.manifest import Manifest
 from engine.study.reader import Study
+from engine.threads import thread_count
 
 FEWEST_ROWS_TO_STORE = 2_000
 """A task with fewer rows is resampled when a page asks, which is quick for so few."""
@@ -100,10 +106,15 @@ def _opening_tables(study: Study, task: str) -> Iterator[tuple[StoredTable, View
 
 
 def tables_to_store(study: Study) -> dict[str, pd.DataFrame]:
-    """The `StoredTable`s of the study's large tasks, by file. A list of current patients has no outcomes to judge."""
-    return {
-        files.of_aggregate(table.name(study, view), task): table(study, view)
-        for task in study.manifest.tasks
-        if len(study.rows(task)) >= FEWEST_ROWS_TO_STORE and not study.manifest.as_of
-        for table, view in _opening_tables(study, task)
-    }
+    """Return the tables that are slow to compute, by file: a trained study's description of its inputs, which every
+    `predict` checks against, and a large task's `StoredTable`s. A list of current patients has no outcomes to judge."""
+    wanted: dict[str, Callable[[], pd.DataFrame]] = {}
+    for task in study.manifest.tasks:
+        if study.origin is study:
+            for inputs in training_inputs, training_profile:
+                wanted[files.of_aggregate(inputs.name, task)] = partial(inputs, study, task)
+        if len(study.rows(task)) >= FEWEST_ROWS_TO_STORE and not study.manifest.as_of:
+            for table, view in _opening_tables(study, task):
+                wanted[files.of_aggregate(table.name(study, view), task)] = partial(table, study, view)
+    with threadpool_limits(1), ThreadPoolExecutor(thread_count()) as threads:
+        return dict(zip(wanted, threads.map(call, wanted.values()), strict=True))

@@ -48,9 +48,9 @@ def input_times(study: Study, input_of_code: np.ndarray, kinds: pd.Series) -> pd
     events = events[(kinds != "outside").to_numpy()[events["input"]]]
     by_kind = {kind: _fixed_time(of_kind) for kind, of_kind in events.groupby(kinds.to_numpy()[events["input"]])}
     known = kinds.map(by_kind | {"outside": _OWN_TIME, "history": _AT_ADMISSION}).fillna(_OWN_TIME).astype(str)
-    for number, of_input in events.groupby("input"):
-        if of_input["stay"].nunique() >= _FEWEST_STAYS:
-            known[int(str(number))] = _fixed_time(of_input)
+    common = events[events.groupby("input")["stay"].transform("nunique") >= _FEWEST_STAYS]
+    by_input = {number: _fixed_time(of_input) for number, of_input in common.groupby("input")}
+    known.update(pd.Series(by_input, dtype=str))
 
     facts = (codes["system"] == "context").to_numpy()  # their times are the stay's own
     at_end = codes["code"].str.match("stay_days|destination:").to_numpy()

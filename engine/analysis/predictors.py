@@ -26,6 +26,8 @@ NAME = "predictors"
 """Of the table among a task's aggregates."""
 HISTORY = "history"
 """The kind of the one input that is no code: that there were earlier stays, and when."""
+LEAST_SHARE_WEIGHED = 0.01
+"""Most inputs are in fewer rows than this, and their weight would nearly always round to 0."""
 _POOLED = {
     "diagnosis": "Rarer diagnoses",
     "procedure": "Rarer procedures",

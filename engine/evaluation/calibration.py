@@ -126,7 +126,10 @@ def rounded_knots(logits: ArrayLike) -> Floats:
 
 
 def _isotonic(logits: Floats, targets: Floats, weights: Floats | float) -> Calibrator:
-    from sklearn.isotonic import IsotonicRegression
+    from scipy.optimize import isotonic_regression
 
-    fit = IsotonicRegression().fit(rounded_knots(logits), targets, np.full(len(logits), weights))
-    return Calibrator(method="isotonic", knot_logits=tuple(fit.X_thresholds_), knot_risks=tuple(fit.y_thresholds_))
+    knots, knot = np.unique(rounded_knots(logits), return_inverse=True)
+    totals = np.bincount(knot, np.full(len(logits), weights))
+    fit = isotonic_regression(np.bincount(knot, targets * weights) / totals, weights=totals)
+    ends = np.union1d(fit.blocks[:-1], fit.blocks[1:] - 1)
+    return Calibrator(method="isotonic", knot_logits=tuple(knots[ends]), knot_risks=tuple(fit.x[ends]))

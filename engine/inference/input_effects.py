@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from engine.analysis.predictors import Inputs
+from engine.analysis.predictors import LEAST_SHARE_WEIGHED, Inputs
 from engine.evaluation.calibration import Calibrator
 from engine.graph.phkg import Examples
 from engine.inference.edit import WHOLE_STAY, Removals, without
@@ -23,7 +23,7 @@ def _trials(inputs: Inputs) -> pd.DataFrame:
     place, number = inputs.held(rows).nonzero()
     share = np.bincount(number) / len(rows)
     pairs = pd.DataFrame({"row": rows[place], "input": number, "patient": inputs.examples.patients[rows[place]]})
-    pairs = pairs.drop_duplicates(["input", "patient"])
+    pairs = pairs[share[number] >= LEAST_SHARE_WEIGHED].drop_duplicates(["input", "patient"])
     by_input = pairs.groupby("input")["row"]
     wanted = np.maximum(MIN_GROUP_PATIENTS, PATIENTS_TRIED * share[pairs["input"]])
     return pairs[(by_input.cumcount() < wanted) & (by_input.transform("size") >= MIN_GROUP_PATIENTS)].sort_values("row")
@@ -44,7 +44,7 @@ def _without_inputs(inputs: Inputs, trials: pd.DataFrame) -> Examples:
 
 def input_effects(ensemble: RestoredEnsemble, calibrators: Sequence[Calibrator], inputs: Inputs) -> np.ndarray:
     """Return [inputs, horizons]: the mean absolute change in the risk without each input, among the cohort's rows that
-    have it. It is NaN for an input of only a few patients. There is a calibrator for each horizon."""
+    have it. It is NaN for a rare input. There is a calibrator for each horizon."""
 
     def risks(examples: Examples) -> np.ndarray:
         logits = ensemble.logits(examples).mean(axis=1)

@@ -94,8 +94,10 @@ def add_predictors(
 ) -> None:
     """Write each task's table of predictors to the draft. Its few thousand trials are too little work for a GPU."""
 
+    inputs_of = {task: predictors.Inputs.of(study, task, prepared.built.examples[task]) for task in study.tasks}
+
     def tables(task: str) -> dict[str, pd.DataFrame]:
-        inputs, effects = predictors.Inputs.of(study, task, prepared.built.examples[task]), None
+        inputs, effects = inputs_of[task], None
         if (entry := study.task(task)).task.binary:
             effects = input_effects(ensembles[task, entry.lead].on(device), lead_calibrators(study, task), inputs)
         return predictors.predictor_tables(study, task, inputs, effects)

@@ -1,5 +1,6 @@
 """Run independent jobs. A job takes all it needs as arguments and returns its result, so it can run anywhere."""
 
+import warnings
 from collections.abc import Callable, Container, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
@@ -58,6 +59,8 @@ def _results(
     processes, dispatched = workers(settings, gpu_jobs) if len(jobs) > 1 else 1, "2 * n_jobs"
     if processes == 1 and gpu_jobs and isolate_gpu:
         processes, dispatched = 2, "1"  # joblib would run a pool of one in this process
+    # Joblib replaces a worker that has grown by 300 MB, between jobs and losing nothing, and warns of a leak.
+    warnings.filterwarnings("ignore", "A worker stopped while some jobs were given to the executor")
     parallel = Parallel(
         processes, return_as="generator_unordered", pre_dispatch=dispatched, batch_size=1, mmap_mode="c"
     )

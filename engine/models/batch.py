@@ -134,6 +134,16 @@ class Batch:
         return CourseBatch.of(self.graph, str(self.concepts.device))
 
     @cached_property
+    def values(self) -> Tensor:
+        """[measured, 1]."""
+        return self.nodes.value[self.concepts[self.measured], None]
+
+    @cached_property
+    def node_links(self) -> Links:
+        """The graph's edges, from the rows of `nodes`."""
+        return Links(self.concepts.int()[self.links.source], self.links.offsets, len(self.nodes.value))
+
+    @cached_property
     def relation(self) -> Tensor:
         """[concepts]: the place of each one's kind in `KINDS`."""
         return tensor(np.repeat(np.arange(len(KINDS)), self.relation_sizes), str(self.concepts.device))

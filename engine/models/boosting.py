@@ -36,11 +36,13 @@ _FIXED = {
 }  # fmt: skip
 _MOST_COLUMNS, _ROWS_A_COLUMN = 2000, 10
 _LEAVES = (12, 36, 108)
+_TREES_BEFORE_LARGER = 300
+"""Where fewer trees exhaust the signal, larger ones did no better on the tuning folds of five real tasks."""
 _MOST_TREES, _WITHOUT_TUNING, _PATIENCE = 3000, 60, 25
 
 
 def _grow(parameters: dict[str, Any], train: lightgbm.Dataset, tuning: lightgbm.Dataset) -> lightgbm.Booster:
-    """Try larger trees for as long as the tuning loss falls, and return the best booster."""
+    """Try larger trees for as long as many are needed and the tuning loss falls, and return the best booster."""
     best_loss = np.inf
     for leaves in _LEAVES:
         stop = lightgbm.early_stopping(_PATIENCE, verbose=False, min_delta=1e-5)
@@ -48,6 +50,8 @@ def _grow(parameters: dict[str, Any], train: lightgbm.Dataset, tuning: lightgbm.
         if (loss := booster.best_score["valid_0"]["binary_logloss"]) >= best_loss:
             break
         best, best_loss = booster, loss
+        if booster.best_iteration < _TREES_BEFORE_LARGER:
+            break
     return best
 
 

@@ -45,10 +45,12 @@ class GIN(Layer):
         updated: Tensor = self.second(F.linear(concepts, (1 + self.eps) * self.first.weight, self.first.bias).relu_())
         return updated
 
-    def stays(self, concepts: Tensor, stays: Tensor, batch: Batch, weights: Tensor | None) -> Tensor:
-        summed = (1 + self.eps) * stays + batch.links.gather(concepts, weights)
-        updated: Tensor = self.second(self.first(summed).relu_())
+    def from_sums(self, sums: Tensor, stays: Tensor) -> Tensor:
+        updated: Tensor = self.second(self.first((1 + self.eps) * stays + sums).relu_())
         return updated
+
+    def stays(self, concepts: Tensor, stays: Tensor, batch: Batch, weights: Tensor | None) -> Tensor:
+        return self.from_sums(batch.links.gather(concepts, weights), stays)
 
 
 class GCN(Layer):
@@ -151,12 +153,23 @@ class GraphEncoder(nn.Module):
         self.stay_norms = nn.ModuleList(Norm(width) for width in widths[1:])
         self.concept_norms = nn.ModuleList(Norm(width) for width in widths[1:-1])
         self.dropout = nn.Dropout(settings.dropout)
+        self.reads_only_sums = settings.encoder == "gin" and settings.encoder_layers == 1
+
+    def _activated(self, stays: Tensor, depth: int) -> Tensor:
+        activated: Tensor = self.dropout(self.stay_norms[depth](stays).relu_())
+        return activated
+
+    def from_sums(self, sums: Tensor) -> Tensor:
+        """What `forward` gives if it `reads_only_sums`, from the weighted sum of each snapshot's concepts."""
+        (layer,) = self.layers
+        assert isinstance(layer, GIN)
+        return self._activated(layer.from_sums(sums, self.start), 0)
 
     def forward(self, concepts: Tensor, batch: Batch, weights: Tensor | None) -> Tensor:
         stays = self.start.expand(len(batch.gap), -1)
         for depth, layer in enumerate(self.layers):
             assert isinstance(layer, Layer)
-            stays = self.dropout(self.stay_norms[depth](layer.stays(concepts, stays, batch, weights)).relu_())
+            stays = self._activated(layer.stays(concepts, stays, batch, weights), depth)
             if depth < len(self.concept_norms):
                 concepts = self.concept_norms[depth](layer.concepts(concepts)).relu_()
         encoded: Tensor = self.project(stays)

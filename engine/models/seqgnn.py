@@ -41,20 +41,31 @@ class ConceptInput(nn.Module):
                 parameter.data *= min(1.0, 5 * scale)
         self.width = settings.dim + (settings.text_dim if self.text else 0) + (settings.value_dim if self.value else 0)
 
+    def _identities(self, batch: Batch) -> Tensor:
+        identities = (batch.token_links if self.groups else batch.identity_links).gather(self.identity)
+        if self.slopes is None:
+            return identities
+        slopes = self.slopes.index_select(0, self.item[batch.nodes.tokens[batch.concepts[batch.measured], 1]])
+        return identities.index_add(0, batch.measured, slopes * batch.values.asinh())
+
+    def _values(self, batch: Batch) -> list[Tensor]:
+        if not self.value:
+            return []
+        values = self.value(batch.values)
+        return [values.new_zeros(len(batch.concepts), values.shape[1]).index_copy(0, batch.measured, values)]
+
     def forward(self, batch: Batch) -> Tensor:
-        nodes, measured = batch.nodes, batch.measured
-        value = nodes.value[batch.concepts[measured], None]
-        tokens = batch.token_links if self.groups else batch.identity_links
-        parts = [tokens.gather(self.identity)]
-        if self.slopes is not None:
-            slopes = self.slopes.index_select(0, self.item[nodes.tokens[batch.concepts[measured], 1]])
-            parts[0] = parts[0].index_add(0, measured, slopes * value.asinh())
-        if self.text:
-            parts.append(self.text(nodes.text.index_select(0, batch.concepts)))
-        if self.value:
-            values = self.value(value)
-            parts.append(values.new_zeros(len(batch.concepts), values.shape[1]).index_copy(0, measured, values))
-        return torch.cat(parts, dim=1)
+        text = [self.text(batch.nodes.text.index_select(0, batch.concepts))] if self.text else []
+        return torch.cat([self._identities(batch), *text, *self._values(batch)], dim=1)
+
+    def summed(self, batch: Batch, weights: Tensor) -> Tensor:
+        """Return [snapshots, width]: the weighted sum of each snapshot's concepts. The text's projection is linear, so
+        it is applied to the few sums in place of the many concepts."""
+        text = [self.text(batch.node_links.gather(batch.nodes.text, weights))] if self.text else []
+        identities, *values = (
+            batch.links.gather(part, weights) for part in [self._identities(batch), *self._values(batch)]
+        )
+        return torch.cat([identities, *text, *values], dim=1)
 
 
 class Interactions(nn.Module):
@@ -129,16 +140,24 @@ class SeqGNNNetwork(Network):
         rate = self.dropout_rates.index_select(0, batch.edge_relation)
         return (torch.rand_like(rate) >= rate) / (1 - rate)
 
-    def embed(self, batch: Batch) -> Tensor:
-        """Return [rows, width]: concepts are encoded into snapshots, which the decoder reads in order of stay."""
+    def _encode(self, batch: Batch, edge_weights: Tensor | None) -> Tensor:
+        """Return [steps, output]. The variants of a record in Why share few concepts among many snapshots, so only
+        training gains by summing first."""
+        if self.training and self.encoder.reads_only_sums and not (self.interactions or self.changes):
+            scales = self.scales.index_select(0, batch.edge_relation)
+            sums = self.inputs.summed(batch, scales if edge_weights is None else scales * edge_weights)
+            return self.encoder.from_sums(sums).index_select(0, batch.steps.snapshot)
         concepts = self.inputs(batch) * self.scales.index_select(0, batch.relation)[:, None]
-        edge_weights = self._dropped(batch) if self.training and self.hides else None
         stays = self.encoder(concepts, batch, edge_weights)
         if self.interactions:
             stays = stays + self.interactions(concepts, batch, edge_weights)
-        steps = stays.index_select(0, batch.steps.snapshot)
-        if self.changes:
-            steps = steps + self.changes(concepts, batch)
+        steps: Tensor = stays.index_select(0, batch.steps.snapshot)
+        return steps + self.changes(concepts, batch) if self.changes else steps
+
+    def embed(self, batch: Batch) -> Tensor:
+        """Return [rows, width]: concepts are encoded into snapshots, which the decoder reads in order of stay."""
+        edge_weights = self._dropped(batch) if self.training and self.hides else None
+        steps = self._encode(batch, edge_weights)
         if self.course:
             courses = self.course(batch.courses, edge_weights)
             steps = torch.cat([steps, courses.index_select(0, batch.steps.snapshot)], dim=1)

@@ -4,7 +4,7 @@ from shlex import quote
 
 import pandas as pd
 
-from engine.analysis.predictors import HISTORY, predictors
+from engine.analysis.predictors import HISTORY, LEAST_SHARE_WEIGHED, predictors
 from engine.analysis.view import View
 from engine.figures.categories import stacked_bars
 from engine.figures.lines import axis
@@ -75,7 +75,7 @@ def _caption(study: Study, task: str, table: pd.DataFrame) -> str:
         else "Rows counts the cohort's predictions that read the input, in their own stay or an earlier one.",
         "An input that is known at discharge comes from earlier stays alone." if entry.task.before_discharge else "",
         "“Declared” marks an input with no time of its own in the records." if table["declared"].any() else "",
-        _WEIGHT if weighed else "",
+        f"{_WEIGHT} Inputs of under {percentage(LEAST_SHARE_WEIGHED, 0)} of rows are not weighed." if weighed else "",
         "This study stored no weights: train it again to see them." if entry.task.binary and not weighed else "",
         "AUROC alone is that of the input by itself, among training patients." if table["auroc"].notna().any() else "",
         f"Inputs of under {MIN_GROUP_PATIENTS} patients are not listed." if study.masked or study.external else "",

@@ -36,10 +36,11 @@ class Aggregate:
 
 @cached
 def _table(origin: Study, table: Aggregate, task: str) -> pd.DataFrame:
-    if origin.has_patients:
+    """A trained study stores only the tables that are slow to compute."""
+    is_absent = files.of_aggregate(table.name, task) not in origin.manifest.files
+    if is_absent and origin.has_patients:
         return table.compute(origin, task)
-    is_absent = table.optional and files.of_aggregate(table.name, task) not in origin.manifest.files
-    return pd.DataFrame() if is_absent else origin.aggregate(table.name, task)
+    return pd.DataFrame() if is_absent and table.optional else origin.aggregate(table.name, task)
 
 
 def aggregate(
