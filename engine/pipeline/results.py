@@ -75,7 +75,7 @@ class ScoredCohorts:
             true_risks = read_true_risks(data, cohort.task.at_home)
         if true_risks is not None and (of_task := true_risks[true_risks["task"] == cohort.task.name]).size:
             keys = rows.join(records.stays["hadm_id"], on="stay")[["hadm_id", "prediction_time"]]
-            rows["true_risk"] = keys.merge(of_task.astype({"hadm_id": str}), how="left")["true_risk"].to_numpy()
+            rows["true_risk"] = keys.merge(of_task.astype({"hadm_id": str}), how="left")["true_risk"].to_numpy("f4")
         return rows
 
     def publish(self, draft: Draft, data: Data, fitting: Fitting | None = None, test_folds: int = 0) -> Study:

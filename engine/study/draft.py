@@ -107,7 +107,7 @@ class Draft:
             files.write_table(folder / files.RECALLS, scores.recalls)
         else:
             arrays = {"logits": scores.members, "between": scores.between, "inflation": scores.inflation}
-            files.write_arrays(
+            files.write_compressed_arrays(
                 folder / files.LOGITS, {name: array for name, array in arrays.items() if array is not None}
             )
 
@@ -131,7 +131,7 @@ class Draft:
         files.write_table(self.folder / files.of_task(task, files.REASONS), reasons)
 
     def add_embeddings(self, task: str, embeddings: dict[str, np.ndarray]) -> None:
-        files.write_arrays(self.folder / files.of_task(task, files.EMBEDDINGS), embeddings)
+        files.write_compressed_arrays(self.folder / files.of_task(task, files.EMBEDDINGS), embeddings)
 
     def seal(self, manifest: Manifest) -> None:
         """Write the manifest with every file's checksum, after which the folder opens as a `Study`."""

@@ -1,5 +1,6 @@
 """A study's files: Parquet, safetensors and JSON, written atomically and readable by their owner alone."""
 
+import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,7 +9,9 @@ from urllib.parse import quote
 
 import numpy as np
 import pandas as pd
-from safetensors.numpy import save
+import pyarrow as pa
+import pyarrow.parquet as pq
+from safetensors.numpy import load_file, save
 
 from engine.errors import StudyError
 from engine.scratch import scratch
@@ -26,7 +29,7 @@ KNOWN_CODES, LEVELS, TOKENS, DESCRIPTIONS = (
 )
 TEXT, LEFT_OUT = "vocabulary/text.safetensors", "vocabulary/left-out.parquet"
 ROWS, LABELS, DRIVERS, REASONS = "rows.parquet", "labels.safetensors", "drivers.parquet", "reasons.parquet"
-EMBEDDINGS, LOGITS = "embeddings.safetensors", "logits.safetensors"
+EMBEDDINGS, LOGITS = "embeddings.parquet", "logits.parquet"
 RANKED, RECALLS = "ranked.parquet", "recalls.parquet"
 TEST_FOLDS, FITS, CALIBRATORS = "records/test-folds.safetensors", "fits.parquet", "calibrators.json"
 
@@ -86,3 +89,21 @@ def write_table(file: Path, table: pd.DataFrame) -> None:
 
 def write_arrays(file: Path, arrays: dict[str, np.ndarray], metadata: dict[str, str] | None = None) -> None:
     write_bytes(file, save({name: np.asarray(array, order="C") for name, array in arrays.items()}, metadata))
+
+
+def write_compressed_arrays(file: Path, arrays: dict[str, np.ndarray]) -> None:
+    """Write arrays [rows, …] to Parquet, without loss. Each is one list, in column-major order, since a member's logits
+    change little from one morning to the next. The file's metadata has their shapes."""
+    lists = {name: pa.LargeListArray.from_arrays([0, array.size], array.ravel("F")) for name, array in arrays.items()}
+    table = pa.table(lists, metadata={"shapes": json.dumps({name: array.shape for name, array in arrays.items()})})
+    with replacing(file) as temporary:
+        pq.write_table(table, temporary, compression="zstd", use_dictionary=False, use_byte_stream_split=True)
+
+
+def read_arrays(file: Path) -> dict[str, np.ndarray]:
+    """Read what `write_arrays` or `write_compressed_arrays` wrote."""
+    if file.suffix == ".safetensors":
+        return load_file(file)
+    table = pq.ParquetFile(file).read()
+    shapes = json.loads(table.schema.metadata[b"shapes"])
+    return {name: table[name][0].values.to_numpy().reshape(shapes[name], order="F").copy() for name in shapes}

@@ -11,7 +11,6 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.dataset as ds
 from pydantic import TypeAdapter
-from safetensors.numpy import load_file
 
 from engine.cohort.folds import calibration_rows
 from engine.cohort.hazards import with_censored
@@ -196,7 +195,7 @@ class Study(SealedFolder, Displayed):
 
     @cached
     def _arrays(self, name: str) -> dict[str, np.ndarray]:
-        return self._load(name, load_file)
+        return self._load(name, files.read_arrays)
 
     @property
     def records(self) -> Records:
@@ -378,7 +377,7 @@ class Study(SealedFolder, Displayed):
         """Return the lead network's first member's embeddings: `trained` [rows, width], and for the held-out rows
         `sample`, `untrained` [sample, width]. Empty unless a network leads a binary task, alone or in a blend."""
         name = files.of_task(self.task(task).task.stem, files.EMBEDDINGS)
-        return self._arrays(name) if name in self.manifest.files else {}
+        return self._arrays(name) if self._upgrade.stored_as(name) in self.manifest.files else {}
 
     def members(self, task: str, model: str | None = None) -> list[Member]:
         """Return a model's members. A blend has none of its own: see `about.parts`."""

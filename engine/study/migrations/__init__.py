@@ -34,7 +34,7 @@ class Upgrade:
         return reduce(lambda old, step: step.experiment(old), self.steps, content) | {"format": FORMAT}
 
     def stored_as(self, name: str) -> str:
-        return reduce(lambda new, step: step.stored_as.get(new, new), reversed(self.steps), name)
+        return reduce(lambda new, step: step.stored_as(new), reversed(self.steps), name)
 
     def table(self, name: str, table: pd.DataFrame) -> pd.DataFrame:
         return reduce(lambda old, step: step.table(name, old), self.steps, table)

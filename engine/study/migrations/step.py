@@ -17,8 +17,8 @@ class Step:
     manifest: Callable[[Json, Path], Json]
     """Upgrades a manifest, given also the study's folder."""
     experiment: Callable[[Json], Json]
-    stored_as: dict[str, str]
-    """The earlier name of each file that has a new one."""
+    stored_as: Callable[[str], str]
+    """Gives the name that a file had before."""
     table: Callable[[str, pd.DataFrame], pd.DataFrame]
     """Upgrades a table, given its file's name and its rows."""
     state: Callable[[str, dict[str, np.ndarray]], dict[str, np.ndarray]]

@@ -204,4 +204,9 @@ def _state(model: str, old: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
 
 _EVENTS = {"stay": pc.field("visit"), "taken_time": pc.field("known_time"), "bound": pc.scalar(pa.scalar(0, pa.int8()))}
 
-TO_2 = Step(_manifest, _experiment, {files.STAYS: "records/visits.parquet"}, _table, _state, _EVENTS)
+
+def _stored_as(name: str) -> str:
+    return "records/visits.parquet" if name == files.STAYS else name
+
+
+TO_2 = Step(_manifest, _experiment, _stored_as, _table, _state, _EVENTS)

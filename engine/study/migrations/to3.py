@@ -91,4 +91,10 @@ def _state(model: str, old: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     return old | added if model == "lace" else old
 
 
-TO_3 = Step(_manifest, _experiment, stored_as={}, table=_table, state=_state, events={})
+def _stored_as(name: str) -> str:
+    """Format 2 did not compress logits or embeddings."""
+    compressed = name.rpartition("/")[2] in (files.LOGITS, files.EMBEDDINGS)
+    return name.removesuffix("parquet") + "safetensors" if compressed else name
+
+
+TO_3 = Step(_manifest, _experiment, _stored_as, _table, _state, events={})

@@ -67,3 +67,18 @@ def test_an_edge_of_weight_zero_is_an_absent_edge(examples, encoder):
     model.network.training = False
     assert weighted == pytest.approx(removed, abs=1e-5)
     assert weighted != pytest.approx(model.logits(model.prepare(one)), abs=1e-6)
+
+
+def test_summing_concepts_first_gives_the_same_outputs_and_gradients(examples):
+    model = untrained(examples, value_slopes=True)
+    network, batch = model.network, model.prepare(examples)
+    weights = network._dropped(batch)
+    network.training, network._dropped = True, lambda batch: weights  # its layers stay in evaluation
+    assert network.encoder.reads_only_sums and network.inputs.text and (weights == 0).any()
+
+    def outputs_and_gradients(summing_first):
+        network.encoder.reads_only_sums = summing_first
+        embedded = network.embed(batch)
+        return embedded, torch.autograd.grad(embedded.square().sum(), list(network.inputs.parameters()))
+
+    torch.testing.assert_close(outputs_and_gradients(True), outputs_and_gradients(False), atol=1e-3, rtol=1e-3)
