@@ -12,10 +12,10 @@ from engine.clinic.present import IN_HOSPITAL
 from engine.study.reader import Study
 
 SHOTS: dict[str, tuple[int, Literal["light", "dark"]]] = {
-    "home": (945, "light"),
+    "home": (1070, "light"),
     "worklist": (940, "light"),
-    "patient": (1240, "light"),
-    "graph": (1240, "dark"),
+    "patient": (1080, "light"),
+    "graph": (1080, "dark"),
     "why": (940, "light"),
 }
 """Each page's height and theme."""

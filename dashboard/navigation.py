@@ -62,9 +62,9 @@ def current_view() -> MenuItem:
     return next((view for view in VIEWS.values() if view.path == page.url_path), HOME)
 
 
-def link(module: str, label: str | None = None, to: Place | None = None) -> None:
-    """Draw a link to a page, at the reader's place or `to` an earlier one."""
-    view, query = VIEWS[module], (to or place()).link
+def link(module: str, label: str | None = None, to: Place | None = None, task: str | None = None) -> None:
+    """Draw a link to a page, at the reader's place or `to` an earlier one, and perhaps for another `task`."""
+    view, query = VIEWS[module], (to or place()).link | ({"task": task} if task else {})
     icon = f":material/{view.icon}:"
     st.page_link(view.page, label=label, icon=icon, width="content" if label else "stretch", query_params=query)
 

@@ -17,9 +17,10 @@ from engine.clinic.worklist import opening_list, worklist
 from engine.research.design import design_of
 from engine.research.verdict import PAIRS, as_tested, verdict_text
 from engine.study.reader import Study
-from engine.wording import counted, sentences
+from engine.wording import counted, sentences, written
 
 MOST = 5
+PAPER_TASKS = ("heart-failure", "readmission", "mortality")
 OWN_DATA = "heartgraph inspect DATA\nheartgraph train DATA --out artifacts/mine"
 
 
@@ -39,6 +40,7 @@ def show(study: Study) -> None:
         navigation.link("next_diagnoses", "See each patient's next diagnoses")
     _show_trust(study, task)
     if study.synthetic:
+        _show_paper(study)
         with st.expander("Bring your own data"):
             st.markdown("`DATA` is a folder of MIMIC, OMOP, MEDS, FHIR or plain CSV files. It stays on this machine.")
             st.code(OWN_DATA, "bash", wrap_lines=True)
@@ -93,3 +95,19 @@ def _show_trust(study: Study, task: str) -> None:
         navigation.link("model_facts", "Model facts, for clinicians")
         if study.has_patients:
             navigation.link("comparison", "Every model and task, for researchers")
+
+
+def _show_paper(study: Study) -> None:
+    """Lead a reader of the SeqGNN paper to its network, tasks, calibration and grid search."""
+    tasks = [name for name in PAPER_TASKS if name in study.tasks and "seqgnn" in study.task(name).models]
+    if not (tasks and study.has_patients):
+        return
+    with st.expander("Find the SeqGNN paper's results"):
+        st.markdown("These are its tasks, with SeqGNN's AUROC here. The patients are simulated, and not MIMIC's.")
+        for name in tasks:
+            auroc = written(study.model(name, "seqgnn").summary["auroc"])
+            navigation.link("comparison", plain(f"{study.task(name).task.title}: {auroc}"), task=name)
+        st.markdown("Choose SeqGNN under **Model** on a research page, to see it alone.")
+        with st.container(horizontal=True):
+            for page in "graph", "calibration", "uncertainty", "grid_search":
+                navigation.link(page, navigation.VIEWS[page].title, task=tasks[0])

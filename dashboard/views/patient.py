@@ -22,7 +22,7 @@ from engine.clinic.risks import Risk, curve_of
 from engine.config.tasks import Task
 from engine.figures.patient_charts import Trend, day_by_day, lab_trends, risk_curve, timeline
 from engine.study.reader import Study
-from engine.wording import sentences
+from engine.wording import listed, sentences
 
 FIRST_COURSES, FIRST_DAYS, FIRST_LABS, MOST_LABS = 8, 3, 3, 8
 
@@ -41,9 +41,12 @@ def show(study: Study) -> None:
 
     _show_risks(focus, risks)
     _show_curve(focus, risks)
-    absent = [f"“{task.title}”, which is predicted at {task.predicted_at}" for task in tasks if not by_task[task]]
+    absent: dict[str, list[str]] = {}
+    for task in (task for task in tasks if not by_task[task]):
+        absent.setdefault(task.predicted_at, []).append(f"“{task.title}”")
     if absent and focus.chosen is not None and not study.manifest.as_of:
-        st.caption(plain(f"No risk at this point for {'; '.join(absent)}."))
+        by_time = "; or for ".join(f"{listed(titles)}, predicted at {time}" for time, titles in absent.items())
+        st.caption(plain(f"No risk at this point for {by_time}."))
     for meaning in dict.fromkeys(f"{risk.band.name}: {risk.band.meaning}" for risk in risks if risk.band.name):
         st.caption(plain(meaning))
     with st.container(horizontal=True, vertical_alignment="center"):

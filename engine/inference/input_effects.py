@@ -26,7 +26,8 @@ def _trials(inputs: Inputs) -> pd.DataFrame:
     pairs = pairs[share[number] >= LEAST_SHARE_WEIGHED].drop_duplicates(["input", "patient"])
     by_input = pairs.groupby("input")["row"]
     wanted = np.maximum(MIN_GROUP_PATIENTS, PATIENTS_TRIED * share[pairs["input"]])
-    return pairs[(by_input.cumcount() < wanted) & (by_input.transform("size") >= MIN_GROUP_PATIENTS)].sort_values("row")
+    tried: pd.DataFrame = pairs[(by_input.cumcount() < wanted) & (by_input.transform("size") >= MIN_GROUP_PATIENTS)]
+    return tried.sort_values("row")
 
 
 def _without_inputs(inputs: Inputs, trials: pd.DataFrame) -> Examples:

@@ -181,7 +181,7 @@ class Tabular(Baseline):
             states = self._hazard_states(x, labels, np.vstack([part.loss_weights for part in parts]), splits)
         else:
             states = self.learn_each(x, labels.T, splits, [np.ones_like(labels.T)] * len(splits))
-        return (state | {"columns": columns} for state in states)
+        return (state | {"columns": columns.astype(np.int32)} for state in states)
 
     def learn(self, train: Examples, tuning: Examples, seed: int) -> State:
         split = MemberSplit(np.arange(len(train)), len(train) + np.arange(len(tuning)), seed)

@@ -17,11 +17,8 @@ from tests.dashboard.awkward import MARKUP, TASK
 from tests.dashboard.driving import Tab, open_list, require_inert
 
 _PLACES = "nodes.map(node => ({...node, ...network.canvasToDOM(network.getPosition(node.id))}))"
-_LINES = """clauses => clauses.map(clause => {
-    const text = document.createRange();
-    text.selectNodeContents(clause);
-    return text.getClientRects().length;
-})"""
+_LINES = """clauses => clauses.map(clause =>
+    Math.round(clause.getBoundingClientRect().height / parseFloat(getComputedStyle(clause).lineHeight)))"""
 
 
 def graph(tab):

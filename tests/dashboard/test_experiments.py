@@ -68,6 +68,21 @@ def bare(past_study, tmp_path):
     return Study(shutil.copytree(past_study.folder, tmp_path / "bare", ignore=shutil.ignore_patterns("experiments")))
 
 
+def test_home_leads_a_reader_of_the_paper_to_its_tasks_its_calibration_and_its_search(tab, demo_study):
+    auroc = rounded(demo_study.model("readmission", "seqgnn").summary["auroc"].value)
+    for link, title, task in [
+        (f"30-day readmission: {auroc}", "Model comparison", "30-day readmission"),
+        ("Calibration", "Calibration", "Heart failure within a year"),
+        ("Grid search", "Grid search", "Heart failure within a year"),
+    ]:
+        page = tab.open("overview", "demo")
+        page.get_by_text("Find the SeqGNN paper's results").click()
+        page.get_by_test_id("stExpander").get_by_role("link", name=link).click()
+        expect(page.locator("h1")).to_have_text(title)
+        expect(tab.wait().get_by_role("combobox", name="Prediction")).to_have_value(task)
+        assert page.get_by_test_id("stPlotlyChart").count()
+
+
 def test_the_demos_search_shows_every_section_and_gives_its_choice_as_a_config(tab, demo_study):
     searches = [book.read() for book in logbooks(demo_study.folder, Search)]
     search = min(searches, key=lambda experiment: experiment.setup.started)

@@ -130,8 +130,9 @@ def test_a_tab_stays_open_through_a_change_of_task_and_of_model(tab):
     page = tab.open("performance", "demo")
     page.get_by_role("tab", name="Threshold").click()
     expect(page.get_by_text("Risk threshold").first).to_be_visible()
-    for task in "Death or unplanned readmission within", "Diagnoses at the next stay", "Ward round":
-        tab.wait().get_by_role("radio", name=task).click()
+    for task in "30-day readmission", "Diagnoses at the next stay", "Ward round":
+        open_list(tab.wait().get_by_role("combobox", name="Prediction"))
+        page.get_by_role("option", name=task).click()
         expect(page.get_by_role("tab", name="Threshold")).to_have_count(int(not task.startswith("Diagnoses")))
     expect(tab.wait().get_by_role("tab", selected=True)).to_have_text("Threshold")
     open_list(page.get_by_role("combobox", name="Model"))

@@ -55,13 +55,13 @@ def test_one_click_leads_from_another_tasks_old_risk_to_todays(app, today, view)
     assert f"{per_100(today.risk.risk)} in 100" in words(page)
 
 
-def test_a_ward_risk_is_not_todays_once_the_patient_is_home_but_the_risk_at_discharge_is(app, demo_study):
+def test_a_ward_risk_is_not_todays_once_the_patient_is_home_but_the_risk_at_home_is(app, demo_study):
     patient = census(demo_study, DISCHARGE, HOME).query("day > 5")["subject_id"].iloc[0]
     page = app("patient", demo_study, patient, task=WARD)
     assert "not today" in words(page)
     assert "not today" in saved(page, "Printable summary")[1]
     assert "An earlier time" not in words(checked(by_label(page.button, "Back to today").click().run()))
-    assert page.button_group(key="task picker").value == DISCHARGE
+    assert page.selectbox(key="task picker").value == "home-round"
 
 
 def test_at_an_earlier_time_with_outcomes_hidden_no_page_or_file_tells_of_today(app, today):

@@ -10,6 +10,7 @@ from engine import api
 from engine.experiments.ablation.effects import Ablation
 from engine.experiments.logbook import logbooks, mismatch
 from engine.experiments.search.trials import Search
+from engine.inference.whatif import what_if
 from engine.research.comparison_page import one_task
 from engine.research.section import View
 from engine.study.reader import Study
@@ -18,7 +19,7 @@ from engine.study.reader import Study
 def assert_same_risks(folder, name, records, **options):
     then = pd.read_parquet(folder / f"{name}.parquet")
     now = api.predict(folder / name, folder / records, jobs=1, **options).table
-    keys = [key for key in ("subject_id", "hadm_id", "prediction_time", "task", "model", "code") if key in then]
+    keys = [key for key in ("subject_id", "hadm_id", "prediction_time", "task", "model", "code", "days") if key in then]
     both = then.merge(now, on=keys, how="left")
     for column in "risk", "low", "high":
         np.testing.assert_allclose(both[f"{column}_y"], both[f"{column}_x"], atol=1e-4)
@@ -34,6 +35,33 @@ def test_a_format_1_model_gives_the_risks_it_gave(format1, name, records):
 @pytest.mark.parametrize("name", ["trained", "shared"])
 def test_a_format_2_model_gives_the_risks_it_gave(format2, name):
     assert_same_risks(format2, name, "new-records", allow_mismatch=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "records"), [("trained", "new-records"), ("shared", "new-records"), ("folds", "new-registry/data")]
+)
+def test_a_format_3_model_gives_the_risks_it_gave(format3, name, records):
+    assert_same_risks(format3, name, records, allow_mismatch=True)
+
+
+def test_a_format_3_study_keeps_its_horizons_outside_scores_and_experiments(format3):
+    for name in "trained", "folds", "shared", "morning":
+        Study(format3 / name).verify()
+    then = pd.read_parquet(format3 / "comparison.parquet")
+    now = api.exhibits(format3 / "folds", unmasked=True)["survival-90/comparison/scores"].frame
+    pd.testing.assert_frame_equal(now[then.columns], then, check_dtype=False, atol=1e-6)
+    assert then.iloc[:, 0].str.contains("Vendor").any()
+    (search,), (ablation,) = (logbooks(format3 / "trained", kind) for kind in (Search, Ablation))
+    assert len(search.read().trials(0)) == 2
+    assert [len(effect.scores) for effect in ablation.read().effects()] == [2, 2]
+
+
+def test_a_format_2_blend_keeps_its_two_equal_parts_and_its_band(format2):
+    study, task = Study(format2 / "trained"), "ward-round"
+    blend = study.model(task)
+    assert (blend.about.parts, blend.weights, blend.band.floor) == (("seqgnn", "lightgbm"), (), 0)
+    assert what_if(study, task, 0).high == pytest.approx(study.scores(task).high[:1], abs=1e-5)
+    assert len(study.embeddings(task)["trained"]) == len(study.rows(task))
 
 
 def test_a_format_2_study_keeps_its_folds_outside_scores_and_experiments(format2, monkeypatch):

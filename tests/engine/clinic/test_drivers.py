@@ -16,7 +16,7 @@ def opening(study, task, where):
 
 def test_the_opening_rows_are_all_the_inpatients_and_the_riskiest_of_other_lists(demo_study, monkeypatch):
     monkeypatch.setattr(drivers, "RISKIEST", 5)
-    for task, where, count in ("ward-round", IN_HOSPITAL, 1000), ("death-or-readmission", HOME, 5):
+    for task, where, count in ("ward-round", IN_HOSPITAL, 1000), ("home-round", HOME, 5):
         rows, table = drivers.opening_rows(demo_study, task), opening(demo_study, task, where)
         assert len(table) > 10 and len(rows) <= len(table.head(count)) + 5
         assert patients_of(demo_study, task, rows) >= set(table["subject_id"].head(count))

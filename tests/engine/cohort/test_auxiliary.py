@@ -88,14 +88,14 @@ def test_the_papers_learn_from_their_own_cohorts():
         load_settings(protocol="paper", learn_from="all")
 
 
-def test_both_settings_are_judged_on_the_same_rows_against_the_same_rate(studies, demo_study):
+def test_both_settings_are_judged_on_the_same_rows_against_the_same_rate(studies, past_study):
     wide, narrow = studies
     assert np.array_equal(wide.tested_rows("readmission"), narrow.tested_rows("readmission"))
     assert wide.task("readmission").flow == narrow.task("readmission").flow
     assert np.array_equal(*(study.scores("readmission", "prevalence").risk for study in studies))
     assert not np.allclose(*(study.scores("readmission").risk for study in studies))
     assert wide.task("readmission").auxiliary.rows == auxiliary(wide.rows("readmission")).sum()
-    assert narrow.task("readmission").auxiliary is None and demo_study.settings.learn_from == "population"
+    assert narrow.task("readmission").auxiliary is None and past_study.settings.learn_from == "population"
 
 
 def test_the_population_is_listed_first_and_has_the_first_calls(studies):

@@ -82,6 +82,7 @@ def test_new_patients_see_only_pairs_that_enough_training_patients_had():
     origin = SimpleNamespace(
         memory={},
         has_patients=True,
+        manifest=SimpleNamespace(files={}),
         settings=Settings.checked({}),
         tasks=["any"],
         rows=lambda task: stays.assign(stay=stays.index),

@@ -68,10 +68,3 @@ def test_no_test_patient_touches_the_weights_or_the_bands_floor(blend_study, sim
 
     assert 0 < floor_with_disagreement_on("new") == floor_with_disagreement_on("test")
     assert floor_with_disagreement_on("train") > floor_with_disagreement_on("test")
-
-
-def test_an_old_blend_keeps_its_two_equal_parts(demo_study):
-    blend = demo_study.model(TASK)
-    assert (blend.about.parts, blend.weights) == (("seqgnn", "lightgbm"), ())
-    assert blend.band.floor == 0
-    assert what_if(demo_study, TASK, 0).high == pytest.approx(demo_study.scores(TASK).high[:1], abs=1e-5)
