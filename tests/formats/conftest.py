@@ -18,3 +18,8 @@ def format1(once):
 @pytest.fixture(scope="session")
 def format2(once):
     return unpacked(once, 2)
+
+
+@pytest.fixture(scope="session")
+def format3(once):
+    return unpacked(once, 3)

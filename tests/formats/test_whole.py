@@ -9,17 +9,17 @@ from engine.inference.whatif import what_if
 from engine.study.reader import Study
 from tests.dashboard.driving import run_app, words
 
-STUDIES = ["trained", "scored", "paper", "scored-today", "folds"]
+STUDIES = ["trained", "scored", "paper", "scored-today", "folds", "morning"]
 
 
 @pytest.fixture
-def study(format1, format2, once, request):
+def study(format1, format2, format3, once, request):
     def score(path):
         shared = api.share(format1 / "scored", path.with_name("shared-format-1"))
         options = {"tasks": ["readmission", "next-diagnoses"], "models": ["seqgnn", "logistic"], "jobs": 1}
         api.predict(shared, format1 / "records", browse=path, **options)
 
-    folder = format2 if request.param == "folds" else format1
+    folder = {"folds": format2, "morning": format3}.get(request.param, format1)
     return Study(once("scored-today", score) if request.param == "scored-today" else folder / request.param)
 
 
