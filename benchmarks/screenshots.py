@@ -14,8 +14,8 @@ from engine.study.reader import Study
 SHOTS: dict[str, tuple[int, Literal["light", "dark"]]] = {
     "home": (1070, "light"),
     "worklist": (940, "light"),
-    "patient": (1080, "light"),
-    "graph": (1080, "dark"),
+    "patient": (1040, "light"),
+    "graph": (1040, "dark"),
     "why": (940, "light"),
 }
 """Each page's height and theme."""
