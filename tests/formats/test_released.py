@@ -25,6 +25,19 @@ def assert_same_risks(folder, name, records, **options):
         np.testing.assert_allclose(both[f"{column}_y"], both[f"{column}_x"], atol=1e-4)
 
 
+def assert_whole(folder, task, table):
+    """The studies verify, and keep their experiments and the comparison that was stored as `table`."""
+    for name in "trained", "folds", "shared", "morning":
+        Study(folder / name).verify()
+    then = pd.read_parquet(folder / table)
+    now = api.exhibits(folder / "folds", unmasked=True)[f"{task}/comparison/scores"].frame
+    pd.testing.assert_frame_equal(now[then.columns], then, check_dtype=False, atol=1e-6)
+    assert then.iloc[:, 0].str.contains("Vendor").any()
+    (search,), (ablation,) = (logbooks(folder / "trained", kind) for kind in (Search, Ablation))
+    assert len(search.read().trials(0)) == 2
+    assert [len(effect.scores) for effect in ablation.read().effects()] == [2, 2]
+
+
 @pytest.mark.parametrize(
     ("name", "records"), [("trained", "new-records"), ("clinic", "clinic-records"), ("paper", "new-records")]
 )
@@ -45,15 +58,7 @@ def test_a_format_3_model_gives_the_risks_it_gave(format3, name, records):
 
 
 def test_a_format_3_study_keeps_its_horizons_outside_scores_and_experiments(format3):
-    for name in "trained", "folds", "shared", "morning":
-        Study(format3 / name).verify()
-    then = pd.read_parquet(format3 / "comparison.parquet")
-    now = api.exhibits(format3 / "folds", unmasked=True)["survival-90/comparison/scores"].frame
-    pd.testing.assert_frame_equal(now[then.columns], then, check_dtype=False, atol=1e-6)
-    assert then.iloc[:, 0].str.contains("Vendor").any()
-    (search,), (ablation,) = (logbooks(format3 / "trained", kind) for kind in (Search, Ablation))
-    assert len(search.read().trials(0)) == 2
-    assert [len(effect.scores) for effect in ablation.read().effects()] == [2, 2]
+    assert_whole(format3, "survival-90", "comparison.parquet")
 
 
 def test_a_format_2_blend_keeps_its_two_equal_parts_and_its_band(format2):
@@ -66,15 +71,7 @@ def test_a_format_2_blend_keeps_its_two_equal_parts_and_its_band(format2):
 
 def test_a_format_2_study_keeps_its_folds_outside_scores_and_experiments(format2, monkeypatch):
     monkeypatch.setattr("engine.evaluation.sample.RESAMPLES", 1000)  # as that release drew
-    for name in "trained", "folds", "shared", "morning":
-        Study(format2 / name).verify()
-    then = pd.read_parquet(format2 / "folds.parquet")
-    now = api.exhibits(format2 / "folds", unmasked=True)["death-or-readmission/comparison/scores"].frame
-    pd.testing.assert_frame_equal(now[then.columns], then, check_dtype=False, atol=1e-6)
-    assert then.iloc[:, 0].str.contains("Vendor").any()
-    (search,), (ablation,) = (logbooks(format2 / "trained", kind) for kind in (Search, Ablation))
-    assert len(search.read().trials(0)) == 2
-    assert [len(effect.scores) for effect in ablation.read().effects()] == [2, 2]
+    assert_whole(format2, "death-or-readmission", "folds.parquet")
 
 
 def test_a_format_1_scored_study_shows_the_risks_it_stored(format1):
